@@ -1,0 +1,1 @@
+"""The `cpu` backend: Numba kernels with explicit SIMD, on a pool of threads."""

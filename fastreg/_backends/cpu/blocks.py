@@ -1,0 +1,115 @@
+"""The walk of a kernel over its rows, a block at a time, and the weights of those rows."""
+
+from typing import Any, NamedTuple
+
+from fastreg._arrays import Floats, Integers
+
+from .compiling import inline, routine
+from .packing import BlockRows, Placement, Source, pack
+from .simd import load, splat, sqrt, store, zero_where_absent
+from .target import LANES
+from .tuning import STRIPS
+
+# The rows of a table of sources. In a double-double pass, `REMAINDERS + FEATURES` and
+# `REMAINDERS + TARGETS` give what float64 misses of 64-bit integers. An absent source has no columns.
+FEATURES, TARGETS, WEIGHTS, REMAINDERS = range(4)
+
+# The rows of a frame. Its last register belongs to the weights.
+SCALE, SHIFT = range(2)
+
+
+class Task(NamedTuple):
+    """The rows from `start` to `stop`, in blocks of `block_rows`."""
+
+    start: int
+    stop: int
+    block_rows: int
+
+
+@inline
+def source_of(sources: Integers, which: int) -> Source:
+    """Read one row of a table of sources."""
+    row = sources[which]
+    return Source(row[0], row[1], row[2], row[3], row[4])
+
+
+@inline
+def block_count(task: Task) -> int:
+    """Return the number of blocks, of which the last may be short."""
+    return (task.stop - task.start + task.block_rows - 1) // task.block_rows
+
+
+@inline
+def rows_of_block(task: Task, index: int) -> BlockRows:
+    """Cut the task into equal strips that all full blocks draw on, and a short block after them."""
+    length = task.block_rows // STRIPS
+    full_blocks = (task.stop - task.start) // task.block_rows
+    if index < full_blocks:
+        return BlockRows(task.start + index * length, STRIPS, length, full_blocks * length)
+    first = task.start + full_blocks * task.block_rows
+    return BlockRows(first, 1, task.stop - first, 0)
+
+
+@inline
+def placed_at(column: int, pitch: int, source: Source, rows: BlockRows) -> Placement:
+    """Place a source in column panels, and prefetch the same part of its next block."""
+    return Placement(column, pitch, rows.length * source.row_stride)
+
+
+@inline
+def fill_column(block: Floats, column: int, pitch: int, groups: int, value: float) -> None:
+    """Set one column of a block of column panels."""
+    for group in range(groups):
+        store(block, group * pitch + column * LANES, splat(value))
+
+
+@inline
+def needs_weights(sources: Integers, task: Task, rows: BlockRows) -> bool:
+    """Return whether some row of the block may have a weight other than 1."""
+    return bool(sources[WEIGHTS, 4] > 0 or rows.strips * rows.length < task.block_rows)
+
+
+@routine
+def pack_weights(
+    sources: Integers, frame: Floats, task: Task, rows: BlockRows, weights: Floats
+) -> int:
+    """Write a weight for each row of the block, and count the positive ones.
+
+    Rows that a short block lacks get 0, so that no other code has to know about them.
+    A negative weight becomes NaN, and so shows in the sums.
+    """
+    source = source_of(sources, WEIGHTS)
+    present = rows.strips * rows.length
+    if source.columns > 0:
+        last = frame.shape[1] - LANES
+        placement = placed_at(0, LANES, source, rows)
+        pack(source, rows, placement, frame[SCALE, last:], frame[SHIFT, last:], weights)
+    positive = 0
+    for row in range(task.block_rows):
+        weight = weights[row] if source.columns > 0 else 1.0
+        weight = weight if row < present else 0.0
+        weights[row] = weight if weight >= 0.0 else float("nan")
+        positive += weight > 0.0
+    return positive
+
+
+@inline
+def take_roots(weights: Floats, count: int) -> None:
+    """Replace weights by their square roots, so that one weighted block serves as both factors."""
+    for at in range(0, count, LANES):
+        store(weights, at, sqrt(load(weights, at)))
+
+
+@inline
+def weighted(values: Any, weights: Any) -> Any:
+    """Multiply by weights, so that a row of weight 0 vanishes whatever it holds."""
+    return zero_where_absent(values * weights, weights)
+
+
+@routine
+def clear_absent_rows(block: Floats, columns: int, pitch: int, weights: Floats, rows: int) -> None:
+    """Zero the rows of weight 0 in a block of column panels."""
+    for group in range(rows // LANES):
+        row_weights = load(weights, group * LANES)
+        for at in range(group * pitch, group * pitch + columns * LANES, LANES):
+            store(block, at, zero_where_absent(load(block, at), row_weights))

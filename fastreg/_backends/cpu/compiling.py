@@ -1,0 +1,65 @@
+"""Numba's decorators, with the options and the disk cache that all kernels share."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Kernels allocate nothing, so they do without reference counts (`_nrt`), whose atomic updates
+# would have threads fight over shared arrays. `fastmath` stays off: it deletes compensated sums.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+_INTERNAL = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+
+def _fingerprint() -> str:
+    """Digest what Numba's own cache key misses: callees in other files, and bounds checking."""
+    digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
+    for path in sorted(Path(__file__).parent.glob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:12]
+
+
+_FINGERPRINT = _fingerprint()
+
+
+def _cached(compiled: Any) -> Any:
+    try:
+        compiled.enable_caching()
+    except RuntimeError:
+        pass  # No folder is writable, so each process compiles for itself.
+    return compiled
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
+    function.__qualname__ += f"_{_FINGERPRINT}"  # Numba names its cache files after this.
+    return cast(Function, _cached(numba.njit(nogil=True, **_OPTIONS)(function)))
+
+
+def callback(function: Callable[[Any], None], variant: str) -> Any:
+    """Compile a cached ``void (*)(void *)``, which kernels call through its ``address``."""
+    function.__qualname__ = f"{function.__name__}_{variant}_{_FINGERPRINT}"
+    signature = numba.void(numba.types.voidptr)
+    try:
+        return numba.cfunc(signature, cache=True, **_OPTIONS)(function)
+    except RuntimeError:
+        return numba.cfunc(signature, **_OPTIONS)(function)
+
+
+def routine(function: Function) -> Function:
+    """Compile a function that only kernels call."""
+    return cast(Function, numba.njit(**_INTERNAL)(function))
+
+
+def inline(function: Function) -> Function:
+    """Compile a function that must melt into its caller, so that vectors stay in registers."""
+    return cast(Function, numba.njit(forceinline=True, **_INTERNAL)(function))
+
+
+def template(function: Function) -> Function:
+    """Paste a function into its caller before typing, so that constant arguments size tiles."""
+    return cast(Function, numba.njit(inline="always", **_INTERNAL)(function))

@@ -1,0 +1,134 @@
+"""Running a kernel over all rows: tasks, their memory, and the merge of their sums."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastreg._arrays import Array, Floats, Integers
+from fastreg._backends.interface import Frame
+from fastreg._inputs.rows import Rows
+from fastreg._threads import default_threads
+
+from . import tuning
+from .blocks import SCALE, SHIFT, Task
+from .packing import column_panel_packer
+from .pool import run_in_order
+from .summing import merge_three_words, merge_two_words
+from .target import LANES
+
+_CELLS_PER_LINE = 8
+
+
+class SumsShape(NamedTuple):
+    """The sums of a task. The first `triangle` rows end at the diagonal."""
+
+    rows: int
+    columns: int
+    triangle: int = 0
+    words: int = 2
+
+    @property
+    def pitch(self) -> int:
+        """An odd number of cache lines, so that rows do not compete for one cache set."""
+        return (-(-self.columns // _CELLS_PER_LINE) | 1) * _CELLS_PER_LINE
+
+
+class Launch(NamedTuple):
+    """A kernel, called as ``kernel(sources, frame, task, scratch, sums, *arguments)``."""
+
+    kernel: Callable[..., Any]
+    block_rows: int
+    scratch_sizes: Sequence[int]
+    sums: SumsShape
+    products_per_row: float
+    arguments: tuple[Any, ...] = ()
+    packer: Callable[[str], Any] = column_panel_packer
+
+
+def _aligned_zeros(sizes: Sequence[int]) -> tuple[Floats, ...]:
+    """Return buffers that each start a cache line."""
+    padded = [tuning.round_up(size, _CELLS_PER_LINE) for size in sizes]
+    memory = np.zeros(sum(padded) + _CELLS_PER_LINE)
+    start = -memory.ctypes.data // 8 % _CELLS_PER_LINE
+    buffers = []
+    for size, room in zip(sizes, padded, strict=True):
+        buffers.append(memory[start : start + size])
+        start += room
+    return tuple(buffers)
+
+
+def _source(array: Array | None, packer: Callable[[str], Any]) -> tuple[int, ...]:
+    if array is None or array.shape[1] == 0:
+        return 0, 0, 0, 0, 0
+    address = packer(array.dtype.str[1:]).address
+    return address, array.ctypes.data, *array.strides, array.shape[1]
+
+
+def _remainder_packer(dtype_name: str) -> Any:
+    return column_panel_packer(dtype_name, remainders=True)
+
+
+def _source_table(rows: Rows, launch: Launch) -> Integers:
+    """List the sources in the order that `blocks` names them."""
+    table = [_source(array, launch.packer) for array in (rows.x, rows.y)]
+    table.append(_source(rows.weights, column_panel_packer))
+    if launch.sums.words == 3:
+        for array in (rows.x, rows.y):
+            is_long = array.dtype.kind in "iu" and array.itemsize == 8
+            table.append(_source(array if is_long else None, _remainder_packer))
+    return np.array(table, dtype=np.int64)
+
+
+def _padded_frame(rows: Rows, frame: Frame) -> Floats:
+    padded = np.zeros((2, rows.width + 2 * LANES))
+    padded[SCALE, : rows.width] = frame.scale
+    padded[SHIFT, : rows.width] = frame.shift
+    padded[SHIFT, rows.x.shape[1]] = -1.0  # A packer that overruns X writes the constant column.
+    padded[SCALE, -LANES] = frame.weight_scale
+    return padded
+
+
+def run(launch: Launch, rows: Rows, frame: Frame, threads: int | None) -> tuple[Floats, Any]:
+    """Return the merged sums, as (words, rows, pitch), and the total of what the kernel returns."""
+    shape, row_count, is_native = launch.sums, len(rows.x), rows.is_native
+    cells = shape.rows * shape.pitch
+    step = tuning.rows_per_task(
+        row_count, launch.block_rows, rows.width, launch.products_per_row, cells
+    )
+    padded_frame = _padded_frame(rows, frame)
+    # Making the table compiles the packers, which is best done before any helper wants them.
+    sources = _source_table(rows if is_native else rows.take(slice(0)), launch)
+    merge_sums = merge_three_words if shape.words == 3 else merge_two_words
+    sums = np.zeros((shape.words, cells))
+    returned = []
+    spare: list[tuple[tuple[Floats, ...], Floats]] = []
+
+    def run_task(index: int) -> tuple[tuple[Floats, ...], Floats, Any]:
+        try:
+            scratch, part = spare.pop()
+        except IndexError:
+            buffers = _aligned_zeros([*launch.scratch_sizes, sums.size])
+            scratch, part = buffers[:-1], buffers[-1].reshape(sums.shape)
+        start, stop = index * step, min(index * step + step, row_count)
+        table = sources
+        if not is_native:
+            converted = rows.take(slice(start, stop))
+            table = _source_table(converted, launch)
+            table[:, 1] -= start * table[:, 2]  # Kernels go on counting rows from the very first.
+        task = Task(start, stop, launch.block_rows)
+        value = launch.kernel(table, padded_frame, task, scratch, part, *launch.arguments)
+        return scratch, part, value
+
+    def merge(result: tuple[tuple[Floats, ...], Floats, Any]) -> None:
+        scratch, part, value = result
+        if cells:
+            merge_sums(sums, part, shape.pitch, shape.triangle)
+        returned.append(value)
+        spare.append((scratch, part))
+
+    threads = threads or default_threads()[0]
+    task_bytes = 8 * (sum(launch.scratch_sizes) + sums.size + (not is_native) * step * rows.width)
+    in_flight = tuning.tasks_in_flight(threads, rows.width, task_bytes)
+    run_in_order(run_task, merge, -(-row_count // step), threads, in_flight)
+    return sums.reshape(shape.words, shape.rows, shape.pitch), sum(returned)

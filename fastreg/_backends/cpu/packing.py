@@ -1,0 +1,204 @@
+"""Packers, which copy a block of the user's rows to a cache-sized float64 buffer.
+
+This is the one place that knows about dtypes and strides. A packer is compiled per dtype when first
+needed, and kernels call it by address, so that each kernel compiles once for all inputs.
+
+A packed block has one of two layouts. In both, `pitch` is the distance between groups:
+
+* row panels, where a register holds `LANES` columns of one row:
+  ``block[column // LANES * pitch + row * LANES + column % LANES]``
+* column panels, where a register holds `LANES` rows of one column:
+  ``block[row // LANES * pitch + column * LANES + row % LANES]``
+
+A packer may run up to ``LANES - 1`` columns past its source and leave ``-shift`` there, so sources
+are packed from left to right, and blocks and frames are padded.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+from .compiling import callback
+from .reading import make_readers
+from .simd import broadcast_group, load, prefetch, splat, store, transpose
+from .target import LANES
+from .vector_type import Definition
+
+
+class Source(NamedTuple):
+    """A matrix in the user's memory, and the address of its packer. Strides are in bytes."""
+
+    packer: int
+    address: int
+    row_stride: int
+    column_stride: int
+    columns: int
+
+
+class BlockRows(NamedTuple):
+    """The rows of a block: `strips` runs of `length` rows, which start `gap` rows apart."""
+
+    first: int
+    strips: int
+    length: int
+    gap: int
+
+
+class Placement(NamedTuple):
+    """Where a source's first column goes in the block, and how many bytes ahead to prefetch."""
+
+    column: int
+    pitch: int
+    ahead: int
+
+
+_BUFFER = types.Array(types.float64, 1, "C")
+_REQUEST = types.Tuple(
+    [
+        *(
+            types.NamedUniTuple(types.int64, len(fields._fields), fields)
+            for fields in (Source, BlockRows, Placement)
+        ),
+        _BUFFER,
+        _BUFFER,
+        _BUFFER,
+    ]
+)
+
+
+@intrinsic
+def pack(
+    _: Any, source: Any, rows: Any, placement: Any, scale: Any, shift: Any, block: Any
+) -> Definition:
+    """Write ``source * scale - shift`` to the block. The frame starts at the source's column 0."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        request = cgutils.alloca_once_value(builder, context.make_tuple(builder, _REQUEST, arguments))
+        function = ir.FunctionType(ir.VoidType(), [request.type])
+        address = builder.extract_value(arguments[0], 0)
+        with builder.if_then(cgutils.is_not_null(builder, address)):  # Absent sources have none.
+            builder.call(builder.inttoptr(address, function.as_pointer()), [request])
+
+    return types.void(*_REQUEST), emit
+
+
+@intrinsic
+def _arguments_of_pack(_: Any, request: Any) -> Definition:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = context.get_value_type(_REQUEST).as_pointer()
+        return builder.load(builder.bitcast(arguments[0], pointer))
+
+    return _REQUEST(types.voidptr), emit
+
+
+@functools.cache
+def row_panel_packer(dtype_name: str) -> Any:
+    """Compile the packer from a dtype to row panels. It leaves prefetching to the tiles."""
+    itemsize = np.dtype(dtype_name).itemsize
+    read_cell, _, read_square = make_readers(np.dtype(dtype_name), remainders=False)
+
+    def pack_row_panels(request: Any) -> None:
+        source, rows, place, scale, shift, block = _arguments_of_pack(request)
+        down, across = source.row_stride, source.column_stride
+
+        # Columns from `first` to `last` fill registers. The others go cell by cell.
+        first = last = min(-place.column % LANES, source.columns)
+        if rows.length % LANES == 0 and source.columns - first > 1:
+            if across == itemsize:
+                last = source.columns
+            elif down == itemsize:
+                last = source.columns - (source.columns - first) % LANES
+
+        for strip in range(rows.strips):
+            strip_address = source.address + (rows.first + strip * rows.gap) * down
+            strip_at = strip * rows.length * LANES
+            for group in range(rows.length // LANES):
+                address = strip_address + group * LANES * down + first * across
+                at = (place.column + first) // LANES * place.pitch + strip_at + group * LANES**2
+                column = first
+                while column < last:
+                    if across != itemsize:
+                        scales = broadcast_group(scale, column, 1, LANES)
+                        shifts = broadcast_group(shift, column, 1, LANES)
+                        square = transpose(read_square(address, across, LANES, scales, shifts))
+                    elif column + LANES <= last:
+                        frame = load(scale, column), load(shift, column)
+                        square = read_square(address, down, LANES, frame[0], frame[1])
+                    else:
+                        frame = load(scale, column), load(shift, column)
+                        square = read_square(address, down, last - column, frame[0], frame[1])
+                    store(block, at, square)
+                    address += LANES * across
+                    at += place.pitch
+                    column += LANES
+
+            for index in range(source.columns - (last - first)):
+                column = index if index < first else index + last - first
+                slot = place.column + column
+                at = slot // LANES * place.pitch + strip_at + slot % LANES
+                address = strip_address + column * across
+                factor, offset = scale[column], shift[column]
+                for row in range(rows.length):
+                    block[np.uint64(at + row * LANES)] = read_cell(
+                        address + row * down, factor, offset
+                    )
+
+    return callback(pack_row_panels, dtype_name)
+
+
+@functools.cache
+def column_panel_packer(dtype_name: str, remainders: bool = False) -> Any:
+    """Compile the packer from a dtype to column panels. See `make_readers` for `remainders`."""
+    itemsize = np.dtype(dtype_name).itemsize
+    read_cell, read_vector, read_square = make_readers(np.dtype(dtype_name), remainders)
+
+    def pack_column_panels(request: Any) -> None:
+        source, rows, place, scale, shift, block = _arguments_of_pack(request)
+        down, across = source.row_stride, source.column_stride
+        groups = rows.length // LANES
+        whole_groups = rows.length % LANES == 0
+
+        for strip in range(rows.strips):
+            strip_address = source.address + (rows.first + strip * rows.gap) * down
+            strip_at = strip * groups * place.pitch + place.column * LANES
+            if whole_groups and down == itemsize:
+                for column in range(source.columns):
+                    scales, shifts = splat(scale[column]), splat(shift[column])
+                    address = strip_address + column * across
+                    at = strip_at + column * LANES
+                    for _ in range(groups):
+                        prefetch(address + place.ahead)
+                        store(block, at, read_vector(address, scales, shifts))
+                        address += LANES * itemsize
+                        at += place.pitch
+            elif whole_groups and across == itemsize:
+                for group in range(groups):
+                    address = strip_address + group * LANES * down
+                    at = strip_at + group * place.pitch
+                    for column in range(0, source.columns, LANES):
+                        for row in range(LANES):
+                            prefetch(address + row * down + place.ahead)
+                        scales, shifts = load(scale, column), load(shift, column)
+                        left = source.columns - column
+                        if left >= LANES:
+                            square = read_square(address, down, LANES, scales, shifts)
+                        else:
+                            square = read_square(address, down, left, scales, shifts)
+                        store(block, at + column * LANES, transpose(square))
+                        address += LANES * itemsize
+            else:
+                for row in range(rows.length):
+                    address = strip_address + row * down
+                    at = strip_at + row // LANES * place.pitch + row % LANES
+                    for column in range(source.columns):
+                        prefetch(address + place.ahead)
+                        block[np.uint64(at + column * LANES)] = read_cell(
+                            address, scale[column], shift[column]
+                        )
+                        address += across
+
+    return callback(pack_column_panels, dtype_name + ("_remainders" if remainders else ""))

@@ -1,0 +1,121 @@
+"""Instructions that read the user's cells from raw addresses, as ``cell * scale - shift``."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba.core import types
+from numba.extending import intrinsic
+
+from .target import LANES
+from .vector_type import (
+    INT32,
+    INT64,
+    Definition,
+    Vectors,
+    call_llvm,
+    call_math,
+    join,
+    repeat,
+    split,
+)
+
+# A 64-bit integer without these bits fits the 53 of a float64.
+_LOW_BITS = 2047
+
+
+class Readers(NamedTuple):
+    """The instructions for one dtype. None of them needs an aligned address."""
+
+    cell: Any  # (address, scale, shift) -> float
+    vector: Any  # (address, scale, shift) -> a register of adjacent cells
+    square: Any  # (address, stride, count, scale, shift) -> LANES registers, of `count` cells each
+
+
+def _cell_type(dtype: np.dtype[Any]) -> Any:
+    if dtype.kind == "f":
+        return ir.DoubleType() if dtype.itemsize == 8 else ir.FloatType()
+    return ir.IntType(8 * dtype.itemsize)
+
+
+def _to_float64(builder: Any, dtype: np.dtype[Any], cells: Any) -> tuple[Any, Any]:
+    """Return the nearest float64 values, and what they miss, or None if that is nothing."""
+    lanes = cells.type.count
+    floats = ir.VectorType(ir.DoubleType(), lanes)
+    if dtype.kind == "f":
+        return (cells if dtype.itemsize == 8 else builder.fpext(cells, floats)), None
+    if dtype.kind == "b":
+        is_true = builder.icmp_unsigned("!=", cells, ir.Constant(cells.type, None))
+        return builder.uitofp(is_true, floats), None
+    convert = builder.sitofp if dtype.kind == "i" else builder.uitofp
+    if dtype.itemsize < 8:
+        return convert(cells, floats), None
+    low_bits = builder.and_(cells, ir.Constant(cells.type, [_LOW_BITS] * lanes))
+    high, low = convert(builder.sub(cells, low_bits), floats), builder.sitofp(low_bits, floats)
+    nearest = builder.fadd(high, low)
+    return nearest, builder.fsub(low, builder.fsub(nearest, high))
+
+
+def _load(builder: Any, dtype: np.dtype[Any], address: Any, lanes: int, mask: Any = None) -> Any:
+    """Load adjacent cells. Those outside the mask read as 0, and their memory is not touched."""
+    cells = ir.VectorType(_cell_type(dtype), lanes)
+    pointer = builder.inttoptr(address, cells.as_pointer())
+    if mask is None:
+        return builder.load(pointer, align=1)
+    name = f"llvm.masked.load.v{lanes}{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}.p0"
+    return call_llvm(builder, name, cells, [pointer, INT32(1), mask, ir.Constant(cells, None)])
+
+
+def make_readers(dtype: np.dtype[Any], remainders: bool) -> Readers:
+    """Make the instructions for a dtype.
+
+    With `remainders` they give only the scaled part of a 64-bit integer that float64 misses.
+    """
+
+    def transform(builder: Any, cells: Any, scale: Any, shift: Any) -> Any:
+        nearest, remainder = _to_float64(builder, dtype, cells)
+        if remainders:
+            return builder.fmul(remainder, scale)
+        shifted = call_math(builder, "fmuladd", nearest, scale, builder.fneg(shift))
+        if remainder is None:
+            return shifted
+        return call_math(builder, "fmuladd", remainder, scale, shifted)
+
+    @intrinsic
+    def cell(_: Any, address: Any, scale: Any, shift: Any) -> Definition:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            frame = [repeat(builder, value, 1) for value in arguments[1:]]
+            result = transform(builder, _load(builder, dtype, arguments[0], 1), *frame)
+            return builder.extract_element(result, INT32(0))
+
+        return types.float64(types.int64, types.float64, types.float64), emit
+
+    @intrinsic
+    def vector(_: Any, address: Any, scale: Any, shift: Any) -> Definition:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            frame = [split(builder, group)[0] for group in arguments[1:]]
+            cells = _load(builder, dtype, arguments[0], LANES)
+            return join(builder, [transform(builder, cells, *frame)])
+
+        return Vectors(1)(types.int64, scale, shift), emit
+
+    @intrinsic(prefer_literal=True)
+    def square(_: Any, address: Any, stride: Any, count: Any, scale: Any, shift: Any) -> Definition:
+        # Masks are slow on some CPUs, so a constant count of LANES does without.
+        whole = getattr(count, "literal_value", None) == LANES
+
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            first, step, cells_per_line = arguments[:3]
+            scales, shifts = (split(builder, g) * (LANES // g.type.count) for g in arguments[3:])
+            lanes = ir.Constant(ir.VectorType(INT64, LANES), list(range(LANES)))
+            mask = None if whole else builder.icmp_signed("<", lanes, repeat(builder, cells_per_line))
+            lines = []
+            for line in range(LANES):
+                start = builder.add(first, builder.mul(step, INT64(line)))
+                cells = _load(builder, dtype, start, LANES, mask)
+                lines.append(transform(builder, cells, scales[line], shifts[line]))
+            return join(builder, lines)
+
+        return Vectors(LANES)(types.int64, types.int64, types.int64, scale, shift), emit
+
+    return Readers(cell, vector, square)

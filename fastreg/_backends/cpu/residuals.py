@@ -1,0 +1,220 @@
+"""Predictions, and the sums of residuals that give the loss and its gradient."""
+
+from typing import NamedTuple
+
+from fastreg._arrays import Array, Floats, Integers
+
+from .blocks import (
+    FEATURES,
+    SCALE,
+    SHIFT,
+    TARGETS,
+    Task,
+    block_count,
+    clear_absent_rows,
+    fill_column,
+    needs_weights,
+    pack_weights,
+    placed_at,
+    rows_of_block,
+    source_of,
+)
+from .compiling import inline, kernel, routine, template
+from .packing import BlockRows, Placement, Source, pack
+from .simd import (
+    add_outer,
+    add_tile,
+    broadcast_group,
+    load,
+    load_group,
+    multiply_add,
+    splat,
+    store,
+    sum_lanes,
+    total,
+    zero_tile,
+    zero_where_absent,
+    zeros,
+)
+from .summing import CARRY, TOTAL, fold
+from .target import LANES
+from .tuning import BLOCKS_PER_FOLD, ROW_TILE, SLAB_COLUMNS, TARGET_TILE
+
+
+class Slab(NamedTuple):
+    """Some columns of the design for one block of rows, in column panels."""
+
+    block: Floats
+    pitch: int
+    rows: int
+    first: int
+    columns: int
+
+
+def scratch_sizes(design: int, targets: int, block_rows: int) -> tuple[int, ...]:
+    """Return the cells of a slab, the weights, the packed targets, and the fitted values."""
+    return (
+        block_rows * (min(design, SLAB_COLUMNS) + LANES),
+        block_rows + LANES**2,
+        block_rows * (targets + LANES),
+        block_rows * targets,
+    )
+
+
+@inline
+def _pack_slab(
+    x: Source, frame: Floats, task: Task, rows: BlockRows, first: int, block: Floats
+) -> Slab:
+    design = x.columns + 1
+    pitch = (min(design, SLAB_COLUMNS) + LANES) * LANES
+    features = min(x.columns - first, SLAB_COLUMNS)
+    address = x.address + first * x.column_stride
+    part = Source(x.packer, address, x.row_stride, x.column_stride, features)
+    placement = placed_at(0, pitch, x, rows)
+    if design > SLAB_COLUMNS:
+        placement = Placement(0, pitch, 4 * LANES * x.column_stride)  # The next block is far off.
+    pack(part, rows, placement, frame[SCALE, first:], frame[SHIFT, first:], block)
+    if features < SLAB_COLUMNS:
+        fill_column(block, features, pitch, task.block_rows // LANES, 1.0)
+    return Slab(block, pitch, task.block_rows, first, min(design - first, SLAB_COLUMNS))
+
+
+@template
+def _fit_tile(slab: Slab, parameters: Floats, fitted: Floats, target: int, targets: int) -> None:
+    all_targets = len(fitted) // slab.rows
+    for row in range(0, slab.rows, ROW_TILE * LANES):
+        tile = zero_tile(ROW_TILE, targets)
+        cells_at = row // LANES * slab.pitch
+        parameters_at = slab.first * all_targets + target
+        for column in range(slab.columns):
+            cells = load_group(slab.block, cells_at + column * LANES, slab.pitch, ROW_TILE)
+            slopes = broadcast_group(parameters, parameters_at + column * all_targets, 1, targets)
+            tile = add_outer(tile, cells, slopes)
+        add_tile(fitted, target * slab.rows + row, slab.rows, ROW_TILE, tile)
+
+
+@routine
+def _add_fitted(slab: Slab, parameters: Floats, fitted: Floats) -> None:
+    """Add the slab's share to the fitted values, which lie target by target."""
+    targets = len(fitted) // slab.rows
+    tiled = targets - targets % TARGET_TILE
+    for target in range(0, tiled, TARGET_TILE):
+        _fit_tile(slab, parameters, fitted, target, TARGET_TILE)
+    for target in range(tiled, targets):
+        _fit_tile(slab, parameters, fitted, target, 1)
+
+
+@template
+def _gradient_tile(
+    slab: Slab, residuals: Floats, sums: Floats, pitch: int, target: int, targets: int
+) -> None:
+    for column in range(0, slab.columns, LANES):
+        tile = zero_tile(LANES, targets)
+        for group in range(slab.rows // LANES):
+            cells = load_group(slab.block, group * slab.pitch + column * LANES, LANES, LANES)
+            errors = load_group(residuals, target * slab.rows + group * LANES, slab.rows, targets)
+            tile = add_outer(tile, cells, errors)
+        add_tile(sums, target * pitch + slab.first + column, pitch, 1, sum_lanes(tile))
+
+
+@routine
+def _add_gradient(slab: Slab, residuals: Floats, sums: Floats, pitch: int) -> None:
+    """Add the products of the slab's columns with the weighted residuals."""
+    targets = len(residuals) // slab.rows
+    tiled = targets - targets % TARGET_TILE
+    for target in range(0, tiled, TARGET_TILE):
+        _gradient_tile(slab, residuals, sums, pitch, target, TARGET_TILE)
+    for target in range(tiled, targets):
+        _gradient_tile(slab, residuals, sums, pitch, target, 1)
+
+
+@kernel
+def residual(
+    sources: Integers,
+    frame: Floats,
+    task: Task,
+    scratch: tuple[Floats, ...],
+    sums: Floats,
+    parameters: Floats,
+    gradient: bool,
+) -> float:
+    """Add the sums of the task's residuals, with the squares last in each row. Return its weight."""
+    block, weights, packed_y, fitted = scratch
+    x, y = source_of(sources, FEATURES), source_of(sources, TARGETS)
+    design, groups = x.columns + 1, task.block_rows // LANES
+    y_pitch, sums_pitch = (y.columns + LANES) * LANES, sums.shape[1] // y.columns
+    last_slab = x.columns - x.columns % SLAB_COLUMNS
+
+    weight_total = 0.0
+    for index in range(block_count(task)):
+        rows = rows_of_block(task, index)
+        for first in range(0, design, SLAB_COLUMNS):
+            slab = _pack_slab(x, frame, task, rows, first, block)
+            _add_fitted(slab, parameters, fitted)
+        placement = placed_at(0, y_pitch, y, rows)
+        pack(y, rows, placement, frame[SCALE, design:], frame[SHIFT, design:], packed_y)
+
+        is_weighted = needs_weights(sources, task, rows)
+        if is_weighted:
+            pack_weights(sources, frame, task, rows, weights)
+            lane_weights = zeros(1)
+            for group in range(groups):
+                lane_weights = lane_weights + load(weights, group * LANES)
+            weight_total += total(lane_weights)
+        else:
+            weight_total += task.block_rows
+
+        # The weighted residuals take the place of the fitted values.
+        for target in range(y.columns):
+            squares = zeros(1)
+            for group in range(groups):
+                at = target * task.block_rows + group * LANES
+                errors = load(packed_y, group * y_pitch + target * LANES) - load(fitted, at)
+                row_weights = load(weights, group * LANES) if is_weighted else splat(1.0)
+                errors = zero_where_absent(errors, row_weights)
+                squares = multiply_add(errors * row_weights, errors, squares)
+                store(fitted, at, errors * row_weights if gradient else zeros(1))
+            sums[CARRY, (target + 1) * sums_pitch - 1] += total(squares)
+
+        if gradient:
+            # Backwards, because the last slab is still packed.
+            for first in range(last_slab, -1, -SLAB_COLUMNS):
+                if first != last_slab:
+                    slab = _pack_slab(x, frame, task, rows, first, block)
+                if is_weighted:
+                    clear_absent_rows(block, slab.columns, slab.pitch, weights, task.block_rows)
+                _add_gradient(slab, fitted, sums[CARRY], sums_pitch)
+            fitted[:] = 0.0
+
+        if (index + 1) % BLOCKS_PER_FOLD == 0:
+            fold(sums[TOTAL], sums[CARRY], 0, sums.shape[1])
+    return weight_total
+
+
+@kernel
+def predict(
+    sources: Integers,
+    frame: Floats,
+    task: Task,
+    scratch: tuple[Floats, ...],
+    _: Floats,
+    parameters: Floats,
+    out: Array,
+) -> int:
+    """Write the task's rows of `out`, and count the values that are not finite."""
+    block, fitted = scratch[0], scratch[3]
+    x = source_of(sources, FEATURES)
+    not_finite = 0
+    for index in range(block_count(task)):
+        rows = rows_of_block(task, index)
+        for first in range(0, x.columns + 1, SLAB_COLUMNS):
+            _add_fitted(_pack_slab(x, frame, task, rows, first, block), parameters, fitted)
+        for strip in range(rows.strips):
+            strip_out = out[rows.first + strip * rows.gap :]
+            for target in range(out.shape[1]):
+                values = fitted[target * task.block_rows + strip * rows.length :]
+                for row in range(rows.length):
+                    strip_out[row, target] = values[row]
+                    not_finite += values[row] - values[row] != 0.0
+        fitted[:] = 0.0
+    return not_finite

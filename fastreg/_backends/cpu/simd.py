@@ -1,0 +1,342 @@
+"""Explicit SIMD for kernels: loads, stores and arithmetic on groups of registers.
+
+Buffers are flat float64 arrays and positions count cells. A `count` must be a compile-time
+constant. In ``+``, ``-``, ``*`` and the like, a single register pairs with each one of a group.
+"""
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import types
+from numba.extending import intrinsic, lower_builtin, type_callable
+
+from .target import LANES
+from .vector_type import (
+    INT32,
+    INT64,
+    VECTOR,
+    Definition,
+    Vectors,
+    call_llvm,
+    call_math,
+    cell_pointer,
+    join,
+    repeat,
+    shuffle,
+    split,
+)
+
+_ZERO = ir.Constant(VECTOR, [0.0] * LANES)
+_sized = intrinsic(prefer_literal=True)
+
+
+def _vector_pointers(
+    context: Any, builder: Any, signature: Any, arguments: Any, step: Any, count: int
+) -> list[Any]:
+    """Point at `count` vectors, `step` apart. The arguments start with a buffer and a position."""
+    buffer, at = arguments[:2]
+    positions = [builder.add(at, builder.mul(step, INT64(index))) for index in range(count)]
+    return [
+        builder.bitcast(
+            cell_pointer(context, builder, signature.args[0], buffer, position, LANES),
+            VECTOR.as_pointer(),
+        )
+        for position in positions
+    ]
+
+
+@_sized
+def zeros(_: Any, count: Any) -> Definition:
+    """Return `count` registers of zeros."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return join(builder, [_ZERO] * count.literal_value)
+
+    return Vectors(count.literal_value)(count), emit
+
+
+@intrinsic
+def splat(_: Any, value: Any) -> Definition:
+    """Return a register with `value` in every lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return join(builder, [repeat(builder, arguments[0])])
+
+    return Vectors(1)(types.float64), emit
+
+
+@intrinsic
+def load(_: Any, buffer: Any, at: Any) -> Definition:
+    """Load one register."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (pointer,) = _vector_pointers(context, builder, signature, arguments, INT64(0), 1)
+        return join(builder, [builder.load(pointer, align=8)])
+
+    return Vectors(1)(buffer, types.int64), emit
+
+
+@_sized
+def load_group(_: Any, buffer: Any, at: Any, step: Any, count: Any) -> Definition:
+    """Load `count` registers, `step` cells apart."""
+    size = count.literal_value
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointers = _vector_pointers(context, builder, signature, arguments, arguments[2], size)
+        return join(builder, [builder.load(pointer, align=8) for pointer in pointers])
+
+    return Vectors(size)(buffer, types.int64, types.int64, count), emit
+
+
+def _broadcasts(run: int) -> Any:
+    """Make the load of `count` cells, one per register, that lie in runs `step` apart."""
+
+    @_sized
+    def broadcast(_: Any, buffer: Any, at: Any, step: Any, count: Any) -> Definition:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            registers = []
+            for index in range(count.literal_value):
+                start = builder.add(arguments[1], builder.mul(arguments[2], INT64(index // run)))
+                position = builder.add(start, INT64(index % run))
+                pointer = cell_pointer(context, builder, buffer, arguments[0], position, 1)
+                registers.append(repeat(builder, builder.load(pointer)))
+            return join(builder, registers)
+
+        return Vectors(count.literal_value)(buffer, types.int64, types.int64, count), emit
+
+    return broadcast
+
+
+broadcast_group = _broadcasts(run=1)  # Evenly spaced cells.
+broadcast_columns = _broadcasts(run=LANES)  # Adjacent columns of one row in row panels.
+
+
+def _store(context: Any, builder: Any, signature: Any, arguments: Any, step: Any) -> None:
+    registers = split(builder, arguments[-1])
+    pointers = _vector_pointers(context, builder, signature, arguments, step, len(registers))
+    for register, pointer in zip(registers, pointers, strict=True):
+        builder.store(register, pointer, align=8)
+
+
+@intrinsic
+def store(_: Any, buffer: Any, at: Any, value: Any) -> Definition:
+    """Store registers side by side."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        _store(context, builder, signature, arguments, INT64(LANES))
+
+    return types.void(buffer, types.int64, value), emit
+
+
+@intrinsic
+def store_group(_: Any, buffer: Any, at: Any, step: Any, value: Any) -> Definition:
+    """Store registers `step` cells apart."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        _store(context, builder, signature, arguments, arguments[2])
+
+    return types.void(buffer, types.int64, types.int64, value), emit
+
+
+@_sized
+def add_tile(_: Any, buffer: Any, at: Any, step: Any, width: Any, tile: Any) -> Definition:
+    """Add a tile to memory: `width` registers side by side in each line, lines `step` apart."""
+    across = width.literal_value
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        registers = iter(split(builder, arguments[4]))
+        for line in range(tile.count // across):
+            start = builder.add(arguments[1], builder.mul(arguments[2], INT64(line)))
+            for pointer in _vector_pointers(
+                context, builder, signature, (arguments[0], start), INT64(LANES), across
+            ):
+                total = builder.fadd(builder.load(pointer, align=8), next(registers))
+                builder.store(total, pointer, align=8)
+
+    return types.void(buffer, types.int64, types.int64, width, tile), emit
+
+
+@_sized
+def zero_tile(_: Any, width: Any, height: Any) -> Definition:
+    """Return `height` lines of `width` registers of zeros."""
+    count = width.literal_value * height.literal_value
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return join(builder, [_ZERO] * count)
+
+    return Vectors(count)(width, height), emit
+
+
+@intrinsic
+def add_outer(_: Any, tile: Any, across: Any, down: Any) -> Definition:
+    """Return the tile with ``across[i] * down[j]`` added to register i of line j."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        sums, lefts, rights = (split(builder, group) for group in arguments)
+        pairs = [(left, right) for right in rights for left in lefts]
+        return join(
+            builder,
+            [call_math(builder, "fmuladd", *pair, s) for pair, s in zip(pairs, sums, strict=True)],
+        )
+
+    return tile(tile, across, down), emit
+
+
+@intrinsic
+def add_lower_outer(_: Any, tile: Any, group: Any) -> Definition:
+    """As ``add_outer(tile, group, group)``, but only on and below the diagonal."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        sums, factors = (split(builder, argument) for argument in arguments)
+        for j, right in enumerate(factors):
+            for i, left in enumerate(factors[: j + 1]):
+                at = j * group.count + i
+                sums[at] = call_math(builder, "fmuladd", left, right, sums[at])
+        return join(builder, sums)
+
+    return tile(tile, group), emit
+
+
+def _interleave(builder: Any, first: Any, second: Any, run: int) -> tuple[Any, Any]:
+    """Swap the odd runs of `run` lanes in `first` with the even ones in `second`."""
+    evens = [lane + LANES - run if lane & run else lane for lane in range(LANES)]
+    return (
+        shuffle(builder, first, second, evens),
+        shuffle(builder, first, second, [lane + run for lane in evens]),
+    )
+
+
+_RUNS = [1 << power for power in range(LANES.bit_length() - 1)]
+
+
+@intrinsic
+def transpose(_: Any, square: Any) -> Definition:
+    """Transpose `LANES` registers."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lines = split(builder, arguments[0])
+        for run in _RUNS:
+            for low in (line for line in range(LANES) if not line & run):
+                lines[low], lines[low + run] = _interleave(
+                    builder, lines[low], lines[low + run], run
+                )
+        return join(builder, lines)
+
+    return square(square), emit
+
+
+@intrinsic
+def sum_lanes(_: Any, group: Any) -> Definition:
+    """Reduce each `LANES` registers to one, whose lane i is the sum of the i-th of them."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lines = split(builder, arguments[0])
+        for run in _RUNS:
+            lines = [
+                builder.fadd(*_interleave(builder, first, second, run))
+                for first, second in zip(lines[::2], lines[1::2], strict=True)
+            ]
+        return join(builder, lines)
+
+    return Vectors(group.count // LANES)(group), emit
+
+
+@intrinsic
+def sum_registers(_: Any, group: Any) -> Definition:
+    """Return the sum of all registers, lane by lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return join(builder, [functools.reduce(builder.fadd, split(builder, arguments[0]))])
+
+    return Vectors(1)(group), emit
+
+
+@intrinsic
+def total(_: Any, group: Any) -> Definition:
+    """Return the sum of the lanes of one register."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (register,) = split(builder, arguments[0])
+        for run in _RUNS:
+            register = builder.fadd(*_interleave(builder, register, register, run))
+        return builder.extract_element(register, INT32(0))
+
+    return types.float64(group), emit
+
+
+@intrinsic
+def prefetch(_: Any, address: Any) -> Definition:
+    """Start to bring a byte's cache line in. No address can fault."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer = builder.inttoptr(arguments[0], ir.IntType(8).as_pointer())
+        for_reading, every_level, data = INT32(0), INT32(3), INT32(1)
+        call_llvm(
+            builder, "llvm.prefetch.p0", ir.VoidType(), [pointer, for_reading, every_level, data]
+        )
+
+    return types.void(types.int64), emit
+
+
+def _lanewise(operation: Callable[..., Any]) -> Callable[..., Any]:
+    """Turn ``operation(builder, *registers)`` into the code for whole groups."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        count = signature.return_type.count
+        groups = [split(builder, group) * (count // group.type.count) for group in arguments]
+        return join(builder, [operation(builder, *each) for each in zip(*groups, strict=True)])
+
+    return emit
+
+
+def _widest(*groups: Any) -> Any:
+    if all(isinstance(group, Vectors) for group in groups):
+        return Vectors(max(group.count for group in groups))
+    return None
+
+
+def _define_operator(function: Any, instruction: str) -> None:
+    type_callable(function)(lambda _: lambda left, right: _widest(left, right))
+    lower_builtin(function, Vectors, Vectors)(
+        _lanewise(lambda builder, left, right: getattr(builder, instruction)(left, right))
+    )
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
+
+
+@intrinsic
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Definition:
+    """Return ``a * b + c``, fused where the CPU can."""
+    return _widest(a, b, c)(a, b, c), _lanewise(
+        lambda builder, *operands: call_math(builder, "fmuladd", *operands)
+    )
+
+
+@intrinsic
+def product_error(_: Any, a: Any, b: Any, product: Any) -> Definition:
+    """Return ``a * b - product`` with a single rounding, on any CPU."""
+    return _widest(a, b)(a, b, product), _lanewise(
+        lambda builder, x, y, rounded: call_math(builder, "fma", x, y, builder.fneg(rounded))
+    )
+
+
+@intrinsic
+def sqrt(_: Any, group: Any) -> Definition:
+    """Return the square roots."""
+    return group(group), _lanewise(lambda builder, register: call_math(builder, "sqrt", register))
+
+
+@intrinsic
+def zero_where_absent(_: Any, values: Any, weights: Any) -> Definition:
+    """Return the values, with 0 where the weight is 0, even in place of NaN or infinity."""
+
+    def operation(builder: Any, value: Any, weight: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("==", weight, _ZERO), _ZERO, value)
+
+    return _widest(values, weights)(values, weights), _lanewise(operation)

@@ -1,0 +1,43 @@
+"""The vector unit of the CPU that Numba compiles for."""
+
+from typing import NamedTuple
+
+import llvmlite.binding as llvm
+from numba.core.registry import cpu_target
+
+_PROBE = """
+declare <8 x double> @llvm.fmuladd.v8f64(<8 x double>, <8 x double>, <8 x double>)
+define void @probe(<8 x double>* %cells) {
+  %a = load <8 x double>, <8 x double>* %cells
+  %b = call <8 x double> @llvm.fmuladd.v8f64(<8 x double> %a, <8 x double> %a, <8 x double> %a)
+  store <8 x double> %b, <8 x double>* %cells
+  ret void
+}
+"""
+
+
+class VectorUnit(NamedTuple):
+    """An instruction set, its float64 lanes per register, and its count of registers."""
+
+    name: str
+    lanes: int
+    registers: int
+
+
+def _detect() -> VectorUnit:
+    # A CPU name implies features that no flag lists, and flags can switch them off again.
+    # The registers that LLVM picks for a wide operation settle both.
+    triple, cpu, features = cpu_target.target_context.codegen().magic_tuple()
+    if triple.startswith(("aarch64", "arm64")):
+        return VectorUnit("NEON", 2, 32)
+    machine = llvm.Target.from_triple(triple).create_target_machine(cpu=cpu, features=features)
+    assembly = machine.emit_assembly(llvm.parse_assembly(_PROBE))
+    if "%zmm" in assembly:
+        return VectorUnit("AVX-512", 8, 32)
+    if "%ymm" in assembly:
+        return VectorUnit("AVX2" if "vfmadd" in assembly else "AVX", 4, 16)
+    return VectorUnit("generic", 2, 16)
+
+
+UNIT = _detect()
+LANES = UNIT.lanes

@@ -1,0 +1,97 @@
+"""Every block size, tile shape and crossover of the `cpu` backend.
+
+The values were measured with AVX-512. They may depend on the shape of the data and on the vector
+unit, but never on the number of threads, because they decide the order in which rows are summed.
+"""
+
+import math
+
+from fastreg._limits import max_bytes
+
+from .target import LANES, UNIT
+
+_MANY_REGISTERS = UNIT.registers >= 32
+
+# A block takes its rows from this many places at once. Hardware prefetchers follow each page
+# separately, so several streams read about 1.4 times as fast as one.
+STRIPS = 4
+
+# Blocks between two compensated additions. Rounding errors grow with this and the rows per block.
+BLOCKS_PER_FOLD = 32
+
+# Gram matrices up to this width use column panels, which waste no lanes on a short row.
+NARROW_WIDTH = 20 if LANES == 8 else 9
+
+# The side of a tile over column panels. It takes side * (side + 1) + 1 registers.
+NARROW_TILE = 5 if _MANY_REGISTERS else 3
+
+# A full tile over row panels is 3 registers across and this many columns down.
+WIDE_TILE_HEIGHT = 8 if _MANY_REGISTERS else 4
+
+# The row panels that stay in the L2 cache while all other columns pass by them.
+RESIDENT_BYTES = 384 << 10
+
+# A larger block would leave the cache between its prefetch and its use.
+PREFETCH_BYTES = 384 << 10
+
+# A tile of residuals is this many registers of rows, by one target or by TARGET_TILE of them.
+ROW_TILE = 4
+TARGET_TILE = 3 if _MANY_REGISTERS else 2
+
+# The residual pass packs at most this many columns at a time, so that any width stays in cache.
+SLAB_COLUMNS = 512
+
+# All tasks in flight may hold this much memory up to 256 columns, and in proportion above that.
+_WORKSPACE_BYTES = 24 << 20
+
+_CELLS_PER_TASK = 1 << 20  # Bounds the copy of a dtype that is not read in place.
+_MIN_ROWS_PER_TASK = 2048  # ... unless merging so many tasks would cost more than the copy.
+_MAX_CYCLES_PER_TASK = 4e8  # Ctrl-C waits for the caller's current task.
+_CYCLES_TO_START_TASK = 6e4
+
+
+def round_up(value: int, multiple: int) -> int:
+    """Return the least multiple that is at least `value`."""
+    return -(-value // multiple) * multiple
+
+
+def row_panel_rows(width: int) -> int:
+    """Return the rows per block of row panels.
+
+    While they can, the block, the next one and the sums share the L1 cache. After that, longer
+    blocks spread the cost of updating the sums.
+    """
+    if width <= 56:
+        return 32
+    return 64 if width <= 200 else 128 if width <= 400 else 256
+
+
+def column_panel_rows(width: int) -> int:
+    """Return the rows per block of column panels, so that it and the next one share L1."""
+    return 128 if width <= 12 else 64 if width <= 40 else 32
+
+
+def extended_rows(width: int) -> int:
+    """Return the rows per double-double block, in which each lane adds at most 16 products."""
+    return 16 * LANES if width <= 2048 else 4 * LANES
+
+
+def rows_per_task(rows: int, block_rows: int, width: int, products: float, sums: int) -> int:
+    """Split a pass that makes `products` multiplications per row into `sums` results per task.
+
+    Fewer tasks cost less to start and merge, and more of them end closer together.
+    The square root balances the two.
+    """
+    row_cycles = width + products / (2 * LANES)
+    task_cycles = _CYCLES_TO_START_TASK + 4 * sums
+    tasks = 2 ** max(0, round(math.log2(max(rows, 1) * row_cycles / task_cycles) / 2 - 0.5))
+    most = min(max(_CELLS_PER_TASK / width, _MIN_ROWS_PER_TASK), _MAX_CYCLES_PER_TASK / row_cycles)
+    tasks *= math.ceil(max(rows, 1) / tasks / most)
+    return round_up(math.ceil(max(rows, 1) / tasks), block_rows)
+
+
+def tasks_in_flight(threads: int, width: int, task_bytes: int) -> int:
+    """Return how many tasks may hold memory at once. Spare ones keep a fast thread from waiting."""
+    allowed = min(_WORKSPACE_BYTES * max(1.0, width / 258) ** 2, max_bytes())
+    wanted = threads + 1 if task_bytes > 4 << 20 else 4 * threads
+    return max(1, min(wanted, int(allowed // task_bytes)))

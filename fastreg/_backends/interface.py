@@ -1,0 +1,73 @@
+"""What a backend offers: passes over rows, all in the same column order and the same frame.
+
+With n features and p targets, a pass sees the n + 1 + p columns ``[X, 1, Y]``. The first n + 1 are
+the *design*, so parameters have n + 1 rows, with the constant term last.
+
+Passes return *sums*, with a row per column z of interest and n + 2 entries in it: the weighted
+products of z with the design and then, if z is a target or a residual, with itself. In the rows of
+the design itself, only entries on and below the diagonal have a meaning.
+
+NaN or infinity in a row of non-zero weight, or a negative weight, makes some sum non-finite.
+"""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from fastreg._arrays import Array, Floats, Integers
+from fastreg._double_double import DoubleDouble
+from fastreg._inputs.rows import Rows
+
+
+class Frame(NamedTuple):
+    """The units and origin in which a pass sees the data: ``cell * scale - shift``.
+
+    Shifts keep sums from cancelling. Scales are powers of two, which keep them in range.
+    The constant column has a shift of 0 and a scale of 1.
+    """
+
+    shift: Floats
+    scale: Floats
+    weight_scale: float = 1.0
+
+    @classmethod
+    def identity(cls, rows: Rows) -> "Frame":
+        """Return the frame that leaves the rows as they are."""
+        return cls(np.zeros(rows.width), np.ones(rows.width))
+
+
+class Backend(Protocol):
+    """The passes. `threads` is the most threads to use, or None for the default."""
+
+    NAME: str
+
+    def moments(self, rows: Rows, frame: Frame, threads: int | None) -> tuple[Floats, int]:
+        """Return the sums of all columns, and the number of rows of positive weight."""
+
+    def extended_moments(
+        self, rows: Rows, frame: Frame, threads: int | None
+    ) -> tuple[DoubleDouble, int]:
+        """As `moments`, in double-double and with an exact shift."""
+
+    def residual(
+        self, rows: Rows, frame: Frame, parameters: Floats, gradient: bool, threads: int | None
+    ) -> tuple[Floats, float]:
+        """Return the sums of each column of ``Y - design @ parameters``, and the total weight.
+
+        Without `gradient`, only the squares are filled in.
+        """
+
+    def compensated_residual(
+        self,
+        rows: Rows,
+        frame: Frame,
+        parameters: DoubleDouble,
+        targets: Integers,
+        threads: int | None,
+    ) -> DoubleDouble:
+        """Return the sums of ``Y[:, targets] - design @ parameters``. Target -1 is all zeros."""
+
+    def predict(
+        self, rows: Rows, frame: Frame, parameters: Floats, out: Array, threads: int | None
+    ) -> bool:
+        """Write ``design @ parameters`` to `out`, and return whether all of it is finite."""
