@@ -77,7 +77,9 @@ def _add_product(high: Any, low: Any, a_high: Any, a_low: Any, b_high: Any, b_lo
 
 
 @routine
-def _pack_exactly(sources: Integers, frame: Floats, task: Task, rows: BlockRows, block: Block) -> int:
+def _pack_exactly(
+    sources: Integers, frame: Floats, task: Task, rows: BlockRows, block: Block
+) -> int:
     """Fill the block with ``[X, 1, Y]``, and count its rows of positive weight."""
     counted = pack_weights(sources, frame, task, rows, block.weights)
     first = 0
@@ -168,7 +170,9 @@ def extended_moments(
     for index in range(block_count(task)):
         counted += _pack_exactly(sources, frame, task, rows_of_block(task, index), block)
         for column in range(width):
-            _add_row_of_sums(block, column, design, sums, range(column * pitch, (column + 1) * pitch))
+            _add_row_of_sums(
+                block, column, design, sums, range(column * pitch, (column + 1) * pitch)
+            )
     return counted
 
 
@@ -215,5 +219,7 @@ def compensated_residual(
         for row, target in enumerate(targets):
             column = design + target if target >= 0 else -1
             _form_residual(block, column, parameters[0, row], parameters[1, row], spare_column)
-            _add_row_of_sums(block, spare_column, design, sums, range(row * pitch, (row + 1) * pitch))
+            _add_row_of_sums(
+                block, spare_column, design, sums, range(row * pitch, (row + 1) * pitch)
+            )
     return 0

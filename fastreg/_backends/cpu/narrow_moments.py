@@ -20,7 +20,17 @@ from .blocks import (
 )
 from .compiling import kernel, routine
 from .packing import pack
-from .simd import add_lower_outer, add_outer, add_tile, load, load_group, store, total, zero_tile, zeros
+from .simd import (
+    add_lower_outer,
+    add_outer,
+    add_tile,
+    load,
+    load_group,
+    store,
+    total,
+    zero_tile,
+    zeros,
+)
 from .summing import CARRY, TOTAL, fold
 from .target import LANES
 from .tuning import BLOCKS_PER_FOLD, NARROW_TILE, round_up

@@ -77,7 +77,9 @@ def pack(
     """Write ``source * scale - shift`` to the block. The frame starts at the source's column 0."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        request = cgutils.alloca_once_value(builder, context.make_tuple(builder, _REQUEST, arguments))
+        request = cgutils.alloca_once_value(
+            builder, context.make_tuple(builder, _REQUEST, arguments)
+        )
         function = ir.FunctionType(ir.VoidType(), [request.type])
         address = builder.extract_value(arguments[0], 0)
         with builder.if_then(cgutils.is_not_null(builder, address)):  # Absent sources have none.

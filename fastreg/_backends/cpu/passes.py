@@ -51,7 +51,9 @@ def moments(rows: Rows, frame: Frame, threads: int | None) -> tuple[Floats, int]
     return sums[0, :width, : design + 1], counted
 
 
-def _run_extended(launch: Launch, rows: Rows, frame: Frame, threads: int | None) -> tuple[DoubleDouble, int]:
+def _run_extended(
+    launch: Launch, rows: Rows, frame: Frame, threads: int | None
+) -> tuple[DoubleDouble, int]:
     sums, counted = run(launch, rows, frame, threads)
     design = rows.x.shape[1] + 1
     sums[:, :, design] = sums[:, :, -LANES]

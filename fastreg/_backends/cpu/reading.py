@@ -108,7 +108,9 @@ def make_readers(dtype: np.dtype[Any], remainders: bool) -> Readers:
             first, step, cells_per_line = arguments[:3]
             scales, shifts = (split(builder, g) * (LANES // g.type.count) for g in arguments[3:])
             lanes = ir.Constant(ir.VectorType(INT64, LANES), list(range(LANES)))
-            mask = None if whole else builder.icmp_signed("<", lanes, repeat(builder, cells_per_line))
+            mask = (
+                None if whole else builder.icmp_signed("<", lanes, repeat(builder, cells_per_line))
+            )
             lines = []
             for line in range(LANES):
                 start = builder.add(first, builder.mul(step, INT64(line)))

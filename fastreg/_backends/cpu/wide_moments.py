@@ -113,7 +113,9 @@ def wide_moments(
 
     lines = 0
     for which in range(len(sources)):
-        lines = _list_lines(source_of(sources, which), rows_of_block(task, 0), upcoming, steps, lines)
+        lines = _list_lines(
+            source_of(sources, which), rows_of_block(task, 0), upcoming, steps, lines
+        )
     lines = lines if lines <= _MAX_LINES else 0
 
     counted, blocks = 0, block_count(task)

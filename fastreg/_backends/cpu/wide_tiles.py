@@ -46,9 +46,13 @@ def _multiply(operands: Operands, tile: Tile, across: int, down: int) -> None:
             prefetch(operands.upcoming[np.uint64(line + 1)])
             line += 2
         vectors = load_group(block, vectors_at + at, pitch, across)
-        products = add_outer(products, vectors, broadcast_columns(block, scalars_at + at, pitch, down))
+        products = add_outer(
+            products, vectors, broadcast_columns(block, scalars_at + at, pitch, down)
+        )
         vectors = load_group(block, vectors_at + at + LANES, pitch, across)
-        products = add_outer(products, vectors, broadcast_columns(block, scalars_at + at + LANES, pitch, down))
+        products = add_outer(
+            products, vectors, broadcast_columns(block, scalars_at + at + LANES, pitch, down)
+        )
     at = tile.row * operands.sums_pitch + tile.panel * LANES
     add_tile(operands.sums, at, operands.sums_pitch, across, products)
 
