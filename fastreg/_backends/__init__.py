@@ -1,0 +1,1 @@
+"""The passes over the data, and the choice of who runs them."""

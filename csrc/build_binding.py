@@ -1,0 +1,45 @@
+"""The cffi extension module `_fastreg_c`, which setup.py builds.
+
+It is a top-level module, so that it is still found from inside a clone, where the source folder
+hides the installed package.
+"""
+
+import sys
+from pathlib import Path
+
+import cffi
+
+_SOURCES = Path("csrc")
+
+# A small fit takes a few microseconds, which is what it would cost to fill structs from Python.
+_FLAT_FIT = """
+fastreg_report fastreg_fit_flat(
+    const fastreg_host *host, int64_t count, const void *x, fastreg_type x_type, int64_t n,
+    int64_t x_down, int64_t x_across, const void *y, fastreg_type y_type, int64_t p, int64_t y_down,
+    int64_t y_across, const fastreg_matrix *weights, const void *alpha, bool alpha_per_target,
+    bool fit_intercept, bool may_refine, double rank_tolerance, void *shift, void *table)
+"""
+_FLAT_FIT_BODY = """{
+    fastreg_rows rows = {count, {x, x_type, n, x_down, x_across}, {y, y_type, p, y_down, y_across},
+                         *weights};
+    fastreg_options options = {alpha, alpha_per_target, fit_intercept, may_refine, rank_tolerance};
+    return fastreg_fit(host, &rows, &options, shift, table);
+}"""
+
+_header = (_SOURCES / "fastreg.h").read_text(encoding="utf-8").splitlines()
+
+builder = cffi.FFI()
+builder.cdef("\n".join(line for line in _header if not line.startswith("#")))
+builder.cdef(f'{_FLAT_FIT}; extern "Python" int fastreg_check_signals(void);')
+builder.set_source(
+    "_fastreg_c",
+    f'#include "fastreg.h"\nstatic {_FLAT_FIT}{_FLAT_FIT_BODY}',
+    sources=sorted(str(path) for path in _SOURCES.glob("*.c")),
+    depends=sorted(str(path) for path in _SOURCES.glob("*.h")),
+    include_dirs=[str(_SOURCES)],
+    libraries=[] if sys.platform == "win32" else ["m"],
+    # Contraction into fused multiply-adds would break double-double arithmetic.
+    extra_compile_args=["/std:c11"]
+    if sys.platform == "win32"
+    else ["-std=c11", "-O3", "-ffp-contract=off", "-fno-math-errno", "-Wall", "-Wextra"],
+)

@@ -1,0 +1,163 @@
+/* Least squares by the normal equations, on a BLAS and LAPACK that the caller supplies.
+ *
+ * This interface is private to the fastreg package, and may change with it.
+ *
+ * With n features and p targets, a pass sees the width = n + 1 + p columns [X, 1, Y]. The first
+ * n + 1 are the design. Parameters have n + 1 entries per target, with the constant term last.
+ *
+ * Passes write "sums", with a row of n + 2 entries per column z of interest: the weighted products
+ * of z with the design and then, if z is a target or a residual, with itself. In the rows of the
+ * design itself only entries on and below the diagonal have a meaning. A row of weight 0 is absent
+ * whatever it holds. NaN or infinity in another row, or a negative weight, makes a sum non-finite.
+ *
+ * Arrays of doubles are dense and row-major. An "extended" array holds double-double numbers: all
+ * high words, followed by all low words. No function keeps state, so all are thread-safe.
+ */
+#ifndef FASTREG_H
+#define FASTREG_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum {
+    FASTREG_OK,
+    FASTREG_HARD,      /* No answer that can be vouched for: see fastreg_solve. */
+    FASTREG_NO_MEMORY,
+    FASTREG_TOO_LARGE, /* A size does not fit the integers of the BLAS. */
+    FASTREG_INTERRUPTED
+} fastreg_status;
+
+typedef void (*fastreg_routine)(void);
+
+/* What the calling program provides. The routines follow the Fortran convention. */
+typedef struct {
+    fastreg_routine dgemm, dsyrk, dtrsm, dtrsv, dpotrf, dpotf2, dpocon;
+    int integer_bytes;        /* Of the routines' integers: 4 or 8. */
+    int (*interrupted)(void); /* Polled during long work, which ends if it is non-zero. Or NULL. */
+} fastreg_host;
+
+typedef enum {
+    FASTREG_FLOAT64, FASTREG_FLOAT32,
+    FASTREG_INT8, FASTREG_INT16, FASTREG_INT32, FASTREG_INT64,
+    FASTREG_UINT8, FASTREG_UINT16, FASTREG_UINT32, FASTREG_UINT64,
+    FASTREG_BOOL
+} fastreg_type;
+
+/* Cells in the caller's memory. Strides are in bytes, of any sign, and need no alignment. */
+typedef struct {
+    const void *cells;
+    fastreg_type type;
+    int64_t columns, row_stride, column_stride;
+} fastreg_matrix;
+
+/* The weights have one column, or none if all are 1. */
+typedef struct {
+    int64_t count;
+    fastreg_matrix x, y, weights;
+} fastreg_rows;
+
+/* A pass sees cell * scale - shift. Both have `width` entries, with 1 and 0 for the constant. */
+typedef struct {
+    const double *shift, *scale;
+    double weight_scale;
+} fastreg_frame;
+
+/* ---- Passes. `counted` receives the number of rows of positive weight. ---- */
+
+/* Write `width` shifts: the median of each column over a few evenly spaced rows. */
+void fastreg_choose_shift(const fastreg_rows *rows, double *shift);
+
+/* Write the sums of all columns. */
+fastreg_status fastreg_moments(const fastreg_host *host, const fastreg_rows *rows,
+                               const fastreg_frame *frame, double *sums, int64_t *counted);
+
+/* The same as extended sums, with an exact shift. */
+fastreg_status fastreg_extended_moments(const fastreg_host *host, const fastreg_rows *rows,
+                                        const fastreg_frame *frame, double *sums,
+                                        int64_t *counted);
+
+/* Write the sums of the p columns of Y - design * parameters, and the total weight. Parameters are
+ * (n + 1) x p. Without `gradient`, only the squares are filled in. */
+fastreg_status fastreg_residual(const fastreg_host *host, const fastreg_rows *rows,
+                                const fastreg_frame *frame, const double *parameters,
+                                bool gradient, double *sums, double *weight);
+
+/* Write the extended sums of `count` residuals. Residual k is column targets[k] of Y, or zeros if
+ * that is -1, less the fit by row k of the extended count x (n + 1) parameters. */
+fastreg_status fastreg_compensated_residual(const fastreg_host *host, const fastreg_rows *rows,
+                                            const fastreg_frame *frame, const double *parameters,
+                                            const int64_t *targets, int64_t count, double *sums);
+
+/* Write design * parameters, for (n + 1) x targets parameters, as doubles or else as floats. */
+fastreg_status fastreg_predict(const fastreg_host *host, const fastreg_rows *rows,
+                               const fastreg_frame *frame, const double *parameters,
+                               int64_t targets, void *out, bool as_float, bool *all_finite);
+
+/* ---- Fits, which minimise sum w |y - W'x - b|^2 + alpha |W|^2. ---- */
+
+typedef struct {
+    const double *alpha; /* Of target k: alpha[k * alpha_step]. */
+    int64_t alpha_step;
+    bool fit_intercept, may_refine;
+    double rank_tolerance; /* The relative rounding level of X's cells. */
+} fastreg_options;
+
+typedef struct {
+    fastreg_status status;
+    int64_t counted;
+    double condition;
+    bool refined;
+} fastreg_report;
+
+/* A solution is a table with a column per target: n rows of coefficients, and then these. The
+ * level is the fitted value where x equals the shift, which is set to 0 without an intercept. */
+enum { FASTREG_LEVEL, FASTREG_INTERCEPT, FASTREG_RSS, FASTREG_R2, FASTREG_EXTRA_ROWS };
+
+/* Solve by Cholesky, from sums whose rows lie `pitch` apart and that were taken at a scale of 1.
+ * Unless `rows` is NULL, they serve to refine the solution. The status is FASTREG_HARD, and the
+ * table has no meaning, unless X has full rank, the sums are finite and far from the ends of the
+ * range, and the estimated errors keep the promise of docs/accuracy.md. */
+fastreg_report fastreg_solve(const fastreg_host *host, int64_t n, int64_t p, const double *sums,
+                             int64_t pitch, const fastreg_rows *rows,
+                             const fastreg_options *options, double *shift, double *table);
+
+/* Choose a shift, take the moments, and solve. */
+fastreg_report fastreg_fit(const fastreg_host *host, const fastreg_rows *rows,
+                           const fastreg_options *options, double *shift, double *table);
+
+/* ---- Cholesky factors, as the lower triangles of n x n arrays. ---- */
+
+/* Factor a matrix in place. FASTREG_HARD if it is not positive definite. */
+fastreg_status fastreg_cholesky(const fastreg_host *host, int64_t n, double *lower);
+
+/* Replace each of the `count` rows b of `sides` by the x that solves lower * lower' * x = b. */
+void fastreg_cholesky_solve(const fastreg_host *host, int64_t n, double *lower, int64_t count,
+                            double *sides);
+
+/* Estimate the 1-norm of the inverse of lower * lower'. `work` has 4 n cells. */
+double fastreg_inverse_norm(const fastreg_host *host, int64_t n, double *lower, double *work);
+
+/* ---- Algebra on extended arrays, for hard problems. ---- */
+
+/* Write a * b', for a of m x k and b of n x k. */
+fastreg_status fastreg_extended_products(const fastreg_host *host, int64_t m, int64_t n, int64_t k,
+                                         const double *a, const double *b, double *out);
+
+/* Factor an n x n Gram matrix by pivoted Cholesky, and leave out dependent columns: those left
+ * with a remainder, by some combination z, of at most hypot(|z * noise|, z . constant_noise).
+ * order[:rank] lists the pivots, and row j of the zeroed n x n `lower` belongs to column j. */
+fastreg_status fastreg_extended_cholesky(const fastreg_host *host, int64_t n, const double *matrix,
+                                         const double *noise, const double *constant_noise,
+                                         double *lower, int64_t *order, int64_t *rank);
+
+/* As fastreg_cholesky_solve. */
+fastreg_status fastreg_extended_solve(const fastreg_host *host, int64_t n, const double *lower,
+                                      int64_t count, double *sides);
+
+/* Fit all targets on `count` of the design's columns, each with a penalty, by Givens rotations.
+ * These never add a small row to a huge one. Write p x count parameters and the p minima. */
+fastreg_status fastreg_rotate(const fastreg_host *host, const fastreg_rows *rows,
+                              const fastreg_frame *frame, const int64_t *columns, int64_t count,
+                              const double *penalties, double *parameters, double *minima);
+
+#endif

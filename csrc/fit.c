@@ -1,0 +1,211 @@
+/* Fits of full rank: Cholesky, an estimate of the error, and refinement where it is called for.
+ * fastreg/_solvers takes the same steps, with the same estimates, for all that is refused here. */
+#include <stdlib.h>
+
+#include "blocks.h"
+#include "equations.h"
+
+#define COEFFICIENT_TOLERANCE 1e-10
+#define LEAST_COEFFICIENT_NORM 1e-3
+#define RSS_TOLERANCE 5e-9
+#define ROUNDING_LEVEL (4 * 0x1p-52)
+
+/* Small inputs are refined to this, so that even an intercept that cancels is rounded right. */
+#define POLISH_TOLERANCE 1e-22
+enum { POLISHED_CELLS = 4096, MAX_STEPS = 12 };
+
+/* A target's solution in the shifted frame. `error` is the norm of its error times `scales`. */
+typedef struct {
+    int64_t column;
+    dd_run parameters;
+    double error, rss, rss_error;
+} estimate;
+
+/* The norm of the coefficients, each times a factor. */
+static double weighted_norm(const equations *system, const estimate *fit, const double *factors) {
+    double squares = 0;
+    for (int64_t j = 0; j < system->n; j++) {
+        double term = fit->parameters.high[j] * (factors ? factors[j] : 1);
+        squares += term * term;
+    }
+    return sqrt(squares);
+}
+
+/* The root of the penalty, through which the error of the coefficients enters a ridge's rss. */
+static double root_penalty(const equations *system, const estimate *fit) {
+    return system->alpha > 0 ? sqrt(system->alpha) * weighted_norm(system, fit, NULL) : 0;
+}
+
+static bool is_accurate(const equations *system, const estimate *fit, double tolerance) {
+    double size = fmax(weighted_norm(system, fit, system->norms),
+                       LEAST_COEFFICIENT_NORM * system->norms[fit->column]);
+    double mean = system->means[fit->column];
+    double uncentred = fastreg_centred_square(system, fit->column) + system->weight * mean * mean;
+    return fit->error <= tolerance * size &&
+           (fit->rss_error <= RSS_TOLERANCE * fit->rss ||
+            fit->rss + fit->rss_error <= ROUNDING_LEVEL * ROUNDING_LEVEL * uncentred);
+}
+
+/* Start an estimate from the solution of the scaled equations. */
+static void start(const equations *system, const double *scaled, estimate *fit) {
+    int64_t n = system->n;
+    double constant = system->offsets[fit->column], explained = 0;
+    for (int64_t j = 0; j < n; j++) {
+        double coefficient = scaled[j] / system->scales[j];
+        dd_set(fit->parameters, j, dd_of(coefficient));
+        constant -= system->offsets[j] * coefficient;
+        explained += fastreg_product(system, fit->column, j) * coefficient;
+    }
+    dd_set(fit->parameters, n, dd_of(system->fit_intercept ? constant : 0));
+    double root = root_penalty(system, fit);
+    double exposed = system->summed[fit->column] + weighted_norm(system, fit, system->summed) + root;
+    fit->error = SUM_ERROR * system->inverse_norm * system->amplification * exposed;
+    fit->rss = fastreg_product(system, fit->column, fit->column) - explained - root * root;
+    fit->rss_error = SUM_ERROR * exposed * exposed + 2 * root * fit->error;
+}
+
+/* Correct an estimate by the sums of its residuals. */
+static void correct(const fastreg_host *host, equations *system, dd_run sums, estimate *fit) {
+    int64_t n = system->n;
+    double *step = system->work, *side = system->work + n;
+    double mean_residual = system->fit_intercept ? sums.high[n] / system->weight : 0;
+    for (int64_t j = 0; j < n; j++) {
+        dd slope = dd_get(sums, j);
+        if (system->alpha > 0)
+            slope = dd_subtract(slope, dd_multiply(dd_of(system->alpha), dd_get(fit->parameters, j)));
+        slope.high -= system->weight * system->offsets[j] * mean_residual;
+        step[j] = side[j] = slope.high / system->scales[j];
+    }
+    fastreg_cholesky_solve(host, n, system->lower, 1, step);
+
+    double constant = mean_residual, squares = 0, gain = 0, added_penalty = 0;
+    for (int64_t j = 0; j < n; j++) {
+        double change = step[j] / system->scales[j];
+        squares += step[j] * step[j];
+        gain += step[j] * side[j];
+        added_penalty += system->alpha * change * (2 * fit->parameters.high[j] + change);
+        constant -= system->offsets[j] * change;
+        dd_set(fit->parameters, j, dd_add(dd_get(fit->parameters, j), dd_of(change)));
+    }
+    if (system->fit_intercept)
+        dd_set(fit->parameters, n, dd_add(dd_get(fit->parameters, n), dd_of(constant)));
+
+    double before = sums.high[n + 1], contraction = fastreg_contraction(system);
+    fit->error = contraction * sqrt(squares);
+    fit->rss = before - system->weight * mean_residual * mean_residual - gain - added_penalty;
+    fit->rss_error = contraction * fabs(gain) + SUM_ERROR * before +
+                     2 * root_penalty(system, fit) * fit->error;
+}
+
+typedef struct {
+    const fastreg_rows *rows; /* NULL if there is to be no refinement. */
+    fastreg_frame frame;
+    double *sums;
+    bool polish, used;
+} refiner;
+
+static fastreg_status refine(const fastreg_host *host, equations *system, refiner *pass,
+                             estimate *fit) {
+    if (!pass->polish && is_accurate(system, fit, COEFFICIENT_TOLERANCE)) return FASTREG_OK;
+    if (!pass->rows) return FASTREG_HARD;
+    int64_t target = fit->column - system->n - 1;
+    pass->used = true;
+    for (int step = 0; step < MAX_STEPS; step++) {
+        fastreg_status status = fastreg_compensated_residual(
+            host, pass->rows, &pass->frame, fit->parameters.high, &target, 1, pass->sums);
+        if (status != FASTREG_OK) return status;
+        correct(host, system, run_of(pass->sums, system->n + 2, 0), fit);
+        if (is_accurate(system, fit, pass->polish ? POLISH_TOLERANCE : COEFFICIENT_TOLERANCE))
+            return FASTREG_OK;
+    }
+    return FASTREG_HARD;
+}
+
+/* Write a column of the table. The intercept cancels, so it is rounded last. */
+CLONED_FOR_FMA static void finish(const equations *system, const estimate *fit, const double *shift,
+                                  double *column) {
+    int64_t n = system->n, p = system->p;
+    dd intercept = dd_add(dd_get(fit->parameters, n), dd_of(shift[fit->column]));
+    column[(n + FASTREG_LEVEL) * p] = intercept.high;
+    for (int64_t j = 0; j < n; j++) {
+        column[j * p] = fit->parameters.high[j];
+        intercept = dd_subtract(intercept, dd_multiply(dd_of(shift[j]), dd_get(fit->parameters, j)));
+    }
+    double rss = fit->rss > 0 ? fit->rss : 0;
+    column[(n + FASTREG_INTERCEPT) * p] = intercept.high;
+    column[(n + FASTREG_RSS) * p] = rss;
+    column[(n + FASTREG_R2) * p] = 1 - rss / fastreg_centred_square(system, fit->column);
+}
+
+/* The end of the run of targets from `first` on that share an alpha, and so a factor. */
+static int64_t end_of_run(const fastreg_options *options, int64_t first, int64_t p) {
+    int64_t stop = first + 1, step = options->alpha_step;
+    while (stop < p && options->alpha[stop * step] == options->alpha[first * step]) stop++;
+    return stop;
+}
+
+fastreg_report fastreg_solve(const fastreg_host *host, int64_t n, int64_t p, const double *sums,
+                             int64_t pitch, const fastreg_rows *rows,
+                             const fastreg_options *options, double *shift, double *table) {
+    int64_t width = n + 1 + p;
+    if (!fastreg_fits_host(host, width)) return (fastreg_report){.status = FASTREG_TOO_LARGE};
+    int64_t own = n * p + width + 2 * (n + 1) + 2 * (n + 2);
+    double *sides = malloc(sizeof(double) * (size_t)(own + fastreg_equations_size(n, p)));
+    if (!sides) return (fastreg_report){.status = FASTREG_NO_MEMORY};
+    double *ones = sides + n * p, *parameters = ones + width;
+
+    fastreg_report report = {.status = FASTREG_HARD};
+    equations system = {n, p, pitch, sums, .fit_intercept = options->fit_intercept};
+    if (n > 0 && fastreg_set_up(&system, shift, sides + own))
+        report.status = fastreg_factor(host, &system, 0.0);
+    if (report.status == FASTREG_OK && !fastreg_is_surely_full_rank(&system, options->rank_tolerance))
+        report.status = FASTREG_HARD;
+
+    for (int64_t column = 0; column < width; column++) {
+        ones[column] = 1;
+        if (!options->fit_intercept) shift[column] = 0;
+    }
+    refiner pass = {options->may_refine ? rows : NULL, {shift, ones, 1.0},
+                    .sums = parameters + 2 * (n + 1)};
+    pass.polish = pass.rows && rows->count * (n + 1) * p <= POLISHED_CELLS;
+
+    for (int64_t first = 0, stop; first < p && report.status == FASTREG_OK; first = stop) {
+        stop = end_of_run(options, first, p);
+        double alpha = options->alpha[first * options->alpha_step];
+        if (alpha != system.alpha) report.status = fastreg_factor(host, &system, alpha);
+        if (report.status != FASTREG_OK) break;
+        report.condition = fmax(report.condition, system.condition);
+        for (int64_t target = first; target < stop; target++)
+            for (int64_t j = 0; j < n; j++)
+                sides[target * n + j] = fastreg_product(&system, n + 1 + target, j) / system.scales[j];
+        fastreg_cholesky_solve(host, n, system.lower, stop - first, sides + first * n);
+        for (int64_t target = first; target < stop && report.status == FASTREG_OK; target++) {
+            estimate fit = {n + 1 + target, .parameters = run_of(parameters, n + 1, 0)};
+            start(&system, sides + target * n, &fit);
+            report.status = refine(host, &system, &pass, &fit);
+            finish(&system, &fit, shift, table + target);
+        }
+    }
+    report.refined = pass.used;
+    free(sides);
+    return report;
+}
+
+fastreg_report fastreg_fit(const fastreg_host *host, const fastreg_rows *rows,
+                           const fastreg_options *options, double *shift, double *table) {
+    int64_t n = rows->x.columns, width = width_of(rows), counted = 0;
+    if (!fastreg_fits_host(host, width + 1)) return (fastreg_report){.status = FASTREG_TOO_LARGE};
+    double *ones = malloc(sizeof(double) * (size_t)(width * (n + 3)));
+    if (!ones) return (fastreg_report){.status = FASTREG_NO_MEMORY};
+    double *sums = ones + width;
+    for (int64_t column = 0; column < width; column++) ones[column] = 1;
+
+    fastreg_choose_shift(rows, shift);
+    fastreg_frame frame = {shift, ones, 1.0};
+    fastreg_report report = {.status = fastreg_moments(host, rows, &frame, sums, &counted)};
+    if (report.status == FASTREG_OK)
+        report = fastreg_solve(host, n, rows->y.columns, sums, n + 2, rows, options, shift, table);
+    report.counted = counted;
+    free(ones);
+    return report;
+}

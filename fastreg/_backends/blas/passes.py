@@ -1,0 +1,87 @@
+"""The passes of the `blas` backend, as `fastreg._backends.interface` describes them.
+
+They run on the calling thread and on those of the BLAS, so `threads` has no effect.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from _fastreg_c import ffi, lib
+
+from fastreg._arrays import Array, Floats, Integers
+from fastreg._backends.interface import Frame
+from fastreg._double_double import DoubleDouble, Numbers, rounded
+from fastreg._inputs.rows import Rows
+
+from .binding import check, doubles, frame_struct, host, rows_struct
+
+NAME = "blas"
+
+
+def _readable_pieces(rows: Rows) -> Iterable[tuple[int, Rows]]:
+    return [(0, rows)] if rows.is_native else rows.pieces()
+
+
+def _add_up(
+    function: Callable[..., int],
+    rows: Rows,
+    frame: Frame,
+    arguments: tuple[Any, ...],
+    sums: Numbers,
+) -> tuple[Numbers, Any]:
+    """Call a pass that writes `sums` and maybe a last argument, and add both over all pieces."""
+    *leading, last = arguments
+    total, total_of_last = None, 0
+    for _, piece in _readable_pieces(rows):
+        part = sums if total is None else sums.copy()
+        outputs = [doubles(getattr(part, "words", part)), *([] if last is None else [last])]
+        check(function(host(), rows_struct(piece), frame_struct(frame), *leading, *outputs))
+        with np.errstate(all="ignore"):
+            total = part if total is None else DoubleDouble.exactly(total) + part
+        total_of_last += 0 if last is None else last[0]
+    return total, total_of_last
+
+
+def moments(rows: Rows, frame: Frame, threads: int | None) -> tuple[Floats, int]:
+    """Return the sums of all columns, and the number of rows of positive weight."""
+    empty = np.empty((rows.width, rows.x.shape[1] + 2))
+    sums, counted = _add_up(lib.fastreg_moments, rows, frame, (ffi.new("int64_t *"),), empty)
+    return rounded(sums), counted
+
+
+def extended_moments(rows: Rows, frame: Frame, threads: int | None) -> tuple[DoubleDouble, int]:
+    """As `moments`, in double-double and with an exact shift."""
+    empty = DoubleDouble.zeros(rows.width, rows.x.shape[1] + 2)
+    return _add_up(lib.fastreg_extended_moments, rows, frame, (ffi.new("int64_t *"),), empty)
+
+
+def residual(
+    rows: Rows, frame: Frame, parameters: Floats, gradient: bool, threads: int | None
+) -> tuple[Floats, float]:
+    """Return the sums of each column of ``Y - design @ parameters``, and the total weight."""
+    arguments = doubles(np.ascontiguousarray(parameters)), gradient, ffi.new("double *")
+    empty = np.empty((parameters.shape[1], len(parameters) + 1))
+    sums, weight = _add_up(lib.fastreg_residual, rows, frame, arguments, empty)
+    return rounded(sums), weight
+
+
+def compensated_residual(
+    rows: Rows, frame: Frame, parameters: DoubleDouble, targets: Integers, threads: int | None
+) -> DoubleDouble:
+    """Return the sums of ``Y[:, targets] - design @ parameters``. Target -1 is all zeros."""
+    arguments = doubles(parameters.T.copy().words), targets.tolist(), len(targets), None
+    empty = DoubleDouble.zeros(len(targets), parameters.shape[0] + 1)
+    sums: DoubleDouble = _add_up(lib.fastreg_compensated_residual, rows, frame, arguments, empty)[0]
+    return sums
+
+
+def predict(rows: Rows, frame: Frame, parameters: Floats, out: Array, threads: int | None) -> bool:
+    """Write ``design @ parameters`` to `out`, and return whether all of it is finite."""
+    model = doubles(np.ascontiguousarray(parameters)), parameters.shape[1]
+    finite, all_finite = ffi.new("bool *"), True
+    for start, piece in _readable_pieces(rows):
+        output = ffi.from_buffer(out[start:]), out.dtype == np.float32, finite
+        check(lib.fastreg_predict(host(), rows_struct(piece), frame_struct(frame), *model, *output))
+        all_finite &= finite[0]
+    return all_finite

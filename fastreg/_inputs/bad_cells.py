@@ -1,0 +1,34 @@
+"""Finding the cell to blame, once a pass has shown that something is wrong."""
+
+import numpy as np
+
+from fastreg._inputs.rows import Rows
+
+
+def _describe(value: float) -> str:
+    return "NaN" if np.isnan(value) else "an infinite value"
+
+
+def check_cells(rows: Rows) -> None:
+    """Raise an error for the first unusable value, if there is one."""
+    any_present = False
+    for start, piece in rows.pieces():
+        weights = np.ones(len(piece.x)) if piece.weights is None else piece.weights[:, 0]
+        for row in np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))[:1]:
+            weight = weights[row]
+            what = f"a negative weight, {weight}," if np.isfinite(weight) else _describe(weight)
+            raise ValueError(
+                f"sample_weight has {what} at row {start + row}. Weights must be finite and at "
+                "least 0. A weight of 0 leaves the row out."
+            )
+        present = weights > 0
+        any_present |= bool(present.any())
+        for name, cells in (("X", piece.x), ("y", piece.y)):
+            if (bad := ~np.isfinite(cells) & present[:, None]).any():
+                row, column = divmod(int(bad.argmax()), bad.shape[1])
+                raise ValueError(
+                    f"{name} has {_describe(cells[row, column])} at row {start + row}, column "
+                    f"{column}. Drop that row or fill the value in."
+                )
+    if not any_present:
+        raise ValueError("sample_weight is 0 in every row. Give some row a positive weight.")
