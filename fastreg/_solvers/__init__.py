@@ -1,0 +1,1 @@
+"""From passes over the data to a solution that keeps the promise of docs/accuracy.md."""

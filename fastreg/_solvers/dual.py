@@ -1,0 +1,209 @@
+"""The dual form, for more features than rows, where the rows are clearly independent.
+
+With an intercept, the heaviest row is subtracted from the others, which leaves rows D. Then
+``coef = D' a``, where ``(D D' + alpha * (diag(1 / w) + 1 / w_heaviest)) a`` equals the differences
+of y. Unlike centring, the subtraction is exact in double-double, and the system stays definite.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastreg._arrays import Array, Floats, Integers
+from fastreg._backends.blas import algebra
+from fastreg._backends.interface import Frame
+from fastreg._double_double import DoubleDouble
+from fastreg._inputs.options import Options
+from fastreg._inputs.rows import Rows
+from fastreg._limits import check_work_matrix
+from fastreg._solvers import estimates
+from fastreg._solvers.estimates import dot_rows, relative, row_norms
+from fastreg._solvers.factor import (
+    MAX_CONTRACTION,
+    PLAIN_RESOLUTION,
+    ROUNDINGS,
+    one_norm,
+    pivoted_cholesky,
+)
+from fastreg._solvers.outcome import Outcome
+from fastreg._solvers.solution import Doubt
+from fastreg._solvers.sums import EXTENDED_UNIT, PLAIN_UNIT, SAFE_SQUARE, Data, symmetric
+
+_BLOCK_CELLS = 1 << 19
+_MIN_BLOCK_FEATURES = 1024  # Fewer would cost more to add to the m x m sums than to multiply.
+_MAX_STEPS = 12
+_SUM_ERROR = ROUNDINGS * PLAIN_UNIT
+
+
+class _ScaledFactor:
+    """The Cholesky factor of a matrix scaled to a unit diagonal."""
+
+    def __init__(self, matrix: Floats) -> None:
+        self.scales = np.sqrt(matrix.diagonal())
+        scaled = matrix / self.scales / self.scales[:, None]
+        self.lower = algebra.cholesky(scaled) if np.isfinite(scaled).all() else None
+        self.inverse_norm = np.inf if self.lower is None else algebra.inverse_norm(self.lower)
+        self.condition = float(np.sqrt(one_norm(scaled) * self.inverse_norm))
+        self.contraction = _SUM_ERROR * self.inverse_norm
+
+    def solve(self, sides: Floats) -> Floats:
+        assert self.lower is not None
+        return algebra.cholesky_solve(self.lower, sides / self.scales) / self.scales
+
+
+class Dual:
+    """The products of the rows of positive weight, taken a block of features at a time."""
+
+    def __init__(self, data: Data, present: Integers, weights: Floats, options: Options) -> None:
+        self.rows, self.options = data.rows, options
+        self.n = data.rows.x.shape[1]
+        self.others, self.weights = present, weights
+        self.pivot: int | None = None
+        self.pivot_weight = np.inf
+        if options.fit_intercept:
+            heaviest = int(weights.argmax())
+            self.pivot, self.pivot_weight = int(present[heaviest]), weights[heaviest]
+            self.others, self.weights = np.delete(present, heaviest), np.delete(weights, heaviest)
+        self.total_weight = float(weights.sum())
+
+        count = len(self.others)
+        check_work_matrix(count, count, "Use fewer rows")
+        self.products, self.norms = np.zeros((count, count)), np.empty(self.n)
+        for features in self._blocks():
+            block = self._differences(self.rows.x[:, features])
+            self.norms[features] = self._norms(block, options.fit_intercept)
+            if count:
+                transposed = Rows(block.T, block.T[:, :0], None)
+                sums, _ = data.backend.moments(transposed, Frame.identity(transposed), data.threads)
+                self.products += sums[:count, :count]
+        self.products = symmetric(self.products)
+        self.y = self._exact_differences(self.rows.y)
+        self.unpenalised = _ScaledFactor(self.products)
+
+    def _blocks(self) -> Iterator[slice]:
+        step = max(_BLOCK_CELLS // max(len(self.others), 1), _MIN_BLOCK_FEATURES)
+        return (slice(first, first + step) for first in range(0, self.n, step))
+
+    def _pivot_row(self, cells: Array) -> DoubleDouble:
+        if self.pivot is None:
+            return DoubleDouble.zeros(cells.shape[1])
+        return DoubleDouble.exactly(cells[self.pivot])
+
+    def _exact_differences(self, cells: Array) -> DoubleDouble:
+        return DoubleDouble.exactly(cells[self.others]) - self._pivot_row(cells)
+
+    def _differences(self, cells: Array) -> Floats:
+        if cells.dtype.kind in "iu" and cells.itemsize == 8:
+            return self._exact_differences(cells).high
+        block: Floats = cells[self.others].astype(np.float64, copy=False)
+        block -= self._pivot_row(cells).high
+        return block
+
+    def _norms(self, differences: Floats, centred: bool) -> Floats:
+        squares = np.einsum("i,ij,ij->j", self.weights, differences, differences)
+        totals = np.einsum("i,ij->j", self.weights, differences) * centred
+        norms: Floats = np.sqrt(np.maximum(squares - totals**2 / self.total_weight, 0.0))
+        return norms
+
+    def is_in_range(self) -> bool:
+        """Return whether all values are finite, and far from overflow and underflow."""
+        y_peaks = np.abs(self.y.high).max(axis=0, initial=0.0)
+        magnitudes = [self.products.diagonal(), self.weights**2, y_peaks[y_peaks != 0] ** 2]
+        squares = np.concatenate([*magnitudes, [self.total_weight**2]])
+        pivots = (self._pivot_row(cells).high for cells in (self.rows.x, self.rows.y))
+        return bool(
+            ((squares > 1 / SAFE_SQUARE) & (squares < SAFE_SQUARE)).all()
+            and all((row**2 < SAFE_SQUARE).all() for row in pivots)
+        )
+
+    def rows_are_surely_independent(self) -> bool:
+        """Return whether every combination of rows is well above the rounding of X's cells."""
+        factor, pivot_row = self.unpenalised, self._pivot_row(self.rows.x).high
+        uncentred = len(self.others) + 4 * (pivot_row @ pivot_row) * (factor.scales**-2).sum()
+        is_clear = 4 * self.options.rank_tolerance**2 * uncentred * factor.inverse_norm < 1
+        return bool(is_clear and factor.contraction < MAX_CONTRACTION)
+
+    def rank(self) -> int:
+        """Return the rank as far as plain products tell."""
+        if self.rows_are_surely_independent():
+            return len(self.others)
+        resolution = max(np.sqrt(PLAIN_RESOLUTION), self.options.rank_tolerance)
+        return len(pivoted_cholesky(self.products, resolution * self.unpenalised.scales)[1])
+
+    def _combine(self, multipliers: Floats) -> Floats:
+        parts = (multipliers @ self._differences(self.rows.x[:, part]) for part in self._blocks())
+        return np.hstack(list(parts))
+
+    def _combine_exactly(self, multipliers: DoubleDouble) -> tuple[DoubleDouble, DoubleDouble]:
+        """Return the coefficients ``D' a``, and their fit ``D D' a``."""
+        coefficients = DoubleDouble.zeros(multipliers.shape[0], self.n)
+        fitted = DoubleDouble.zeros(*multipliers.shape)
+        for features in self._blocks():
+            block = self._exact_differences(self.rows.x[:, features])
+            coefficients[:, features] = part = algebra.extended_products(multipliers, block.T)
+            fitted = fitted + algebra.extended_products(part, block)
+        return coefficients, fitted
+
+    def _residuals(
+        self, multipliers: DoubleDouble, alpha: float
+    ) -> tuple[DoubleDouble, DoubleDouble]:
+        """Return the residuals of the other rows, and that of the pivot."""
+        others, total = multipliers * alpha / self.weights, multipliers.sum() * alpha
+        return others, total * 0.0 if self.pivot is None else -total / self.pivot_weight
+
+    def solve(self, alpha: float, targets: Integers) -> Outcome | None:
+        """Fit the targets that share an alpha, or return None if the system is too hard."""
+        factor = self.unpenalised
+        if alpha:
+            penalty = np.diag(alpha / self.weights) + alpha / self.pivot_weight
+            factor = _ScaledFactor(self.products + penalty)
+        if not (
+            factor.contraction < MAX_CONTRACTION if alpha else self.rows_are_surely_independent()
+        ):
+            return None
+
+        y = self.y[:, targets].T
+        may_refine = self.options.precision == "auto"
+        is_small = may_refine and self.rows.x.size * len(targets) <= estimates.POLISHED_CELLS
+        tolerance = estimates.POLISH_TOLERANCE if is_small else estimates.COEFFICIENT_TOLERANCE
+        least = estimates.LEAST_COEFFICIENT_NORM * self._norms(y.high.T, self.pivot is not None)
+        multipliers, left = DoubleDouble.zeros(*y.shape), y
+        coefficients = DoubleDouble.zeros(len(targets), self.n)
+        for step in range(_MAX_STEPS):
+            change = factor.solve(left.high)
+            multipliers, coefficients = multipliers + change, coefficients + self._combine(change)
+            residuals, pivot_residual = self._residuals(multipliers, alpha)
+            rss = dot_rows(residuals.high**2, self.weights)
+            rss += pivot_residual.high**2 * (0.0 if self.pivot is None else self.pivot_weight)
+
+            rounding = _SUM_ERROR * row_norms(change * factor.scales)
+            rounding += ROUNDINGS * EXTENDED_UNIT * row_norms(multipliers.high * factor.scales)
+            error = rounding * np.sqrt(factor.inverse_norm) * self.norms.max()
+            size = np.maximum(row_norms(coefficients.high * self.norms), least)
+            reach = alpha * np.sqrt((1 / self.weights / factor.scales**2).sum())
+            rss_error = 4 * reach * rounding * factor.inverse_norm * np.sqrt(rss)
+            errors = Doubt(relative(error, size).max(), relative(rss_error, rss).max(), False)
+            is_done = errors[0] <= tolerance and errors[1] <= estimates.RSS_TOLERANCE
+            if is_done or not may_refine or step + 1 == _MAX_STEPS:
+                break
+            coefficients, fitted = self._combine_exactly(multipliers)
+            left = y - fitted - residuals + pivot_residual[:, None]
+
+        x_pivot, y_pivot = (self._pivot_row(cells) for cells in (self.rows.x, self.rows.y))
+        parameters = DoubleDouble.zeros(len(targets), self.n + 1)
+        parameters[:, : self.n] = coefficients
+        parameters[:, self.n] = (
+            y_pivot.low[targets] - pivot_residual - coefficients.high @ x_pivot.low
+        )
+        shift = np.concatenate([x_pivot.high, [0.0], y_pivot.high])
+        about = y if self.pivot is not None else y - y[:, [int(self.weights.argmax())]]
+        return Outcome(
+            targets,
+            Frame(shift, np.ones(len(shift))),
+            parameters,
+            rss,
+            self._norms(about.high.T, centred=True) ** 2,
+            factor.condition,
+            "dual cholesky" + " + refinement" * (step > 0),
+            errors,
+        )

@@ -1,0 +1,84 @@
+"""The normal equations that some sums stand for. Here and below, targets run along axis 0."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg._arrays import Floats, Integers
+from fastreg._double_double import rounded
+from fastreg._solvers.sums import Sums, exponents_of, symmetric
+
+# A penalty this many bits above its column's square already leaves nothing of the column.
+_MAX_PENALTY_BITS = 200
+
+
+class Penalty(NamedTuple):
+    """`alpha` for each feature in the frame's units, less `excess` bits that would overflow.
+
+    The true coefficients are smaller by those bits.
+    """
+
+    values: Floats
+    excess: Integers
+
+
+class Equations:
+    """Products of the columns, centred if there is an intercept, in the units of `frame`.
+
+    The attributes from `offsets` on have an entry for each column of ``[X, 1, Y]``.
+
+    Attributes
+    ----------
+    xx, xy : array
+        (n, n) and (p, n) products.
+    frame : Frame
+        The frame that solutions refer to. It has no shift if there is no intercept.
+    offsets : array
+        Means less the shift, or zeros if there is no intercept.
+    squares, centred_squares : array
+        Of the columns as they are fitted, and about their means.
+    norms, uncentred : array
+        Of the columns as they are fitted, and as they were given.
+    summed : array
+        The norms that the rounding errors of the sums are relative to.
+    """
+
+    def __init__(self, sums: Sums, fit_intercept: bool) -> None:
+        n, values, totals = sums.features, sums.values, sums.totals()
+        self.n, self.unit, self.fit_intercept = n, sums.unit, fit_intercept
+        self.weight, self.frame = float(rounded(sums.weight)), sums.frame
+        self.offsets = totals / sums.weight
+        shifted_squares = rounded(sums.squares())
+        self.squares = sums.squares() - totals * self.offsets
+        self.xx = symmetric(values[:n, :n] - totals[:n][:, None] * self.offsets[:n])
+        self.xy = values[n + 1 :, :n] - totals[n + 1 :][:, None] * self.offsets[:n]
+
+        # A column of 64-bit integers can be constant and still differ from every float64 shift.
+        is_constant = rounded(self.squares) <= 4 * sums.unit * shifted_squares
+        is_constant &= np.abs(rounded(self.offsets)) <= np.spacing(np.abs(sums.frame.shift))
+        self.squares[is_constant] = shifted_squares[is_constant] = 0.0
+        self.xx[is_constant[:n], :] = self.xx[:, is_constant[:n]] = 0.0
+        self.xy[is_constant[n + 1 :], :] = self.xy[:, is_constant[:n]] = 0.0
+
+        means = self.offsets + sums.frame.shift
+        self.means = rounded(means)
+        self.centred_squares = np.maximum(rounded(self.squares), 0.0)
+        self.uncentred = np.sqrt(self.centred_squares + self.weight * self.means**2)
+        if not fit_intercept:
+            totals = means * sums.weight
+            self.squares = self.squares + totals * means
+            self.xx = self.xx + totals[:n][:, None] * means[:n]
+            self.xy = self.xy + totals[n + 1 :][:, None] * means[:n]
+            self.offsets = self.offsets * 0.0
+            self.frame = sums.frame._replace(shift=np.zeros_like(sums.frame.shift))
+        self.norms = np.sqrt(np.maximum(rounded(self.squares), 0.0))
+        self.summed = np.maximum(np.sqrt(shifted_squares), self.norms)
+
+    def penalty(self, alpha: float) -> Penalty:
+        """Return `alpha` in the frame's units."""
+        fraction, exponent = np.frexp(alpha)
+        frame = self.frame
+        bits = exponent + exponents_of(frame.weight_scale) + 2 * exponents_of(frame.scale[: self.n])
+        most = 2 * np.frexp(self.norms[: self.n])[1] + _MAX_PENALTY_BITS
+        excess = np.maximum(bits - most, 0) * (alpha > 0)
+        return Penalty(np.ldexp(fraction, bits - excess), excess)

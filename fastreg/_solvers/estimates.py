@@ -1,0 +1,111 @@
+"""Solutions with estimates of their errors, and the promise that these are held to.
+
+csrc/fit.c has the same estimates for the fits that it takes.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastreg._arrays import Array, Floats, Integers
+from fastreg._double_double import DoubleDouble, Numbers, rounded
+from fastreg._solvers.equations import Equations
+from fastreg._solvers.factor import Factor
+
+COEFFICIENT_TOLERANCE = 1e-10
+LEAST_COEFFICIENT_NORM = 1e-3
+RSS_TOLERANCE = 5e-9
+
+# Residuals below this, relative to y as it was given, are at its rounding level.
+ROUNDING_LEVEL = 4 * 2.0**-52
+
+# Small inputs are refined to this, so that even an intercept that cancels is rounded right.
+POLISH_TOLERANCE = 1e-22
+POLISHED_CELLS = 4096
+
+
+def row_norms(matrix: Floats) -> Floats:
+    """Return the norm of each row."""
+    norms: Floats = np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
+    return norms
+
+
+def relative(error: Floats, size: Floats) -> Floats:
+    """Divide, with 0 for no error at all and infinity for NaN."""
+    ratios = np.where(error == 0, 0.0, error / np.maximum(size, 0.0))
+    return np.where(np.isnan(ratios), np.inf, ratios)
+
+
+def dot_rows(a: Numbers, b: Numbers) -> Numbers:
+    """Return the sums of ``a * b`` along the last axis."""
+    products = a * b
+    return products.sum() if isinstance(products, DoubleDouble) else products.sum(axis=-1)
+
+
+@dataclass
+class Estimate:
+    """The fits of some columns of ``[X, 1, Y]`` on a basis, with a row each.
+
+    In the fit of a feature, its own parameter is -1. That makes the parameters a null vector.
+    `error` is the norm of the coefficients' error times the factor's scales.
+    """
+
+    columns: Integers
+    parameters: DoubleDouble
+    error: Floats
+    rss: Floats
+    rss_error: Floats
+    refined: bool = False
+
+    @property
+    def coefficients(self) -> Floats:
+        """The rounded parameters without the constant."""
+        return self.parameters.high[:, :-1]
+
+    def size(self, norms: Floats) -> Floats:
+        """Return the norms of the coefficients times some norms of the columns."""
+        return row_norms(self.coefficients * norms[: self.coefficients.shape[1]])
+
+    def coefficient_errors(self, equations: Equations) -> Floats:
+        """Return the errors as the promise measures them."""
+        least = LEAST_COEFFICIENT_NORM * equations.norms[self.columns]
+        return relative(self.error, np.maximum(self.size(equations.norms), least))
+
+    def rss_errors(self, level: Floats) -> Floats:
+        """Return the relative errors of `rss`, or 0 where the residuals are below a level."""
+        is_negligible = self.rss + self.rss_error <= level**2
+        return np.where(is_negligible, 0.0, relative(self.rss_error, self.rss))
+
+    def rounding_level(self, equations: Equations) -> Floats:
+        """Return the norm that rounding alone leaves of a y that is computed from X."""
+        terms = equations.uncentred[self.columns] + self.size(equations.uncentred)
+        level: Floats = 4 * ROUNDING_LEVEL * terms
+        return level
+
+    def keeps_promise(self, equations: Equations) -> Array:
+        """Return whether each fit is accurate enough."""
+        return (self.coefficient_errors(equations) <= COEFFICIENT_TOLERANCE) & (
+            self.rss_errors(self.rounding_level(equations)) <= RSS_TOLERANCE
+        )
+
+
+def first_estimate(factor: Factor, columns: Integers) -> Estimate:
+    """Fit some targets, or else some dependent features, from the equations alone."""
+    equations, n = factor.equations, factor.equations.n
+    are_features = bool((columns < n).all())
+    sides = equations.xx[columns] if are_features else equations.xy[columns - n - 1]
+    coefficients = factor.solve(sides)
+    parameters = DoubleDouble.zeros(len(columns), n + 1)
+    parameters[:, :n] = coefficients
+    parameters[:, n] = equations.offsets[columns] - dot_rows(coefficients, equations.offsets[:n])
+
+    root_penalty = row_norms(rounded(coefficients) * np.sqrt(factor.penalty.values))
+    exposed = equations.summed[columns] + row_norms(rounded(coefficients) * equations.summed[:n])
+    exposed += root_penalty
+    error = factor.sum_error * factor.inverse_norm * factor.amplification * exposed
+    explained = dot_rows(coefficients, sides + coefficients * factor.penalty.values)
+    rss = rounded(equations.squares[columns] - explained)
+    rss_error = factor.sum_error * exposed**2 + 2 * root_penalty * error
+    if are_features:
+        parameters[np.arange(len(columns)), columns] = -1.0
+    return Estimate(columns, parameters, error, rss, rss_error)

@@ -1,0 +1,178 @@
+"""The steps of docs/accuracy.md. Each is taken only if the one before cannot vouch for its digits."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from fastreg._arrays import Array, Floats, Integers
+from fastreg._inputs.options import Options
+from fastreg._solvers import estimates, rank, refinement, uneven_rows
+from fastreg._solvers.attempt import Attempt
+from fastreg._solvers.equations import Equations
+from fastreg._solvers.estimates import Estimate, first_estimate
+from fastreg._solvers.factor import Factor
+from fastreg._solvers.outcome import Outcome, for_each_alpha, to_solution
+from fastreg._solvers.shortest import Dependence
+from fastreg._solvers.solution import Solution
+from fastreg._solvers.sums import (
+    Data,
+    Sums,
+    extended_sums,
+    plain_sums,
+    settled,
+)
+
+# Rounding errors of y are taken to be this many times those of its typical value.
+_TYPICAL_MARGIN = 16
+
+
+class Ladder:
+    """The fits of some rows, from their settled plain sums."""
+
+    def __init__(self, data: Data, sums: Sums, options: Options) -> None:
+        self.data, self.sums, self.options = data, sums, options
+        rows = data.rows
+        cells = len(rows.x) * (rows.x.shape[1] + 1) * rows.y.shape[1]
+        self.is_small = cells <= estimates.POLISHED_CELLS
+
+    @cached_property
+    def plain(self) -> Equations:
+        """The equations in float64."""
+        return Equations(self.sums, self.options.fit_intercept)
+
+    @cached_property
+    def extended(self) -> Equations:
+        """The equations in double-double, which take a second pass."""
+        return Equations(extended_sums(self.data, self.sums.frame), self.options.fit_intercept)
+
+    @cached_property
+    def sample(self) -> tuple[Floats, Floats]:
+        """X and Y in a few rows."""
+        return uneven_rows.sample_of(self.data.rows)
+
+    def climb(self, alpha: float, targets: Integers, polish: bool = False) -> Attempt:
+        """Fit the targets that share an alpha. With `polish`, go as far past the promise as is."""
+        columns, polish = targets + self.sums.features + 1, polish or self.is_small
+        if self.options.precision != "extended":
+            attempt = self._in_double(alpha, columns, polish)
+            if attempt and (attempt.keeps_promise() or self.options.precision == "double"):
+                return attempt
+        attempt = self._in_extended(alpha, columns, polish, self.options.rank_tolerance)
+        if not alpha and not self._holds_in_each_row(attempt):
+            attempt = self._with_balanced_rank(attempt, polish)
+        if not attempt.keeps_promise():
+            basis = np.arange(self.sums.features) if alpha else attempt.dependence.basis
+            rotated = self._by_rotations(attempt, basis)
+            if rotated.worst_error() < min(attempt.worst_error(), 1.0):
+                return rotated
+        return attempt
+
+    def _is_done(self, factor: Factor, fits: Estimate, polish: bool) -> Array:
+        equations = factor.equations
+        tolerance = estimates.POLISH_TOLERANCE if polish else estimates.COEFFICIENT_TOLERANCE
+        is_close = fits.coefficient_errors(equations) <= tolerance
+        if (fits.rss_errors(np.zeros(1)) <= estimates.RSS_TOLERANCE).all():
+            return is_close
+        # One huge y must not pass the residuals of all other rows off as rounding.
+        typical = uneven_rows.typical_magnitudes(self.sample[1])[fits.columns - equations.n - 1]
+        typical *= equations.frame.scale[fits.columns] * np.sqrt(equations.weight)
+        norms = np.minimum(equations.uncentred[fits.columns], _TYPICAL_MARGIN * typical)
+        level = estimates.ROUNDING_LEVEL * norms
+        return is_close & (fits.rss_errors(level) <= estimates.RSS_TOLERANCE)
+
+    def _refine(self, factor: Factor, fits: Estimate, polish: bool) -> None:
+        refinement.refine(self.data, factor, fits, lambda: self._is_done(factor, fits, polish))
+
+    def _holds_in_each_row(self, attempt: Attempt) -> bool:
+        if self.options.tolerance_was_given or len(attempt.dependence.dependent) == 0:
+            return True
+        return uneven_rows.holds_in_each_row(self.sample[0], attempt.factor, attempt.dependence)
+
+    def _confirm(self, factor: Factor, nulls: Estimate) -> bool:
+        """Check the columns that plain sums call dependent, unless extended sums cost less."""
+        unsettled = np.count_nonzero(~rank.is_settled(factor, nulls))
+        if unsettled:
+            is_cheap = unsettled <= 1 + factor.equations.n / 4 or self.options.precision == "double"
+            if not (is_cheap and rank.is_plausible(self.sample[0], factor, nulls)):
+                return False
+            rank.refine_nulls(self.data, factor, nulls)
+        return rank.is_confirmed(factor, nulls)
+
+    def _in_double(self, alpha: float, columns: Integers, polish: bool) -> Attempt | None:
+        """Take steps 1 and 2, or return None if they cannot even settle the rank."""
+        is_pinned = self.options.precision == "double"
+        factor = Factor(self.plain, alpha, self.options.rank_tolerance)
+        nulls = rank.null_vectors(factor)
+        is_sure = factor.basis_is_surely_independent()
+        if len(factor.dependent):
+            is_sure = is_sure and not alpha and self._confirm(factor, nulls)
+        fits = first_estimate(factor, columns)
+        attempt = Attempt("cholesky", factor, fits, rank.dependence_of(factor, nulls))
+        attempt.rank_is_unsure = not (is_sure and self._holds_in_each_row(attempt))
+        if attempt.rank_is_unsure and not is_pinned:
+            return None
+
+        is_close = fits.coefficient_errors(self.plain) <= estimates.COEFFICIENT_TOLERANCE
+        only_rss_is_left = is_pinned or (is_close.all() and not polish)
+        if only_rss_is_left and not self._is_done(factor, fits, polish=False).all():
+            refinement.measure_rss(self.data, factor, fits)
+        if not is_pinned:
+            self._refine(factor, fits, polish)
+        return attempt
+
+    def _in_extended(
+        self, alpha: float, columns: Integers, polish: bool, tolerance: float
+    ) -> Attempt:
+        factor = Factor(self.extended, alpha, tolerance)
+        fits, nulls = first_estimate(factor, columns), rank.null_vectors(factor)
+        self._refine(factor, fits, polish)
+        if not alpha:
+            rank.refine_nulls(self.data, factor, nulls)
+        is_unsure = bool(alpha and len(factor.dependent))
+        return Attempt("extended", factor, fits, rank.dependence_of(factor, nulls), is_unsure)
+
+    def _with_balanced_rank(self, attempt: Attempt, polish: bool) -> Attempt:
+        """Judge the rank again with all rows alike, and fit again if that finds more columns."""
+        rows = uneven_rows.balanced(self.data.rows, self.sample[0], self.options.fit_intercept)
+        data = self.data._replace(rows=rows)
+        judge = Ladder(data, settled(data, plain_sums(data)), self.options)
+        no_targets, n = attempt.fits.columns[:0], self.sums.features
+        found = judge._in_extended(0.0, no_targets, False, self.options.rank_tolerance).dependence
+        if len(found.basis) <= len(attempt.dependence.basis):
+            return attempt
+        if len(found.basis) == n:
+            retried = self._in_extended(0.0, attempt.fits.columns, polish, tolerance=0.0)
+            if len(retried.factor.basis) == n:
+                return retried
+        rotated = self._by_rotations(attempt, found.basis)
+        return replace(rotated, dependence=found)
+
+    def _by_rotations(self, attempt: Attempt, basis: Integers) -> Attempt:
+        factor = attempt.factor
+        fits = uneven_rows.by_rotations(self.data.rows, factor, basis, attempt.fits.columns)
+        dependence = attempt.dependence if not factor.alpha else rank.no_dependence(factor)
+        return Attempt("extended rotations", factor, fits, dependence)
+
+    def dependence_behind_ridge(self) -> Dependence:
+        """Judge the rank of X for a fit that does not depend on it, and so by no further pass."""
+        if self.is_small or "extended" in vars(self):
+            return self.climb(0.0, np.arange(0)).dependence
+        factor = Factor(self.plain, 0.0, self.options.rank_tolerance)
+        return rank.dependence_of(factor, rank.null_vectors(factor))
+
+
+def solve_primal(data: Data, sums: Sums, options: Options) -> Solution:
+    """Fit all targets, given the first plain sums."""
+    ladder = Ladder(data, settled(data, sums), options)
+    unpenalised = []
+
+    def solve(alpha: float, targets: Integers) -> Outcome:
+        attempt = ladder.climb(alpha, targets)
+        if not alpha:
+            unpenalised.append(attempt.dependence)
+        return attempt.outcome(data)
+
+    outcomes = for_each_alpha(options.alpha, data.rows.y.shape[1], solve)
+    dependence = unpenalised[0] if unpenalised else ladder.dependence_behind_ridge()
+    return to_solution(outcomes, ladder.sums.n_rows, len(dependence.basis), dependence.involved())

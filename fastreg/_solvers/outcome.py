@@ -1,0 +1,89 @@
+"""From the fits of the targets that share an alpha, in a frame, to one `Solution`."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg._arrays import Floats, Integers
+from fastreg._backends.interface import Frame
+from fastreg._double_double import DoubleDouble
+from fastreg._solvers.estimates import COEFFICIENT_TOLERANCE, RSS_TOLERANCE, dot_rows
+from fastreg._solvers.solution import INTERCEPT, LEVEL, R2, RSS, Doubt, Solution
+from fastreg._solvers.sums import exponents_of
+
+
+class Outcome(NamedTuple):
+    """The fits of some targets. The true coefficients are smaller by `excess` bits."""
+
+    targets: Integers
+    frame: Frame
+    parameters: DoubleDouble
+    rss: Floats
+    centred_squares: Floats
+    condition: float
+    solver: str
+    errors: Doubt
+    excess: Integers | int = 0
+
+    @property
+    def keeps_promise(self) -> bool:
+        """Whether there is nothing to warn of."""
+        coefficient_error, rss_error, rank_is_unsure = self.errors
+        is_accurate = coefficient_error <= COEFFICIENT_TOLERANCE and rss_error <= RSS_TOLERANCE
+        return is_accurate and not rank_is_unsure
+
+
+def for_each_alpha(
+    alpha: Floats, targets: int, solve: Callable[[float, Integers], Outcome]
+) -> list[Outcome]:
+    """Solve once for each distinct alpha, from the least up."""
+    alpha = np.broadcast_to(alpha, targets)
+    return [solve(value, np.flatnonzero(alpha == value)) for value in np.unique(alpha).tolist()]
+
+
+def r_squared(rss: Floats, centred_squares: Floats, is_perfect: Floats) -> Floats:
+    """Return R². A constant target scores 1 if it is fitted perfectly, and otherwise 0."""
+    with np.errstate(all="ignore"):
+        return np.where(centred_squares > 0, 1 - rss / centred_squares, is_perfect)
+
+
+def _columns_of_table(outcome: Outcome, origin: Floats) -> Floats:
+    frame, n = outcome.frame, len(origin)
+    columns = n + 1 + outcome.targets
+    x_bits, y_bits = exponents_of(frame.scale[:n]), exponents_of(frame.scale[columns])
+    coefficients = outcome.parameters[:, :n]
+    level = outcome.parameters[:, n] + frame.shift[columns]
+    intercept = level - dot_rows(coefficients, frame.shift[:n])
+    to_origin = DoubleDouble.of(origin * frame.scale[:n], -frame.shift[:n])
+    if to_origin.high.any():
+        level = level + dot_rows(coefficients, to_origin)
+
+    table = np.empty((n - LEVEL, len(columns)))
+    table[:n] = np.ldexp(coefficients.high, x_bits - outcome.excess - y_bits[:, None]).T + 0.0
+    table[LEVEL], table[INTERCEPT] = np.ldexp([level.high, intercept.high], -y_bits) + 0.0
+    rss = np.maximum(outcome.rss, 0.0)
+    table[RSS] = np.ldexp(rss, -2 * y_bits - exponents_of(frame.weight_scale))
+    table[R2] = r_squared(rss, outcome.centred_squares, 1.0 * (rss == 0))
+    return table
+
+
+def to_solution(
+    outcomes: Sequence[Outcome], n_rows: int, rank: int, dependent: tuple[int, ...]
+) -> Solution:
+    """Convert to the user's units."""
+    frame, n = outcomes[0].frame, outcomes[0].parameters.shape[1] - 1
+    origin = frame.shift[:n] / frame.scale[:n]
+    table = np.empty((n - LEVEL, sum(len(outcome.targets) for outcome in outcomes)))
+    for outcome in outcomes:
+        table[:, outcome.targets] = _columns_of_table(outcome, origin)
+    if not np.isfinite(table[:RSS]).all():
+        raise ValueError(
+            "A coefficient or the intercept is too large for float64. "
+            "Rescale X or y, so that their magnitudes are closer together."
+        )
+    missed = [outcome.errors for outcome in outcomes if not outcome.keeps_promise]
+    doubt = Doubt(*(max(values) for values in zip(*missed, strict=True))) if missed else None
+    solver = max((outcome.solver for outcome in outcomes), key=lambda s: ("extended" in s, len(s)))
+    condition = max(outcome.condition for outcome in outcomes)
+    return Solution(table, origin, rank, n_rows, condition, solver, dependent, doubt)

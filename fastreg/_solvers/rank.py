@@ -1,0 +1,93 @@
+"""Which columns depend on which."""
+
+import numpy as np
+
+from fastreg._arrays import Array, Floats
+from fastreg._double_double import DoubleDouble
+from fastreg._inputs.options import FLOAT64_TOLERANCE
+from fastreg._solvers.estimates import Estimate, first_estimate, row_norms
+from fastreg._solvers.factor import Factor
+from fastreg._solvers.refinement import refine
+from fastreg._solvers.shortest import Dependence
+from fastreg._solvers.sums import Data, exponents_of
+
+# Null vectors are refined this far, so that their errors are far below any true entry.
+NULL_TOLERANCE = 1e-24
+
+# A candidate from plain sums that leaves more than this of a sample's terms is not worth a pass.
+_PLAUSIBLE_REMAINDER = 1e-9
+
+_JUNK_MARGIN = 16
+
+
+def null_vectors(factor: Factor) -> Estimate:
+    """Fit each dependent column on the basis."""
+    return first_estimate(factor, factor.dependent)
+
+
+def is_settled(factor: Factor, nulls: Estimate) -> Array:
+    """Return whether each null vector needs no refinement."""
+    return nulls.error <= NULL_TOLERANCE * nulls.size(factor.equations.norms)
+
+
+def refine_nulls(data: Data, factor: Factor, nulls: Estimate) -> None:
+    """Settle null vectors, which also measures their remainders."""
+    refine(data, factor, nulls, lambda: is_settled(factor, nulls))
+
+
+def cell_noise(factor: Factor) -> Floats:
+    """Return the norm of each column's rounding errors, or the least that can be resolved."""
+    equations = factor.equations
+    return np.maximum(factor.tolerance * equations.uncentred, FLOAT64_TOLERANCE * equations.summed)
+
+
+def is_confirmed(factor: Factor, nulls: Estimate, margin: float = 1.0) -> bool:
+    """Return whether all remainders are surely within the noise of their combinations."""
+    noise = margin * nulls.size(cell_noise(factor))
+    return bool((nulls.rss + nulls.rss_error <= noise**2).all())
+
+
+def is_plausible(sample: Floats, factor: Factor, nulls: Estimate) -> bool:
+    """Return whether unrefined null vectors come close to zero on a sample of X."""
+    frame, n = factor.equations.frame, factor.equations.n
+    cells = sample * frame.scale[:n] - frame.shift[:n]
+    left = np.einsum("ij,kj->ki", cells, nulls.coefficients) + nulls.parameters.high[:, n:]
+    allowed = np.maximum(
+        _PLAUSIBLE_REMAINDER * nulls.size(factor.equations.summed),
+        _JUNK_MARGIN * nulls.size(cell_noise(factor)),
+    )
+    return bool((row_norms(left) * np.sqrt(factor.equations.weight / len(sample)) <= allowed).all())
+
+
+def slack_of(nulls: Estimate, noise: Floats, inverse_norm: float) -> Floats:
+    """Return the norm below which a term of each combination is taken for noise.
+
+    That is twice the rounding error of the combination, or less if it holds more exactly.
+    """
+    remainders = np.sqrt(np.maximum(nulls.rss, 0.0) + nulls.rss_error)
+    measured = _JUNK_MARGIN * (np.sqrt(inverse_norm) * remainders + nulls.error)
+    return np.minimum(2 * noise, measured)
+
+
+def dependence_of(factor: Factor, nulls: Estimate) -> Dependence:
+    """Return the dependence that null vectors describe."""
+    equations, n = factor.equations, factor.equations.n
+    noise = cell_noise(factor) if nulls.refined else factor.noise
+    return Dependence(
+        factor.basis.copy(),
+        factor.dependent.copy(),
+        nulls.parameters[:, factor.basis],
+        slack_of(nulls, nulls.size(noise), factor.inverse_norm),
+        equations.norms[:n],
+        exponents_of(equations.frame.scale[:n]),
+    )
+
+
+def no_dependence(factor: Factor) -> Dependence:
+    """Return a dependence in which all columns are in the basis."""
+    equations, n = factor.equations, factor.equations.n
+    exponents = exponents_of(equations.frame.scale[:n])
+    entries = DoubleDouble.zeros(0, n)
+    return Dependence(
+        np.arange(n), np.arange(0), entries, np.zeros(0), equations.norms[:n], exponents
+    )

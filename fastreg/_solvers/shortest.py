@@ -1,0 +1,103 @@
+"""The shortest coefficients, in the user's units, among those that make the same fit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastreg._arrays import Floats, Integers
+from fastreg._backends.blas import algebra
+from fastreg._double_double import DoubleDouble
+
+# Larger entries, in the user's units, are removed by exchanging columns with the basis.
+_MAX_ENTRY_BITS = 10
+
+
+@dataclass
+class Dependence:
+    """Dependent columns as combinations of a basis: ``x[dependent] = entries @ x[basis]``.
+
+    `entries` is in a frame's units. `slack` is, for each dependent column, the norm of a term that
+    could be mere rounding error. `norms` and the `exponents` of the scales cover all columns.
+    """
+
+    basis: Integers
+    dependent: Integers
+    entries: DoubleDouble
+    slack: Floats
+    norms: Floats
+    exponents: Integers
+
+    def __post_init__(self) -> None:
+        self.drop_junk()
+
+    def drop_junk(self) -> None:
+        """Zero the entries that are noise, which a column of tiny scale would make look large."""
+        terms = np.abs(self.entries.high) * self.norms[self.basis]
+        self.entries[terms <= self.slack[:, None]] = 0.0
+
+    def involved(self) -> tuple[int, ...]:
+        """Return all columns that take part in a dependence."""
+        used = self.basis[self.entries.high.any(axis=0)]
+        return tuple(np.union1d(self.dependent, used).tolist())
+
+    def _to_user_units(self) -> Integers:
+        return self.exponents[self.basis] - self.exponents[self.dependent][:, None]
+
+    def prefer_large_columns(self, fits: DoubleDouble) -> DoubleDouble:
+        """Put the columns of large scale in the basis, and return (p, rank) fits on the new one.
+
+        Without this, the small system that `spread` solves could have any condition.
+        """
+        while self.entries.high.size:
+            bits = np.log2(np.abs(self.entries.high)) + self._to_user_units()
+            row, column = np.unravel_index(bits.argmax(), bits.shape)
+            if not bits[row, column] > _MAX_ENTRY_BITS:
+                break
+            pivot = self.entries[row, column]
+            self.entries[row, column] = -1.0
+            leaving = -self.entries[row] / pivot
+            leaving_slack = self.slack[row] / abs(pivot.high)
+            self.slack += np.abs(self.entries.high[:, column]) * leaving_slack
+            self.entries, fits = (_substitute(m, column, leaving) for m in (self.entries, fits))
+            self.entries[row], self.slack[row] = leaving, leaving_slack
+            self.basis[column], self.dependent[row] = self.dependent[row], self.basis[column]
+            self.drop_junk()
+        return fits
+
+    def user_entries(self) -> DoubleDouble:
+        """Return the entries in the user's units."""
+        return self.entries.ldexp(self._to_user_units())
+
+    def spread(self, fits: DoubleDouble) -> DoubleDouble:
+        """Turn (p, rank) fits on the basis into the shortest (p, n) ones, both in user units."""
+        entries = self.user_entries()
+        if len(self.dependent) < len(self.basis):
+            on_dependent = solve_with_identity(entries, algebra.extended_products(fits, entries))
+            on_basis = fits - algebra.extended_products(on_dependent, entries.T)
+        else:
+            on_basis = solve_with_identity(entries.T, fits)
+            on_dependent = algebra.extended_products(on_basis, entries)
+        shortest = DoubleDouble.zeros(fits.shape[0], len(self.norms))
+        shortest[:, self.basis], shortest[:, self.dependent] = on_basis, on_dependent
+        return shortest
+
+
+def _substitute(matrix: DoubleDouble, column: int | np.intp, terms: DoubleDouble) -> DoubleDouble:
+    """Replace, in each row, the use of one column by a combination of the new basis."""
+    uses, matrix = matrix[:, column], matrix.copy()
+    matrix[:, column] = 0.0
+    return matrix + uses[:, None] * terms
+
+
+def solve_definite(matrix: DoubleDouble, sides: DoubleDouble) -> DoubleDouble:
+    """Solve a positive definite system for each row of `sides`."""
+    lower, order = algebra.extended_cholesky(matrix)
+    solutions = DoubleDouble.zeros(*sides.shape)
+    solutions[:, order] = algebra.extended_solve(lower, sides[:, order])
+    return solutions
+
+
+def solve_with_identity(matrix: DoubleDouble, sides: DoubleDouble) -> DoubleDouble:
+    """Solve ``(I + matrix @ matrix.T) x = b`` for each row b of `sides`."""
+    products = algebra.extended_products(matrix, matrix)
+    return solve_definite(products + np.eye(matrix.shape[0]), sides)

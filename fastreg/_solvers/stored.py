@@ -1,0 +1,148 @@
+"""Sums whose rows cannot be read again: choosing their precision, adding them, and solving."""
+
+import numpy as np
+
+from fastreg._arrays import Integers
+from fastreg._backends.blas.fitting import solve_sums
+from fastreg._backends.interface import Frame
+from fastreg._double_double import DoubleDouble, rounded
+from fastreg._inputs.options import Options
+from fastreg._solvers import rank
+from fastreg._solvers.attempt import Attempt
+from fastreg._solvers.equations import Equations
+from fastreg._solvers.estimates import POLISHED_CELLS, first_estimate, relative
+from fastreg._solvers.factor import Factor
+from fastreg._solvers.outcome import Outcome, for_each_alpha, to_solution
+from fastreg._solvers.solution import Solution
+from fastreg._solvers.sums import (
+    EXTENDED_UNIT,
+    PLAIN_UNIT,
+    Data,
+    Sums,
+    exponents_of,
+    extended_sums,
+    plain_sums,
+    settled,
+)
+
+# Up to this many features a double-double factor costs next to nothing.
+_CHEAP_EXTENDED_ORDER = 64
+
+# Merges add rounding errors, so a dependence may show this many times the noise of one pass.
+_MERGE_MARGIN = 64
+
+
+def _attempt(equations: Equations, alpha: float, targets: Integers, tolerance: float) -> Attempt:
+    factor = Factor(equations, alpha, tolerance)
+    fits, nulls = first_estimate(factor, targets + equations.n + 1), rank.null_vectors(factor)
+    is_sure = rank.is_confirmed(factor, nulls, _MERGE_MARGIN) and not (alpha and len(nulls.rss))
+    is_extended = isinstance(equations.xx, DoubleDouble)
+    is_sure &= is_extended or factor.basis_is_surely_independent()
+    method = "extended" if is_extended else "cholesky"
+    return Attempt(method, factor, fits, rank.dependence_of(factor, nulls), not is_sure)
+
+
+def take_sums(data: Data, options: Options) -> Sums:
+    """Return sums that are precise enough for their own rows' fit, unless the options pin them."""
+    first = plain_sums(data)
+    if options.precision == "auto" and data.rows.x.size > POLISHED_CELLS:
+        sums = settled(data, first)
+        is_enough = sums is first and solve_sums(sums.values, sums.frame.shift, options)
+        if not is_enough:
+            equations, targets = Equations(sums, options.fit_intercept), data.rows.y.shape[1]
+            attempt = _attempt(equations, 0.0, np.arange(targets), options.rank_tolerance)
+            is_enough = attempt.keeps_promise()
+    else:
+        sums, is_enough = settled(data, first), options.precision == "double"
+    if not is_enough:
+        sums = extended_sums(data, sums.frame)
+    values = DoubleDouble.exactly(sums.values).copy()
+    n = sums.features
+    values[: n + 1] = DoubleDouble(np.tril(values.words[:, : n + 1]))  # Passes leave junk there.
+    return sums._replace(values=values)
+
+
+def _partners(sums: Sums) -> Integers:
+    """Return, for each entry of the sums, the column that its row's own is multiplied with."""
+    width, n = sums.values.shape[0], sums.features
+    partners = np.tile(np.arange(n + 2), (width, 1))
+    partners[:, n + 1] = np.arange(width)
+    return partners
+
+
+def _rescaled(sums: Sums, scale: np.ndarray, weight_scale: float) -> Sums:
+    bits = exponents_of(scale) - exponents_of(sums.frame.scale)
+    weight_bits = exponents_of(weight_scale) - exponents_of(sums.frame.weight_scale)
+    if not (bits.any() or weight_bits):
+        return sums
+    values = sums.values.ldexp(bits[:, None] + bits[_partners(sums)] + weight_bits)
+    frame = Frame(np.ldexp(sums.frame.shift, bits), scale, weight_scale)
+    return sums._replace(values=values, frame=frame)
+
+
+def _shifted_values(sums: Sums, shift: np.ndarray) -> DoubleDouble:
+    """Return the sums about another shift."""
+    moves, totals, partners = (
+        DoubleDouble.of(sums.frame.shift, -shift),
+        sums.totals(),
+        _partners(sums),
+    )
+    moved_totals = totals + moves * sums.weight
+    values: DoubleDouble = sums.values + moves[:, None] * moved_totals[partners]
+    return values + totals[:, None] * moves[partners]
+
+
+def add_sums(a: Sums, b: Sums) -> Sums:
+    """Return the sums of the rows of both, about their common mean."""
+    # The smaller scale fits both, but that of a column of zeros means nothing.
+    a_scale, b_scale = (
+        np.where((s.frame.shift == 0) & (s.squares().high == 0), np.inf, s.frame.scale)
+        for s in (a, b)
+    )
+    scale = np.nan_to_num(np.minimum(a_scale, b_scale), posinf=1.0)
+    weight_scale = min(a.frame.weight_scale, b.frame.weight_scale)
+    a, b = (_rescaled(sums, scale, weight_scale) for sums in (a, b))
+
+    gap = DoubleDouble.of(b.frame.shift, -a.frame.shift)
+    offsets = (a.totals() + b.totals() + gap * b.weight) / (a.weight + b.weight)
+    shift = (offsets + a.frame.shift).high.copy()
+    shift[a.features] = 0.0
+    values = _shifted_values(a, shift) + _shifted_values(b, shift)
+    total = Sums(values, Frame(shift, scale, weight_scale), a.n_rows + b.n_rows, 0.0)
+    errors = a.unit * a.squares().high + b.unit * b.squares().high
+    inherited = np.delete(relative(errors, total.squares().high), a.features).max()
+    return total._replace(unit=float(np.hypot(min(inherited, 1.0), EXTENDED_UNIT)))
+
+
+def solve_stored(sums: Sums, options: Options) -> Solution:
+    """Fit all targets."""
+    n, tolerance = sums.features, options.rank_tolerance
+    forms = {
+        "plain": sums._replace(values=rounded(sums.values), unit=max(sums.unit, PLAIN_UNIT)),
+        "extended": sums,
+    }
+    if sums.unit >= PLAIN_UNIT:
+        del forms["extended"]
+    elif n <= _CHEAP_EXTENDED_ORDER:
+        del forms["plain"]
+    equations: dict[str, Equations] = {}
+
+    def climb(alpha: float, targets: Integers) -> Attempt:
+        for name, form in forms.items():
+            if name not in equations:
+                equations[name] = Equations(form, options.fit_intercept)
+            if (attempt := _attempt(equations[name], alpha, targets, tolerance)).keeps_promise():
+                break
+        return attempt
+
+    unpenalised = []
+
+    def solve(alpha: float, targets: Integers) -> Outcome:
+        attempt = climb(alpha, targets)
+        if not alpha:
+            unpenalised.append(attempt)
+        return attempt.outcome(None)
+
+    outcomes = for_each_alpha(options.alpha, sums.values.shape[0] - n - 1, solve)
+    dependence = (unpenalised[0] if unpenalised else climb(0.0, np.arange(0))).dependence
+    return to_solution(outcomes, sums.n_rows, len(dependence.basis), dependence.involved())

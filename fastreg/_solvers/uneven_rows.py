@@ -1,0 +1,98 @@
+"""Rows of very different size or weight, whose sums keep only the large ones.
+
+One huge row makes independent columns look dependent. A sample of rows exposes that. Rank does not
+depend on the scale of rows, so it is then judged with all rows made alike, and the fit is found by
+rotations, which form no sums.
+"""
+
+import numpy as np
+
+from fastreg._arrays import Floats, Integers
+from fastreg._backends.blas import algebra
+from fastreg._double_double import DoubleDouble
+from fastreg._inputs.options import FLOAT64_TOLERANCE
+from fastreg._inputs.rows import Rows
+from fastreg._solvers.estimates import Estimate, dot_rows, row_norms
+from fastreg._solvers.factor import Factor
+from fastreg._solvers.shortest import Dependence
+
+_SAMPLE_ROWS = 512
+
+# True dependence leaves a row a few roundings, and a hidden column leaves it millions.
+_ROW_MARGIN = 256
+
+# Two runs that share no rounding errors differ by about their error. This allows for chance.
+_AGREEMENT_MARGIN = 16
+
+
+def sample_of(rows: Rows) -> tuple[Floats, Floats]:
+    """Return x and y in some evenly spaced rows of positive weight."""
+    present = range(len(rows.x)) if rows.weights is None else np.flatnonzero(rows.weights[:, 0])
+    picked = np.asarray(present[:: -(-len(present) // _SAMPLE_ROWS)])
+    return rows.x[picked].astype(np.float64), rows.y[picked].astype(np.float64)
+
+
+def typical_magnitudes(sample: Floats) -> Floats:
+    """Return the lower median of each column's non-zero magnitudes, or 0 if it has none."""
+    ordered = np.sort(np.abs(sample), axis=0)
+    zeros = np.count_nonzero(ordered == 0, axis=0)
+    typical: Floats = ordered[(zeros + len(ordered) - 1) // 2, np.arange(ordered.shape[1])]
+    return typical
+
+
+def holds_in_each_row(sample: Floats, factor: Factor, dependence: Dependence) -> bool:
+    """Return whether the dependence holds, up to rounding, in each row of a sample of X."""
+    equations = factor.equations
+    cells = np.column_stack([sample * equations.frame.scale[: equations.n], np.ones(len(sample))])
+    nulls = DoubleDouble.zeros(len(dependence.dependent), equations.n + 1)
+    nulls[:, dependence.basis] = dependence.entries
+    nulls[np.arange(nulls.shape[0]), dependence.dependent] = -1.0
+    if equations.fit_intercept:
+        means = (equations.offsets + equations.frame.shift)[: equations.n]
+        constants = -dot_rows(nulls[:, :-1], means).high
+        # The mean, and so the constant, is off by as much as the entries are.
+        is_junk = np.abs(constants) <= FLOAT64_TOLERANCE * np.abs(nulls.high[:, :-1]) @ np.abs(
+            equations.means[: equations.n]
+        )
+        is_junk |= np.abs(constants) * np.sqrt(equations.weight) <= dependence.slack
+        nulls[:, -1] = np.where(is_junk, 0.0, constants)
+    # einsum, because a matrix product would leave the BLAS's threads spinning during the next pass.
+    used = nulls.high.any(axis=0)
+    cells, entries = cells[:, used], nulls.high[:, used]
+    left = np.abs(np.einsum("ij,kj->ik", cells, entries))
+    terms = np.einsum("ij,kj->ik", np.abs(cells), np.abs(entries))
+    return bool((left <= _ROW_MARGIN * max(factor.tolerance, FLOAT64_TOLERANCE) * terms).all())
+
+
+def balanced(rows: Rows, sample: Floats, fit_intercept: bool) -> Rows:
+    """Return X alone, with weights that give all its present rows about the same size."""
+    typical = typical_magnitudes(sample)
+    typical[typical == 0] = np.inf
+    weights = np.empty((len(rows.x), 1))
+    for start, piece in rows.pieces():
+        sizes = np.abs(piece.x / typical).max(axis=1, initial=float(fit_intercept), keepdims=True)
+        piece_weights = np.clip(np.where(sizes > 0, sizes, 1.0), 1e-150, 1e150) ** -2
+        if piece.weights is not None:
+            piece_weights[piece.weights == 0] = 0.0
+        weights[start : start + len(sizes)] = piece_weights
+    return Rows(rows.x, rows.y[:, :0], weights)
+
+
+def by_rotations(rows: Rows, factor: Factor, basis: Integers, columns: Integers) -> Estimate:
+    """Fit targets twice, with rows and columns in opposite orders, and compare for the error."""
+    equations, n = factor.equations, factor.equations.n
+    penalties, targets = np.append(factor.penalty.values, 0.0), columns - n - 1
+    runs = []
+    for direction in (1, -1):
+        order = np.append([n] * equations.fit_intercept, basis[::direction]).astype(np.int64)
+        ordered_rows = rows.take(slice(None, None, direction))
+        found, minima = algebra.rotate(ordered_rows, equations.frame, order, penalties[order])
+        parameters = DoubleDouble.zeros(len(targets), n + 1)
+        parameters[:, order] = found[targets]
+        runs.append((parameters, minima[targets] - dot_rows(parameters * penalties, parameters)))
+    (parameters, rss), (other_parameters, other_rss) = runs
+    error = row_norms((parameters - other_parameters).high[:, :n] * factor.scales)
+    rss_error = np.abs((rss - other_rss).high)
+    return Estimate(
+        columns, parameters, _AGREEMENT_MARGIN * error, rss.high, _AGREEMENT_MARGIN * rss_error
+    )
