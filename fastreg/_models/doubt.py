@@ -1,0 +1,39 @@
+"""The words of an `AccuracyWarning`."""
+
+import math
+import warnings
+
+from fastreg._solvers.solution import Solution
+from fastreg._warnings import AccuracyWarning
+
+PINNED_REMEDY = "Pass precision='auto' to let the fit take further steps."
+LAST_STEP_REMEDY = (
+    "Drop or combine nearly dependent columns, check for huge rows or weights, "
+    "or pass a larger rank_tol or alpha."
+)
+STORED_REMEDY = (
+    "Take every chunk's moments with precision='extended'. If that is not enough, call fit on the "
+    "rows themselves, or drop nearly dependent columns."
+)
+
+
+def _digits(error: float) -> int:
+    return 0 if error >= 1 else 15 if error == 0 else min(15, math.floor(-math.log10(error)))
+
+
+def warn_of_doubt(solution: Solution, remedy: str) -> None:
+    """Warn the caller of the public function that calls this."""
+    assert solution.doubt is not None
+    coefficient_error, rss_error, rank_is_unsure = solution.doubt
+    if rank_is_unsure:
+        trouble = (
+            "The coefficients may have 0 correct digits, because some columns are too close to "
+            "dependent to tell whether they are."
+        )
+    else:
+        trouble = (
+            f"This fit can vouch for {_digits(coefficient_error)} digits of the coefficients and "
+            f"{_digits(rss_error)} digits of rss, where 10 and 8 are promised. The scaled "
+            f"condition number is about {solution.condition:.0e}."
+        )
+    warnings.warn(f"{trouble} {remedy}", AccuracyWarning, stacklevel=3)

@@ -1,0 +1,97 @@
+"""Predictions and errors of given coefficients, for any linear model."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg._arrays import Array, Floats
+from fastreg._backends.interface import Frame
+from fastreg._inputs.bad_cells import check_cells
+from fastreg._inputs.rows import Rows
+from fastreg._solvers.sums import Data, plain_sums, settled
+
+
+class Plane(NamedTuple):
+    """The model ``(x - origin) @ coef + level``, with (n, p) coefficients."""
+
+    coef: Floats
+    origin: Floats
+    level: Floats
+
+    def check_features(self, rows: Rows) -> None:
+        """Refuse an X of another width."""
+        (count, width), n = rows.x.shape, len(self.coef)
+        if width != n:
+            is_one_row = width == 1 and count == n
+            remedy = "For one row, pass shape (1, n)." if is_one_row else "Pass the same columns."
+            raise ValueError(f"X has {width} column(s), but the model has {n}. {remedy}")
+
+    def check_targets(self, rows: Rows) -> None:
+        """Refuse an X or a y of another width."""
+        self.check_features(rows)
+        if rows.y.shape[1] != len(self.level):
+            raise ValueError(
+                f"y has {rows.y.shape[1]} column(s), but the model has {len(self.level)} "
+                "target(s). Pass the same targets."
+            )
+
+
+def predictions(data: Data, plane: Plane) -> Array:
+    """Return (m, p) predictions, in float32 if X is."""
+    rows, backend, threads = data
+    plane.check_features(rows)
+    is_single = rows.x.dtype.kind == "f" and rows.x.itemsize == 4
+    out = np.empty((len(rows.x), len(plane.level)), np.float32 if is_single else np.float64)
+    frame = Frame(np.append(plane.origin, 0.0), np.ones(rows.width))
+    if not backend.predict(rows, frame, np.vstack([plane.coef, plane.level]), out, threads):
+        check_cells(rows)
+    return out
+
+
+def mean_residual_sums(data: Data, plane: Plane, gradient: bool) -> Floats:
+    """Return the sums of a residual pass, over the total weight."""
+    rows, backend, threads = data
+    plane.check_targets(rows)
+    frame = Frame(np.concatenate([plane.origin, [0.0], plane.level]), np.ones(rows.width))
+    parameters = np.vstack([plane.coef, np.zeros_like(plane.level)])
+    sums, weight = backend.residual(rows, frame, parameters, gradient, threads)
+    is_finite = np.isfinite(sums if gradient else sums[:, -1]).all()
+    if not (is_finite and 2.0**-100 < weight < 2.0**100):
+        check_cells(rows)
+        # The cells are sound, so try weights that add up to at most 1.
+        peak = 1.0 if rows.weights is None else float(rows.weights.max())
+        bits = int(np.frexp(peak)[1]) + len(rows.x).bit_length()
+        frame = frame._replace(weight_scale=2.0 ** -max(min(bits, 1070), -1020))
+        sums, weight = backend.residual(rows, frame, parameters, gradient, threads)
+    with np.errstate(all="ignore"):
+        return np.where(np.isnan(sums), np.inf, sums / weight)
+
+
+def scores(data: Data, plane: Plane) -> Floats:
+    """Return the centred R² of each target."""
+    from fastreg._solvers.equations import Equations
+    from fastreg._solvers.outcome import r_squared
+
+    rows, backend, threads = data
+    plane.check_targets(rows)
+    n = len(plane.coef)
+    targets_alone = data._replace(rows=rows._replace(x=rows.x[:, :0]))
+    with np.errstate(all="ignore"):
+        spread = Equations(settled(targets_alone, plain_sums(targets_alone)), fit_intercept=True)
+        # Residuals are taken in the units that kept the squares of y in range.
+        y_scale = spread.frame.scale[1:]
+        frame = Frame(
+            np.concatenate([plane.origin, [0.0], plane.level * y_scale]),
+            np.append(np.ones(n + 1), y_scale),
+            spread.frame.weight_scale,
+        )
+        parameters = np.vstack([plane.coef * y_scale, np.zeros_like(y_scale)])
+        rss = backend.residual(rows, frame, parameters, False, threads)[0][:, -1]
+        if not np.isfinite(rss).all():
+            check_cells(rows)
+        is_perfect = np.sqrt(rss) <= 2.0**-50 * spread.uncentred[1:]
+        return r_squared(
+            np.nan_to_num(rss, nan=np.inf, posinf=np.inf),
+            spread.centred_squares[1:],
+            1.0 * is_perfect,
+        )

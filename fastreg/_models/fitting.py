@@ -1,0 +1,84 @@
+"""`fit`, for least squares and ridge regression."""
+
+from numpy.typing import ArrayLike
+
+from fastreg._backends.choice import BackendName, choose_backend
+from fastreg._inputs.arrays import read_rows
+from fastreg._inputs.options import Precision, check_threads, read_options, rounding_of
+from fastreg._models import doubt
+from fastreg._models.linear import LinearFit, linear_fit
+from fastreg._solvers.dispatch import solve
+from fastreg._solvers.sums import Data
+
+
+def fit(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    alpha: ArrayLike = 0.0,
+    precision: Precision = "auto",
+    rank_tol: float | None = None,
+    sample_weight: ArrayLike | None = None,
+    fit_intercept: bool = True,
+    backend: BackendName = "auto",
+    threads: int | None = None,
+) -> LinearFit:
+    """Minimise ``sum_i w_i |y_i - coef' x_i - intercept|^2 + alpha |coef|^2``.
+
+    Most data is read once, and not copied. Dependent columns, and more features than rows, give
+    the shortest `coef`.
+
+    Parameters
+    ----------
+    X : array_like of shape (m, n) or (m,)
+        The features, of any real dtype and layout. A vector is one feature.
+    y : array_like of shape (m,) or (m, p)
+        One target, or p of them.
+    alpha : float or array_like of shape (p,), default 0
+        The ridge penalty, as in scikit-learn's ``Ridge``. The intercept is not penalised.
+    precision : {"auto", "double", "extended"}, default "auto"
+        ``"auto"`` takes only the steps needed for 10 correct digits. ``"double"`` stops at one
+        float64 solve, and ``"extended"`` goes straight to double-double sums.
+    rank_tol : float, optional
+        The relative error of X's cells. Columns that are dependent up to this count as dependent.
+        The default is 4 eps for float64, 2 eps for shorter floats, and 0 for integers.
+    sample_weight : array_like of shape (m,), optional
+        Precision weights. A row of weight 0 is as if absent.
+    fit_intercept : bool, default True
+        If False, the intercept is 0.
+    backend : {"auto", "blas", "cpu"}, default "auto"
+        Who passes over the data. ``"auto"`` picks ``"blas"`` for small inputs.
+    threads : int, optional
+        The most threads for the ``"cpu"`` backend. The default is ``FASTREG_NUM_THREADS``, then
+        ``OMP_NUM_THREADS``, then the number of usable cores. It does not change the result.
+
+    Returns
+    -------
+    LinearFit
+
+    Raises
+    ------
+    ValueError, TypeError
+        For unusable input, such as NaN. The message names the cell and a remedy.
+
+    Warns
+    -----
+    AccuracyWarning
+        If the result may have fewer correct digits than promised.
+
+    Examples
+    --------
+    >>> import fastreg
+    >>> model = fastreg.fit([0, 1, 2, 3], [0, 1, 1, 3])
+    >>> model.coef, model.intercept
+    (array([0.9]), -0.1)
+    """
+    rows, is_vector = read_rows(X, y, sample_weight)
+    rounding = rounding_of(rows.x.dtype)
+    options = read_options(alpha, fit_intercept, precision, rank_tol, rounding, rows.y.shape[1])
+    chosen = choose_backend(backend, rows)
+    solution = solve(Data(rows, chosen, check_threads(threads)), options)
+    if solution.doubt:
+        remedy = doubt.PINNED_REMEDY if precision == "double" else doubt.LAST_STEP_REMEDY
+        doubt.warn_of_doubt(solution, remedy)
+    return linear_fit(solution, options.alpha, chosen.NAME, is_vector)

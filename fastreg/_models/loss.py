@@ -1,0 +1,110 @@
+"""`loss` and `gradient` of given coefficients."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastreg._arrays import Floats
+from fastreg._backends.choice import BackendName, choose_backend
+from fastreg._inputs.arrays import as_numbers, place_of, read_rows
+from fastreg._inputs.options import check_threads
+from fastreg._inputs.rows import Rows
+from fastreg._models.evaluation import Plane, mean_residual_sums
+from fastreg._solvers.sums import Data
+
+
+def _read_parameter(name: str, value: ArrayLike, shapes: list[tuple[int, ...]]) -> Floats:
+    array = np.asarray(as_numbers(name, value), dtype=np.float64)
+    if array.shape not in shapes:
+        raise ValueError(f"{name} has shape {array.shape}, but X and y call for {shapes[0]}.")
+    if not np.isfinite(array).all():
+        first = tuple(np.argwhere(~np.isfinite(array))[0])
+        raise ValueError(f"{name} has {array[first]} at {place_of(first)}. Pass finite values.")
+    return array
+
+
+def _read_plane(
+    rows: Rows, is_vector: bool, coef: ArrayLike, intercept: ArrayLike
+) -> tuple[Plane, tuple[int, ...]]:
+    """Return the plane, and the shape that `coef` was given in."""
+    n, p = rows.x.shape[1], rows.y.shape[1]
+    shapes: list[tuple[int, ...]] = [(n,), (n, 1)] if is_vector else [(n, p)]
+    shapes += [(n,)] * (p == 1) + [()] * (n == p == 1)
+    slopes = _read_parameter("coef", coef, shapes)
+    level = np.broadcast_to(_read_parameter("intercept", intercept, [(p,), ()]), p)
+    return Plane(slopes.reshape(n, p), np.zeros(n), level), slopes.shape
+
+
+def loss(
+    X: ArrayLike,
+    y: ArrayLike,
+    coef: ArrayLike,
+    intercept: ArrayLike = 0.0,
+    *,
+    sample_weight: ArrayLike | None = None,
+    backend: BackendName = "auto",
+    threads: int | None = None,
+) -> float:
+    """Return ``sum_i w_i |y_i - coef' x_i - intercept|^2 / sum_i w_i``, summed over targets.
+
+    Parameters
+    ----------
+    X, y : array_like
+        As in `fit`.
+    coef : array_like of shape (n,) or (n, p)
+    intercept : float or array_like of shape (p,), default 0
+    sample_weight, backend, threads
+        As in `fit`.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> import fastreg
+    >>> fastreg.loss([0, 1, 2, 3], [0, 1, 1, 3], [1.0])
+    0.25
+    """
+    rows, is_vector = read_rows(X, y, sample_weight)
+    plane, _ = _read_plane(rows, is_vector, coef, intercept)
+    data = Data(rows, choose_backend(backend, rows), check_threads(threads))
+    return float(mean_residual_sums(data, plane, gradient=False)[:, -1].sum())
+
+
+def gradient(
+    X: ArrayLike,
+    y: ArrayLike,
+    coef: ArrayLike,
+    intercept: ArrayLike = 0.0,
+    *,
+    sample_weight: ArrayLike | None = None,
+    backend: BackendName = "auto",
+    threads: int | None = None,
+) -> tuple[Floats, Any]:
+    """Return the gradient of `loss`, from one read of the data.
+
+    Parameters
+    ----------
+    X, y, coef, intercept, sample_weight, backend, threads
+        As in `loss`.
+
+    Returns
+    -------
+    d_coef : ndarray
+        In the shape of `coef`.
+    d_intercept : float or ndarray of shape (p,)
+        A number if y is a vector.
+
+    Examples
+    --------
+    >>> import fastreg
+    >>> fastreg.gradient([0, 1, 2, 3], [0, 1, 1, 3], [1.0])
+    (array([1.]), 0.5)
+    """
+    rows, is_vector = read_rows(X, y, sample_weight)
+    plane, shape = _read_plane(rows, is_vector, coef, intercept)
+    data = Data(rows, choose_backend(backend, rows), check_threads(threads))
+    slopes = np.ascontiguousarray(-2 * mean_residual_sums(data, plane, gradient=True)[:, :-1].T)
+    return slopes[:-1].reshape(shape), float(slopes[-1, 0]) if is_vector else slopes[-1]

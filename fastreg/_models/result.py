@@ -1,0 +1,49 @@
+"""What all results share: they are immutable, and they pickle as a versioned dictionary."""
+
+from typing import Any, ClassVar, NoReturn
+
+from fastreg._arrays import Array
+
+
+def read_only(array: Array) -> Array:
+    """Return a view that cannot be written to."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+class Result:
+    """A base for results, which fastreg makes and users only read.
+
+    A pickle names only the public class, and holds only built-in types and arrays. So private
+    code can move, and `_restore` can migrate the state of an earlier `_FORMAT`.
+    """
+
+    __slots__ = ()
+    _FORMAT: ClassVar[int]
+
+    def __init__(self) -> None:
+        raise TypeError(f"{type(self).__name__} is a result. Get one from a fastreg function.")
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"{type(self).__name__} is immutable, so {name} cannot be set.")
+
+    def __delattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"{type(self).__name__} is immutable, so {name} cannot be deleted.")
+
+    def _state(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"format": self._FORMAT, **self._state()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["format"] > self._FORMAT:
+            raise ValueError(
+                f"This {type(self).__name__} was saved in format {state['format']}, and this "
+                f"version of fastreg reads up to {self._FORMAT}. Upgrade fastreg."
+            )
+        self._restore(state)

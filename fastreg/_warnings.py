@@ -1,0 +1,7 @@
+"""The warnings for trouble that still yields a result."""
+
+
+class AccuracyWarning(UserWarning):
+    """A result may have fewer correct digits than promised. The message says how many."""
+
+    __module__ = "fastreg"
