@@ -1,0 +1,199 @@
+"""Conformance: every pass on every backend, against exact references."""
+
+import numpy as np
+import pytest
+
+from fastreg._backends.choice import load_backend
+from fastreg._backends.interface import Frame
+from fastreg._double_double import DoubleDouble
+from fastreg._inputs.rows import Rows
+from fastreg._solvers.factor import ROUNDINGS
+from tests import reference
+from tests.layouts import CONVERTED_DTYPES, LAYOUTS, NATIVE_DTYPES, random_cells
+from tests.reference import Exact
+
+# The errors that the solvers assume of a pass. Repeated values come closest, as they round alike.
+PLAIN, EXTENDED = ROUNDINGS * 2.0**-53, ROUNDINGS * 2.0**-106
+
+
+def make_rows(rng, m, n, p, weighted=False, dtype="f8", layout="C"):
+    x, y = random_cells(rng, (m, n), dtype), random_cells(rng, (m, p), dtype)
+    weights = None
+    if weighted:
+        weights = rng.random((m, 1)) * (rng.random((m, 1)) < 0.8)
+        weights[0] = 1.0
+        if x.dtype.kind == "f":
+            x[weights[:, 0] == 0], y[weights[:, 0] == 0] = np.nan, np.inf
+        weights = LAYOUTS[layout](weights)
+    return Rows(LAYOUTS[layout](x), LAYOUTS[layout](y), weights)
+
+
+def make_frame(rng, rows):
+    shift, scale = rng.normal(size=rows.width), 2.0 ** rng.integers(-2, 3, rows.width)
+    shift[rows.x.shape[1]], scale[rows.x.shape[1]] = 0.0, 1.0
+    return Frame(shift, scale, 1.0 if rows.weights is None else 0.25)
+
+
+def as_exact(values):
+    if isinstance(values, DoubleDouble):
+        return Exact.of(values.high) + Exact.of(values.low)
+    return Exact.of(values)
+
+
+def assert_within(found, expected, bounds):
+    np.testing.assert_array_less(np.abs((as_exact(found) - expected).floats()), bounds + 1e-300)
+
+
+def norms_of(rows, frame):
+    columns, weights = reference.columns_and_weights(rows, frame)
+    return np.sqrt((columns.floats() ** 2 * weights.floats()).sum(axis=0)), weights.floats()
+
+
+def check_moments(passes, rng, rows):
+    frame, design = make_frame(rng, rows), rows.x.shape[1] + 1
+    expected, (norms, weights) = reference.moments(rows, frame), norms_of(rows, frame)
+    bounds = np.column_stack([np.outer(norms, norms[:design]), norms**2])
+    meaningful = np.tri(rows.width, design + 1, dtype=bool)
+    for run, unit in ((passes.moments, PLAIN), (passes.extended_moments, EXTENDED)):
+        sums, counted = run(rows, frame, None)
+        assert counted == len(weights)
+        assert_within(sums[meaningful], expected[meaningful], unit * bounds[meaningful])
+
+
+def check_residuals(passes, rng, rows):
+    frame, design, p = make_frame(rng, rows), rows.x.shape[1] + 1, rows.y.shape[1]
+    norms, weights = norms_of(rows, frame)
+
+    def bounds(parameters, targets):
+        sizes = norms[design + targets] + norms[:design] @ np.abs(parameters)
+        return np.column_stack([np.outer(sizes, norms[:design]), sizes**2])
+
+    parameters, targets = rng.normal(size=(design, p)), np.arange(p)
+    expected = reference.residual(rows, frame, Exact.of(parameters), targets)
+    for gradient, filled in ((True, np.s_[:, :]), (False, np.s_[:, -1])):
+        sums, weight = passes.residual(rows, frame, parameters, gradient, None)
+        assert weight == pytest.approx(weights.sum(), rel=1e-14)
+        assert_within(sums[filled], expected[filled], PLAIN * bounds(parameters, targets)[filled])
+
+    targets = np.array([p - 1, -1, 0])
+    precise = DoubleDouble.of(*rng.normal(size=(2, design, 3)) * [[[1.0]], [[1e-17]]])
+    sums = passes.compensated_residual(rows, frame, precise, targets, None)
+    expected = reference.residual(rows, frame, as_exact(precise), targets)
+    assert_within(sums, expected, EXTENDED * bounds(precise.high, targets))
+
+
+def check_predict(passes, rng, rows):
+    parameters = rng.normal(size=(rows.x.shape[1] + 1, rows.y.shape[1]))
+    x = rows.x if rows.weights is None else np.nan_to_num(rows.x)
+    features = Rows(x, x[:, :0], None)
+    frame = make_frame(rng, features)
+    expected = reference.predict(features, frame, parameters)
+    terms = np.abs(reference.columns_and_weights(features, frame)[0].floats()) @ np.abs(parameters)
+    for dtype in (np.float64, np.float32):
+        out = np.empty(expected.shape, dtype)
+        assert passes.predict(features, frame, parameters, out, None)
+        np.testing.assert_array_less(np.abs(out - expected), 8 * np.finfo(dtype).eps * terms)
+
+
+def check_all(backend, rng, rows):
+    for check in (check_moments, check_residuals, check_predict):
+        check(load_backend(backend), rng, rows)
+
+
+@pytest.mark.parametrize("n", [*range(36), 47, 56, 65, 100])
+def test_every_width(backend, rng, n):
+    check_all(backend, rng, make_rows(rng, 70 + n, n, 1 + n % 3, weighted=n % 2))
+
+
+@pytest.mark.parametrize("m", [1, 2, 7, 8, 31, 32, 33, 127, 128, 129, 257, 1000])
+@pytest.mark.parametrize("n", [3, 23])
+def test_every_ending_of_a_block(backend, rng, m, n):
+    check_all(backend, rng, make_rows(rng, m, n, 1, weighted=m % 2))
+
+
+@pytest.mark.parametrize(("n", "p"), [(1, 7), (2, 30), (7, 9), (8, 16), (22, 5), (25, 41)])
+@pytest.mark.parametrize("layout", ["C", "F"])
+def test_many_targets(backend, rng, n, p, layout):
+    check_all(backend, rng, make_rows(rng, 150, n, p, weighted=p % 2, layout=layout))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("n", [5, 24, 27])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_layouts(backend, rng, layout, n, weighted):
+    check_all(backend, rng, make_rows(rng, 300, n, 2, weighted, layout=layout))
+
+
+@pytest.mark.parametrize("dtype", NATIVE_DTYPES + CONVERTED_DTYPES)
+@pytest.mark.parametrize(("n", "layout"), [(5, "C"), (5, "F"), (27, "C"), (27, "F")])
+def test_dtypes(backend, rng, dtype, n, layout):
+    check_all(backend, rng, make_rows(rng, 140, n, 1, dtype=dtype, layout=layout))
+
+
+@pytest.mark.parametrize("n", [511, 512, 1100])
+def test_residuals_of_very_wide_rows(backend, rng, n):
+    rows = make_rows(rng, 70, n, 2, weighted=n == 512)
+    check_residuals(load_backend(backend), rng, rows)
+    check_predict(load_backend(backend), rng, rows)
+
+
+@pytest.mark.parametrize("n", [1, 9, 30])
+def test_moments_without_targets(backend, rng, n):
+    check_moments(load_backend(backend), rng, make_rows(rng, 140, n, 0))
+
+
+@pytest.mark.parametrize(
+    ("m", "n", "p", "dtype"),
+    [
+        (300_001, 2, 1, "f8"),
+        (100_003, 24, 12, "f8"),
+        (70_001, 30, 1, "f2"),
+        (9_001, 210, 1, "f8"),
+        (1_201, 900, 3, "f8"),
+    ],
+)
+def test_many_blocks_and_tasks(backend, rng, m, n, p, dtype):
+    """Small whole numbers make every sum exact, so NumPy can be the reference."""
+    x, y = (rng.integers(-9, 10, (m, columns)).astype(dtype) for columns in (n, p))
+    weights = rng.integers(0, 3, (m, 1)) ** 2
+    columns, passes = np.hstack([x, np.ones((m, 1)), y]), load_backend(backend)
+    parameters = rng.integers(-2, 3, (n + 1, p)).astype(float)
+    errors = y - columns[:, : n + 1] @ parameters
+    meaningful = np.tri(n + 1 + p, n + 2, dtype=bool)
+
+    for rows, w in ((Rows(x, y, None), 1), (Rows(x, y, weights), weights)):
+        moments, residuals = (
+            np.column_stack([(z * w).T @ columns[:, : n + 1], (z * z * w).sum(axis=0)])
+            for z in (columns, errors)
+        )
+        frame, precise = Frame.identity(rows), DoubleDouble.exactly(parameters)
+        for sums in (passes.moments(rows, frame, 2)[0], passes.extended_moments(rows, frame, 2)[0].high):
+            np.testing.assert_array_equal(sums[meaningful], moments[meaningful])
+        np.testing.assert_array_equal(passes.residual(rows, frame, parameters, True, 2)[0], residuals)
+        sums = passes.compensated_residual(rows, frame, precise, np.arange(p), 2)
+        np.testing.assert_array_equal(sums.high, residuals)
+
+
+@pytest.mark.parametrize("n", [1, 24])
+def test_rounding_does_not_grow_with_the_rows(backend, n):
+    """A repeated value is the worst case: plain running sums would be off by 1e5 roundings."""
+    m = 3_000_000
+    rows = Rows(np.broadcast_to(0.1, (m, n)), np.broadcast_to(0.3, (m, 1)), None)
+    expected = Exact.of([0.1, 0.3]) * Exact.of([0.1]) * Exact.of([m])
+    passes = load_backend(backend)
+    for run, unit in ((passes.moments, PLAIN), (passes.extended_moments, EXTENDED)):
+        sums, _ = run(rows, Frame.identity(rows), None)
+        assert_within(sums[[0, -1], 0], expected, unit * expected.floats())
+
+
+@pytest.mark.parametrize("n", [3, 27])
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.parametrize("where", ["x", "y", "weights"])
+def test_a_bad_cell_shows_in_the_sums(backend, rng, n, bad, where):
+    rows = Rows(rng.normal(size=(300, n)), rng.normal(size=(300, 2)), np.ones((300, 1)))
+    getattr(rows, where)[299, -1] = bad
+    passes, frame = load_backend(backend), Frame.identity(rows)
+    sums, _ = passes.moments(rows, frame, None)
+    assert not np.isfinite(sums[np.tri(*sums.shape, dtype=bool)]).all()
+    sums, _ = passes.residual(rows, frame, np.zeros((n + 1, 2)), False, None)
+    assert not np.isfinite(sums[:, -1]).all()
