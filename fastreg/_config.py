@@ -18,12 +18,13 @@ def show_config() -> None:
     from fastreg._backends.cpu.target import UNIT
 
     blas = scipy.show_config(mode="dicts")["Build Dependencies"]["blas"]
+    integer_bits = 8 * host().integer_bytes
     threads, source = default_threads()
     lines = {
         "fastreg": fastreg.__version__,
         "python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
         "packages": ", ".join(f"{n} {version(n)}" for n in ("numpy", "scipy", "numba", "cffi")),
-        "blas": f"{blas['name']} {blas.get('version', '')}, {8 * host().integer_bytes}-bit integers",
+        "blas": f"{blas['name']} {blas.get('version', '')}, {integer_bits}-bit integers",
         "cpu": f"{UNIT.name}, {UNIT.lanes} float64 lanes",
         "auto": f"blas up to {MAX_BLAS_CELLS:,} cells, cpu above",
         "threads": f"{threads}, from {source}",

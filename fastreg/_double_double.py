@@ -136,10 +136,10 @@ class DoubleDouble:
         return DoubleDouble.of(first, (self - divisor * first).high / divisor.high)
 
     def __sub__(self, other: Numbers) -> "DoubleDouble":
-        return self + -other
+        return self.__add__(-other)
 
     def __rsub__(self, other: Numbers) -> "DoubleDouble":
-        return -self + other
+        return (-self).__add__(other)
 
     __radd__ = __add__
     __rmul__ = __mul__

@@ -167,9 +167,14 @@ def test_many_blocks_and_tasks(backend, rng, m, n, p, dtype):
             for z in (columns, errors)
         )
         frame, precise = Frame.identity(rows), DoubleDouble.exactly(parameters)
-        for sums in (passes.moments(rows, frame, 2)[0], passes.extended_moments(rows, frame, 2)[0].high):
+        for sums in (
+            passes.moments(rows, frame, 2)[0],
+            passes.extended_moments(rows, frame, 2)[0].high,
+        ):
             np.testing.assert_array_equal(sums[meaningful], moments[meaningful])
-        np.testing.assert_array_equal(passes.residual(rows, frame, parameters, True, 2)[0], residuals)
+        np.testing.assert_array_equal(
+            passes.residual(rows, frame, parameters, True, 2)[0], residuals
+        )
         sums = passes.compensated_residual(rows, frame, precise, np.arange(p), 2)
         np.testing.assert_array_equal(sums.high, residuals)
 

@@ -49,7 +49,7 @@ def as_numbers(name: str, values: ArrayLike) -> Array:
     if hasattr(values, "toarray"):
         raise TypeError(f"{name} is sparse, which is not supported. Pass {name}.toarray().")
     if hasattr(values, "mask") and np.ma.is_masked(values):
-        first = tuple(np.argwhere(np.ma.getmaskarray(values))[0])
+        first = tuple(np.argwhere(values.mask)[0])
         raise ValueError(
             f"{name} has a masked entry at {place_of(first)}. Drop such rows, or fill them in."
         )

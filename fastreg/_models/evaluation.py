@@ -90,8 +90,5 @@ def scores(data: Data, plane: Plane) -> Floats:
         if not np.isfinite(rss).all():
             check_cells(rows)
         is_perfect = np.sqrt(rss) <= 2.0**-50 * spread.uncentred[1:]
-        return r_squared(
-            np.nan_to_num(rss, nan=np.inf, posinf=np.inf),
-            spread.centred_squares[1:],
-            1.0 * is_perfect,
-        )
+        rss[np.isnan(rss)] = np.inf  # The cells are sound, so a residual overflowed.
+        return r_squared(rss, spread.centred_squares[1:], is_perfect)

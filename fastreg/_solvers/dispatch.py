@@ -36,15 +36,16 @@ def solve(data: Data, options: Options) -> Solution:
     may_be_plain = options.precision != "extended"
     is_small = data.backend.NAME == "blas" and rows.x.size + rows.y.size <= _ONE_CALL_CELLS
     if may_be_plain and is_small:
-        if answer := fitting.fit_rows(rows if rows.is_native else rows.take(slice(None)), options):
+        readable = rows if rows.is_native else rows.take(slice(None))
+        if answer := fitting.fit_rows(readable, options):
             table, origin, report = answer
             solver = "cholesky + refinement" if report.refined else "cholesky"
             return Solution(table, origin, n, report.counted, report.condition, solver)
     sums = plain_sums(data)
-    if may_be_plain and not is_small:
-        if answer := fitting.solve_sums(sums.values, sums.frame.shift, options):
-            table, origin, report = answer
-            return Solution(table, origin, n, sums.n_rows, report.condition, "cholesky")
+    is_untried = may_be_plain and not is_small
+    if is_untried and (answer := fitting.solve_sums(sums.values, sums.frame.shift, options)):
+        table, origin, report = answer
+        return Solution(table, origin, n, sums.n_rows, report.condition, "cholesky")
 
     from fastreg._solvers.ladder import solve_primal
 

@@ -1,4 +1,4 @@
-"""The steps of docs/accuracy.md. Each is taken only if the one before cannot vouch for its digits."""
+"""The steps of docs/accuracy.md. Each is taken only if the last cannot vouch for its digits."""
 
 from dataclasses import replace
 from functools import cached_property

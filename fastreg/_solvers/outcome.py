@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._arrays import Floats, Integers
+from fastreg._arrays import Array, Floats, Integers
 from fastreg._backends.interface import Frame
 from fastreg._double_double import DoubleDouble
 from fastreg._solvers.estimates import COEFFICIENT_TOLERANCE, RSS_TOLERANCE, dot_rows
@@ -42,7 +42,7 @@ def for_each_alpha(
     return [solve(value, np.flatnonzero(alpha == value)) for value in np.unique(alpha).tolist()]
 
 
-def r_squared(rss: Floats, centred_squares: Floats, is_perfect: Floats) -> Floats:
+def r_squared(rss: Floats, centred_squares: Floats, is_perfect: Array) -> Floats:
     """Return R². A constant target scores 1 if it is fitted perfectly, and otherwise 0."""
     with np.errstate(all="ignore"):
         return np.where(centred_squares > 0, 1 - rss / centred_squares, is_perfect)
@@ -64,7 +64,7 @@ def _columns_of_table(outcome: Outcome, origin: Floats) -> Floats:
     table[LEVEL], table[INTERCEPT] = np.ldexp([level.high, intercept.high], -y_bits) + 0.0
     rss = np.maximum(outcome.rss, 0.0)
     table[RSS] = np.ldexp(rss, -2 * y_bits - exponents_of(frame.weight_scale))
-    table[R2] = r_squared(rss, outcome.centred_squares, 1.0 * (rss == 0))
+    table[R2] = r_squared(rss, outcome.centred_squares, rss == 0)
     return table
 
 

@@ -66,7 +66,8 @@ def slack_of(nulls: Estimate, noise: Floats, inverse_norm: float) -> Floats:
     """
     remainders = np.sqrt(np.maximum(nulls.rss, 0.0) + nulls.rss_error)
     measured = _JUNK_MARGIN * (np.sqrt(inverse_norm) * remainders + nulls.error)
-    return np.minimum(2 * noise, measured)
+    slack: Floats = np.minimum(2 * noise, measured)
+    return slack
 
 
 def dependence_of(factor: Factor, nulls: Estimate) -> Dependence:

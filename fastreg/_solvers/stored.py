@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastreg._arrays import Integers
+from fastreg._arrays import Floats, Integers
 from fastreg._backends.blas.fitting import solve_sums
 from fastreg._backends.interface import Frame
 from fastreg._double_double import DoubleDouble, rounded
@@ -47,7 +47,7 @@ def take_sums(data: Data, options: Options) -> Sums:
     first = plain_sums(data)
     if options.precision == "auto" and data.rows.x.size > POLISHED_CELLS:
         sums = settled(data, first)
-        is_enough = sums is first and solve_sums(sums.values, sums.frame.shift, options)
+        is_enough = sums is first and bool(solve_sums(sums.values, sums.frame.shift, options))
         if not is_enough:
             equations, targets = Equations(sums, options.fit_intercept), data.rows.y.shape[1]
             attempt = _attempt(equations, 0.0, np.arange(targets), options.rank_tolerance)
@@ -70,7 +70,7 @@ def _partners(sums: Sums) -> Integers:
     return partners
 
 
-def _rescaled(sums: Sums, scale: np.ndarray, weight_scale: float) -> Sums:
+def _rescaled(sums: Sums, scale: Floats, weight_scale: float) -> Sums:
     bits = exponents_of(scale) - exponents_of(sums.frame.scale)
     weight_bits = exponents_of(weight_scale) - exponents_of(sums.frame.weight_scale)
     if not (bits.any() or weight_bits):
@@ -80,16 +80,13 @@ def _rescaled(sums: Sums, scale: np.ndarray, weight_scale: float) -> Sums:
     return sums._replace(values=values, frame=frame)
 
 
-def _shifted_values(sums: Sums, shift: np.ndarray) -> DoubleDouble:
+def _shifted_values(sums: Sums, shift: Floats) -> DoubleDouble:
     """Return the sums about another shift."""
-    moves, totals, partners = (
-        DoubleDouble.of(sums.frame.shift, -shift),
-        sums.totals(),
-        _partners(sums),
-    )
+    moves = DoubleDouble.of(sums.frame.shift, -shift)
+    totals, partners = sums.totals(), _partners(sums)
     moved_totals = totals + moves * sums.weight
-    values: DoubleDouble = sums.values + moves[:, None] * moved_totals[partners]
-    return values + totals[:, None] * moves[partners]
+    change = moves[:, None] * moved_totals[partners] + moves[partners] * totals[:, None]
+    return change + sums.values
 
 
 def add_sums(a: Sums, b: Sums) -> Sums:

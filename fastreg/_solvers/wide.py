@@ -144,8 +144,9 @@ class _Basis:
 
         parameters = DoubleDouble.zeros(len(targets), len(self.scale) + 1)
         parameters[:, :-1] = coefficients
-        y_offsets = equations.offsets if self.options.precision == "double" else None
-        y_offsets = self.ladder.extended.offsets if y_offsets is None else y_offsets
+        y_offsets = (
+            equations if self.options.precision == "double" else self.ladder.extended
+        ).offsets
         parameters[:, -1] = y_offsets[fits.columns] - dot_rows(coefficients, self.offsets)
         least = LEAST_COEFFICIENT_NORM * equations.norms[fits.columns]
         size = np.maximum(row_norms(coefficients.high * self.dependence.norms), least)

@@ -27,42 +27,43 @@ def _add_up(
     function: Callable[..., int],
     rows: Rows,
     frame: Frame,
-    arguments: tuple[Any, ...],
-    sums: Numbers,
+    inputs: tuple[Any, ...],
+    room: Numbers,
+    tally: Any = None,
 ) -> tuple[Numbers, Any]:
-    """Call a pass that writes `sums` and maybe a last argument, and add both over all pieces."""
-    *leading, last = arguments
-    total, total_of_last = None, 0
+    """Add up a pass over all pieces. It writes sums like `room`, and maybe a count or a weight."""
+    total, total_tally = None, 0
     for _, piece in _readable_pieces(rows):
-        part = sums if total is None else sums.copy()
-        outputs = [doubles(getattr(part, "words", part)), *([] if last is None else [last])]
-        check(function(host(), rows_struct(piece), frame_struct(frame), *leading, *outputs))
+        sums = room if total is None else room.copy()
+        cells = doubles(sums.words if isinstance(sums, DoubleDouble) else sums)
+        outputs = [cells] if tally is None else [cells, tally]
+        check(function(host(), rows_struct(piece), frame_struct(frame), *inputs, *outputs))
         with np.errstate(all="ignore"):
-            total = part if total is None else DoubleDouble.exactly(total) + part
-        total_of_last += 0 if last is None else last[0]
-    return total, total_of_last
+            total = sums if total is None else DoubleDouble.exactly(total) + sums
+        total_tally += 0 if tally is None else tally[0]
+    return total, total_tally
 
 
 def moments(rows: Rows, frame: Frame, threads: int | None) -> tuple[Floats, int]:
     """Return the sums of all columns, and the number of rows of positive weight."""
     empty = np.empty((rows.width, rows.x.shape[1] + 2))
-    sums, counted = _add_up(lib.fastreg_moments, rows, frame, (ffi.new("int64_t *"),), empty)
+    sums, counted = _add_up(lib.fastreg_moments, rows, frame, (), empty, ffi.new("int64_t *"))
     return rounded(sums), counted
 
 
 def extended_moments(rows: Rows, frame: Frame, threads: int | None) -> tuple[DoubleDouble, int]:
     """As `moments`, in double-double and with an exact shift."""
     empty = DoubleDouble.zeros(rows.width, rows.x.shape[1] + 2)
-    return _add_up(lib.fastreg_extended_moments, rows, frame, (ffi.new("int64_t *"),), empty)
+    return _add_up(lib.fastreg_extended_moments, rows, frame, (), empty, ffi.new("int64_t *"))
 
 
 def residual(
     rows: Rows, frame: Frame, parameters: Floats, gradient: bool, threads: int | None
 ) -> tuple[Floats, float]:
     """Return the sums of each column of ``Y - design @ parameters``, and the total weight."""
-    arguments = doubles(np.ascontiguousarray(parameters)), gradient, ffi.new("double *")
+    inputs = doubles(np.ascontiguousarray(parameters)), gradient
     empty = np.empty((parameters.shape[1], len(parameters) + 1))
-    sums, weight = _add_up(lib.fastreg_residual, rows, frame, arguments, empty)
+    sums, weight = _add_up(lib.fastreg_residual, rows, frame, inputs, empty, ffi.new("double *"))
     return rounded(sums), weight
 
 
@@ -70,9 +71,9 @@ def compensated_residual(
     rows: Rows, frame: Frame, parameters: DoubleDouble, targets: Integers, threads: int | None
 ) -> DoubleDouble:
     """Return the sums of ``Y[:, targets] - design @ parameters``. Target -1 is all zeros."""
-    arguments = doubles(parameters.T.copy().words), targets.tolist(), len(targets), None
+    inputs = doubles(parameters.T.copy().words), targets.tolist(), len(targets)
     empty = DoubleDouble.zeros(len(targets), parameters.shape[0] + 1)
-    sums: DoubleDouble = _add_up(lib.fastreg_compensated_residual, rows, frame, arguments, empty)[0]
+    sums: DoubleDouble = _add_up(lib.fastreg_compensated_residual, rows, frame, inputs, empty)[0]
     return sums
 
 

@@ -8,10 +8,9 @@ from .compiling import inline, routine
 from .packing import BlockRows, Placement, Source, pack
 from .simd import load, splat, sqrt, store, zero_where_absent
 from .target import LANES
-from .tuning import STRIPS
 
-# The rows of a table of sources. In a double-double pass, `REMAINDERS + FEATURES` and
-# `REMAINDERS + TARGETS` give what float64 misses of 64-bit integers. An absent source has no columns.
+# The rows of a table of sources. An absent source has no columns. In a double-double pass,
+# `REMAINDERS + FEATURES` and `REMAINDERS + TARGETS` give what float64 misses of 64-bit integers.
 FEATURES, TARGETS, WEIGHTS, REMAINDERS = range(4)
 
 # The rows of a frame. Its last register belongs to the weights.
@@ -19,11 +18,12 @@ SCALE, SHIFT = range(2)
 
 
 class Task(NamedTuple):
-    """The rows from `start` to `stop`, in blocks of `block_rows`."""
+    """The rows from `start` to `stop`, in blocks that take `strip_rows` from each strip."""
 
     start: int
     stop: int
     block_rows: int
+    strip_rows: int
 
 
 @inline
@@ -42,10 +42,10 @@ def block_count(task: Task) -> int:
 @inline
 def rows_of_block(task: Task, index: int) -> BlockRows:
     """Cut the task into equal strips that all full blocks draw on, and a short block after them."""
-    length = task.block_rows // STRIPS
+    length, strips = task.strip_rows, task.block_rows // task.strip_rows
     full_blocks = (task.stop - task.start) // task.block_rows
     if index < full_blocks:
-        return BlockRows(task.start + index * length, STRIPS, length, full_blocks * length)
+        return BlockRows(task.start + index * length, strips, length, full_blocks * length)
     first = task.start + full_blocks * task.block_rows
     return BlockRows(first, 1, task.stop - first, 0)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numba.extending
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -63,3 +64,13 @@ def inline(function: Function) -> Function:
 def template(function: Function) -> Function:
     """Paste a function into its caller before typing, so that constant arguments size tiles."""
     return cast(Function, numba.njit(inline="always", **_INTERNAL)(function))
+
+
+def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """Define an instruction by the LLVM that it emits."""
+    return cast(Callable[..., Any], numba.extending.intrinsic(definition))
+
+
+def sized_intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """As `intrinsic`, for an instruction that needs the values of its constant arguments."""
+    return cast(Callable[..., Any], numba.extending.intrinsic(prefer_literal=True)(definition))

@@ -96,6 +96,7 @@ def run(launch: Launch, rows: Rows, frame: Frame, threads: int | None) -> tuple[
     step = tuning.rows_per_task(
         row_count, launch.block_rows, rows.width, launch.products_per_row, cells
     )
+    strip_rows = launch.block_rows // tuning.strips(*rows.x.strides)
     padded_frame = _padded_frame(rows, frame)
     # Making the table compiles the packers, which is best done before any helper wants them.
     sources = _source_table(rows if is_native else rows.take(slice(0)), launch)
@@ -116,7 +117,7 @@ def run(launch: Launch, rows: Rows, frame: Frame, threads: int | None) -> tuple[
             converted = rows.take(slice(start, stop))
             table = _source_table(converted, launch)
             table[:, 1] -= start * table[:, 2]  # Kernels go on counting rows from the very first.
-        task = Task(start, stop, launch.block_rows)
+        task = Task(start, stop, launch.block_rows, strip_rows)
         value = launch.kernel(table, padded_frame, task, scratch, part, *launch.arguments)
         return scratch, part, value
 

@@ -20,12 +20,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic
 
-from .compiling import callback
+from .compiling import callback, intrinsic
 from .reading import make_readers
 from .simd import broadcast_group, load, prefetch, splat, store, transpose
-from .target import LANES
+from .target import LANES, LINE_BYTES
 from .vector_type import Definition
 
 
@@ -106,48 +105,51 @@ def row_panel_packer(dtype_name: str) -> Any:
     def pack_row_panels(request: Any) -> None:
         source, rows, place, scale, shift, block = _arguments_of_pack(request)
         down, across = source.row_stride, source.column_stride
+        start = source.address + rows.first * down
 
         # Columns from `first` to `last` fill registers. The others go cell by cell.
         first = last = min(-place.column % LANES, source.columns)
-        if rows.length % LANES == 0 and source.columns - first > 1:
-            if across == itemsize:
-                last = source.columns
-            elif down == itemsize:
-                last = source.columns - (source.columns - first) % LANES
+        whole = first + (source.columns - first) // LANES * LANES
+        first_at = (place.column + first) // LANES * place.pitch
+        if rows.length % LANES == 0 and source.columns - first > 1 and across == itemsize:
+            last = source.columns
+            for strip in range(rows.strips):
+                for row in range(0, rows.length, LANES):
+                    address = start + (strip * rows.gap + row) * down + first * itemsize
+                    at = first_at + (strip * rows.length + row) * LANES
+                    for column in range(first, whole, LANES):
+                        scales, shifts = load(scale, column), load(shift, column)
+                        store(block, at, read_square(address, down, LANES, scales, shifts))
+                        address += LANES * itemsize
+                        at += place.pitch
+                    if whole < last:
+                        scales, shifts = load(scale, whole), load(shift, whole)
+                        store(block, at, read_square(address, down, last - whole, scales, shifts))
+        elif rows.length % LANES == 0 and down == itemsize:
+            last = whole
+            for column in range(first, whole, LANES):
+                each_scale = broadcast_group(scale, column, LANES)
+                each_shift = broadcast_group(shift, column, LANES)
+                at = first_at + (column - first) // LANES * place.pitch
+                for strip in range(rows.strips):
+                    address = start + strip * rows.gap * down + column * across
+                    for _ in range(rows.length // LANES):
+                        square = read_square(address, across, LANES, each_scale, each_shift)
+                        store(block, at, transpose(square))
+                        address += LANES * itemsize
+                        at += LANES**2
 
-        for strip in range(rows.strips):
-            strip_address = source.address + (rows.first + strip * rows.gap) * down
-            strip_at = strip * rows.length * LANES
-            for group in range(rows.length // LANES):
-                address = strip_address + group * LANES * down + first * across
-                at = (place.column + first) // LANES * place.pitch + strip_at + group * LANES**2
-                column = first
-                while column < last:
-                    if across != itemsize:
-                        scales = broadcast_group(scale, column, 1, LANES)
-                        shifts = broadcast_group(shift, column, 1, LANES)
-                        square = transpose(read_square(address, across, LANES, scales, shifts))
-                    elif column + LANES <= last:
-                        frame = load(scale, column), load(shift, column)
-                        square = read_square(address, down, LANES, frame[0], frame[1])
-                    else:
-                        frame = load(scale, column), load(shift, column)
-                        square = read_square(address, down, last - column, frame[0], frame[1])
-                    store(block, at, square)
-                    address += LANES * across
-                    at += place.pitch
-                    column += LANES
-
-            for index in range(source.columns - (last - first)):
-                column = index if index < first else index + last - first
-                slot = place.column + column
-                at = slot // LANES * place.pitch + strip_at + slot % LANES
-                address = strip_address + column * across
-                factor, offset = scale[column], shift[column]
-                for row in range(rows.length):
-                    block[np.uint64(at + row * LANES)] = read_cell(
-                        address + row * down, factor, offset
-                    )
+        for index in range(source.columns - (last - first)):
+            column = index if index < first else index + last - first
+            slot = place.column + column
+            at = slot // LANES * place.pitch + slot % LANES
+            factor, offset = scale[np.uint64(column)], shift[np.uint64(column)]
+            for strip in range(rows.strips):
+                address = start + strip * rows.gap * down + column * across
+                for _ in range(rows.length):
+                    block[np.uint64(at)] = read_cell(address, factor, offset)
+                    address += down
+                    at += LANES
 
     return callback(pack_row_panels, dtype_name)
 
@@ -157,12 +159,14 @@ def column_panel_packer(dtype_name: str, remainders: bool = False) -> Any:
     """Compile the packer from a dtype to column panels. See `make_readers` for `remainders`."""
     itemsize = np.dtype(dtype_name).itemsize
     read_cell, read_vector, read_square = make_readers(np.dtype(dtype_name), remainders)
+    square_bytes = LANES**2 * itemsize
 
     def pack_column_panels(request: Any) -> None:
         source, rows, place, scale, shift, block = _arguments_of_pack(request)
         down, across = source.row_stride, source.column_stride
         groups = rows.length // LANES
         whole_groups = rows.length % LANES == 0
+        is_dense = down == source.columns * itemsize
 
         for strip in range(rows.strips):
             strip_address = source.address + (rows.first + strip * rows.gap) * down
@@ -180,10 +184,16 @@ def column_panel_packer(dtype_name: str, remainders: bool = False) -> Any:
             elif whole_groups and across == itemsize:
                 for group in range(groups):
                     address = strip_address + group * LANES * down
-                    at = strip_at + group * place.pitch
+                    at, upcoming = strip_at + group * place.pitch, address + place.ahead
                     for column in range(0, source.columns, LANES):
-                        for row in range(LANES):
-                            prefetch(address + row * down + place.ahead)
+                        # Prefetching in the order of memory keeps the hardware's own going too.
+                        if is_dense:
+                            for line in range(0, square_bytes, LINE_BYTES):
+                                prefetch(upcoming + line)
+                            upcoming += square_bytes
+                        else:
+                            for row in range(LANES):
+                                prefetch(address + row * down + place.ahead)
                         scales, shifts = load(scale, column), load(shift, column)
                         left = source.columns - column
                         if left >= LANES:

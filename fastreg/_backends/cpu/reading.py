@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 from numba.core import types
-from numba.extending import intrinsic
 
+from .compiling import intrinsic, sized_intrinsic
 from .target import LANES
 from .vector_type import (
     INT32,
@@ -99,7 +99,7 @@ def make_readers(dtype: np.dtype[Any], remainders: bool) -> Readers:
 
         return Vectors(1)(types.int64, scale, shift), emit
 
-    @intrinsic(prefer_literal=True)
+    @sized_intrinsic
     def square(_: Any, address: Any, stride: Any, count: Any, scale: Any, shift: Any) -> Definition:
         # Masks are slow on some CPUs, so a constant count of LANES does without.
         whole = getattr(count, "literal_value", None) == LANES

@@ -88,7 +88,7 @@ def _fit_tile(slab: Slab, parameters: Floats, fitted: Floats, target: int, targe
         parameters_at = slab.first * all_targets + target
         for column in range(slab.columns):
             cells = load_group(slab.block, cells_at + column * LANES, slab.pitch, ROW_TILE)
-            slopes = broadcast_group(parameters, parameters_at + column * all_targets, 1, targets)
+            slopes = broadcast_group(parameters, parameters_at + column * all_targets, targets)
             tile = add_outer(tile, cells, slopes)
         add_tile(fitted, target * slab.rows + row, slab.rows, ROW_TILE, tile)
 
@@ -138,7 +138,7 @@ def residual(
     parameters: Floats,
     gradient: bool,
 ) -> float:
-    """Add the sums of the task's residuals, with the squares last in each row. Return its weight."""
+    """Add the sums of the task's residuals, squares last in each row, and return its weight."""
     block, weights, packed_y, fitted = scratch
     x, y = source_of(sources, FEATURES), source_of(sources, TARGETS)
     design, groups = x.columns + 1, task.block_rows // LANES

@@ -11,8 +11,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import types
-from numba.extending import intrinsic, lower_builtin, type_callable
+from numba.extending import lower_builtin, type_callable
 
+from .compiling import intrinsic, sized_intrinsic
 from .target import LANES
 from .vector_type import (
     INT32,
@@ -23,6 +24,7 @@ from .vector_type import (
     call_llvm,
     call_math,
     cell_pointer,
+    in_order,
     join,
     repeat,
     shuffle,
@@ -30,7 +32,6 @@ from .vector_type import (
 )
 
 _ZERO = ir.Constant(VECTOR, [0.0] * LANES)
-_sized = intrinsic(prefer_literal=True)
 
 
 def _vector_pointers(
@@ -48,7 +49,7 @@ def _vector_pointers(
     ]
 
 
-@_sized
+@sized_intrinsic
 def zeros(_: Any, count: Any) -> Definition:
     """Return `count` registers of zeros."""
 
@@ -79,7 +80,7 @@ def load(_: Any, buffer: Any, at: Any) -> Definition:
     return Vectors(1)(buffer, types.int64), emit
 
 
-@_sized
+@sized_intrinsic
 def load_group(_: Any, buffer: Any, at: Any, step: Any, count: Any) -> Definition:
     """Load `count` registers, `step` cells apart."""
     size = count.literal_value
@@ -91,27 +92,16 @@ def load_group(_: Any, buffer: Any, at: Any, step: Any, count: Any) -> Definitio
     return Vectors(size)(buffer, types.int64, types.int64, count), emit
 
 
-def _broadcasts(run: int) -> Any:
-    """Make the load of `count` cells, one per register, that lie in runs `step` apart."""
+@sized_intrinsic
+def broadcast_group(_: Any, buffer: Any, at: Any, count: Any) -> Definition:
+    """Fill each of `count` registers with one of as many adjacent cells."""
 
-    @_sized
-    def broadcast(_: Any, buffer: Any, at: Any, step: Any, count: Any) -> Definition:
-        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            registers = []
-            for index in range(count.literal_value):
-                start = builder.add(arguments[1], builder.mul(arguments[2], INT64(index // run)))
-                position = builder.add(start, INT64(index % run))
-                pointer = cell_pointer(context, builder, buffer, arguments[0], position, 1)
-                registers.append(repeat(builder, builder.load(pointer)))
-            return join(builder, registers)
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        positions = (builder.add(arguments[1], INT64(i)) for i in range(count.literal_value))
+        pointers = (cell_pointer(context, builder, buffer, arguments[0], p, 1) for p in positions)
+        return join(builder, [repeat(builder, builder.load(pointer)) for pointer in pointers])
 
-        return Vectors(count.literal_value)(buffer, types.int64, types.int64, count), emit
-
-    return broadcast
-
-
-broadcast_group = _broadcasts(run=1)  # Evenly spaced cells.
-broadcast_columns = _broadcasts(run=LANES)  # Adjacent columns of one row in row panels.
+    return Vectors(count.literal_value)(buffer, types.int64, count), emit
 
 
 def _store(context: Any, builder: Any, signature: Any, arguments: Any, step: Any) -> None:
@@ -141,7 +131,7 @@ def store_group(_: Any, buffer: Any, at: Any, step: Any, value: Any) -> Definiti
     return types.void(buffer, types.int64, types.int64, value), emit
 
 
-@_sized
+@sized_intrinsic
 def add_tile(_: Any, buffer: Any, at: Any, step: Any, width: Any, tile: Any) -> Definition:
     """Add a tile to memory: `width` registers side by side in each line, lines `step` apart."""
     across = width.literal_value
@@ -159,7 +149,7 @@ def add_tile(_: Any, buffer: Any, at: Any, step: Any, width: Any, tile: Any) -> 
     return types.void(buffer, types.int64, types.int64, width, tile), emit
 
 
-@_sized
+@sized_intrinsic
 def zero_tile(_: Any, width: Any, height: Any) -> Definition:
     """Return `height` lines of `width` registers of zeros."""
     count = width.literal_value * height.literal_value
@@ -183,6 +173,30 @@ def add_outer(_: Any, tile: Any, across: Any, down: Any) -> Definition:
         )
 
     return tile(tile, across, down), emit
+
+
+@intrinsic
+def add_panel_outer(_: Any, tile: Any, across: Any, buffer: Any, at: Any, pitch: Any) -> Definition:
+    """As `add_outer`, with `down` read from adjacent columns of one row in row panels.
+
+    Each cell is loaded just before its line, so the tile may fill all but one other register.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        sums, lefts, lines = split(builder, arguments[0]), split(builder, arguments[1]), []
+        for line in range(tile.count // across.count):
+            start = builder.add(arguments[3], builder.mul(arguments[4], INT64(line // LANES)))
+            position = builder.add(start, INT64(line % LANES))
+            cell = builder.load(cell_pointer(context, builder, buffer, arguments[2], position, 1))
+            right, own = repeat(builder, cell), sums[line * across.count :]
+            products = [
+                call_math(builder, "fmuladd", left, right, s)
+                for left, s in zip(lefts, own, strict=False)
+            ]
+            lines += in_order(builder, products)
+        return join(builder, lines)
+
+    return tile(tile, across, buffer, types.int64, types.int64), emit
 
 
 @intrinsic

@@ -46,7 +46,7 @@ def add_to_three_words(sums: Floats, at: int, high: Any, low: Any) -> None:
 
 @kernel
 def merge_two_words(sums: Floats, part: Floats, pitch: int, triangle: int) -> None:
-    """Add a task's sums to the whole and zero them. The first `triangle` rows end at the diagonal."""
+    """Add a task's sums to the whole and zero them. See `SumsShape` for `triangle`."""
     totals, carries = sums[TOTAL], sums[CARRY]
     for row in range(sums.shape[1] // pitch):
         for at in range(row * pitch, row * pitch + (row + 1 if row < triangle else pitch), LANES):

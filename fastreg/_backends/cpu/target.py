@@ -24,10 +24,9 @@ class VectorUnit(NamedTuple):
     registers: int
 
 
-def _detect() -> VectorUnit:
+def _detect(triple: str, cpu: str, features: str) -> VectorUnit:
     # A CPU name implies features that no flag lists, and flags can switch them off again.
     # The registers that LLVM picks for a wide operation settle both.
-    triple, cpu, features = cpu_target.target_context.codegen().magic_tuple()
     if triple.startswith(("aarch64", "arm64")):
         return VectorUnit("NEON", 2, 32)
     machine = llvm.Target.from_triple(triple).create_target_machine(cpu=cpu, features=features)
@@ -39,5 +38,7 @@ def _detect() -> VectorUnit:
     return VectorUnit("generic", 2, 16)
 
 
-UNIT = _detect()
+_TRIPLE, CPU_NAME, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
+UNIT = _detect(_TRIPLE, CPU_NAME, _FEATURES)
 LANES = UNIT.lanes
+LINE_BYTES = 64

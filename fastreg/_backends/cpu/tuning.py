@@ -1,26 +1,22 @@
 """Every block size, tile shape and crossover of the `cpu` backend.
 
-The values were measured with AVX-512. They may depend on the shape of the data and on the vector
-unit, but never on the number of threads, because they decide the order in which rows are summed.
+The values were measured with AVX-512 and AVX2. They may depend on the shape of the data and on the
+CPU, but never on the number of threads, because they decide the order in which rows are summed.
 """
 
 import math
 
 from fastreg._limits import max_bytes
 
-from .target import LANES, UNIT
+from .target import CPU_NAME, LANES, UNIT
 
 _MANY_REGISTERS = UNIT.registers >= 32
-
-# A block takes its rows from this many places at once. Hardware prefetchers follow each page
-# separately, so several streams read about 1.4 times as fast as one.
-STRIPS = 4
 
 # Blocks between two compensated additions. Rounding errors grow with this and the rows per block.
 BLOCKS_PER_FOLD = 32
 
 # Gram matrices up to this width use column panels, which waste no lanes on a short row.
-NARROW_WIDTH = 20 if LANES == 8 else 9
+NARROW_WIDTH = 20 if LANES == 8 else 15
 
 # The side of a tile over column panels. It takes side * (side + 1) + 1 registers.
 NARROW_TILE = 5 if _MANY_REGISTERS else 3
@@ -55,14 +51,18 @@ def round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
 
 
-def row_panel_rows(width: int) -> int:
-    """Return the rows per block of row panels.
+def strips(row_stride: int, column_stride: int) -> int:
+    """Return from how many places in X a block takes its rows.
 
-    While they can, the block, the next one and the sums share the L1 cache. After that, longer
-    blocks spread the cost of updating the sums.
+    Intel's prefetchers follow each page separately, so several streams read faster than one.
+    AMD's gain nothing by it, and in Fortran order each column is a stream already.
     """
-    if width <= 56:
-        return 32
+    lies_by_rows = abs(row_stride) >= abs(column_stride)
+    return 4 if lies_by_rows and not CPU_NAME.startswith("znver") else 1
+
+
+def row_panel_rows(width: int) -> int:
+    """Return the rows per block of row panels. Longer ones spread the cost of updating the sums."""
     return 64 if width <= 200 else 128 if width <= 400 else 256
 
 

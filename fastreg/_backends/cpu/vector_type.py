@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import models, register_model
 
-from .target import LANES
+from .target import LANES, UNIT
 
 INT32 = ir.IntType(32)
 INT64 = ir.IntType(64)
@@ -64,6 +64,17 @@ def call_math(builder: Any, name: str, *operands: Any) -> Any:
     """Call a lane-wise LLVM intrinsic, such as ``fma`` or ``sqrt``."""
     vector = operands[0].type
     return call_llvm(builder, f"llvm.{name}.v{vector.count}f64", vector, operands)
+
+
+def in_order(builder: Any, registers: Sequence[Any]) -> list[Any]:
+    """Have some registers computed before any later load.
+
+    With only 16 registers, LLVM hoists loads until a sum spills, which costs a third of the speed.
+    """
+    if UNIT.name != "AVX2":
+        return list(registers)
+    barrier = ir.FunctionType(VECTOR, [VECTOR])
+    return [builder.asm(barrier, "", "=x,0,~{memory}", [each], True) for each in registers]
 
 
 def cell_pointer(

@@ -22,12 +22,11 @@ from .compiling import kernel, routine
 from .packing import BlockRows, Placement, Source, pack
 from .simd import load, load_group, multiply_add, splat, store, sum_registers, zeros
 from .summing import CARRY, TOTAL, fold
-from .target import LANES
+from .target import LANES, LINE_BYTES
 from .tuning import BLOCKS_PER_FOLD, PREFETCH_BYTES, round_up
 from .wide_tiles import Operands, multiply_tiles
 
-_LINE_BYTES = 64
-_MAX_LINES = PREFETCH_BYTES // _LINE_BYTES
+_MAX_LINES = PREFETCH_BYTES // LINE_BYTES
 
 
 def scratch_sizes(width: int, block_rows: int) -> tuple[int, ...]:
@@ -53,7 +52,7 @@ def _list_lines(
         runs, run_stride, cells, stride = source.columns, across, rows.length, down
 
     next_block = source.address + (rows.first + rows.length) * down
-    cells_per_line = max(1, _LINE_BYTES // max(1, abs(stride)))
+    cells_per_line = max(1, LINE_BYTES // max(1, abs(stride)))
     for run in range(runs if source.columns > 0 else 0):
         for cell in range(0, cells, cells_per_line):
             # A run that starts inside a line ends in the next, which is the one not yet read.
@@ -111,11 +110,10 @@ def wide_moments(
     ones_at = x.columns // LANES * pitch + x.columns % LANES
     operands = Operands(block, pitch, task.block_rows, sums[CARRY], sums_pitch, upcoming)
 
-    lines = 0
+    lines = int(np.int64(0))  # A literal would have its callees compiled twice.
     for which in range(len(sources)):
-        lines = _list_lines(
-            source_of(sources, which), rows_of_block(task, 0), upcoming, steps, lines
-        )
+        source = source_of(sources, which)
+        lines = _list_lines(source, rows_of_block(task, 0), upcoming, steps, lines)
     lines = lines if lines <= _MAX_LINES else 0
 
     counted, blocks = 0, block_count(task)

@@ -7,7 +7,7 @@ import numpy as np
 from fastreg._arrays import Floats, Integers
 
 from .compiling import routine, template
-from .simd import add_outer, add_tile, broadcast_columns, load_group, prefetch, zero_tile
+from .simd import add_panel_outer, add_tile, load_group, prefetch, zero_tile
 from .target import LANES
 from .tile_plan import ACROSS, DOWN, PANEL, ROW, WORK
 from .tuning import WIDE_TILE_HEIGHT
@@ -46,13 +46,9 @@ def _multiply(operands: Operands, tile: Tile, across: int, down: int) -> None:
             prefetch(operands.upcoming[np.uint64(line + 1)])
             line += 2
         vectors = load_group(block, vectors_at + at, pitch, across)
-        products = add_outer(
-            products, vectors, broadcast_columns(block, scalars_at + at, pitch, down)
-        )
+        products = add_panel_outer(products, vectors, block, scalars_at + at, pitch)
         vectors = load_group(block, vectors_at + at + LANES, pitch, across)
-        products = add_outer(
-            products, vectors, broadcast_columns(block, scalars_at + at + LANES, pitch, down)
-        )
+        products = add_panel_outer(products, vectors, block, scalars_at + at + LANES, pitch)
     at = tile.row * operands.sums_pitch + tile.panel * LANES
     add_tile(operands.sums, at, operands.sums_pitch, across, products)
 
