@@ -1,0 +1,41 @@
+"""Fair timing of several contenders in one run."""
+
+import statistics
+import time
+
+PAUSE_SECONDS = 0.3  # BLAS threads spin for about this long after a call.
+_ROUND_SECONDS = 0.25
+_SLOW_SECONDS = 1.0
+
+
+def _burst(call):
+    """Return the median time of as many calls as fit in a round."""
+    time.sleep(PAUSE_SECONDS)
+    times, deadline = [], time.perf_counter() + _ROUND_SECONDS
+    while not times or time.perf_counter() < deadline:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def race(calls, rounds=5):
+    """Return each call's best round, in seconds. Rounds alternate, so that drift hits all alike."""
+    best = {name: _burst(call) for name, call in calls.items()}
+    for _ in range(rounds - 1):
+        for name, call in calls.items():
+            is_out_of_reach = best[name] > max(_SLOW_SECONDS, 8 * min(best.values()))
+            if not is_out_of_reach:
+                best[name] = min(best[name], _burst(call))
+    return best
+
+
+def print_table(header, rows):
+    """Print Markdown, a row as soon as it is known."""
+    print("| " + " | ".join(header) + " |\n|---" + "|--:" * (len(header) - 1) + "|", flush=True)
+    for row in rows:
+        print("| " + " | ".join(row) + " |", flush=True)
+
+
+def milliseconds(seconds):
+    return f"{1e3 * seconds:,.0f}" if seconds >= 0.1 else f"{1e3 * seconds:.3g}"
