@@ -49,10 +49,12 @@ class Attempt:
         to_user_units = bits[:n] - bits[fits.columns][:, None]
         # The constant is what keeps the mean residual at zero, before and after.
         mean_fit = fits.parameters[:, n] + dot_rows(fits.parameters[:, :n], equations.offsets[:n])
-        on_basis = dependence.prefer_large_columns(fits.parameters[:, dependence.basis])
+        fitted_on = dependence.basis.copy()
+        on_basis = dependence.prefer_large_columns(fits.parameters[:, fitted_on])
         shortest = dependence.spread(on_basis.ldexp(to_user_units[:, dependence.basis]))
         fits.parameters[:, :n] = shortest = shortest.ldexp(-to_user_units)
         fits.parameters[:, n] = mean_fit - dot_rows(shortest, equations.offsets[:n])
+        fits.error = dependence.spread_error(shortest.high, fits.error, fitted_on)
 
         # A dependence that holds only up to rounding moves the residuals a little.
         moved = np.abs(shortest.high[:, dependence.dependent]) @ dependence.slack
@@ -66,6 +68,7 @@ class Attempt:
         equations, fits, errors = self.factor.equations, self.fits, self.errors()
         if self.dependence.entries.high.any():
             self._shorten(data)
+            errors = errors._replace(coefficient_error=self.errors().coefficient_error)
         # Without an intercept, a constant target can be fitted up to rounding and no better.
         is_constant = equations.centred_squares[fits.columns] == 0
         fits.rss[is_constant & (fits.rss <= fits.rounding_level(equations) ** 2)] = 0.0

@@ -46,7 +46,7 @@ class Equations:
     def __init__(self, sums: Sums, fit_intercept: bool) -> None:
         n, values, totals = sums.features, sums.values, sums.totals()
         self.n, self.unit, self.fit_intercept = n, sums.unit, fit_intercept
-        self.weight, self.frame = float(rounded(sums.weight)), sums.frame
+        self.n_rows, self.weight, self.frame = sums.n_rows, float(rounded(sums.weight)), sums.frame
         self.offsets = totals / sums.weight
         shifted_squares = rounded(sums.squares())
         self.squares = sums.squares() - totals * self.offsets

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastreg._arrays import Array, Floats, Integers
+from fastreg._arrays import Floats, Integers
 from fastreg._double_double import DoubleDouble, Numbers, rounded
 from fastreg._solvers.equations import Equations
 from fastreg._solvers.factor import Factor
@@ -79,14 +79,8 @@ class Estimate:
     def rounding_level(self, equations: Equations) -> Floats:
         """Return the norm that rounding alone leaves of a y that is computed from X."""
         terms = equations.uncentred[self.columns] + self.size(equations.uncentred)
-        level: Floats = 4 * ROUNDING_LEVEL * terms
+        level: Floats = 2 * ROUNDING_LEVEL * terms
         return level
-
-    def keeps_promise(self, equations: Equations) -> Array:
-        """Return whether each fit is accurate enough."""
-        return (self.coefficient_errors(equations) <= COEFFICIENT_TOLERANCE) & (
-            self.rss_errors(self.rounding_level(equations)) <= RSS_TOLERANCE
-        )
 
 
 def first_estimate(factor: Factor, columns: Integers) -> Estimate:

@@ -26,6 +26,9 @@ from fastreg._solvers.sums import (
 # Rounding errors of y are taken to be this many times those of its typical value.
 _TYPICAL_MARGIN = 16
 
+# Two runs of rotations that agree less well than this may both be far off.
+_MAX_ROTATION_ERROR = 1e-4
+
 
 class Ladder:
     """The fits of some rows, from their settled plain sums."""
@@ -52,7 +55,7 @@ class Ladder:
         return uneven_rows.sample_of(self.data.rows)
 
     def climb(self, alpha: float, targets: Integers, polish: bool = False) -> Attempt:
-        """Fit the targets that share an alpha. With `polish`, go as far past the promise as is."""
+        """Fit the targets that share an alpha. With `polish`, refine far past the promise."""
         columns, polish = targets + self.sums.features + 1, polish or self.is_small
         if self.options.precision != "extended":
             attempt = self._in_double(alpha, columns, polish)
@@ -64,7 +67,7 @@ class Ladder:
         if not attempt.keeps_promise():
             basis = np.arange(self.sums.features) if alpha else attempt.dependence.basis
             rotated = self._by_rotations(attempt, basis)
-            if rotated.worst_error() < min(attempt.worst_error(), 1.0):
+            if rotated.worst_error() < min(attempt.worst_error(), _MAX_ROTATION_ERROR):
                 return rotated
         return attempt
 
@@ -146,7 +149,7 @@ class Ladder:
             if len(retried.factor.basis) == n:
                 return retried
         rotated = self._by_rotations(attempt, found.basis)
-        return replace(rotated, dependence=found)
+        return replace(rotated, dependence=found.rescaled(attempt.dependence.exponents))
 
     def _by_rotations(self, attempt: Attempt, basis: Integers) -> Attempt:
         factor = attempt.factor
@@ -171,7 +174,11 @@ def solve_primal(data: Data, sums: Sums, options: Options) -> Solution:
         attempt = ladder.climb(alpha, targets)
         if not alpha:
             unpenalised.append(attempt.dependence)
-        return attempt.outcome(data)
+        was_accurate, outcome = attempt.keeps_promise(), attempt.outcome(data)
+        if was_accurate and not outcome.keeps_promise and options.precision != "double":
+            # Spreading the fit over dependent columns magnified its error.
+            return ladder.climb(alpha, targets, polish=True).outcome(data)
+        return outcome
 
     outcomes = for_each_alpha(options.alpha, data.rows.y.shape[1], solve)
     dependence = unpenalised[0] if unpenalised else ladder.dependence_behind_ridge()

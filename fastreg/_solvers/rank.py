@@ -5,7 +5,7 @@ import numpy as np
 from fastreg._arrays import Array, Floats
 from fastreg._double_double import DoubleDouble
 from fastreg._inputs.options import FLOAT64_TOLERANCE
-from fastreg._solvers.estimates import Estimate, first_estimate, row_norms
+from fastreg._solvers.estimates import Estimate, first_estimate, relative, row_norms
 from fastreg._solvers.factor import Factor
 from fastreg._solvers.refinement import refine
 from fastreg._solvers.shortest import Dependence
@@ -22,7 +22,11 @@ _JUNK_MARGIN = 16
 
 def null_vectors(factor: Factor) -> Estimate:
     """Fit each dependent column on the basis."""
-    return first_estimate(factor, factor.dependent)
+    equations, nulls = factor.equations, first_estimate(factor, factor.dependent)
+    spans_the_rows = len(factor.basis) + equations.fit_intercept == equations.n_rows
+    if (spans_the_rows or factor.tolerance == 0) and isinstance(equations.xx, DoubleDouble):
+        nulls.rss[:] = nulls.rss_error[:] = 0.0  # Exact, so even the smallest terms are real.
+    return nulls
 
 
 def is_settled(factor: Factor, nulls: Estimate) -> Array:
@@ -42,9 +46,21 @@ def cell_noise(factor: Factor) -> Floats:
 
 
 def is_confirmed(factor: Factor, nulls: Estimate, margin: float = 1.0) -> bool:
-    """Return whether all remainders are surely within the noise of their combinations."""
-    noise = margin * nulls.size(cell_noise(factor))
-    return bool((nulls.rss + nulls.rss_error <= noise**2).all())
+    """Return whether every combination of the null vectors surely leaves no more than its noise.
+
+    Each alone is not enough: one coarsely rounded column could excuse all that lean on it.
+    """
+    if len(nulls.columns) == 0:
+        return True
+    terms = margin * nulls.coefficients * cell_noise(factor)[: factor.equations.n]
+    noise, remainders = row_norms(terms), np.sqrt(np.maximum(nulls.rss + nulls.rss_error, 0.0))
+    if not (remainders <= noise).all():
+        return False
+    shares = relative(remainders, noise)
+    if not shares.any():
+        return True
+    directions = terms[noise > 0] / noise[noise > 0, None]
+    return bool(np.sqrt(shares @ shares) <= np.linalg.svd(directions, compute_uv=False)[-1])
 
 
 def is_plausible(sample: Floats, factor: Factor, nulls: Estimate) -> bool:
@@ -79,6 +95,7 @@ def dependence_of(factor: Factor, nulls: Estimate) -> Dependence:
         factor.dependent.copy(),
         nulls.parameters[:, factor.basis],
         slack_of(nulls, nulls.size(noise), factor.inverse_norm),
+        nulls.error.copy(),
         equations.norms[:n],
         exponents_of(equations.frame.scale[:n]),
     )
@@ -88,7 +105,7 @@ def no_dependence(factor: Factor) -> Dependence:
     """Return a dependence in which all columns are in the basis."""
     equations, n = factor.equations, factor.equations.n
     exponents = exponents_of(equations.frame.scale[:n])
-    entries = DoubleDouble.zeros(0, n)
+    entries, none = DoubleDouble.zeros(0, n), np.zeros(0)
     return Dependence(
-        np.arange(n), np.arange(0), entries, np.zeros(0), equations.norms[:n], exponents
+        np.arange(n), np.arange(0), entries, none, none, equations.norms[:n], exponents
     )

@@ -7,6 +7,7 @@ import numpy as np
 from fastreg._arrays import Floats, Integers
 from fastreg._backends.blas import algebra
 from fastreg._double_double import DoubleDouble
+from fastreg._solvers.estimates import row_norms
 
 # Larger entries, in the user's units, are removed by exchanging columns with the basis.
 _MAX_ENTRY_BITS = 10
@@ -17,13 +18,15 @@ class Dependence:
     """Dependent columns as combinations of a basis: ``x[dependent] = entries @ x[basis]``.
 
     `entries` is in a frame's units. `slack` is, for each dependent column, the norm of a term that
-    could be mere rounding error. `norms` and the `exponents` of the scales cover all columns.
+    could be mere rounding error, and `error` is that of its terms' error. `norms` and the
+    `exponents` of the scales cover all columns.
     """
 
     basis: Integers
     dependent: Integers
     entries: DoubleDouble
     slack: Floats
+    error: Floats
     norms: Floats
     exponents: Integers
 
@@ -43,6 +46,14 @@ class Dependence:
     def _to_user_units(self) -> Integers:
         return self.exponents[self.basis] - self.exponents[self.dependent][:, None]
 
+    def rescaled(self, exponents: Integers) -> "Dependence":
+        """Return the same dependence in the units of another frame."""
+        bits = exponents - self.exponents
+        own = bits[self.dependent]
+        entries = self.entries.ldexp(own[:, None] - bits[self.basis])
+        levels = np.ldexp(self.slack, own), np.ldexp(self.error, own), np.ldexp(self.norms, bits)
+        return Dependence(self.basis, self.dependent, entries, *levels, exponents)
+
     def prefer_large_columns(self, fits: DoubleDouble) -> DoubleDouble:
         """Put the columns of large scale in the basis, and return (p, rank) fits on the new one.
 
@@ -56,10 +67,12 @@ class Dependence:
             pivot = self.entries[row, column]
             self.entries[row, column] = -1.0
             leaving = -self.entries[row] / pivot
-            leaving_slack = self.slack[row] / abs(pivot.high)
-            self.slack += np.abs(self.entries.high[:, column]) * leaving_slack
+            for level in (self.slack, self.error):
+                leaving_level = level[row] / abs(pivot.high)
+                level += np.abs(self.entries.high[:, column]) * leaving_level
+                level[row] = leaving_level
             self.entries, fits = (_substitute(m, column, leaving) for m in (self.entries, fits))
-            self.entries[row], self.slack[row] = leaving, leaving_slack
+            self.entries[row] = leaving
             self.basis[column], self.dependent[row] = self.dependent[row], self.basis[column]
             self.drop_junk()
         return fits
@@ -80,6 +93,24 @@ class Dependence:
         shortest = DoubleDouble.zeros(fits.shape[0], len(self.norms))
         shortest[:, self.basis], shortest[:, self.dependent] = on_basis, on_dependent
         return shortest
+
+    def spread_error(self, shortest: Floats, error: Floats, fitted_on: Integers) -> Floats:
+        """Estimate the error of (p, n) shortest fits, from that of the fits on some first basis.
+
+        All is in a frame's units. A small column in a dependence of large ones magnifies the errors
+        of both the fits and the entries, and so does a change to a basis of worse condition.
+        """
+        entries, norms = self.entries.high, self.norms[self.basis]
+        bits, own_norms = self._to_user_units(), self.norms[self.dependent]
+        sizes = np.hypot(own_norms, row_norms(entries * norms))
+        # How far a change to the term of a basis column moves the fit along each null vector.
+        lengths = 1 + row_norms(np.ldexp(entries, bits)) ** 2
+        reach = np.where(entries != 0, np.ldexp((sizes / lengths)[:, None] / norms, 2 * bits), 0.0)
+        has_left = np.isin(self.dependent, fitted_on)
+        gain = (sizes / own_norms)[has_left].max(initial=1.0)
+        gain *= row_norms(reach * entries).max(initial=1.0)
+        moved: Floats = gain * error + np.abs(shortest[:, self.basis]) @ (self.error @ reach)
+        return moved
 
 
 def _substitute(matrix: DoubleDouble, column: int | np.intp, terms: DoubleDouble) -> DoubleDouble:

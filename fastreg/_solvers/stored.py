@@ -86,7 +86,8 @@ def _shifted_values(sums: Sums, shift: Floats) -> DoubleDouble:
     totals, partners = sums.totals(), _partners(sums)
     moved_totals = totals + moves * sums.weight
     change = moves[:, None] * moved_totals[partners] + moves[partners] * totals[:, None]
-    return change + sums.values
+    values: DoubleDouble = sums.values + change
+    return values
 
 
 def add_sums(a: Sums, b: Sums) -> Sums:

@@ -86,6 +86,7 @@ class _Basis:
             others,
             fits.parameters[:, :-1],
             rank.slack_of(fits, noise, combined.factor.inverse_norm),
+            fits.error.copy(),
             equations.norms[place],
             exponents_of(self.scale),
         )
@@ -150,7 +151,8 @@ class _Basis:
         parameters[:, -1] = y_offsets[fits.columns] - dot_rows(coefficients, self.offsets)
         least = LEAST_COEFFICIENT_NORM * equations.norms[fits.columns]
         size = np.maximum(row_norms(coefficients.high * self.dependence.norms), least)
-        error = max(float(relative(fits.error, size).max()), self.error)
+        moved = self.dependence.spread_error(coefficients.high, fits.error, self.dependence.basis)
+        error = max(float(relative(moved, size).max()), self.error)
         is_unsure = self.is_unsure or errors.rank_is_unsure or len(attempt.dependence.basis) < r
         return Outcome(
             targets,
