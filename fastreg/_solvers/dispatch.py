@@ -6,7 +6,7 @@ from fastreg._backends.blas import fitting
 from fastreg._inputs.options import Options
 from fastreg._limits import check_work_matrix
 from fastreg._solvers.solution import Solution
-from fastreg._solvers.sums import Data, plain_sums
+from fastreg._solvers.sums import Data, is_worth_polishing, plain_sums
 
 # Up to this many cells, a fit that one call to C declines loses little by starting again.
 _ONE_CALL_CELLS = 1 << 19
@@ -42,7 +42,7 @@ def solve(data: Data, options: Options) -> Solution:
             solver = "cholesky + refinement" if report.refined else "cholesky"
             return Solution(table, origin, n, report.counted, report.condition, solver)
     sums = plain_sums(data)
-    is_untried = may_be_plain and not is_small
+    is_untried = may_be_plain and not is_small and not is_worth_polishing(rows)
     if is_untried and (answer := fitting.solve_sums(sums.values, sums.frame.shift, options)):
         table, origin, report = answer
         return Solution(table, origin, n, sums.n_rows, report.condition, "cholesky")

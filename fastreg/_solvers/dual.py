@@ -27,7 +27,14 @@ from fastreg._solvers.factor import (
 )
 from fastreg._solvers.outcome import Outcome
 from fastreg._solvers.solution import Doubt
-from fastreg._solvers.sums import EXTENDED_UNIT, PLAIN_UNIT, SAFE_SQUARE, Data, symmetric
+from fastreg._solvers.sums import (
+    EXTENDED_UNIT,
+    PLAIN_UNIT,
+    SAFE_SQUARE,
+    Data,
+    is_worth_polishing,
+    symmetric,
+)
 
 _BLOCK_CELLS = 1 << 19
 _MIN_BLOCK_FEATURES = 1024  # Fewer would cost more to add to the m x m sums than to multiply.
@@ -164,7 +171,7 @@ class Dual:
 
         y = self.y[:, targets].T
         may_refine = self.options.precision == "auto"
-        is_small = may_refine and self.rows.x.size * len(targets) <= estimates.POLISHED_CELLS
+        is_small = may_refine and is_worth_polishing(self.rows)
         tolerance = estimates.POLISH_TOLERANCE if is_small else estimates.COEFFICIENT_TOLERANCE
         least = estimates.LEAST_COEFFICIENT_NORM * self._norms(y.high.T, self.pivot is not None)
         multipliers, left = DoubleDouble.zeros(*y.shape), y

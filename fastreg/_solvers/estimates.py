@@ -21,7 +21,6 @@ ROUNDING_LEVEL = 4 * 2.0**-52
 
 # Small inputs are refined to this, so that even an intercept that cancels is rounded right.
 POLISH_TOLERANCE = 1e-22
-POLISHED_CELLS = 4096
 
 
 def row_norms(matrix: Floats) -> Floats:

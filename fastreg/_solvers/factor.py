@@ -41,6 +41,8 @@ class Factor:
     ----------
     basis, dependent : array
         The columns that were taken and those that were not.
+    spans_the_rows : bool
+        Whether the basis is so large that any other column is exactly a combination of it.
     scales : array
         The roots of the diagonal. Errors are measured on coefficients times these.
     noise : array
@@ -69,6 +71,7 @@ class Factor:
             self.noise = np.maximum(cell_noise, np.sqrt(PLAIN_RESOLUTION) * summed)
             self._lower, self.basis = pivoted_cholesky(matrix, self.noise)
         self.dependent = np.setdiff1d(np.arange(n), self.basis)
+        self.spans_the_rows = len(self.basis) + equations.fit_intercept == equations.n_rows
 
         scales = self.scales[self.basis]
         scaled = rounded(matrix)[np.ix_(self.basis, self.basis)] / scales / scales[:, None]

@@ -15,13 +15,7 @@ from fastreg._solvers.factor import Factor
 from fastreg._solvers.outcome import Outcome, for_each_alpha, to_solution
 from fastreg._solvers.shortest import Dependence
 from fastreg._solvers.solution import Solution
-from fastreg._solvers.sums import (
-    Data,
-    Sums,
-    extended_sums,
-    plain_sums,
-    settled,
-)
+from fastreg._solvers.sums import Data, Sums, extended_sums, is_worth_polishing, plain_sums, settled
 
 # Rounding errors of y are taken to be this many times those of its typical value.
 _TYPICAL_MARGIN = 16
@@ -35,9 +29,7 @@ class Ladder:
 
     def __init__(self, data: Data, sums: Sums, options: Options) -> None:
         self.data, self.sums, self.options = data, sums, options
-        rows = data.rows
-        cells = len(rows.x) * (rows.x.shape[1] + 1) * rows.y.shape[1]
-        self.is_small = cells <= estimates.POLISHED_CELLS
+        self.is_small = is_worth_polishing(data.rows)
 
     @cached_property
     def plain(self) -> Equations:

@@ -22,9 +22,8 @@ _JUNK_MARGIN = 16
 
 def null_vectors(factor: Factor) -> Estimate:
     """Fit each dependent column on the basis."""
-    equations, nulls = factor.equations, first_estimate(factor, factor.dependent)
-    spans_the_rows = len(factor.basis) + equations.fit_intercept == equations.n_rows
-    if (spans_the_rows or factor.tolerance == 0) and isinstance(equations.xx, DoubleDouble):
+    nulls, is_exact = first_estimate(factor, factor.dependent), factor.tolerance == 0
+    if (is_exact or factor.spans_the_rows) and isinstance(factor.equations.xx, DoubleDouble):
         nulls.rss[:] = nulls.rss_error[:] = 0.0  # Exact, so even the smallest terms are real.
     return nulls
 
@@ -75,13 +74,13 @@ def is_plausible(sample: Floats, factor: Factor, nulls: Estimate) -> bool:
     return bool((row_norms(left) * np.sqrt(factor.equations.weight / len(sample)) <= allowed).all())
 
 
-def slack_of(nulls: Estimate, noise: Floats, inverse_norm: float) -> Floats:
+def slack_of(nulls: Estimate, noise: Floats, factor: Factor) -> Floats:
     """Return the norm below which a term of each combination is taken for noise.
 
     That is twice the rounding error of the combination, or less if it holds more exactly.
     """
-    remainders = np.sqrt(np.maximum(nulls.rss, 0.0) + nulls.rss_error)
-    measured = _JUNK_MARGIN * (np.sqrt(inverse_norm) * remainders + nulls.error)
+    remainders = np.sqrt(np.maximum(nulls.rss, 0.0) + nulls.rss_error) * (not factor.spans_the_rows)
+    measured = _JUNK_MARGIN * (np.sqrt(factor.inverse_norm) * remainders + nulls.error)
     slack: Floats = np.minimum(2 * noise, measured)
     return slack
 
@@ -94,7 +93,7 @@ def dependence_of(factor: Factor, nulls: Estimate) -> Dependence:
         factor.basis.copy(),
         factor.dependent.copy(),
         nulls.parameters[:, factor.basis],
-        slack_of(nulls, nulls.size(noise), factor.inverse_norm),
+        slack_of(nulls, nulls.size(noise), factor),
         nulls.error.copy(),
         equations.norms[:n],
         exponents_of(equations.frame.scale[:n]),

@@ -120,15 +120,10 @@ def _substitute(matrix: DoubleDouble, column: int | np.intp, terms: DoubleDouble
     return matrix + uses[:, None] * terms
 
 
-def solve_definite(matrix: DoubleDouble, sides: DoubleDouble) -> DoubleDouble:
-    """Solve a positive definite system for each row of `sides`."""
-    lower, order = algebra.extended_cholesky(matrix)
-    solutions = DoubleDouble.zeros(*sides.shape)
-    solutions[:, order] = algebra.extended_solve(lower, sides[:, order])
-    return solutions
-
-
 def solve_with_identity(matrix: DoubleDouble, sides: DoubleDouble) -> DoubleDouble:
     """Solve ``(I + matrix @ matrix.T) x = b`` for each row b of `sides`."""
     products = algebra.extended_products(matrix, matrix)
-    return solve_definite(products + np.eye(matrix.shape[0]), sides)
+    lower, order = algebra.extended_cholesky(products + np.eye(matrix.shape[0]))
+    solutions = DoubleDouble.zeros(*sides.shape)
+    solutions[:, order] = algebra.extended_solve(lower, sides[:, order])
+    return solutions

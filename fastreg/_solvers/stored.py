@@ -10,7 +10,7 @@ from fastreg._inputs.options import Options
 from fastreg._solvers import rank
 from fastreg._solvers.attempt import Attempt
 from fastreg._solvers.equations import Equations
-from fastreg._solvers.estimates import POLISHED_CELLS, first_estimate, relative
+from fastreg._solvers.estimates import first_estimate, relative
 from fastreg._solvers.factor import Factor
 from fastreg._solvers.outcome import Outcome, for_each_alpha, to_solution
 from fastreg._solvers.solution import Solution
@@ -21,6 +21,7 @@ from fastreg._solvers.sums import (
     Sums,
     exponents_of,
     extended_sums,
+    is_worth_polishing,
     plain_sums,
     settled,
 )
@@ -45,7 +46,7 @@ def _attempt(equations: Equations, alpha: float, targets: Integers, tolerance: f
 def take_sums(data: Data, options: Options) -> Sums:
     """Return sums that are precise enough for their own rows' fit, unless the options pin them."""
     first = plain_sums(data)
-    if options.precision == "auto" and data.rows.x.size > POLISHED_CELLS:
+    if options.precision == "auto" and not is_worth_polishing(data.rows):
         sums = settled(data, first)
         is_enough = sums is first and bool(solve_sums(sums.values, sums.frame.shift, options))
         if not is_enough:

@@ -23,6 +23,9 @@ _SAFE_WEIGHT = 2.0**100
 _MAX_CANCELLATION = 1024
 _MAX_RESHIFTS = 3
 
+# Up to this many products, a double-double pass costs next to nothing. csrc/fit.c agrees.
+_POLISHED_CELLS = 4096
+
 _FEWER_COLUMNS = "Use fewer columns"
 
 
@@ -61,6 +64,11 @@ class Sums(NamedTuple):
         """Return the weighted sum of squares of each column of ``[X, 1, Y]``."""
         columns = np.arange(self.values.shape[0])
         return self.values[columns, np.minimum(columns, self.features + 1)]
+
+
+def is_worth_polishing(rows: Rows) -> bool:
+    """Return whether rows are so few that their fit may as well get every digit."""
+    return bool(len(rows.x) * (rows.x.shape[1] + 1) * rows.y.shape[1] <= _POLISHED_CELLS)
 
 
 def exponents_of(powers_of_two: Floats | float) -> Integers:

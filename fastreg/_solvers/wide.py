@@ -1,173 +1,20 @@
-"""More features than rows. No n x n matrix is formed.
-
-The dual form mixes the columns in their own units, so it fails on dependent rows and on columns of
-very different scale. Then a basis of at most m columns is picked, and the ladder fits both y and
-all other columns on it. That costs far more, but does not depend on units.
-"""
+"""More features than rows: the dual form if it works, else a basis of the columns."""
 
 import numpy as np
-from scipy.linalg import qr
 
 from fastreg._arrays import Floats, Integers
-from fastreg._backends.blas import algebra
-from fastreg._backends.interface import Frame
-from fastreg._double_double import DoubleDouble
 from fastreg._inputs.bad_cells import check_cells
-from fastreg._inputs.options import FLOAT64_TOLERANCE, Options
+from fastreg._inputs.options import Options
 from fastreg._inputs.rows import Rows
-from fastreg._limits import check_work_matrix
-from fastreg._solvers import rank
-from fastreg._solvers.attempt import Attempt
+from fastreg._solvers.column_basis import ColumnBasis
 from fastreg._solvers.dual import Dual
-from fastreg._solvers.equations import Equations
-from fastreg._solvers.estimates import LEAST_COEFFICIENT_NORM, dot_rows, relative, row_norms
-from fastreg._solvers.ladder import Ladder
 from fastreg._solvers.outcome import Outcome, for_each_alpha, to_solution
-from fastreg._solvers.shortest import Dependence, solve_definite, solve_with_identity
-from fastreg._solvers.solution import Doubt, Solution
-from fastreg._solvers.sums import Data, exponents_of, plain_sums, settled
-
-# The other columns may leave this many times their noise, since plain arithmetic picks the basis.
-_SPAN_MARGIN = 64
+from fastreg._solvers.solution import Solution
+from fastreg._solvers.sums import Data
 
 
 class _TooHardForDual(Exception):
     pass
-
-
-def _candidates(rows: Rows, options: Options) -> Integers:
-    """Pick as many columns as the rank could be, the most independent first."""
-    cells = DoubleDouble.exactly(rows.x)
-    cells = cells.ldexp(-np.frexp(np.abs(cells.high).max(axis=0))[1])
-    shifted = (cells[1:] - cells[0]).high if options.fit_intercept else cells.high
-    noise = np.maximum(
-        options.rank_tolerance * row_norms(cells.high.T), FLOAT64_TOLERANCE * row_norms(shifted.T)
-    )
-    if len(shifted) == 0:
-        return np.arange(1)
-    scaled = shifted / np.where(noise > 0, noise, 1.0)
-    # With the largest rows first, pivoted QR keeps what the small ones say.
-    order = qr(scaled[np.argsort(-row_norms(scaled))], mode="r", pivoting=True)[1]
-    return np.sort(order[: len(shifted)]).astype(np.int64)
-
-
-class _Basis:
-    """A basis of the columns, and all other columns in terms of it."""
-
-    def __init__(self, data: Data, options: Options) -> None:
-        self.data, x, n = data, data.rows.x, data.rows.x.shape[1]
-        check_work_matrix(len(x), n, "Use fewer columns, scale them alike, drop repeated rows", 2)
-        candidates = _candidates(data.rows, options)
-        first = self._ladder(candidates, x[:, :0], options).climb(0.0, np.arange(0))
-        basis = np.sort(candidates[first.dependence.basis])
-        others = np.setdiff1d(np.arange(n), basis)
-        self.options = options._replace(rank_tolerance=0.0, tolerance_was_given=False)
-
-        ladder = self._ladder(basis, x[:, others], self.options)
-        combined = ladder.climb(0.0, np.arange(len(others)), polish=True)
-        equations, fits = combined.factor.equations, combined.fits
-        noise = np.maximum(
-            options.rank_tolerance * equations.uncentred, FLOAT64_TOLERANCE * equations.summed
-        )
-        noise = np.hypot(noise[fits.columns], fits.size(noise))
-        is_spanned = (fits.rss <= (_SPAN_MARGIN * noise) ** 2).all()
-        self.is_unsure = bool(first.rank_is_unsure or combined.rank_is_unsure or not is_spanned)
-        self.error = combined.errors().coefficient_error
-
-        # Where each column of X stands among those of the ladder.
-        place = np.empty(n, np.int64)
-        place[basis], place[others] = np.arange(len(basis)), fits.columns
-        self.shift, self.scale = equations.frame.shift[place], equations.frame.scale[place]
-        self.offsets = DoubleDouble.exactly(equations.offsets)[place]
-        if options.precision != "double":
-            self.offsets = self._exact_offsets(equations)
-        self.dependence = Dependence(
-            basis,
-            others,
-            fits.parameters[:, :-1],
-            rank.slack_of(fits, noise, combined.factor.inverse_norm),
-            fits.error.copy(),
-            equations.norms[place],
-            exponents_of(self.scale),
-        )
-        self.dependence.prefer_large_columns(DoubleDouble.zeros(0, len(basis)))
-        self.ladder = self._ladder(self.dependence.basis, data.rows.y, self.options)
-
-    def _exact_offsets(self, equations: Equations) -> DoubleDouble:
-        """Return the means of X less the shifts, for an intercept that is rounded last."""
-        x, _, weights = self.data.rows
-        if not equations.fit_intercept:
-            return DoubleDouble.zeros(x.shape[1])
-        cells = DoubleDouble.exactly(x.T).ldexp(exponents_of(self.scale)[:, None])
-        shares = np.ones((1, len(x))) if weights is None else weights.T.astype(np.float64)
-        exact_shares = DoubleDouble.exactly(shares * equations.frame.weight_scale)
-        totals = algebra.extended_products(exact_shares, cells - self.shift[:, None])
-        return totals[0] / exact_shares.sum()
-
-    def _ladder(self, columns: Integers, y: Floats, options: Options) -> Ladder:
-        x, _, weights = self.data.rows
-        data = self.data._replace(rows=Rows(x[:, columns], y, weights))
-        return Ladder(data, settled(data, plain_sums(data)), options)
-
-    def _shrink(self, attempt: Attempt, alpha: float) -> DoubleDouble:
-        """Return the ridge fits on the basis in user units, and add their cost to `rss`.
-
-        With T for the entries, a fit g on the basis spreads to a norm of ``g' (I + T'T)^-1 g``.
-        """
-        equations, fits = self.ladder.extended, attempt.fits
-        r, bits = equations.n, exponents_of(equations.frame.scale)
-        identity = DoubleDouble.exactly(np.eye(r))
-        metric = solve_with_identity(self.dependence.user_entries().T, identity)
-        fraction, alpha_bits = np.frexp(alpha)
-        root_bits = bits[:r] + exponents_of(equations.frame.weight_scale) // 2
-        # Scale to a diagonal near 1, since the penalty alone might overflow.
-        down = np.maximum(np.frexp(equations.norms[:r])[1], root_bits + alpha_bits // 2)
-        pairs = root_bits - down
-        matrix = equations.xx.ldexp(-down - down[:, None])
-        matrix = matrix + (metric * fraction).ldexp(alpha_bits + pairs + pairs[:, None])
-        least_squares = fits.parameters[:, :r]
-        sides = algebra.extended_products(least_squares, equations.xx).ldexp(-down)
-        shrunk = solve_definite(matrix, sides)
-        lost = least_squares - shrunk.ldexp(-down)
-        fits.rss += dot_rows(algebra.extended_products(lost, equations.xx), lost).high
-        return shrunk.ldexp(bits[:r] - down - bits[fits.columns][:, None])
-
-    def solve(self, alpha: float, targets: Integers) -> Outcome:
-        """Fit the targets that share an alpha."""
-        attempt = self.ladder.climb(0.0, targets, polish=True)
-        equations, fits, errors = attempt.factor.equations, attempt.fits, attempt.errors()
-        r, frame = equations.n, equations.frame
-        y_bits = exponents_of(frame.scale[fits.columns])[:, None]
-        on_basis = fits.parameters[:, :r].ldexp(exponents_of(frame.scale[:r]) - y_bits)
-        if alpha:
-            on_basis = self._shrink(attempt, alpha)
-        coefficients = self.dependence.spread(on_basis).ldexp(y_bits - self.dependence.exponents)
-
-        parameters = DoubleDouble.zeros(len(targets), len(self.scale) + 1)
-        parameters[:, :-1] = coefficients
-        y_offsets = (
-            equations if self.options.precision == "double" else self.ladder.extended
-        ).offsets
-        parameters[:, -1] = y_offsets[fits.columns] - dot_rows(coefficients, self.offsets)
-        least = LEAST_COEFFICIENT_NORM * equations.norms[fits.columns]
-        size = np.maximum(row_norms(coefficients.high * self.dependence.norms), least)
-        moved = self.dependence.spread_error(coefficients.high, fits.error, self.dependence.basis)
-        error = max(float(relative(moved, size).max()), self.error)
-        is_unsure = self.is_unsure or errors.rank_is_unsure or len(attempt.dependence.basis) < r
-        return Outcome(
-            targets,
-            Frame(
-                np.append(self.shift, frame.shift[r:]),
-                np.append(self.scale, frame.scale[r:]),
-                frame.weight_scale,
-            ),
-            parameters,
-            fits.rss,
-            equations.centred_squares[fits.columns],
-            attempt.factor.condition,
-            "column basis, " + attempt.method + " + refinement" * fits.refined,
-            Doubt(error, errors.rss_error, is_unsure),
-        )
 
 
 def _by_dual_form(data: Data, present: Integers, weights: Floats, options: Options) -> Solution:
@@ -200,6 +47,6 @@ def solve_wide(data: Data, options: Options) -> Solution:
 
     check_cells(data.rows)
     kept = Rows(x[present], y[present], None if given_weights is None else given_weights[present])
-    basis = _Basis(data._replace(rows=kept), options)
+    basis = ColumnBasis(data._replace(rows=kept), options)
     outcomes = for_each_alpha(options.alpha, y.shape[1], basis.solve)
     return to_solution(outcomes, len(present), len(basis.dependence.basis), ())

@@ -42,7 +42,10 @@ def kernel(function: Function) -> Function:
 
 
 def callback(function: Callable[[Any], None], variant: str) -> Any:
-    """Compile a cached ``void (*)(void *)``, which kernels call through its ``address``."""
+    """Compile a cached ``void (*)(void *)``, which kernels call through its ``address``.
+
+    The function may close over plain values only: Numba's cache key is a pickle of them.
+    """
     function.__qualname__ = f"{function.__name__}_{variant}_{_FINGERPRINT}"
     signature = numba.void(numba.types.voidptr)
     try:

@@ -22,7 +22,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from .compiling import callback, intrinsic
-from .reading import make_readers
+from .reading import REMAINDERS_SUFFIX, read_cell, read_square, read_vector
 from .simd import broadcast_group, load, prefetch, splat, store, transpose
 from .target import LANES, LINE_BYTES
 from .vector_type import Definition
@@ -99,8 +99,7 @@ def _arguments_of_pack(_: Any, request: Any) -> Definition:
 @functools.cache
 def row_panel_packer(dtype_name: str) -> Any:
     """Compile the packer from a dtype to row panels. It leaves prefetching to the tiles."""
-    itemsize = np.dtype(dtype_name).itemsize
-    read_cell, _, read_square = make_readers(np.dtype(dtype_name), remainders=False)
+    kind, itemsize = dtype_name, np.dtype(dtype_name).itemsize
 
     def pack_row_panels(request: Any) -> None:
         source, rows, place, scale, shift, block = _arguments_of_pack(request)
@@ -119,12 +118,13 @@ def row_panel_packer(dtype_name: str) -> Any:
                     at = first_at + (strip * rows.length + row) * LANES
                     for column in range(first, whole, LANES):
                         scales, shifts = load(scale, column), load(shift, column)
-                        store(block, at, read_square(address, down, LANES, scales, shifts))
+                        store(block, at, read_square(kind, address, down, LANES, scales, shifts))
                         address += LANES * itemsize
                         at += place.pitch
                     if whole < last:
                         scales, shifts = load(scale, whole), load(shift, whole)
-                        store(block, at, read_square(address, down, last - whole, scales, shifts))
+                        square = read_square(kind, address, down, last - whole, scales, shifts)
+                        store(block, at, square)
         elif rows.length % LANES == 0 and down == itemsize:
             last = whole
             for column in range(first, whole, LANES):
@@ -134,7 +134,7 @@ def row_panel_packer(dtype_name: str) -> Any:
                 for strip in range(rows.strips):
                     address = start + strip * rows.gap * down + column * across
                     for _ in range(rows.length // LANES):
-                        square = read_square(address, across, LANES, each_scale, each_shift)
+                        square = read_square(kind, address, across, LANES, each_scale, each_shift)
                         store(block, at, transpose(square))
                         address += LANES * itemsize
                         at += LANES**2
@@ -147,7 +147,7 @@ def row_panel_packer(dtype_name: str) -> Any:
             for strip in range(rows.strips):
                 address = start + strip * rows.gap * down + column * across
                 for _ in range(rows.length):
-                    block[np.uint64(at)] = read_cell(address, factor, offset)
+                    block[np.uint64(at)] = read_cell(kind, address, factor, offset)
                     address += down
                     at += LANES
 
@@ -156,9 +156,8 @@ def row_panel_packer(dtype_name: str) -> Any:
 
 @functools.cache
 def column_panel_packer(dtype_name: str, remainders: bool = False) -> Any:
-    """Compile the packer from a dtype to column panels. See `make_readers` for `remainders`."""
-    itemsize = np.dtype(dtype_name).itemsize
-    read_cell, read_vector, read_square = make_readers(np.dtype(dtype_name), remainders)
+    """Compile the packer from a dtype to column panels. See `reading` for `remainders`."""
+    kind, itemsize = dtype_name + REMAINDERS_SUFFIX * remainders, np.dtype(dtype_name).itemsize
     square_bytes = LANES**2 * itemsize
 
     def pack_column_panels(request: Any) -> None:
@@ -178,7 +177,7 @@ def column_panel_packer(dtype_name: str, remainders: bool = False) -> Any:
                     at = strip_at + column * LANES
                     for _ in range(groups):
                         prefetch(address + place.ahead)
-                        store(block, at, read_vector(address, scales, shifts))
+                        store(block, at, read_vector(kind, address, scales, shifts))
                         address += LANES * itemsize
                         at += place.pitch
             elif whole_groups and across == itemsize:
@@ -197,9 +196,9 @@ def column_panel_packer(dtype_name: str, remainders: bool = False) -> Any:
                         scales, shifts = load(scale, column), load(shift, column)
                         left = source.columns - column
                         if left >= LANES:
-                            square = read_square(address, down, LANES, scales, shifts)
+                            square = read_square(kind, address, down, LANES, scales, shifts)
                         else:
-                            square = read_square(address, down, left, scales, shifts)
+                            square = read_square(kind, address, down, left, scales, shifts)
                         store(block, at + column * LANES, transpose(square))
                         address += LANES * itemsize
             else:
@@ -209,8 +208,8 @@ def column_panel_packer(dtype_name: str, remainders: bool = False) -> Any:
                     for column in range(source.columns):
                         prefetch(address + place.ahead)
                         block[np.uint64(at + column * LANES)] = read_cell(
-                            address, scale[column], shift[column]
+                            kind, address, scale[column], shift[column]
                         )
                         address += across
 
-    return callback(pack_column_panels, dtype_name + ("_remainders" if remainders else ""))
+    return callback(pack_column_panels, kind)

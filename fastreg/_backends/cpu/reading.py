@@ -1,12 +1,15 @@
-"""Instructions that read the user's cells from raw addresses, as ``cell * scale - shift``."""
+"""Instructions that read the user's cells from raw addresses, as ``cell * scale - shift``.
 
-from typing import Any, NamedTuple
+Each takes the name of a dtype as a constant. None of them needs an aligned address.
+"""
+
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba.core import types
 
-from .compiling import intrinsic, sized_intrinsic
+from .compiling import sized_intrinsic
 from .target import LANES
 from .vector_type import (
     INT32,
@@ -23,13 +26,8 @@ from .vector_type import (
 # A 64-bit integer without these bits fits the 53 of a float64.
 _LOW_BITS = 2047
 
-
-class Readers(NamedTuple):
-    """The instructions for one dtype. None of them needs an aligned address."""
-
-    cell: Any  # (address, scale, shift) -> float
-    vector: Any  # (address, scale, shift) -> a register of adjacent cells
-    square: Any  # (address, stride, count, scale, shift) -> LANES registers, of `count` cells each
+# After the name of a 64-bit integer dtype, this asks for only the scaled part that float64 misses.
+REMAINDERS_SUFFIX = "_remainders"
 
 
 def _cell_type(dtype: np.dtype[Any]) -> Any:
@@ -66,58 +64,58 @@ def _load(builder: Any, dtype: np.dtype[Any], address: Any, lanes: int, mask: An
     return call_llvm(builder, name, cells, [pointer, INT32(1), mask, ir.Constant(cells, None)])
 
 
-def make_readers(dtype: np.dtype[Any], remainders: bool) -> Readers:
-    """Make the instructions for a dtype.
+def _read(builder: Any, kind: Any, address: Any, scale: Any, shift: Any, mask: Any = None) -> Any:
+    """Read as many cells as `scale` has lanes."""
+    name, remainders, _ = kind.literal_value.partition(REMAINDERS_SUFFIX)
+    cells = _load(builder, np.dtype(name), address, scale.type.count, mask)
+    nearest, remainder = _to_float64(builder, np.dtype(name), cells)
+    if remainders:
+        return builder.fmul(remainder, scale)
+    shifted = call_math(builder, "fmuladd", nearest, scale, builder.fneg(shift))
+    if remainder is None:
+        return shifted
+    return call_math(builder, "fmuladd", remainder, scale, shifted)
 
-    With `remainders` they give only the scaled part of a 64-bit integer that float64 misses.
-    """
 
-    def transform(builder: Any, cells: Any, scale: Any, shift: Any) -> Any:
-        nearest, remainder = _to_float64(builder, dtype, cells)
-        if remainders:
-            return builder.fmul(remainder, scale)
-        shifted = call_math(builder, "fmuladd", nearest, scale, builder.fneg(shift))
-        if remainder is None:
-            return shifted
-        return call_math(builder, "fmuladd", remainder, scale, shifted)
+@sized_intrinsic
+def read_cell(_: Any, kind: Any, address: Any, scale: Any, shift: Any) -> Definition:
+    """Read one cell."""
 
-    @intrinsic
-    def cell(_: Any, address: Any, scale: Any, shift: Any) -> Definition:
-        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            frame = [repeat(builder, value, 1) for value in arguments[1:]]
-            result = transform(builder, _load(builder, dtype, arguments[0], 1), *frame)
-            return builder.extract_element(result, INT32(0))
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        frame = [repeat(builder, value, 1) for value in arguments[2:]]
+        return builder.extract_element(_read(builder, kind, arguments[1], *frame), INT32(0))
 
-        return types.float64(types.int64, types.float64, types.float64), emit
+    return types.float64(kind, types.int64, types.float64, types.float64), emit
 
-    @intrinsic
-    def vector(_: Any, address: Any, scale: Any, shift: Any) -> Definition:
-        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            frame = [split(builder, group)[0] for group in arguments[1:]]
-            cells = _load(builder, dtype, arguments[0], LANES)
-            return join(builder, [transform(builder, cells, *frame)])
 
-        return Vectors(1)(types.int64, scale, shift), emit
+@sized_intrinsic
+def read_vector(_: Any, kind: Any, address: Any, scale: Any, shift: Any) -> Definition:
+    """Read a register of adjacent cells."""
 
-    @sized_intrinsic
-    def square(_: Any, address: Any, stride: Any, count: Any, scale: Any, shift: Any) -> Definition:
-        # Masks are slow on some CPUs, so a constant count of LANES does without.
-        whole = getattr(count, "literal_value", None) == LANES
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        frame = [split(builder, group)[0] for group in arguments[2:]]
+        return join(builder, [_read(builder, kind, arguments[1], *frame)])
 
-        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            first, step, cells_per_line = arguments[:3]
-            scales, shifts = (split(builder, g) * (LANES // g.type.count) for g in arguments[3:])
-            lanes = ir.Constant(ir.VectorType(INT64, LANES), list(range(LANES)))
-            mask = (
-                None if whole else builder.icmp_signed("<", lanes, repeat(builder, cells_per_line))
-            )
-            lines = []
-            for line in range(LANES):
-                start = builder.add(first, builder.mul(step, INT64(line)))
-                cells = _load(builder, dtype, start, LANES, mask)
-                lines.append(transform(builder, cells, scales[line], shifts[line]))
-            return join(builder, lines)
+    return Vectors(1)(kind, types.int64, scale, shift), emit
 
-        return Vectors(LANES)(types.int64, types.int64, types.int64, scale, shift), emit
 
-    return Readers(cell, vector, square)
+@sized_intrinsic
+def read_square(
+    _: Any, kind: Any, address: Any, stride: Any, count: Any, scale: Any, shift: Any
+) -> Definition:
+    """Read `LANES` registers that start `stride` bytes apart, of `count` adjacent cells each."""
+    # Masks are slow on some CPUs, so a constant count of LANES does without.
+    whole = getattr(count, "literal_value", None) == LANES
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first, step, cells_per_line = arguments[1:4]
+        scales, shifts = (split(builder, g) * (LANES // g.type.count) for g in arguments[4:])
+        lanes = ir.Constant(ir.VectorType(INT64, LANES), list(range(LANES)))
+        mask = None if whole else builder.icmp_signed("<", lanes, repeat(builder, cells_per_line))
+        lines = []
+        for line in range(LANES):
+            start = builder.add(first, builder.mul(step, INT64(line)))
+            lines.append(_read(builder, kind, start, scales[line], shifts[line], mask))
+        return join(builder, lines)
+
+    return Vectors(LANES)(kind, types.int64, types.int64, types.int64, scale, shift), emit
