@@ -1,0 +1,81 @@
+"""The kernels on other CPUs, and at the edges of their memory."""
+
+import ctypes
+import mmap
+import os
+import platform
+
+import numpy as np
+import pytest
+
+import fastreg
+from tests.processes import script
+
+TOUR = """
+    from fastreg._backends.cpu.target import UNIT
+    from tests import kernel_tour
+    print(UNIT.name)
+    kernel_tour.main()
+"""
+
+
+def has_avx2():
+    import llvmlite.binding
+
+    return llvmlite.binding.get_host_cpu_features().get("avx2", False)
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="needs an x86 CPU")
+@pytest.mark.parametrize(("cpu", "unit"), [("haswell", "AVX2"), ("generic", "generic")])
+def test_other_vector_units(cpu, unit):
+    if unit == "AVX2" and not has_avx2():
+        pytest.skip("this CPU cannot run AVX2")
+    assert script(TOUR, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES="").split() == [unit, "toured"]
+
+
+def test_with_bounds_checks():
+    assert script(TOUR, NUMBA_BOUNDSCHECK="1").endswith("toured")
+
+
+def test_bounds_checks_do_cover_vector_loads():
+    code = """
+        import numba
+        from fastreg._backends.cpu.simd import load, total
+        try:
+            numba.njit(lambda cells: total(load(cells, 15)))(np.zeros(16))
+        except IndexError:
+            print("caught")
+    """
+    assert script(code, NUMBA_BOUNDSCHECK="1") == "caught"
+
+
+def beside_unreadable_page(array, order, at_end):
+    """Return a copy whose last or first byte touches a page that cannot be read."""
+    page = mmap.PAGESIZE
+    size = -(-array.nbytes // page) * page
+    memory = np.frombuffer(mmap.mmap(-1, size + 2 * page), np.uint8)
+    for fence in (0, page + size):
+        address = ctypes.c_void_p(memory.ctypes.data + fence)
+        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), 0) == 0
+    start = page + at_end * (size - array.nbytes)
+    fenced = np.ndarray(array.shape, array.dtype, memory, start, order=order)
+    fenced[...] = array
+    return fenced
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs mprotect")
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i1"])
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("at_end", [True, False])
+def test_no_read_past_an_array(backend, rng, dtype, order, at_end):
+    def results(X, y, w):
+        options = {"sample_weight": w, "backend": backend}
+        model = fastreg.fit(X, y, precision="extended", **options)
+        slopes, _ = fastreg.gradient(X, y, model.coef + 1, **options)
+        return model.coef, slopes, model.predict(X, backend=backend)
+
+    for m, n, p in [(128, 1, 1), (256, 3, 2), (131, 9, 1), (128, 23, 3), (136, 32, 9), (99, 37, 1)]:
+        arrays = [rng.integers(1, 99, shape).astype(dtype) for shape in ((m, n), (m, p), m)]
+        fenced = [beside_unreadable_page(array, order, at_end) for array in arrays]
+        for found, expected in zip(results(*fenced), results(*arrays), strict=True):
+            np.testing.assert_allclose(found, expected, rtol=1e-6)

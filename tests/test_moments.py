@@ -1,0 +1,92 @@
+import itertools
+import pickle
+
+import numpy as np
+import pytest
+
+import fastreg
+from tests.oracle import Oracle
+
+
+def in_chunks(X, y, cuts, **options):
+    edges = itertools.pairwise([0, *cuts, len(X)])
+    return sum(fastreg.moments(X[a:b], y[a:b], **options) for a, b in edges)
+
+
+@pytest.mark.parametrize("precision", ["auto", "double", "extended"])
+@pytest.mark.parametrize("targets", [(), (2,)])
+def test_attributes(backend, rng, precision, targets):
+    X, y, w = rng.normal(3, 1, (500, 3)), rng.normal(9, 1, (500, *targets)), rng.random(500)
+    w[::5] = 0
+    found = fastreg.moments(X, y, sample_weight=w, precision=precision, backend=backend)
+    x_mean, y_mean = w @ X / w.sum(), w @ y / w.sum()
+    expected = {
+        "n_rows": 400,
+        "weight": w.sum(),
+        "x_mean": x_mean,
+        "y_mean": y_mean,
+        "centered_xx": (X - x_mean).T * w @ (X - x_mean),
+        "centered_xy": (X - x_mean).T * w @ (y - y_mean),
+        "y_ss": w @ (y - y_mean) ** 2,
+    }
+    for name, value in expected.items():
+        np.testing.assert_allclose(getattr(found, name), value, rtol=1e-12, strict=True)
+
+
+def test_chunks_of_timestamps(backend):
+    t = np.arange(20.0)
+    total = in_chunks(1.7e9 + t, 3 * t + 1, [5, 10, 15], backend=backend)
+    assert (total.centered_xx.item(), total.solve().coef.item()) == (665, 3)
+
+
+@pytest.mark.parametrize("alpha", [0.0, [1.0, 0.0]])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("m", [60, 9000])
+def test_chunks_of_any_size_add_up_to_the_fit(backend, rng, alpha, fit_intercept, m):
+    X, y = rng.normal(1, 1, (m, 4)), rng.normal(size=(m, 2))
+    X[: m // 2, 3] = 0  # The first chunks have no answer of their own.
+    total = in_chunks(X, y, [1, 3, m // 2], fit_intercept=fit_intercept, backend=backend)
+    model = pickle.loads(pickle.dumps(total)).solve(alpha=alpha)
+    assert Oracle(X, y, fit_intercept=fit_intercept).errors(model).keep_promise()
+    assert (model.n_rows, model.rank) == (m, 4)
+
+
+def test_chunks_with_dummies_give_the_shortest_fit(backend, rng):
+    X = np.c_[np.eye(4)[rng.integers(4, size=6000)], rng.normal(size=6000)]
+    y = rng.normal(size=6000)
+    assert Oracle(X, y).errors(in_chunks(X, y, [3000], backend=backend).solve()).keep_promise()
+
+
+def test_many_small_chunks_lose_nothing(rng):
+    X, y = rng.normal(size=(600, 2)) + 1e8, rng.normal(size=600)
+    assert Oracle(X, y).errors(in_chunks(X, y, range(1, 600)).solve()).keep_promise()
+
+
+def test_sums_that_are_too_coarse_warn(rng):
+    x, noise, y = rng.normal(size=(3, 100))
+    with pytest.warns(fastreg.AccuracyWarning, match="precision='extended'"):
+        fastreg.moments(np.c_[x, x + 1e-5 * noise], y, precision="double").solve()
+
+
+@pytest.mark.parametrize(
+    "other", [([[1, 2]], [1], True), ([1], [[1]], True), ([1], [1], False)], ids=str
+)
+def test_unlike_moments_do_not_add(other):
+    with pytest.raises(ValueError, match="same columns and options"):
+        fastreg.moments([1], [1]) + fastreg.moments(*other[:2], fit_intercept=other[2])
+
+
+@pytest.mark.parametrize("center", [False, True])
+@pytest.mark.parametrize("n", [1, 5, 40])
+@pytest.mark.parametrize("scale", [1.0, 1e-140, 1e140])
+def test_gram(backend, rng, center, n, scale):
+    X, w = rng.normal(3, 1, (300, n)), rng.random(300)
+    found = fastreg.gram(X * scale, center=center, sample_weight=w, backend=backend)
+    X -= center * (w @ X) / w.sum()
+    np.testing.assert_allclose(found / scale**2, X.T * w @ X, rtol=1e-13, atol=1e-12)
+    np.testing.assert_array_equal(found, found.T)
+
+
+def test_gram_overflows_only_where_the_answer_does(backend):
+    found = fastreg.gram([[1e200, 2.0], [0.0, 1.0]], backend=backend)
+    assert found.tolist() == [[np.inf, 2e200], [2e200, 5]]
