@@ -13,6 +13,7 @@ from typing import NamedTuple
 import floor
 import numpy as np
 from peers import peers_for
+from problems import gaussian, ill_conditioned, with_dummies
 from timing import milliseconds, print_table, race
 
 import fastreg
@@ -24,25 +25,6 @@ NEAR_FLOOR = 1.3
 class Contest(NamedTuple):
     calls: dict[str, Callable]
     floor_seconds: float
-
-
-def gaussian(m, n, p=1, dtype=np.float64, order="C"):
-    rng = np.random.default_rng(0)
-    X = rng.standard_normal((m, n), dtype)
-    y = X @ rng.standard_normal((n, p), dtype) + rng.standard_normal((m, p), dtype) + 3
-    return np.asarray(X, order=order), y[:, 0].copy() if p == 1 else y
-
-
-def with_dummies(m, n, levels):
-    X, y = gaussian(m, n)
-    X[:, :levels] = np.eye(levels)[np.random.default_rng(1).integers(levels, size=m)]
-    return X, y + X[:, 0]
-
-
-def ill_conditioned(m, n, condition):
-    X, y = gaussian(m, n)
-    rotation = np.linalg.qr(np.random.default_rng(1).normal(size=(n, n)))[0]
-    return X @ (np.geomspace(1, 1 / condition, n)[:, None] * rotation), y
 
 
 def fitting(make, *shape, only=None, **options):

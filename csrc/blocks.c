@@ -35,7 +35,8 @@ INLINE dd read_cell(fastreg_type type, const char *address) {
 }
 
 static const char *address_of(const fastreg_matrix *matrix, int64_t row, int64_t column) {
-    return (const char *)matrix->cells + (row * matrix->row_stride + column * matrix->column_stride);
+    int64_t offset = row * matrix->row_stride + column * matrix->column_stride;
+    return (const char *)matrix->cells + offset;
 }
 
 double fastreg_read(const fastreg_matrix *matrix, int64_t row, int64_t column) {

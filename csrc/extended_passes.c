@@ -23,8 +23,9 @@ static bool start_pass(const fastreg_rows *rows, double *sums, int64_t size, pas
 }
 
 static fastreg_status end_pass(pass *state, bool stopped) {
+    dd_run sums = state->sums;
     for (int64_t at = 0; at < state->size; at++)
-        dd_set(state->sums, at, two_sum(state->sums.high[at], state->sums.low[at] + state->thirds[at]));
+        dd_set(sums, at, two_sum(sums.high[at], sums.low[at] + state->thirds[at]));
     fastreg_free_block(&state->packed);
     return stopped ? FASTREG_INTERRUPTED : FASTREG_OK;
 }
@@ -41,7 +42,8 @@ CLONED_FOR_FMA static void add_row_of_sums(const fastreg_rows *rows, pass *state
         int64_t at = row_of_sums * (design + 1) + other;
         dd term = fastreg_dot(factor, other < design ? exact_column(packed, other) : column,
                               packed->rows);
-        dd_set(state->sums, at, add_to_three_words(dd_get(state->sums, at), state->thirds + at, term));
+        dd total = add_to_three_words(dd_get(state->sums, at), state->thirds + at, term);
+        dd_set(state->sums, at, total);
     }
 }
 
@@ -87,7 +89,8 @@ fastreg_status fastreg_compensated_residual(const fastreg_host *host, const fast
     for (int64_t first = 0; first < rows->count && !stopped; first += state.packed.capacity) {
         fastreg_pack(rows, frame, first, &state.packed);
         for (int64_t k = 0; k < count && !stopped; k++) {
-            form_residual(&state, design, targets[k], run_of(parameters, count * design, k * design));
+            dd_run own = run_of(parameters, count * design, k * design);
+            form_residual(&state, design, targets[k], own);
             add_row_of_sums(rows, &state, state.residual, design + 1, k);
             stopped = fastreg_should_stop(host, &unpolled,
                                           (double)(2 * EXTENDED_COST * design * state.packed.rows));

@@ -58,7 +58,8 @@ static void start(const equations *system, const double *scaled, estimate *fit) 
     }
     dd_set(fit->parameters, n, dd_of(system->fit_intercept ? constant : 0));
     double root = root_penalty(system, fit);
-    double exposed = system->summed[fit->column] + weighted_norm(system, fit, system->summed) + root;
+    double exposed = system->summed[fit->column] + weighted_norm(system, fit, system->summed);
+    exposed += root;
     fit->error = SUM_ERROR * system->inverse_norm * system->amplification * exposed;
     fit->rss = fastreg_product(system, fit->column, fit->column) - explained - root * root;
     fit->rss_error = SUM_ERROR * exposed * exposed + 2 * root * fit->error;
@@ -70,9 +71,9 @@ static void correct(const fastreg_host *host, equations *system, dd_run sums, es
     double *step = system->work, *side = system->work + n;
     double mean_residual = system->fit_intercept ? sums.high[n] / system->weight : 0;
     for (int64_t j = 0; j < n; j++) {
-        dd slope = dd_get(sums, j);
+        dd slope = dd_get(sums, j), coefficient = dd_get(fit->parameters, j);
         if (system->alpha > 0)
-            slope = dd_subtract(slope, dd_multiply(dd_of(system->alpha), dd_get(fit->parameters, j)));
+            slope = dd_subtract(slope, dd_multiply(dd_of(system->alpha), coefficient));
         slope.high -= system->weight * system->offsets[j] * mean_residual;
         step[j] = side[j] = slope.high / system->scales[j];
     }
@@ -128,8 +129,9 @@ CLONED_FOR_FMA static void finish(const equations *system, const estimate *fit, 
     dd intercept = dd_add(dd_get(fit->parameters, n), dd_of(shift[fit->column]));
     column[(n + FASTREG_LEVEL) * p] = intercept.high;
     for (int64_t j = 0; j < n; j++) {
-        column[j * p] = fit->parameters.high[j];
-        intercept = dd_subtract(intercept, dd_multiply(dd_of(shift[j]), dd_get(fit->parameters, j)));
+        dd coefficient = dd_get(fit->parameters, j);
+        column[j * p] = coefficient.high;
+        intercept = dd_subtract(intercept, dd_multiply(dd_of(shift[j]), coefficient));
     }
     double rss = fit->rss > 0 ? fit->rss : 0;
     column[(n + FASTREG_INTERCEPT) * p] = intercept.high;
@@ -158,7 +160,8 @@ fastreg_report fastreg_solve(const fastreg_host *host, int64_t n, int64_t p, con
     equations system = {n, p, pitch, sums, .fit_intercept = options->fit_intercept};
     if (n > 0 && fastreg_set_up(&system, shift, sides + own))
         report.status = fastreg_factor(host, &system, 0.0);
-    if (report.status == FASTREG_OK && !fastreg_is_surely_full_rank(&system, options->rank_tolerance))
+    if (report.status == FASTREG_OK &&
+        !fastreg_is_surely_full_rank(&system, options->rank_tolerance))
         report.status = FASTREG_HARD;
 
     for (int64_t column = 0; column < width; column++) {
@@ -177,7 +180,8 @@ fastreg_report fastreg_solve(const fastreg_host *host, int64_t n, int64_t p, con
         report.condition = fmax(report.condition, system.condition);
         for (int64_t target = first; target < stop; target++)
             for (int64_t j = 0; j < n; j++)
-                sides[target * n + j] = fastreg_product(&system, n + 1 + target, j) / system.scales[j];
+                sides[target * n + j] =
+                    fastreg_product(&system, n + 1 + target, j) / system.scales[j];
         fastreg_cholesky_solve(host, n, system.lower, stop - first, sides + first * n);
         for (int64_t target = first; target < stop && report.status == FASTREG_OK; target++) {
             estimate fit = {n + 1 + target, .parameters = run_of(parameters, n + 1, 0)};

@@ -63,7 +63,8 @@ fastreg_status fastreg_rotate(const fastreg_host *host, const fastreg_rows *rows
                 row[k] = dd_get(exact_column(&packed, column), at);
             }
             include_row(&factor, dd_of(packed.weights[at]), row);
-            stopped = fastreg_should_stop(host, &unpolled, (double)(4 * EXTENDED_COST * count * width));
+            stopped = fastreg_should_stop(host, &unpolled,
+                                          (double)(4 * EXTENDED_COST * count * width));
         }
     }
     for (int64_t target = 0; target < targets; target++) {

@@ -1,0 +1,22 @@
+"""Seeded data for the benchmarks."""
+
+import numpy as np
+
+
+def gaussian(m, n, p=1, dtype=np.float64, order="C"):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((m, n), dtype)
+    y = X @ rng.standard_normal((n, p), dtype) + rng.standard_normal((m, p), dtype) + 3
+    return np.asarray(X, order=order), y[:, 0].copy() if p == 1 else y
+
+
+def with_dummies(m, n, levels):
+    X, y = gaussian(m, n)
+    X[:, :levels] = np.eye(levels)[np.random.default_rng(1).integers(levels, size=m)]
+    return X, y + X[:, 0]
+
+
+def ill_conditioned(m, n, condition):
+    X, y = gaussian(m, n)
+    rotation = np.linalg.qr(np.random.default_rng(1).normal(size=(n, n)))[0]
+    return X @ (np.geomspace(1, 1 / condition, n)[:, None] * rotation), y

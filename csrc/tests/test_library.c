@@ -1,0 +1,225 @@
+/* Every function of fastreg.h, on buffers of exactly the sizes that it documents. */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "plain_blas.h"
+
+static fastreg_host host;
+static int failures;
+
+static void check(bool holds, const char *text, int line) {
+    if (!holds && failures++ < 20) fprintf(stderr, "line %d: %s\n", line, text);
+}
+
+#define CHECK(condition) check(condition, #condition, __LINE__)
+#define CHECK_NEAR(found, expected) CHECK(fabs((found) - (expected)) <= 1e-9 * (1 + fabs(expected)))
+
+/* Buffers live until the end of their test. */
+static void *buffers[32];
+static int buffer_count;
+
+static void *new_bytes(int64_t count) { return buffers[buffer_count++] = calloc((size_t)count, 1); }
+static double *new_doubles(int64_t count) { return new_bytes(count * 8); }
+
+static void free_buffers(void) {
+    while (buffer_count > 0) free(buffers[--buffer_count]);
+}
+
+typedef enum { BY_ROWS, BY_COLUMNS, REVERSED, LAYOUTS } layout;
+
+static const int64_t CELL_BYTES[] = {8, 4, 1, 2, 4, 8, 1, 2, 4, 8, 1};
+
+#define STORE(type) memcpy(address, &(type){(type)value}, sizeof(type)); break
+
+static void store(fastreg_type type, char *address, double value) {
+    switch (type) {
+    case FASTREG_FLOAT64: STORE(double);
+    case FASTREG_FLOAT32: STORE(float);
+    case FASTREG_INT16: case FASTREG_UINT16: STORE(int16_t);
+    case FASTREG_INT32: case FASTREG_UINT32: STORE(int32_t);
+    case FASTREG_INT64: case FASTREG_UINT64: STORE(int64_t);
+    default: STORE(int8_t);
+    }
+}
+
+/* Copy row-major values to memory that is deliberately not aligned. */
+static fastreg_matrix matrix_of(const double *values, int64_t m, int64_t n, fastreg_type type,
+                                layout order) {
+    int64_t bytes = CELL_BYTES[type];
+    int64_t down = order == BY_COLUMNS ? bytes : n * bytes;
+    int64_t across = order == BY_COLUMNS ? m * bytes : bytes;
+    char *cells = (char *)new_bytes(m * n * bytes + 1) + 1;
+    if (order == REVERSED) {
+        cells += (m * n - 1) * bytes;
+        down = -down;
+        across = -across;
+    }
+    for (int64_t at = 0; at < m * n; at++)
+        store(type, cells + at / n * down + at % n * across, values[at]);
+    return (fastreg_matrix){cells, type, n, down, across};
+}
+
+/* Zeros and ones, with target k exactly the design times the (n + 1) x p parameters. */
+typedef struct {
+    int64_t m, n, p;
+    double *x, *y, *weights, *parameters;
+    fastreg_rows rows;
+    fastreg_frame frame;
+} problem;
+
+static problem new_problem(int64_t m, int64_t n, int64_t p, fastreg_type type, layout order) {
+    problem made = {m, n, p, new_doubles(m * n), new_doubles(m * p), new_doubles(m),
+                    .parameters = new_doubles((n + 1) * p)};
+    for (int64_t at = 0; at < (n + 1) * p; at++) made.parameters[at] = (double)(at % 7 - 3);
+    for (int64_t at = 0; at < m * n; at++) made.x[at] = rand() / 64 % 2;
+    for (int64_t i = 0; i < m; i++) {
+        made.weights[i] = order == BY_ROWS ? 1 : (double)(i % 3 * (i % 3));
+        for (int64_t j = 0; j <= n; j++)
+            for (int64_t k = 0; k < p; k++)
+                made.y[i * p + k] += made.parameters[j * p + k] * (j < n ? made.x[i * n + j] : 1);
+    }
+    made.rows = (fastreg_rows){m, matrix_of(made.x, m, n, type, order),
+                               .y = matrix_of(made.y, m, p, FASTREG_FLOAT64, order)};
+    if (order != BY_ROWS) made.rows.weights = matrix_of(made.weights, m, 1, FASTREG_INT8, order);
+    double *ones = new_doubles(n + 1 + p);
+    for (int64_t column = 0; column < n + 1 + p; column++) ones[column] = 1;
+    made.frame = (fastreg_frame){new_doubles(n + 1 + p), ones, 1.0};
+    return made;
+}
+
+static double cell(const problem *given, int64_t row, int64_t column) {
+    int64_t n = given->n;
+    if (column == n) return 1;
+    return column < n ? given->x[row * n + column] : given->y[row * given->p + column - n - 1];
+}
+
+/* Compare the sums of the columns from `first` on. Whole numbers make them exact. */
+static void check_sums(const problem *given, int64_t first, const double *sums) {
+    int64_t n = given->n;
+    for (int64_t column = first; column < n + 1 + given->p; column++)
+        for (int64_t other = 0; other <= column && other <= n + 1; other++) {
+            double expected = 0;
+            for (int64_t row = 0; row < given->m; row++)
+                expected += given->weights[row] * cell(given, row, column) *
+                            cell(given, row, other > n ? column : other);
+            CHECK(sums[(column - first) * (n + 2) + other] == expected);
+        }
+}
+
+static void test_passes(problem given) {
+    int64_t m = given.m, n = given.n, p = given.p, size = (n + 1 + p) * (n + 2), counted;
+    const fastreg_rows *rows = &given.rows;
+    double *plain = new_doubles(size), *extended = new_doubles(2 * size);
+    CHECK(fastreg_moments(&host, rows, &given.frame, plain, &counted) == FASTREG_OK);
+    CHECK(counted == (rows->weights.columns ? m - (m + 2) / 3 : m));
+    check_sums(&given, 0, plain);
+    CHECK(fastreg_extended_moments(&host, rows, &given.frame, extended, &counted) == FASTREG_OK);
+    check_sums(&given, 0, extended);
+
+    /* With parameters of zero, the residuals are the targets. */
+    double weight, *zeros = new_doubles(2 * (n + 1) * p), *sums = new_doubles(p * (n + 2));
+    CHECK(fastreg_residual(&host, rows, &given.frame, zeros, true, sums, &weight) == FASTREG_OK);
+    CHECK(weight == plain[n * (n + 2) + n]);
+    check_sums(&given, n + 1, sums);
+    int64_t *targets = new_bytes(8 * p);
+    for (int64_t k = 0; k < p; k++) targets[k] = k;
+    sums = new_doubles(2 * p * (n + 2));
+    CHECK(!fastreg_compensated_residual(&host, rows, &given.frame, zeros, targets, p, sums));
+    check_sums(&given, n + 1, sums);
+
+    bool finite;
+    float *out = new_bytes(4 * m * p);
+    fastreg_rows only_x = {m, .x = rows->x};
+    CHECK(!fastreg_predict(&host, &only_x, &given.frame, given.parameters, p, out, true, &finite));
+    for (int64_t at = 0; at < m * p; at++) CHECK(finite && out[at] == given.y[at]);
+    free_buffers();
+}
+
+static fastreg_report fit(const problem *given, double alpha, double *table) {
+    fastreg_options options = {&alpha, 0, true, true, 0x1p-50};
+    return fastreg_fit(&host, &given->rows, &options, new_doubles(given->n + 1 + given->p), table);
+}
+
+static void test_fit(problem given) {
+    int64_t n = given.n, p = given.p;
+    double *table = new_doubles((n + FASTREG_EXTRA_ROWS) * p);
+    CHECK(fit(&given, 0, table).status == FASTREG_OK);
+    for (int64_t at = 0; at < n * p; at++) CHECK_NEAR(table[at], given.parameters[at]);
+    for (int64_t k = 0; k < p; k++) {
+        CHECK_NEAR(table[(n + FASTREG_INTERCEPT) * p + k], given.parameters[n * p + k]);
+        CHECK_NEAR(table[(n + FASTREG_R2) * p + k], 1.0);
+    }
+
+    int64_t *columns = new_bytes(8 * (n + 1));
+    for (int64_t j = 0; j <= n; j++) columns[j] = j;
+    double *found = new_doubles(2 * p * (n + 1)), *minima = new_doubles(2 * p);
+    CHECK(!fastreg_rotate(&host, &given.rows, &given.frame, columns, n + 1, new_doubles(n + 1),
+                          found, minima));
+    for (int64_t at = 0; at < (n + 1) * p; at++)
+        CHECK_NEAR(found[at % p * (n + 1) + at / p], given.parameters[at]);
+    free_buffers();
+}
+
+static void test_ridge_and_refusals(void) {
+    double x[] = {-1, 0, 1}, y[] = {98, 100, 102}, table[1 + FASTREG_EXTRA_ROWS];
+    problem given = {3, 1, 1, .rows = {3, {x, FASTREG_FLOAT64, 1, 8, 8},
+                                       .y = {y, FASTREG_FLOAT64, 1, 8, 8}}};
+    CHECK(fit(&given, 2, table).status == FASTREG_OK);
+    CHECK(table[0] == 1 && table[1 + FASTREG_INTERCEPT] == 100);
+    for (int bad = 0; bad < 3; bad++) {
+        x[0] = (double[]){NAN, INFINITY, 1e300}[bad];
+        CHECK(fit(&given, 0, table).status == FASTREG_HARD);
+    }
+    x[0] = x[1] = x[2];
+    CHECK(fit(&given, 0, table).status == FASTREG_HARD);
+    given.rows.x.columns = INT32_MAX;
+    if (host.integer_bytes == 4) CHECK(fit(&given, 0, table).status == FASTREG_TOO_LARGE);
+    free_buffers();
+}
+
+static int always(void) { return 1; }
+
+static void test_interrupt(void) {
+    problem given = new_problem(1, 30, 1, FASTREG_FLOAT64, BY_ROWS);
+    given.rows.count = INT64_C(1) << 40;
+    given.rows.x.row_stride = given.rows.y.row_stride = 0;
+    host.interrupted = always;
+    CHECK(fit(&given, 0, new_doubles(30 + FASTREG_EXTRA_ROWS)).status == FASTREG_INTERRUPTED);
+    host.interrupted = NULL;
+    free_buffers();
+}
+
+static void test_extended_algebra(void) {
+    /* The rows (1, 1), (1, 1 + 2^-40) and twice the first: plain products would show rank 1. */
+    double rows[12] = {1, 1, 1, 1 + 0x1p-40, 2, 2}, gram[18], lower[18] = {0};
+    double noise[3] = {1e-14, 1e-14, 1e-14}, none[3] = {0};
+    int64_t order[3], rank;
+    CHECK(fastreg_extended_products(&host, 3, 3, 2, rows, rows, gram) == FASTREG_OK);
+    CHECK(gram[4] == 2 + 0x1p-39 && gram[9 + 4] == 0x1p-80);
+    CHECK(!fastreg_extended_cholesky(&host, 3, gram, noise, none, lower, order, &rank));
+    CHECK(rank == 2 && order[0] == 2 && order[1] == 1);
+
+    double factor[8] = {2, 0, 1, 3}, side[4] = {8, 22};
+    CHECK(fastreg_extended_solve(&host, 2, factor, 1, side) == FASTREG_OK);
+    CHECK(side[0] == 1 && side[1] == 2);
+}
+
+int main(void) {
+    host = plain_host();
+    for (layout order = 0; order < LAYOUTS; order++) {
+        for (fastreg_type type = 0; type <= FASTREG_BOOL; type++) {
+            test_passes(new_problem(2, 1, 1, type, order));
+            test_passes(new_problem(257, 9, 3, type, order));
+            test_fit(new_problem(90, 4, 2, type, order));
+        }
+        test_passes(new_problem(2100, 3, 1, FASTREG_FLOAT64, order));
+    }
+    test_fit(new_problem(700, 270, 60, FASTREG_FLOAT32, BY_ROWS)); /* Several panels. */
+    test_ridge_and_refusals();
+    test_interrupt();
+    test_extended_algebra();
+    printf("%d failures with %d-byte integers\n", failures, host.integer_bytes);
+    return failures != 0;
+}
