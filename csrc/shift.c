@@ -1,7 +1,7 @@
 /* The origin about which moments are summed. Any point amid the data keeps them from cancelling. */
 #include "blocks.h"
 
-enum { MAX_SAMPLES = 63, MIN_SAMPLES = 5, ROWS_PER_SAMPLE = 16 };
+enum { MAX_SAMPLES = 63, MIN_SAMPLES = 5, ROWS_PER_SAMPLE = 512 };
 
 /* Counting ranks has no branch to mispredict, which beats selection at this size. */
 CLONED_FOR_FMA static double median(const double *values, int count) {

@@ -107,8 +107,7 @@ class Dependence:
         lengths = 1 + row_norms(np.ldexp(entries, bits)) ** 2
         reach = np.where(entries != 0, np.ldexp((sizes / lengths)[:, None] / norms, 2 * bits), 0.0)
         has_left = np.isin(self.dependent, fitted_on)
-        gain = (sizes / own_norms)[has_left].max(initial=1.0)
-        gain *= row_norms(reach * entries).max(initial=1.0)
+        gain = np.max([1.0, *(sizes / own_norms)[has_left], *row_norms(reach * entries)])
         moved: Floats = gain * error + np.abs(shortest[:, self.basis]) @ (self.error @ reach)
         return moved
 

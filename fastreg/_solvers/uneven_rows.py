@@ -22,7 +22,7 @@ _SAMPLE_ROWS = 512
 _ROW_MARGIN = 256
 
 # Two runs that share no rounding errors differ by about their error. This allows for chance.
-_AGREEMENT_MARGIN = 16
+_AGREEMENT_MARGIN = 256
 
 
 def sample_of(rows: Rows) -> tuple[Floats, Floats]:

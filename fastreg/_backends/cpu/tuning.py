@@ -43,7 +43,7 @@ _WORKSPACE_BYTES = 24 << 20
 _CELLS_PER_TASK = 1 << 20  # Bounds the copy of a dtype that is not read in place.
 _MIN_ROWS_PER_TASK = 2048  # ... unless merging so many tasks would cost more than the copy.
 _MAX_CYCLES_PER_TASK = 4e8  # Ctrl-C waits for the caller's current task.
-_CYCLES_TO_START_TASK = 6e4
+_CYCLES_TO_START_TASK = 2e5  # Mostly that of waking a thread.
 
 
 def round_up(value: int, multiple: int) -> int:
