@@ -13,7 +13,7 @@ from typing import NamedTuple
 import floor
 import numpy as np
 from peers import peers_for
-from problems import gaussian, ill_conditioned, with_dummies
+from suite.problems import gaussian, ill_conditioned, with_dummies
 from timing import milliseconds, print_table, race
 
 import fastreg

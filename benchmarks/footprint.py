@@ -11,7 +11,7 @@ import tempfile
 import tracemalloc
 from functools import partial
 
-from problems import gaussian
+from suite.problems import gaussian
 from timing import print_table, race
 
 import fastreg

@@ -8,7 +8,7 @@ from functools import partial
 
 import floor
 from peers import by_hand
-from problems import gaussian
+from suite.problems import gaussian
 from timing import milliseconds, print_table, race
 
 import fastreg
