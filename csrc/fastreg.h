@@ -93,6 +93,14 @@ fastreg_status fastreg_predict(const fastreg_host *host, const fastreg_rows *row
                                const fastreg_frame *frame, const double *parameters,
                                int64_t targets, void *out, bool as_float, bool *all_finite);
 
+/* Walk `count` rows in some order. `rule` holds gain, decay and drift, and `state` holds
+ * parameters, pending and visited, each p x (n + 1). A row adds its design times its weighted
+ * residual to pending. If it ends a batch, parameters += gain * pending - decay * parameters -
+ * drift, they are added to visited, and pending is cleared. */
+fastreg_status fastreg_descend(const fastreg_rows *rows, const fastreg_frame *frame, int64_t count,
+                               const int64_t *order, const bool *ends_batch, const double *rule,
+                               double *state);
+
 /* ---- Fits, which minimise sum w |y - W'x - b|^2 + alpha |W|^2. ---- */
 
 typedef struct {

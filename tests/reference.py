@@ -88,3 +88,18 @@ def residual(rows, frame, parameters, targets):
 
 def predict(rows, frame, parameters):
     return (columns_and_weights(rows, frame)[0] @ Exact.of(parameters)).floats()
+
+
+def descend(rows, frame, order, ends_batch, rule, state):
+    """Return the new state. Only the cells are exact here."""
+    listed = type(rows)(*(None if array is None else array[order] for array in rows))
+    columns, weights = (part.floats() for part in columns_and_weights(listed, frame))
+    (gain, decay, drift), (parameters, pending, visited) = rule, state.copy()
+    for row, weight, is_last in zip(columns, weights, ends_batch, strict=True):
+        design, y = np.split(row, [rows.x.shape[1] + 1])
+        pending += np.outer(weight * (y - parameters @ design), design)
+        if is_last:
+            parameters += gain * pending - decay * parameters - drift
+            visited += parameters
+            pending[:] = 0
+    return np.array([parameters, pending, visited])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fastreg._backends.choice import load_backend
-from fastreg._backends.interface import Frame
+from fastreg._backends.interface import GAIN, Frame
 from fastreg._double_double import DoubleDouble
 from fastreg._inputs.rows import Rows
 from fastreg._solvers.factor import ROUNDINGS
@@ -95,8 +95,21 @@ def check_predict(passes, rng, rows):
         np.testing.assert_array_less(np.abs(out - expected), 8 * np.finfo(dtype).eps * terms)
 
 
+def check_descend(passes, rng, rows):
+    rows, frame = rows.take(slice(None)), make_frame(rng, rows)
+    present = len(rows.x) if rows.weights is None else np.flatnonzero(rows.weights)
+    order, design = rng.permutation(present), rows.x.shape[1] + 1
+    ends_batch = rng.random(len(order)) < 0.2
+    rule, state = rng.random((2, 3, rows.y.shape[1], design))
+    rule[GAIN] /= (norms_of(rows, frame)[0][:design] ** 2).sum()  # Keeps the steps stable.
+    expected = reference.descend(rows, frame, order, ends_batch, rule, state)
+    passes.descend(rows, frame, order, ends_batch, rule, state)
+    for found, layer in zip(state, expected, strict=True):
+        np.testing.assert_allclose(found, layer, rtol=0, atol=1e-12 * np.abs(layer).max())
+
+
 def check_all(backend, rng, rows):
-    for check in (check_moments, check_residuals, check_predict):
+    for check in (check_moments, check_residuals, check_predict, check_descend):
         check(load_backend(backend), rng, rows)
 
 
@@ -133,8 +146,8 @@ def test_dtypes(backend, rng, dtype, n, layout):
 @pytest.mark.parametrize("n", [511, 512, 1100])
 def test_residuals_of_very_wide_rows(backend, rng, n):
     rows = make_rows(rng, 70, n, 2, weighted=n == 512)
-    check_residuals(load_backend(backend), rng, rows)
-    check_predict(load_backend(backend), rng, rows)
+    for check in (check_residuals, check_predict, check_descend):
+        check(load_backend(backend), rng, rows)
 
 
 @pytest.mark.parametrize("n", [1, 9, 30])

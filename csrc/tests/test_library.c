@@ -95,15 +95,19 @@ static double cell(const problem *given, int64_t row, int64_t column) {
     return column < n ? given->x[row * n + column] : given->y[row * given->p + column - n - 1];
 }
 
+static double product(const problem *given, int64_t column, int64_t other) {
+    double sum = 0;
+    for (int64_t row = 0; row < given->m; row++)
+        sum += given->weights[row] * cell(given, row, column) * cell(given, row, other);
+    return sum;
+}
+
 /* Compare the sums of the columns from `first` on. Whole numbers make them exact. */
 static void check_sums(const problem *given, int64_t first, const double *sums) {
     int64_t n = given->n;
     for (int64_t column = first; column < n + 1 + given->p; column++)
         for (int64_t other = 0; other <= column && other <= n + 1; other++) {
-            double expected = 0;
-            for (int64_t row = 0; row < given->m; row++)
-                expected += given->weights[row] * cell(given, row, column) *
-                            cell(given, row, other > n ? column : other);
+            double expected = product(given, column, other > n ? column : other);
             CHECK(sums[(column - first) * (n + 2) + other] == expected);
         }
 }
@@ -134,6 +138,22 @@ static void test_passes(problem given) {
     fastreg_rows only_x = {m, .x = rows->x};
     CHECK(!fastreg_predict(&host, &only_x, &given.frame, given.parameters, p, out, true, &finite));
     for (int64_t at = 0; at < m * p; at++) CHECK(finite && out[at] == given.y[at]);
+    free_buffers();
+}
+
+/* One batch of all rows, from zero and with a gain of 1, steps to the sums of the targets. */
+static void test_descend(problem given) {
+    int64_t m = given.m, design = given.n + 1, size = given.p * design, *order = new_bytes(8 * m);
+    bool *ends_batch = new_bytes(m);
+    double *rule = new_doubles(3 * size), *state = new_doubles(3 * size);
+    for (int64_t at = 0; at < m; at++) order[at] = m - 1 - at;
+    for (int64_t at = 0; at < size; at++) rule[at] = 1;
+    ends_batch[m - 1] = true;
+    CHECK(!fastreg_descend(&given.rows, &given.frame, m, order, ends_batch, rule, state));
+    for (int64_t at = 0; at < size; at++) {
+        double expected = product(&given, design + at / design, at % design);
+        CHECK(state[at] == expected && state[size + at] == 0 && state[2 * size + at] == expected);
+    }
     free_buffers();
 }
 
@@ -212,6 +232,7 @@ int main(void) {
         for (fastreg_type type = 0; type <= FASTREG_BOOL; type++) {
             test_passes(new_problem(2, 1, 1, type, order));
             test_passes(new_problem(257, 9, 3, type, order));
+            test_descend(new_problem(20, 2 + type, 2, type, order));
             test_fit(new_problem(90, 4, 2, type, order));
         }
         test_passes(new_problem(2100, 3, 1, FASTREG_FLOAT64, order));

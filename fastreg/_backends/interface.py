@@ -18,6 +18,10 @@ from fastreg._arrays import Array, Floats, Integers
 from fastreg._double_double import DoubleDouble
 from fastreg._inputs.rows import Rows
 
+# The layers of the rule and of the state of a descent. Each is (p, n + 1).
+GAIN, DECAY, DRIFT = range(3)
+PARAMETERS, PENDING, VISITED = range(3)
+
 
 class Frame(NamedTuple):
     """The units and origin in which a pass sees the data: ``cell * scale - shift``.
@@ -71,3 +75,21 @@ class Backend(Protocol):
         self, rows: Rows, frame: Frame, parameters: Floats, out: Array, threads: int | None
     ) -> bool:
         """Write ``design @ parameters`` to `out`, and return whether all of it is finite."""
+
+    def descend(
+        self,
+        rows: Rows,
+        frame: Frame,
+        order: Integers,
+        ends_batch: Array,
+        rule: Floats,
+        state: Floats,
+    ) -> None:
+        """Take the steps of some minibatches, and update `state`.
+
+        Each row in `order` adds its design times its weighted residual to the pending sums. Where
+        `ends_batch` is true, ``parameters += gain * pending - decay * parameters - drift``. Then the
+        parameters are added to the visited ones, and the pending sums are cleared.
+
+        The rows must have native dtypes, and those listed a positive weight. Ctrl-C has to wait.
+        """

@@ -86,3 +86,12 @@ def predict(rows: Rows, frame: Frame, parameters: Floats, out: Array, threads: i
         check(lib.fastreg_predict(host(), rows_struct(piece), frame_struct(frame), *model, *output))
         all_finite &= finite[0]
     return all_finite
+
+
+def descend(
+    rows: Rows, frame: Frame, order: Integers, ends_batch: Array, rule: Floats, state: Floats
+) -> None:
+    """Take the steps of some minibatches, and update `state`."""
+    walk = len(order), ffi.from_buffer("int64_t[]", order), ffi.from_buffer("bool[]", ends_batch)
+    arrays = doubles(rule), doubles(state)
+    check(lib.fastreg_descend(rows_struct(rows), frame_struct(frame), *walk, *arrays))

@@ -19,7 +19,8 @@ _INTERNAL = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 def _fingerprint() -> str:
     """Digest what Numba's own cache key misses: callees in other files, and bounds checking."""
     digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
-    for path in sorted(Path(__file__).parent.glob("*.py")):
+    folder = Path(__file__).parent
+    for path in [*sorted(folder.glob("*.py")), folder.parent / "interface.py"]:
         digest.update(path.read_bytes())
     return digest.hexdigest()[:12]
 

@@ -46,7 +46,7 @@ class Launch(NamedTuple):
     packer: Callable[[str], Any] = column_panel_packer
 
 
-def _aligned_zeros(sizes: Sequence[int]) -> tuple[Floats, ...]:
+def aligned_zeros(sizes: Sequence[int]) -> tuple[Floats, ...]:
     """Return buffers that each start a cache line."""
     padded = [tuning.round_up(size, _CELLS_PER_LINE) for size in sizes]
     memory = np.zeros(sum(padded) + _CELLS_PER_LINE)
@@ -58,7 +58,8 @@ def _aligned_zeros(sizes: Sequence[int]) -> tuple[Floats, ...]:
     return tuple(buffers)
 
 
-def _source(array: Array | None, packer: Callable[[str], Any]) -> tuple[int, ...]:
+def describe(array: Array | None, packer: Callable[[str], Any]) -> tuple[int, ...]:
+    """Return the fields of a `Source`."""
     if array is None or array.shape[1] == 0:
         return 0, 0, 0, 0, 0
     address = packer(array.dtype.str[1:]).address
@@ -71,16 +72,17 @@ def _remainder_packer(dtype_name: str) -> Any:
 
 def _source_table(rows: Rows, launch: Launch) -> Integers:
     """List the sources in the order that `blocks` names them."""
-    table = [_source(array, launch.packer) for array in (rows.x, rows.y)]
-    table.append(_source(rows.weights, column_panel_packer))
+    table = [describe(array, launch.packer) for array in (rows.x, rows.y)]
+    table.append(describe(rows.weights, column_panel_packer))
     if launch.sums.words == 3:
         for array in (rows.x, rows.y):
             is_long = array.dtype.kind in "iu" and array.itemsize == 8
-            table.append(_source(array if is_long else None, _remainder_packer))
+            table.append(describe(array if is_long else None, _remainder_packer))
     return np.array(table, dtype=np.int64)
 
 
-def _padded_frame(rows: Rows, frame: Frame) -> Floats:
+def padded_frame(rows: Rows, frame: Frame) -> Floats:
+    """Return a frame as kernels take it."""
     padded = np.zeros((2, rows.width + 2 * LANES))
     padded[SCALE, : rows.width] = frame.scale
     padded[SHIFT, : rows.width] = frame.shift
@@ -96,8 +98,10 @@ def run(launch: Launch, rows: Rows, frame: Frame, threads: int | None) -> tuple[
     step = tuning.rows_per_task(
         row_count, launch.block_rows, rows.width, launch.products_per_row, cells
     )
+    if not is_native:
+        step = min(step, tuning.rows_per_copy(launch.block_rows, rows.width, cells))
     strip_rows = launch.block_rows // tuning.strips(*rows.x.strides)
-    padded_frame = _padded_frame(rows, frame)
+    padded = padded_frame(rows, frame)
     # Making the table compiles the packers, which is best done before any helper wants them.
     sources = _source_table(rows if is_native else rows.take(slice(0)), launch)
     merge_sums = merge_three_words if shape.words == 3 else merge_two_words
@@ -109,7 +113,7 @@ def run(launch: Launch, rows: Rows, frame: Frame, threads: int | None) -> tuple[
         try:
             scratch, part = spare.pop()
         except IndexError:
-            buffers = _aligned_zeros([*launch.scratch_sizes, sums.size])
+            buffers = aligned_zeros([*launch.scratch_sizes, sums.size])
             scratch, part = buffers[:-1], buffers[-1].reshape(sums.shape)
         start, stop = index * step, min(index * step + step, row_count)
         table = sources
@@ -118,7 +122,7 @@ def run(launch: Launch, rows: Rows, frame: Frame, threads: int | None) -> tuple[
             table = _source_table(converted, launch)
             table[:, 1] -= start * table[:, 2]  # Kernels go on counting rows from the very first.
         task = Task(start, stop, launch.block_rows, strip_rows)
-        value = launch.kernel(table, padded_frame, task, scratch, part, *launch.arguments)
+        value = launch.kernel(table, padded, task, scratch, part, *launch.arguments)
         return scratch, part, value
 
     def merge(result: tuple[tuple[Floats, ...], Floats, Any]) -> None:
@@ -130,6 +134,6 @@ def run(launch: Launch, rows: Rows, frame: Frame, threads: int | None) -> tuple[
 
     threads = threads or default_threads()[0]
     task_bytes = 8 * (sum(launch.scratch_sizes) + sums.size + (not is_native) * step * rows.width)
-    in_flight = tuning.tasks_in_flight(threads, rows.width, task_bytes)
+    in_flight = tuning.tasks_in_flight(threads, cells, task_bytes)
     run_in_order(run_task, merge, -(-row_count // step), threads, in_flight)
     return sums.reshape(shape.words, shape.rows, shape.pitch), sum(returned)

@@ -1,6 +1,6 @@
 """Packers, which copy a block of the user's rows to a cache-sized float64 buffer.
 
-This is the one place that knows about dtypes and strides. A packer is compiled per dtype when first
+Only they know about dtypes and strides. A packer is compiled per dtype when first
 needed, and kernels call it by address, so that each kernel compiles once for all inputs.
 
 A packed block has one of two layouts. In both, `pitch` is the distance between groups:
@@ -15,6 +15,7 @@ are packed from left to right, and blocks and frames are padded.
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,45 +56,45 @@ class Placement(NamedTuple):
     ahead: int
 
 
-_BUFFER = types.Array(types.float64, 1, "C")
-_REQUEST = types.Tuple(
-    [
-        *(
-            types.NamedUniTuple(types.int64, len(fields._fields), fields)
-            for fields in (Source, BlockRows, Placement)
-        ),
-        _BUFFER,
-        _BUFFER,
-        _BUFFER,
-    ]
+def _type_of(fields: Any) -> Any:
+    return types.NamedUniTuple(types.int64, len(fields._fields), fields)
+
+
+SOURCE = _type_of(Source)
+BUFFER = types.Array(types.float64, 1, "C")
+
+
+def call_by_address(*parameters: Any) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """Return the instructions that call a source's packer, and that unpack the call inside it."""
+    request_type = types.Tuple(parameters)
+
+    @intrinsic
+    def call(_: Any, *given: Any) -> Definition:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            request = cgutils.alloca_once_value(builder, arguments[0])
+            function = ir.FunctionType(ir.VoidType(), [request.type])
+            address = builder.extract_value(arguments[0], [0, 0])
+            with builder.if_then(cgutils.is_not_null(builder, address)):  # Else it is absent.
+                builder.call(builder.inttoptr(address, function.as_pointer()), [request])
+
+        return types.void(types.StarArgTuple(parameters)), emit
+
+    @intrinsic
+    def arguments_of(_: Any, request: Any) -> Definition:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            pointer = context.get_value_type(request_type).as_pointer()
+            return builder.load(builder.bitcast(arguments[0], pointer))
+
+        return request_type(types.voidptr), emit
+
+    return call, arguments_of
+
+
+# Called as ``pack(source, rows, placement, scale, shift, block)``. It writes
+# ``source * scale - shift`` to the block. The frame starts at the source's column 0.
+pack, _arguments_of_pack = call_by_address(
+    SOURCE, _type_of(BlockRows), _type_of(Placement), BUFFER, BUFFER, BUFFER
 )
-
-
-@intrinsic
-def pack(
-    _: Any, source: Any, rows: Any, placement: Any, scale: Any, shift: Any, block: Any
-) -> Definition:
-    """Write ``source * scale - shift`` to the block. The frame starts at the source's column 0."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        request = cgutils.alloca_once_value(
-            builder, context.make_tuple(builder, _REQUEST, arguments)
-        )
-        function = ir.FunctionType(ir.VoidType(), [request.type])
-        address = builder.extract_value(arguments[0], 0)
-        with builder.if_then(cgutils.is_not_null(builder, address)):  # Absent sources have none.
-            builder.call(builder.inttoptr(address, function.as_pointer()), [request])
-
-    return types.void(*_REQUEST), emit
-
-
-@intrinsic
-def _arguments_of_pack(_: Any, request: Any) -> Definition:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = context.get_value_type(_REQUEST).as_pointer()
-        return builder.load(builder.bitcast(arguments[0], pointer))
-
-    return _REQUEST(types.voidptr), emit
 
 
 @functools.cache

@@ -37,11 +37,14 @@ TARGET_TILE = 3 if _MANY_REGISTERS else 2
 # The residual pass packs at most this many columns at a time, so that any width stays in cache.
 SLAB_COLUMNS = 512
 
-# All tasks in flight may hold this much memory up to 256 columns, and in proportion above that.
+# Rows in random order are prefetched this many cache lines before they are needed.
+GATHER_AHEAD_LINES = 48
+
+# All tasks in flight may hold this much memory, or more in proportion to sums of over 256 columns.
 _WORKSPACE_BYTES = 24 << 20
 
-_CELLS_PER_TASK = 1 << 20  # Bounds the copy of a dtype that is not read in place.
-_MIN_ROWS_PER_TASK = 2048  # ... unless merging so many tasks would cost more than the copy.
+_CELLS_PER_TASK = 1 << 20  # Leaves enough tasks for many threads ...
+_MIN_ROWS_PER_TASK = 2048  # ... unless merging them would cost too much.
 _MAX_CYCLES_PER_TASK = 4e8  # Ctrl-C waits for the caller's current task.
 _CYCLES_TO_START_TASK = 2e5  # Mostly that of waking a thread.
 
@@ -71,6 +74,11 @@ def column_panel_rows(width: int) -> int:
     return 128 if width <= 12 else 64 if width <= 40 else 32
 
 
+def gathered_rows(pitch: int) -> int:
+    """Return the rows per block of minibatch descent, so that it stays in L1 if a row can."""
+    return max(1, min(64, 2048 // pitch))
+
+
 def extended_rows(width: int) -> int:
     """Return the rows per double-double block, in which each lane adds at most 16 products."""
     return 16 * LANES if width <= 2048 else 4 * LANES
@@ -90,8 +98,13 @@ def rows_per_task(rows: int, block_rows: int, width: int, products: float, sums:
     return round_up(math.ceil(max(rows, 1) / tasks), block_rows)
 
 
-def tasks_in_flight(threads: int, width: int, task_bytes: int) -> int:
+def rows_per_copy(block_rows: int, width: int, sums: int) -> int:
+    """Return the most rows for a task that converts them, as it does a dtype not read in place."""
+    return round_up(max(_CELLS_PER_TASK, 2 * sums) // width + 1, block_rows)
+
+
+def tasks_in_flight(threads: int, sums: int, task_bytes: int) -> int:
     """Return how many tasks may hold memory at once. Spare ones keep a fast thread from waiting."""
-    allowed = min(_WORKSPACE_BYTES * max(1.0, width / 258) ** 2, max_bytes())
+    allowed = min(_WORKSPACE_BYTES * max(1.0, sums / 270**2), max_bytes())
     wanted = threads + 1 if task_bytes > 4 << 20 else 4 * threads
     return max(1, min(wanted, int(allowed // task_bytes)))
