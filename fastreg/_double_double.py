@@ -1,6 +1,5 @@
 """Arrays of double-double numbers, which hold about 106 bits as the sum of two float64 words."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -64,11 +63,6 @@ class DoubleDouble:
         result = cls.zeros(*values.shape)
         result.words[0] = values
         return result
-
-    @classmethod
-    def stack_rows(cls, parts: Sequence["DoubleDouble"]) -> "DoubleDouble":
-        """Join arrays along their first axis."""
-        return cls(np.concatenate([part.words for part in parts], axis=1))
 
     @property
     def high(self) -> Floats:

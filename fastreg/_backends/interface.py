@@ -88,8 +88,8 @@ class Backend(Protocol):
         """Take the steps of some minibatches, and update `state`.
 
         Each row in `order` adds its design times its weighted residual to the pending sums. Where
-        `ends_batch` is true, ``parameters += gain * pending - decay * parameters - drift``. Then the
-        parameters are added to the visited ones, and the pending sums are cleared.
+        `ends_batch` is true, ``parameters += gain * pending - decay * parameters - drift``. Then
+        the parameters are added to the visited ones, and the pending sums are cleared.
 
         The rows must have native dtypes, and those listed a positive weight. Ctrl-C has to wait.
         """

@@ -41,15 +41,15 @@ def check_flag(name: str, value: object) -> bool:
     raise TypeError(f"{name} is {value!r}. Pass True or False.")
 
 
-def check_threads(threads: object) -> int | None:
-    """Return a thread count, or None for the default."""
-    if threads is None:
+def check_count(name: str, count: object) -> int | None:
+    """Return a whole number from 1 up, or None for the default."""
+    if count is None:
         return None
-    if isinstance(threads, bool) or not isinstance(threads, numbers.Integral):
-        raise TypeError(f"threads is {threads!r}. Pass a whole number, or None for the default.")
-    if int(threads) < 1:
-        raise ValueError(f"threads is {threads}. Pass 1 or more, or None for the default.")
-    return int(threads)
+    if isinstance(count, bool) or not isinstance(count, numbers.Integral):
+        raise TypeError(f"{name} is {count!r}. Pass a whole number, or None for the default.")
+    if int(count) < 1:
+        raise ValueError(f"{name} is {count}. Pass 1 or more, or None for the default.")
+    return int(count)
 
 
 def _read_alpha(alpha: ArrayLike, targets: int) -> Floats:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._arrays import Array
+from fastreg._arrays import Array, Integers
 
 # The dtypes that backends read in place, in the order of `fastreg_type` in csrc/fastreg.h.
 NATIVE_DTYPES = {
@@ -46,7 +46,7 @@ class Rows(NamedTuple):
             and (self.weights is None or self.weights.dtype in NATIVE_DTYPES)
         )
 
-    def take(self, which: slice) -> "Rows":
+    def take(self, which: slice | Integers) -> "Rows":
         """Return some of the rows, converted if a backend could not read them in place."""
         weights = None if self.weights is None else _native(self.weights[which])
         return Rows(_native(self.x[which]), _native(self.y[which]), weights)

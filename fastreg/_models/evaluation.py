@@ -1,39 +1,12 @@
 """Predictions and errors of given coefficients, for any linear model."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from fastreg._arrays import Array, Floats
 from fastreg._backends.interface import Frame
 from fastreg._inputs.bad_cells import check_cells
-from fastreg._inputs.rows import Rows
+from fastreg._solvers.solution import Plane
 from fastreg._solvers.sums import Data, plain_sums, settled
-
-
-class Plane(NamedTuple):
-    """The model ``(x - origin) @ coef + level``, with (n, p) coefficients."""
-
-    coef: Floats
-    origin: Floats
-    level: Floats
-
-    def check_features(self, rows: Rows) -> None:
-        """Refuse an X of another width."""
-        (count, width), n = rows.x.shape, len(self.coef)
-        if width != n:
-            is_one_row = width == 1 and count == n
-            remedy = "For one row, pass shape (1, n)." if is_one_row else "Pass the same columns."
-            raise ValueError(f"X has {width} column(s), but the model has {n}. {remedy}")
-
-    def check_targets(self, rows: Rows) -> None:
-        """Refuse an X or a y of another width."""
-        self.check_features(rows)
-        if rows.y.shape[1] != len(self.level):
-            raise ValueError(
-                f"y has {rows.y.shape[1]} column(s), but the model has {len(self.level)} "
-                "target(s). Pass the same targets."
-            )
 
 
 def predictions(data: Data, plane: Plane) -> Array:

@@ -4,9 +4,9 @@ from numpy.typing import ArrayLike
 
 from fastreg._backends.choice import BackendName, choose_backend
 from fastreg._inputs.arrays import read_rows
-from fastreg._inputs.options import Precision, check_threads, read_options, rounding_of
+from fastreg._inputs.options import Precision, check_count, read_options, rounding_of
 from fastreg._models import doubt
-from fastreg._models.linear import LinearFit, linear_fit
+from fastreg._models.linear import LinearFields, LinearFit
 from fastreg._solvers.dispatch import solve
 from fastreg._solvers.sums import Data
 
@@ -77,8 +77,8 @@ def fit(
     rounding = rounding_of(rows.x.dtype)
     options = read_options(alpha, fit_intercept, precision, rank_tol, rounding, rows.y.shape[1])
     chosen = choose_backend(backend, rows)
-    solution = solve(Data(rows, chosen, check_threads(threads)), options)
+    solution = solve(Data(rows, chosen, check_count("threads", threads)), options)
     if solution.doubt:
         remedy = doubt.PINNED_REMEDY if precision == "double" else doubt.LAST_STEP_REMEDY
         doubt.warn_of_doubt(solution, remedy)
-    return linear_fit(solution, options.alpha, chosen.NAME, is_vector)
+    return LinearFit._of(LinearFields(solution, options.alpha, chosen.NAME, is_vector))

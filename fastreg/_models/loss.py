@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike
 from fastreg._arrays import Floats
 from fastreg._backends.choice import BackendName, choose_backend
 from fastreg._inputs.arrays import as_numbers, place_of, read_rows
-from fastreg._inputs.options import check_threads
+from fastreg._inputs.options import check_count
 from fastreg._inputs.rows import Rows
-from fastreg._models.evaluation import Plane, mean_residual_sums
+from fastreg._models.evaluation import mean_residual_sums
+from fastreg._solvers.solution import Plane
 from fastreg._solvers.sums import Data
 
 
@@ -69,7 +70,7 @@ def loss(
     """
     rows, is_vector = read_rows(X, y, sample_weight)
     plane, _ = _read_plane(rows, is_vector, coef, intercept)
-    data = Data(rows, choose_backend(backend, rows), check_threads(threads))
+    data = Data(rows, choose_backend(backend, rows), check_count("threads", threads))
     return float(mean_residual_sums(data, plane, gradient=False)[:, -1].sum())
 
 
@@ -105,6 +106,6 @@ def gradient(
     """
     rows, is_vector = read_rows(X, y, sample_weight)
     plane, shape = _read_plane(rows, is_vector, coef, intercept)
-    data = Data(rows, choose_backend(backend, rows), check_threads(threads))
+    data = Data(rows, choose_backend(backend, rows), check_count("threads", threads))
     slopes = np.ascontiguousarray(-2 * mean_residual_sums(data, plane, gradient=True)[:, :-1].T)
     return slopes[:-1].reshape(shape), float(slopes[-1, 0]) if is_vector else slopes[-1]

@@ -10,9 +10,9 @@ from fastreg._backends.choice import BackendName, choose_backend
 from fastreg._backends.interface import Frame
 from fastreg._double_double import DoubleDouble, Numbers, rounded
 from fastreg._inputs.arrays import read_features, read_rows
-from fastreg._inputs.options import Precision, check_flag, check_threads, read_options, rounding_of
+from fastreg._inputs.options import Precision, check_count, check_flag, read_options, rounding_of
 from fastreg._models import doubt
-from fastreg._models.linear import LinearFit, linear_fit
+from fastreg._models.linear import LinearFields, LinearFit
 from fastreg._models.result import Result, read_only
 from fastreg._solvers.equations import Equations
 from fastreg._solvers.sums import Data, Sums, exponents_of, in_range, plain_sums, settled, symmetric
@@ -52,7 +52,7 @@ class Moments(Result):
     """
 
     __module__ = "fastreg"
-    __slots__ = ("_fields",)
+    __slots__ = ()
     _FORMAT = 1
     _fields: _Fields
 
@@ -149,7 +149,7 @@ class Moments(Result):
             solution = solve_stored(sums, options)
         if solution.doubt:
             doubt.warn_of_doubt(solution, doubt.STORED_REMEDY)
-        return linear_fit(solution, options.alpha, backend, is_vector)
+        return LinearFit._of(LinearFields(solution, options.alpha, backend, is_vector))
 
     def _describe(self) -> str:
         n, p = self._shape()
@@ -169,7 +169,7 @@ class Moments(Result):
         with np.errstate(all="ignore"):
             sums = add_sums(self._fields.sums, other._fields.sums)
         rounding = max(self._fields.rounding, other._fields.rounding)
-        return _wrap(self._fields._replace(sums=sums, rounding=rounding))
+        return Moments._of(self._fields._replace(sums=sums, rounding=rounding))
 
     def __radd__(self, start: int) -> "Moments":
         """Let ``sum`` start from 0."""
@@ -193,17 +193,12 @@ class Moments(Result):
             "backend": backend,
         }
 
-    def _restore(self, state: dict[str, Any]) -> None:
+    @staticmethod
+    def _restore(state: dict[str, Any]) -> object:
         frame = Frame(state["shift"], state["scale"], state["weight_scale"])
         sums = Sums(DoubleDouble(state["sums"]), frame, state["n_rows"], state["unit"])
         names = ("rounding", "fit_intercept", "is_vector", "backend")
-        object.__setattr__(self, "_fields", _Fields(sums, *(state[name] for name in names)))
-
-
-def _wrap(fields: _Fields) -> Moments:
-    result = object.__new__(Moments)
-    object.__setattr__(result, "_fields", fields)
-    return result
+        return _Fields(sums, *(state[name] for name in names))
 
 
 def moments(
@@ -244,10 +239,10 @@ def moments(
     rows, is_vector = read_rows(X, y, sample_weight)
     rounding = rounding_of(rows.x.dtype)
     options = read_options(0.0, fit_intercept, precision, None, rounding, rows.y.shape[1])
-    data = Data(rows, choose_backend(backend, rows), check_threads(threads))
+    data = Data(rows, choose_backend(backend, rows), check_count("threads", threads))
     with np.errstate(all="ignore"):
         sums = take_sums(data, options)
-    return _wrap(_Fields(sums, rounding, options.fit_intercept, is_vector, data.backend.NAME))
+    return Moments._of(_Fields(sums, rounding, options.fit_intercept, is_vector, data.backend.NAME))
 
 
 def gram(
@@ -280,7 +275,7 @@ def gram(
            [14., 20.]])
     """
     rows = read_features(X, sample_weight)
-    data = Data(rows, choose_backend(backend, rows), check_threads(threads))
+    data = Data(rows, choose_backend(backend, rows), check_count("threads", threads))
     features = np.s_[: rows.x.shape[1]]
     if check_flag("center", center):
         sums = settled(data, plain_sums(data))

@@ -1,6 +1,6 @@
 """What all results share: they are immutable, and they pickle as a versioned dictionary."""
 
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar, NoReturn, Self
 
 from fastreg._arrays import Array
 
@@ -19,8 +19,14 @@ class Result:
     code can move, and `_restore` can migrate the state of an earlier `_FORMAT`.
     """
 
-    __slots__ = ()
+    __slots__ = ("_fields",)
     _FORMAT: ClassVar[int]
+
+    @classmethod
+    def _of(cls, fields: object) -> Self:
+        result = object.__new__(cls)
+        object.__setattr__(result, "_fields", fields)
+        return result
 
     def __init__(self) -> None:
         raise TypeError(f"{type(self).__name__} is a result. Get one from a fastreg function.")
@@ -34,7 +40,9 @@ class Result:
     def _state(self) -> dict[str, Any]:
         raise NotImplementedError
 
-    def _restore(self, state: dict[str, Any]) -> None:
+    @staticmethod
+    def _restore(state: dict[str, Any]) -> object:
+        """Return the fields that a saved state stands for."""
         raise NotImplementedError
 
     def __getstate__(self) -> dict[str, Any]:
@@ -46,4 +54,4 @@ class Result:
                 f"This {type(self).__name__} was saved in format {state['format']}, and this "
                 f"version of fastreg reads up to {self._FORMAT}. Upgrade fastreg."
             )
-        self._restore(state)
+        object.__setattr__(self, "_fields", self._restore(state))

@@ -9,7 +9,16 @@ from fastreg._arrays import Array, Floats, Integers
 from fastreg._backends.interface import Frame
 from fastreg._double_double import DoubleDouble
 from fastreg._solvers.estimates import COEFFICIENT_TOLERANCE, RSS_TOLERANCE, dot_rows
-from fastreg._solvers.solution import INTERCEPT, LEVEL, R2, RSS, Doubt, Solution
+from fastreg._solvers.solution import (
+    EXTRA_ROWS,
+    INTERCEPT,
+    LEVEL,
+    R2,
+    RSS,
+    Doubt,
+    Solution,
+    check_in_range,
+)
 from fastreg._solvers.sums import exponents_of
 
 
@@ -59,7 +68,7 @@ def _columns_of_table(outcome: Outcome, origin: Floats) -> Floats:
     if to_origin.high.any():
         level = level + dot_rows(coefficients, to_origin)
 
-    table = np.empty((n - LEVEL, len(columns)))
+    table = np.empty((n + EXTRA_ROWS, len(columns)))
     table[:n] = np.ldexp(coefficients.high, x_bits - outcome.excess - y_bits[:, None]).T + 0.0
     table[LEVEL], table[INTERCEPT] = np.ldexp([level.high, intercept.high], -y_bits) + 0.0
     rss = np.maximum(outcome.rss, 0.0)
@@ -74,14 +83,10 @@ def to_solution(
     """Convert to the user's units."""
     frame, n = outcomes[0].frame, outcomes[0].parameters.shape[1] - 1
     origin = frame.shift[:n] / frame.scale[:n]
-    table = np.empty((n - LEVEL, sum(len(outcome.targets) for outcome in outcomes)))
+    table = np.empty((n + EXTRA_ROWS, sum(len(outcome.targets) for outcome in outcomes)))
     for outcome in outcomes:
         table[:, outcome.targets] = _columns_of_table(outcome, origin)
-    if not np.isfinite(table[:RSS]).all():
-        raise ValueError(
-            "A coefficient or the intercept is too large for float64. "
-            "Rescale X or y, so that their magnitudes are closer together."
-        )
+    check_in_range(table[:RSS])
     missed = [outcome.errors for outcome in outcomes if not outcome.keeps_promise]
     doubt = Doubt(*(max(values) for values in zip(*missed, strict=True))) if missed else None
     solver = max((outcome.solver for outcome in outcomes), key=lambda s: ("extended" in s, len(s)))

@@ -2,10 +2,14 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from fastreg._arrays import Floats
+from fastreg._inputs.rows import Rows
 
 # The last rows of a table, in the order of csrc/fastreg.h.
-LEVEL, INTERCEPT, RSS, R2 = range(-4, 0)
+EXTRA_ROWS = 4
+LEVEL, INTERCEPT, RSS, R2 = range(-EXTRA_ROWS, 0)
 
 
 class Doubt(NamedTuple):
@@ -32,3 +36,37 @@ class Solution(NamedTuple):
     solver: str
     dependent: tuple[int, ...] = ()
     doubt: Doubt | None = None
+
+
+class Plane(NamedTuple):
+    """The model ``(x - origin) @ coef + level``, with (n, p) coefficients."""
+
+    coef: Floats
+    origin: Floats
+    level: Floats
+
+    def check_features(self, rows: Rows) -> None:
+        """Refuse an X of another width."""
+        (count, width), n = rows.x.shape, len(self.coef)
+        if width != n:
+            is_one_row = width == 1 and count == n
+            remedy = "For one row, pass shape (1, n)." if is_one_row else "Pass the same columns."
+            raise ValueError(f"X has {width} column(s), but the model has {n}. {remedy}")
+
+    def check_targets(self, rows: Rows) -> None:
+        """Refuse an X or a y of another width."""
+        self.check_features(rows)
+        if rows.y.shape[1] != len(self.level):
+            raise ValueError(
+                f"y has {rows.y.shape[1]} column(s), but the model has {len(self.level)} "
+                "target(s). Pass the same targets."
+            )
+
+
+def check_in_range(*parameters: Floats) -> None:
+    """Refuse a result that overflowed on its way to the user's units."""
+    if not all(np.isfinite(values).all() for values in parameters):
+        raise ValueError(
+            "A coefficient or the intercept is too large for float64. "
+            "Rescale X or y, so that their magnitudes are closer together."
+        )

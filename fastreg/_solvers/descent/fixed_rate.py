@@ -1,0 +1,106 @@
+"""The textbook method: ``W <- W - rate * gradient``, in the user's own coordinates."""
+
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from fastreg._arrays import Floats
+from fastreg._solvers.descent.curvature import largest_curvature
+from fastreg._solvers.descent.epochs import Epochs
+from fastreg._solvers.descent.objective import Objective
+from fastreg._solvers.descent.points import with_intercepts
+
+# Stable full-batch steps never raise the objective by more than this, which is rounding.
+_ROUNDING = 1e-9
+
+# Stable minibatch steps keep it below this many times that of the start and of the mean together.
+_NOISE = 100
+
+_POWER_STEPS = 20
+
+
+class FixedRate:
+    """Steps that move `point` in place, and yield its values and slope."""
+
+    def __init__(self, objective: Objective, rate: float, epochs: Epochs | None) -> None:
+        self.objective, self.rate, self._epochs = objective, rate, epochs
+        # A step in the user's coordinates is this much larger in the frame's.
+        self._stretch = objective.columns.frame.scale[: objective.n + 1] ** -2
+
+    def _step_for(self, rate: float) -> Callable[[Floats], Floats]:
+        """Return the map from a slope to what a step subtracts from the point."""
+        factors = 2 * rate * self._stretch
+        means = np.append(self.objective.columns.means[: self.objective.n], 0.0)
+
+        def step_for(slope: Floats) -> Floats:
+            # The coefficients tilt the plane about the origin, which moves it at the mean too.
+            step: Floats = slope[:, -1:] * means
+            step += slope
+            step *= factors
+            step[:, -1] += step.dot(means)
+            return step
+
+        return step_for
+
+    def steps(self, point: Floats) -> Iterator[tuple[Floats, Floats]]:
+        """Take steps, or epochs, without end."""
+        if self._epochs:
+            return self._minibatch_steps(point, self._epochs)
+        return self._full_steps(point)
+
+    def _full_steps(self, point: Floats) -> Iterator[tuple[Floats, Floats]]:
+        step_for, (values, slope) = self._step_for(self.rate), self.objective.evaluate(point)
+        allowance = _ROUNDING * (values + self.objective.spread)
+        # In these units no target can hide the growth of another.
+        units = np.where(allowance > 0, 1 / allowance, 0.0)
+        least = float(values.dot(units))
+        while True:
+            point -= step_for(slope)
+            values, slope = self.objective.evaluate(point)
+            total = float(values.dot(units))
+            if not total <= least + len(units):
+                raise self._divergence()
+            least = min(least, total)
+            yield values, slope
+
+    def _minibatch_steps(self, point: Floats, epochs: Epochs) -> Iterator[tuple[Floats, Floats]]:
+        objective, (frame, _, _, weight) = self.objective, self.objective.columns
+        unshifted = frame._replace(shift=np.zeros_like(frame.shift))
+        rates = np.tile(2 * self.rate * self._stretch, (len(point), 1))
+        rates[:, -1] *= objective.fit_intercept
+        rule = np.array([rates * epochs.batches / weight, rates * objective.penalty, rates * 0.0])
+        most = _NOISE * (objective.evaluate(point)[0] + objective.spread)
+        parameters = with_intercepts(objective, point)
+        while True:
+            parameters, _ = epochs.run(unshifted, rule, parameters)
+            point[:] = with_intercepts(objective, parameters, sign=-1)
+            values, slope = objective.evaluate(point)
+            if not (values <= most).all():
+                raise self._divergence()
+            yield values, slope
+
+    def _heaviest_row(self) -> float:
+        """Return the largest squared norm of a row of the design, times its share of the weight."""
+        heaviest, columns = 0.0, self.objective.columns
+        for _, (x, _, weights) in self.objective.data.rows.pieces():
+            squares = np.square(x, dtype=np.float64).sum(axis=1) + self.objective.fit_intercept
+            if weights is not None:
+                squares = np.where(weights[:, 0] > 0, squares * weights[:, 0], 0.0)
+            heaviest = max(heaviest, float(squares.max()))
+        return heaviest * columns.frame.weight_scale / columns.weight
+
+    def _divergence(self) -> ValueError:
+        rng = np.random.default_rng(0)
+        largest = largest_curvature(self.objective, self._step_for(1.0), rng, _POWER_STEPS).max()
+        if self._epochs:
+            largest += 2 * self._heaviest_row() * self._epochs.batches
+        remedy = "Pass learning_rate='auto', which scales the columns and finds the rate."
+        if 0 < largest < 1e300:
+            # This is half the limit, to one digit.
+            unit = 10.0 ** math.floor(-math.log10(largest))
+            stable = max(1, math.floor(1 / largest / unit)) * unit
+            remedy = f"learning_rate={stable:.1g} is stable. {remedy.replace('Pass', 'Or pass')}"
+        return ValueError(
+            f"Descent diverged: learning_rate={self.rate:g} is too large for this data. {remedy}"
+        )

@@ -1,0 +1,93 @@
+"""Whether a point is near a minimiser. A slope that is merely small does not show that."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from fastreg._arrays import Floats
+from fastreg._solvers.descent.automatic import Automatic
+from fastreg._solvers.descent.objective import Objective
+from fastreg._solvers.estimates import COEFFICIENT_TOLERANCE, LEAST_COEFFICIENT_NORM
+from fastreg._solvers.ladder import Ladder
+
+# A look-ahead ends at this relative slope, which could hide only a direction of no curvature to
+# speak of.
+_FLAT = 1e-12
+_MAX_LOOK_AHEAD = 500
+
+
+class Judge(ABC):
+    """Measures standardised distances relative to the point's own norm, like `fit`'s promise."""
+
+    def __init__(self, objective: Objective) -> None:
+        self.objective = objective
+        # A constant target has no spread to measure by, but it has a level.
+        levels = np.abs(objective.columns.means[objective.n + 1 :])
+        sizes = np.where(objective.spread > 0, np.sqrt(objective.spread), levels)
+        self._least_sizes = LEAST_COEFFICIENT_NORM * np.where(sizes > 0, sizes, 1.0)
+
+    def _size(self, point: Floats) -> Floats:
+        return np.maximum(self.objective.length(point), self._least_sizes)
+
+    @abstractmethod
+    def is_near(self, point: Floats, slope: Floats, tolerance: float) -> bool:
+        """Return whether every target is within a tolerance of a minimiser."""
+
+
+class MomentJudge(Judge):
+    """With the moments at hand, the minimisers are known."""
+
+    def __init__(self, objective: Objective, ladder: Ladder, alpha: Floats) -> None:
+        super().__init__(objective)
+        self._minimiser, self._error = np.zeros_like(objective.scales), 0.0
+        self._freedom = None
+        alpha = np.broadcast_to(alpha, len(self._minimiser))
+        for value in np.unique(alpha).tolist():
+            targets = np.flatnonzero(alpha == value)
+            attempt = ladder.climb(value, targets)
+            self._minimiser[targets, :-1] = np.ldexp(
+                attempt.fits.coefficients, -attempt.factor.penalty.excess
+            )
+            self._error = max(self._error, attempt.worst_error() - COEFFICIENT_TOLERANCE)
+            if not value and len(attempt.dependence.dependent):
+                self._freedom = targets[:, None], attempt.dependence
+
+    def is_near(self, point: Floats, slope: Floats, tolerance: float) -> bool:
+        """Return whether every target is within a tolerance of a minimiser."""
+        gap = point - self._minimiser
+        if self._freedom:
+            # Moving along a dependence changes no fitted value, so it is no distance.
+            targets, dependence = self._freedom
+            gap[targets, dependence.basis] += (
+                gap[targets, dependence.dependent] @ dependence.entries.high
+            )
+            gap[targets, dependence.dependent] = 0.0
+        allowed = (tolerance - self._error) * self._size(point)
+        return bool((self.objective.length(gap) <= allowed).all())
+
+
+class LookAheadJudge(Judge):
+    """When the slope suggests that a point is near, descends from it to see how far that leads."""
+
+    def __init__(self, objective: Objective) -> None:
+        super().__init__(objective)
+        self._least_curvature = 1.0  # As far as is known. The mean of all curvatures is 1.
+        # No direction curves less than the penalty alone makes it.
+        self._penalty_share = (objective.penalty * objective.inverse_scales**2)[:, :-1].min(axis=1)
+
+    def is_near(self, point: Floats, slope: Floats, tolerance: float) -> bool:
+        """Return whether every target is within a tolerance of a minimiser."""
+        objective, size = self.objective, self._size(point)
+        steepness = (objective.steepness(slope) / size).max()
+        if not steepness <= tolerance * self._least_curvature:
+            return False
+
+        ahead, flat = point.copy(), np.maximum(tolerance * self._penalty_share, _FLAT) * size
+        for taken, (_, slope) in enumerate(Automatic(objective).steps(ahead), start=1):
+            distance = (objective.length(ahead - point) / size).max()
+            if distance > tolerance or taken == _MAX_LOOK_AHEAD:
+                self._least_curvature = steepness / tolerance / 16  # Do not try again soon.
+                return False
+            if (objective.steepness(slope) <= flat).all():
+                break
+        return bool((objective.length(ahead - point) <= tolerance * size).all())

@@ -1,0 +1,115 @@
+"""``loss + alpha / sum(w) |W|^2`` as a function of a point, from the moments or from the rows."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from fastreg._arrays import Floats
+from fastreg._backends.interface import Frame
+from fastreg._inputs.options import Options
+from fastreg._solvers.descent.columns import Columns, columns_of
+from fastreg._solvers.equations import Equations
+from fastreg._solvers.estimates import row_norms
+from fastreg._solvers.sums import Data, exponents_of
+
+# A penalty is cut off here, where it leaves nothing of any column that is in range.
+MAX_PENALTY = 2.0**700
+
+
+class Objective(ABC):
+    """A quadratic for each target.
+
+    Attributes
+    ----------
+    penalty : array
+        The factor of each entry's square.
+    scales : array
+        The roots of the curvature along each entry. A point times these is standardised.
+    inverse_scales : array
+        Their reciprocals, with 0 for a constant column that has no penalty.
+    spread : array
+        The value of each target at the zero point.
+    """
+
+    def __init__(self, data: Data, columns: Columns, options: Options) -> None:
+        self.data, self.columns, self.fit_intercept = data, columns, options.fit_intercept
+        self.n = n = data.rows.x.shape[1]
+        self.spread, frame = columns.mean_squares[n + 1 :], columns.frame
+
+        fraction, bits = np.frexp(np.broadcast_to(options.alpha, len(self.spread))[:, None])
+        bits = bits + exponents_of(frame.weight_scale) + 2 * exponents_of(frame.scale[: n + 1])
+        self.penalty = np.minimum(np.ldexp(fraction / columns.weight, bits), MAX_PENALTY)
+        self.penalty[:, n] = 0.0
+        self.scales = np.sqrt(np.append(columns.mean_squares[:n], 1.0) + self.penalty)
+        self.inverse_scales = np.where(self.scales > 0, 1 / self.scales, 0.0)
+
+    @abstractmethod
+    def evaluate(self, point: Floats) -> tuple[Floats, Floats]:
+        """Return the value of each target, and the slope."""
+
+    @abstractmethod
+    def curvature(self, direction: Floats) -> Floats:
+        """Return how the slope changes when a direction is added to the point."""
+
+    def length(self, direction: Floats) -> Floats:
+        """Return the standardised norm of a point or a direction, for each target."""
+        return row_norms(direction * self.scales)
+
+    def steepness(self, slope: Floats) -> Floats:
+        """Return the standardised norm of a slope, for each target."""
+        return row_norms(slope * self.inverse_scales)
+
+    def without_targets(self, frame: Frame) -> Frame:
+        """Return a frame in which Y is zero, so that the residuals are those of a direction."""
+        keep = np.arange(len(frame.shift)) <= self.n
+        return Frame(frame.shift * keep, frame.scale * keep, frame.weight_scale)
+
+
+class MomentObjective(Objective):
+    """Takes no pass over the rows."""
+
+    def __init__(self, data: Data, equations: Equations, options: Options) -> None:
+        super().__init__(data, columns_of(equations), options)
+        self._products = np.pad(equations.xx / equations.weight, (0, 1))
+        self._products[-1, -1] = 1.0
+        self._pull = np.pad(equations.xy / equations.weight, ((0, 0), (0, 1)))
+        self._is_penalised = bool(options.alpha.any())
+
+    def evaluate(self, point: Floats) -> tuple[Floats, Floats]:
+        """Return the value of each target, and the slope."""
+        slope = self.curvature(point)
+        slope -= self._pull
+        return self.spread + np.vecdot(point, slope - self._pull), slope
+
+    def curvature(self, direction: Floats) -> Floats:
+        """Return how the slope changes when a direction is added to the point."""
+        change: Floats = direction.dot(self._products)
+        if self._is_penalised:
+            change += self.penalty * direction
+        return change
+
+
+class RowObjective(Objective):
+    """Takes one pass for each answer, and no memory beyond a few points."""
+
+    def _pass(
+        self, point: Floats, frame: Frame, y_offsets: Floats | float
+    ) -> tuple[Floats, Floats]:
+        (rows, backend, threads), n = self.data, self.n
+        offsets, parameters = self.columns.offsets[:n], point.copy()
+        # einsum, because a matrix product would leave the BLAS's threads spinning in the pass.
+        parameters[:, n] += y_offsets - np.einsum("ij,j->i", point[:, :n], offsets)
+        means = backend.residual(rows, frame, parameters.T, True, threads)[0] / self.columns.weight
+        slope = self.penalty * point
+        values = means[:, -1] + np.einsum("ij,ij->i", slope, point)
+        slope[:, :n] += means[:, [n]] * offsets - means[:, :n]
+        slope[:, n] = point[:, n]
+        return values, slope
+
+    def evaluate(self, point: Floats) -> tuple[Floats, Floats]:
+        """Return the value of each target, and the slope."""
+        return self._pass(point, self.columns.frame, self.columns.offsets[self.n + 1 :])
+
+    def curvature(self, direction: Floats) -> Floats:
+        """Return how the slope changes when a direction is added to the point."""
+        return self._pass(direction, self.without_targets(self.columns.frame), 0.0)[1]

@@ -1,0 +1,61 @@
+"""Points to start from, and the conversion of points to and from the user's units."""
+
+import numpy as np
+
+from fastreg._arrays import Floats, Integers
+from fastreg._double_double import DoubleDouble
+from fastreg._solvers.descent.objective import MAX_PENALTY, Objective
+from fastreg._solvers.estimates import dot_rows
+from fastreg._solvers.solution import Plane, check_in_range
+from fastreg._solvers.sums import exponents_of
+
+# The norm of a random start's standardised coefficients. Where the minimiser is not unique, part of
+# the start stays in the result, so it is small.
+_RANDOM_NORM = 0.01
+
+
+def _bits_to_frame(objective: Objective) -> tuple[Integers, Integers]:
+    """Return the exponents that take (p, n) coefficients and (p,) levels to the frame's units."""
+    bits, n = exponents_of(objective.columns.frame.scale), objective.n
+    return bits[n + 1 :, None] - bits[:n], bits[n + 1 :]
+
+
+def point_of(objective: Objective, plane: Plane) -> Floats:
+    """Return the point of a plane."""
+    (frame, offsets, _, _), n = objective.columns, objective.n
+    coef_bits, level_bits = _bits_to_frame(objective)
+    coef = np.ldexp(plane.coef.T, coef_bits)
+    to_mean = frame.shift[:n] - plane.origin * frame.scale[:n] + offsets[:n]
+    height = np.ldexp(plane.level, level_bits) - frame.shift[n + 1 :] - offsets[n + 1 :]
+    return np.column_stack([coef, height + dot_rows(coef, to_mean)])
+
+
+def plane_of(objective: Objective, point: Floats) -> tuple[Plane, Floats]:
+    """Return the plane of a point, and its intercepts."""
+    (frame, offsets, _, _), n = objective.columns, objective.n
+    coef = np.where(objective.penalty < MAX_PENALTY, point, 0.0)[:, :n]
+    above_shift = point[:, n] + offsets[n + 1 :] - dot_rows(coef, offsets[:n])
+    level = DoubleDouble.of(frame.shift[n + 1 :], above_shift)
+    intercept = level - dot_rows(DoubleDouble.exactly(coef), frame.shift[:n])
+
+    coef_bits, level_bits = _bits_to_frame(objective)
+    levels = np.ldexp([level.high, intercept.high], -level_bits) + 0.0
+    plane = Plane(np.ldexp(coef, -coef_bits).T + 0.0, frame.shift[:n] / frame.scale[:n], levels[0])
+    check_in_range(plane.coef, levels)
+    return plane, levels[1]
+
+
+def with_intercepts(objective: Objective, point: Floats, sign: int = 1) -> Floats:
+    """Put the intercepts in place of the heights, or with a sign of -1 do the reverse."""
+    means, n, converted = objective.columns.means, objective.n, point.copy()
+    converted[:, n] += sign * (means[n + 1 :] - dot_rows(point[:, :n], means[:n]))
+    return converted
+
+
+def fresh_point(objective: Objective, rng: np.random.Generator | None) -> Floats:
+    """Return intercepts of 0, and coefficients that are random if there is a generator."""
+    point, n = np.zeros_like(objective.scales), objective.n
+    if rng is not None:
+        sizes = _RANDOM_NORM * np.sqrt(objective.spread[:, None] / n)
+        point[:, :n] = rng.normal(0.0, sizes, (len(point), n)) * objective.inverse_scales[:, :n]
+    return with_intercepts(objective, point, sign=-1)
