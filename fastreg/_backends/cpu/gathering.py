@@ -28,25 +28,33 @@ def listed_row_packer(dtype_name: str) -> Any:
     def pack_listed_rows(request: Any) -> None:
         source, order, count, pitch, scale, shift, block = _arguments_of_gather(request)
         down, across = source.row_stride, source.column_stride
-        whole = source.columns // LANES * LANES if across == itemsize else 0
+        registers = source.columns // LANES if across == itemsize else 0
         cells_per_line = max(1, LINE_BYTES // max(1, abs(across)))
         # The hardware follows the rest of a long row by itself.
         fetched = min(source.columns, GATHER_AHEAD_LINES * cells_per_line)
-        rows_ahead = GATHER_AHEAD_LINES // (1 + fetched // cells_per_line) + 1
+        lines = (fetched + cells_per_line - 2) // cells_per_line  # Before that of the last cell.
+        rows_ahead = min(GATHER_AHEAD_LINES // (lines + 1) + 1, count)
+        reach = np.uint64(len(order) - 1)
 
         for row in range(count):
-            upcoming = source.address + order[min(row + rows_ahead, len(order) - 1)] * down
-            for column in range(0, fetched, cells_per_line):
-                prefetch(upcoming + column * across)
-            prefetch(upcoming + (fetched - 1) * across)
+            later = min(np.uint64(row + rows_ahead), reach)
+            upcoming = source.address + order[later] * down
+            last = upcoming + (fetched - 1) * across
+            for _ in range(lines):
+                prefetch(upcoming)
+                upcoming += cells_per_line * across
+            prefetch(last)
 
-            start, at = source.address + order[row] * down, row * pitch
-            for column in range(0, whole, LANES):
+            address, at = source.address + order[np.uint64(row)] * down, row * pitch
+            for index in range(registers):
+                column = index * LANES
                 scales, shifts = load(scale, column), load(shift, column)
-                cells = read_vector(dtype_name, start + column * itemsize, scales, shifts)
-                store(block, at + column, cells)
-            for column in range(whole, source.columns):
-                address = start + column * across
-                block[at + column] = read_cell(dtype_name, address, scale[column], shift[column])
+                store(block, at + column, read_vector(dtype_name, address, scales, shifts))
+                address += LANES * itemsize
+            for cell in range(np.uint64(registers * LANES), np.uint64(source.columns)):
+                block[np.uint64(at) + cell] = read_cell(
+                    dtype_name, address, scale[cell], shift[cell]
+                )
+                address += across
 
     return callback(pack_listed_rows, dtype_name)

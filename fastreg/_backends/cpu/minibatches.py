@@ -1,29 +1,63 @@
 """Minibatch descent. Each step needs the one before, so this runs on the calling thread."""
 
+from typing import NamedTuple
+
+import numpy as np
+
 from fastreg._arrays import Array, Floats, Integers
 from fastreg._backends.interface import DECAY, DRIFT, GAIN, PARAMETERS, PENDING, VISITED
 
 from .blocks import FEATURES, SCALE, SHIFT, TARGETS, WEIGHTS, source_of
-from .compiling import inline, kernel
+from .compiling import inline, kernel, template
 from .gathering import gather
-from .simd import load, multiply_add, splat, store, total, zeros
+from .simd import (
+    broadcast_group,
+    load,
+    load_group,
+    multiply_add,
+    store,
+    sum_registers,
+    total,
+    zeros,
+)
 from .target import LANES
+from .tuning import ROW_TILE
 
 
 def scratch_sizes(pitch: int, targets: int, block_rows: int) -> tuple[int, ...]:
-    """Return the cells of the blocks of the design, the targets and the weights."""
-    return block_rows * pitch, block_rows * targets, block_rows
+    """Return the cells of the buffers of a `Block`."""
+    return block_rows * pitch, block_rows * targets, block_rows, ROW_TILE * LANES
 
 
-@inline
-def _add_row(row: Floats, y: float, weight: float, parameters: Floats, pending: Floats) -> None:
-    """Add a row times its weighted residual to the sums of the batch, for one target."""
-    fitted = zeros(1)
-    for at in range(0, len(row), LANES):
-        fitted = multiply_add(load(row, at), load(parameters, at), fitted)
-    error = splat(weight * (y - total(fitted)))
-    for at in range(0, len(row), LANES):
-        store(pending, at, multiply_add(load(row, at), error, load(pending, at)))
+class Block(NamedTuple):
+    """Whole rows of the design, `pitch` cells apart, their targets and weights, and spare room."""
+
+    design: Floats
+    y: Floats
+    weights: Floats
+    errors: Floats
+    pitch: int
+    targets: int
+
+
+@template
+def _add_tile(block: Block, first: int, target: int, state: Floats, rows: int) -> None:
+    """Add some rows times their weighted residuals to the pending sums of one target."""
+    parameters, pending = state[PARAMETERS], state[PENDING]
+    start, own = first * block.pitch, target * block.pitch
+    fitted = zeros(rows)
+    for at in range(0, block.pitch, LANES):
+        cells = load_group(block.design, start + at, block.pitch, rows)
+        fitted = multiply_add(cells, load(parameters, own + at), fitted)
+    store(block.errors, 0, fitted)
+    for row in range(rows):
+        y = block.y[np.uint64((first + row) * block.targets + target)]
+        error = y - total(load(block.errors, row * LANES))
+        block.errors[np.uint64(row)] = error * block.weights[np.uint64(first + row)]
+    errors = broadcast_group(block.errors, 0, rows)
+    for at in range(0, block.pitch, LANES):
+        terms = load_group(block.design, start + at, block.pitch, rows) * errors
+        store(pending, own + at, load(pending, own + at) + sum_registers(terms))
 
 
 @inline
@@ -48,22 +82,31 @@ def descend(
     state: Floats,
 ) -> None:
     """Walk the rows in order. In `rule` and `state`, each target is padded to whole registers."""
-    block, packed_y, weights = scratch
+    cells, packed_y, weights, errors = scratch
     x, y, w = source_of(sources, FEATURES), source_of(sources, TARGETS), source_of(sources, WEIGHTS)
     design, last = x.columns + 1, frame.shape[1] - LANES
-    block_rows, pitch = len(weights), len(block) // len(weights)
+    block_rows, pitch = len(weights), len(cells) // len(weights)
+    block = Block(cells, packed_y, weights, errors, pitch, y.columns)
     for row in range(block_rows):
-        block[row * pitch + x.columns] = weights[row] = 1.0
+        cells[row * pitch + x.columns] = weights[row] = 1.0
 
     for first in range(0, len(order), block_rows):
         listed, count = order[first:], min(block_rows, len(order) - first)
-        gather(x, listed, count, pitch, frame[SCALE], frame[SHIFT], block)
+        gather(x, listed, count, pitch, frame[SCALE], frame[SHIFT], cells)
         gather(y, listed, count, y.columns, frame[SCALE, design:], frame[SHIFT, design:], packed_y)
         gather(w, listed, count, 1, frame[SCALE, last:], frame[SHIFT, last:], weights)
-        for row in range(count):
-            cells = block[row * pitch : (row + 1) * pitch]
+        row = 0
+        while row < count:
+            # A tile may not reach past the end of a batch.
+            rows = 1
+            while rows < min(ROW_TILE, count - row) and not ends_batch[first + row + rows - 1]:
+                rows += 1
             for target in range(y.columns):
-                at, value = target * pitch, packed_y[row * y.columns + target]
-                _add_row(cells, value, weights[row], state[PARAMETERS, at:], state[PENDING, at:])
-            if ends_batch[first + row]:
+                if rows == ROW_TILE:
+                    _add_tile(block, row, target, state, ROW_TILE)
+                else:
+                    for single in range(row, row + rows):
+                        _add_tile(block, single, target, state, 1)
+            row += rows
+            if ends_batch[first + row - 1]:
                 _take_step(rule, state)

@@ -38,7 +38,7 @@ TARGET_TILE = 3 if _MANY_REGISTERS else 2
 SLAB_COLUMNS = 512
 
 # Rows in random order are prefetched this many cache lines before they are needed.
-GATHER_AHEAD_LINES = 48
+GATHER_AHEAD_LINES = 128
 
 # All tasks in flight may hold this much memory, or more in proportion to sums of over 256 columns.
 _WORKSPACE_BYTES = 24 << 20
@@ -75,8 +75,8 @@ def column_panel_rows(width: int) -> int:
 
 
 def gathered_rows(pitch: int) -> int:
-    """Return the rows per block of minibatch descent, so that it stays in L1 if a row can."""
-    return max(1, min(64, 2048 // pitch))
+    """Return the rows per block of minibatch descent, so that it stays in L1 if a tile can."""
+    return max(1, min(16, 512 // pitch)) * ROW_TILE
 
 
 def extended_rows(width: int) -> int:

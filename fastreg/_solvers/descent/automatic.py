@@ -38,7 +38,7 @@ def _preconditioner(objective: Objective) -> Floats:
     To keep it that way, only as many columns as there are rows are scaled, the largest ones.
     """
     factors, n, (x, _, weights) = objective.inverse_scales**2, objective.n, objective.data.rows
-    rows = len(x) if weights is None else np.count_nonzero(weights)
+    rows = int(len(x) if weights is None else np.count_nonzero(weights))
     if rows < n:
         penalised = objective.penalty.any(axis=1)
         to_user_units = 2 * np.log2(objective.columns.frame.scale[:n])
