@@ -14,6 +14,11 @@
 #define POLISH_TOLERANCE 1e-22
 enum { POLISHED_CELLS = 4096, MAX_STEPS = 12 };
 
+/* A value this far below y, or a square this far below y's, is 0 if its error allows. */
+#define DUST 0x1p-80
+#define DUST_SQUARE 0x1p-100
+#define EXTENDED_ROUNDING 0x1p-100
+
 /* A target's solution in the shifted frame. `error` is the norm of its error times `scales`. */
 typedef struct {
     int64_t column;
@@ -122,18 +127,31 @@ static fastreg_status refine(const fastreg_host *host, equations *system, refine
     return FASTREG_HARD;
 }
 
+/* Zero what double-double steps leave of an exact zero. */
+static void clear_dust(const equations *system, estimate *fit) {
+    double norm = system->norms[fit->column];
+    double error = fit->error + EXTENDED_ROUNDING * norm * system->inverse_norm;
+    for (int64_t j = 0; j < system->n; j++)
+        if (fabs(fit->parameters.high[j]) * system->scales[j] < fmin(error, DUST * norm))
+            dd_set(fit->parameters, j, dd_of(0));
+    if (fit->rss <= fmin(fit->rss_error + error * error, DUST_SQUARE * norm * norm)) fit->rss = 0;
+}
+
 /* Write a column of the table. The intercept cancels, so it is rounded last. */
 CLONED_FOR_FMA static void finish(const equations *system, const estimate *fit, const double *shift,
                                   double *column) {
     int64_t n = system->n, p = system->p;
     dd intercept = dd_add(dd_get(fit->parameters, n), dd_of(shift[fit->column]));
     column[(n + FASTREG_LEVEL) * p] = intercept.high;
+    double terms = fabs(intercept.high) + system->norms[fit->column] / sqrt(system->weight);
     for (int64_t j = 0; j < n; j++) {
         dd coefficient = dd_get(fit->parameters, j);
         column[j * p] = coefficient.high;
         intercept = dd_subtract(intercept, dd_multiply(dd_of(shift[j]), coefficient));
+        terms += fabs(shift[j] * coefficient.high);
     }
     double rss = fit->rss > 0 ? fit->rss : 0;
+    if (fabs(intercept.high) < DUST * terms) intercept.high = 0;
     column[(n + FASTREG_INTERCEPT) * p] = intercept.high;
     column[(n + FASTREG_RSS) * p] = rss;
     column[(n + FASTREG_R2) * p] = 1 - rss / fastreg_centred_square(system, fit->column);
@@ -187,6 +205,7 @@ fastreg_report fastreg_solve(const fastreg_host *host, int64_t n, int64_t p, con
             estimate fit = {n + 1 + target, .parameters = run_of(parameters, n + 1, 0)};
             start(&system, sides + target * n, &fit);
             report.status = refine(host, &system, &pass, &fit);
+            if (alpha == 0) clear_dust(&system, &fit);
             finish(&system, &fit, shift, table + target);
         }
     }

@@ -47,14 +47,17 @@ def _root(fraction):
 
 
 class Errors(NamedTuple):
-    """As docs/accuracy.md measures them: the promise is 1e-10, 1e-10 and 1e-8."""
+    """As docs/accuracy.md measures them: the promise is 1e-10, and 1e-8 for rss and r2."""
 
     coef: float
     intercept: float
     rss: float
+    r2: float
 
     def keep_promise(self):
-        return self.coef <= 1e-10 and self.intercept <= 1e-10 and self.rss <= 1e-8
+        return all(
+            error <= most for error, most in zip(self, (1e-10, 1e-10, 1e-8, 1e-8), strict=True)
+        )
 
 
 class Oracle:
@@ -67,6 +70,7 @@ class Oracle:
         columns = Exact.join([Exact.of(part[kept]) for part in (X, y, np.ones((len(X), 1)))])
         sums = ((columns * Exact.of(weights[kept, None])).T @ columns).fractions()
         self.weight, self.uncentred = sums[-1, -1], sums.diagonal()[:-1]
+        self.centred = self.uncentred - sums[-1, :-1] ** 2 / self.weight
         self.means = sums[-1, :-1] / self.weight * fit_intercept
         self.products = sums[:-1, :-1] - np.outer(self.means, self.means) * self.weight
 
@@ -104,7 +108,7 @@ class Oracle:
     def errors(self, model):
         """Return the worst errors of a model over its targets."""
         targets = len(self.products) - self.n
-        found = np.vstack([model.coef.reshape(self.n, -1), model.intercept, model.rss])
+        found = np.vstack([model.coef.reshape(self.n, -1), model.intercept, model.r2, model.rss])
         alphas = np.broadcast_to(model.alpha, targets)
         each = [self._errors(found[:, k], float(alphas[k]), k) for k in range(targets)]
         return Errors(*np.max(each, axis=0).tolist())
@@ -121,7 +125,7 @@ class Oracle:
         wrong_intercept = (Fraction(found[n]) - intercept) ** 2
 
         # Computing y from X would leave residuals of this size by rounding alone.
-        noise = Fraction(32 * EPS) ** 2 * (
+        noise = Fraction(12 * EPS) ** 2 * (
             self.uncentred[n + target] + coef**2 @ self.uncentred[:n]
         )
         is_in_range = 1e-300 < rss < 1e300
@@ -129,7 +133,13 @@ class Oracle:
         rss_error = float(abs(Fraction(found[-1]) - rss) / rss) if has_digits else 0.0
         if rss <= noise < 1e300 and found[-1] > max(4 * noise, 1e-300):
             rss_error = np.inf
-        return _ratio(wrong, size), _ratio(wrong_intercept, inherited), rss_error
+
+        spread, r2 = self.centred[n + target], found[-2]
+        r2_error = 0.0 if r2 in (0, 1) else np.inf
+        if spread:
+            wrong_rss = max(abs((1 - Fraction(r2)) * spread - rss) - 4 * noise, 0)
+            r2_error = float(wrong_rss / max(spread, rss))
+        return _ratio(wrong, size), _ratio(wrong_intercept, inherited), rss_error, r2_error
 
 
 def _ratio(squared_error, squared_size):

@@ -96,7 +96,8 @@ def make_problem(seed):
 
 def _from_chunks(X, y, alpha, sample_weight, **options):
     weights = np.ones(len(X)) if sample_weight is None else sample_weight
-    chunks = [rows for rows in np.array_split(np.arange(len(X)), 3) if weights[rows].any()]
+    order = np.argsort(X[:, 0]) if len(X) % 2 else np.arange(len(X))
+    chunks = [rows for rows in np.array_split(order, 3) if weights[rows].any()]
     parts = (fastreg.moments(X[c], y[c], sample_weight=weights[c], **options) for c in chunks)
     return sum(parts).solve(alpha=alpha)
 
@@ -133,7 +134,7 @@ def judge(seed):
                 "dependent up to rounding" if is_noise else f"FAULT: rank {model.rank}/{rank}",
             )
         else:
-            key = model.coef.tobytes(), model.intercept.tobytes(), model.rss.tobytes()
+            key = model.coef.tobytes(), model.intercept.tobytes(), model.rss.tobytes(), *model.r2
             errors = verdicts[key] = verdicts.get(key) or oracle.errors(model)
             yield way, "kept" if errors.keep_promise() else f"FAULT: {errors} by {model.solver}"
 

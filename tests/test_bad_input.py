@@ -88,7 +88,7 @@ def test_all_weights_zero(backend, call, n):
         ({"alpha": -1}, ValueError, "alpha holds -1.0"),
         ({"alpha": np.nan}, ValueError, "alpha holds nan"),
         ({"alpha": [1, 2]}, ValueError, "one per target"),
-        ({"alpha": "1"}, TypeError, "alpha holds text"),
+        ({"alpha": "1"}, TypeError, "alpha is '1'. Pass a number"),
         ({"backend": "gpu"}, ValueError, "'auto', 'blas' or 'cpu'"),
         ({"precision": "single"}, ValueError, "'auto', 'double' or 'extended'"),
         ({"fit_intercept": "False"}, TypeError, "True or False"),

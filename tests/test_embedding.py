@@ -58,21 +58,35 @@ def test_a_forked_child_gets_the_same_bits():
 
 
 @posix_only
-@pytest.mark.parametrize("precision", ["auto", "extended"])
-def test_ctrl_c_ends_a_fit_and_leaves_it_usable(backend, precision):
+@pytest.mark.parametrize(
+    "call",
+    ["fit(X, y, backend=backend)", "gradient(X, y, X[0], backend=backend)", "extended(X, y)"],
+)
+def test_ctrl_c_ends_a_pass_and_leaves_it_usable(backend, call):
     """The interrupted fit would take days, so only an interrupt can let this end."""
     printed = script(f"""
         import os, signal, threading
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        options = dict(backend="{backend}", precision="{precision}")
-        X = np.random.default_rng(0).normal(size=(20_000, 41))
-        before = fastreg.fit(X[:, 1:], X[:, 0], **options).coef
-        endless = np.broadcast_to(X[0], (10**12, 41))
+        from fastreg import fit, gradient
+        from fastreg._backends import choice, interface
+        backend = "{backend}"
+
+        def extended(X, y):
+            rows = interface.Rows(X, y[:, None], None)
+            frame = interface.Frame.identity(rows)
+            return choice.load_backend(backend).extended_moments(rows, frame, None)[0].high[-1, :9]
+
+        def run(table):
+            X, y = table[:, 1:], table[:, 0]
+            return repr({call})
+
+        table = np.random.default_rng(0).normal(size=(20_000, 41))
+        before = run(table)
         threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
-            fastreg.fit(endless[:, 1:], endless[:, 0], **options)
+            run(np.broadcast_to(table[0], (10**12, 41)))
         except KeyboardInterrupt:
-            print(np.array_equal(fastreg.fit(X[:, 1:], X[:, 0], **options).coef, before))
+            print(run(table) == before)
     """)
     assert printed == "True"
 
@@ -118,6 +132,17 @@ def test_data_is_not_copied_or_kept(rng, dtype, n):
     del X
     assert watcher() is None
     assert model.n_rows == m
+
+
+def test_dependent_columns_and_weights_take_no_memory_per_row(rng):
+    x = rng.random(6_000_000, "f4")
+    X, weights = np.broadcast_to(x[:, None], (len(x), 2)), x > 0.1
+    fastreg.fit(X, x, sample_weight=weights)
+    tracemalloc.start()
+    assert fastreg.fit(X, x, sample_weight=weights).rank == 1
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < len(x)
 
 
 def test_rows_past_32_bits_are_counted():

@@ -84,6 +84,8 @@ class TestUnitsAndOffsets:
         X, y = noisy(rng)
         with pytest.raises(ValueError, match="too large for float64"):
             fit(X * 1e-200, y * 1e200)
+        with pytest.raises(ValueError, match="too small for float64"):
+            fit(X * 1e160, y * 1e-160)
 
 
 class TestUnevenRows:
@@ -109,8 +111,27 @@ class TestUnevenRows:
         X = X.astype(dtype)
         assert_exact(fit(X, y), X, y)
 
+    @pytest.mark.parametrize(("dtype", "size"), [("f4", 1e9), ("f8", 1e20)])
+    def test_a_huge_row_does_not_hide_rare_dummies(self, fit, dtype, size):
+        X = np.zeros((20_000, 2), dtype)
+        X[5::2001, 0] = X[7::2003, 1] = 1
+        y, X[3] = X @ [2.0, -3], size
+        assert_exact(fit(X, y), X, y)
+
 
 class TestDegenerateFits:
+    @pytest.mark.parametrize("precision", ["auto", "extended"])
+    def test_exact_zeros_are_zero(self, fit, rng, precision):
+        for m in range(4, 30):
+            X = rng.integers(-20, 20, (m, 3))
+            model = fit(X, X @ [2, 0, -3], precision=precision)
+            assert (*model.coef, model.intercept, model.rss) == (2, 0, -3, 0, 0)
+
+    @pytest.mark.parametrize(("x", "r2"), [([1, 2, 3], 0), ([1, 1, 1], 1)])
+    def test_constant_y_without_an_intercept(self, fit, x, r2):
+        model = fit(x, [5, 5, 5], fit_intercept=False)
+        assert model.r2 == model.score(x, [5, 5, 5]) == r2
+
     @pytest.mark.parametrize("m", [10, 100_000])
     def test_perfect_fit(self, fit, rng, m):
         X = rng.integers(-9, 9, (m, 3))
@@ -208,6 +229,19 @@ class TestMoreFeaturesThanRows:
             X = X.astype("f2")
         model = fit(X, y, alpha=alpha, **options)
         assert Oracle(*map(np.nan_to_num, (X, y)), **options).errors(model).keep_promise()
+
+    def test_repeated_rows_stay_in_the_dual_form(self, fit, rng):
+        X, y, w = rng.integers(9, size=(6, 25)), 1e9 + rng.normal(size=6), rng.random(6)
+        X[[2, 5]] = X[0]
+        model = fit(X, y, sample_weight=w)
+        assert model.solver.startswith("dual")
+        assert_exact(model, X, y, sample_weight=w)
+
+    def test_ridge_keeps_what_float32_rounding_put_in(self, fit, rng):
+        X = (1000 + rng.normal(size=(6, 2)) @ rng.normal(size=(2, 22))).astype("f4")
+        X[:, 0] *= 1e6
+        y = rng.normal(size=6)
+        assert Oracle(X, y).errors(fit(X, y, alpha=1e-3)).keep_promise()
 
     @pytest.mark.parametrize("alpha", [0.0, 1e4])
     def test_no_square_matrix_of_features_is_formed(self, fit, rng, alpha):

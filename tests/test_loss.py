@@ -36,3 +36,8 @@ def test_a_loss_beyond_float64_is_infinite_and_its_gradient_is_still_right(backe
     assert fastreg.loss([1.0], [0.0], [1e200], backend=backend) == np.inf
     d_coef, d_intercept = fastreg.gradient([1.0], [0.0], [1e200], backend=backend)
     assert (*d_coef, d_intercept) == (2e200, 2e200)
+
+
+def test_overflow_at_the_very_end_is_quiet():
+    assert fastreg.loss([0], [[1e154] * 3], [[0] * 3]) == np.inf
+    assert fastreg.gradient([1e154], [1e154], [0])[0] == -np.inf

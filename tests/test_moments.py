@@ -62,6 +62,19 @@ def test_many_small_chunks_lose_nothing(rng):
     assert Oracle(X, y).errors(in_chunks(X, y, range(1, 600)).solve()).keep_promise()
 
 
+def test_sorted_chunks_with_a_close_fit_do_not_warn(backend, rng):
+    t = np.arange(30_000.0)
+    X, y = np.c_[t, rng.normal(size=len(t))], t + 10 * rng.normal(size=len(t))
+    model = in_chunks(X, y, [10_000, 20_000], backend=backend).solve()
+    assert Oracle(X, y).errors(model).keep_promise()
+
+
+def test_a_float32_chunk_does_not_coarsen_the_others():
+    t = 1.7e9 + np.arange(100.0)
+    total = fastreg.moments(t[:1].astype("f4"), [0]) + fastreg.moments(t[1:], np.arange(1, 100))
+    assert total.solve().coef == pytest.approx([1])
+
+
 def test_sums_that_are_too_coarse_warn(rng):
     x, noise, y = rng.normal(size=(3, 100))
     with pytest.warns(fastreg.AccuracyWarning, match="precision='extended'"):

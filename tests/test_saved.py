@@ -30,6 +30,14 @@ def test_moments_of_format_1():
     assert (*model.coef, model.intercept, model.rss) == pytest.approx((0.9, -0.1, 0.7))
 
 
+def test_descent_fit_of_format_1():
+    model = saved("descent_fit_1")
+    np.testing.assert_allclose([*model.coef, model.intercept], [1.2, 0.5])
+    assert model.predict([10]) == pytest.approx([12.5])
+    assert (model.n_iter, model.converged, model.learning_rate) == (1, False, 0.2)
+    assert model.losses == pytest.approx([1.39])
+
+
 def test_a_later_format_is_refused():
     model = saved("linear_fit_1")
     with pytest.raises(ValueError, match="Upgrade fastreg"):

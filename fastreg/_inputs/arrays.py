@@ -1,12 +1,14 @@
 """Array-like arguments as `Rows`. Types and shapes are checked here, and values by the passes."""
 
 import reprlib
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastreg._arrays import Array, Floats
 from fastreg._inputs.rows import Rows
+from fastreg._inputs.tables import frame_to_array, is_frame, warn_of_rounded_integers
 
 _TEXT_REMEDY = "Parse numbers first, and turn categories into dummy columns."
 _DATE_REMEDY = "Convert them to numbers in the unit you want, for example with .astype('int64')."
@@ -27,6 +29,9 @@ def place_of(index: tuple[int, ...]) -> str:
 
 def _from_objects(name: str, array: Array) -> Floats:
     """Convert Python objects, such as decimals and integers past 64 bits. None becomes NaN."""
+    if set(map(type, array.flat)) <= {float, bool, int}:
+        with suppress(OverflowError):
+            return array.astype(np.float64)
     converted = np.empty(array.shape)
     for index, value in np.ndenumerate(array):
         try:
@@ -54,16 +59,17 @@ def as_numbers(name: str, values: ArrayLike) -> Array:
             f"{name} has a masked entry at {place_of(first)}. Drop such rows, or fill them in."
         )
     try:
-        array = np.asarray(values)
+        array = frame_to_array(name, values) if is_frame(values) else np.asarray(values)
     except ValueError as error:
         raise ValueError(f"{name} is ragged. Give all of its rows the same length.") from error
     if array.dtype.kind == "O":
         if array.ndim == 0 and not hasattr(values, "__float__"):
             raise TypeError(f"{name} is a {type(values).__name__}. Pass an array or a list.")
-        return _from_objects(name, array)
+        array = _from_objects(name, array)
     if array.dtype.kind in _REFUSED_KINDS:
         what, remedy = _REFUSED_KINDS[array.dtype.kind]
         raise TypeError(f"{name} holds {what} (dtype {array.dtype}), not real numbers. {remedy}")
+    warn_of_rounded_integers(name, values, array)
     return array if array.dtype.kind in "fiub" else array.astype(np.float64)
 
 

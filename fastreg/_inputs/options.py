@@ -55,6 +55,8 @@ def check_count(name: str, count: object) -> int | None:
 def _read_alpha(alpha: ArrayLike, targets: int) -> Floats:
     if type(alpha) in (float, int) and alpha == 0:
         return _NO_PENALTY
+    if alpha is None or isinstance(alpha, str):
+        raise TypeError(f"alpha is {alpha!r}. Pass a number, such as 0 for no penalty.")
     values = np.array(as_numbers("alpha", alpha), dtype=np.float64, ndmin=1)
     if values.shape not in ((1,), (targets,)):
         raise ValueError(

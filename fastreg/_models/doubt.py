@@ -11,10 +11,8 @@ LAST_STEP_REMEDY = (
     "Drop or combine nearly dependent columns, check for huge rows or weights, "
     "or pass a larger rank_tol or alpha."
 )
-STORED_REMEDY = (
-    "Take every chunk's moments with precision='extended'. If that is not enough, call fit on the "
-    "rows themselves, or drop nearly dependent columns."
-)
+PLAIN_SUMS_REMEDY = "Take every chunk's moments with precision='extended'."
+EXTENDED_SUMS_REMEDY = "Call fit on the rows themselves, or drop nearly dependent columns."
 
 
 def _digits(error: float) -> int:
@@ -23,6 +21,8 @@ def _digits(error: float) -> int:
 
 def warn_of_doubt(solution: Solution, remedy: str) -> None:
     """Warn the caller of the public function that calls this."""
+    from fastreg._solvers.estimates import RSS_TOLERANCE
+
     assert solution.doubt is not None
     coefficient_error, rss_error, rank_is_unsure = solution.doubt
     if rank_is_unsure:
@@ -31,9 +31,10 @@ def warn_of_doubt(solution: Solution, remedy: str) -> None:
             "dependent to tell whether they are."
         )
     else:
+        rss_digits = _digits(rss_error * 1e-8 / RSS_TOLERANCE)
         trouble = (
             f"This fit can vouch for {_digits(coefficient_error)} digits of the coefficients and "
-            f"{_digits(rss_error)} digits of rss, where 10 and 8 are promised. The scaled "
+            f"{rss_digits} digits of rss, where 10 and 8 are promised. The scaled "
             f"condition number is about {solution.condition:.0e}."
         )
     warnings.warn(f"{trouble} {remedy}", AccuracyWarning, stacklevel=3)

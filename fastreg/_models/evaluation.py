@@ -21,7 +21,7 @@ def predictions(data: Data, plane: Plane) -> Array:
     return out
 
 
-def mean_residual_sums(data: Data, plane: Plane, gradient: bool) -> Floats:
+def _mean_residual_sums(data: Data, plane: Plane, gradient: bool) -> Floats:
     """Return the sums of a residual pass, over the total weight."""
     rows, backend, threads = data
     plane.check_targets(rows)
@@ -38,6 +38,17 @@ def mean_residual_sums(data: Data, plane: Plane, gradient: bool) -> Floats:
         sums, weight = backend.residual(rows, frame, parameters, gradient, threads)
     with np.errstate(all="ignore"):
         return np.where(np.isnan(sums), np.inf, sums / weight)
+
+
+def mean_squared_error(data: Data, plane: Plane) -> float:
+    """Return the loss."""
+    return float(sum(_mean_residual_sums(data, plane, gradient=False)[:, -1].tolist()))
+
+
+def slopes(data: Data, plane: Plane) -> Floats:
+    """Return the (n + 1, p) gradient of the loss."""
+    with np.errstate(all="ignore"):
+        return np.ascontiguousarray(-2 * _mean_residual_sums(data, plane, gradient=True)[:, :-1].T)
 
 
 def scores(data: Data, plane: Plane) -> Floats:

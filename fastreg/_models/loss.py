@@ -10,7 +10,7 @@ from fastreg._backends.choice import BackendName, choose_backend
 from fastreg._inputs.arrays import as_numbers, place_of, read_rows
 from fastreg._inputs.options import check_count
 from fastreg._inputs.rows import Rows
-from fastreg._models.evaluation import mean_residual_sums
+from fastreg._models import evaluation
 from fastreg._solvers.solution import Plane
 from fastreg._solvers.sums import Data
 
@@ -71,7 +71,7 @@ def loss(
     rows, is_vector = read_rows(X, y, sample_weight)
     plane, _ = _read_plane(rows, is_vector, coef, intercept)
     data = Data(rows, choose_backend(backend, rows), check_count("threads", threads))
-    return float(mean_residual_sums(data, plane, gradient=False)[:, -1].sum())
+    return evaluation.mean_squared_error(data, plane)
 
 
 def gradient(
@@ -107,5 +107,5 @@ def gradient(
     rows, is_vector = read_rows(X, y, sample_weight)
     plane, shape = _read_plane(rows, is_vector, coef, intercept)
     data = Data(rows, choose_backend(backend, rows), check_count("threads", threads))
-    slopes = np.ascontiguousarray(-2 * mean_residual_sums(data, plane, gradient=True)[:, :-1].T)
+    slopes = evaluation.slopes(data, plane)
     return slopes[:-1].reshape(shape), float(slopes[-1, 0]) if is_vector else slopes[-1]

@@ -15,7 +15,16 @@ from fastreg._models import doubt
 from fastreg._models.linear import LinearFields, LinearFit
 from fastreg._models.result import Result, read_only
 from fastreg._solvers.equations import Equations
-from fastreg._solvers.sums import Data, Sums, exponents_of, in_range, plain_sums, settled, symmetric
+from fastreg._solvers.sums import (
+    PLAIN_UNIT,
+    Data,
+    Sums,
+    exponents_of,
+    in_range,
+    plain_sums,
+    settled,
+    symmetric,
+)
 
 
 def _in_user_units(frame: Frame, products: Numbers, left: Any, right: Any) -> Floats:
@@ -148,7 +157,9 @@ class Moments(Result):
         with np.errstate(all="ignore"):
             solution = solve_stored(sums, options)
         if solution.doubt:
-            doubt.warn_of_doubt(solution, doubt.STORED_REMEDY)
+            is_plain = sums.unit == PLAIN_UNIT
+            remedy = doubt.PLAIN_SUMS_REMEDY if is_plain else doubt.EXTENDED_SUMS_REMEDY
+            doubt.warn_of_doubt(solution, remedy)
         return LinearFit._of(LinearFields(solution, options.alpha, backend, is_vector))
 
     def _describe(self) -> str:
@@ -168,7 +179,9 @@ class Moments(Result):
             )
         with np.errstate(all="ignore"):
             sums = add_sums(self._fields.sums, other._fields.sums)
-        rounding = max(self._fields.rounding, other._fields.rounding)
+        # That of the dtype which the rows would have in one array. Integers have 0.
+        roundings = self._fields.rounding, other._fields.rounding
+        rounding = min(roundings) or max(roundings)
         return Moments._of(self._fields._replace(sums=sums, rounding=rounding))
 
     def __radd__(self, start: int) -> "Moments":
@@ -187,6 +200,7 @@ class Moments(Result):
             "weight_scale": sums.frame.weight_scale,
             "n_rows": sums.n_rows,
             "unit": sums.unit,
+            "exposure": sums.exposure,
             "rounding": rounding,
             "fit_intercept": fit_intercept,
             "is_vector": is_vector,
@@ -196,7 +210,9 @@ class Moments(Result):
     @staticmethod
     def _restore(state: dict[str, Any]) -> object:
         frame = Frame(state["shift"], state["scale"], state["weight_scale"])
-        sums = Sums(DoubleDouble(state["sums"]), frame, state["n_rows"], state["unit"])
+        sums = Sums(
+            DoubleDouble(state["sums"]), frame, state["n_rows"], state["unit"], state["exposure"]
+        )
         names = ("rounding", "fit_intercept", "is_vector", "backend")
         return _Fields(sums, *(state[name] for name in names))
 

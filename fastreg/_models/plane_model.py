@@ -105,7 +105,7 @@ class PlaneModel(Result):
         """
         rows, _ = read_rows(X, y, sample_weight)
         data = Data(rows, choose_backend(backend, rows), check_count("threads", threads))
-        return float(evaluation.mean_residual_sums(data, self._plane(), False)[:, -1].sum())
+        return evaluation.mean_squared_error(data, self._plane())
 
     def _describe(self, counts: dict[str, int], shown: list[str], words: dict[str, Any]) -> str:
         """Return a repr, of some things to count, some attributes, and some ready lines."""

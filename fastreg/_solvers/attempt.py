@@ -4,7 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastreg._solvers.estimates import COEFFICIENT_TOLERANCE, RSS_TOLERANCE, Estimate, dot_rows
+from fastreg._solvers.estimates import (
+    COEFFICIENT_TOLERANCE,
+    DUST,
+    DUST_SQUARE,
+    RSS_TOLERANCE,
+    Estimate,
+    dot_rows,
+)
 from fastreg._solvers.factor import Factor
 from fastreg._solvers.outcome import Outcome
 from fastreg._solvers.refinement import residual_sums
@@ -42,6 +49,16 @@ class Attempt:
         """Return whether no further step is needed."""
         return self.worst_error() <= COEFFICIENT_TOLERANCE
 
+    def _clear_dust(self) -> None:
+        """Zero what double-double steps leave of an exact zero."""
+        fits, norms = self.fits, self.factor.equations.norms
+        level = np.minimum(fits.error, DUST * norms[fits.columns])
+        is_dust = np.abs(fits.coefficients) * self.factor.scales < level[:, None]
+        fits.parameters.words[..., :-1][:, is_dust & (self.factor.scales > 0)] = 0.0
+        fits.rss[fits.rss <= np.minimum(fits.rss_error, DUST_SQUARE * norms[fits.columns] ** 2)] = (
+            0.0
+        )
+
     def _shorten(self, data: Data | None) -> None:
         """Spread the fits over the dependent columns."""
         equations, fits, dependence = self.factor.equations, self.fits, self.dependence
@@ -66,6 +83,8 @@ class Attempt:
     def outcome(self, data: Data | None) -> Outcome:
         """Finish the fits. `data` is None if the rows cannot be read again."""
         equations, fits, errors = self.factor.equations, self.fits, self.errors()
+        if not self.factor.alpha:
+            self._clear_dust()
         if self.dependence.entries.high.any():
             self._shorten(data)
             errors = errors._replace(coefficient_error=self.errors().coefficient_error)
@@ -78,6 +97,7 @@ class Attempt:
             fits.parameters,
             fits.rss,
             equations.centred_squares[fits.columns],
+            equations.norms[: equations.n],
             self.factor.condition,
             self.method + " + refinement" * fits.refined,
             errors,

@@ -68,6 +68,7 @@ class ColumnBasis:
         is_spanned = (fits.rss <= (_SPAN_MARGIN * noise) ** 2).all()
         self.is_unsure = bool(first.rank_is_unsure or combined.rank_is_unsure or not is_spanned)
         self.error = combined.errors().coefficient_error
+        remainders = np.sqrt(np.maximum(fits.rss, 0.0)) * (not combined.factor.spans_the_rows)
 
         # Where each column of X stands among those of the ladder.
         place = np.empty(n, np.int64)
@@ -85,6 +86,9 @@ class ColumnBasis:
             equations.norms[place],
             exponents_of(self.scale),
         )
+        # How far the remainders that are left out could move a ridge fit, per residual over alpha.
+        bits = -2 * exponents_of(self.scale[others]) - exponents_of(equations.frame.weight_scale)
+        self.left_out = np.ldexp(remainders * equations.norms[fits.columns], bits).sum()
         self.dependence.prefer_large_columns(DoubleDouble.zeros(0, len(basis)))
         self.ladder = self._ladder(self.dependence.basis, data.rows.y, self.options)
 
@@ -163,6 +167,8 @@ class ColumnBasis:
         least = LEAST_COEFFICIENT_NORM * equations.norms[fits.columns]
         size = np.maximum(row_norms(coefficients.high * self.dependence.norms), least)
         moved = self.dependence.spread_error(coefficients.high, fits.error, self.dependence.basis)
+        if alpha and self.left_out:
+            moved += self.left_out / alpha * np.sqrt(np.maximum(fits.rss, 0.0))
         error = max(float(relative(moved, size).max()), self.error)
         is_unsure = self.is_unsure or errors.rank_is_unsure or len(attempt.dependence.basis) < r
         return Outcome(
@@ -175,6 +181,7 @@ class ColumnBasis:
             parameters,
             fits.rss,
             equations.centred_squares[fits.columns],
+            self.dependence.norms,
             attempt.factor.condition,
             "column basis, " + attempt.method + " + refinement" * fits.refined,
             Doubt(error, errors.rss_error, is_unsure),

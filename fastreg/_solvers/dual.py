@@ -12,7 +12,7 @@ import numpy as np
 from fastreg._arrays import Array, Floats, Integers
 from fastreg._backends.blas import algebra
 from fastreg._backends.interface import Frame
-from fastreg._double_double import DoubleDouble
+from fastreg._double_double import DoubleDouble, Numbers
 from fastreg._inputs.options import Options
 from fastreg._inputs.rows import Rows
 from fastreg._limits import check_work_matrix
@@ -26,6 +26,7 @@ from fastreg._solvers.factor import (
     pivoted_cholesky,
 )
 from fastreg._solvers.outcome import Outcome
+from fastreg._solvers.repeated_rows import Distinct
 from fastreg._solvers.solution import Doubt
 from fastreg._solvers.sums import (
     EXTENDED_UNIT,
@@ -61,7 +62,8 @@ class _ScaledFactor:
 class Dual:
     """The products of the rows of positive weight, taken a block of features at a time."""
 
-    def __init__(self, data: Data, present: Integers, weights: Floats, options: Options) -> None:
+    def __init__(self, data: Data, distinct: Distinct, options: Options) -> None:
+        present, weights, self.given_y, self.scatter = distinct
         self.rows, self.options = data.rows, options
         self.n = data.rows.x.shape[1]
         self.others, self.weights = present, weights
@@ -84,19 +86,19 @@ class Dual:
                 sums, _ = data.backend.moments(transposed, Frame.identity(transposed), data.threads)
                 self.products += sums[:count, :count]
         self.products = symmetric(self.products)
-        self.y = self._exact_differences(self.rows.y)
+        self.y = self._exact_differences(self.given_y)
         self.unpenalised = _ScaledFactor(self.products)
 
     def _blocks(self) -> Iterator[slice]:
         step = max(_BLOCK_CELLS // max(len(self.others), 1), _MIN_BLOCK_FEATURES)
         return (slice(first, first + step) for first in range(0, self.n, step))
 
-    def _pivot_row(self, cells: Array) -> DoubleDouble:
+    def _pivot_row(self, cells: Numbers) -> DoubleDouble:
         if self.pivot is None:
             return DoubleDouble.zeros(cells.shape[1])
         return DoubleDouble.exactly(cells[self.pivot])
 
-    def _exact_differences(self, cells: Array) -> DoubleDouble:
+    def _exact_differences(self, cells: Numbers) -> DoubleDouble:
         return DoubleDouble.exactly(cells[self.others]) - self._pivot_row(cells)
 
     def _differences(self, cells: Array) -> Floats:
@@ -117,7 +119,7 @@ class Dual:
         y_peaks = np.abs(self.y.high).max(axis=0, initial=0.0)
         magnitudes = [self.products.diagonal(), self.weights**2, y_peaks[y_peaks != 0] ** 2]
         squares = np.concatenate([*magnitudes, [self.total_weight**2]])
-        pivots = (self._pivot_row(cells).high for cells in (self.rows.x, self.rows.y))
+        pivots = (self._pivot_row(cells).high for cells in (self.rows.x, self.given_y))
         return bool(
             ((squares > 1 / SAFE_SQUARE) & (squares < SAFE_SQUARE)).all()
             and all((row**2 < SAFE_SQUARE).all() for row in pivots)
@@ -181,6 +183,7 @@ class Dual:
             multipliers, coefficients = multipliers + change, coefficients + self._combine(change)
             residuals, pivot_residual = self._residuals(multipliers, alpha)
             rss = dot_rows(residuals.high**2, self.weights)
+            rss += self.scatter[targets]
             rss += pivot_residual.high**2 * (0.0 if self.pivot is None else self.pivot_weight)
 
             rounding = _SUM_ERROR * row_norms(change * factor.scales)
@@ -196,7 +199,7 @@ class Dual:
             coefficients, fitted = self._combine_exactly(multipliers)
             left = y - fitted - residuals + pivot_residual[:, None]
 
-        x_pivot, y_pivot = (self._pivot_row(cells) for cells in (self.rows.x, self.rows.y))
+        x_pivot, y_pivot = (self._pivot_row(cells) for cells in (self.rows.x, self.given_y))
         parameters = DoubleDouble.zeros(len(targets), self.n + 1)
         parameters[:, : self.n] = coefficients
         parameters[:, self.n] = (
@@ -209,7 +212,8 @@ class Dual:
             Frame(shift, np.ones(len(shift))),
             parameters,
             rss,
-            self._norms(about.high.T, centred=True) ** 2,
+            self._norms(about.high.T, centred=True) ** 2 + self.scatter[targets],
+            self.norms,
             factor.condition,
             "dual cholesky" + " + refinement" * (step > 0),
             errors,

@@ -48,7 +48,7 @@ class Equations:
         self.n, self.unit, self.fit_intercept = n, sums.unit, fit_intercept
         self.n_rows, self.weight, self.frame = sums.n_rows, float(rounded(sums.weight)), sums.frame
         self.offsets = totals / sums.weight
-        shifted_squares = rounded(sums.squares())
+        shifted_squares = sums.exposed_squares().copy()
         self.squares = sums.squares() - totals * self.offsets
         self.xx = symmetric(values[:n, :n] - totals[:n][:, None] * self.offsets[:n])
         self.xy = values[n + 1 :, :n] - totals[n + 1 :][:, None] * self.offsets[:n]
@@ -72,7 +72,9 @@ class Equations:
             self.offsets = self.offsets * 0.0
             self.frame = sums.frame._replace(shift=np.zeros_like(sums.frame.shift))
         self.norms = np.sqrt(np.maximum(rounded(self.squares), 0.0))
-        self.summed = np.maximum(np.sqrt(shifted_squares), self.norms)
+        self.summed = np.sqrt(shifted_squares)
+        if sums.exposure is None or not fit_intercept:
+            self.summed = np.maximum(self.summed, self.norms)
 
     def penalty(self, alpha: float) -> Penalty:
         """Return `alpha` in the frame's units."""

@@ -22,6 +22,10 @@ ROUNDING_LEVEL = 4 * 2.0**-52
 # Small inputs are refined to this, so that even an intercept that cancels is rounded right.
 POLISH_TOLERANCE = 1e-22
 
+# A value this far below y, or a square this far below y's, is 0 if its error allows.
+DUST = 2.0**-80
+DUST_SQUARE = 2.0**-100
+
 
 def row_norms(matrix: Floats) -> Floats:
     """Return the norm of each row."""
@@ -95,9 +99,11 @@ def first_estimate(factor: Factor, columns: Integers) -> Estimate:
     root_penalty = row_norms(rounded(coefficients) * np.sqrt(factor.penalty.values))
     exposed = equations.summed[columns] + row_norms(rounded(coefficients) * equations.summed[:n])
     exposed += root_penalty
-    error = factor.sum_error * factor.inverse_norm * factor.amplification * exposed
     explained = dot_rows(coefficients, sides + coefficients * factor.penalty.values)
     rss = rounded(equations.squares[columns] - explained)
+    # In a total of chunks, the misfit between them magnifies the errors of their means.
+    exposed = np.maximum(exposed, np.sqrt(np.maximum(rss, 0.0)))
+    error = factor.sum_error * factor.inverse_norm * factor.amplification * exposed
     rss_error = factor.sum_error * exposed**2 + 2 * root_penalty * error
     if are_features:
         parameters[np.arange(len(columns)), columns] = -1.0

@@ -54,8 +54,8 @@ class Ladder:
             if attempt and (attempt.keeps_promise() or self.options.precision == "double"):
                 return attempt
         attempt = self._in_extended(alpha, columns, polish, self.options.rank_tolerance)
-        if not alpha and not self._holds_in_each_row(attempt):
-            attempt = self._with_balanced_rank(attempt, polish)
+        if not alpha and len(exceptions := self._exceptions(attempt)):
+            attempt = self._with_balanced_rank(attempt, exceptions, polish)
         if not attempt.keeps_promise():
             basis = np.arange(self.sums.features) if alpha else attempt.dependence.basis
             rotated = self._by_rotations(attempt, basis)
@@ -79,10 +79,12 @@ class Ladder:
     def _refine(self, factor: Factor, fits: Estimate, polish: bool) -> None:
         refinement.refine(self.data, factor, fits, lambda: self._is_done(factor, fits, polish))
 
-    def _holds_in_each_row(self, attempt: Attempt) -> bool:
-        if self.options.tolerance_was_given or len(attempt.dependence.dependent) == 0:
-            return True
-        return uneven_rows.holds_in_each_row(self.sample[0], attempt.factor, attempt.dependence)
+    def _exceptions(self, attempt: Attempt) -> Floats:
+        """Return rows of X that contradict the dependence that was found."""
+        factor, dependence = attempt.factor, attempt.dependence
+        if self.options.tolerance_was_given or len(dependence.dependent) == 0:
+            return np.empty((0, self.sums.features))
+        return uneven_rows.exceptions(self.data.rows, self.sample[0], factor, dependence)
 
     def _confirm(self, factor: Factor, nulls: Estimate) -> bool:
         """Check the columns that plain sums call dependent, unless extended sums cost less."""
@@ -104,7 +106,7 @@ class Ladder:
             is_sure = is_sure and not alpha and self._confirm(factor, nulls)
         fits = first_estimate(factor, columns)
         attempt = Attempt("cholesky", factor, fits, rank.dependence_of(factor, nulls))
-        attempt.rank_is_unsure = not (is_sure and self._holds_in_each_row(attempt))
+        attempt.rank_is_unsure = not is_sure or len(self._exceptions(attempt)) > 0
         if attempt.rank_is_unsure and not is_pinned:
             return None
 
@@ -127,9 +129,10 @@ class Ladder:
         is_unsure = bool(alpha and len(factor.dependent))
         return Attempt("extended", factor, fits, rank.dependence_of(factor, nulls), is_unsure)
 
-    def _with_balanced_rank(self, attempt: Attempt, polish: bool) -> Attempt:
+    def _with_balanced_rank(self, attempt: Attempt, exceptions: Floats, polish: bool) -> Attempt:
         """Judge the rank again with all rows alike, and fit again if that finds more columns."""
-        rows = uneven_rows.balanced(self.data.rows, self.sample[0], self.options.fit_intercept)
+        sample = np.vstack([self.sample[0], exceptions])
+        rows = uneven_rows.balanced(self.data.rows, sample, self.options.fit_intercept)
         data = self.data._replace(rows=rows)
         judge = Ladder(data, settled(data, plain_sums(data)), self.options)
         no_targets, n = attempt.fits.columns[:0], self.sums.features
@@ -150,8 +153,9 @@ class Ladder:
         return Attempt("extended rotations", factor, fits, dependence)
 
     def dependence_behind_ridge(self) -> Dependence:
-        """Judge the rank of X for a fit that does not depend on it, and so by no further pass."""
-        if self.is_small or "extended" in vars(self):
+        """Judge the rank of X for a fit that does not depend on it, so only as far as is cheap."""
+        has_extended_sums = "extended" in vars(self)  # That is where the property is cached.
+        if self.is_small or has_extended_sums:
             return self.climb(0.0, np.arange(0)).dependence
         factor = Factor(self.plain, 0.0, self.options.rank_tolerance)
         return rank.dependence_of(factor, rank.null_vectors(factor))

@@ -8,7 +8,14 @@ import numpy as np
 from fastreg._arrays import Array, Floats, Integers
 from fastreg._backends.interface import Frame
 from fastreg._double_double import DoubleDouble
-from fastreg._solvers.estimates import COEFFICIENT_TOLERANCE, RSS_TOLERANCE, dot_rows
+from fastreg._solvers.estimates import (
+    COEFFICIENT_TOLERANCE,
+    DUST,
+    LEAST_COEFFICIENT_NORM,
+    RSS_TOLERANCE,
+    dot_rows,
+    row_norms,
+)
 from fastreg._solvers.solution import (
     EXTRA_ROWS,
     INTERCEPT,
@@ -17,7 +24,6 @@ from fastreg._solvers.solution import (
     RSS,
     Doubt,
     Solution,
-    check_in_range,
 )
 from fastreg._solvers.sums import exponents_of
 
@@ -30,6 +36,7 @@ class Outcome(NamedTuple):
     parameters: DoubleDouble
     rss: Floats
     centred_squares: Floats
+    feature_norms: Floats
     condition: float
     solver: str
     errors: Doubt
@@ -57,6 +64,29 @@ def r_squared(rss: Floats, centred_squares: Floats, is_perfect: Array) -> Floats
         return np.where(centred_squares > 0, 1 - rss / centred_squares, is_perfect)
 
 
+def _out_of_range(trouble: str) -> ValueError:
+    return ValueError(
+        f"{trouble} for float64. Rescale X or y, so that their magnitudes are closer together."
+    )
+
+
+def check_in_range(*parameters: Floats) -> None:
+    """Refuse a result that overflowed on its way to the user's units."""
+    if not all(np.isfinite(values).all() for values in parameters):
+        raise _out_of_range("A coefficient or the intercept is too large")
+
+
+def in_user_units(coefficients: Floats, bits: Integers, x_norms: Floats, y_norms: Floats) -> Floats:
+    """Return (p, n) coefficients times powers of two as (n, p), unless underflow spoils them."""
+    converted: Floats = np.ldexp(coefficients, bits)
+    is_tiny = np.abs(converted) < np.finfo(np.float64).tiny
+    lost = row_norms(np.where(is_tiny, np.ldexp(converted, -bits) - coefficients, 0.0) * x_norms)
+    size = np.maximum(row_norms(coefficients * x_norms), LEAST_COEFFICIENT_NORM * y_norms)
+    if (lost > COEFFICIENT_TOLERANCE * size).any():
+        raise _out_of_range("A coefficient is too small")
+    return converted.T + 0.0
+
+
 def _columns_of_table(outcome: Outcome, origin: Floats) -> Floats:
     frame, n = outcome.frame, len(origin)
     columns = n + 1 + outcome.targets
@@ -64,12 +94,15 @@ def _columns_of_table(outcome: Outcome, origin: Floats) -> Floats:
     coefficients = outcome.parameters[:, :n]
     level = outcome.parameters[:, n] + frame.shift[columns]
     intercept = level - dot_rows(coefficients, frame.shift[:n])
+    terms = np.abs(level.high) + dot_rows(np.abs(coefficients.high), np.abs(frame.shift[:n]))
+    intercept[np.abs(intercept.high) < DUST * terms] = 0.0
     to_origin = DoubleDouble.of(origin * frame.scale[:n], -frame.shift[:n])
     if to_origin.high.any():
         level = level + dot_rows(coefficients, to_origin)
 
     table = np.empty((n + EXTRA_ROWS, len(columns)))
-    table[:n] = np.ldexp(coefficients.high, x_bits - outcome.excess - y_bits[:, None]).T + 0.0
+    bits, y_norms = x_bits - outcome.excess - y_bits[:, None], np.sqrt(outcome.centred_squares)
+    table[:n] = in_user_units(coefficients.high, bits, outcome.feature_norms, y_norms)
     table[LEVEL], table[INTERCEPT] = np.ldexp([level.high, intercept.high], -y_bits) + 0.0
     rss = np.maximum(outcome.rss, 0.0)
     table[RSS] = np.ldexp(rss, -2 * y_bits - exponents_of(frame.weight_scale))

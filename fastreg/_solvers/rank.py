@@ -9,7 +9,7 @@ from fastreg._solvers.estimates import Estimate, first_estimate, relative, row_n
 from fastreg._solvers.factor import Factor
 from fastreg._solvers.refinement import refine
 from fastreg._solvers.shortest import Dependence
-from fastreg._solvers.sums import Data, exponents_of
+from fastreg._solvers.sums import PLAIN_UNIT, Data, exponents_of
 
 # Null vectors are refined this far, so that their errors are far below any true entry.
 NULL_TOLERANCE = 1e-24
@@ -23,7 +23,7 @@ _JUNK_MARGIN = 16
 def null_vectors(factor: Factor) -> Estimate:
     """Fit each dependent column on the basis."""
     nulls, is_exact = first_estimate(factor, factor.dependent), factor.tolerance == 0
-    if (is_exact or factor.spans_the_rows) and isinstance(factor.equations.xx, DoubleDouble):
+    if (is_exact or factor.spans_the_rows) and factor.equations.unit < PLAIN_UNIT:
         nulls.rss[:] = nulls.rss_error[:] = 0.0  # Exact, so even the smallest terms are real.
     return nulls
 

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from fastreg._arrays import Floats
 from fastreg._inputs.rows import Rows
 
@@ -61,12 +59,3 @@ class Plane(NamedTuple):
                 f"y has {rows.y.shape[1]} column(s), but the model has {len(self.level)} "
                 "target(s). Pass the same targets."
             )
-
-
-def check_in_range(*parameters: Floats) -> None:
-    """Refuse a result that overflowed on its way to the user's units."""
-    if not all(np.isfinite(values).all() for values in parameters):
-        raise ValueError(
-            "A coefficient or the intercept is too large for float64. "
-            "Rescale X or y, so that their magnitudes are closer together."
-        )

@@ -10,7 +10,7 @@ from fastreg._inputs.options import Options
 from fastreg._solvers import rank
 from fastreg._solvers.attempt import Attempt
 from fastreg._solvers.equations import Equations
-from fastreg._solvers.estimates import first_estimate, relative
+from fastreg._solvers.estimates import first_estimate
 from fastreg._solvers.factor import Factor
 from fastreg._solvers.outcome import Outcome, for_each_alpha, to_solution
 from fastreg._solvers.solution import Solution
@@ -37,7 +37,7 @@ def _attempt(equations: Equations, alpha: float, targets: Integers, tolerance: f
     factor = Factor(equations, alpha, tolerance)
     fits, nulls = first_estimate(factor, targets + equations.n + 1), rank.null_vectors(factor)
     is_sure = rank.is_confirmed(factor, nulls, _MERGE_MARGIN) and not (alpha and len(nulls.rss))
-    is_extended = isinstance(equations.xx, DoubleDouble)
+    is_extended = equations.unit < PLAIN_UNIT
     is_sure &= is_extended or factor.basis_is_surely_independent()
     method = "extended" if is_extended else "cholesky"
     return Attempt(method, factor, fits, rank.dependence_of(factor, nulls), not is_sure)
@@ -78,7 +78,8 @@ def _rescaled(sums: Sums, scale: Floats, weight_scale: float) -> Sums:
         return sums
     values = sums.values.ldexp(bits[:, None] + bits[_partners(sums)] + weight_bits)
     frame = Frame(np.ldexp(sums.frame.shift, bits), scale, weight_scale)
-    return sums._replace(values=values, frame=frame)
+    exposure = np.ldexp(sums.exposed_squares(), 2 * bits + weight_bits)
+    return sums._replace(values=values, frame=frame, exposure=exposure)
 
 
 def _shifted_values(sums: Sums, shift: Floats) -> DoubleDouble:
@@ -107,22 +108,22 @@ def add_sums(a: Sums, b: Sums) -> Sums:
     shift = (offsets + a.frame.shift).high.copy()
     shift[a.features] = 0.0
     values = _shifted_values(a, shift) + _shifted_values(b, shift)
-    total = Sums(values, Frame(shift, scale, weight_scale), a.n_rows + b.n_rows, 0.0)
-    errors = a.unit * a.squares().high + b.unit * b.squares().high
-    inherited = np.delete(relative(errors, total.squares().high), a.features).max()
-    return total._replace(unit=float(np.hypot(min(inherited, 1.0), EXTENDED_UNIT)))
+    unit = max(a.unit, b.unit)
+    total = Sums(values, Frame(shift, scale, weight_scale), a.n_rows + b.n_rows, unit)
+    inherited = sum(part.unit / unit * part.exposed_squares() for part in (a, b))
+    # The errors of many merges add like a random walk.
+    return total._replace(exposure=np.hypot(inherited, EXTENDED_UNIT / unit * total.squares().high))
 
 
 def solve_stored(sums: Sums, options: Options) -> Solution:
     """Fit all targets."""
     n, tolerance = sums.features, options.rank_tolerance
-    forms = {
-        "plain": sums._replace(values=rounded(sums.values), unit=max(sums.unit, PLAIN_UNIT)),
-        "extended": sums,
-    }
-    if sums.unit >= PLAIN_UNIT:
+    exposure = np.maximum(sums.squares().high, sums.unit / PLAIN_UNIT * sums.exposed_squares())
+    plain = sums._replace(values=rounded(sums.values), unit=PLAIN_UNIT, exposure=exposure)
+    forms = {"plain": plain, "extended": sums}
+    if sums.unit == PLAIN_UNIT and sums.exposure is None:
         del forms["extended"]
-    elif n <= _CHEAP_EXTENDED_ORDER:
+    elif sums.unit < PLAIN_UNIT and n <= _CHEAP_EXTENDED_ORDER:
         del forms["plain"]
     equations: dict[str, Equations] = {}
 

@@ -38,12 +38,17 @@ class Data(NamedTuple):
 
 
 class Sums(NamedTuple):
-    """The result of a moments pass. `unit` is the relative size of its rounding errors."""
+    """The result of a moments pass, or the total of several.
+
+    `unit` is the size of the rounding errors, relative to the squares of the columns. A total has
+    its `exposure` in their place: the squares that were rounded, each about its own chunk's shift.
+    """
 
     values: Numbers
     frame: Frame
     n_rows: int
     unit: float
+    exposure: Floats | None = None
 
     @property
     def features(self) -> int:
@@ -59,6 +64,10 @@ class Sums(NamedTuple):
         """Return the weighted sum of each column of ``[X, 1, Y]``."""
         columns, n = np.arange(self.values.shape[0]), self.features
         return self.values[np.maximum(columns, n), np.minimum(columns, n)]
+
+    def exposed_squares(self) -> Floats:
+        """Return the squares that the rounding errors are relative to."""
+        return rounded(self.squares()) if self.exposure is None else self.exposure
 
     def squares(self) -> Numbers:
         """Return the weighted sum of squares of each column of ``[X, 1, Y]``."""

@@ -1,13 +1,13 @@
 """Rows of very different size or weight, whose sums keep only the large ones.
 
-One huge row makes independent columns look dependent. A sample of rows exposes that. Rank does not
-depend on the scale of rows, so it is then judged with all rows made alike, and the fit is found by
-rotations, which form no sums.
+One huge row makes independent columns look dependent. Checking row by row exposes that. Rank does
+not depend on the scale of rows, so it is then judged with all rows made alike, and the fit is found
+by rotations, which form no sums.
 """
 
 import numpy as np
 
-from fastreg._arrays import Floats, Integers
+from fastreg._arrays import Array, Floats, Integers
 from fastreg._backends.blas import algebra
 from fastreg._double_double import DoubleDouble
 from fastreg._inputs.options import FLOAT64_TOLERANCE
@@ -21,14 +21,25 @@ _SAMPLE_ROWS = 512
 # True dependence leaves a row a few roundings, and a hidden column leaves it millions.
 _ROW_MARGIN = 256
 
+# Rows count as uneven if their mean size is this many times their median size.
+_UNEVEN = 64
+
 # Two runs that share no rounding errors differ by about their error. This allows for chance.
 _AGREEMENT_MARGIN = 256
 
 
 def sample_of(rows: Rows) -> tuple[Floats, Floats]:
     """Return x and y in some evenly spaced rows of positive weight."""
-    present = range(len(rows.x)) if rows.weights is None else np.flatnonzero(rows.weights[:, 0])
-    picked = np.asarray(present[:: -(-len(present) // _SAMPLE_ROWS)])
+    count = len(rows.x) if rows.weights is None else np.count_nonzero(rows.weights)
+    picked = np.arange(0, count, -(-count // _SAMPLE_ROWS))
+    if count < len(rows.x):
+        ranks, found = picked, []
+        for start, piece in rows._replace(x=rows.x[:, :0], y=rows.y[:, :0]).pieces():
+            assert piece.weights is not None
+            present = np.flatnonzero(piece.weights)
+            found.append(start + present[ranks[(ranks >= 0) & (ranks < len(present))]])
+            ranks = ranks - len(present)
+        picked = np.concatenate(found)
     return rows.x[picked].astype(np.float64), rows.y[picked].astype(np.float64)
 
 
@@ -40,28 +51,46 @@ def typical_magnitudes(sample: Floats) -> Floats:
     return typical
 
 
-def holds_in_each_row(sample: Floats, factor: Factor, dependence: Dependence) -> bool:
-    """Return whether the dependence holds, up to rounding, in each row of a sample of X."""
-    equations = factor.equations
-    cells = np.column_stack([sample * equations.frame.scale[: equations.n], np.ones(len(sample))])
-    nulls = DoubleDouble.zeros(len(dependence.dependent), equations.n + 1)
+def _null_vectors(factor: Factor, dependence: Dependence) -> Floats:
+    """Return the combinations of ``[X, 1]``, without a shift, that should be zero in each row."""
+    equations, n = factor.equations, factor.equations.n
+    nulls = DoubleDouble.zeros(len(dependence.dependent), n + 1)
     nulls[:, dependence.basis] = dependence.entries
     nulls[np.arange(nulls.shape[0]), dependence.dependent] = -1.0
     if equations.fit_intercept:
-        means = (equations.offsets + equations.frame.shift)[: equations.n]
-        constants = -dot_rows(nulls[:, :-1], means).high
+        constants = -dot_rows(nulls[:, :n], (equations.offsets + equations.frame.shift)[:n]).high
         # The mean, and so the constant, is off by as much as the entries are.
-        is_junk = np.abs(constants) <= FLOAT64_TOLERANCE * np.abs(nulls.high[:, :-1]) @ np.abs(
-            equations.means[: equations.n]
-        )
+        terms = dot_rows(np.abs(nulls.high[:, :n]), np.abs(equations.means[:n]))
+        is_junk = np.abs(constants) <= FLOAT64_TOLERANCE * terms
         is_junk |= np.abs(constants) * np.sqrt(equations.weight) <= dependence.slack
-        nulls[:, -1] = np.where(is_junk, 0.0, constants)
-    # einsum, because a matrix product would leave the BLAS's threads spinning during the next pass.
-    used = nulls.high.any(axis=0)
-    cells, entries = cells[:, used], nulls.high[:, used]
-    left = np.abs(np.einsum("ij,kj->ik", cells, entries))
-    terms = np.einsum("ij,kj->ik", np.abs(cells), np.abs(entries))
-    return bool((left <= _ROW_MARGIN * max(factor.tolerance, FLOAT64_TOLERANCE) * terms).all())
+        nulls[:, n] = np.where(is_junk, 0.0, constants)
+    return nulls.high
+
+
+def exceptions(rows: Rows, sample: Floats, factor: Factor, dependence: Dependence) -> Floats:
+    """Return some rows of X in which the dependence does not hold up to rounding, if there are any.
+
+    A sample is enough, unless the sums are far larger than its rows can explain.
+    """
+    equations, nulls = factor.equations, _null_vectors(factor, dependence)
+    used = np.flatnonzero(nulls[:, :-1].any(axis=0))
+    entries, constants = nulls[:, used], nulls[:, -1]
+
+    def check(x: Array) -> tuple[Floats, Floats]:
+        # einsum, because a matrix product would leave the BLAS's threads spinning in the next pass.
+        cells = x[:, used] * equations.frame.scale[used]
+        left = np.abs(np.einsum("ij,kj->ik", cells, entries) + constants)
+        terms = np.einsum("ij,kj->ik", np.abs(cells), np.abs(entries)) + np.abs(constants)
+        fails = left > _ROW_MARGIN * max(factor.tolerance, FLOAT64_TOLERANCE) * terms
+        return x[fails.any(axis=1)][:_SAMPLE_ROWS].astype(np.float64), terms
+
+    found, terms = check(sample)
+    mean_terms = row_norms(entries * equations.uncentred[used]) / np.sqrt(equations.weight)
+    if len(found) == 0 and (mean_terms > _UNEVEN * np.median(terms, axis=0)).any():
+        for _, (x, _, weights) in rows.pieces():
+            if len(found := check(x if weights is None else x[weights[:, 0] > 0])[0]):
+                break
+    return found
 
 
 def balanced(rows: Rows, sample: Floats, fit_intercept: bool) -> Rows:

@@ -6,7 +6,8 @@ from fastreg._arrays import Floats, Integers
 from fastreg._double_double import DoubleDouble
 from fastreg._solvers.descent.objective import MAX_PENALTY, Objective
 from fastreg._solvers.estimates import dot_rows
-from fastreg._solvers.solution import Plane, check_in_range
+from fastreg._solvers.outcome import check_in_range, in_user_units
+from fastreg._solvers.solution import Plane
 from fastreg._solvers.sums import exponents_of
 
 # The norm of a random start's standardised coefficients. Where the minimiser is not unique, part of
@@ -40,7 +41,9 @@ def plane_of(objective: Objective, point: Floats) -> tuple[Plane, Floats]:
 
     coef_bits, level_bits = _bits_to_frame(objective)
     levels = np.ldexp([level.high, intercept.high], -level_bits) + 0.0
-    plane = Plane(np.ldexp(coef, -coef_bits).T + 0.0, frame.shift[:n] / frame.scale[:n], levels[0])
+    spreads = np.sqrt(objective.columns.mean_squares)
+    converted = in_user_units(coef, -coef_bits, spreads[:n], spreads[n + 1 :])
+    plane = Plane(converted, frame.shift[:n] / frame.scale[:n], levels[0])
     check_in_range(plane.coef, levels)
     return plane, levels[1]
 

@@ -1,0 +1,35 @@
+"""Merging rows of X that are the same, which would make the dual form singular."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg._arrays import Floats, Integers
+from fastreg._double_double import DoubleDouble, Numbers
+from fastreg._inputs.rows import Rows
+
+
+class Distinct(NamedTuple):
+    """The rows to fit and their weights. `y` has all rows. `scatter` is the rss within repeats."""
+
+    rows: Integers
+    weights: Floats
+    y: Numbers
+    scatter: Floats
+
+
+def merge_repeats(rows: Rows, present: Distinct) -> Distinct:
+    """Keep the first of each set of equal rows, with their total weight and their mean y."""
+    groups: dict[bytes, list[int]] = {}
+    for place, row in enumerate(present.rows):
+        groups.setdefault(rows.x[row].tobytes(), []).append(place)
+
+    y, scatter = DoubleDouble.exactly(rows.y), present.scatter.copy()
+    for places in (places for places in groups.values() if len(places) > 1):
+        members, weights = present.rows[places], DoubleDouble.exactly(present.weights[places])
+        mean = (y[members].T * weights).sum() / weights.sum()
+        scatter += weights.high @ (y[members] - mean).high ** 2
+        y[members[0]] = mean
+    firsts = present.rows[[places[0] for places in groups.values()]]
+    totals = np.array([present.weights[places].sum() for places in groups.values()])
+    return Distinct(firsts, totals, y, scatter)
