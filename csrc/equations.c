@@ -50,8 +50,8 @@ bool fastreg_set_up(equations *system, const double *shift, double *memory) {
         double summed = larger(shifted_product(system, column, column), square);
         if (!in_range(square) || !in_range(summed)) return false;
         /* R^2 is centred even without an intercept, so its denominator must not vanish. */
-        if (column > n &&
-            shifted_product(system, column, column) >= 1024 * fastreg_centred_square(system, column))
+        if (column > n && shifted_product(system, column, column) >=
+                              1024 * fastreg_centred_square(system, column))
             return false;
         system->norms[column] = sqrt(square);
         system->summed[column] = sqrt(summed);

@@ -11,6 +11,7 @@ from fastreg._limits import max_bytes
 from .target import CPU_NAME, LANES, UNIT
 
 _MANY_REGISTERS = UNIT.registers >= 32
+_IS_AMD = CPU_NAME.startswith("znver")
 
 # Blocks between two compensated additions. Rounding errors grow with this and the rows per block.
 BLOCKS_PER_FOLD = 32
@@ -61,7 +62,7 @@ def strips(row_stride: int, column_stride: int) -> int:
     AMD's gain nothing by it, and in Fortran order each column is a stream already.
     """
     lies_by_rows = abs(row_stride) >= abs(column_stride)
-    return 4 if lies_by_rows and not CPU_NAME.startswith("znver") else 1
+    return 4 if lies_by_rows and not _IS_AMD else 1
 
 
 def row_panel_rows(width: int) -> int:
@@ -70,8 +71,13 @@ def row_panel_rows(width: int) -> int:
 
 
 def column_panel_rows(width: int) -> int:
-    """Return the rows per block of column panels, so that it and the next one share L1."""
-    return 128 if width <= 12 else 64 if width <= 40 else 32
+    """Return the rows per block of column panels.
+
+    AMD is fastest if the block and the next one share L1. Intel gains more by starting fewer.
+    """
+    if _IS_AMD:
+        return 128 if width <= 12 else 64 if width <= 40 else 32
+    return 256 if width <= 40 else 128 if width <= 128 else 32
 
 
 def gathered_rows(pitch: int) -> int:
