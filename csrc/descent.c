@@ -35,3 +35,11 @@ fastreg_status fastreg_descend(const fastreg_rows *rows, const fastreg_frame *fr
     fastreg_free_block(&packed);
     return FASTREG_OK;
 }
+
+void fastreg_shuffle(int64_t *order, int64_t first, int64_t count, const double *fractions) {
+    for (int64_t at = first; at < first + count; at++) {
+        int64_t other = (int64_t)(fractions[at - first] * (double)(at + 1)), row = order[at];
+        order[at] = order[other];
+        order[other] = row;
+    }
+}

@@ -101,6 +101,10 @@ fastreg_status fastreg_descend(const fastreg_rows *rows, const fastreg_frame *fr
                                const int64_t *order, const bool *ends_batch, const double *rule,
                                double *state);
 
+/* Extend a Fisher-Yates shuffle of order[:first] by `count` entries. Each takes one of the
+ * `fractions`, which are uniform in [0, 1). */
+void fastreg_shuffle(int64_t *order, int64_t first, int64_t count, const double *fractions);
+
 /* ---- Fits, which minimise sum w |y - W'x - b|^2 + alpha |W|^2. ---- */
 
 typedef struct {

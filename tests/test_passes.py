@@ -1,8 +1,12 @@
 """Conformance: every pass on every backend, against exact references."""
 
+from collections import Counter
+from itertools import permutations
+
 import numpy as np
 import pytest
 
+from fastreg._backends.blas.shuffling import shuffle
 from fastreg._backends.choice import load_backend
 from fastreg._backends.interface import GAIN, Frame
 from fastreg._double_double import DoubleDouble
@@ -103,7 +107,7 @@ def check_descend(passes, rng, rows):
     rule, state = rng.random((2, 3, rows.y.shape[1], design))
     rule[GAIN] /= (norms_of(rows, frame)[0][:design] ** 2).sum()  # Keeps the steps stable.
     expected = reference.descend(rows, frame, order, ends_batch, rule, state)
-    passes.descend(rows, frame, order, ends_batch, rule, state)
+    passes.descend(rows, frame, order, ends_batch, rule, state, None)
     for found, layer in zip(state, expected, strict=True):
         np.testing.assert_allclose(found, layer, rtol=0, atol=1e-12 * np.abs(layer).max())
 
@@ -111,6 +115,20 @@ def check_descend(passes, rng, rows):
 def check_all(backend, rng, rows):
     for check in (check_moments, check_residuals, check_predict, check_descend):
         check(load_backend(backend), rng, rows)
+
+
+def test_a_shuffle_makes_every_order_equally_likely(rng):
+    def shuffled(count):
+        order = np.arange(count)
+        shuffle(order, rng)
+        return order
+
+    counts = Counter(tuple(shuffled(3)) for _ in range(6000))
+    assert sorted(counts) == list(permutations(range(3)))
+    assert all(900 < count < 1100 for count in counts.values())
+    long = shuffled(50_000)
+    assert np.array_equal(np.sort(long), np.arange(50_000))
+    assert abs(np.corrcoef(long, np.arange(50_000))[0, 1]) < 0.02
 
 
 @pytest.mark.parametrize("n", [*range(36), 47, 56, 65, 100])

@@ -226,6 +226,14 @@ static void test_extended_algebra(void) {
     CHECK(side[0] == 1 && side[1] == 2);
 }
 
+static void test_shuffle(void) {
+    int64_t order[4] = {0, 1, 2, 3};
+    double fractions[4] = {0.9, 0, 1 - 0x1p-53, 0.3};
+    fastreg_shuffle(order, 0, 2, fractions);
+    fastreg_shuffle(order, 2, 2, fractions + 2);
+    CHECK(order[0] == 1 && order[1] == 3 && order[2] == 2 && order[3] == 0);
+}
+
 int main(void) {
     host = plain_host();
     for (layout order = 0; order < LAYOUTS; order++) {
@@ -240,6 +248,7 @@ int main(void) {
     test_fit(new_problem(700, 270, 60, FASTREG_FLOAT32, BY_ROWS)); /* Several panels. */
     test_ridge_and_refusals();
     test_interrupt();
+    test_shuffle();
     test_extended_algebra();
     printf("%d failures with %d-byte integers\n", failures, host.integer_bytes);
     return failures != 0;

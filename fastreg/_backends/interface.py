@@ -84,6 +84,7 @@ class Backend(Protocol):
         ends_batch: Array,
         rule: Floats,
         state: Floats,
+        threads: int | None,
     ) -> None:
         """Take the steps of some minibatches, and update `state`.
 

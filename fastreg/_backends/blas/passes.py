@@ -89,7 +89,13 @@ def predict(rows: Rows, frame: Frame, parameters: Floats, out: Array, threads: i
 
 
 def descend(
-    rows: Rows, frame: Frame, order: Integers, ends_batch: Array, rule: Floats, state: Floats
+    rows: Rows,
+    frame: Frame,
+    order: Integers,
+    ends_batch: Array,
+    rule: Floats,
+    state: Floats,
+    threads: int | None,
 ) -> None:
     """Take the steps of some minibatches, and update `state`."""
     walk = len(order), ffi.from_buffer("int64_t[]", order), ffi.from_buffer("bool[]", ends_batch)

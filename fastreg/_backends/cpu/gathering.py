@@ -13,10 +13,9 @@ from .simd import load, prefetch, store
 from .target import LANES, LINE_BYTES
 from .tuning import GATHER_AHEAD_LINES
 
-# Called as ``gather(source, order, count, pitch, scale, shift, block)``. It packs the first `count`
-# rows that `order` lists, and prefetches later ones.
+# Called as ``gather(source, order, pitch, scale, shift, block)``, where `order` lists the rows.
 gather, _arguments_of_gather = call_by_address(
-    SOURCE, types.Array(types.int64, 1, "C"), types.int64, types.int64, BUFFER, BUFFER, BUFFER
+    SOURCE, types.Array(types.int64, 1, "C"), types.int64, BUFFER, BUFFER, BUFFER
 )
 
 
@@ -26,17 +25,30 @@ def listed_row_packer(dtype_name: str) -> Any:
     itemsize = np.dtype(dtype_name).itemsize
 
     def pack_listed_rows(request: Any) -> None:
-        source, order, count, pitch, scale, shift, block = _arguments_of_gather(request)
+        source, order, pitch, scale, shift, block = _arguments_of_gather(request)
         down, across = source.row_stride, source.column_stride
+        if source.columns == 1 or abs(across) > abs(down):
+            # Column by column, so that the misses in flight share a few pages.
+            for first in range(0, len(order), GATHER_AHEAD_LINES):
+                for column in range(source.columns):
+                    start, at = source.address + column * across, first * pitch + column
+                    factor, offset = scale[column], shift[column]
+                    for listed in order[first : first + GATHER_AHEAD_LINES]:
+                        address = start + listed * down
+                        prefetch(address + across)
+                        block[np.uint64(at)] = read_cell(dtype_name, address, factor, offset)
+                        at += pitch
+            return
+
         registers = source.columns // LANES if across == itemsize else 0
         cells_per_line = max(1, LINE_BYTES // max(1, abs(across)))
         # The hardware follows the rest of a long row by itself.
         fetched = min(source.columns, GATHER_AHEAD_LINES * cells_per_line)
         lines = (fetched + cells_per_line - 2) // cells_per_line  # Before that of the last cell.
-        rows_ahead = min(GATHER_AHEAD_LINES // (lines + 1) + 1, count)
+        rows_ahead = GATHER_AHEAD_LINES // (lines + 1) + 1
         reach = np.uint64(len(order) - 1)
 
-        for row in range(count):
+        for row in range(len(order)):
             later = min(np.uint64(row + rows_ahead), reach)
             upcoming = source.address + order[later] * down
             last = upcoming + (fetched - 1) * across

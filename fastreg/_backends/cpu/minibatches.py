@@ -1,4 +1,4 @@
-"""Minibatch descent. Each step needs the one before, so this runs on the calling thread."""
+"""The kernels of minibatch descent: one gathers a block of rows, and one steps through it."""
 
 from typing import NamedTuple
 
@@ -71,42 +71,39 @@ def _take_step(rule: Floats, state: Floats) -> None:
         store(state[PENDING], at, zeros(1))
 
 
-@kernel
-def descend(
-    sources: Integers,
-    frame: Floats,
-    scratch: tuple[Floats, ...],
-    order: Integers,
-    ends_batch: Array,
-    rule: Floats,
-    state: Floats,
-) -> None:
-    """Walk the rows in order. In `rule` and `state`, each target is padded to whole registers."""
-    cells, packed_y, weights, errors = scratch
-    x, y, w = source_of(sources, FEATURES), source_of(sources, TARGETS), source_of(sources, WEIGHTS)
-    design, last = x.columns + 1, frame.shape[1] - LANES
-    block_rows, pitch = len(weights), len(cells) // len(weights)
-    block = Block(cells, packed_y, weights, errors, pitch, y.columns)
-    for row in range(block_rows):
-        cells[row * pitch + x.columns] = weights[row] = 1.0
+@inline
+def _block_of(scratch: tuple[Floats, ...]) -> Block:
+    cells, y, weights, errors = scratch
+    return Block(cells, y, weights, errors, len(cells) // len(weights), len(y) // len(weights))
 
-    for first in range(0, len(order), block_rows):
-        listed, count = order[first:], min(block_rows, len(order) - first)
-        gather(x, listed, count, pitch, frame[SCALE], frame[SHIFT], cells)
-        gather(y, listed, count, y.columns, frame[SCALE, design:], frame[SHIFT, design:], packed_y)
-        gather(w, listed, count, 1, frame[SCALE, last:], frame[SHIFT, last:], weights)
-        row = 0
-        while row < count:
-            # A tile may not reach past the end of a batch.
-            rows = 1
-            while rows < min(ROW_TILE, count - row) and not ends_batch[first + row + rows - 1]:
-                rows += 1
-            for target in range(y.columns):
-                if rows == ROW_TILE:
-                    _add_tile(block, row, target, state, ROW_TILE)
-                else:
-                    for single in range(row, row + rows):
-                        _add_tile(block, single, target, state, 1)
-            row += rows
-            if ends_batch[first + row - 1]:
-                _take_step(rule, state)
+
+@kernel
+def gather_block(
+    sources: Integers, frame: Floats, order: Integers, scratch: tuple[Floats, ...]
+) -> None:
+    """Pack the listed rows, and leave the constant column, and absent weights, as they are."""
+    x, y, w = source_of(sources, FEATURES), source_of(sources, TARGETS), source_of(sources, WEIGHTS)
+    block, design, last = _block_of(scratch), x.columns + 1, frame.shape[1] - LANES
+    gather(x, order, block.pitch, frame[SCALE], frame[SHIFT], block.design)
+    gather(y, order, block.targets, frame[SCALE, design:], frame[SHIFT, design:], block.y)
+    gather(w, order, 1, frame[SCALE, last:], frame[SHIFT, last:], block.weights)
+
+
+@kernel
+def take_steps(scratch: tuple[Floats, ...], ends_batch: Array, rule: Floats, state: Floats) -> None:
+    """Walk a block's rows. In `rule` and `state`, each target is padded to whole registers."""
+    block, row = _block_of(scratch), 0
+    while row < len(ends_batch):
+        # A tile may not reach past the end of a batch.
+        rows = 1
+        while rows < min(ROW_TILE, len(ends_batch) - row) and not ends_batch[row + rows - 1]:
+            rows += 1
+        for target in range(block.targets):
+            if rows == ROW_TILE:
+                _add_tile(block, row, target, state, ROW_TILE)
+            else:
+                for single in range(row, row + rows):
+                    _add_tile(block, single, target, state, 1)
+        row += rows
+        if ends_batch[row - 1]:
+            _take_step(rule, state)

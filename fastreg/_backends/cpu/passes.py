@@ -7,9 +7,9 @@ from fastreg._backends.interface import Frame
 from fastreg._double_double import DoubleDouble
 from fastreg._inputs.rows import Rows
 
-from . import extended_sums, minibatches, narrow_moments, residuals, tuning, wide_moments
-from .gathering import listed_row_packer
-from .launching import Launch, SumsShape, aligned_zeros, describe, padded_frame, run
+from . import extended_sums, narrow_moments, residuals, tuning, wide_moments
+from .epoch import descend as descend
+from .launching import Launch, SumsShape, run
 from .packing import row_panel_packer
 from .target import LANES
 from .tile_plan import tile_plan
@@ -123,25 +123,3 @@ def predict(rows: Rows, frame: Frame, parameters: Floats, out: Array, threads: i
         (parameters.flatten(), out),
     )
     return bool(run(launch, rows, frame, threads)[1] == 0)
-
-
-def descend(
-    rows: Rows, frame: Frame, order: Integers, ends_batch: Array, rule: Floats, state: Floats
-) -> None:
-    """Take the steps of some minibatches, and update `state`."""
-    _, targets, design = state.shape
-    pitch = tuning.round_up(design, LANES)
-    sizes = minibatches.scratch_sizes(pitch, targets, tuning.gathered_rows(pitch))
-    *scratch, cells = aligned_zeros([*sizes, 6 * targets * pitch])
-    padded = cells.reshape(2, 3, targets, pitch)
-    padded[0, ..., :design], padded[1, ..., :design] = rule, state
-    sources = np.array([describe(array, listed_row_packer) for array in rows], np.int64)
-    minibatches.descend(
-        sources,
-        padded_frame(rows, frame),
-        tuple(scratch),
-        order,
-        ends_batch,
-        *cells.reshape(2, 3, -1),
-    )
-    state[...] = padded[1, ..., :design]

@@ -41,6 +41,10 @@ SLAB_COLUMNS = 512
 # Rows in random order are prefetched this many cache lines before they are needed.
 GATHER_AHEAD_LINES = 128
 
+# One thread takes all minibatch steps, and cannot keep up with more threads than this.
+MOST_GATHERERS = 6
+_GATHERED_CELLS = 1 << 17
+
 # All tasks in flight may hold this much memory, or more in proportion to sums of over 256 columns.
 _WORKSPACE_BYTES = 24 << 20
 
@@ -80,9 +84,9 @@ def column_panel_rows(width: int) -> int:
     return 256 if width <= 40 else 128 if width <= 128 else 32
 
 
-def gathered_rows(pitch: int) -> int:
-    """Return the rows per block of minibatch descent, so that it stays in L1 if a tile can."""
-    return max(1, min(16, 512 // pitch)) * ROW_TILE
+def gathered_rows(width: int) -> int:
+    """Return the rows per block of minibatch descent, which is also a task."""
+    return round_up(_GATHERED_CELLS // width + 1, ROW_TILE)
 
 
 def extended_rows(width: int) -> int:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastreg._arrays import Floats
+from fastreg._backends.blas.shuffling import shuffle
 from fastreg._backends.interface import PARAMETERS, VISITED, Frame
 from fastreg._solvers.sums import Data
 
@@ -29,7 +30,7 @@ class Epochs:
         self._halfway = int(ends[self.batches // 2])
 
     def _walk(self, frame: Frame, rule: Floats, state: Floats, start: int, stop: int) -> None:
-        rows, backend, _ = self._data
+        rows, backend, threads = self._data
         most = _PRODUCTS_PER_CALL if rows.is_native else _CONVERTED_PRODUCTS_PER_CALL
         step = max(1, most // (rows.width * rows.y.shape[1]))
         for first in range(start, stop, step):
@@ -37,11 +38,11 @@ class Epochs:
             readable, order = rows, self._order[part]
             if not rows.is_native:
                 readable, order = rows.take(order), np.arange(len(order))
-            backend.descend(readable, frame, order, self._ends_batch[part], rule, state)
+            backend.descend(readable, frame, order, self._ends_batch[part], rule, state, threads)
 
     def run(self, frame: Frame, rule: Floats, parameters: Floats) -> tuple[Floats, Floats]:
         """Return the parameters after an epoch, and their mean over its second half."""
-        self._rng.shuffle(self._order)
+        shuffle(self._order, self._rng)
         state = np.zeros_like(rule)
         state[PARAMETERS] = parameters
         self._walk(frame, rule, state, 0, self._halfway)

@@ -1,0 +1,57 @@
+"""Running minibatch descent: any thread gathers rows, and the caller steps through them in order.
+
+Rows in random order take longer to fetch than to use, and only the fetching can be shared.
+"""
+
+import numpy as np
+
+from fastreg._arrays import Array, Floats, Integers
+from fastreg._backends.interface import Frame
+from fastreg._inputs.rows import Rows
+from fastreg._threads import default_threads
+
+from . import tuning
+from .gathering import listed_row_packer
+from .launching import aligned_zeros, describe, padded_frame
+from .minibatches import gather_block, scratch_sizes, take_steps
+from .pool import run_in_order
+from .target import LANES
+
+
+def descend(
+    rows: Rows,
+    frame: Frame,
+    order: Integers,
+    ends_batch: Array,
+    rule: Floats,
+    state: Floats,
+    threads: int | None,
+) -> None:
+    """Take the steps of some minibatches, and update `state`."""
+    _, targets, design = state.shape
+    pitch = tuning.round_up(design, LANES)
+    block_rows = max(1, min(tuning.gathered_rows(pitch + targets), len(order)))
+    padded = aligned_zeros([6 * targets * pitch])[0].reshape(2, 3, targets, pitch)
+    padded[0, ..., :design], padded[1, ..., :design] = rule, state
+    sources = np.array([describe(array, listed_row_packer) for array in rows], np.int64)
+    shifts_and_scales = padded_frame(rows, frame)
+    spare: list[tuple[Floats, ...]] = []
+
+    def gather(index: int) -> tuple[slice, tuple[Floats, ...]]:
+        try:
+            scratch = spare.pop()
+        except IndexError:
+            scratch = aligned_zeros(scratch_sizes(pitch, targets, block_rows))
+            scratch[0][design - 1 :: pitch] = scratch[2][:] = 1.0  # The constant, and weights.
+        part = slice(index * block_rows, (index + 1) * block_rows)
+        gather_block(sources, shifts_and_scales, order[part], scratch)
+        return part, scratch
+
+    def step(gathered: tuple[slice, tuple[Floats, ...]]) -> None:
+        part, scratch = gathered
+        take_steps(scratch, ends_batch[part], *padded.reshape(2, 3, -1))
+        spare.append(scratch)
+
+    threads = min(threads or default_threads()[0], tuning.MOST_GATHERERS)
+    run_in_order(gather, step, -(-len(order) // block_rows), threads, threads + 3)
+    state[...] = padded[1, ..., :design]
