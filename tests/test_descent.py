@@ -95,6 +95,41 @@ class TestFixedRate:
         with pytest.raises(ValueError, match="diverged"):
             fit_gd(X, y, learning_rate=20 * stable, **options)
 
+    def test_a_stable_rate_does_not_diverge_from_huge_coefficients(self, fit_gd, rng):
+        x, z = rng.normal(size=(2, 200))
+        X = np.c_[x, x + 1e-5 * z]
+        model = fit_gd(X, z, init=fastreg.fit(X, z), learning_rate=0.1, max_iter=100, tol=0)
+        assert model.loss(X, z) < 1e-9
+
+    def test_slow_divergence_of_minibatches_is_caught(self, fit_gd):
+        x, options = np.tile([-1.0, 1.0], 100), {"batch_size": 100, "max_iter": 15, "tol": 0}
+        with pytest.raises(ValueError, match="diverged"):
+            fit_gd(x, x + 1000, learning_rate=1.02, **options)
+
+    def test_a_heavy_row_diverges_at_a_rate_that_suits_the_whole(self, fit_gd, rng):
+        x, y, w = rng.choice([-1, 1], 200), rng.normal(size=200), np.r_[1e4, np.ones(199)]
+        options = {"batch_size": 1, "sample_weight": w, "max_iter": 5, "tol": 0}
+        with pytest.raises(ValueError, match=r"learning_rate=0\.001 is stable"):
+            fit_gd(x, y, learning_rate=0.02, **options)
+
+    def test_the_suggested_rate_follows_the_units_without_an_intercept(self, fit_gd):
+        with pytest.raises(ValueError, match=r"learning_rate=1e\+07 is stable"):
+            fit_gd([2e-4, -2e-4], [1, 2], fit_intercept=False, learning_rate=1e9)
+
+    def test_starts(self, fit_gd, data):
+        def start(**options):
+            return fit_gd(*data, learning_rate=1e-300, max_iter=1, tol=0, **options)
+
+        assert 1e-5 < np.abs(start().coef).min() < np.abs(start().coef).max() < 0.1
+        assert np.all(start().coef != start(seed=1).coef)
+        earlier = fastreg.fit(*data)
+        model = start(init=earlier, fit_intercept=False)
+        np.testing.assert_allclose(model.predict(data[0]), data[0] @ earlier.coef)
+
+    def test_a_batch_of_all_rows_is_a_full_batch(self, fit_gd, data):
+        whole, batched = (fit_gd(*data, learning_rate=0.02, batch_size=b) for b in (None, 400))
+        np.testing.assert_array_equal(batched.losses, whole.losses)
+
     def test_divergence_starts_right_at_the_limit(self, fit_gd):
         x, options = np.array([-1.0, 1.0]), {"max_iter": 50, "tol": 0}
         assert np.all(np.diff(fit_gd(x, 2 * x, learning_rate=0.999, **options).losses) < 0)
@@ -161,6 +196,23 @@ class TestAutomatic:
         model = fit_gd(X, y, alpha=1, batch_size=batch_size)
         np.testing.assert_allclose(model.coef, exact, atol=1e-4 * np.abs(exact).max())
 
+    @pytest.mark.parametrize("decades", [(5, 5), (0, 6)])
+    @pytest.mark.parametrize("from_other_data", [False, True])
+    def test_wide_ridge_with_a_weak_penalty(
+        self, fit_gd, rng, batch_size, decades, from_other_data
+    ):
+        X, other = rng.normal(size=(2, 40, 300)) * 10 ** rng.uniform(*decades, 300)
+        y = rng.normal(size=40)
+        init = fastreg.fit(other, y) if from_other_data else "random"
+        exact = fastreg.fit(X, y, alpha=0.01).coef
+        model = fit_gd(X, y, alpha=0.01, batch_size=batch_size, init=init)
+        np.testing.assert_allclose(model.coef, exact, atol=1e-5 * np.abs(exact).max())
+
+    def test_losses_stay_right_after_a_start_far_away(self, fit_gd, data, batch_size):
+        X, y = data
+        model = fit_gd(X, y, batch_size=batch_size, init=fastreg.fit(X, 1e9 * y), tol=1e-4)
+        assert model.losses[-1] == pytest.approx(model.loss(X, y), rel=1e-6)
+
     @pytest.mark.parametrize("rows", [1, 50])
     def test_constant_y(self, fit_gd, rng, batch_size, rows):
         model = fit_gd(rng.normal(size=(rows, 2)), np.full(rows, 4.0), batch_size=batch_size)
@@ -171,6 +223,24 @@ class TestAutomatic:
         options = {"batch_size": batch_size, "max_iter": 2, "tol": 0}
         model = fit_gd(X, y, sample_weight=np.isfinite(X[:, 0]), **options)
         assert_same_model(model, fit_gd(*data, **options), 1e-10)
+
+
+def test_an_epoch_of_minibatches_gains_far_more_than_a_step(fit_gd, rng):
+    X = rng.normal(size=(4000, 20)) + rng.normal(size=(4000, 1))
+    y = X @ rng.normal(size=20)
+    step, epoch = (fit_gd(X, y, batch_size=size, max_iter=1, tol=0) for size in (None, 16))
+    assert epoch.losses[0] < 0.1 * step.losses[0]
+
+
+def test_the_automatic_rate_is_that_of_the_first_step(fit_gd, rng):
+    x = rng.normal(size=50)
+    assert fit_gd(np.c_[x, 9 * x], x, init="zeros").learning_rate == pytest.approx(0.25)
+
+
+def test_a_weak_penalty_decides_among_dependent_columns(rng):
+    a, b = rng.normal(5e4, 2e4, (2, 2000)).round()
+    X, y = np.c_[a, b, a + b], (2 * a - b) / 1e4 + rng.normal(size=2000)
+    assert_same_model(fastreg.fit_gd(X, y, alpha=1), fastreg.fit(X, y, alpha=1), 1e-7)
 
 
 @pytest.mark.parametrize("name", ["winequality-red.csv", "prostate.data"])
@@ -239,10 +309,22 @@ class TestStopping:
         gap = np.r_[(model.coef - exact.coef) * X.std(axis=0), np.mean(y - model.predict(X))]
         assert tol / 100 < np.linalg.norm(gap) / np.linalg.norm(model.coef * X.std(axis=0)) <= tol
 
-    def test_moments_that_cannot_resolve_the_minimiser_do_not_claim_it(self, rng):
+    def test_a_minimiser_that_rounding_hides_is_not_claimed(self, fit_gd, rng):
         x, other = rng.normal(size=(2, 200))
         with pytest.warns(fastreg.ConvergenceWarning, match="Rounding errors"):
-            assert not fastreg.fit_gd(np.c_[x, x + 1e-9 * other], other).converged
+            assert not fit_gd(np.c_[x, x + 1e-9 * other], other).converged
+
+    @pytest.mark.filterwarnings("ignore::fastreg.ConvergenceWarning")
+    @pytest.mark.parametrize(("gap", "alpha"), [*((10.0**-k, 0) for k in range(2, 12)), (0, 1e-9)])
+    @pytest.mark.parametrize("n", [3, 30])
+    def test_converged_means_near_however_flat_the_valley(self, fit_gd, rng, gap, alpha, n):
+        X = rng.normal(size=(200, n))
+        X[:, 1] = 2 * X[:, 0] + gap * X[:, 1]
+        y = X @ np.r_[3, -1, np.ones(n - 2)]
+        model, exact = fit_gd(X, y, alpha=alpha), fastreg.fit(X, y, alpha=alpha)
+        if model.converged or gap >= 1e-3:
+            assert model.converged
+            assert np.linalg.norm(model.coef - exact.coef) < 2e-5 * np.linalg.norm(exact.coef)
 
     def test_a_start_at_the_minimiser_stays(self, fit_gd, data):
         exact = fastreg.fit(*data)
@@ -281,7 +363,10 @@ class TestResult:
         ax = model.plot()
         np.testing.assert_array_equal(ax.lines[0].get_data(), [range(1, 10), model.losses])
         assert (ax.get_xlabel(), ax.get_ylabel()) == ("epoch", "loss")
-        assert model.plot(ax, label="again") is ax
+        assert ax.get_yscale() == "linear"
+        steep = fastreg.fit_gd(data[0], data[0].sum(axis=1))
+        assert steep.plot(ax, label="again") is ax
+        assert ax.get_yscale() == "log"
         plt.close(ax.figure)
 
     def test_progress(self, data, capsys, monkeypatch):
@@ -321,6 +406,7 @@ def test_a_bad_cell_is_named_by_its_place_in_the_whole(fit_gd, place):
     ("name", "value", "error"),
     [
         *(("learning_rate", value, ValueError) for value in (0, -1, np.nan, np.inf, "fast")),
+        pytest.param("learning_rate", 10**400, ValueError, id="huge"),
         ("learning_rate", None, TypeError),
         ("batch_size", 0, ValueError),
         ("batch_size", 0.5, TypeError),

@@ -28,9 +28,10 @@ def _read_number(name: str, value: object, remedy: str, may_be_zero: bool) -> fl
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         error = ValueError if isinstance(value, str) else TypeError
         raise error(f"{name} is {value!r}. {remedy}")
-    if not (0 < float(value) < math.inf or (may_be_zero and value == 0)):
+    number = math.inf if isinstance(value, int) and value.bit_length() > 1023 else float(value)
+    if not (0 < number < math.inf or (may_be_zero and number == 0)):
         raise ValueError(f"{name} is {value}. {remedy}")
-    return float(value)
+    return number
 
 
 def read_descent_options(
@@ -40,6 +41,7 @@ def read_descent_options(
     tol: object,
     seed: object,
     starts_at_random: bool,
+    row_count: int,
 ) -> DescentOptions:
     """Check the options of a descent, and fill in the defaults."""
     rate = None
@@ -47,6 +49,7 @@ def read_descent_options(
         remedy = "Pass 'auto', or a finite number above 0."
         rate = _read_number("learning_rate", learning_rate, remedy, may_be_zero=False)
     rows = check_count("batch_size", batch_size)
+    rows = rows if rows and rows < row_count else None
     steps, aim, accepted = _FULL_BATCH if not rows else _NOISY_MINIBATCH if rate else _MINIBATCH
     if tol is not None:
         remedy = "Pass a relative distance of 0 or more, or None for the default."

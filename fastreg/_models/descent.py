@@ -151,14 +151,15 @@ def fit_gd(
     >>> model.coef, round(model.intercept, 9), model.converged
     (array([2.]), 1.0, True)
     """
-    from fastreg._solvers.descent.run import descend
+    from fastreg._solvers.descent.run import minimise
 
     rows, is_vector = read_rows(X, y, sample_weight)
     rounding = rounding_of(rows.x.dtype)
     options = read_options(alpha, fit_intercept, "auto", None, rounding, rows.y.shape[1])
     start = _read_start(init, rows, options.fit_intercept)
+    row_count = len(rows.x) if rows.weights is None else int(np.count_nonzero(rows.weights))
     settings = read_descent_options(
-        learning_rate, batch_size, max_iter, tol, seed, init == "random"
+        learning_rate, batch_size, max_iter, tol, seed, init == "random", row_count
     )
     data = Data(rows, choose_backend(backend, rows), check_count("threads", threads))
     step_name, shows_bar = "epoch" if batch_size else "step", check_flag("progress", progress)
@@ -167,9 +168,17 @@ def fit_gd(
         _observer(callback, shows_bar, settings.max_iter, step_name) as observe,
         np.errstate(all="ignore"),
     ):
-        end = descend(data, options, settings, start, observe)
+        end = minimise(data, options, settings, start, observe)
     if not (end.converged or end.was_stopped or settings.aim == 0):
         _warn_of_stopping_short(settings, len(end.losses), step_name)
-    model = *end.plane, end.intercept
-    history = end.losses, end.converged, end.rate, settings.rate is None, step_name
-    return DescentFit._of(DescentFields._make([*model, *history, is_vector]))
+    fields = DescentFields(
+        *end.plane,
+        intercept=end.intercept,
+        losses=end.losses,
+        converged=end.converged,
+        learning_rate=end.rate,
+        is_automatic=settings.rate is None,
+        step_name=step_name,
+        is_vector=is_vector,
+    )
+    return DescentFit._of(fields)

@@ -20,6 +20,9 @@ _ROUNDING = 16 * 2.0**-52
 # Slopes are updated by differences, which drift. At rounding level they are taken afresh.
 _ROUNDS = 3
 
+# So are values, after a fall from far above to this share.
+_STEEP_FALL = 1e-4
+
 # Exact steps on full batches would need only the last direction. Rounding and noise need more.
 _MAX_DEPTH = 256
 _MAX_MOMENTUM_CELLS = 1 << 19
@@ -29,22 +32,6 @@ _POWER_STEPS = 6
 # If less than this share of an epoch's proposal helps, its steps were too large.
 _LEAST_USEFUL_SHARE = 0.3
 _MAX_RATE_CUT = 8
-
-
-def _preconditioner(objective: Objective) -> Floats:
-    """Return the factor of each entry of a slope, which is the reciprocal of its curvature.
-
-    With more features than rows, most directions curve by the penalty alone, and so all alike.
-    To keep it that way, only as many columns as there are rows are scaled, the largest ones.
-    """
-    factors, n, (x, _, weights) = objective.inverse_scales**2, objective.n, objective.data.rows
-    rows = int(len(x) if weights is None else np.count_nonzero(weights))
-    if rows < n:
-        penalised = objective.penalty.any(axis=1)
-        to_user_units = 2 * np.log2(objective.columns.frame.scale[:n])
-        most = np.sort(np.log2(factors[penalised, :n]) + to_user_units)[:, [rows]]
-        factors[penalised, :n] = np.minimum(factors[penalised, :n], np.exp2(most - to_user_units))
-    return factors
 
 
 class _Momentum:
@@ -75,17 +62,16 @@ class Automatic:
     `rate` is the learning rate of the first step, on standardised columns.
     """
 
-    def __init__(self, objective: Objective) -> None:
-        self.objective, self.rate = objective, 0.5
-        self._standardising = _preconditioner(objective)
+    def __init__(self, objective: Objective, factors: Floats) -> None:
+        self.objective, self.rate, self._factors = objective, 0.5, factors.copy()
         self._has_stepped = False
 
     def _propose(self, slope: Floats) -> Floats:
-        proposal: Floats = -self._standardising * slope
+        proposal: Floats = -self._factors * slope
         return proposal
 
-    def _learn(self, shares: Floats) -> None:
-        """Hear what share of its proposal each target took. It is NaN for one that has arrived."""
+    def _update_rate(self, shares: Floats) -> None:
+        """Note the share of its proposal that each target took, or NaN if it has arrived."""
         if not self._has_stepped:
             self.rate, self._has_stepped = float(np.nanmin(shares)) / 2, True
 
@@ -94,36 +80,44 @@ class Automatic:
         # The best plane goes through the mean, and a constant column has nothing to add to it.
         point *= self.objective.columns.mean_squares[: self.objective.n + 1] > 0
         point[:, -1] = 0.0
-        for _ in range(_ROUNDS):
-            if not (yield from self._round(point)):
+        for index in range(_ROUNDS):
+            has_stepped = yield from self._round(point)
+            if index == 0 and self.objective.shorten(point):
+                yield self.objective.evaluate(point)
+            elif not has_stepped:
                 return
 
     def _round(self, point: Floats) -> Generator[tuple[Floats, Floats], None, bool]:
         """Step from a fresh slope to rounding level, and return whether it was above that."""
         objective, has_stepped = self.objective, False
         values, slope = objective.evaluate(point)
+        fresh_values = values
         rounding, size = _ROUNDING * np.sqrt(objective.n), objective.length(point)
         momentum, is_moving = _Momentum(*point.shape), np.ones(len(point), bool)
-        while True:
+        # Exact steps would arrive after n. Far more than that only follow rounding errors.
+        for _ in range(10 * objective.n + 100):
             size = np.maximum(size, objective.length(point))
             is_moving &= objective.steepness(slope) > rounding * (size + np.sqrt(objective.spread))
             if not is_moving.any():
-                return has_stepped
+                break
             proposal = self._propose(slope * is_moving[:, None])
             direction = momentum.add_to(proposal)
             change = objective.curvature(direction)
             bend, fall = dot_rows(direction, change), -dot_rows(direction, slope)
             is_curved = bend > _ROUNDING * objective.length(direction) ** 2
             shares = np.where(is_curved, fall / bend, 0.0)
-            self._learn(np.where(is_moving, shares, np.nan))
+            self._update_rate(np.where(is_moving, shares, np.nan))
             is_moving &= is_curved | ~proposal.any(axis=1)  # An epoch that blew up gets another.
             to_unit = np.where(is_curved, bend**-0.5, 0.0)[:, None]
             momentum.remember(direction * to_unit, change * to_unit)
 
             point += shares[:, None] * direction
             values, slope = values - shares * fall, slope + shares[:, None] * change
+            if ((values < _STEEP_FALL * fresh_values) & (fresh_values > objective.spread)).any():
+                values = fresh_values = objective.evaluate(point)[0]
             has_stepped = True
             yield values, slope
+        return has_stepped
 
 
 class AutomaticMinibatch(Automatic):
@@ -134,27 +128,30 @@ class AutomaticMinibatch(Automatic):
     `rate` is the last learning rate of a batch, on standardised columns.
     """
 
-    def __init__(self, objective: Objective, epochs: Epochs, rng: np.random.Generator) -> None:
-        super().__init__(objective)
+    def __init__(
+        self, objective: Objective, factors: Floats, epochs: Epochs, rng: np.random.Generator
+    ) -> None:
+        super().__init__(objective, factors)
         self._epochs, columns = epochs, objective.columns
         self._frame = objective.without_targets(columns.frame._replace(shift=columns.means))
-        self._standardising[:, -1] = 0.0
-        largest = largest_curvature(objective, self._standardising.__mul__, rng, _POWER_STEPS)
+        self._factors[:, -1] = 0.0
+        largest = largest_curvature(objective, self._factors.__mul__, rng, _POWER_STEPS)
         largest = np.fmax(largest, 1.0)
         # A batch curves more than the whole, by about the squared norm of a row over its size.
-        self._rates = 1 / (largest + 2 * objective.n * epochs.batches / epochs.rows)
+        row_squares = dot_rows(self._factors, objective.scales**2)
+        self._rates = 1 / (largest + 2 * row_squares * epochs.batches / epochs.rows)
         self._safe_rates = np.minimum(self._rates, 1 / (largest * epochs.batches))
         self.rate = float(self._rates.min()) / 2
 
     def _propose(self, slope: Floats) -> Floats:
-        objective, rates = self.objective, self._rates[:, None] * self._standardising
+        objective, rates = self.objective, self._rates[:, None] * self._factors
         gain = rates * self._epochs.batches / objective.columns.weight
         rule = np.array([gain, rates * objective.penalty, rates * slope])
         _, proposal = self._epochs.run(self._frame, rule, np.zeros_like(slope))
         proposal[~np.isfinite(objective.length(proposal) ** 4)] = 0.0  # The epoch blew up.
         return proposal
 
-    def _learn(self, shares: Floats) -> None:
+    def _update_rate(self, shares: Floats) -> None:
         """Slow down where heavy rows made the epoch overshoot."""
         cut = np.where(shares < _LEAST_USEFUL_SHARE, np.maximum(shares, 1 / _MAX_RATE_CUT), 1.0)
         self._rates = np.maximum(self._rates * cut, self._safe_rates)

@@ -1,5 +1,6 @@
 """The textbook method: ``W <- W - rate * gradient``, in the user's own coordinates."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator
 
@@ -11,8 +12,11 @@ from fastreg._solvers.descent.epochs import Epochs
 from fastreg._solvers.descent.objective import Objective
 from fastreg._solvers.descent.points import with_intercepts
 
-# Stable full-batch steps never raise the objective by more than this, which is rounding.
-_ROUNDING = 1e-9
+# Stable full-batch steps never raise the objective by more than this share, which is rounding.
+_ALLOWED_RISE = 1e-9
+
+# Large coefficients that cancel add this share of their squared length.
+_CANCELLATION = 1e-13
 
 # Stable minibatch steps keep it below this many times that of the start and of the mean together.
 _NOISE = 100
@@ -27,6 +31,7 @@ class FixedRate:
         self.objective, self.rate, self._epochs = objective, rate, epochs
         # A step in the user's coordinates is this much larger in the frame's.
         self._stretch = objective.columns.frame.scale[: objective.n + 1] ** -2
+        self._stretch[-1] *= objective.fit_intercept
 
     def _step_for(self, rate: float) -> Callable[[Floats], Floats]:
         """Return the map from a slope to what a step subtracts from the point."""
@@ -49,9 +54,13 @@ class FixedRate:
             return self._minibatch_steps(point, self._epochs)
         return self._full_steps(point)
 
+    def _allowed_rise(self, point: Floats, values: Floats) -> Floats:
+        cancelled = _CANCELLATION * self.objective.length(point) ** 2
+        return _ALLOWED_RISE * (np.abs(values) + self.objective.spread) + cancelled
+
     def _full_steps(self, point: Floats) -> Iterator[tuple[Floats, Floats]]:
         step_for, (values, slope) = self._step_for(self.rate), self.objective.evaluate(point)
-        allowance = _ROUNDING * (values + self.objective.spread)
+        allowance = self._allowed_rise(point, values)
         # In these units no target can hide the growth of another.
         units = np.where(allowance > 0, 1 / allowance, 0.0)
         least = float(values.dot(units))
@@ -68,16 +77,20 @@ class FixedRate:
         objective, (frame, _, _, weight) = self.objective, self.objective.columns
         unshifted = frame._replace(shift=np.zeros_like(frame.shift))
         rates = np.tile(2 * self.rate * self._stretch, (len(point), 1))
-        rates[:, -1] *= objective.fit_intercept
         rule = np.array([rates * epochs.batches / weight, rates * objective.penalty, rates * 0.0])
-        most = _NOISE * (objective.evaluate(point)[0] + objective.spread)
+        least = np.abs(objective.evaluate(point)[0])
+        allowance = self._allowed_rise(point, least)
+        most = _NOISE * (least + objective.spread) + allowance
         parameters = with_intercepts(objective, point)
         while True:
             parameters, _ = epochs.run(unshifted, rule, parameters)
             point[:] = with_intercepts(objective, parameters, sign=-1)
             values, slope = objective.evaluate(point)
-            if not (values <= most).all():
+            # A rise may be noise, but not at a rate that is too large even for all rows at once.
+            has_doubled = (values > 2 * least + allowance).any()
+            if not (values <= most).all() or (has_doubled and self.rate * self._largest > 2):
                 raise self._divergence()
+            least = np.minimum(least, np.abs(values))
             yield values, slope
 
     def _heaviest_row(self) -> float:
@@ -90,9 +103,14 @@ class FixedRate:
             heaviest = max(heaviest, float(squares.max()))
         return heaviest * columns.frame.weight_scale / columns.weight
 
+    @functools.cached_property
+    def _largest(self) -> float:
+        """The largest curvature in the user's coordinates."""
+        step_for, rng = self._step_for(1.0), np.random.default_rng(0)
+        return float(largest_curvature(self.objective, step_for, rng, _POWER_STEPS).max())
+
     def _divergence(self) -> ValueError:
-        rng = np.random.default_rng(0)
-        largest = largest_curvature(self.objective, self._step_for(1.0), rng, _POWER_STEPS).max()
+        largest = self._largest
         if self._epochs:
             largest += 2 * self._heaviest_row() * self._epochs.batches
         remedy = "Pass learning_rate='auto', which scales the columns and finds the rate."

@@ -5,15 +5,12 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from fastreg._arrays import Floats
-from fastreg._solvers.descent.automatic import Automatic
 from fastreg._solvers.descent.objective import Objective
+from fastreg._solvers.descent.probe import Probe
 from fastreg._solvers.estimates import COEFFICIENT_TOLERANCE, LEAST_COEFFICIENT_NORM
 from fastreg._solvers.ladder import Ladder
 
-# A look-ahead ends at this relative slope, which could hide only a direction of no curvature to
-# speak of.
-_FLAT = 1e-12
-_MAX_LOOK_AHEAD = 500
+_SLOPE_ROUNDING = 2.0**-52
 
 
 class Judge(ABC):
@@ -66,28 +63,18 @@ class MomentJudge(Judge):
         return bool((self.objective.length(gap) <= allowed).all())
 
 
-class LookAheadJudge(Judge):
-    """When the slope suggests that a point is near, descends from it to see how far that leads."""
+class ProbeJudge(Judge):
+    """The distance is at most the slope over the least curvature, which a probe finds."""
 
-    def __init__(self, objective: Objective) -> None:
+    def __init__(self, objective: Objective, probe: Probe) -> None:
         super().__init__(objective)
-        self._least_curvature = 1.0  # As far as is known. The mean of all curvatures is 1.
+        self._probe = probe
         # No direction curves less than the penalty alone makes it.
         self._penalty_share = (objective.penalty * objective.inverse_scales**2)[:, :-1].min(axis=1)
 
     def is_near(self, point: Floats, slope: Floats, tolerance: float) -> bool:
         """Return whether every target is within a tolerance of a minimiser."""
         objective, size = self.objective, self._size(point)
-        steepness = (objective.steepness(slope) / size).max()
-        if not steepness <= tolerance * self._least_curvature:
-            return False
-
-        ahead, flat = point.copy(), np.maximum(tolerance * self._penalty_share, _FLAT) * size
-        for taken, (_, slope) in enumerate(Automatic(objective).steps(ahead), start=1):
-            distance = (objective.length(ahead - point) / size).max()
-            if distance > tolerance or taken == _MAX_LOOK_AHEAD:
-                self._least_curvature = steepness / tolerance / 16  # Do not try again soon.
-                return False
-            if (objective.steepness(slope) <= flat).all():
-                break
-        return bool((objective.length(ahead - point) <= tolerance * size).all())
+        rounding = _SLOPE_ROUNDING * (objective.length(point) + np.sqrt(objective.spread))
+        needed = (objective.steepness(slope) + rounding) / (tolerance * size)
+        return self._probe.curves_by(np.where(needed <= self._penalty_share, 0.0, needed))

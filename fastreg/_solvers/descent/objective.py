@@ -1,6 +1,8 @@
 """``loss + alpha / sum(w) |W|^2`` as a function of a point, from the moments or from the rows."""
 
+import copy
 from abc import ABC, abstractmethod
+from typing import Self
 
 import numpy as np
 
@@ -8,12 +10,15 @@ from fastreg._arrays import Floats
 from fastreg._backends.interface import Frame
 from fastreg._inputs.options import Options
 from fastreg._solvers.descent.columns import Columns, columns_of
-from fastreg._solvers.equations import Equations
 from fastreg._solvers.estimates import row_norms
+from fastreg._solvers.ladder import Ladder
 from fastreg._solvers.sums import Data, exponents_of
 
 # A penalty is cut off here, where it leaves nothing of any column that is in range.
 MAX_PENALTY = 2.0**700
+
+# Below this share of a column's curvature, a penalty's pull gets lost in the rounding of a slope.
+WEAK_PENALTY = 1e-6
 
 
 class Objective(ABC):
@@ -51,6 +56,18 @@ class Objective(ABC):
     def curvature(self, direction: Floats) -> Floats:
         """Return how the slope changes when a direction is added to the point."""
 
+    def shorten(self, point: Floats) -> bool:
+        """Move along known dependences to where a weak penalty is least, if there are any."""
+        return False
+
+    def homogeneous(self, penalty: Floats) -> Self:
+        """Return a copy with Y at zero, on which descent leaves only what has no curvature."""
+        other, (frame, offsets, _, _) = copy.copy(self), self.columns
+        other.penalty, other.spread = penalty, 0 * self.spread
+        offsets = offsets * (np.arange(len(offsets)) <= self.n)
+        other.columns = self.columns._replace(frame=self.without_targets(frame), offsets=offsets)
+        return other
+
     def length(self, direction: Floats) -> Floats:
         """Return the standardised norm of a point or a direction, for each target."""
         return row_norms(direction * self.scales)
@@ -68,7 +85,8 @@ class Objective(ABC):
 class MomentObjective(Objective):
     """Takes no pass over the rows."""
 
-    def __init__(self, data: Data, equations: Equations, options: Options) -> None:
+    def __init__(self, data: Data, ladder: Ladder, options: Options) -> None:
+        self._ladder, equations = ladder, ladder.plain
         super().__init__(data, columns_of(equations), options)
         self._products = np.pad(equations.xx / equations.weight, (0, 1))
         self._products[-1, -1] = 1.0
@@ -87,6 +105,29 @@ class MomentObjective(Objective):
         if self._is_penalised:
             change += self.penalty * direction
         return change
+
+    def shorten(self, point: Floats) -> bool:
+        """Move along known dependences to where a weak penalty is least, if there are any."""
+        shares = self.penalty * self.inverse_scales**2
+        targets = np.flatnonzero(self.penalty.any(axis=1) & (shares[:, :-1].min(1) < WEAK_PENALTY))
+        if len(targets) == 0:
+            return False
+        dependence = self._ladder.climb(0.0, targets[:1]).dependence
+        nulls = np.zeros((len(dependence.dependent), self.n + 1))
+        nulls[:, dependence.basis] = dependence.entries.high
+        nulls[np.arange(len(nulls)), dependence.dependent] = -1.0
+        for target in targets:
+            roots = np.sqrt(self.penalty[target])
+            sizes = np.abs(nulls * roots).max(axis=1, keepdims=True).clip(min=1e-300)
+            amounts = np.linalg.lstsq((nulls * roots / sizes).T, point[target] * roots)[0]
+            point[target] -= amounts @ (nulls / sizes)
+        return len(nulls) > 0
+
+    def homogeneous(self, penalty: Floats) -> Self:
+        """Return a copy with Y at zero, on which descent leaves only what has no curvature."""
+        other = super().homogeneous(penalty)
+        other._pull = 0 * self._pull
+        return other
 
 
 class RowObjective(Objective):

@@ -14,8 +14,10 @@ from fastreg._solvers.descent.automatic import Automatic, AutomaticMinibatch
 from fastreg._solvers.descent.columns import measure_columns
 from fastreg._solvers.descent.epochs import Epochs
 from fastreg._solvers.descent.fixed_rate import FixedRate
-from fastreg._solvers.descent.nearness import Judge, LookAheadJudge, MomentJudge
+from fastreg._solvers.descent.nearness import Judge, MomentJudge, ProbeJudge
 from fastreg._solvers.descent.objective import MomentObjective, Objective, RowObjective
+from fastreg._solvers.descent.preconditioner import Preconditioner, preconditioner_for
+from fastreg._solvers.descent.probe import Probe, project_on_rows
 from fastreg._solvers.ladder import Ladder
 from fastreg._solvers.solution import Plane
 from fastreg._solvers.sums import Data, exponents_of, plain_sums, settled
@@ -48,25 +50,32 @@ def _moments_are_cheaper(data: Data, settings: DescentOptions) -> bool:
     return bool(is_cheaper and 16 * data.rows.width * (n + 2) <= max_bytes())
 
 
-def _set_up(data: Data, options: Options, settings: DescentOptions) -> tuple[Objective, Judge]:
+def _set_up(
+    data: Data, options: Options, settings: DescentOptions, starts_at_zero: bool
+) -> tuple[Objective, Preconditioner, Judge]:
     objective: Objective
     if _moments_are_cheaper(data, settings):
         ladder = Ladder(data, settled(data, plain_sums(data)), options)
-        objective = MomentObjective(data, ladder.plain, options)
-        return objective, MomentJudge(objective, ladder, options.alpha)
+        objective = MomentObjective(data, ladder, options)
+        judge = MomentJudge(objective, ladder, options.alpha)
+        return objective, preconditioner_for(objective), judge
     objective = RowObjective(data, measure_columns(data, options.fit_intercept), options)
-    return objective, LookAheadJudge(objective)
+    preconditioner = preconditioner_for(objective)
+    if settings.rate is not None and not starts_at_zero:
+        preconditioner.keeps_to_rows[:] = False  # Textbook steps take their start as it is.
+    probe = Probe(objective, preconditioner, options.rank_tolerance)
+    return objective, preconditioner, ProbeJudge(objective, probe)
 
 
 def _method(
-    objective: Objective, settings: DescentOptions, rng: np.random.Generator
+    objective: Objective, factors: Floats, settings: DescentOptions, rng: np.random.Generator
 ) -> FixedRate | Automatic:
     epochs = Epochs(objective.data, settings.batch_size, rng) if settings.batch_size else None
-    if epochs and epochs.batches == 1:
-        epochs = None
     if settings.rate is not None:
         return FixedRate(objective, settings.rate, epochs)
-    return AutomaticMinibatch(objective, epochs, rng) if epochs else Automatic(objective)
+    if epochs:
+        return AutomaticMinibatch(objective, factors, epochs, rng)
+    return Automatic(objective, factors)
 
 
 def _padded(
@@ -82,7 +91,7 @@ def _padded(
         yield last
 
 
-def descend(
+def minimise(
     data: Data,
     options: Options,
     settings: DescentOptions,
@@ -91,12 +100,17 @@ def descend(
 ) -> Descent:
     """Minimise from a plane, or from a fresh start. `observe` sees each loss and can stop it."""
     rng = np.random.default_rng(settings.seed)
-    objective, judge = _set_up(data, options, settings)
+    starts_at_zero = start is None and not settings.starts_at_random
+    objective, preconditioner, judge = _set_up(data, options, settings, starts_at_zero)
     if start is None:
         point = points.fresh_point(objective, rng if settings.starts_at_random else None)
     else:
         point = points.point_of(objective, start)
-    method = _method(objective, settings, rng)
+    if settings.rate is None:
+        if start is None:
+            point[preconditioner.keeps_to_rows] = 0.0
+        project_on_rows(objective, preconditioner, point)
+    method = _method(objective, preconditioner.factors, settings, rng)
 
     # In two factors, so that a loss within range never passes through infinity.
     units = np.ldexp(1.0, -exponents_of(objective.columns.frame.scale[objective.n + 1 :]))
