@@ -1,5 +1,7 @@
 """Frames and lists, which are converted to one dtype."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -40,3 +42,14 @@ def test_a_date_column_is_named():
     frame = pd.DataFrame({"z": [0.5, 1], "day": pd.to_datetime(["2020-01-01", "2020-01-02"])})
     with pytest.raises(TypeError, match=r"column 'day'.*Convert"):
         fastreg.fit(frame, [1, 2])
+
+
+def test_mapped_floats_are_not_searched_for_integers(rng, tmp_path):
+    X = np.memmap(tmp_path / "X", np.float64, "w+", shape=(200_000, 2))
+    X[:] = 1e18 * (1 + rng.random(X.shape))
+    fastreg.gram(X)  # Loading the kernels takes memory too.
+    tracemalloc.start()
+    fastreg.gram(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes / 2

@@ -35,6 +35,9 @@ def warn_of_rounded_integers(name: str, values: Any, converted: Array) -> None:
     """Warn if whole numbers, such as nanoseconds, lost digits that tell their rows apart."""
     if converted.dtype.kind != "f" or converted.ndim not in (1, 2) or converted.size == 0:
         return
+    given_dtype = getattr(values, "dtype", None)
+    if isinstance(given_dtype, np.dtype) and given_dtype.kind == "f":
+        return  # They were floats already, as those of a memory map or a series may be.
     table = converted.reshape(len(converted), -1)
     # Rounding matters only if all of a column is large, so the first row tells.
     large = np.flatnonzero(np.abs(table[0], dtype=np.float64) > _LARGEST_EXACT_INTEGER)
