@@ -46,6 +46,10 @@ class Rows(NamedTuple):
             and (self.weights is None or self.weights.dtype in NATIVE_DTYPES)
         )
 
+    def count_present(self) -> int:
+        """Return the number of rows whose weight is not 0."""
+        return len(self.x) if self.weights is None else int(np.count_nonzero(self.weights))
+
     def take(self, which: slice | Integers) -> "Rows":
         """Return some of the rows, converted if a backend could not read them in place."""
         weights = None if self.weights is None else _native(self.weights[which])

@@ -8,10 +8,10 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastreg._backends.choice import BackendName, choose_backend
+from fastreg._backends.choice import BackendName
 from fastreg._inputs.arrays import read_rows
 from fastreg._inputs.descent_options import DescentOptions, read_descent_options
-from fastreg._inputs.options import check_count, check_flag, read_options, rounding_of
+from fastreg._inputs.options import check_flag, read_options, rounding_of
 from fastreg._inputs.rows import Rows
 from fastreg._models.descent_fit import DescentFields, DescentFit
 from fastreg._models.linear import LinearFit
@@ -157,11 +157,10 @@ def fit_gd(
     rounding = rounding_of(rows.x.dtype)
     options = read_options(alpha, fit_intercept, "auto", None, rounding, rows.y.shape[1])
     start = _read_start(init, rows, options.fit_intercept)
-    row_count = len(rows.x) if rows.weights is None else int(np.count_nonzero(rows.weights))
     settings = read_descent_options(
-        learning_rate, batch_size, max_iter, tol, seed, init == "random", row_count
+        learning_rate, batch_size, max_iter, tol, seed, init == "random", rows.count_present()
     )
-    data = Data(rows, choose_backend(backend, rows), check_count("threads", threads))
+    data = Data.of(rows, backend, threads)
     step_name, shows_bar = "epoch" if batch_size else "step", check_flag("progress", progress)
 
     with (

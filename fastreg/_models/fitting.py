@@ -2,9 +2,9 @@
 
 from numpy.typing import ArrayLike
 
-from fastreg._backends.choice import BackendName, choose_backend
+from fastreg._backends.choice import BackendName
 from fastreg._inputs.arrays import read_rows
-from fastreg._inputs.options import Precision, check_count, read_options, rounding_of
+from fastreg._inputs.options import Precision, read_options, rounding_of
 from fastreg._models import doubt
 from fastreg._models.linear import LinearFields, LinearFit
 from fastreg._solvers.dispatch import solve
@@ -76,9 +76,9 @@ def fit(
     rows, is_vector = read_rows(X, y, sample_weight)
     rounding = rounding_of(rows.x.dtype)
     options = read_options(alpha, fit_intercept, precision, rank_tol, rounding, rows.y.shape[1])
-    chosen = choose_backend(backend, rows)
-    solution = solve(Data(rows, chosen, check_count("threads", threads)), options)
+    data = Data.of(rows, backend, threads)
+    solution = solve(data, options)
     if solution.doubt:
         remedy = doubt.PINNED_REMEDY if precision == "double" else doubt.LAST_STEP_REMEDY
         doubt.warn_of_doubt(solution, remedy)
-    return LinearFit._of(LinearFields(solution, options.alpha, chosen.NAME, is_vector))
+    return LinearFit._of(LinearFields(solution, options.alpha, data.backend.NAME, is_vector))

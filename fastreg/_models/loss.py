@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastreg._arrays import Floats
-from fastreg._backends.choice import BackendName, choose_backend
+from fastreg._backends.choice import BackendName
 from fastreg._inputs.arrays import as_numbers, place_of, read_rows
-from fastreg._inputs.options import check_count
 from fastreg._inputs.rows import Rows
 from fastreg._models import evaluation
 from fastreg._solvers.solution import Plane
@@ -70,7 +69,7 @@ def loss(
     """
     rows, is_vector = read_rows(X, y, sample_weight)
     plane, _ = _read_plane(rows, is_vector, coef, intercept)
-    data = Data(rows, choose_backend(backend, rows), check_count("threads", threads))
+    data = Data.of(rows, backend, threads)
     return evaluation.mean_squared_error(data, plane)
 
 
@@ -106,6 +105,6 @@ def gradient(
     """
     rows, is_vector = read_rows(X, y, sample_weight)
     plane, shape = _read_plane(rows, is_vector, coef, intercept)
-    data = Data(rows, choose_backend(backend, rows), check_count("threads", threads))
+    data = Data.of(rows, backend, threads)
     slopes = evaluation.slopes(data, plane)
     return slopes[:-1].reshape(shape), float(slopes[-1, 0]) if is_vector else slopes[-1]

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastreg._arrays import Floats
-from fastreg._backends.choice import BackendName, choose_backend
+from fastreg._backends.choice import BackendName
 from fastreg._backends.interface import Frame
 from fastreg._double_double import DoubleDouble, Numbers, rounded
 from fastreg._inputs.arrays import read_features, read_rows
-from fastreg._inputs.options import Precision, check_count, check_flag, read_options, rounding_of
+from fastreg._inputs.options import Precision, check_flag, read_options, rounding_of
 from fastreg._models import doubt
 from fastreg._models.linear import LinearFields, LinearFit
 from fastreg._models.result import Result, read_only
@@ -255,7 +255,7 @@ def moments(
     rows, is_vector = read_rows(X, y, sample_weight)
     rounding = rounding_of(rows.x.dtype)
     options = read_options(0.0, fit_intercept, precision, None, rounding, rows.y.shape[1])
-    data = Data(rows, choose_backend(backend, rows), check_count("threads", threads))
+    data = Data.of(rows, backend, threads)
     with np.errstate(all="ignore"):
         sums = take_sums(data, options)
     return Moments._of(_Fields(sums, rounding, options.fit_intercept, is_vector, data.backend.NAME))
@@ -291,7 +291,7 @@ def gram(
            [14., 20.]])
     """
     rows = read_features(X, sample_weight)
-    data = Data(rows, choose_backend(backend, rows), check_count("threads", threads))
+    data = Data.of(rows, backend, threads)
     features = np.s_[: rows.x.shape[1]]
     if check_flag("center", center):
         sums = settled(data, plain_sums(data))

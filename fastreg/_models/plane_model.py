@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastreg._arrays import Array, Floats
-from fastreg._backends.choice import BackendName, choose_backend
+from fastreg._backends.choice import BackendName
 from fastreg._inputs.arrays import read_features, read_rows
-from fastreg._inputs.options import check_count
 from fastreg._models import evaluation
 from fastreg._models.result import Result, read_only
 from fastreg._solvers.solution import Plane
@@ -53,7 +52,7 @@ class PlaneModel(Result):
             Shaped like the fitted y. It is float32 if X is, and otherwise float64.
         """
         rows = read_features(X)
-        data = Data(rows, choose_backend(backend, rows), check_count("threads", threads))
+        data = Data.of(rows, backend, threads)
         predictions = evaluation.predictions(data, self._plane())
         return predictions[:, 0] if self._is_vector() else predictions
 
@@ -79,7 +78,7 @@ class PlaneModel(Result):
             A number if y is a vector. A constant target scores 1 if it is predicted, else 0.
         """
         rows, is_vector = read_rows(X, y, sample_weight)
-        data = Data(rows, choose_backend(backend, rows), check_count("threads", threads))
+        data = Data.of(rows, backend, threads)
         scores = evaluation.scores(data, self._plane())
         return float(scores[0]) if is_vector else scores
 
@@ -104,7 +103,7 @@ class PlaneModel(Result):
         float
         """
         rows, _ = read_rows(X, y, sample_weight)
-        data = Data(rows, choose_backend(backend, rows), check_count("threads", threads))
+        data = Data.of(rows, backend, threads)
         return evaluation.mean_squared_error(data, self._plane())
 
     def _describe(self, counts: dict[str, int], shown: list[str], words: dict[str, Any]) -> str:

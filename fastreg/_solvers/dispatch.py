@@ -16,9 +16,9 @@ _TRIVIAL_ORDER = 20
 
 
 def _has_more_features_than_rows(data: Data) -> bool:
-    (count, n), weights = data.rows.x.shape, data.rows.weights
-    if weights is not None and count >= n > _TRIVIAL_ORDER:
-        count = int(np.count_nonzero(weights))
+    count, n = data.rows.x.shape
+    if count >= n > _TRIVIAL_ORDER:
+        count = data.rows.count_present()
     return bool(count < n)
 
 

@@ -38,6 +38,13 @@ class Dependence:
         terms = np.abs(self.entries.high) * self.norms[self.basis]
         self.entries[terms <= self.slack[:, None]] = 0.0
 
+    def combinations(self, width: int) -> DoubleDouble:
+        """Return a row for each dependence, with the factors of the columns that cancel."""
+        nulls = DoubleDouble.zeros(len(self.dependent), width)
+        nulls[:, self.basis] = self.entries
+        nulls[np.arange(len(self.dependent)), self.dependent] = -1.0
+        return nulls
+
     def involved(self) -> tuple[int, ...]:
         """Return all columns that take part in a dependence."""
         used = self.basis[self.entries.high.any(axis=0)]

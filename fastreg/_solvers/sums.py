@@ -6,9 +6,11 @@ import numpy as np
 
 from fastreg._arrays import Array, Floats, Integers
 from fastreg._backends.blas.fitting import choose_shift
+from fastreg._backends.choice import BackendName, choose_backend
 from fastreg._backends.interface import Backend, Frame
 from fastreg._double_double import DoubleDouble, Numbers, rounded
 from fastreg._inputs.bad_cells import check_cells
+from fastreg._inputs.options import check_count
 from fastreg._inputs.rows import Rows
 from fastreg._limits import check_work_matrix
 
@@ -35,6 +37,11 @@ class Data(NamedTuple):
     rows: Rows
     backend: Backend
     threads: int | None
+
+    @classmethod
+    def of(cls, rows: Rows, backend: BackendName, threads: object) -> "Data":
+        """Join rows with a caller's `backend` and `threads` arguments, which this checks."""
+        return cls(rows, choose_backend(backend, rows), check_count("threads", threads))
 
 
 class Sums(NamedTuple):

@@ -30,7 +30,7 @@ _AGREEMENT_MARGIN = 256
 
 def sample_of(rows: Rows) -> tuple[Floats, Floats]:
     """Return x and y in some evenly spaced rows of positive weight."""
-    count = len(rows.x) if rows.weights is None else np.count_nonzero(rows.weights)
+    count = rows.count_present()
     picked = np.arange(0, count, -(-count // _SAMPLE_ROWS))
     if count < len(rows.x):
         ranks, found = picked, []
@@ -54,9 +54,7 @@ def typical_magnitudes(sample: Floats) -> Floats:
 def _null_vectors(factor: Factor, dependence: Dependence) -> Floats:
     """Return the combinations of ``[X, 1]``, without a shift, that should be zero in each row."""
     equations, n = factor.equations, factor.equations.n
-    nulls = DoubleDouble.zeros(len(dependence.dependent), n + 1)
-    nulls[:, dependence.basis] = dependence.entries
-    nulls[np.arange(nulls.shape[0]), dependence.dependent] = -1.0
+    nulls = dependence.combinations(n + 1)
     if equations.fit_intercept:
         constants = -dot_rows(nulls[:, :n], (equations.offsets + equations.frame.shift)[:n]).high
         # The mean, and so the constant, is off by as much as the entries are.

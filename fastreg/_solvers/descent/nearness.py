@@ -70,7 +70,7 @@ class ProbeJudge(Judge):
         super().__init__(objective)
         self._probe = probe
         # No direction curves less than the penalty alone makes it.
-        self._penalty_share = (objective.penalty * objective.inverse_scales**2)[:, :-1].min(axis=1)
+        self._penalty_share = objective.penalty_share()
 
     def is_near(self, point: Floats, slope: Floats, tolerance: float) -> bool:
         """Return whether every target is within a tolerance of a minimiser."""

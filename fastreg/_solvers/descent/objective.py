@@ -68,6 +68,11 @@ class Objective(ABC):
         other.columns = self.columns._replace(frame=self.without_targets(frame), offsets=offsets)
         return other
 
+    def penalty_share(self) -> Floats:
+        """Return the least standardised curvature that the penalty alone gives each target."""
+        least: Floats = (self.penalty * self.inverse_scales**2)[:, :-1].min(axis=1)
+        return least
+
     def length(self, direction: Floats) -> Floats:
         """Return the standardised norm of a point or a direction, for each target."""
         return row_norms(direction * self.scales)
@@ -108,14 +113,10 @@ class MomentObjective(Objective):
 
     def shorten(self, point: Floats) -> bool:
         """Move along known dependences to where a weak penalty is least, if there are any."""
-        shares = self.penalty * self.inverse_scales**2
-        targets = np.flatnonzero(self.penalty.any(axis=1) & (shares[:, :-1].min(1) < WEAK_PENALTY))
+        targets = np.flatnonzero(self.penalty.any(axis=1) & (self.penalty_share() < WEAK_PENALTY))
         if len(targets) == 0:
             return False
-        dependence = self._ladder.climb(0.0, targets[:1]).dependence
-        nulls = np.zeros((len(dependence.dependent), self.n + 1))
-        nulls[:, dependence.basis] = dependence.entries.high
-        nulls[np.arange(len(nulls)), dependence.dependent] = -1.0
+        nulls = self._ladder.climb(0.0, targets[:1]).dependence.combinations(self.n + 1).high
         for target in targets:
             roots = np.sqrt(self.penalty[target])
             sizes = np.abs(nulls * roots).max(axis=1, keepdims=True).clip(min=1e-300)

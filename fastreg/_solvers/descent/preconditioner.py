@@ -29,9 +29,9 @@ def preconditioner_for(objective: Objective) -> Preconditioner:
     keep it that way, only as many columns as there are rows are scaled, the largest ones. If the
     penalty is too weak to undo a step in those directions, none is scaled.
     """
-    factors, n, (x, _, weights) = objective.inverse_scales**2, objective.n, objective.data.rows
+    factors, n = objective.inverse_scales**2, objective.n
     keeps_to_rows = np.zeros(len(factors), bool)
-    rank = int(len(x) if weights is None else np.count_nonzero(weights)) - objective.fit_intercept
+    rank = objective.data.rows.count_present() - objective.fit_intercept
     if rank < n:
         to_user_units = 2 * np.log2(objective.columns.frame.scale[:n])
         for target in np.flatnonzero(objective.penalty.any(axis=1)):
