@@ -1,13 +1,14 @@
-"""Which backend runs a call. It depends on the shape alone, so a call always takes one path."""
+"""Which backend runs a call. It depends on shape and place alone, so a call has one path."""
 
 import functools
 import importlib
 from typing import Literal, cast
 
 from fastreg._backends.interface import Backend
+from fastreg._gpu import presence
 from fastreg._inputs.rows import Rows
 
-BackendName = Literal["auto", "blas", "cpu"]
+BackendName = Literal["auto", "blas", "cpu", "cuda"]
 
 # Up to this many cells `blas` takes a fraction of a millisecond, which is not worth the seconds
 # that it takes to load or compile Numba's kernels.
@@ -17,13 +18,17 @@ MAX_BLAS_CELLS = 1 << 17
 @functools.cache
 def load_backend(name: str) -> Backend:
     """Import a backend."""
+    if name == "cuda" and (obstacle := presence.obstacle()):
+        raise RuntimeError(f"backend='cuda' cannot be used. {obstacle}")
     return cast(Backend, importlib.import_module(f"fastreg._backends.{name}.passes"))
 
 
 def choose_backend(name: BackendName, rows: Rows) -> Backend:
     """Return the named backend, or for ``"auto"`` the one that suits the rows."""
     if name == "auto":
+        if rows.gpu:
+            return load_backend("cuda")
         return load_backend("blas" if rows.x.size + rows.y.size <= MAX_BLAS_CELLS else "cpu")
-    if name not in ("blas", "cpu"):
-        raise ValueError(f"backend is {name!r}. Pass 'auto', 'blas' or 'cpu'.")
+    if name not in ("blas", "cpu", "cuda"):
+        raise ValueError(f"backend is {name!r}. Pass 'auto', 'blas', 'cpu' or 'cuda'.")
     return load_backend(name)

@@ -40,8 +40,46 @@ class Frame(NamedTuple):
         return cls(np.zeros(rows.width), np.ones(rows.width))
 
 
+class Quadratic(NamedTuple):
+    """The objective of a descent, in the terms of `fastreg._solvers.descent`.
+
+    `offsets` are the means of ``[X, 1, Y]`` in the frame, and `penalty` is (p, n + 1).
+    """
+
+    frame: Frame
+    offsets: Floats
+    weight: float
+    penalty: Floats
+
+
+class Trail(NamedTuple):
+    """For each of a run of steps, a (p, n + 1) vector, and the objective's slope and values there."""
+
+    vectors: Floats
+    slopes: Floats
+    values: Floats
+
+
+class Runner(Protocol):
+    """Takes runs of full-batch steps by itself, for a backend that is slow to hear back from."""
+
+    def fixed_steps(self, count: int, point: Floats, factors: Floats, means: Floats) -> Trail:
+        """Return a point and those that follow it at a fixed rate."""
+
+    def conjugate_steps(
+        self, count: int, slope: Floats, factors: Floats, least_bends: Floats, depth: int
+    ) -> Trail:
+        """Return the next directions from a slope, each conjugate to the last `depth` of any run.
+
+        A direction counts as flat if it curves less than its squared norm in `least_bends`.
+        """
+
+
 class Backend(Protocol):
-    """The passes. `threads` is the most threads to use, or None for the default."""
+    """The passes. `threads` is the most threads to use, or None for the default.
+
+    A backend may also have a class `Runner`, which is made from `Rows` and a `Quadratic`.
+    """
 
     NAME: str
 
@@ -92,5 +130,6 @@ class Backend(Protocol):
         `ends_batch` is true, ``parameters += gain * pending - decay * parameters - drift``. Then
         the parameters are added to the visited ones, and the pending sums are cleared.
 
-        The rows must have native dtypes, and those listed a positive weight. Ctrl-C has to wait.
+        The rows must be native or on a GPU, and those listed have a positive weight. Ctrl-C has
+        to wait.
         """

@@ -2,11 +2,13 @@
 
 import reprlib
 from contextlib import suppress
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastreg._arrays import Array, Floats
+from fastreg._gpu import presence
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.tables import frame_to_array, is_frame, warn_of_rounded_integers
 
@@ -47,10 +49,39 @@ def _from_objects(name: str, array: Array) -> Floats:
     return converted
 
 
-def as_numbers(name: str, values: ArrayLike) -> Array:
-    """Return an array of real numbers, without a copy if it already is one."""
+def _refuse_other_kinds(name: str, array: Array) -> None:
+    if array.dtype.kind in _REFUSED_KINDS:
+        what, remedy = _REFUSED_KINDS[array.dtype.kind]
+        raise TypeError(f"{name} holds {what} (dtype {array.dtype}), not real numbers. {remedy}")
+
+
+def _from_gpu(name: str, values: Any) -> Array:
+    """View an array on its GPU. If CUDA cannot be used, its library may still hand it to NumPy."""
+    if obstacle := presence.obstacle():
+        try:
+            return _from_host(name, np.asarray(values))
+        except (TypeError, RuntimeError) as error:
+            raise TypeError(f"{name} is on a GPU, which fastreg cannot use. {obstacle}") from error
+    from fastreg._gpu.exchange import view_of
+
+    array = cast(Array, view_of(name, values))
+    _refuse_other_kinds(name, array)
+    return array
+
+
+def _as_cells(name: str, values: ArrayLike) -> Array:
+    """Return an array of real numbers where it lies, without a copy if it already is one."""
     if type(values) is np.ndarray and values.dtype.kind in "fiub":
         return values
+    return _from_gpu(name, values) if presence.is_on_gpu(values) else _from_host(name, values)
+
+
+def as_numbers(name: str, values: ArrayLike) -> Array:
+    """Return a NumPy array of real numbers, without a copy if it already is one."""
+    return np.asarray(_as_cells(name, values))
+
+
+def _from_host(name: str, values: ArrayLike) -> Array:
     if hasattr(values, "toarray"):
         raise TypeError(f"{name} is sparse, which is not supported. Pass {name}.toarray().")
     if hasattr(values, "mask") and np.ma.is_masked(values):
@@ -66,9 +97,7 @@ def as_numbers(name: str, values: ArrayLike) -> Array:
         if array.ndim == 0 and not hasattr(values, "__float__"):
             raise TypeError(f"{name} is a {type(values).__name__}. Pass an array or a list.")
         array = _from_objects(name, array)
-    if array.dtype.kind in _REFUSED_KINDS:
-        what, remedy = _REFUSED_KINDS[array.dtype.kind]
-        raise TypeError(f"{name} holds {what} (dtype {array.dtype}), not real numbers. {remedy}")
+    _refuse_other_kinds(name, array)
     warn_of_rounded_integers(name, values, array)
     return array if array.dtype.kind in "fiub" else array.astype(np.float64)
 
@@ -88,7 +117,7 @@ def _as_columns(name: str, array: Array) -> Array:
 
 
 def _as_weights(sample_weight: ArrayLike, count: int) -> Array:
-    weights = as_numbers("sample_weight", sample_weight)
+    weights = _as_cells("sample_weight", sample_weight)
     if weights.ndim == 0:
         return np.broadcast_to(weights, (count, 1))
     if weights.shape not in ((count,), (count, 1)):
@@ -101,14 +130,14 @@ def _as_weights(sample_weight: ArrayLike, count: int) -> Array:
 
 def read_features(X: ArrayLike, sample_weight: ArrayLike | None = None) -> Rows:
     """Return rows without targets."""
-    x = _as_columns("X", as_numbers("X", X))
+    x = _as_columns("X", _as_cells("X", X))
     weights = None if sample_weight is None else _as_weights(sample_weight, len(x))
-    return Rows(x, x[:, :0], weights)
+    return Rows(x, x[:, :0], weights).beside_x()
 
 
 def read_rows(X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> tuple[Rows, bool]:
     """Return the rows, and whether y is a vector."""
-    x, given_y = _as_columns("X", as_numbers("X", X)), as_numbers("y", y)
+    x, given_y = _as_columns("X", _as_cells("X", X)), _as_cells("y", y)
     targets, count = _as_columns("y", given_y), len(x)
     if len(targets) != count:
         remedy = "Pass one row of y for each row of X."
@@ -118,4 +147,8 @@ def read_rows(X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> tu
             remedy = "If y has a row per target, pass y.T."
         raise ValueError(f"X has {count:,} rows, but y has {len(targets):,}. {remedy}")
     weights = None if sample_weight is None else _as_weights(sample_weight, count)
-    return Rows(x, targets, weights), given_y.ndim == 1
+    rows = Rows(x, targets, weights)
+    is_plain = (
+        type(x) is type(targets) is np.ndarray and weights is None
+    )  # This saves a microsecond.
+    return rows if is_plain else rows.beside_x(), given_y.ndim == 1

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastreg._arrays import Integers
 from fastreg._inputs.rows import Rows
 
 
@@ -9,10 +10,18 @@ def _describe(value: float) -> str:
     return "NaN" if np.isnan(value) else "an infinite value"
 
 
+def _suspects(rows: Rows) -> Integers:
+    """Return which pieces may hold a bad value, so that the others can stay on their GPU."""
+    suspects = rows.tally(rows.x).not_finite + rows.tally(rows.y).not_finite
+    if rows.weights is not None:
+        weights = rows.tally(rows.weights)
+        suspects += weights.not_finite + weights.negative
+    return suspects
+
+
 def check_cells(rows: Rows) -> None:
     """Raise an error for the first unusable value, if there is one."""
-    any_present = False
-    for start, piece in rows.pieces():
+    for start, piece in rows.pieces(_suspects(rows) if rows.gpu else None):
         weights = np.ones(len(piece.x)) if piece.weights is None else piece.weights[:, 0]
         for row in np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))[:1]:
             weight = weights[row]
@@ -22,7 +31,6 @@ def check_cells(rows: Rows) -> None:
                 "least 0. A weight of 0 leaves the row out."
             )
         present = weights > 0
-        any_present |= bool(present.any())
         for name, cells in (("X", piece.x), ("y", piece.y)):
             if (bad := ~np.isfinite(cells) & present[:, None]).any():
                 row, column = divmod(int(bad.argmax()), bad.shape[1])
@@ -30,5 +38,5 @@ def check_cells(rows: Rows) -> None:
                     f"{name} has {_describe(cells[row, column])} at row {start + row}, column "
                     f"{column}. Drop that row or fill the value in."
                 )
-    if not any_present:
+    if rows.count_present() == 0:
         raise ValueError("sample_weight is 0 in every row. Give some row a positive weight.")

@@ -1,11 +1,15 @@
 """`Rows`, the one form in which data reaches a backend."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
 from fastreg._arrays import Array, Integers
+
+if TYPE_CHECKING:
+    from fastreg._gpu.arrays import DeviceArray, Tally
+    from fastreg._gpu.driver import Device
 
 # The dtypes that backends read in place, in the order of `fastreg_type` in csrc/fastreg.h.
 NATIVE_DTYPES = {
@@ -16,17 +20,41 @@ NATIVE_DTYPES = {
 # The size of the pieces in which NumPy itself goes over the data, as it does to explain an error.
 _PIECE_CELLS = 1 << 18
 
+# A GPU counts weights in pieces of this many, which are enough to keep it busy.
+_COUNTED_ROWS = 1 << 13
+
+
+def native_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Return the dtype that cells are converted to for a backend, which is mostly their own."""
+    swapped = dtype.newbyteorder("=")
+    return swapped if swapped in NATIVE_DTYPES else np.dtype(np.float64)
+
 
 def _native(array: Array) -> Array:
+    if not isinstance(array, np.ndarray):
+        array = np.asarray(array)
     if array.dtype in NATIVE_DTYPES:
         return array
-    swapped = array.dtype.newbyteorder("=")
     with np.errstate(over="ignore"):
-        return array.astype(swapped if swapped in NATIVE_DTYPES else np.float64)
+        return array.astype(native_dtype(array.dtype))
+
+
+def _beside(x: Any, name: str, array: Any) -> Any:
+    """Return an array where X is: on the host, or on its GPU."""
+    if array is None or isinstance(x, np.ndarray):
+        return array if array is None else np.asarray(array)
+    if isinstance(array, np.ndarray):
+        return type(x).copy_of(x.gpu, _native(array))
+    if array.gpu.ordinal != x.gpu.ordinal:
+        raise ValueError(f"X is on {x.gpu}, but {name} is on {array.gpu}. Move {name} to X's GPU.")
+    return array
 
 
 class Rows(NamedTuple):
-    """Views of the user's arrays: x (m, n), y (m, p) and weights (m, 1). n or p may be 0."""
+    """Views of the user's arrays: x (m, n), y (m, p) and weights (m, 1). n or p may be 0.
+
+    On a GPU they are `fastreg._gpu.arrays.DeviceArray`s, which stand in for NumPy's.
+    """
 
     x: Array
     y: Array
@@ -38,25 +66,68 @@ class Rows(NamedTuple):
         return int(self.x.shape[1] + 1 + self.y.shape[1])
 
     @property
+    def gpu(self) -> "Device | None":
+        """The device that holds X, if one does."""
+        return getattr(self.x, "gpu", None)
+
+    @property
     def is_native(self) -> bool:
-        """Whether a backend can read all of it in place."""
+        """Whether the C library, and so any backend, can read all of it in place."""
         return (
-            self.x.dtype in NATIVE_DTYPES
+            isinstance(self.x, np.ndarray)
+            and self.x.dtype in NATIVE_DTYPES
             and self.y.dtype in NATIVE_DTYPES
             and (self.weights is None or self.weights.dtype in NATIVE_DTYPES)
         )
 
+    def beside_x(self) -> "Rows":
+        """Return the rows with y and the weights where X is, copied there if need be."""
+        x, y, weights = self
+        return Rows(x, _beside(x, "y", y), _beside(x, "sample_weight", weights))
+
+    def on_host(self) -> "Rows":
+        """Return the rows in NumPy arrays."""
+        return self._replace(x=np.asarray(self.x)).beside_x()
+
+    def new_output(
+        self, trailing: tuple[int, ...], dtype: np.dtype[Any], fill: Callable[[Array], None]
+    ) -> Array:
+        """Return an array with an entry per row, of X's type and where it lies. `fill` writes it."""
+        shape = len(self.x), *trailing
+        if self.gpu:
+            from fastreg._gpu.exchange import new_array
+
+            return cast(Array, new_array(cast("DeviceArray", self.x), shape, dtype, fill))
+        fill(out := np.empty(shape, dtype))
+        return out
+
     def count_present(self) -> int:
         """Return the number of rows whose weight is not 0."""
-        return len(self.x) if self.weights is None else int(np.count_nonzero(self.weights))
+        if self.weights is None:
+            return len(self.x)
+        if isinstance(self.weights, np.ndarray):
+            return int(np.count_nonzero(self.weights))
+        return int(self.weights.tally(_COUNTED_ROWS).non_zero.sum())
 
     def take(self, which: slice | Integers) -> "Rows":
-        """Return some of the rows, converted if a backend could not read them in place."""
+        """Return some of the rows on the host, converted if they are not native."""
         weights = None if self.weights is None else _native(self.weights[which])
         return Rows(_native(self.x[which]), _native(self.y[which]), weights)
 
-    def pieces(self) -> Iterator[tuple[int, "Rows"]]:
-        """Yield the first row and the rows of each of a series of small pieces."""
-        step = max(1, _PIECE_CELLS // self.width)
+    @property
+    def _piece_rows(self) -> int:
+        return max(1, _PIECE_CELLS // self.width)
+
+    def tally(self, array: Array, columns: Integers | None = None) -> "Tally":
+        """Count kinds of cell in each piece of one of the arrays, which must be on a GPU."""
+        return cast("DeviceArray", array).tally(self._piece_rows, columns)
+
+    def pieces(self, wanted: Array | None = None) -> Iterator[tuple[int, "Rows"]]:
+        """Yield the first row and the rows of each of a series of small pieces, on the host.
+
+        `wanted` has an entry for each piece, as a tally has. Those where it is 0 are skipped.
+        """
+        step = self._piece_rows
         for start in range(0, len(self.x), step):
-            yield start, self.take(slice(start, start + step))
+            if wanted is None or wanted[start // step]:
+                yield start, self.take(slice(start, start + step))

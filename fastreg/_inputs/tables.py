@@ -53,5 +53,5 @@ def warn_of_rounded_integers(name: str, values: Any, converted: Array) -> None:
                     f"The whole numbers in column {column} of {name} change by up to {lost:,} in "
                     "float64, which is a noticeable part of their range. Subtract an offset first.",
                     AccuracyWarning,
-                    stacklevel=5,
+                    stacklevel=6,
                 )

@@ -9,16 +9,22 @@ from fastreg._solvers.solution import Plane
 from fastreg._solvers.sums import Data, plain_sums, settled
 
 
-def predictions(data: Data, plane: Plane) -> Array:
-    """Return (m, p) predictions, in float32 if X is."""
+def predictions(data: Data, plane: Plane, is_vector: bool) -> Array:
+    """Return (m,) or (m, p) predictions where X lies, in its array type, and in float32 if X is."""
     rows, backend, threads = data
     plane.check_features(rows)
     is_single = rows.x.dtype.kind == "f" and rows.x.itemsize == 4
-    out = np.empty((len(rows.x), len(plane.level)), np.float32 if is_single else np.float64)
     frame = Frame(np.append(plane.origin, 0.0), np.ones(rows.width))
-    if not backend.predict(rows, frame, np.vstack([plane.coef, plane.level]), out, threads):
-        check_cells(rows)
-    return out
+    parameters = np.vstack([plane.coef, plane.level])
+
+    def fill(out: Array) -> None:
+        if not backend.predict(
+            rows, frame, parameters, out[:, None] if is_vector else out, threads
+        ):
+            check_cells(rows)
+
+    trailing = () if is_vector else (len(plane.level),)
+    return rows.new_output(trailing, np.dtype(np.float32 if is_single else np.float64), fill)
 
 
 def _mean_residual_sums(data: Data, plane: Plane, gradient: bool) -> Floats:
@@ -32,7 +38,7 @@ def _mean_residual_sums(data: Data, plane: Plane, gradient: bool) -> Floats:
     if not (is_finite and 2.0**-100 < weight < 2.0**100):
         check_cells(rows)
         # The cells are sound, so try weights that add up to at most 1.
-        peak = 1.0 if rows.weights is None else float(rows.weights.max())
+        peak = 1.0 if rows.weights is None else float(np.max(rows.weights))
         bits = int(np.frexp(peak)[1]) + len(rows.x).bit_length()
         frame = frame._replace(weight_scale=2.0 ** -max(min(bits, 1070), -1020))
         sums, weight = backend.residual(rows, frame, parameters, gradient, threads)

@@ -48,13 +48,13 @@ class PlaneModel(Result):
 
         Returns
         -------
-        ndarray of shape (m,) or (m, p)
-            Shaped like the fitted y. It is float32 if X is, and otherwise float64.
+        array of shape (m,) or (m, p)
+            Shaped like the fitted y. It is float32 if X is, and otherwise float64. If X is on a GPU,
+            so is this, in X's array type.
         """
         rows = read_features(X)
         data = Data.of(rows, backend, threads)
-        predictions = evaluation.predictions(data, self._plane())
-        return predictions[:, 0] if self._is_vector() else predictions
+        return evaluation.predictions(data, self._plane(), self._is_vector())
 
     def score(
         self,

@@ -64,7 +64,7 @@ class Dual:
 
     def __init__(self, data: Data, distinct: Distinct, options: Options) -> None:
         present, weights, self.given_y, self.scatter = distinct
-        self.rows, self.options = data.rows, options
+        self.data, self.rows, self.options = data, data.rows, options
         self.n = data.rows.x.shape[1]
         self.others, self.weights = present, weights
         self.pivot: int | None = None
@@ -78,8 +78,7 @@ class Dual:
         count = len(self.others)
         check_work_matrix(count, count, "Use fewer rows")
         self.products, self.norms = np.zeros((count, count)), np.empty(self.n)
-        for features in self._blocks():
-            block = self._differences(self.rows.x[:, features])
+        for features, block in self._plain_blocks():
             self.norms[features] = self._norms(block, options.fit_intercept)
             if count:
                 transposed = Rows(block.T, block.T[:, :0], None)
@@ -89,9 +88,13 @@ class Dual:
         self.y = self._exact_differences(self.given_y)
         self.unpenalised = _ScaledFactor(self.products)
 
-    def _blocks(self) -> Iterator[slice]:
-        step = max(_BLOCK_CELLS // max(len(self.others), 1), _MIN_BLOCK_FEATURES)
+    def _blocks(self, cells: int = _BLOCK_CELLS) -> Iterator[slice]:
+        step = max(cells // max(len(self.others), 1), _MIN_BLOCK_FEATURES)
         return (slice(first, first + step) for first in range(0, self.n, step))
+
+    def _plain_blocks(self) -> Iterator[tuple[slice, Floats]]:
+        """Yield some features, and their columns of D in float64."""
+        return ((part, self._differences(self.rows.x[:, part])) for part in self._blocks())
 
     def _pivot_row(self, cells: Numbers) -> DoubleDouble:
         if self.pivot is None:
@@ -108,10 +111,15 @@ class Dual:
         block -= self._pivot_row(cells).high
         return block
 
-    def _norms(self, differences: Floats, centred: bool) -> Floats:
+    def _totals_and_squares(self, differences: Floats) -> tuple[Floats, Floats]:
         squares = np.einsum("i,ij,ij->j", self.weights, differences, differences)
-        totals = np.einsum("i,ij->j", self.weights, differences) * centred
-        norms: Floats = np.sqrt(np.maximum(squares - totals**2 / self.total_weight, 0.0))
+        return np.einsum("i,ij->j", self.weights, differences), squares
+
+    def _norms(self, differences: Floats, centred: bool) -> Floats:
+        totals, squares = self._totals_and_squares(differences)
+        norms: Floats = np.sqrt(
+            np.maximum(squares - (totals * centred) ** 2 / self.total_weight, 0.0)
+        )
         return norms
 
     def is_in_range(self) -> bool:
@@ -140,8 +148,7 @@ class Dual:
         return len(pivoted_cholesky(self.products, resolution * self.unpenalised.scales)[1])
 
     def _combine(self, multipliers: Floats) -> Floats:
-        parts = (multipliers @ self._differences(self.rows.x[:, part]) for part in self._blocks())
-        return np.hstack(list(parts))
+        return np.hstack([multipliers @ block for _, block in self._plain_blocks()])
 
     def _combine_exactly(self, multipliers: DoubleDouble) -> tuple[DoubleDouble, DoubleDouble]:
         """Return the coefficients ``D' a``, and their fit ``D D' a``."""

@@ -24,7 +24,7 @@ def merge_repeats(rows: Rows, present: Distinct) -> Distinct:
     for place, row in enumerate(present.rows):
         groups.setdefault(rows.x[row].tobytes(), []).append(place)
 
-    y, scatter = DoubleDouble.exactly(rows.y), present.scatter.copy()
+    y, scatter = DoubleDouble.exactly(present.y), present.scatter.copy()
     for places in (places for places in groups.values() if len(places) > 1):
         members, weights = present.rows[places], DoubleDouble.exactly(present.weights[places])
         mean = (y[members].T * weights).sum() / weights.sum()

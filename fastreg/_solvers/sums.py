@@ -41,7 +41,10 @@ class Data(NamedTuple):
     @classmethod
     def of(cls, rows: Rows, backend: BackendName, threads: object) -> "Data":
         """Join rows with a caller's `backend` and `threads` arguments, which this checks."""
-        return cls(rows, choose_backend(backend, rows), check_count("threads", threads))
+        chosen = choose_backend(backend, rows)
+        if backend in ("blas", "cpu") and rows.gpu:
+            rows = rows.on_host()
+        return cls(rows, chosen, check_count("threads", threads))
 
 
 class Sums(NamedTuple):
@@ -123,7 +126,10 @@ def _peaks(rows: Rows, columns: Array, weight_scale: float) -> Floats:
     n = rows.x.shape[1]
     features, targets = columns[columns < n], columns[columns > n] - n - 1
     peaks = np.zeros(len(columns))
-    for _, piece in rows.pieces():
+    wanted = None
+    if rows.gpu:  # Mostly these are columns of zeros, which need not leave it.
+        wanted = rows.tally(rows.x, features).non_zero + rows.tally(rows.y, targets).non_zero
+    for _, piece in rows.pieces(wanted):
         cells = np.abs(np.hstack([piece.x[:, features], piece.y[:, targets]], dtype=np.float64))
         if piece.weights is not None:
             roots = np.sqrt(piece.weights.astype(np.float64) * weight_scale)
@@ -140,7 +146,7 @@ def _ranged_frame(rows: Rows, sums: Sums) -> Frame | None:
     doubtful |= ~(squares <= SAFE_SQUARE) | (magnitudes > SAFE_SQUARE**0.5)
     weight_scale = 1.0
     if rows.weights is not None and not 1 / _SAFE_WEIGHT <= sums.weight <= _SAFE_WEIGHT:
-        weight_scale = float(_scale_for(np.asarray(rows.weights.max(), np.float64), even=True))
+        weight_scale = float(_scale_for(np.asarray(np.max(rows.weights), np.float64), even=True))
         doubtful[:] = True
     doubtful[sums.features] = False
     if not doubtful.any():

@@ -12,6 +12,7 @@ from fastreg._solvers.column_basis import ColumnBasis
 from fastreg._solvers.dual import Dual
 from fastreg._solvers.outcome import Outcome, for_each_alpha, to_solution
 from fastreg._solvers.repeated_rows import Distinct, merge_repeats
+from fastreg._solvers.resident_dual import ResidentDual
 from fastreg._solvers.solution import Solution
 from fastreg._solvers.sums import Data
 
@@ -21,7 +22,9 @@ class _TooHardForDual(Exception):
 
 
 def _by_dual_form(data: Data, present: Distinct, options: Options) -> Solution:
-    dual = Dual(data, present, options)
+    # A single row has no differences to leave on a GPU.
+    form = ResidentDual if data.rows.gpu and len(present.rows) > 1 else Dual
+    dual = form(data, present, options)
     if not dual.rows_are_surely_independent():
         distinct = merge_repeats(data.rows, present)
         if len(distinct.rows) < len(present.rows):
@@ -55,7 +58,8 @@ def _by_column_basis(data: Data, options: Options) -> Solution:
 
 def solve_wide(data: Data, options: Options) -> Solution:
     """Fit all targets."""
-    x, y, given_weights = data.rows
+    x = data.rows.x
+    _, y, given_weights = data.rows._replace(x=x[:, :0]).on_host()
     weights = np.ones(len(x)) if given_weights is None else given_weights[:, 0].astype(np.float64)
     if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
         check_cells(data.rows)

@@ -16,13 +16,16 @@ Answer = tuple[Floats, Floats, Any]
 
 _EXTRA_ROWS = lib.FASTREG_EXTRA_ROWS
 _NO_WEIGHTS = ffi.new("fastreg_matrix *")
-_CONVERTED_SAMPLE_ROWS = 1024
+
+# The size of the sample of rows that have to be converted, or fetched from a GPU.
+_MIN_SAMPLE_ROWS, _MAX_SAMPLE_ROWS, _SAMPLE_CELLS = 16, 1024, 1 << 13
 
 
 def choose_shift(rows: Rows) -> Floats:
     """Return the median of each column of ``[X, 1, Y]`` over a few rows, but 0 for the constant."""
     if not rows.is_native:
-        rows = rows.take(slice(None, None, -(-len(rows.x) // _CONVERTED_SAMPLE_ROWS)))
+        count = max(_MIN_SAMPLE_ROWS, min(_MAX_SAMPLE_ROWS, _SAMPLE_CELLS // rows.width))
+        rows = rows.take(slice(None, None, -(-len(rows.x) // count)))
     shift = np.empty(rows.width)
     lib.fastreg_choose_shift(rows_struct(rows), doubles(shift))
     return shift

@@ -11,6 +11,7 @@ import numpy as np
 from fastreg._arrays import Floats
 from fastreg._solvers.descent.curvature import largest_curvature
 from fastreg._solvers.descent.epochs import Epochs
+from fastreg._solvers.descent.momentum import Momentum, MomentumAhead
 from fastreg._solvers.descent.objective import Objective
 from fastreg._solvers.estimates import dot_rows
 
@@ -23,37 +24,11 @@ _ROUNDS = 3
 # So are values, after a fall from far above to this share.
 _STEEP_FALL = 1e-4
 
-# Exact steps on full batches would need only the last direction. Rounding and noise need more.
-_MAX_DEPTH = 256
-_MAX_MOMENTUM_CELLS = 1 << 19
-
 _POWER_STEPS = 6
 
 # If less than this share of an epoch's proposal helps, its steps were too large.
 _LEAST_USEFUL_SHARE = 0.3
 _MAX_RATE_CUT = 8
-
-
-class _Momentum:
-    """The last directions of each target, at unit curvature, and how each changed the slope."""
-
-    def __init__(self, targets: int, size: int) -> None:
-        depth = max(1, min(size - 2, _MAX_DEPTH, _MAX_MOMENTUM_CELLS // (targets * size)))
-        self._directions, self._changes = np.zeros((2, targets, depth, size))
-        self._count = 0
-
-    def add_to(self, proposal: Floats) -> Floats:
-        """Add as much of each earlier direction as keeps the step from undoing it."""
-        known = np.s_[:, : self._count]
-        overlaps = np.einsum("pkn,pn->pk", self._changes[known], proposal)
-        direction: Floats = proposal - np.einsum("pkn,pk->pn", self._directions[known], overlaps)
-        return direction
-
-    def remember(self, direction: Floats, change: Floats) -> None:
-        """Replace the oldest direction."""
-        slot = self._count % self._directions.shape[1]
-        self._directions[:, slot], self._changes[:, slot] = direction, change
-        self._count += 1
 
 
 class Automatic:
@@ -69,6 +44,12 @@ class Automatic:
     def _propose(self, slope: Floats) -> Floats:
         proposal: Floats = -self._factors * slope
         return proposal
+
+    def _momentum(self) -> Momentum | MomentumAhead:
+        objective = self.objective
+        if runner := objective.runner(for_directions=True):
+            return MomentumAhead(runner, self._factors, np.sqrt(_ROUNDING) * objective.scales)
+        return Momentum(objective)
 
     def _update_rate(self, shares: Floats) -> None:
         """Note the share of its proposal that each target took, or NaN if it has arrived."""
@@ -93,7 +74,7 @@ class Automatic:
         values, slope = objective.evaluate(point)
         fresh_values = values
         rounding, size = _ROUNDING * np.sqrt(objective.n), objective.length(point)
-        momentum, is_moving = _Momentum(*point.shape), np.ones(len(point), bool)
+        momentum, is_moving = self._momentum(), np.ones(len(point), bool)
         # Exact steps would arrive after n. Far more than that only follow rounding errors.
         for _ in range(10 * objective.n + 100):
             size = np.maximum(size, objective.length(point))
@@ -101,8 +82,7 @@ class Automatic:
             if not is_moving.any():
                 break
             proposal = self._propose(slope * is_moving[:, None])
-            direction = momentum.add_to(proposal)
-            change = objective.curvature(direction)
+            direction, change = momentum.direction_for(proposal, slope)
             bend, fall = dot_rows(direction, change), -dot_rows(direction, slope)
             is_curved = bend > _ROUNDING * objective.length(direction) ** 2
             shares = np.where(is_curved, fall / bend, 0.0)
@@ -150,6 +130,9 @@ class AutomaticMinibatch(Automatic):
         _, proposal = self._epochs.run(self._frame, rule, np.zeros_like(slope))
         proposal[~np.isfinite(objective.length(proposal) ** 4)] = 0.0  # The epoch blew up.
         return proposal
+
+    def _momentum(self) -> Momentum:
+        return Momentum(self.objective)
 
     def _update_rate(self, shares: Floats) -> None:
         """Slow down where heavy rows made the epoch overshoot."""

@@ -31,12 +31,13 @@ class Epochs:
 
     def _walk(self, frame: Frame, rule: Floats, state: Floats, start: int, stop: int) -> None:
         rows, backend, threads = self._data
-        most = _PRODUCTS_PER_CALL if rows.is_native else _CONVERTED_PRODUCTS_PER_CALL
+        is_readable = rows.is_native or rows.gpu
+        most = _PRODUCTS_PER_CALL if is_readable else _CONVERTED_PRODUCTS_PER_CALL
         step = max(1, most // (rows.width * rows.y.shape[1]))
         for first in range(start, stop, step):
             part = slice(first, min(first + step, stop))
             readable, order = rows, self._order[part]
-            if not rows.is_native:
+            if not is_readable:
                 readable, order = rows.take(order), np.arange(len(order))
             backend.descend(readable, frame, order, self._ends_batch[part], rule, state, threads)
 

@@ -11,6 +11,7 @@ from fastreg._solvers.descent.curvature import largest_curvature
 from fastreg._solvers.descent.epochs import Epochs
 from fastreg._solvers.descent.objective import Objective
 from fastreg._solvers.descent.points import with_intercepts
+from fastreg._solvers.descent.running_ahead import run_lengths
 
 # Stable full-batch steps never raise the objective by more than this share, which is rounding.
 _ALLOWED_RISE = 1e-9
@@ -32,11 +33,11 @@ class FixedRate:
         # A step in the user's coordinates is this much larger in the frame's.
         self._stretch = objective.columns.frame.scale[: objective.n + 1] ** -2
         self._stretch[-1] *= objective.fit_intercept
+        self._means = np.append(objective.columns.means[: objective.n], 0.0)
 
     def _step_for(self, rate: float) -> Callable[[Floats], Floats]:
         """Return the map from a slope to what a step subtracts from the point."""
-        factors = 2 * rate * self._stretch
-        means = np.append(self.objective.columns.means[: self.objective.n], 0.0)
+        factors, means = 2 * rate * self._stretch, self._means
 
         def step_for(slope: Floats) -> Floats:
             # The coefficients tilt the plane about the origin, which moves it at the mean too.
@@ -58,15 +59,26 @@ class FixedRate:
         cancelled = _CANCELLATION * self.objective.length(point) ** 2
         return _ALLOWED_RISE * (np.abs(values) + self.objective.spread) + cancelled
 
+    def _unchecked_steps(self, point: Floats, slope: Floats) -> Iterator[tuple[Floats, Floats]]:
+        step_for, runner = self._step_for(self.rate), self.objective.runner(for_directions=False)
+        while runner is None:
+            point -= step_for(slope)
+            values, slope = self.objective.evaluate(point)
+            yield values, slope
+        for count in run_lengths(point.size):
+            first = point - step_for(slope)
+            trail = runner.fixed_steps(count, first, 2 * self.rate * self._stretch, self._means)
+            for reached, slope, values in zip(*trail, strict=True):
+                point[:] = reached
+                yield values, slope
+
     def _full_steps(self, point: Floats) -> Iterator[tuple[Floats, Floats]]:
-        step_for, (values, slope) = self._step_for(self.rate), self.objective.evaluate(point)
+        values, first_slope = self.objective.evaluate(point)
         allowance = self._allowed_rise(point, values)
         # In these units no target can hide the growth of another.
         units = np.where(allowance > 0, 1 / allowance, 0.0)
         least = float(values.dot(units))
-        while True:
-            point -= step_for(slope)
-            values, slope = self.objective.evaluate(point)
+        for values, slope in self._unchecked_steps(point, first_slope):
             total = float(values.dot(units))
             if not total <= least + len(units):
                 raise self._divergence()

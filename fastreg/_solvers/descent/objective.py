@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from fastreg._arrays import Floats
-from fastreg._backends.interface import Frame
+from fastreg._backends.interface import Frame, Quadratic, Runner
 from fastreg._inputs.options import Options
 from fastreg._solvers.descent.columns import Columns, columns_of
 from fastreg._solvers.estimates import row_norms
@@ -60,13 +60,20 @@ class Objective(ABC):
         """Move along known dependences to where a weak penalty is least, if there are any."""
         return False
 
+    def runner(self, for_directions: bool) -> Runner | None:
+        """Return who takes steps ahead of the host, if the backend has one and steps take passes."""
+        return None
+
     def homogeneous(self, penalty: Floats) -> Self:
         """Return a copy with Y at zero, on which descent leaves only what has no curvature."""
-        other, (frame, offsets, _, _) = copy.copy(self), self.columns
-        other.penalty, other.spread = penalty, 0 * self.spread
-        offsets = offsets * (np.arange(len(offsets)) <= self.n)
-        other.columns = self.columns._replace(frame=self.without_targets(frame), offsets=offsets)
+        other = copy.copy(self)
+        other.penalty, other.spread, other.columns = penalty, 0 * self.spread, self._without_y()
         return other
+
+    def _without_y(self) -> Columns:
+        frame, offsets, _, _ = self.columns
+        offsets = offsets * (np.arange(len(offsets)) <= self.n)
+        return self.columns._replace(frame=self.without_targets(frame), offsets=offsets)
 
     def penalty_share(self) -> Floats:
         """Return the least standardised curvature that the penalty alone gives each target."""
@@ -155,3 +162,11 @@ class RowObjective(Objective):
     def curvature(self, direction: Floats) -> Floats:
         """Return how the slope changes when a direction is added to the point."""
         return self._pass(direction, self.without_targets(self.columns.frame), 0.0)[1]
+
+    def runner(self, for_directions: bool) -> Runner | None:
+        """Return who takes steps ahead of the host, if the backend has one and steps take passes."""
+        if not (make := getattr(self.data.backend, "Runner", None)):
+            return None
+        frame, offsets, _, weight = self._without_y() if for_directions else self.columns
+        runner: Runner = make(self.data.rows, Quadratic(frame, offsets, weight, self.penalty))
+        return runner

@@ -1,0 +1,1 @@
+"""Numba CUDA kernels. docs/gpu.md tells how they work."""

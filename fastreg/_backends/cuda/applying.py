@@ -1,0 +1,270 @@
+"""Applying parameters to a panel of rows: the steps that residuals, predictions and descent share.
+
+A block serves a *job* of a few targets. It stages the columns ``[its targets, weights, X, 1]``.
+A row that is too long for one panel takes several *chunks* of columns. The first chunk, which has
+the targets, is staged last, so that it is still there when the fitted values are complete.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg._arrays import Floats, Integers
+from fastreg._gpu.instructions import advance, pointer_to, small
+from fastreg._gpu.language import Doubles, Indices, cuda, device_function, thread_in_block
+
+from . import panels, tuning
+from .numbers import Number, add, add_product, add_to_total, load, multiply, normalised, store
+from .panels import LOW_WORDS, Layout, Walk
+from .sources import Feed, Source
+from .tuning import DOT_CELLS, MOST_DEPTH, PANEL_CELLS, ROW_THREADS, RowShape
+
+# Where the low words of double-double dot products start.
+_LOW_DOTS = DOT_CELLS // 2
+
+_WORDS_PER_JOB = 2 * tuning.MOST_TARGETS
+
+
+class Cut(NamedTuple):
+    """How rows are cut into panels. `lead` columns come before X."""
+
+    layout: Layout
+    chunks: int
+    lead: int
+
+
+class Model(NamedTuple):
+    """A row of parameters for each of `count` targets, then as many rows of low words.
+
+    `columns` names each target among ``[X, 1, Y, weights, 0]``. Zeros fill up the last job.
+    """
+
+    parameters: Doubles
+    columns: Indices
+    count: int
+
+
+def cut_of(
+    feed: Feed, shape: RowShape, has_targets: bool = True, most_rows: int = DOT_CELLS
+) -> Cut:
+    """Return how to stage the rows of a feed."""
+    x, _, weights = feed.rows
+    lead = shape.targets + (weights is not None) if has_targets else 0
+    length = lead + x.shape[1] + 1
+    chunks = -(-length // tuning.chunk_columns(feed.by_columns))
+    most_rows = min(most_rows, (_LOW_DOTS if shape.is_extended else DOT_CELLS) // shape.targets)
+    columns, threads = -(-length // chunks), ROW_THREADS
+    layout = panels.layout_of(
+        columns, feed.by_columns, threads, shape.depth, shape.is_extended, most_rows=most_rows
+    )
+    return Cut(layout, chunks, lead)
+
+
+def model_of(feed: Feed, layers: Floats, shape: RowShape, targets: Integers | None = None) -> Model:
+    """Upload layers of parameters, for all columns of Y or the listed ones. Target -1 is zeros."""
+    (_, count, design), zeros = layers.shape, feed.rows.width + 1
+    listed = np.arange(count) if targets is None else targets
+    parameters = np.zeros((len(layers), -(-count // shape.targets) * shape.targets, design))
+    parameters[:, :count] = layers
+    columns = np.full(parameters.shape[1], zeros, np.int64)
+    columns[:count] = np.where(listed >= 0, design + listed, zeros)
+    return Model(feed.gpu.upload(parameters), feed.gpu.upload(columns), len(columns))
+
+
+class Job(NamedTuple):
+    """What a thread works with.
+
+    It stages the cells at (`lane`, `place`) and below. For dot products, it takes every `parts`-th
+    column from `part` on, of `row` and of each row that lies a whole block of threads further.
+    """
+
+    source: Source
+    cut: Cut
+    model: Model
+    shape: RowShape
+    first_target: int
+    panel: Doubles
+    dots: Doubles
+    place: int
+    lane: int
+    row: int
+    part: int
+    parts: int
+
+
+class Stretch(NamedTuple):
+    """The rows of a panel. If `is_listed`, they are places in `order`."""
+
+    first: int
+    rows: int
+    order: Indices
+    is_listed: bool
+
+
+@device_function
+def start_job(source: Source, cut: Cut, model: Model, shape: RowShape) -> Job:
+    """Set up this thread for job ``blockIdx.x``."""
+    panel = pointer_to(cuda.shared.array(PANEL_CELLS, cuda.types.float64))
+    dots = pointer_to(cuda.shared.array(DOT_CELLS, cuda.types.float64))
+    place, lane = panels.place_and_lane(cut.layout)
+    thread, at_once = thread_in_block(), min(cut.layout.rows, ROW_THREADS)
+    row, part, parts = (
+        small(thread % at_once),
+        small(thread // at_once),
+        small(ROW_THREADS // at_once),
+    )
+    first_target = int(cuda.blockIdx.x) * shape.targets
+    return Job(source, cut, model, shape, first_target, panel, dots, place, lane, row, part, parts)
+
+
+@device_function
+def stretch_from(job: Job, first: int, stop: int, order: Indices, is_listed: bool) -> Stretch:
+    """Return as many rows as fit a panel."""
+    return Stretch(first, small(min(stop - first, job.cut.layout.rows)), order, is_listed)
+
+
+@device_function
+def _column_index(job: Job, place: int) -> int:
+    """Return which column of the source stands at a place of the whole staged row."""
+    design = job.source.x.columns + 1
+    width = design + job.source.y.columns
+    if place >= job.cut.lead:
+        return place - job.cut.lead if place - job.cut.lead < design else width + 1
+    return int(job.model.columns[job.first_target + place]) if place < job.shape.targets else width
+
+
+@device_function
+def _stage(job: Job, stretch: Stretch, chunk: int) -> None:
+    bits = pointer_to(cuda.local.array(MOST_DEPTH, cuda.types.int64))
+    layout, depth = job.cut.layout, job.shape.depth
+    index = _column_index(job, chunk * layout.columns + job.place)
+    column = panels.column_at(job.source, index, tuning.ANY_SIZE)
+    if job.place < layout.columns:
+        walk = Walk(stretch.first, stretch.rows, job.lane, layout.lanes, depth)
+        panels.fetch(bits, column, walk, stretch.order, stretch.is_listed)
+    cuda.syncthreads()
+    if job.place < layout.columns:
+        cells = advance(job.panel, job.lane * layout.pitch + job.place)
+        panels.deposit(cells, bits, column, layout, depth, job.shape.is_extended)
+    cuda.syncthreads()
+
+
+@device_function
+def _dot_at(job: Job, target: int, part: int, row: int) -> int:
+    return (part * job.cut.layout.rows + row) * job.shape.targets + target
+
+
+@device_function
+def _add_dots(job: Job, rows: int, chunk: int, dots: Doubles) -> None:
+    """Add the products of the staged chunk with the parameters to this thread's partial dots."""
+    layout, targets, is_extended = job.cut.layout, job.shape.targets, job.shape.is_extended
+    design = job.source.x.columns + 1
+    first_column = chunk * layout.columns - job.cut.lead
+    parameters = advance(job.model.parameters, job.first_target * design + first_column)
+    start, stop = small(max(0, -first_column)), small(min(layout.columns, design - first_column))
+    row = job.row if job.part < job.parts else rows
+    while row < rows:
+        for target in range(targets):
+            store(dots, target, targets, (0.0, 0.0), is_extended)
+        cells, place = advance(job.panel, row * layout.pitch), small(start + job.part)
+        while place < stop:
+            cell = load(cells, place, LOW_WORDS, is_extended)
+            for target in range(targets):
+                at = target * design + place
+                factor = load(parameters, at, job.model.count * design, is_extended)
+                dot = add_product(
+                    load(dots, target, targets, is_extended), cell, factor, is_extended
+                )
+                store(dots, target, targets, normalised(dot, is_extended), is_extended)
+            place = small(place + job.parts)
+        for target in range(targets):
+            dot, at = load(dots, target, targets, is_extended), _dot_at(job, target, job.part, row)
+            if chunk < job.cut.chunks - 1:
+                dot = add(load(job.dots, at, _LOW_DOTS, is_extended), dot, is_extended)
+            store(job.dots, at, _LOW_DOTS, normalised(dot, is_extended), is_extended)
+        row += ROW_THREADS
+
+
+@device_function
+def multiply_rows(job: Job, stretch: Stretch) -> None:
+    """Multiply some rows with the parameters, for `fitted_value`. The whole block calls this."""
+    dots = pointer_to(cuda.local.array(_WORDS_PER_JOB, cuda.types.float64))
+    chunk = job.cut.chunks - 1
+    while chunk >= 0:
+        _stage(job, stretch, chunk)
+        _add_dots(job, stretch.rows, chunk, dots)
+        chunk -= 1
+    cuda.syncthreads()
+
+
+@device_function
+def fitted_value(job: Job, target: int, row: int) -> Number:
+    """Return the product of a row of the panel with the parameters of a target of the job."""
+    value, is_extended, part = (0.0, 0.0), job.shape.is_extended, 0
+    while part < job.parts:
+        dot = load(job.dots, _dot_at(job, target, part, row), _LOW_DOTS, is_extended)
+        value = normalised(add(value, dot, is_extended), is_extended)
+        part += 1
+    return value
+
+
+@device_function
+def take_residuals(job: Job, stretch: Stretch, squares: Doubles) -> None:
+    """Leave the weighted residuals for `add_gradient`, and add to this thread's `squares`.
+
+    Those are running totals, one for each target of the job and then one of the weights.
+    """
+    multiply_rows(job, stretch)
+    targets, is_extended = job.shape.targets, job.shape.is_extended
+    row = thread_in_block()
+    while row < stretch.rows:
+        cells, weight = advance(job.panel, row * job.cut.layout.pitch), 1.0
+        if job.cut.lead > targets:
+            weight = cells[targets] * job.source.weight_scale if cells[targets] >= 0 else math.nan
+        add_to_total(squares, targets, targets + 1, (weight, 0.0), is_extended)
+        for target in range(targets):
+            weighted = (0.0, 0.0)
+            if weight != 0:
+                high, low = fitted_value(job, target, row)
+                error = add(load(cells, target, LOW_WORDS, is_extended), (-high, -low), is_extended)
+                error = normalised(error, is_extended)
+                weighted = multiply(error, (weight, 0.0), is_extended)
+                square = multiply(weighted, error, is_extended)
+                add_to_total(squares, target, targets + 1, square, is_extended)
+            store(job.dots, _dot_at(job, target, 0, row), _LOW_DOTS, weighted, is_extended)
+        row += ROW_THREADS
+
+
+@device_function
+def add_gradient(job: Job, stretch: Stretch, parts: Doubles) -> None:
+    """Add the design times the weighted residuals to running totals in global memory.
+
+    Each lane of each split has its own, shaped like the parameters, for each word.
+    """
+    layout, targets, is_extended = job.cut.layout, job.shape.targets, job.shape.is_extended
+    sums = pointer_to(cuda.local.array(_WORDS_PER_JOB, cuda.types.float64))
+    design = job.source.x.columns + 1
+    apart, words = job.model.count * design, 3 if is_extended else 2
+    own = advance(parts, (int(cuda.blockIdx.y) * layout.lanes + job.lane) * words * apart)
+    cuda.syncthreads()
+    for chunk in range(job.cut.chunks):
+        if chunk > 0:
+            _stage(job, stretch, chunk)  # These cells were just read, so they come from a cache.
+        column = chunk * layout.columns + job.place - job.cut.lead
+        if job.place < layout.columns and 0 <= column < design:
+            for target in range(targets):
+                store(sums, target, targets, (0.0, 0.0), is_extended)
+            row = job.lane
+            while row < stretch.rows:
+                cell = load(job.panel, row * layout.pitch + job.place, LOW_WORDS, is_extended)
+                for target in range(targets):
+                    weighted = load(job.dots, _dot_at(job, target, 0, row), _LOW_DOTS, is_extended)
+                    if weighted[0] != 0:  # An absent row may hold NaN.
+                        total = load(sums, target, targets, is_extended)
+                        total = add_product(total, cell, weighted, is_extended)
+                        store(sums, target, targets, total, is_extended)
+                row = small(row + layout.lanes)
+            for target in range(targets):
+                at = (job.first_target + target) * design + column
+                add_to_total(own, at, apart, load(sums, target, targets, is_extended), is_extended)

@@ -1,0 +1,182 @@
+"""Staging a panel of rows in shared memory, as float64 in the frame of the pass.
+
+This is the only kernel code that knows dtypes and strides. A thread stays with one column, and
+takes every `lanes`-th row of it. Threads that are neighbours take cells that are neighbours in
+memory, so their loads coalesce. `fetch` starts the loads, and only `deposit` waits for them.
+"""
+
+from typing import NamedTuple
+
+from fastreg._gpu.cells import FLOAT, load_bits, two_sum, value_of
+from fastreg._gpu.instructions import (
+    bits_of,
+    from_float32_bits,
+    from_float64_bits,
+    multiply_add,
+    small,
+)
+from fastreg._gpu.language import WARP, Doubles, Indices, cuda, device_function, thread_in_block
+
+from .numbers import store
+from .sources import Source
+from .tuning import ANY_SIZE, PANEL_CELLS
+
+# Where the low words of a double-double panel start.
+LOW_WORDS = PANEL_CELLS // 2
+
+# A patch at the edge of a panel reads up to this many cells past its end, and ignores them.
+_OVERHANG = WARP
+
+
+class Layout(NamedTuple):
+    """A panel of `rows` x `columns`, with rows `pitch` apart, staged `span` columns at a time."""
+
+    columns: int
+    span: int
+    lanes: int
+    rows: int
+    pitch: int
+    by_columns: int
+
+
+def layout_of(
+    columns: int,
+    by_columns: bool,
+    threads: int,
+    depth: int,
+    is_extended: bool,
+    *,
+    slots: int = 1,
+    read_width: int = 1,
+    most_rows: int = PANEL_CELLS,
+) -> Layout:
+    """Return the largest panel that a block can stage.
+
+    Its pitch is an odd multiple of `read_width`, so that threads which read that many adjacent
+    cells from each of several rows find them in different banks.
+    """
+    pitch = (-(-columns // read_width) | 1) * read_width
+    room = (LOW_WORDS if is_extended else PANEL_CELLS) - _OVERHANG
+    span = -(-columns // slots)
+    lanes = min(threads // span, room // (pitch * depth), -(-most_rows // depth))
+    return Layout(columns, span, lanes, lanes * depth, pitch, by_columns)
+
+
+class Column(NamedTuple):
+    """How to read one column."""
+
+    address: int
+    down: int
+    size: int
+    family: int
+    scale: float
+    shift: float
+
+
+@device_function
+def place_and_lane(layout: Layout) -> tuple[int, int]:
+    """Return this thread's first column and first row. A spare thread gets no column of the panel."""
+    thread = thread_in_block()
+    place, lane = thread % layout.span, thread // layout.span
+    if layout.by_columns:
+        place, lane = thread // layout.lanes, thread % layout.lanes
+    return small(place if thread < layout.span * layout.lanes else layout.columns), small(lane)
+
+
+@device_function
+def column_at(source: Source, index: int, cell_size: int) -> Column:
+    """Return a column of ``[X, 1, Y, weights, 0]``. `cell_size` is a constant, or `ANY_SIZE`."""
+    design = source.x.columns + 1
+    width = design + source.y.columns
+    matrix, within = source.x, index
+    if design <= index < width:
+        matrix, within = source.y, index - design
+    elif index == width:
+        matrix, within = source.weights, 0
+    address, down = matrix.address + within * matrix.across, matrix.down
+    if within >= matrix.columns:
+        # A constant reads a zero as if from X, so that its threads branch like their neighbours.
+        address, down = source.zero, 0
+    scale, shift = source.frame[small(2 * index)], source.frame[small(2 * index) + 1]
+    size = matrix.size if cell_size == ANY_SIZE else cell_size
+    return Column(address, down, small(size), small(matrix.family), scale, shift)
+
+
+class Walk(NamedTuple):
+    """The rows of one thread: `depth` of them from `lane` on, `lanes` apart.
+
+    The panel has `rows` rows from `first`. Past those a walk stays put, which needs no branch.
+    """
+
+    first: int
+    rows: int
+    lane: int
+    lanes: int
+    depth: int
+
+
+@device_function
+def _fetch_sized(
+    bits: Indices, column: Column, size: int, walk: Walk, order: Indices, is_listed: bool
+) -> None:
+    row = walk.first + small(min(walk.lane, small(walk.rows - 1)))
+    address, left = column.address + row * column.down, small(walk.rows - walk.lane)
+    for cell in range(walk.depth):
+        if is_listed:
+            address = column.address + order[row] * column.down
+        bits[cell] = load_bits(address, size)
+        if small((cell + 1) * walk.lanes) < left:
+            row += walk.lanes
+            address += walk.lanes * column.down
+
+
+@device_function
+def fetch(bits: Indices, column: Column, walk: Walk, order: Indices, is_listed: bool) -> None:
+    """Start to load cells into registers. If `is_listed`, the walk is one through `order`."""
+    # With the branches outside the loop, all of its loads are under way at once.
+    if column.size == 8:
+        _fetch_sized(bits, column, 8, walk, order, is_listed)
+    elif column.size == 4:
+        _fetch_sized(bits, column, 4, walk, order, is_listed)
+    elif column.size == 2:
+        _fetch_sized(bits, column, 2, walk, order, is_listed)
+    else:
+        _fetch_sized(bits, column, 1, walk, order, is_listed)
+
+
+@device_function
+def _put(cells: Doubles, at: int, high: float, column: Column, is_extended: bool) -> None:
+    if is_extended:
+        store(cells, at, LOW_WORDS, two_sum(high * column.scale, -column.shift), True)
+    else:
+        cells[at] = multiply_add(high, column.scale, -column.shift)
+
+
+@device_function
+def _convert_in_place(cells: Doubles, at: int, column: Column, is_extended: bool) -> None:
+    high, low = value_of(bits_of(cells[at]), column.size, column.family)
+    high, spill = two_sum(high * column.scale, -column.shift)
+    high, low = two_sum(high, low * column.scale)
+    store(cells, at, LOW_WORDS, two_sum(high, low + spill), is_extended)
+
+
+@device_function
+def deposit(
+    cells: Doubles, bits: Indices, column: Column, layout: Layout, depth: int, is_extended: bool
+) -> None:
+    """Write fetched cells to a panel, from `cells` on. Rows past the last hold no meaning."""
+    apart = layout.lanes * layout.pitch
+    if column.family == FLOAT and column.size == 8:
+        for cell in range(depth):
+            _put(cells, cell * apart, from_float64_bits(bits[cell]), column, is_extended)
+    elif column.family == FLOAT and column.size == 4:
+        for cell in range(depth):
+            _put(cells, cell * apart, from_float32_bits(bits[cell]), column, is_extended)
+    else:
+        # Rare dtypes take a loop that is not unrolled, which cannot index registers.
+        for cell in range(depth):
+            cells[cell * apart] = from_float64_bits(bits[cell])
+        at = 0
+        while at < depth * apart:
+            _convert_in_place(cells, at, column, is_extended)
+            at += apart

@@ -1,0 +1,74 @@
+"""The passes of the `cuda` backend, as `fastreg._backends.interface` describes them.
+
+They run on the device that holds X, or for host arrays on the current one. `threads` has no effect.
+"""
+
+import math
+
+import numpy as np
+
+from fastreg._arrays import Floats, Integers
+from fastreg._backends.interface import Frame
+from fastreg._double_double import DoubleDouble, Numbers
+from fastreg._gpu.driver import current_device
+from fastreg._inputs.rows import Rows
+
+from . import applying, tuning
+from .full_batches import Runner as Runner
+from .gram import sum_moments
+from .gram_choice import fastest_shape
+from .minibatches import descend as descend
+from .predictions import predict as predict
+from .residuals import sum_residuals
+from .sources import Feed
+
+NAME = "cuda"
+
+
+def _with_count(sums: Numbers, counted: float) -> tuple[Numbers, int]:
+    if math.isnan(counted):  # A weight is negative.
+        sums[...] = math.nan
+        return sums, 0
+    return sums, int(counted)
+
+
+def moments(rows: Rows, frame: Frame, threads: int | None) -> tuple[Floats, int]:
+    """Return the sums of all columns, and the number of rows of positive weight."""
+    shape = fastest_shape(rows.gpu or current_device(), rows)
+    sums, counted = sum_moments(rows, frame, shape)
+    return _with_count(sums.rounded().reshape(rows.width, -1), counted)
+
+
+def extended_moments(rows: Rows, frame: Frame, threads: int | None) -> tuple[DoubleDouble, int]:
+    """As `moments`, in double-double and with an exact shift."""
+    sums, counted = sum_moments(rows, frame, tuning.shape_for(rows.width, tuning.EXTENDED_SHAPES))
+    return _with_count(DoubleDouble(sums.extended().words.reshape(2, rows.width, -1)), counted)
+
+
+def residual(
+    rows: Rows, frame: Frame, parameters: Floats, gradient: bool, threads: int | None
+) -> tuple[Floats, float]:
+    """Return the sums of each column of ``Y - design @ parameters``, and the total weight."""
+    feed, (design, targets) = Feed(rows, frame), parameters.shape
+    shape = tuning.row_shape(targets)
+    model = applying.model_of(feed, parameters.T[None], shape)
+    products, squares = sum_residuals(feed, model, shape, gradient)
+    sums, squared = np.zeros((targets, design + 1)), squares.rounded()
+    sums[:, design] = squared[:targets]
+    if products:
+        sums[:, :design] = products.rounded().reshape(-1, design)[:targets]
+    return sums, float(squared[-1])
+
+
+def compensated_residual(
+    rows: Rows, frame: Frame, parameters: DoubleDouble, targets: Integers, threads: int | None
+) -> DoubleDouble:
+    """Return the sums of ``Y[:, targets] - design @ parameters``. Target -1 is all zeros."""
+    feed, design = Feed(rows, frame), parameters.shape[0]
+    model = applying.model_of(feed, parameters.T.words, tuning.COMPENSATED, targets)
+    products, squares = sum_residuals(feed, model, tuning.COMPENSATED, gradient=True)
+    assert products is not None
+    sums = DoubleDouble.zeros(len(targets), design + 1)
+    sums.words[..., :design] = products.extended().words.reshape(2, -1, design)
+    sums[:, design] = squares.extended()[:-1]
+    return sums

@@ -1,0 +1,74 @@
+"""The predict kernel."""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastreg._arrays import Array, Floats
+from fastreg._backends.interface import Frame
+from fastreg._gpu.kernels import Kernel, kernel
+from fastreg._gpu.language import Doubles, Indices, Singles, cuda, thread_in_block
+from fastreg._inputs.rows import Rows
+
+from . import applying, tuning
+from .applying import Cut, Model
+from .sources import Feed, Source
+from .tuning import ROW_THREADS, RowShape
+
+
+class Output(NamedTuple):
+    """A C-ordered matrix, under both types that it may have, and a flag for a value not finite."""
+
+    doubles: Doubles
+    singles: Singles
+    is_single: int
+    columns: int
+    flag: Indices
+
+
+@functools.cache
+def predict_kernel(shape: RowShape) -> Kernel:
+    """Return the kernel of a shape. Block (job, split) takes every n-th panel of rows."""
+
+    @kernel(ROW_THREADS, shape.blocks, variant=shape)
+    def predict(source: Source, cut: Cut, model: Model, out: Output) -> None:
+        job = applying.start_job(source, cut, model, shape)
+        first = int(cuda.blockIdx.y) * cut.layout.rows
+        while first < source.count:
+            stretch = applying.stretch_from(job, first, source.count, model.columns, False)
+            applying.multiply_rows(job, stretch)
+            for cell in range(thread_in_block(), stretch.rows * shape.targets, ROW_THREADS):
+                row, target = cell // shape.targets, cell % shape.targets
+                if job.first_target + target < out.columns:
+                    value = applying.fitted_value(job, target, row)[0]
+                    at = (first + row) * out.columns + job.first_target + target
+                    if out.is_single:
+                        out.singles[at] = value
+                    else:
+                        out.doubles[at] = value
+                    if not abs(value) < math.inf:
+                        out.flag[0] = 1
+            first += int(cuda.gridDim.y) * cut.layout.rows
+
+    return predict
+
+
+def predict(rows: Rows, frame: Frame, parameters: Floats, out: Array, threads: int | None) -> bool:
+    """Write ``design @ parameters`` to `out`, which lies where X does, and say if it is finite."""
+    feed, targets = Feed(rows, frame), parameters.shape[1]
+    gpu, shape, row_bytes = feed.gpu, tuning.row_shape(targets), targets * out.itemsize
+    cut = applying.cut_of(feed, shape, has_targets=False)
+    model = applying.model_of(feed, parameters.T[None], shape)
+    write, jobs, flag = predict_kernel(shape), model.count // shape.targets, gpu.zeros(1)
+    for part, source in feed.blocks(output_bytes=row_bytes):
+        cells: Any = out if rows.gpu else gpu.allocate(source.count * row_bytes)
+        output = Output(cells.address, cells.address, out.dtype == np.float32, targets, flag)
+        splits = tuning.splits_for(
+            jobs, -(-source.count // cut.layout.rows), write.capacity(gpu), 0
+        )
+        write.launch(gpu, (jobs, splits), source, cut, model, output)
+        if not rows.gpu:
+            gpu.download(cells.address, out[part])
+    return not gpu.download(flag.address, np.empty(1, np.int64))[0]

@@ -1,0 +1,110 @@
+"""Bringing rows to the kernels. Those on a GPU are read in place, and others are streamed."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastreg._arrays import Array, Integers
+from fastreg._backends.interface import Frame
+from fastreg._gpu.arrays import DeviceArray
+from fastreg._gpu.cells import Matrix
+from fastreg._gpu.driver import Device, PinnedBuffer, current_device
+from fastreg._gpu.language import Doubles
+from fastreg._inputs.rows import Rows, native_dtype
+
+from . import tuning
+
+_NO_CELLS = Matrix(0, 0, 0, 0, 0, 0)
+
+# Each array of a streamed block starts at a multiple of this.
+_ALIGNMENT = 256
+
+
+class Source(NamedTuple):
+    """Rows on a device, as the columns ``[X, 1, Y, weights, 0]``.
+
+    `frame` has a scale and a shift for each. Constant columns are all shift, and read the 8 bytes
+    at the address `zero`.
+    """
+
+    count: int
+    x: Matrix
+    y: Matrix
+    weights: Matrix
+    frame: Doubles
+    zero: int
+    weight_scale: float
+
+
+def lies_by_columns(rows: Rows) -> bool:
+    """Return whether neighbours in memory mostly share a column, not a row."""
+    down, across = (rows.x if rows.x.shape[1] >= rows.y.shape[1] else rows.y).strides
+    return abs(down) < abs(across)
+
+
+class Feed:
+    """The rows of a pass, in a frame, and the device that they go to."""
+
+    def __init__(self, rows: Rows, frame: Frame) -> None:
+        self.gpu: Device = rows.gpu or current_device()
+        self.rows = rows.beside_x()
+        self.by_columns = lies_by_columns(rows)
+        pairs = np.zeros((rows.width + 2, 2))
+        pairs[: rows.width, 0], pairs[: rows.width, 1] = frame.scale, frame.shift
+        pairs[rows.x.shape[1]], pairs[rows.width] = (0.0, -1.0), (1.0, 0.0)
+        table = self.gpu.upload(pairs)
+        self._frame = table, table.address + table.size - 8, frame.weight_scale
+
+    def _source(self, x: Any, y: Any, weights: Any) -> Source:
+        weight_cells = _NO_CELLS if weights is None else weights.matrix
+        return Source(len(x), x.matrix, y.matrix, weight_cells, *self._frame)
+
+    def blocks(
+        self, order: Integers | None = None, output_bytes: int = 0
+    ) -> Iterator[tuple[slice, Source]]:
+        """Yield rows that kernels can read until the next are taken, and which part they are.
+
+        Rows on a GPU come all at once, and as they are. Of host rows, the parts of `order` come if
+        there is one, and so few at a time that `output_bytes` for each would fit too.
+        """
+        rows, count = self.rows, len(self.rows.x if order is None else order)
+        if rows.gpu:
+            yield slice(0, count), self._source(*rows)
+            return
+        arrays = (array for array in rows if array is not None)
+        row_bytes = sum(array.shape[1] * native_dtype(array.dtype).itemsize for array in arrays)
+        step = max(1, tuning.STREAMED_BYTES // (row_bytes + output_bytes))
+        size = max(tuning.STREAMED_BYTES, row_bytes) + len(rows) * _ALIGNMENT
+        # The host fills one buffer while the device reads the other.
+        with self.gpu.pinned(size) as one, self.gpu.pinned(size) as other:
+            for first, buffer in zip(range(0, count, step), itertools.cycle((one, other))):
+                part = slice(first, min(first + step, count))
+                which = part if order is None else order[part]
+                sent = self._send(buffer, [None if a is None else a[which] for a in rows])
+                yield part, self._source(*sent)
+
+    def _send(self, buffer: PinnedBuffer, arrays: list[Array | None]) -> list[DeviceArray | None]:
+        """Copy arrays side by side into a buffer, each in the order it has, and queue its upload."""
+        room, end = self.gpu.bytes_of(buffer), 0
+        placed: list[tuple[int, Array] | None] = []
+        for array in arrays:
+            if array is None:
+                placed.append(None)
+                continue
+            start, order = -(-end // _ALIGNMENT) * _ALIGNMENT, "F" if self.by_columns else "C"
+            copy: Array = np.ndarray(
+                array.shape, native_dtype(array.dtype), room, start, order=order
+            )  # type: ignore[arg-type]
+            with np.errstate(over="ignore"):
+                copy[...] = array
+            placed.append((start, copy))
+            end = start + copy.nbytes
+        memory = self.gpu.send(buffer, end)
+
+        def on_device(start: int, copy: Array) -> DeviceArray:
+            address = memory.address + start
+            return DeviceArray(self.gpu, address, copy.shape, copy.strides, copy.dtype, memory)
+
+        return [place and on_device(*place) for place in placed]

@@ -1,0 +1,73 @@
+"""Reading the cells of a matrix of any real dtype and any strides, in a kernel."""
+
+from typing import NamedTuple
+
+from . import instructions
+from .language import device_function
+
+FLOAT, SIGNED, UNSIGNED = range(3)
+FAMILIES = {"f": FLOAT, "i": SIGNED, "u": UNSIGNED, "b": UNSIGNED}
+
+_LOW_HALF = 2**32 - 1
+
+
+class Matrix(NamedTuple):
+    """Where cells lie, with strides in bytes, and what they are."""
+
+    address: int
+    down: int
+    across: int
+    columns: int
+    size: int
+    family: int
+
+
+@device_function
+def two_sum(a: float, b: float) -> tuple[float, float]:
+    """Return the rounded sum and its exact error (Knuth)."""
+    rounded = a + b
+    b_part = rounded - a
+    return rounded, (a - (rounded - b_part)) + (b - b_part)
+
+
+@device_function
+def load_bits(address: int, size: int) -> int:
+    """Return the bits of a cell. Nothing waits for memory until they are used."""
+    bits: int
+    if size == 8:
+        bits = instructions.load_8_bytes(address)
+    elif size == 4:
+        bits = instructions.load_4_bytes(address)
+    elif size == 2:
+        bits = instructions.load_2_bytes(address)
+    else:
+        bits = instructions.load_1_byte(address)
+    return bits
+
+
+@device_function
+def value_of(bits: int, size: int, family: int) -> tuple[float, float]:
+    """Return a cell as a double-double, which only 64-bit integers need."""
+    if family == FLOAT:
+        if size == 8:
+            return instructions.from_float64_bits(bits), 0.0
+        if size == 4:
+            return instructions.from_float32_bits(bits), 0.0
+        return instructions.from_float16_bits(bits), 0.0
+    if family == SIGNED and size < 8:
+        sign = 1 << 8 * size - 1
+        bits = (bits ^ sign) - sign
+    upper = bits >> 32 if family == SIGNED else bits >> 32 & _LOW_HALF
+    return two_sum(upper * 2.0**32, float(bits & _LOW_HALF))
+
+
+@device_function
+def bits_at(matrix: Matrix, row: int, column: int) -> int:
+    """Return the bits of one cell."""
+    return load_bits(matrix.address + row * matrix.down + column * matrix.across, matrix.size)
+
+
+@device_function
+def value_at(matrix: Matrix, row: int, column: int) -> tuple[float, float]:
+    """Return one cell as a double-double."""
+    return value_of(bits_at(matrix, row, column), matrix.size, matrix.family)
