@@ -3,8 +3,25 @@
 import platform
 
 from fastreg._backends.choice import MAX_BLAS_CELLS
+from fastreg._gpu import presence
 from fastreg._limits import max_bytes
 from fastreg._threads import default_threads
+
+
+def _describe_cuda() -> str:
+    from importlib.metadata import version
+
+    if obstacle := presence.obstacle():
+        return f"not available. {obstacle}"
+    from fastreg._gpu.driver import current_device
+
+    try:
+        gpu = current_device()
+    except (MemoryError, RuntimeError) as error:
+        return f"not available. {error}"
+    units = "FP64 tensor cores" if gpu.has_fp64_tensor_cores else "slow float64"
+    packages = ", ".join(f"{name} {version(name)}" for name in ("numba-cuda", "cuda-bindings"))
+    return "{}, sm_{}{}, {}, {}".format(gpu, *gpu.capability, units, packages)
 
 
 def show_config() -> None:
@@ -26,7 +43,8 @@ def show_config() -> None:
         "packages": ", ".join(f"{n} {version(n)}" for n in ("numpy", "scipy", "numba", "cffi")),
         "blas": f"{blas['name']} {blas.get('version', '')}, {integer_bits}-bit integers",
         "cpu": f"{UNIT.name}, {UNIT.lanes} float64 lanes",
-        "auto": f"blas up to {MAX_BLAS_CELLS:,} cells, cpu above",
+        "cuda": _describe_cuda(),
+        "auto": f"cuda for X on a GPU, else blas up to {MAX_BLAS_CELLS:,} cells, cpu above",
         "threads": f"{threads}, from {source}",
         "max bytes": f"{max_bytes():,} per work matrix",
     }

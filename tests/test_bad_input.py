@@ -89,7 +89,7 @@ def test_all_weights_zero(backend, call, n):
         ({"alpha": np.nan}, ValueError, "alpha holds nan"),
         ({"alpha": [1, 2]}, ValueError, "one per target"),
         ({"alpha": "1"}, TypeError, "alpha is '1'. Pass a number"),
-        ({"backend": "gpu"}, ValueError, "'auto', 'blas' or 'cpu'"),
+        ({"backend": "gpu"}, ValueError, "'auto', 'blas', 'cpu' or 'cuda'"),
         ({"precision": "single"}, ValueError, "'auto', 'double' or 'extended'"),
         ({"fit_intercept": "False"}, TypeError, "True or False"),
         ({"threads": 0}, ValueError, "1 or more"),

@@ -45,6 +45,7 @@ def as_exact(values):
 
 
 def assert_within(found, expected, bounds):
+    assert np.isfinite(getattr(found, "words", found)).all()
     np.testing.assert_array_less(np.abs((as_exact(found) - expected).floats()), bounds + 1e-300)
 
 
@@ -210,10 +211,9 @@ def test_many_blocks_and_tasks(backend, rng, m, n, p, dtype):
         np.testing.assert_array_equal(sums.high, residuals)
 
 
-@pytest.mark.parametrize("n", [1, 24])
-def test_rounding_does_not_grow_with_the_rows(backend, n):
+@pytest.mark.parametrize(("n", "m"), [(1, 3_000_000), (24, 3_000_000)])
+def test_rounding_does_not_grow_with_the_rows(backend, n, m):
     """A repeated value is the worst case: plain running sums would be off by 1e5 roundings."""
-    m = 3_000_000
     rows = Rows(np.broadcast_to(0.1, (m, n)), np.broadcast_to(0.3, (m, 1)), None)
     expected = Exact.of([0.1, 0.3]) * Exact.of([0.1]) * Exact.of([m])
     passes = load_backend(backend)

@@ -53,7 +53,7 @@ class Quadratic(NamedTuple):
 
 
 class Trail(NamedTuple):
-    """For each of a run of steps, a (p, n + 1) vector, and the objective's slope and values there."""
+    """For each step of a run, a (p, n + 1) vector, and the objective's slope and values there."""
 
     vectors: Floats
     slopes: Floats

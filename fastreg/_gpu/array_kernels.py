@@ -5,7 +5,7 @@ import math
 from .cells import Matrix, bits_at, value_at
 from .instructions import pointer_to
 from .kernels import kernel
-from .language import Doubles, Indices, cuda, thread_in_grid, thread_in_block
+from .language import Doubles, Indices, cuda, thread_in_block, thread_in_grid
 
 _THREADS = 256
 

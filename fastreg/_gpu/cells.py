@@ -33,16 +33,13 @@ def two_sum(a: float, b: float) -> tuple[float, float]:
 @device_function
 def load_bits(address: int, size: int) -> int:
     """Return the bits of a cell. Nothing waits for memory until they are used."""
-    bits: int
     if size == 8:
-        bits = instructions.load_8_bytes(address)
-    elif size == 4:
-        bits = instructions.load_4_bytes(address)
-    elif size == 2:
-        bits = instructions.load_2_bytes(address)
-    else:
-        bits = instructions.load_1_byte(address)
-    return bits
+        return int(instructions.load_8_bytes(address))
+    if size == 4:
+        return int(instructions.load_4_bytes(address))
+    if size == 2:
+        return int(instructions.load_2_bytes(address))
+    return int(instructions.load_1_byte(address))
 
 
 @device_function
@@ -58,7 +55,7 @@ def value_of(bits: int, size: int, family: int) -> tuple[float, float]:
         sign = 1 << 8 * size - 1
         bits = (bits ^ sign) - sign
     upper = bits >> 32 if family == SIGNED else bits >> 32 & _LOW_HALF
-    return two_sum(upper * 2.0**32, float(bits & _LOW_HALF))
+    return two_sum(instructions.rounded_product(upper, 2.0**32), float(bits & _LOW_HALF))
 
 
 @device_function

@@ -40,7 +40,7 @@ def view_of(name: str, values: Any) -> DeviceArray:
             f"{name} is on a GPU, but cannot be read there: {error}. "
             "Pass a dense array of float32 or float64."
         ) from error
-    if dtype.kind not in "fiubc" or dtype.type.__module__ != "numpy" or not dtype.isnative:
+    if dtype.type.__module__ != "numpy" or not dtype.isnative:
         raise TypeError(f"{name} has dtype {dtype} on a GPU. Convert it to float32 or float64.")
     if view.ptr % dtype.alignment:
         raise ValueError(f"{name} is not aligned to the size of its cells. Pass a copy of it.")

@@ -39,7 +39,7 @@ def device_function(function: Function) -> Function:
 
 @device_function
 def thread_in_block() -> int:
-    """Return the number of this thread in its block. The mask tells the compiler that it is small."""
+    """Return this thread's number in its block. The mask tells the compiler that it is small."""
     return int(cuda.threadIdx.x) & _MAX_THREADS - 1
 
 

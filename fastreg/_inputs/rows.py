@@ -92,7 +92,7 @@ class Rows(NamedTuple):
     def new_output(
         self, trailing: tuple[int, ...], dtype: np.dtype[Any], fill: Callable[[Array], None]
     ) -> Array:
-        """Return an array with an entry per row, of X's type and where it lies. `fill` writes it."""
+        """Return an entry per row, in X's array type and where X lies. `fill` writes them."""
         shape = len(self.x), *trailing
         if self.gpu:
             from fastreg._gpu.exchange import new_array

@@ -31,7 +31,8 @@ def fit(
     Parameters
     ----------
     X : array_like of shape (m, n) or (m,)
-        The features, of any real dtype and layout. A vector is one feature.
+        The features, of any real dtype and layout. A vector is one feature. An array of CuPy,
+        PyTorch, JAX or Numba is read on its GPU.
     y : array_like of shape (m,) or (m, p)
         One target, or p of them.
     alpha : float or array_like of shape (p,), default 0
@@ -46,8 +47,9 @@ def fit(
         Precision weights. A row of weight 0 is as if absent.
     fit_intercept : bool, default True
         If False, the intercept is 0.
-    backend : {"auto", "blas", "cpu"}, default "auto"
-        Who passes over the data. ``"auto"`` picks ``"blas"`` for small inputs.
+    backend : {"auto", "blas", "cpu", "cuda"}, default "auto"
+        Who passes over the data. ``"auto"`` picks ``"cuda"`` if X is on a GPU, and otherwise
+        ``"blas"`` for small inputs. ``"cuda"`` streams host arrays to the current GPU.
     threads : int, optional
         The most threads for the ``"cpu"`` backend. The default is ``FASTREG_NUM_THREADS``, then
         ``OMP_NUM_THREADS``, then the number of usable cores. It does not change the result.
@@ -60,6 +62,8 @@ def fit(
     ------
     ValueError, TypeError
         For unusable input, such as NaN. The message names the cell and a remedy.
+    RuntimeError
+        If ``backend="cuda"`` cannot be used. The message says what is missing.
 
     Warns
     -----

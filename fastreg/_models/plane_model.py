@@ -49,8 +49,8 @@ class PlaneModel(Result):
         Returns
         -------
         array of shape (m,) or (m, p)
-            Shaped like the fitted y. It is float32 if X is, and otherwise float64. If X is on a GPU,
-            so is this, in X's array type.
+            Shaped like the fitted y. It is float32 if X is, and otherwise float64. If X is on a
+            GPU, so is this, in X's array type.
         """
         rows = read_features(X)
         data = Data.of(rows, backend, threads)

@@ -1,6 +1,9 @@
 """The tests here use a GPU if there is one, and otherwise the emulator."""
 
+import functools
+import itertools
 import os
+import re
 import sys
 
 import pytest
@@ -10,14 +13,40 @@ from tests.processes import python
 # The dev extra brings NVIDIA's packages to Linux only. There, missing ones are an error.
 collect_ignore_glob = [] if sys.platform == "linux" else ["*"]
 
-_SKIPPABLE = {"real_gpu", "emulated", "reference_data"}
+_REASONS_TO_SKIP = "real GPU|FASTREG_REFERENCE_DATA"
+
+
+# Of the suites that run again here, these tests are about the host's memory and backends.
+_HOST_ONLY = "auto_picks_by_size|test_repr|no_gram_matrix_and_no_copy|no_square_matrix|a_shuffle"
+
+# These take millions of rows or thousands of launches. Shorter ones cover the same code.
+_SLOW_TO_EMULATE = (
+    r"many_blocks_and_tasks|rounding_does_not_grow|many_small_chunks|TestStopping|uneven_rows"
+    r"|sorted_rows|a_batch_of_all_rows|divergence_suggests|dependent_columns_reach|raw_published"
+    r"|test_reaches_fit\[(moments|.*-1\]|.*scales0)|wide_ridge.*(-1|-32)\]|same_steps\[moments"
+)
+
+
+@functools.cache
+def _has_gpu():
+    # A process can load only one driver, so another one looks for the real one.
+    return python("-c", "from fastreg._gpu.presence import obstacle; print(obstacle())") == "None"
+
+
+def pytest_collection_modifyitems(items):
+    def is_left_out(item):
+        if not item.nodeid.startswith(("tests/cuda/public/", "tests/cuda/test_conformance")):
+            return False
+        is_slow = re.search(_SLOW_TO_EMULATE, item.nodeid) and not os.getenv("FASTREG_EMULATE_ALL")
+        return re.search(_HOST_ONLY, item.nodeid) or (is_slow and not _has_gpu())
+
+    items[:] = itertools.filterfalse(is_left_out, items)
 
 
 @pytest.fixture(scope="session", autouse=True)
 def emulator(tmp_path_factory):
-    """The emulator, or None on a machine with a GPU."""
-    # A process can load only one driver, so another one looks for the real one.
-    if python("-c", "from fastreg._gpu.presence import obstacle; print(obstacle())") == "None":
+    """Return the emulator, or None on a machine with a GPU."""
+    if _has_gpu():
         return None
     from tests.cuda.emulator.installing import Emulator
 
@@ -30,9 +59,10 @@ def _no_misuse_of_the_driver(emulator):
     yield
     if emulator:
         faults, emulator.driver.faults = emulator.driver.faults, []
+        left_current, emulator.driver.contexts[:] = emulator.driver.contexts[:], []
         if faults:
             raise faults[0]
-        assert emulator.driver.contexts == []
+        assert left_current == []
 
 
 @pytest.fixture
@@ -43,7 +73,7 @@ def real_gpu(emulator):
 
 @pytest.fixture
 def emulated(emulator):
-    """The emulator's driver, with its counts at zero."""
+    """Return the emulator's driver, with its counts at zero."""
     if not emulator:
         pytest.skip("looks inside the emulator, and this machine has a real GPU")
     emulator.driver.counts.clear()
@@ -56,9 +86,9 @@ def backend():
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item):
+def pytest_runtest_makereport():
     """Fail a test that skips for any reason but the kind of GPU or missing data sets."""
     report = yield
-    if report.skipped and not _SKIPPABLE.intersection(item.fixturenames):
+    if report.skipped and not re.search(_REASONS_TO_SKIP, str(report.longrepr)):
         report.outcome, report.longrepr = "failed", f"This test must not skip: {report.longrepr}"
     return report

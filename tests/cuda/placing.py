@@ -46,7 +46,7 @@ def selected(ordinal):
 def to_gpu(array, ordinal=0):
     """Return a Numba array."""
     with selected(ordinal):
-        return cuda.to_device(array)
+        return cuda.to_device(array.copy("K"))
 
 
 def to_host(array, ordinal=0):

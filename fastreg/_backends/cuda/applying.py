@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg._arrays import Floats, Integers
-from fastreg._gpu.instructions import advance, pointer_to, small
+from fastreg._gpu.instructions import advance, pointer_to, rounded_product, small
 from fastreg._gpu.language import Doubles, Indices, cuda, device_function, thread_in_block
 
 from . import panels, tuning
@@ -35,14 +35,14 @@ class Cut(NamedTuple):
 
 
 class Model(NamedTuple):
-    """A row of parameters for each of `count` targets, then as many rows of low words.
+    """A row of parameters for each of the `targets`, then as many rows of low words.
 
     `columns` names each target among ``[X, 1, Y, weights, 0]``. Zeros fill up the last job.
     """
 
     parameters: Doubles
     columns: Indices
-    count: int
+    targets: int
 
 
 def cut_of(
@@ -172,7 +172,7 @@ def _add_dots(job: Job, rows: int, chunk: int, dots: Doubles) -> None:
             cell = load(cells, place, LOW_WORDS, is_extended)
             for target in range(targets):
                 at = target * design + place
-                factor = load(parameters, at, job.model.count * design, is_extended)
+                factor = load(parameters, at, job.model.targets * design, is_extended)
                 dot = add_product(
                     load(dots, target, targets, is_extended), cell, factor, is_extended
                 )
@@ -221,7 +221,8 @@ def take_residuals(job: Job, stretch: Stretch, squares: Doubles) -> None:
     while row < stretch.rows:
         cells, weight = advance(job.panel, row * job.cut.layout.pitch), 1.0
         if job.cut.lead > targets:
-            weight = cells[targets] * job.source.weight_scale if cells[targets] >= 0 else math.nan
+            weight = cells[targets] if cells[targets] >= 0 else math.nan
+            weight = rounded_product(weight, job.source.weight_scale)
         add_to_total(squares, targets, targets + 1, (weight, 0.0), is_extended)
         for target in range(targets):
             weighted = (0.0, 0.0)
@@ -245,7 +246,7 @@ def add_gradient(job: Job, stretch: Stretch, parts: Doubles) -> None:
     layout, targets, is_extended = job.cut.layout, job.shape.targets, job.shape.is_extended
     sums = pointer_to(cuda.local.array(_WORDS_PER_JOB, cuda.types.float64))
     design = job.source.x.columns + 1
-    apart, words = job.model.count * design, 3 if is_extended else 2
+    apart, words = job.model.targets * design, 3 if is_extended else 2
     own = advance(parts, (int(cuda.blockIdx.y) * layout.lanes + job.lane) * words * apart)
     cuda.syncthreads()
     for chunk in range(job.cut.chunks):

@@ -57,7 +57,7 @@ class Workspace(NamedTuple):
 def _fetch_panel(
     source: Source, layout: Layout, staging: Staging, first: int, bits: Indices, shape: GramShape
 ) -> None:
-    rows = small(min(layout.rows, source.count - first))
+    rows = small(min(layout.rows, source.rows - first))
     walk = Walk(first, rows, staging.lane, layout.lanes, shape.depth)
     for slot in range(shape.slots):
         place = small(staging.place + slot * layout.span)
@@ -145,14 +145,14 @@ def _sum_job(
     unfolded = small(0)
     stride = int(cuda.gridDim.y) * layout.rows
     first = split * layout.rows - stride  # The first round only fetches.
-    while first < source.count:
+    while first < source.rows:
         if first >= 0:
             cuda.syncthreads()
             _deposit_panel(source, layout, staging, work, shape)
             cuda.syncthreads()
-        if first + stride < source.count:
+        if first + stride < source.rows:
             _fetch_panel(source, layout, staging, first + stride, work.bits, shape)
-        rows = small(min(layout.rows, source.count - first) if first >= 0 else 0)
+        rows = small(min(layout.rows, source.rows - first) if first >= 0 else 0)
         share = Share(rows if has_patch else small(0), layout.pitch, lane, plan.lanes, member)
         gram_tiles.add_panel(work.sums, work.spare, work.panel, share, operands, tile)
         unfolded = small(unfolded + 1)
@@ -221,12 +221,13 @@ def sum_moments(rows: Rows, frame: Frame, shape: GramShape) -> tuple[Totals, flo
         read_width=min(_spacing(shape), gram_tiles.TENSOR_ROWS),
         most_rows=chained_rows,
     )
-    plan = Plan(*map(gpu.upload, jobs), patches_per_job, lanes, chained_rows // layout.rows)
+    tables = gpu.upload(jobs.columns), gpu.upload(jobs.patches)
+    plan = Plan(*tables, patches_per_job, lanes, chained_rows // layout.rows)
 
     cells, parts_per_split = rows.width * (design + 1), lanes * (3 if is_extended else 1)
     sums, counts = Totals(gpu, cells, is_extended), Totals(gpu, 1) if is_weighted else None
     for _, source in feed.blocks():
-        panel_count, split_bytes = -(-source.count // layout.rows), 8 * parts_per_split * cells
+        panel_count, split_bytes = -(-source.rows // layout.rows), 8 * parts_per_split * cells
         splits = tuning.splits_for(job_count, panel_count, moments.capacity(gpu), split_bytes)
         parts = sums.new_parts(splits * parts_per_split)
         counted = counts.new_parts(splits * shape.threads) if counts else None

@@ -47,6 +47,11 @@ def _cell_size(rows: Rows) -> int:
     return sizes.pop() if len(sizes) == 1 and sizes <= set(tuning.KNOWN_SIZES) else tuning.ANY_SIZE
 
 
+def tensor_method(capability: tuple[int, int]) -> int:
+    """Return the largest tensor-core instruction that a device has."""
+    return tuning.TENSOR if capability >= (9, 0) else tuning.TENSOR_IN_HALVES
+
+
 def fastest_shape(gpu: Device, rows: Rows) -> GramShape:
     """Return the shape for plain moments."""
     plain = tuning.shape_for(rows.width, tuning.PLAIN_SHAPES)
@@ -54,7 +59,6 @@ def fastest_shape(gpu: Device, rows: Rows) -> GramShape:
         return plain  # Its arithmetic is so slow that it never waits for loads.
     if rows.width < tuning.MIN_TENSOR_WIDTH:
         return plain._replace(cell_size=_cell_size(rows))
-    method = tuning.TENSOR if gpu.capability >= (9, 0) else tuning.TENSOR_IN_HALVES
     shape = tuning.shape_for(rows.width, tuning.TENSOR_SHAPES)
-    shape = shape._replace(method=method, cell_size=_cell_size(rows))
+    shape = shape._replace(method=tensor_method(gpu.capability), cell_size=_cell_size(rows))
     return shape if _agrees_with_plain_kernel(gpu, shape) else plain

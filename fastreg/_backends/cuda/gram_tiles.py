@@ -10,6 +10,7 @@ from fastreg._gpu.instructions import (
     add_tensor_product,
     add_tensor_product_in_halves,
     advance,
+    rounded_product,
     small,
 )
 from fastreg._gpu.language import Doubles, device_function
@@ -79,7 +80,7 @@ def _add_row(sums: Doubles, row: Doubles, operands: Operands, tile: Tile) -> Non
     is_extended, size = tile.method == EXTENDED, tile.rows * tile.columns
     weight = 1.0
     if operands.is_weighted:
-        weight = row[operands.weight] * operands.weight_scale
+        weight = rounded_product(row[operands.weight], operands.weight_scale)
         if weight == 0:
             return
     for i in range(tile.rows):
@@ -103,10 +104,10 @@ def _add_four_rows(
         left[i] = row[operands.left + i * tile.spacing]
         right[i] = row[operands.right + i * tile.spacing]
     if operands.is_weighted:
-        weight = row[operands.weight] * operands.weight_scale
+        weight = rounded_product(row[operands.weight], operands.weight_scale)
         is_present = is_present and weight != 0
         for i in range(tile.rows):
-            left[i] *= weight
+            left[i] = rounded_product(left[i], weight)
     # All threads must take part, so an absent row, which may hold NaN, turns into zeros.
     if not is_present:
         for i in range(tile.rows):

@@ -1,7 +1,8 @@
 """Minibatch descent, with the parameters on the device.
 
 Small batches leave nothing to share among blocks, so one block takes them all in a single launch.
-A large batch gets a grid of its own, and a second kernel takes its step. The host waits for neither.
+A large batch gets a grid of its own, and a second kernel takes its step. Neither waits for the
+host.
 """
 
 import functools
@@ -18,8 +19,8 @@ from fastreg._gpu.language import (
     Indices,
     cuda,
     device_function,
-    thread_in_grid,
     thread_in_block,
+    thread_in_grid,
 )
 from fastreg._inputs.rows import Rows
 
@@ -48,7 +49,7 @@ class Batches(NamedTuple):
 
     order: Indices
     bounds: Indices
-    count: int
+    length: int
     steps: int
 
 
@@ -93,7 +94,7 @@ def walk_batches(
     unused_squares = pointer_to(cuda.local.array(4, cuda.types.float64))
     for at in range(4):
         unused_squares[at] = 0.0
-    for batch in range(batches.count):
+    for batch in range(batches.length):
         first = batches.bounds[batch] + int(cuda.blockIdx.y) * cut.layout.rows
         stop = batches.bounds[batch + 1]
         while first < stop:
@@ -121,15 +122,15 @@ def _walk(
     walk = functools.partial(walk_batches.launch, gpu)
     if longest * cut.layout.columns * cut.chunks <= tuning.MAX_BATCH_CELLS_PER_BLOCK:
         parts = sums.new_parts(parts_per_split)
-        walk((model.count, 1), source, cut, model, batches, descent, parts, True)
+        walk((model.targets, 1), source, cut, model, batches, descent, parts, True)
         return
 
     panels, split_bytes = -(-longest // cut.layout.rows), 8 * parts_per_split * descent.size
-    splits = tuning.splits_for(model.count, panels, walk_batches.capacity(gpu), split_bytes)
+    splits = tuning.splits_for(model.targets, panels, walk_batches.capacity(gpu), split_bytes)
     for batch in range(count):
         parts = sums.new_parts(splits * parts_per_split)
-        one = batches._replace(bounds=batches.bounds.address + 8 * batch, count=1)
-        walk((model.count, splits), source, cut, model, one, descent, parts, False)
+        one = batches._replace(bounds=batches.bounds.address + 8 * batch, length=1)
+        walk((model.targets, splits), source, cut, model, one, descent, parts, False)
         sums.add(parts)
         settle.launch_threads(
             gpu, descent.size, descent, sums.memory, _WORDS, batch < batches.steps
@@ -152,6 +153,6 @@ def descend(
     model = applying.model_of(feed, state, _SHAPE)  # The parameters are the first layer.
     descent = Descent(feed.gpu.upload(rule), model.parameters, state[PARAMETERS].size)
     for part, source in feed.blocks(order):
-        listed = order if rows.gpu else np.arange(source.count)
+        listed = order if rows.gpu else np.arange(source.rows)
         _walk(feed, source, model, descent, listed.astype(np.int64, copy=False), ends_batch[part])
     state[...] = feed.gpu.download(descent.state.address, np.empty(state.shape))

@@ -1,6 +1,8 @@
 """Arithmetic on a high and a low word, so that each kernel is written once for both precisions.
 
 `is_extended` is a constant. Without it the low words are 0, and the compiler drops them.
+Kernels that use this never multiply floats with ``*``. The compiler would fuse that with the next
+addition, and so spoil the error terms.
 """
 
 from fastreg._gpu.cells import two_sum
@@ -64,7 +66,7 @@ def add_product(total: Number, a: Number, b: Number, is_extended: bool) -> Numbe
 
 @device_function
 def add_to_total(words: Doubles, at: int, apart: int, value: Number, is_extended: bool) -> None:
-    """Add to a total of `kept_words` words, largest first, which any number of terms leave exact."""
+    """Add to a total of `kept_words` words, largest first, whose error does not pile up."""
     first, spill = two_sum(words[at], value[0])
     if is_extended:
         second, spill_error = two_sum(words[at + apart], spill)

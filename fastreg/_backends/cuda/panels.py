@@ -13,9 +13,10 @@ from fastreg._gpu.instructions import (
     from_float32_bits,
     from_float64_bits,
     multiply_add,
+    rounded_product,
     small,
 )
-from fastreg._gpu.language import WARP, Doubles, Indices, cuda, device_function, thread_in_block
+from fastreg._gpu.language import WARP, Doubles, Indices, device_function, thread_in_block
 
 from .numbers import store
 from .sources import Source
@@ -75,7 +76,7 @@ class Column(NamedTuple):
 
 @device_function
 def place_and_lane(layout: Layout) -> tuple[int, int]:
-    """Return this thread's first column and first row. A spare thread gets no column of the panel."""
+    """Return this thread's first column and row. That of a spare thread is past the last column."""
     thread = thread_in_block()
     place, lane = thread % layout.span, thread // layout.span
     if layout.by_columns:
@@ -147,7 +148,9 @@ def fetch(bits: Indices, column: Column, walk: Walk, order: Indices, is_listed: 
 @device_function
 def _put(cells: Doubles, at: int, high: float, column: Column, is_extended: bool) -> None:
     if is_extended:
-        store(cells, at, LOW_WORDS, two_sum(high * column.scale, -column.shift), True)
+        store(
+            cells, at, LOW_WORDS, two_sum(rounded_product(high, column.scale), -column.shift), True
+        )
     else:
         cells[at] = multiply_add(high, column.scale, -column.shift)
 
@@ -155,8 +158,8 @@ def _put(cells: Doubles, at: int, high: float, column: Column, is_extended: bool
 @device_function
 def _convert_in_place(cells: Doubles, at: int, column: Column, is_extended: bool) -> None:
     high, low = value_of(bits_of(cells[at]), column.size, column.family)
-    high, spill = two_sum(high * column.scale, -column.shift)
-    high, low = two_sum(high, low * column.scale)
+    high, spill = two_sum(rounded_product(high, column.scale), -column.shift)
+    high, low = two_sum(high, rounded_product(low, column.scale))
     store(cells, at, LOW_WORDS, two_sum(high, low + spill), is_extended)
 
 

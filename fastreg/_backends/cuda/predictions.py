@@ -36,8 +36,8 @@ def predict_kernel(shape: RowShape) -> Kernel:
     def predict(source: Source, cut: Cut, model: Model, out: Output) -> None:
         job = applying.start_job(source, cut, model, shape)
         first = int(cuda.blockIdx.y) * cut.layout.rows
-        while first < source.count:
-            stretch = applying.stretch_from(job, first, source.count, model.columns, False)
+        while first < source.rows:
+            stretch = applying.stretch_from(job, first, source.rows, model.columns, False)
             applying.multiply_rows(job, stretch)
             for cell in range(thread_in_block(), stretch.rows * shape.targets, ROW_THREADS):
                 row, target = cell // shape.targets, cell % shape.targets
@@ -61,13 +61,11 @@ def predict(rows: Rows, frame: Frame, parameters: Floats, out: Array, threads: i
     gpu, shape, row_bytes = feed.gpu, tuning.row_shape(targets), targets * out.itemsize
     cut = applying.cut_of(feed, shape, has_targets=False)
     model = applying.model_of(feed, parameters.T[None], shape)
-    write, jobs, flag = predict_kernel(shape), model.count // shape.targets, gpu.zeros(1)
+    write, jobs, flag = predict_kernel(shape), model.targets // shape.targets, gpu.zeros(1)
     for part, source in feed.blocks(output_bytes=row_bytes):
-        cells: Any = out if rows.gpu else gpu.allocate(source.count * row_bytes)
+        cells: Any = out if rows.gpu else gpu.allocate(source.rows * row_bytes)
         output = Output(cells.address, cells.address, out.dtype == np.float32, targets, flag)
-        splits = tuning.splits_for(
-            jobs, -(-source.count // cut.layout.rows), write.capacity(gpu), 0
-        )
+        splits = tuning.splits_for(jobs, -(-source.rows // cut.layout.rows), write.capacity(gpu), 0)
         write.launch(gpu, (jobs, splits), source, cut, model, output)
         if not rows.gpu:
             gpu.download(cells.address, out[part])

@@ -37,8 +37,8 @@ def residual_kernel(shape: RowShape) -> Kernel:
         for at in range(kept):
             totals[at] = 0.0
         first = split * cut.layout.rows
-        while first < source.count:
-            stretch = applying.stretch_from(job, first, source.count, model.columns, False)
+        while first < source.rows:
+            stretch = applying.stretch_from(job, first, source.rows, model.columns, False)
             applying.take_residuals(job, stretch, totals)
             if gradient:
                 applying.add_gradient(job, stretch, products)
@@ -48,12 +48,12 @@ def residual_kernel(shape: RowShape) -> Kernel:
         if thread < writers:
             for word in range(words):
                 out = advance(
-                    squares, ((split * writers + thread) * words + word) * (model.count + 1)
+                    squares, ((split * writers + thread) * words + word) * (model.targets + 1)
                 )
                 for target in range(shape.targets):
                     out[job.first_target + target] = totals[word * per_word + target]
                 if job.first_target == 0:
-                    out[model.count] = totals[word * per_word + shape.targets]
+                    out[model.targets] = totals[word * per_word + shape.targets]
 
     return residual
 
@@ -61,14 +61,14 @@ def residual_kernel(shape: RowShape) -> Kernel:
 def sum_residuals(feed: Feed, model: Model, shape: RowShape, gradient: bool) -> ResidualSums:
     """Queue a pass."""
     gpu, cut, residual = feed.gpu, applying.cut_of(feed, shape), residual_kernel(shape)
-    jobs, cells = model.count // shape.targets, model.count * (feed.rows.x.shape[1] + 1)
-    squares = Totals(gpu, model.count + 1, shape.is_extended)
+    jobs, cells = model.targets // shape.targets, model.targets * (feed.rows.x.shape[1] + 1)
+    squares = Totals(gpu, model.targets + 1, shape.is_extended)
     products = Totals(gpu, cells, shape.is_extended) if gradient else None
     square_parts = min(cut.layout.rows, ROW_THREADS) * squares.words
     product_parts = cut.layout.lanes * squares.words * gradient
-    split_bytes = 8 * (square_parts * (model.count + 1) + product_parts * cells)
+    split_bytes = 8 * (square_parts * (model.targets + 1) + product_parts * cells)
     for _, source in feed.blocks():
-        panels = -(-source.count // cut.layout.rows)
+        panels = -(-source.rows // cut.layout.rows)
         splits = tuning.splits_for(jobs, panels, residual.capacity(gpu), split_bytes)
         squared = squares.new_parts(splits * square_parts)
         multiplied = products.new_parts(splits * product_parts) if products else None

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class Source(NamedTuple):
     at the address `zero`.
     """
 
-    count: int
+    rows: int
     x: Matrix
     y: Matrix
     weights: Matrix
@@ -57,7 +57,7 @@ class Feed:
         table = self.gpu.upload(pairs)
         self._frame = table, table.address + table.size - 8, frame.weight_scale
 
-    def _source(self, x: Any, y: Any, weights: Any) -> Source:
+    def _source(self, x: Any, y: Any, weights: Any = None) -> Source:
         weight_cells = _NO_CELLS if weights is None else weights.matrix
         return Source(len(x), x.matrix, y.matrix, weight_cells, *self._frame)
 
@@ -73,7 +73,7 @@ class Feed:
         if rows.gpu:
             yield slice(0, count), self._source(*rows)
             return
-        arrays = (array for array in rows if array is not None)
+        arrays = [array for array in rows if array is not None]
         row_bytes = sum(array.shape[1] * native_dtype(array.dtype).itemsize for array in arrays)
         step = max(1, tuning.STREAMED_BYTES // (row_bytes + output_bytes))
         size = max(tuning.STREAMED_BYTES, row_bytes) + len(rows) * _ALIGNMENT
@@ -82,29 +82,22 @@ class Feed:
             for first, buffer in zip(range(0, count, step), itertools.cycle((one, other))):
                 part = slice(first, min(first + step, count))
                 which = part if order is None else order[part]
-                sent = self._send(buffer, [None if a is None else a[which] for a in rows])
+                sent = self._send(buffer, [array[which] for array in arrays])
                 yield part, self._source(*sent)
 
-    def _send(self, buffer: PinnedBuffer, arrays: list[Array | None]) -> list[DeviceArray | None]:
-        """Copy arrays side by side into a buffer, each in the order it has, and queue its upload."""
-        room, end = self.gpu.bytes_of(buffer), 0
-        placed: list[tuple[int, Array] | None] = []
+    def _send(self, buffer: PinnedBuffer, arrays: list[Array]) -> list[DeviceArray]:
+        """Copy arrays side by side into a buffer, and queue its upload."""
+        room, end, copies = self.gpu.bytes_of(buffer), 0, []
+        order: Literal["C", "F"] = "F" if self.by_columns else "C"
         for array in arrays:
-            if array is None:
-                placed.append(None)
-                continue
-            start, order = -(-end // _ALIGNMENT) * _ALIGNMENT, "F" if self.by_columns else "C"
-            copy: Array = np.ndarray(
-                array.shape, native_dtype(array.dtype), room, start, order=order
-            )  # type: ignore[arg-type]
+            start, dtype = -(-end // _ALIGNMENT) * _ALIGNMENT, native_dtype(array.dtype)
+            copy: Array = np.ndarray(array.shape, dtype, room, start, order=order)
             with np.errstate(over="ignore"):
                 copy[...] = array
-            placed.append((start, copy))
+            copies.append((start, copy))
             end = start + copy.nbytes
         memory = self.gpu.send(buffer, end)
-
-        def on_device(start: int, copy: Array) -> DeviceArray:
-            address = memory.address + start
-            return DeviceArray(self.gpu, address, copy.shape, copy.strides, copy.dtype, memory)
-
-        return [place and on_device(*place) for place in placed]
+        return [
+            DeviceArray(self.gpu, memory.address + at, copy.shape, copy.strides, copy.dtype, memory)
+            for at, copy in copies
+        ]

@@ -132,7 +132,7 @@ def _fullest_split(jobs: int, capacity: int, most: int) -> int:
 
 
 def splits_for(jobs: int, panels: int, capacity: int, bytes_per_split: int) -> int:
-    """Return among how many blocks each job shares the panels, so that the last wave is full too."""
+    """Return among how many blocks a job shares the panels, so that the last wave is full too."""
     capacity = max(1, round(GRID_SHARE * capacity))
     affordable = _MAX_PARTIAL_BYTES // max(1, bytes_per_split)
     most = min(panels, affordable, -(-_MAX_WAVES * capacity // jobs), _MAX_GRID_HEIGHT)

@@ -52,7 +52,7 @@ class MomentumAhead:
         self._found: Iterator[tuple[Floats, Floats]] = iter(())
 
     def direction_for(self, proposal: Floats, slope: Floats) -> tuple[Floats, Floats]:
-        """Return the next direction and the slope's change, or zeros for a target that has arrived."""
+        """Return the next direction and the slope's change, which are 0 for a target at rest."""
         is_moving = proposal.any(axis=1, keepdims=True)
         while (found := next(self._found, None)) is None:
             count = next(self._lengths)

@@ -61,7 +61,7 @@ class Objective(ABC):
         return False
 
     def runner(self, for_directions: bool) -> Runner | None:
-        """Return who takes steps ahead of the host, if the backend has one and steps take passes."""
+        """Return who takes steps ahead of the host, if steps take passes and the backend can."""
         return None
 
     def homogeneous(self, penalty: Floats) -> Self:
@@ -164,7 +164,7 @@ class RowObjective(Objective):
         return self._pass(direction, self.without_targets(self.columns.frame), 0.0)[1]
 
     def runner(self, for_directions: bool) -> Runner | None:
-        """Return who takes steps ahead of the host, if the backend has one and steps take passes."""
+        """Return who takes steps ahead of the host, if steps take passes and the backend can."""
         if not (make := getattr(self.data.backend, "Runner", None)):
             return None
         frame, offsets, _, weight = self._without_y() if for_directions else self.columns

@@ -10,7 +10,8 @@
 #include <stdlib.h>
 #include <ucontext.h>
 
-enum { WARP = 32, MAX_THREADS = 1024, STACK_BYTES = 1 << 16 };
+/* The odd size spreads the stacks over the sets of the cache. */
+enum { WARP = 32, MAX_THREADS = 1024, STACK_BYTES = (1 << 16) + 320 };
 enum fault { NO_FAULT, SPLIT_WARP, SPLIT_BLOCK, MISALIGNED, OUT_OF_BOUNDS };
 enum state { READY, AT_TENSOR_CORE, AT_BARRIER, FINISHED };
 
@@ -136,7 +137,7 @@ static void run_block(int count, bool backwards) {
     }
 }
 
-/* Blocks and warps run in rising order, or with `backwards` in falling order. */
+/* Blocks run in rising order, or with `backwards` in falling order. Their threads do each in turn. */
 int emulator_launch(void (*entry)(void), void (*spoil_shared_memory)(void), int grid_x, int grid_y,
                     int count, bool backwards, const uint64_t *bounds, int bounds_count) {
     kernel = entry, fault = NO_FAULT, allocations = bounds, allocation_count = bounds_count;
@@ -147,7 +148,7 @@ int emulator_launch(void (*entry)(void), void (*spoil_shared_memory)(void), int 
         int64_t block = backwards ? blocks - 1 - done : done;
         emulator_registers.block = (triple){block % grid_x, block / grid_x, 0};
         spoil_shared_memory();
-        run_block(count, backwards);
+        run_block(count, backwards != done % 2);
     }
     if (fault) started = 0; /* The coroutines are stuck in the middle of a kernel. */
     return fault;

@@ -1,7 +1,7 @@
 """The functions of the CUDA driver that fastreg and Numba's arrays use.
 
 It is as unforgiving as a real one may be. Queued work runs only once something waits for it, new
-and freed memory holds NaN, and each launch runs its threads in the opposite order to the last.
+and freed memory holds NaN, and each launch runs its blocks in the opposite order to the last.
 """
 
 import collections
@@ -68,7 +68,7 @@ class Driver:
     def __init__(self):
         self.kernels, self.faults, self.counts = [], [], collections.Counter()
         self.allocations, self.pinned = {}, {}
-        self.bytes_in_use, self.memory_limit = 0, np.inf
+        self.bytes_in_use, self.memory_limit, self.version = 0, np.inf, api.CUDA_VERSION
         self._freed = collections.deque(maxlen=_FREED_KEPT)
         self._streams, self._events = collections.defaultdict(collections.deque), {}
         self._handles, self._orders = itertools.count(1000), itertools.cycle((False, True))
@@ -108,7 +108,7 @@ class Driver:
         pass
 
     def cuDriverGetVersion(self, out):
-        _write(out, api.CUDA_VERSION, ctypes.c_int)
+        _write(out, self.version, ctypes.c_int)
 
     def cuDeviceGetCount(self, out):
         _write(out, len(MODELS), ctypes.c_int)
@@ -177,6 +177,9 @@ class Driver:
         _write(out, next(self._handles))
 
     cuEventCreate = cuMemPoolCreate = cuStreamCreate
+
+    def cuStreamGetCtx(self, stream, out):
+        _write(out, self.device + 1)
 
     def cuStreamSynchronize(self, stream):
         self.counts["waits"] += 1

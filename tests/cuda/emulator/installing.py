@@ -1,10 +1,7 @@
 """Putting the emulator in the place of the driver, for the rest of a process."""
 
-import atexit
-import ctypes
 import hashlib
 import os
-import tempfile
 from pathlib import Path
 
 from numba.cuda.cudadrv.driver import driver as numbas_driver
@@ -12,9 +9,8 @@ from numba.cuda.cudadrv.driver import driver as numbas_driver
 from fastreg._gpu import compiling, presence
 from tests.cuda.emulator import retargeting
 from tests.cuda.emulator.driver import Driver
-from tests.cuda.emulator.running import HostKernel, Runtime, build_library
-
-_Handler = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.POINTER(ctypes.c_uint64))
+from tests.cuda.emulator.libraries import load_as_libcuda
+from tests.cuda.emulator.running import HostKernel
 
 
 class Emulator:
@@ -22,13 +18,7 @@ class Emulator:
 
     def __init__(self, cache):
         self.driver, self._cache = Driver(), Path(cache)
-        with tempfile.TemporaryDirectory() as folder:
-            self._runtime = Runtime(Path(folder))
-            libcuda = build_library("libcuda.c", "libcuda.so.1", Path(folder))
-        self._handler = _Handler(self.driver.handle)
-        slot = ctypes.c_void_p.in_dll(libcuda, "emulator_handler")
-        slot.value = ctypes.cast(self._handler, ctypes.c_void_p).value
-        atexit.register(setattr, slot, "value", None)  # Destructors may call after Python is gone.
+        load_as_libcuda(self.driver)
         self.real_cubin_of, compiling.cubin_of = compiling.cubin_of, self._image_of
         self._images = {}
         # Both have looked for a driver already.
@@ -37,7 +27,7 @@ class Emulator:
 
     def add_kernel(self, name, host_object):
         """Return what the driver takes for the cubin of a kernel."""
-        self.driver.kernels.append((name, HostKernel(self._runtime, host_object)))
+        self.driver.kernels.append((name, HostKernel(host_object)))
         return b"%d" % (len(self.driver.kernels) - 1)
 
     def _host_object(self, program):

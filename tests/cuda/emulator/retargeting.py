@@ -95,8 +95,6 @@ def _with_checked_loads(module):
 
 
 def _for_host(module):
-    # NVVM fuses any multiplication with an addition, so the host's compiler has to be as free.
-    module = re.sub(r"= (fadd|fsub|fmul) ", r"= \1 contract ", module)
     module = _with_checked_loads(_without_intrinsics(_without_assembly(module)))
     module = re.sub(r" addrspace\(\d\)", "", module).replace("addrspacecast", "bitcast")
     return _DECLARATIONS + module

@@ -1,13 +1,13 @@
-"""Building the emulator's C, and running a kernel that `retargeting` has compiled."""
+"""Running a kernel that `retargeting` has compiled."""
 
 import ctypes
-import subprocess
-from pathlib import Path
+import functools
 
 import llvmlite.binding as llvm
 import numpy as np
 
 from tests.cuda.emulator import retargeting
+from tests.cuda.emulator.libraries import load_library
 
 _FAULTS = [
     "only part of a warp reached a tensor core",
@@ -21,25 +21,17 @@ class KernelFault(Exception):
     pass
 
 
-def build_library(source, name, folder):
-    """Compile and load one of the C files beside this one."""
-    path = folder / name
-    options = ["-O2", "-shared", "-fPIC", f"-Wl,-soname,{name}", "-o", path]
-    subprocess.run(["cc", *options, Path(__file__).with_name(source), "-lm"], check=True)
-    return ctypes.CDLL(str(path))
-
-
-class Runtime:
-    """block.c. It has one set of coroutines, so only one thread may use it at a time."""
-
-    def __init__(self, folder):
-        self.library = build_library("block.c", "libblock.so", folder)
-        llvm.load_library_permanently(self.library._name)
+@functools.cache
+def _runtime():
+    """Return block.c. It has one set of coroutines, so only one thread may use it at a time."""
+    library = load_library("block.c", "libblock.so", "-O2", "-march=native")
+    llvm.load_library_permanently("libblock.so")
+    return library
 
 
 class HostKernel:
-    def __init__(self, runtime, host_object):
-        self._runtime = runtime
+    def __init__(self, host_object):
+        self._launch = _runtime().emulator_launch
         self._engine = llvm.create_mcjit_compiler(
             llvm.parse_assembly(""), retargeting.host_machine()
         )
@@ -56,7 +48,5 @@ class HostKernel:
         entry, spoil = (ctypes.c_void_p(self._address(name)) for name in ("entry", "spoil"))
         table = np.array(bounds, np.uint64)
         listed = ctypes.c_void_p(table.ctypes.data), len(table)
-        if fault := self._runtime.library.emulator_launch(
-            entry, spoil, *grid, threads, backwards, *listed
-        ):
+        if fault := self._launch(entry, spoil, *grid, threads, backwards, *listed):
             raise KernelFault(_FAULTS[fault - 1])

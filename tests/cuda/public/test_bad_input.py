@@ -1,0 +1,1 @@
+from tests.test_bad_input import *  # noqa: F403

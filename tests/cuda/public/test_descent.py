@@ -1,0 +1,1 @@
+from tests.test_descent import *  # noqa: F403

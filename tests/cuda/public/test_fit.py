@@ -1,0 +1,1 @@
+from tests.test_fit import *  # noqa: F403

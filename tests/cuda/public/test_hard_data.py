@@ -1,0 +1,1 @@
+from tests.test_hard_data import *  # noqa: F403

@@ -1,0 +1,1 @@
+from tests.test_loss import *  # noqa: F403

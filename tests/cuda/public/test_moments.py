@@ -1,0 +1,1 @@
+from tests.test_moments import *  # noqa: F403

@@ -1,0 +1,1 @@
+from tests.test_published import *  # noqa: F403

@@ -1,0 +1,113 @@
+"""Every kernel compiles for real devices, and keeps its numbers in registers."""
+
+import importlib
+import pkgutil
+import re
+import subprocess
+import sys
+
+import pytest
+from cuda.pathfinder import find_nvidia_binary_utility
+
+from fastreg import _gpu
+from fastreg._backends import cuda as backend
+from fastreg._backends.cuda import gram, gram_choice, predictions, residuals, totals, tuning
+from fastreg._gpu import compiling
+from fastreg._gpu.array_kernels import gather
+from fastreg._gpu.driver import current_device
+from fastreg._gpu.kernels import Kernel
+from tests.cuda.emulator import retargeting
+
+
+def gram_shapes(capability):
+    method = gram_choice.tensor_method(capability)
+    tensor = [shape._replace(method=method) for shape in tuning.TENSOR_SHAPES.values()]
+    narrow = tuning.shape_for(tuning.MIN_TENSOR_WIDTH - 1, tuning.PLAIN_SHAPES)
+    sized = [s._replace(cell_size=size) for s in (narrow, *tensor) for size in tuning.KNOWN_SIZES]
+    return [*tuning.PLAIN_SHAPES.values(), *tuning.EXTENDED_SHAPES.values(), *tensor, *sized]
+
+
+def programs(capability):
+    """Return the kernels that have no variants, and all variants of the others."""
+    modules = [
+        importlib.import_module(f"{package.__name__}.{module.name}")
+        for package in (_gpu, backend)
+        for module in pkgutil.iter_modules(package.__path__)
+    ]
+    kernels = [v for module in modules for v in vars(module).values() if isinstance(v, Kernel)]
+    plain = tuning.ONE_TARGET, tuning.MANY_TARGETS
+    kernels += map(gram.moments_kernel, gram_shapes(capability))
+    kernels += map(residuals.residual_kernel, (*plain, tuning.COMPENSATED))
+    kernels += map(predictions.predict_kernel, plain)
+    return [kernel.program for kernel in kernels]
+
+
+VARIANTS = [
+    pytest.param(
+        program,
+        capability,
+        id="-".join(map(str, [program.name, *(program.variant or ()), *capability])),
+    )
+    for capability in ((8, 0), (9, 0))
+    for program in programs(capability)
+]
+
+
+@pytest.mark.parametrize(("program", "capability"), VARIANTS)
+def test_no_kernel_spills(program, capability, tmp_path):
+    ptx = current_device().while_current(lambda: compiling.ptx_of(program, capability))
+    (tmp_path / "kernel.ptx").write_text(ptx)
+    command = [find_nvidia_binary_utility("ptxas"), "-v", "-arch=sm_{}{}".format(*capability)]
+    run = subprocess.run([*command, "kernel.ptx"], cwd=tmp_path, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    local_memory = re.findall(r"(\d+) bytes (?:stack frame|spill)", run.stderr)
+    assert set(local_memory) == {"0"}, run.stderr
+
+    assert not re.search(r"\b(atom|red)\.", ptx), "Atomics would change the bits between runs."
+    is_tensor = getattr(program.variant, "method", tuning.PLAIN) >= tuning.TENSOR
+    assert ("mma.sync" in ptx) == is_tensor
+    parameters = re.findall(rf"\.param \.(\w+) .*{program.name}_param_\d+", ptx.partition("{")[0])
+    assert [kind[1:] for kind in parameters] == ["64"] * (Kernel(program)._packing.size // 8)
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        gram.moments_kernel(tuning.shape_for(1, tuning.EXTENDED_SHAPES)),
+        residuals.residual_kernel(tuning.COMPENSATED),
+        totals.add_parts,
+    ],
+)
+def test_exact_kernels_leave_the_compiler_no_product_to_fuse(kernel):
+    """The emulator would not show the harm, since the host's compiler fuses nothing."""
+    modules, _ = current_device().while_current(lambda: retargeting.modules_of(kernel.program))
+    assert " fadd " in "".join(modules)
+    assert " fmul " not in "".join(modules)
+
+
+@pytest.fixture
+def cubin_of(emulator, monkeypatch, tmp_path):
+    """Return the real function, with a cache of its own."""
+    monkeypatch.setattr(compiling.cuda.config, "CACHE_DIR", str(tmp_path))
+    compile_ = emulator.real_cubin_of if emulator else compiling.cubin_of
+    return lambda *arguments: current_device().while_current(lambda: compile_(*arguments))
+
+
+def test_machine_code_is_kept_for_each_capability(cubin_of, monkeypatch):
+    cubins = {cc: cubin_of(gather.program, cc) for cc in [(7, 5), (9, 0), (12, 0)]}
+    assert len(set(cubins.values())) == 3
+    assert all(
+        cubin.startswith(b"\x7fELF") and b"\0fastreg_gather\0" in cubin for cubin in cubins.values()
+    )
+    monkeypatch.setattr(compiling, "ptx_of", lambda *_: sys.exit("compiled again"))
+    assert cubin_of(gather.program, (9, 0)) == cubins[9, 0]
+
+
+def test_variants_do_not_share_a_place_in_the_cache():
+    listed = programs((9, 0))
+    assert len({compiling.cache_key(program) for program in listed}) == len(set(listed))
+
+
+def test_a_cache_that_cannot_be_written_does_no_harm(cubin_of, tmp_path):
+    (tmp_path / "fastreg").write_text("a file in the place of the folder")
+    assert cubin_of(gather.program, (9, 0)).startswith(b"\x7fELF")
