@@ -1,6 +1,6 @@
 """Check fastreg on a GPU, time it beside the peers, and sweep its tiles and grids.
 
-Usage: python benchmarks/gpu.py [--gigabytes 4] [--minutes 7.5] | tee results.md
+Usage: python benchmarks/gpu.py [--gigabytes 4] [--minutes 7] | tee results.md
 
 It needs CuPy or PyTorch, and uses both and cuML if they are there. Each part has a share of the
 time, and says so if it has to leave rows out. Times are in ms, for whole calls and warm kernels.
@@ -245,7 +245,7 @@ def main(gigabytes, minutes):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--gigabytes", type=float, default=4, help="the size of X and y")
-    parser.add_argument("--minutes", type=float, default=7.5, help="when to start the last row")
+    parser.add_argument("--minutes", type=float, default=7, help="when to start the last row")
     arguments = parser.parse_args()
     if not (peers.cupy or peers.torch):
         sys.exit("This needs CuPy, or PyTorch with CUDA. Install one of them.")

@@ -112,12 +112,12 @@ WAYS = {
 }
 
 
-def judge(seed):
+def judge(seed, ways=WAYS):
     """Yield each way to fit a problem with its verdict. A fault starts with "FAULT"."""
     X, y, alpha, options = make_problem(seed)
     oracle = Oracle(X, y, **options)
     rank, verdicts = oracle.rank(), {}
-    for way, (run, own_options, must_be_quiet) in WAYS.items():
+    for way, (run, own_options, must_be_quiet) in ways.items():
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("error")
             warnings.simplefilter("always", fastreg.AccuracyWarning)
@@ -139,14 +139,18 @@ def judge(seed):
             yield way, "kept" if errors.keep_promise() else f"FAULT: {errors} by {model.solver}"
 
 
-if __name__ == "__main__":
+def main(ways):
     count, first = (int(text) for text in [*sys.argv[1:], *["3000", "0"][len(sys.argv) - 1 :]])
     tally = Counter()
     for seed in range(first, first + count):
-        for way, verdict in judge(seed):
+        for way, verdict in judge(seed, ways):
             tally[way, verdict.partition(":")[0]] += 1
             if verdict.startswith("FAULT"):
                 print(seed, way, verdict, flush=True)
     for (way, verdict), times in sorted(tally.items()):
         print(f"{way:<10} {verdict:<26} {times}")
     sys.exit(any(verdict == "FAULT" for _, verdict in tally))
+
+
+if __name__ == "__main__":
+    main(WAYS)

@@ -1,5 +1,6 @@
 """`DeviceArray`, a view of cells on a GPU."""
 
+import itertools
 import math
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -111,20 +112,23 @@ class DeviceArray:
         return self._gather(listed.ravel()).reshape(*listed.shape, self.shape[1])[..., *columns]
 
     def _gather(self, listed: Integers | None) -> Array:
-        """Download all rows of a matrix, or the listed ones."""
+        """Download all rows of a matrix, or the listed ones, through a buffer of bounded size."""
         out = np.empty((len(self if listed is None else listed), self.shape[1]), self.dtype)
         step = max(1, _GATHERED_CELLS // max(1, self.shape[1]))
-        for first in range(0, len(out) if out.size else 0, step):
+        for first in range(0, len(out), step):
             part = slice(first, first + step)
-            source, rows = (
-                (self[part], 0) if listed is None else (self, self.gpu.upload(listed[part]))
+            (out[part],) = (
+                _gathered([self[part]], None) if listed is None else _gathered([self], listed[part])
             )
-            words = np.empty(out[part].shape, np.uint64)
-            memory = self.gpu.allocate(words.nbytes)
-            arguments = source.matrix, rows, listed is not None, len(words), memory
-            array_kernels.gather.launch_threads(self.gpu, words.size, *arguments)
-            out[part].view(f"u{self.itemsize}")[...] = self.gpu.download(memory.address, words)
         return out
+
+    @staticmethod
+    def rows_of(matrices: list["DeviceArray"], which: slice | Integers) -> list[Array]:
+        """Download the same rows of several matrices. If they are few, this waits only once."""
+        parts = [matrix[which] for matrix in matrices]
+        if isinstance(which, slice) and sum(part.size for part in parts) <= _GATHERED_CELLS:
+            return list(parts[0].gpu.while_current(lambda: _gathered(parts, None)))
+        return [np.asarray(part) for part in parts]
 
     def _is_contiguous(self) -> bool:
         axes = zip(
@@ -162,6 +166,21 @@ class DeviceArray:
         arguments = self.matrix, listed, len(rows), -1 if origin is None else origin, out
         array_kernels.subtract_row.launch_threads(self.gpu, math.prod(shape), *arguments)
         return DeviceArray.over(out, shape, np.dtype(np.float64))
+
+
+def _gathered(matrices: list[DeviceArray], listed: Integers | None) -> list[Array]:
+    """Download all rows of some matrices, or the listed ones, in one copy."""
+    gpu, count = matrices[0].gpu, len(matrices[0] if listed is None else listed)
+    bounds = list(itertools.accumulate((count * m.shape[1] for m in matrices), initial=0))
+    memory, rows = gpu.allocate(8 * bounds[-1]), 0 if listed is None else gpu.upload(listed)
+    for matrix, start in zip(matrices, bounds, strict=False):
+        arguments = matrix.matrix, rows, listed is not None, count, memory.address + 8 * start
+        array_kernels.gather.launch_threads(gpu, count * matrix.shape[1], *arguments)
+    words = gpu.download(memory.address, np.empty(bounds[-1], np.uint64))
+    return [
+        words[start:stop].astype(f"u{m.itemsize}").view(m.dtype).reshape(count, m.shape[1])
+        for m, (start, stop) in zip(matrices, itertools.pairwise(bounds), strict=True)
+    ]
 
 
 def contiguous_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:

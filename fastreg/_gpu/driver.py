@@ -5,8 +5,10 @@ array libraries. So it runs in the order of the calls, and only downloads and `w
 Each method leaves the thread's current context as it was.
 """
 
+import array
 import contextlib
 import functools
+import threading
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
@@ -67,13 +69,26 @@ def obstacle() -> str | None:
     return None
 
 
+class _Entered(threading.local):
+    """The device whose context a method of this thread has made current."""
+
+    device: "Device | None" = None
+
+
+_entered = _Entered()
+
+
 def _in_context(method: Method) -> Method:
     @functools.wraps(method)
     def wrapper(device: "Device", *arguments: Any) -> Any:
+        if (outer := _entered.device) is device:
+            return method(device, *arguments)
         _call(api.cuCtxPushCurrent, device.context)
         try:
+            _entered.device = device
             return method(device, *arguments)
         finally:
+            _entered.device = outer
             api.cuCtxPopCurrent()
 
     return cast(Method, wrapper)
@@ -144,7 +159,7 @@ class Device:
 
     @_in_context
     def while_current(self, function: Callable[[], Any]) -> Any:
-        """Call code of another library that works on the thread's current device."""
+        """Call code that needs the device to be current, or calls enough methods to gain by it."""
         return function()
 
     @_in_context
@@ -155,9 +170,8 @@ class Device:
 
     def free(self, address: int) -> None:
         """Free memory. Errors are ignored, since after a fork or a fault none can be mended."""
-        if api.cuCtxPushCurrent(self.context)[0] == api.CUresult.CUDA_SUCCESS:
-            api.cuMemFreeAsync(address, STREAM)
-            api.cuCtxPopCurrent()
+        with contextlib.suppress(RuntimeError):
+            self.while_current(lambda: api.cuMemFreeAsync(address, STREAM))
 
     @_in_context
     def zeros(self, words: int) -> Memory:
@@ -167,18 +181,18 @@ class Device:
         return memory
 
     @_in_context
-    def upload(self, array: Array) -> Memory:
+    def upload(self, values: Array) -> Memory:
         """Return a C-ordered copy of an array. Unless that is pinned, it has been read by then."""
-        cells, memory = np.ascontiguousarray(array), self.allocate(array.nbytes)
+        cells, memory = np.ascontiguousarray(values), self.allocate(values.nbytes)
         if memory.size:
-            _call(api.cuMemcpyHtoDAsync, memory.address, cells.ctypes.data, memory.size, STREAM)
+            _call(api.cuMemcpyHtoDAsync, memory.address, cells, memory.size, STREAM)
         return memory
 
     @_in_context
     def download(self, address: int, out: Array) -> Array:
         """Wait for all queued work, then fill a contiguous array and return it."""
         if out.size:
-            _call(api.cuMemcpyDtoH, out.ctypes.data, address, out.nbytes)
+            _call(api.cuMemcpyDtoH, out, address, out.nbytes)
         return out
 
     @_in_context
@@ -230,10 +244,11 @@ class Device:
     @_in_context
     def launch(self, function: Any, grid: tuple[int, int], threads: int, words: bytes) -> None:
         """Queue a kernel whose arguments are all 8 bytes long."""
-        first = np.frombuffer(words, np.uint8).ctypes.data
-        pointers = np.arange(first, first + len(words), 8, dtype=np.uint64)
+        values = array.array("Q", words)
+        first, _ = values.buffer_info()
+        pointers = array.array("Q", range(first, first + len(words), 8))
         sizes = *grid, 1, threads, 1, 1
-        _call(api.cuLaunchKernel, function, *sizes, 0, STREAM, pointers.ctypes.data, 0)
+        _call(api.cuLaunchKernel, function, *sizes, 0, STREAM, pointers.buffer_info()[0], 0)
 
 
 @functools.cache

@@ -30,12 +30,14 @@ def _device_of(values: Any) -> Device:
 def view_of(name: str, values: Any) -> DeviceArray:
     """View an array without a copy. Work queued from now on waits for that of its producer."""
     gpu = _device_of(values)
-    exported = values.detach() if _library_of(values, "torch", "Tensor") else values
+    exported = values
+    if _library_of(values, "torch", "Tensor"):  # An export would drop a sign that is still pending.
+        exported = values.detach().resolve_neg()
     try:
         # PyTorch exports only from the current device.
         view = gpu.while_current(lambda: StridedMemoryView.from_any_interface(exported, STREAM))
         dtype, shape, strides = view.dtype, tuple(view.shape), view.strides
-    except (BufferError, NotImplementedError, TypeError, ValueError) as error:
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise TypeError(
             f"{name} is on a GPU, but cannot be read there: {error}. "
             "Pass a dense array of float32 or float64."
@@ -62,7 +64,9 @@ def _empty_like(x: DeviceArray, shape: tuple[int, ...], dtype: np.dtype[Any]) ->
 
 def _copy_to_jax(jax: Any, array: DeviceArray) -> Any:
     interface = {"data": (array.address, False), "shape": array.shape, "typestr": array.dtype.str}
-    exported = SimpleNamespace(__cuda_array_interface__={**interface, "version": 3})
+    exported = SimpleNamespace(
+        __cuda_array_interface__={**interface, "strides": None, "version": 3}
+    )
     # JAX does not keep the memory alive, so the copy has to be complete.
     return jax.numpy.array(exported, copy=True).block_until_ready()
 

@@ -1,11 +1,14 @@
 """Instructions that Numba lacks. All inline PTX and LLVM is here."""
 
+import importlib
 from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba.cuda import types
-from numba.cuda.extending import intrinsic
+
+from .language import cuda
+
+types, intrinsic = cuda.types, importlib.import_module("numba.cuda.extending").intrinsic
 
 _DOUBLE, _LONG = ir.DoubleType(), ir.IntType(64)
 _GLOBAL_SPACE = 1

@@ -2,7 +2,7 @@
 
 import functools
 import struct
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from . import compiling
@@ -10,12 +10,14 @@ from .driver import Device
 from .language import cuda
 
 
-def _flattened(values: Iterable[Any], nested: type) -> Iterator[Any]:
+def _flattened(values: Iterable[Any], nested: Any) -> list[Any]:
+    flat = []
     for value in values:
         if isinstance(value, nested):
-            yield from _flattened(value, nested)  # type: ignore[arg-type]
+            flat += _flattened(value, nested)
         else:
-            yield value
+            flat.append(value)
+    return flat
 
 
 class Kernel:

@@ -7,19 +7,28 @@ The size of a shared or local array has to be a plain name, not an expression.
 """
 
 import importlib
+import warnings
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar, cast
 
 import numpy as np
-from numba import cuda as cuda
 
-if not hasattr(np, "row_stack"):
-    # numba-cuda looks this name up at its first compilation, and NumPy 2.5 has dropped it.
-    vars(np)["row_stack"] = lambda arrays: np.vstack(arrays)
-    try:
-        importlib.import_module("numba.cuda.np.arrayobj")
-    finally:
-        del vars(np)["row_stack"]
+
+def _import_numba_cuda() -> Any:
+    """Import numba-cuda, which under NumPy 2.5 warns at import and fails at its first compile."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", category=DeprecationWarning, module=r"numba\.")
+        package = importlib.import_module("numba.cuda")
+        if not hasattr(np, "row_stack"):
+            vars(np)["row_stack"] = lambda arrays: np.vstack(arrays)
+            try:
+                importlib.import_module("numba.cuda.np.arrayobj")  # This alone looks the name up.
+            finally:
+                del vars(np)["row_stack"]
+    return package
+
+
+cuda = _import_numba_cuda()
 
 # Pointers to device memory. The host passes a `Memory` or an address.
 Doubles = Annotated[Any, "float64"]

@@ -19,7 +19,7 @@ def is_on_gpu(values: Any) -> bool:
     if hasattr(values, "__dlpack_device__"):
         try:
             return values.__dlpack_device__()[0] in _DLPACK_GPU_TYPES
-        except (BufferError, TypeError, ValueError):
+        except (BufferError, RuntimeError, TypeError, ValueError):
             return False  # It has no one device, as a sharded JAX array has not.
     return hasattr(values, "__cuda_array_interface__")
 

@@ -31,8 +31,6 @@ def native_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def _native(array: Array) -> Array:
-    if not isinstance(array, np.ndarray):
-        array = np.asarray(array)
     if array.dtype in NATIVE_DTYPES:
         return array
     with np.errstate(over="ignore"):
@@ -111,8 +109,10 @@ class Rows(NamedTuple):
 
     def take(self, which: slice | Integers) -> "Rows":
         """Return some of the rows on the host, converted if they are not native."""
-        weights = None if self.weights is None else _native(self.weights[which])
-        return Rows(_native(self.x[which]), _native(self.y[which]), weights)
+        arrays: list[Any] = [array for array in self if array is not None]
+        taken = arrays[0].rows_of(arrays, which) if self.gpu else [array[which] for array in arrays]
+        x, y, *weights = map(_native, taken)
+        return Rows(x, y, weights[0] if weights else None)
 
     @property
     def _piece_rows(self) -> int:

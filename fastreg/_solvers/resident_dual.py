@@ -25,7 +25,7 @@ class ResidentDual(Dual):
     def _totals_and_squares(self, differences: Floats) -> tuple[Floats, Floats]:
         if isinstance(differences, np.ndarray):
             return super()._totals_and_squares(differences)
-        as_targets = Rows(differences[:, :0], differences, self.weights[:, None])
+        as_targets = Rows(differences[:, :0], differences, self.weights[:, None]).beside_x()
         sums, _ = self.data.backend.moments(as_targets, Frame.identity(as_targets), None)
         return sums[1:, 0], sums[1:, 1]
 
@@ -33,7 +33,7 @@ class ResidentDual(Dual):
         parts = []
         for _, block in self._plain_blocks():
             # With parameters of zero, the multipliers are the residuals.
-            rows = Rows(block, multipliers.T, None)
+            rows = Rows(block, multipliers.T, None).beside_x()
             zeros = np.zeros((block.shape[1] + 1, len(multipliers)))
             sums, _ = self.data.backend.residual(rows, Frame.identity(rows), zeros, True, None)
             parts.append(sums[:, :-2])

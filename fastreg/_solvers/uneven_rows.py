@@ -102,7 +102,7 @@ def balanced(rows: Rows, sample: Floats, fit_intercept: bool) -> Rows:
         if piece.weights is not None:
             piece_weights[piece.weights == 0] = 0.0
         weights[start : start + len(sizes)] = piece_weights
-    return Rows(rows.x, rows.y[:, :0], weights)
+    return Rows(rows.x, rows.y[:, :0], weights).beside_x()
 
 
 def by_rotations(rows: Rows, factor: Factor, basis: Integers, columns: Integers) -> Estimate:

@@ -1,6 +1,5 @@
 """The tests here use a GPU if there is one, and otherwise the emulator."""
 
-import functools
 import itertools
 import os
 import re
@@ -8,10 +7,11 @@ import sys
 
 import pytest
 
-from tests.processes import python
-
 # The dev extra brings NVIDIA's packages to Linux only. There, missing ones are an error.
-collect_ignore_glob = [] if sys.platform == "linux" else ["*"]
+if sys.platform == "linux":
+    from tests.cuda.emulator.installing import Emulator, has_real_gpu
+else:
+    collect_ignore_glob = ["*"]
 
 _REASONS_TO_SKIP = "real GPU|FASTREG_REFERENCE_DATA"
 
@@ -27,18 +27,12 @@ _SLOW_TO_EMULATE = (
 )
 
 
-@functools.cache
-def _has_gpu():
-    # A process can load only one driver, so another one looks for the real one.
-    return python("-c", "from fastreg._gpu.presence import obstacle; print(obstacle())") == "None"
-
-
 def pytest_collection_modifyitems(items):
     def is_left_out(item):
         if not item.nodeid.startswith(("tests/cuda/public/", "tests/cuda/test_conformance")):
             return False
         is_slow = re.search(_SLOW_TO_EMULATE, item.nodeid) and not os.getenv("FASTREG_EMULATE_ALL")
-        return re.search(_HOST_ONLY, item.nodeid) or (is_slow and not _has_gpu())
+        return re.search(_HOST_ONLY, item.nodeid) or (is_slow and not has_real_gpu())
 
     items[:] = itertools.filterfalse(is_left_out, items)
 
@@ -46,10 +40,8 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session", autouse=True)
 def emulator(tmp_path_factory):
     """Return the emulator, or None on a machine with a GPU."""
-    if _has_gpu():
+    if has_real_gpu():
         return None
-    from tests.cuda.emulator.installing import Emulator
-
     folder = tmp_path_factory.getbasetemp()
     return Emulator(folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder)
 

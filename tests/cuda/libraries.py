@@ -80,6 +80,9 @@ def _torch(emulated):
             vars(detached).update(vars(self), requires_grad=False)
             return detached
 
+        def resolve_neg(self):
+            return self
+
         def __dlpack__(self, **options):
             if self.requires_grad or emulated.device != self.view.gpu.ordinal:
                 raise BufferError("Can't export this tensor")

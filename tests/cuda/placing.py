@@ -9,6 +9,7 @@ from numpy.lib.array_utils import byte_bounds
 from fastreg._gpu import driver
 from fastreg._gpu.arrays import DeviceArray
 from fastreg._inputs.rows import Rows, native_dtype
+from fastreg._solvers.sums import Data
 
 
 def resident(array):
@@ -52,3 +53,15 @@ def to_gpu(array, ordinal=0):
 def to_host(array, ordinal=0):
     with selected(ordinal):
         return array.copy_to_host()
+
+
+def move_all_rows(monkeypatch):
+    """Make every call put its rows on a GPU, and bring its predictions back."""
+    join, new_output = Data.of, Rows.new_output
+
+    def output_on_host(*arguments):
+        output = new_output(*arguments)
+        return output if isinstance(output, np.ndarray) else to_host(output)
+
+    monkeypatch.setattr(Data, "of", lambda rows, *settings: join(resident_rows(rows), *settings))
+    monkeypatch.setattr(Rows, "new_output", output_on_host)

@@ -178,10 +178,14 @@ def test_without_cuda_a_jax_array_is_copied_and_a_tensor_refused(emulated, monke
 
 
 def test_a_call_keeps_neither_the_array_nor_any_memory(emulated, data):
+    def fits(X, y):
+        return fastreg.fit(X, y, precision="extended"), fastreg.fit_gd(X, y, batch_size=100)
+
+    fits(*map(to_gpu, data[:2]))  # The plans for this width stay.
     X, y = map(to_gpu, data[:2])
     gc.collect()
     before = emulated.bytes_in_use, sys.getrefcount(X)
-    models = fastreg.fit(X, y, precision="extended"), fastreg.fit_gd(X, y, batch_size=100)
+    models = fits(X, y)
     assert all(model.loss(X, y) > 0 for model in models)
     assert (emulated.bytes_in_use, sys.getrefcount(X)) == before
 

@@ -70,4 +70,4 @@ def test_kernels_compile_under_a_numpy_without_row_stack():
         print(".entry" in cuda.compile_ptx(double, (cuda.types.float64[:],), cc=(9, 0))[0])
         print(hasattr(np, "row_stack"))
     """
-    assert script(code).split() == ["True", "False"]
+    assert script(code, PYTHONWARNINGS="error").split() == ["True", "False"]

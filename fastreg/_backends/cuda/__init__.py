@@ -1,1 +1,1 @@
-"""Numba CUDA kernels. docs/gpu.md tells how they work."""
+"""Numba CUDA kernels. docs/development.md tells how they work."""

@@ -10,6 +10,7 @@ import math
 from typing import NamedTuple
 
 from fastreg._backends.interface import Frame
+from fastreg._gpu.driver import Device
 from fastreg._gpu.instructions import advance, afresh, pointer_to, small
 from fastreg._gpu.kernels import Kernel, kernel
 from fastreg._gpu.language import Doubles, Indices, cuda, device_function, thread_in_block
@@ -203,17 +204,20 @@ def moments_kernel(shape: GramShape) -> Kernel:
     return moments
 
 
-def sum_moments(rows: Rows, frame: Frame, shape: GramShape) -> tuple[Totals, float]:
-    """Return the flat sums, and the number of present rows, which a negative weight makes NaN."""
-    feed, design, is_weighted = Feed(rows, frame), rows.x.shape[1] + 1, rows.weights is not None
-    gpu, moments, is_extended = feed.gpu, moments_kernel(shape), shape.method == EXTENDED
-    jobs = patches.jobs_for(design, rows.width, is_weighted, shape)
+def _new_plan(
+    gpu: Device, design: int, width: int, is_weighted: bool, by_columns: bool, shape: GramShape
+) -> tuple[int, Layout, Plan]:
+    """Return the number of jobs, and how each block goes about its own."""
+    jobs, is_extended = (
+        patches.jobs_for(design, width, is_weighted, shape),
+        shape.method == EXTENDED,
+    )
     (job_count, columns), patches_per_job = jobs.columns.shape, jobs.patches.shape[1]
     lanes = shape.threads // shape.team_size // patches_per_job
     chained_rows = lanes * (tuning.EXTENDED_CHAIN if is_extended else tuning.PLAIN_CHAIN)
     layout = panels.layout_of(
         columns,
-        feed.by_columns,
+        by_columns,
         shape.threads,
         shape.depth,
         is_extended,
@@ -222,9 +226,20 @@ def sum_moments(rows: Rows, frame: Frame, shape: GramShape) -> tuple[Totals, flo
         most_rows=chained_rows,
     )
     tables = gpu.upload(jobs.columns), gpu.upload(jobs.patches)
-    plan = Plan(*tables, patches_per_job, lanes, chained_rows // layout.rows)
+    return job_count, layout, Plan(*tables, patches_per_job, lanes, chained_rows // layout.rows)
 
-    cells, parts_per_split = rows.width * (design + 1), lanes * (3 if is_extended else 1)
+
+_kept_plan = functools.lru_cache(maxsize=16)(_new_plan)
+
+
+def sum_moments(rows: Rows, frame: Frame, shape: GramShape) -> tuple[Totals, float]:
+    """Return the flat sums, and the number of present rows, which a negative weight makes NaN."""
+    feed, design, is_weighted = Feed(rows, frame), rows.x.shape[1] + 1, rows.weights is not None
+    gpu, moments, is_extended = feed.gpu, moments_kernel(shape), shape.method == EXTENDED
+    plan_for = _kept_plan if rows.width <= tuning.MAX_WIDTH_OF_KEPT_PLAN else _new_plan
+    job_count, layout, plan = plan_for(gpu, design, rows.width, is_weighted, feed.by_columns, shape)
+
+    cells, parts_per_split = rows.width * (design + 1), plan.lanes * (3 if is_extended else 1)
     sums, counts = Totals(gpu, cells, is_extended), Totals(gpu, 1) if is_weighted else None
     for _, source in feed.blocks():
         panel_count, split_bytes = -(-source.rows // layout.rows), 8 * parts_per_split * cells

@@ -3,7 +3,10 @@
 They run on the device that holds X, or for host arrays on the current one. `threads` has no effect.
 """
 
+import functools
 import math
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -13,16 +16,30 @@ from fastreg._double_double import DoubleDouble, Numbers
 from fastreg._gpu.driver import current_device
 from fastreg._inputs.rows import Rows
 
-from . import applying, tuning
+from . import applying, minibatches, predictions, tuning
 from .full_batches import Runner as Runner
 from .gram import sum_moments
 from .gram_choice import fastest_shape
-from .minibatches import descend as descend
-from .predictions import predict as predict
 from .residuals import sum_residuals
 from .sources import Feed
 
 NAME = "cuda"
+
+
+Pass = TypeVar("Pass", bound=Callable[..., Any])
+
+
+def _on_its_device(run: Pass) -> Pass:
+    """Make the device current once for a whole pass, which is quicker than for each step."""
+
+    @functools.wraps(run)
+    def wrapper(rows: Rows, *arguments: Any) -> Any:
+        return (rows.gpu or current_device()).while_current(lambda: run(rows, *arguments))
+
+    return cast(Pass, wrapper)
+
+
+descend, predict = _on_its_device(minibatches.descend), _on_its_device(predictions.predict)
 
 
 def _with_count(sums: Numbers, counted: float) -> tuple[Numbers, int]:
@@ -32,6 +49,7 @@ def _with_count(sums: Numbers, counted: float) -> tuple[Numbers, int]:
     return sums, int(counted)
 
 
+@_on_its_device
 def moments(rows: Rows, frame: Frame, threads: int | None) -> tuple[Floats, int]:
     """Return the sums of all columns, and the number of rows of positive weight."""
     shape = fastest_shape(rows.gpu or current_device(), rows)
@@ -39,12 +57,14 @@ def moments(rows: Rows, frame: Frame, threads: int | None) -> tuple[Floats, int]
     return _with_count(sums.rounded().reshape(rows.width, -1), counted)
 
 
+@_on_its_device
 def extended_moments(rows: Rows, frame: Frame, threads: int | None) -> tuple[DoubleDouble, int]:
     """As `moments`, in double-double and with an exact shift."""
     sums, counted = sum_moments(rows, frame, tuning.shape_for(rows.width, tuning.EXTENDED_SHAPES))
     return _with_count(DoubleDouble(sums.extended().words.reshape(2, rows.width, -1)), counted)
 
 
+@_on_its_device
 def residual(
     rows: Rows, frame: Frame, parameters: Floats, gradient: bool, threads: int | None
 ) -> tuple[Floats, float]:
@@ -60,6 +80,7 @@ def residual(
     return sums, float(squared[-1])
 
 
+@_on_its_device
 def compensated_residual(
     rows: Rows, frame: Frame, parameters: DoubleDouble, targets: Integers, threads: int | None
 ) -> DoubleDouble:

@@ -49,7 +49,7 @@ class Feed:
 
     def __init__(self, rows: Rows, frame: Frame) -> None:
         self.gpu: Device = rows.gpu or current_device()
-        self.rows = rows.beside_x()
+        self.rows = rows
         self.by_columns = lies_by_columns(rows)
         pairs = np.zeros((rows.width + 2, 2))
         pairs[: rows.width, 0], pairs[: rows.width, 1] = frame.scale, frame.shift

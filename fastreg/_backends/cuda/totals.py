@@ -39,7 +39,13 @@ class Totals:
 
     def __init__(self, gpu: Device, cells: int, is_extended: bool = False) -> None:
         self._gpu, self._cells, self.words = gpu, cells, kept_words(is_extended)
-        self.memory = gpu.zeros(self.words * cells)
+        self._memory: Memory | None = None
+
+    @property
+    def memory(self) -> Memory:
+        """The sums of what has been added."""
+        assert self._memory
+        return self._memory
 
     def new_parts(self, count: int) -> Memory:
         """Return rows of zeros for a kernel to write its partial sums to."""
@@ -53,7 +59,8 @@ class Totals:
             fewer = gpu.allocate(8 * groups * words * cells)
             add_parts.launch_threads(gpu, groups * cells, parts, count, cells, fewer, words, False)
             parts, count = fewer, groups * words
-        add_parts.launch_threads(gpu, cells, parts, count, cells, self.memory, words, True)
+        has_sums, self._memory = bool(self._memory), self._memory or gpu.allocate(8 * words * cells)
+        add_parts.launch_threads(gpu, cells, parts, count, cells, self.memory, words, has_sums)
 
     def rounded(self) -> Floats:
         """Wait for the sums, and return them in float64."""

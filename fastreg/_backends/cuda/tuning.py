@@ -26,6 +26,9 @@ EXTENDED_CHAIN = 16
 # Host arrays go to the device in blocks of this size.
 STREAMED_BYTES = 16 << 20
 
+# The plans of the moments stay on the device up to this width, where one takes about 1 MB.
+MAX_WIDTH_OF_KEPT_PLAN = 2048
+
 # How many partial sums one thread adds up.
 FAN_IN = 48
 

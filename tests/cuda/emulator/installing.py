@@ -1,16 +1,22 @@
 """Putting the emulator in the place of the driver, for the rest of a process."""
 
+import functools
 import hashlib
 import os
 from pathlib import Path
-
-from numba.cuda.cudadrv.driver import driver as numbas_driver
 
 from fastreg._gpu import compiling, presence
 from tests.cuda.emulator import retargeting
 from tests.cuda.emulator.driver import Driver
 from tests.cuda.emulator.libraries import load_as_libcuda
 from tests.cuda.emulator.running import HostKernel
+from tests.processes import python
+
+
+@functools.cache
+def has_real_gpu():
+    # A process can load only one driver, so another one looks for the real one.
+    return python("-c", "from fastreg._gpu.presence import obstacle; print(obstacle())") == "None"
 
 
 class Emulator:
@@ -23,7 +29,7 @@ class Emulator:
         self._images = {}
         # Both have looked for a driver already.
         presence.obstacle.cache_clear()
-        numbas_driver.__init__()
+        compiling.cuda.cudadrv.driver.driver.__init__()
 
     def add_kernel(self, name, host_object):
         """Return what the driver takes for the cubin of a kernel."""
