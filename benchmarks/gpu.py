@@ -10,6 +10,7 @@ import argparse
 import statistics
 import sys
 import time
+import traceback
 from functools import partial
 from unittest import mock
 
@@ -73,6 +74,16 @@ def in_time(items, deadline):
         yield item
 
 
+def surviving(make_rows, items, failures):
+    """Yield the rows of each item. One that fails must not cost the run its other rows."""
+    for item in items:
+        try:
+            yield from make_rows(item)
+        except Exception:
+            failures.append(item)
+            print(f"{item} failed:\n{traceback.format_exc()}", file=sys.stderr)
+
+
 def problem(size, n, p=1, order="C", dtype="float64"):
     """Return X of about `size` bytes, and a matrix y."""
     peers.free_bytes()
@@ -88,6 +99,7 @@ def check_answers(rows, n, p, order, dtype):
     rng = np.random.default_rng(n)
     X = np.array(rng.normal(5.0, 1.0, (rows + 4 * n, n)), dtype, order=order)
     y, weights = X @ rng.normal(size=(n, p)) + rng.normal(size=(len(X), p)), rng.random(len(X))
+    y, weights = y.astype(dtype), weights.astype(dtype)  # Mixed dtypes have kernels of their own.
 
     def answers(X, y, weights, backend):
         options = {"sample_weight": weights, "backend": backend}
@@ -144,9 +156,8 @@ def contest(size, bandwidth, work):
             "predict": lambda: model.predict(X),
         }[name]
     found = peers.to_host(ours())
-    if "dtype" not in options:
-        expected = peers.to_host(theirs(X, y)["cuBLAS"][0]())
-        np.testing.assert_allclose(found, expected, rtol=1e-8, atol=1e-9)
+    expected = peers.to_host(theirs(peers.as_float64(X), peers.as_float64(y))["cuBLAS"][0]())
+    np.testing.assert_allclose(found, expected, rtol=1e-8, atol=1e-9)
 
     own = seconds(ours)
     rivals = {peer: peer_seconds(peer, theirs, X, y, found) for peer in theirs(X, y)}
@@ -181,8 +192,10 @@ def tile_rows(size, bandwidth, n):
         shapes |= {shape._replace(method=method) for shape in tuning.TENSOR_SHAPES.values()}
     if chosen.slots > 1:
         shapes.add(chosen._replace(slots=chosen.slots // 2, depth=chosen.depth * 2))
+    expected = gram.sum_moments(rows, Frame.identity(rows), chosen)[0].rounded()
     for shape in sorted({shape._replace(cell_size=8) for shape in shapes}):
-        cells = []
+        cells, found = [], gram.sum_moments(rows, Frame.identity(rows), shape)[0].rounded()
+        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-13 * np.abs(expected).max())
         for grid_share in GRID_SHARES:
             with mock.patch.object(tuning, "GRID_SHARE", grid_share):
                 taken = seconds(partial(gram.sum_moments, rows, Frame.identity(rows), shape))
@@ -205,7 +218,9 @@ def other_rows(size):
             f"an epoch, {shape}, batches of {b:,}": partial(descend, batch_size=b)
             for b in (256, 16_384)
         },
+        # These are all but only the host's share of a call.
         "fit, 1,000 x 32": partial(fastreg.fit, X[:1000], y[:1000]),
+        "loss, 1,000 x 32": partial(fastreg.loss, X[:1000], y[:1000], np.ones(32)),
     }
     for threads in sorted({usable_cores(), *(2**k for k in range(usable_cores().bit_length()))}):
         calls[f"fit, {shape}, cpu, {threads} thread(s)"] = partial(
@@ -231,15 +246,18 @@ def main(gigabytes, minutes):
     del source, copy
     print(f"A copy moves {bandwidth / 1e9:,.0f} GB/s, counting reads and writes.\n")
     header = ["Work", *PEERS, "fastreg", "Of bandwidth", "Ratio", "Target"]
-    print_table(header, map(partial(contest, size, bandwidth), in_time(WORK, until(0.6))))
+    work, failures = in_time(WORK, until(0.6)), []
+    print_table(header, surviving(lambda item: [contest(size, bandwidth, item)], work, failures))
     print()
     header = ["Features", "Moments kernel", *(f"Grid x {share}" for share in GRID_SHARES)]
     widths = in_time(SWEPT_WIDTHS, until(0.8))
-    print_table(header, (row for n in widths for row in tile_rows(size, bandwidth, n)))
+    print_table(header, surviving(partial(tile_rows, size, bandwidth), widths, failures))
     print()
     timed = in_time(other_rows(size), until(1))
-    print_table(["Work", "fastreg"], ([name, milliseconds(seconds(call))] for name, call in timed))
+    rows = surviving(lambda item: [[item[0], milliseconds(seconds(item[1]))]], timed, failures)
+    print_table(["Work", "fastreg"], rows)
     print(f"\nThis took {(time.monotonic() - start) / 60:.1f} minutes.")
+    return len(failures)
 
 
 if __name__ == "__main__":
@@ -249,4 +267,4 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     if not (peers.cupy or peers.torch):
         sys.exit("This needs CuPy, or PyTorch with CUDA. Install one of them.")
-    main(**vars(arguments))
+    sys.exit(main(**vars(arguments)))

@@ -1,6 +1,7 @@
 """What a user with data on a GPU could call instead of fastreg, from the libraries installed."""
 
 import importlib
+import sys
 from functools import partial
 
 import numpy as np
@@ -10,6 +11,9 @@ def _installed(name):
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError:
+        return None
+    except Exception as error:
+        print(f"{name} is left out, as it fails to import: {error!r:.200}", file=sys.stderr)
         return None
 
 
@@ -37,6 +41,10 @@ def to_host(array):
     if torch and isinstance(array, torch.Tensor):
         return array.cpu().numpy()
     return cupy.asnumpy(array) if cupy else np.asarray(array)
+
+
+def as_float64(array):
+    return array.astype("float64", copy=False) if cupy else array.double()
 
 
 def copy_into(destination, source):

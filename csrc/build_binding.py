@@ -17,13 +17,14 @@ fastreg_report fastreg_fit_flat(
     const fastreg_host *host, int64_t count, const void *x, fastreg_type x_type, int64_t n,
     int64_t x_down, int64_t x_across, const void *y, fastreg_type y_type, int64_t p, int64_t y_down,
     int64_t y_across, const fastreg_matrix *weights, const void *alpha, bool alpha_per_target,
-    bool fit_intercept, bool may_refine, double rank_tolerance, void *shift, void *table)
+    bool fit_intercept, bool may_refine, double rank_tolerance, void *shift, void *table,
+    void *kept)
 """
 _FLAT_FIT_BODY = """{
     fastreg_rows rows = {count, {x, x_type, n, x_down, x_across}, {y, y_type, p, y_down, y_across},
                          *weights};
     fastreg_options options = {alpha, alpha_per_target, fit_intercept, may_refine, rank_tolerance};
-    return fastreg_fit(host, &rows, &options, shift, table);
+    return fastreg_fit(host, &rows, &options, shift, table, kept);
 }"""
 
 _header = (_SOURCES / "fastreg.h").read_text(encoding="utf-8").splitlines()

@@ -67,6 +67,9 @@ typedef struct {
 /* Write `width` shifts: the median of each column over a few evenly spaced rows. */
 void fastreg_choose_shift(const fastreg_rows *rows, double *shift);
 
+/* Return the sum of the logarithms of the positive weights, which a likelihood needs. */
+double fastreg_log_weight(const fastreg_rows *rows);
+
 /* Write the sums of all columns. */
 fastreg_status fastreg_moments(const fastreg_host *host, const fastreg_rows *rows,
                                const fastreg_frame *frame, double *sums, int64_t *counted);
@@ -133,9 +136,11 @@ fastreg_report fastreg_solve(const fastreg_host *host, int64_t n, int64_t p, con
                              int64_t pitch, const fastreg_rows *rows,
                              const fastreg_options *options, double *shift, double *table);
 
-/* Choose a shift, take the moments, and solve. */
+/* Choose a shift, take the moments, and solve. Unless `kept` is NULL, it receives the sums and then
+ * the shift that they were taken about: width * (n + 3) cells. */
 fastreg_report fastreg_fit(const fastreg_host *host, const fastreg_rows *rows,
-                           const fastreg_options *options, double *shift, double *table);
+                           const fastreg_options *options, double *shift, double *table,
+                           double *kept);
 
 /* ---- Cholesky factors, as the lower triangles of n x n arrays. ---- */
 

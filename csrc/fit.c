@@ -1,6 +1,7 @@
 /* Fits of full rank: Cholesky, an estimate of the error, and refinement where it is called for.
  * fastreg/_solvers takes the same steps, with the same estimates, for all that is refused here. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "blocks.h"
 #include "equations.h"
@@ -215,15 +216,17 @@ fastreg_report fastreg_solve(const fastreg_host *host, int64_t n, int64_t p, con
 }
 
 fastreg_report fastreg_fit(const fastreg_host *host, const fastreg_rows *rows,
-                           const fastreg_options *options, double *shift, double *table) {
+                           const fastreg_options *options, double *shift, double *table,
+                           double *kept) {
     int64_t n = rows->x.columns, width = width_of(rows), counted = 0;
     if (!fastreg_fits_host(host, width + 1)) return (fastreg_report){.status = FASTREG_TOO_LARGE};
-    double *ones = malloc(sizeof(double) * (size_t)(width * (n + 3)));
+    double *ones = malloc(sizeof(double) * (size_t)(width * (kept ? 1 : n + 3)));
     if (!ones) return (fastreg_report){.status = FASTREG_NO_MEMORY};
-    double *sums = ones + width;
+    double *sums = kept ? kept : ones + width;
     for (int64_t column = 0; column < width; column++) ones[column] = 1;
 
     fastreg_choose_shift(rows, shift);
+    if (kept) memcpy(kept + width * (n + 2), shift, sizeof(double) * (size_t)width);
     fastreg_frame frame = {shift, ones, 1.0};
     fastreg_report report = {.status = fastreg_moments(host, rows, &frame, sums, &counted)};
     if (report.status == FASTREG_OK)

@@ -142,3 +142,15 @@ class DoubleDouble:
 def rounded(values: Numbers) -> Floats:
     """Return the nearest float64 values."""
     return values.high if isinstance(values, DoubleDouble) else np.asarray(values)
+
+
+def shifted(cells: Array, scale: Floats, shift: Floats, out: Floats | None = None) -> Floats:
+    """Return ``cells * scale - shift`` in float64, where 64-bit integers are rounded last."""
+    out = np.empty(cells.shape) if out is None else out
+    if cells.dtype.kind in "iu" and cells.itemsize == 8:
+        out[...] = (DoubleDouble.exactly(cells) * scale - shift).high
+    elif (scale == 1).all():
+        np.subtract(cells, shift, out=out, dtype=np.float64)
+    else:
+        np.subtract(np.multiply(cells, scale, out=out, dtype=np.float64), shift, out=out)
+    return out

@@ -26,6 +26,7 @@ class Dataset(NamedTuple):
     y: np.ndarray
     fit_intercept: bool
     certified: np.ndarray
+    certified_errors: np.ndarray
 
     def digits(self, coef, intercept):
         """Return the correct digits of the worst parameter, from 0 to 15."""
@@ -35,9 +36,10 @@ class Dataset(NamedTuple):
 
 def load(folder, name):
     path = folder / "nist" / f"{name}.dat"
-    certified = dict(re.findall(r"^\s+B(\d+)\s+(\S+)", path.read_text("ascii"), re.MULTILINE))
+    lines = re.findall(r"^\s+B(\d+)\s+(\S+)\s+(\S+)", path.read_text("ascii"), re.MULTILINE)
+    certified = {index: values for index, *values in lines}
     table, has_intercept = np.loadtxt(path, skiprows=60), "0" in certified
     X, features = table[:, 1:], len(certified) - has_intercept
     if X.shape[1] < features:
         X = X ** np.arange(1, features + 1)
-    return Dataset(X, table[:, 0], has_intercept, np.array(list(certified.values()), float))
+    return Dataset(X, table[:, 0], has_intercept, *np.array(list(certified.values()), float).T)

@@ -11,7 +11,7 @@ from fastreg._backends.choice import load_backend
 from fastreg._backends.interface import GAIN, Frame
 from fastreg._double_double import DoubleDouble
 from fastreg._inputs.rows import Rows
-from fastreg._solvers.factor import ROUNDINGS
+from fastreg._solvers.sums import ROUNDINGS
 from tests import reference
 from tests.layouts import CONVERTED_DTYPES, LAYOUTS, NATIVE_DTYPES, random_cells
 from tests.reference import Exact
@@ -100,6 +100,17 @@ def check_predict(passes, rng, rows):
         np.testing.assert_array_less(np.abs(out - expected), 8 * np.finfo(dtype).eps * terms)
 
 
+def check_forms(passes, rng, rows):
+    x = rows.x if rows.weights is None else np.nan_to_num(rows.x)
+    features, parameters = Rows(x, x[:, :0], None), rng.normal(size=(x.shape[1] + 1, 5))
+    frame, mixes = make_frame(rng, features), rng.random((3, 2))
+    values = reference.predict(features, frame, parameters)
+    terms = np.abs(reference.columns_and_weights(features, frame)[0].floats()) @ np.abs(parameters)
+    expected, bounds = (np.hstack([z[:, :3] ** 2 @ mixes, z[:, 3:]]) for z in (values, terms))
+    found = passes.forms(features, frame, parameters, mixes, None)
+    np.testing.assert_array_less(np.abs(found - expected), PLAIN * bounds)
+
+
 def check_descend(passes, rng, rows):
     rows, frame = rows.take(slice(None)), make_frame(rng, rows)
     present = len(rows.x) if rows.weights is None else np.flatnonzero(rows.weights)
@@ -114,7 +125,7 @@ def check_descend(passes, rng, rows):
 
 
 def check_all(backend, rng, rows):
-    for check in (check_moments, check_residuals, check_predict, check_descend):
+    for check in (check_moments, check_residuals, check_predict, check_forms, check_descend):
         check(load_backend(backend), rng, rows)
 
 

@@ -17,6 +17,15 @@ def test_nist_reaches_the_ceiling(reference_data, backend, name, precision):
     assert data.digits(model.coef, model.intercept) >= nist.CEILINGS[name] - 0.5
 
 
+@pytest.mark.parametrize("name", nist.CEILINGS)
+def test_nist_standard_errors(reference_data, backend, name):
+    data = nist.load(reference_data, name)
+    model = fastreg.fit(data.X, data.y, fit_intercept=data.fit_intercept, backend=backend)
+    digits = 7 if name == "Filip" else 10
+    zero = 0 if data.certified_errors.all() else 1e-13
+    np.testing.assert_allclose(model.summary().stderr, data.certified_errors, 10.0**-digits, zero)
+
+
 @pytest.mark.parametrize("name", ["Wampler5", "Filip"])
 def test_nist_in_double_precision_warns(reference_data, name):
     data = nist.load(reference_data, name)
@@ -31,6 +40,10 @@ def test_prostate_gives_table_3_2_of_elements_of_statistical_learning(reference_
     model = fastreg.fit(X[train], y[train], backend=backend)
     published = [2.46, 0.68, 0.26, -0.14, 0.21, 0.31, -0.29, -0.02, 0.27]
     assert np.r_[model.intercept, model.coef] == pytest.approx(published, abs=0.005)
+    errors = [0.09, 0.13, 0.10, 0.10, 0.10, 0.12, 0.15, 0.15, 0.15]
+    scores = [27.60, 5.37, 2.75, -1.40, 2.06, 2.47, -1.87, -0.15, 1.74]
+    assert model.summary().stderr == pytest.approx(errors, abs=0.005)
+    assert model.summary().tvalues == pytest.approx(scores, abs=0.005)
     assert model.loss(X[~train], y[~train]) == pytest.approx(0.521, abs=0.0005)
 
 
@@ -39,7 +52,12 @@ def test_wine_gives_the_figures_of_r(reference_data, backend):
     model = fastreg.fit(table[:, :-1], table[:, -1], backend=backend)
     assert (model.intercept, model.coef[7]) == pytest.approx((21.97, -17.88), abs=0.005)
     assert (model.coef[10], model.r2) == pytest.approx((0.2762, 0.3606), abs=0.00005)
-    assert np.sqrt(model.rss / (model.n_rows - 12)) == pytest.approx(0.648, abs=0.0005)
+    summary = model.summary()
+    assert np.sqrt(summary.sigma2) == pytest.approx(0.648, abs=0.0005)
+    assert (*summary.stderr[[0, 8]], summary.fvalue) == pytest.approx(
+        (21.19, 21.63, 81.35), abs=0.005
+    )
+    assert summary.stderr[11] == pytest.approx(0.02648, abs=0.000005)
 
 
 def test_energy_has_rank_7_and_the_figures_of_r(reference_data, backend):
@@ -49,3 +67,6 @@ def test_energy_has_rank_7_and_the_figures_of_r(reference_data, backend):
     assert "x1, x2, x3\n" in repr(model)
     assert model.r2 == pytest.approx([0.9162, 0.8878], abs=0.00005)
     assert model.coef[[4, 6], 0] == pytest.approx([4.169954, 19.932736], abs=5e-7)
+    errors = model.summary().stderr
+    assert errors[[5, 7], 0] == pytest.approx([0.337990, 0.813986], abs=5e-7)
+    assert np.flatnonzero(np.isnan(errors).any(axis=1)).tolist() == [2, 3, 4]

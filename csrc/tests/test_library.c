@@ -159,7 +159,9 @@ static void test_descend(problem given) {
 
 static fastreg_report fit(const problem *given, double alpha, double *table) {
     fastreg_options options = {&alpha, 0, true, true, 0x1p-50};
-    return fastreg_fit(&host, &given->rows, &options, new_doubles(given->n + 1 + given->p), table);
+    int64_t width = given->n + 1 + given->p;
+    double *kept = alpha > 0 ? NULL : new_doubles(width * (given->n + 3));
+    return fastreg_fit(&host, &given->rows, &options, new_doubles(width), table, kept);
 }
 
 static void test_fit(problem given) {

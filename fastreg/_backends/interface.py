@@ -114,6 +114,14 @@ class Backend(Protocol):
     ) -> bool:
         """Write ``design @ parameters`` to `out`, and return whether all of it is finite."""
 
+    def forms(
+        self, rows: Rows, frame: Frame, parameters: Floats, mixes: Floats, threads: int | None
+    ) -> Floats:
+        """Return ``[z[:, :r]**2 @ mixes, z[:, r:]]`` on the host, where `mixes` has r rows.
+
+        Here z is ``design @ parameters``. The caller keeps the rows few enough for z to exist.
+        """
+
     def descend(
         self,
         rows: Rows,

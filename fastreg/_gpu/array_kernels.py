@@ -11,6 +11,7 @@ _THREADS = 256
 
 NON_ZERO, NOT_FINITE, NEGATIVE = range(3)
 KINDS = 3
+LOGGED_ROWS = 1 << 13
 _COUNTS = _THREADS * KINDS
 
 
@@ -60,3 +61,19 @@ def tally(
         for other in range(_THREADS):
             total += counts[other * KINDS + thread]
         out[piece * KINDS + thread] = total
+
+
+@kernel(_THREADS)
+def add_logarithms(matrix: Matrix, count: int, out: Doubles) -> None:
+    """Sum the logarithms of the positive cells of a column. A block takes `LOGGED_ROWS` of them."""
+    totals = pointer_to(cuda.shared.array(_THREADS, cuda.types.float64))
+    first, total = int(cuda.blockIdx.x) * LOGGED_ROWS, 0.0
+    for row in range(first + thread_in_block(), min(first + LOGGED_ROWS, count), _THREADS):
+        value = value_at(matrix, row, 0)[0]
+        total += math.log(value) if value > 0 else 0.0
+    totals[thread_in_block()] = total
+    cuda.syncthreads()
+    if thread_in_block() == 0:
+        for other in range(1, _THREADS):
+            total += totals[other]
+        out[cuda.blockIdx.x] = total

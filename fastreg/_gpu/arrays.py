@@ -156,6 +156,27 @@ class DeviceArray:
         array_kernels.tally.launch(self.gpu, (len(counts), 1), *arguments)
         return Tally(*self.gpu.download(out.address, counts).T)
 
+    def log_total(self) -> float:
+        """Return the sum of the logarithms of the positive cells of a column."""
+        totals = np.empty(-(-len(self) // array_kernels.LOGGED_ROWS))
+        out = self.gpu.allocate(totals.nbytes)
+        array_kernels.add_logarithms.launch(self.gpu, (len(totals), 1), self.matrix, len(self), out)
+        return float(self.gpu.download(out.address, totals).sum())
+
+    def picked(self, rows: Integers) -> "DeviceArray":
+        """Copy some rows of a matrix within the device, to a word per cell."""
+        shape = len(rows), self.shape[1]
+        out = self.gpu.allocate(8 * math.prod(shape))
+        arguments = self.matrix, self.gpu.upload(rows.astype(np.int64)), True, len(rows), out
+        array_kernels.gather.launch_threads(self.gpu, math.prod(shape), *arguments)
+        return DeviceArray(self.gpu, out.address, shape, (8 * shape[1], 8), self.dtype, out)
+
+    def __setitem__(self, part: slice, values: Array) -> None:
+        """Upload some rows of a C-ordered array."""
+        target = self[part]
+        cells = np.broadcast_to(np.asarray(values, self.dtype), target.shape)
+        self.gpu.write(target.address, cells)
+
     def differences(self, rows: Integers, origin: int | None) -> "DeviceArray":
         """Return some rows of a matrix in float64, less the row `origin` if there is one."""
         shape = len(rows), self.shape[1]

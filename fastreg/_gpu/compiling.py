@@ -70,25 +70,38 @@ def ptx_of(program: Program, capability: Capability) -> str:
     return ptx.replace(mangled_name, program.name)
 
 
-def _assemble(ptx: str, capability: Capability) -> bytes:
-    """Make machine code. A driver would refuse PTX from a compiler that is newer than itself."""
-    linker = nvjitlink.create(1, ["-arch=sm_{}{}".format(*capability)])
+def _log(linker: int, kind: str) -> str:
+    text = bytearray(getattr(nvjitlink, f"get_{kind}_log_size")(linker))
+    getattr(nvjitlink, f"get_{kind}_log")(linker, text)
+    return text.decode(errors="replace").rstrip("\0")
+
+
+def assemble(ptx: str, capability: Capability) -> tuple[bytes, str]:
+    """Return machine code and ptxas' report. A driver would refuse PTX newer than itself."""
+    options = ["-arch=sm_{}{}".format(*capability), "-Xptxas=-v"]
+    linker = nvjitlink.create(len(options), options)
     try:
         nvjitlink.add_data(linker, nvjitlink.InputType.PTX, ptx.encode(), len(ptx), "fastreg")
         nvjitlink.complete(linker)
         cubin = bytearray(nvjitlink.get_linked_cubin_size(linker))
         nvjitlink.get_linked_cubin(linker, cubin)
+        return bytes(cubin), _log(linker, "info")
+    except nvjitlink.nvJitLinkError as error:
+        raise RuntimeError(
+            f"A kernel did not assemble: {_log(linker, 'error')} Check that nvidia-nvjitlink is no "
+            "older than the other CUDA packages."
+        ) from error
     finally:
         nvjitlink.destroy(linker)
-    return bytes(cubin)
 
 
 @functools.cache
 def _fingerprint(folder: Path) -> bytes:
-    """Digest all that kernels in a folder depend on."""
-    versions = version("numba"), version("numba-cuda"), nvjitlink.version()
-    digest = hashlib.sha256(repr(versions).encode())
-    for path in sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")}):
+    """Digest what kernels in a folder depend on: it, its parent, this folder, and the tools."""
+    versions = version("numba"), version("numba-cuda"), nvvm.ir_version(), nvrtc.nvrtcVersion()[1:]
+    digest = hashlib.sha256(repr((versions, nvjitlink.version())).encode())
+    folders = {folder, folder.parent, Path(__file__).parent}
+    for path in sorted(path for place in folders for path in place.glob("*.py")):
         digest.update(path.read_bytes())
     return digest.digest()
 
@@ -106,7 +119,7 @@ def cubin_of(program: Program, capability: Capability) -> bytes:
     path = folder / "{}.sm_{}{}.cubin".format(cache_key(program), *capability)
     with contextlib.suppress(OSError):
         return path.read_bytes()
-    cubin = _assemble(ptx_of(program, capability), capability)
+    cubin, _ = assemble(ptx_of(program, capability), capability)
     with contextlib.suppress(OSError):  # With no folder to write to, each process compiles.
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:

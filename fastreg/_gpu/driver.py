@@ -34,6 +34,10 @@ _NO_FORK = "A process that has used CUDA must start its workers by 'spawn', not 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
+class UnsupportedDevice(RuntimeError):
+    """A GPU lacks something that fastreg needs."""
+
+
 def _call(function: Callable[..., Any], *arguments: Any) -> Any:
     """Call the driver and return its one result, if any."""
     status, *results = function(*arguments)
@@ -127,7 +131,7 @@ class Device:
         )
         self.capability = major, minor
         if self.capability < OLDEST_CAPABILITY or not self._attribute("MEMORY_POOLS_SUPPORTED"):
-            raise RuntimeError(
+            raise UnsupportedDevice(
                 f"{self} is not supported: fastreg needs compute capability 7.5 or later, and a "
                 "driver with memory pools. Pass host arrays, and backend='cpu'."
             )
@@ -171,7 +175,7 @@ class Device:
     def free(self, address: int) -> None:
         """Free memory. Errors are ignored, since after a fork or a fault none can be mended."""
         with contextlib.suppress(RuntimeError):
-            self.while_current(lambda: api.cuMemFreeAsync(address, STREAM))
+            self.while_current(lambda: _call(api.cuMemFreeAsync, address, STREAM))
 
     @_in_context
     def zeros(self, words: int) -> Memory:
@@ -181,18 +185,25 @@ class Device:
         return memory
 
     @_in_context
+    def write(self, address: int, values: Array) -> None:
+        """Copy an array in C order. Unless it is pinned, it has been read when this returns."""
+        if values.size:
+            cells = np.ascontiguousarray(values)
+            _call(api.cuMemcpyHtoDAsync, address, cells.ctypes.data, cells.nbytes, STREAM)
+
+    @_in_context
     def upload(self, values: Array) -> Memory:
-        """Return a C-ordered copy of an array. Unless that is pinned, it has been read by then."""
-        cells, memory = np.ascontiguousarray(values), self.allocate(values.nbytes)
-        if memory.size:
-            _call(api.cuMemcpyHtoDAsync, memory.address, cells, memory.size, STREAM)
+        """As `write`, to new memory."""
+        memory = self.allocate(values.nbytes)
+        self.write(memory.address, values)
         return memory
 
     @_in_context
     def download(self, address: int, out: Array) -> Array:
         """Wait for all queued work, then fill a contiguous array and return it."""
         if out.size:
-            _call(api.cuMemcpyDtoH, out, address, out.nbytes)
+            # Given an array of one cell, the bindings would take its value for the address.
+            _call(api.cuMemcpyDtoH, out.ctypes.data, address, out.nbytes)
         return out
 
     @_in_context

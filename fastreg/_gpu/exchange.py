@@ -27,20 +27,24 @@ def _device_of(values: Any) -> Device:
     return device_holding(address) if address else current_device()
 
 
+def _exported(values: Any, gpu: Device) -> Any:
+    if not (torch := _library_of(values, "torch", "Tensor")):
+        return StridedMemoryView.from_any_interface(values, STREAM)
+    # PyTorch exports only from its own current device, and drops a sign that is still pending.
+    with torch.cuda.device(gpu.ordinal):
+        return StridedMemoryView.from_any_interface(values.detach().resolve_neg(), STREAM)
+
+
 def view_of(name: str, values: Any) -> DeviceArray:
     """View an array without a copy. Work queued from now on waits for that of its producer."""
     gpu = _device_of(values)
-    exported = values
-    if _library_of(values, "torch", "Tensor"):  # An export would drop a sign that is still pending.
-        exported = values.detach().resolve_neg()
     try:
-        # PyTorch exports only from the current device.
-        view = gpu.while_current(lambda: StridedMemoryView.from_any_interface(exported, STREAM))
+        view = gpu.while_current(lambda: _exported(values, gpu))
         dtype, shape, strides = view.dtype, tuple(view.shape), view.strides
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise TypeError(
             f"{name} is on a GPU, but cannot be read there: {error}. "
-            "Pass a dense array of float32 or float64."
+            "Pass a dense array of float32 or float64, from CuPy, PyTorch, JAX or Numba."
         ) from error
     if dtype.type.__module__ != "numpy" or not dtype.isnative:
         raise TypeError(f"{name} has dtype {dtype} on a GPU. Convert it to float32 or float64.")
@@ -48,7 +52,8 @@ def view_of(name: str, values: Any) -> DeviceArray:
         raise ValueError(f"{name} is not aligned to the size of its cells. Pass a copy of it.")
     if strides is None:
         strides = contiguous_strides(shape, 1)
-    byte_strides = tuple(dtype.itemsize * stride for stride in strides)
+    # Some versions of CuPy export a negative stride as if it had no sign.
+    byte_strides = tuple((dtype.itemsize * stride + 2**63) % 2**64 - 2**63 for stride in strides)
     return DeviceArray(gpu, view.ptr, shape, byte_strides, dtype, view, values)
 
 

@@ -61,6 +61,12 @@ def small(builder: Any, value: Any) -> Any:
     return builder.trunc(value, ir.IntType(32))
 
 
+@_instruction(types.UniTuple(types.int32, 2), types.int32, types.int32)
+def divide(builder: Any, value: Any, divisor: Any) -> Any:
+    """Return `divmod` of small numbers from 0 up. Numba's calls a routine that costs registers."""
+    return [builder.udiv(value, divisor), builder.urem(value, divisor)]
+
+
 @_instruction(types.int32, types.int32)
 def afresh(builder: Any, value: Any) -> Any:
     """Return a number as if it had changed, so that no register keeps what a loop makes of it."""

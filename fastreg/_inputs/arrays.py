@@ -57,16 +57,21 @@ def _refuse_other_kinds(name: str, array: Array) -> None:
 
 def _from_gpu(name: str, values: Any) -> Array:
     """View an array on its GPU. If CUDA cannot be used, its library may still hand it to NumPy."""
-    if obstacle := presence.obstacle():
-        try:
-            return _from_host(name, np.asarray(values))
-        except (TypeError, RuntimeError) as error:
-            raise TypeError(f"{name} is on a GPU, which fastreg cannot use. {obstacle}") from error
-    from fastreg._gpu.exchange import view_of
+    if not (obstacle := presence.obstacle()):
+        from fastreg._gpu.driver import UnsupportedDevice
+        from fastreg._gpu.exchange import view_of
 
-    array = cast(Array, view_of(name, values))
-    _refuse_other_kinds(name, array)
-    return array
+        try:
+            array = cast(Array, view_of(name, values))
+        except UnsupportedDevice as error:
+            obstacle = str(error)
+        else:
+            _refuse_other_kinds(name, array)
+            return array
+    try:
+        return _from_host(name, np.asarray(values))
+    except (TypeError, RuntimeError) as error:
+        raise TypeError(f"{name} is on a GPU, which fastreg cannot use. {obstacle}") from error
 
 
 def _as_cells(name: str, values: ArrayLike) -> Array:
@@ -148,7 +153,6 @@ def read_rows(X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> tu
         raise ValueError(f"X has {count:,} rows, but y has {len(targets):,}. {remedy}")
     weights = None if sample_weight is None else _as_weights(sample_weight, count)
     rows = Rows(x, targets, weights)
-    is_plain = (
-        type(x) is type(targets) is np.ndarray and weights is None
-    )  # This saves a microsecond.
+    # The test is several times quicker than the call, which shows in a small fit.
+    is_plain = type(x) is type(targets) is np.ndarray and weights is None
     return rows if is_plain else rows.beside_x(), given_y.ndim == 1

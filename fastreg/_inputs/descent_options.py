@@ -4,7 +4,7 @@ import math
 import numbers
 from typing import NamedTuple
 
-from fastreg._inputs.options import check_count
+from fastreg._inputs.options import check_count, read_seed
 
 # The defaults of max_iter, the distance to stop at, and the one that still counts as converged.
 _FULL_BATCH = 10_000, 1e-8, 1e-5
@@ -55,8 +55,5 @@ def read_descent_options(
         remedy = "Pass a relative distance of 0 or more, or None for the default."
         aim = _read_number("tol", tol, remedy, may_be_zero=True)
         accepted = aim or accepted
-    if isinstance(seed, bool) or not isinstance(seed, numbers.Integral) or int(seed) < 0:
-        error = ValueError if isinstance(seed, numbers.Integral) else TypeError
-        raise error(f"seed is {seed!r}. Pass a whole number from 0 up.")
     steps = check_count("max_iter", max_iter) or steps
-    return DescentOptions(rate, rows, steps, aim, accepted, starts_at_random, int(seed))
+    return DescentOptions(rate, rows, steps, aim, accepted, starts_at_random, read_seed(seed))

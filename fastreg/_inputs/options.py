@@ -10,6 +10,7 @@ from fastreg._arrays import Floats
 from fastreg._inputs.arrays import as_numbers
 
 Precision = Literal["auto", "double", "extended"]
+IntervalKind = Literal["observation", "mean"]
 
 _NO_PENALTY = np.zeros(1)
 _NO_PENALTY.flags.writeable = False
@@ -27,6 +28,7 @@ class Options(NamedTuple):
     precision: Precision
     rank_tolerance: float
     tolerance_was_given: bool = False
+    standardize: bool = False
 
 
 def rounding_of(dtype: np.dtype[Any]) -> float:
@@ -52,20 +54,29 @@ def check_count(name: str, count: object) -> int | None:
     return int(count)
 
 
+def _per_target(name: str, given: ArrayLike, targets: int) -> Floats:
+    values = np.array(as_numbers(name, given), dtype=np.float64, ndmin=1)
+    if values.shape not in ((1,), (targets,)):
+        raise ValueError(
+            f"{name} has shape {values.shape}, but y has {targets} target(s). "
+            "Pass one number, or one per target."
+        )
+    return values
+
+
+def _check_penalties(name: str, values: Floats) -> None:
+    for value in values.tolist():
+        if not 0 <= value < np.inf:
+            raise ValueError(f"{name} holds {value}. It must be finite and at least 0.")
+
+
 def _read_alpha(alpha: ArrayLike, targets: int) -> Floats:
     if type(alpha) in (float, int) and alpha == 0:
         return _NO_PENALTY
     if alpha is None or isinstance(alpha, str):
         raise TypeError(f"alpha is {alpha!r}. Pass a number, such as 0 for no penalty.")
-    values = np.array(as_numbers("alpha", alpha), dtype=np.float64, ndmin=1)
-    if values.shape not in ((1,), (targets,)):
-        raise ValueError(
-            f"alpha has shape {values.shape}, but y has {targets} target(s). "
-            "Pass one number, or one per target."
-        )
-    for value in values.tolist():
-        if not 0 <= value < np.inf:
-            raise ValueError(f"alpha holds {value}. It must be finite and at least 0.")
+    values = _per_target("alpha", alpha, targets)
+    _check_penalties("alpha", values)
     return values
 
 
@@ -91,3 +102,69 @@ def read_options(
             f"rank_tol is {rank_tol}. Pass the relative rounding error of X, from 0 to below 1."
         )
     return Options(_read_alpha(alpha, targets), fit_intercept, precision, float(rank_tol), True)
+
+
+def with_standardize(options: Options, standardize: bool) -> Options:
+    """Add the `standardize` argument."""
+    if standardize is False:
+        return options
+    return options._replace(standardize=check_flag("standardize", standardize))
+
+
+def read_bound(max_norm: object, options: Options) -> float:
+    """Check a `max_norm` that was given."""
+    if isinstance(max_norm, bool) or not isinstance(max_norm, numbers.Real):
+        raise TypeError(f"max_norm is {max_norm!r}. Pass a number, or None for no bound.")
+    if not float(max_norm) > 0:
+        raise ValueError(f"max_norm is {max_norm}. Pass a number above 0, or None for no bound.")
+    if options.alpha.any():
+        raise ValueError("max_norm chooses alpha, so both cannot be given. Pass only one of them.")
+    return float(max_norm)
+
+
+def read_level(level: object) -> float:
+    """Check the level of an interval."""
+    if not isinstance(level, numbers.Real):
+        raise TypeError(f"level is {level!r}. Pass a number between 0 and 1, such as 0.95.")
+    if not 0 < float(level) < 1:
+        raise ValueError(f"level is {level}. Pass a number between 0 and 1, such as 0.95.")
+    return float(level)
+
+
+def read_positive(name: str, values: ArrayLike | None, targets: int) -> Floats | None:
+    """Return a number above 0 for each target, or None if none was given."""
+    if values is None:
+        return None
+    array = _per_target(name, values, targets)
+    if not ((array > 0) & (array < np.inf)).all():
+        raise ValueError(
+            f"{name} holds {array[~((array > 0) & (array < np.inf))][0]}. It must be finite and "
+            "above 0. Pass None to choose it by the evidence."
+        )
+    return np.broadcast_to(array, targets)
+
+
+def read_alphas(alphas: ArrayLike | None) -> Floats | None:
+    """Check a grid of alphas, if one was given."""
+    if alphas is None:
+        return None
+    grid = np.array(as_numbers("alphas", alphas), dtype=np.float64, ndmin=1)
+    if grid.ndim != 1 or grid.size == 0:
+        raise ValueError(f"alphas has shape {grid.shape}. Pass a list of numbers, or None.")
+    _check_penalties("alphas", grid)
+    return grid
+
+
+def is_observation(kind: object) -> bool:
+    """Check the kind of an interval, and return whether it includes the noise."""
+    if not isinstance(kind, str) or kind not in ("observation", "mean"):
+        raise ValueError(f"kind is {kind!r}. Pass 'observation' or 'mean'.")
+    return kind == "observation"
+
+
+def read_seed(seed: object) -> int:
+    """Check a seed."""
+    if isinstance(seed, bool) or not isinstance(seed, numbers.Integral) or int(seed) < 0:
+        error = ValueError if isinstance(seed, numbers.Integral) else TypeError
+        raise error(f"seed is {seed!r}. Pass a whole number from 0 up.")
+    return int(seed)

@@ -99,6 +99,19 @@ class Rows(NamedTuple):
         fill(out := np.empty(shape, dtype))
         return out
 
+    def deliver(self, values: Array) -> Array:
+        """As `new_output`, for entries that the host has computed."""
+        if not self.gpu:
+            return values
+        return self.new_output(
+            values.shape[1:], values.dtype, lambda out: out.__setitem__(slice(None), values)
+        )
+
+    @property
+    def prediction_dtype(self) -> np.dtype[Any]:
+        """Float32 if X is, and otherwise float64."""
+        return np.dtype("f4" if self.x.dtype.kind == "f" and self.x.itemsize == 4 else "f8")
+
     def count_present(self) -> int:
         """Return the number of rows whose weight is not 0."""
         if self.weights is None:
@@ -106,6 +119,16 @@ class Rows(NamedTuple):
         if isinstance(self.weights, np.ndarray):
             return int(np.count_nonzero(self.weights))
         return int(self.weights.tally(_COUNTED_ROWS).non_zero.sum())
+
+    def present(self) -> Integers:
+        """Return the numbers of the rows whose weight is not 0."""
+        return np.arange(len(self.x)) if self.weights is None else np.flatnonzero(self.weights)
+
+    def part(self, which: slice) -> "Rows":
+        """Return some of the rows where they lie."""
+        return Rows(
+            self.x[which], self.y[which], None if self.weights is None else self.weights[which]
+        )
 
     def take(self, which: slice | Integers) -> "Rows":
         """Return some of the rows on the host, converted if they are not native."""

@@ -1,10 +1,9 @@
 """The words of an `AccuracyWarning`."""
 
 import math
-import warnings
 
 from fastreg._solvers.solution import Solution
-from fastreg._warnings import AccuracyWarning
+from fastreg._warnings import AccuracyWarning, warn_caller
 
 PINNED_REMEDY = "Pass precision='auto' to let the fit take further steps."
 LAST_STEP_REMEDY = (
@@ -20,7 +19,7 @@ def _digits(error: float) -> int:
 
 
 def warn_of_doubt(solution: Solution, remedy: str) -> None:
-    """Warn the caller of the public function that calls this."""
+    """Warn of a solution that misses the promise."""
     from fastreg._solvers.estimates import RSS_TOLERANCE
 
     assert solution.doubt is not None
@@ -37,4 +36,4 @@ def warn_of_doubt(solution: Solution, remedy: str) -> None:
             f"{rss_digits} digits of rss, where 10 and 8 are promised. The scaled "
             f"condition number is about {solution.condition:.0e}."
         )
-    warnings.warn(f"{trouble} {remedy}", AccuracyWarning, stacklevel=3)
+    warn_caller(f"{trouble} {remedy}", AccuracyWarning)

@@ -13,7 +13,6 @@ def predictions(data: Data, plane: Plane, is_vector: bool) -> Array:
     """Return (m,) or (m, p) predictions where X lies, in its array type, and in float32 if X is."""
     rows, backend, threads = data
     plane.check_features(rows)
-    is_single = rows.x.dtype.kind == "f" and rows.x.itemsize == 4
     frame = Frame(np.append(plane.origin, 0.0), np.ones(rows.width))
     parameters = np.vstack([plane.coef, plane.level])
 
@@ -24,7 +23,7 @@ def predictions(data: Data, plane: Plane, is_vector: bool) -> Array:
             check_cells(rows)
 
     trailing = () if is_vector else (len(plane.level),)
-    return rows.new_output(trailing, np.dtype(np.float32 if is_single else np.float64), fill)
+    return rows.new_output(trailing, rows.prediction_dtype, fill)
 
 
 def _mean_residual_sums(data: Data, plane: Plane, gradient: bool) -> Floats:

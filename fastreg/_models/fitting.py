@@ -1,14 +1,38 @@
 """`fit`, for least squares and ridge regression."""
 
+import numpy as np
 from numpy.typing import ArrayLike
 
+from fastreg._backends.blas.fitting import log_weight
 from fastreg._backends.choice import BackendName
 from fastreg._inputs.arrays import read_rows
-from fastreg._inputs.options import Precision, read_options, rounding_of
+from fastreg._inputs.labels import Names, read_names
+from fastreg._inputs.options import (
+    Options,
+    Precision,
+    read_bound,
+    read_options,
+    rounding_of,
+    with_standardize,
+)
 from fastreg._models import doubt
-from fastreg._models.linear import LinearFields, LinearFit
+from fastreg._models.linear import LinearFit
+from fastreg._models.linear_fields import LinearFields
 from fastreg._solvers.dispatch import solve
-from fastreg._solvers.sums import Data
+from fastreg._solvers.sums import Data, Sums
+
+
+def linear_fields(
+    data: Data, options: Options, is_vector: bool, names: Names, sums: Sums | None
+) -> LinearFields:
+    """Solve, from plain sums if some have been taken, and warn of any doubt."""
+    solution = solve(data, options, sums)
+    if solution.doubt:
+        is_pinned = options.precision == "double"
+        doubt.warn_of_doubt(solution, doubt.PINNED_REMEDY if is_pinned else doubt.LAST_STEP_REMEDY)
+    return LinearFields(
+        solution, options, data.backend.NAME, is_vector, log_weight(data.rows), names
+    )
 
 
 def fit(
@@ -16,6 +40,8 @@ def fit(
     y: ArrayLike,
     *,
     alpha: ArrayLike = 0.0,
+    max_norm: float | None = None,
+    standardize: bool = False,
     precision: Precision = "auto",
     rank_tol: float | None = None,
     sample_weight: ArrayLike | None = None,
@@ -37,6 +63,12 @@ def fit(
         One target, or p of them.
     alpha : float or array_like of shape (p,), default 0
         The ridge penalty, as in scikit-learn's ``Ridge``. The intercept is not penalised.
+    max_norm : float, optional
+        In place of `alpha`, a bound on the norm of `coef` over all targets together. The result's
+        `alpha` is the penalty that gives the same fit, and 0 if the bound is slack.
+    standardize : bool, default False
+        Whether to penalise, or bound, the coefficients that columns of unit variance would have.
+        `coef` stays in the units of X.
     precision : {"auto", "double", "extended"}, default "auto"
         ``"auto"`` takes only the steps needed for 10 correct digits. ``"double"`` stops at one
         float64 solve, and ``"extended"`` goes straight to double-double sums.
@@ -80,9 +112,17 @@ def fit(
     rows, is_vector = read_rows(X, y, sample_weight)
     rounding = rounding_of(rows.x.dtype)
     options = read_options(alpha, fit_intercept, precision, rank_tol, rounding, rows.y.shape[1])
-    data = Data.of(rows, backend, threads)
-    solution = solve(data, options)
-    if solution.doubt:
-        remedy = doubt.PINNED_REMEDY if precision == "double" else doubt.LAST_STEP_REMEDY
-        doubt.warn_of_doubt(solution, remedy)
-    return LinearFit._of(LinearFields(solution, options.alpha, data.backend.NAME, is_vector))
+    options, data, sums = (
+        with_standardize(options, standardize),
+        Data.of(rows, backend, threads),
+        None,
+    )
+    if max_norm is not None:
+        from fastreg._solvers.decay import multiplier
+        from fastreg._solvers.decomposing import decompose
+
+        bound = read_bound(max_norm, options)
+        with np.errstate(all="ignore"):
+            spectrum, sums = decompose(data, options)
+            options = options._replace(alpha=np.array([multiplier(spectrum, bound)]))
+    return LinearFit._of(linear_fields(data, options, is_vector, read_names(X, y), sums))

@@ -1,28 +1,33 @@
 """`LinearFit`, the result of `fit` and of `Moments.solve`."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from fastreg._arrays import Floats
+from fastreg._arrays import Array
+from fastreg._backends.choice import BackendName
+from fastreg._inputs.arrays import read_features, read_rows
+from fastreg._inputs.covariance_options import (
+    Covariance,
+    CovarianceOptions,
+    check_kind,
+    read_robust_options,
+)
+from fastreg._inputs.options import IntervalKind, is_observation, read_level
+from fastreg._models import linear_fields
+from fastreg._models.influence import Influence
 from fastreg._models.plane_model import PlaneModel
 from fastreg._models.result import read_only
-from fastreg._solvers.solution import INTERCEPT, LEVEL, R2, RSS, Plane, Solution
+from fastreg._models.summary import Summary
+from fastreg._solvers.solution import INTERCEPT, R2, RSS, Plane
+from fastreg._solvers.sums import Data
 
 _NAMED_COLUMNS = 20
 
 
-class LinearFields(NamedTuple):
-    """All that a `LinearFit` holds."""
-
-    solution: Solution
-    alpha: Floats
-    backend: str
-    is_vector: bool
-
-
 class LinearFit(PlaneModel):
-    """A fitted linear model, ``X @ coef + intercept``. It is immutable and keeps no data.
+    """A fitted linear model, ``X @ coef + intercept``. It is immutable, and keeps no rows.
 
     Values per target are numbers if y was a vector, and otherwise arrays of shape (p,).
 
@@ -38,8 +43,8 @@ class LinearFit(PlaneModel):
 
     __module__ = "fastreg"
     __slots__ = ()
-    _FORMAT = 1
-    _fields: LinearFields
+    _FORMAT = 2
+    _fields: linear_fields.LinearFields
 
     @property
     def intercept(self) -> Any:
@@ -59,7 +64,7 @@ class LinearFit(PlaneModel):
     @property
     def alpha(self) -> Any:
         """The penalty: a number, or an array if there was one per target."""
-        alpha = self._fields.alpha
+        alpha = self._fields.options.alpha
         return float(alpha[0]) if len(alpha) == 1 else read_only(alpha)
 
     @property
@@ -87,10 +92,160 @@ class LinearFit(PlaneModel):
         """The backend that passed over the data."""
         return self._fields.backend
 
+    def summary(
+        self,
+        X: ArrayLike | None = None,
+        y: ArrayLike | None = None,
+        *,
+        cov: Covariance = "classical",
+        lags: int | None = None,
+        clusters: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        backend: BackendName = "auto",
+        threads: int | None = None,
+    ) -> Summary:
+        """Return standard errors, tests and the likelihood.
+
+        Parameters
+        ----------
+        X, y, sample_weight : array_like, optional
+            Those of the fit. Only robust covariances read them.
+        cov : {"classical", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster"}, default "classical"
+            The HC kinds allow for errors of unequal variance. ``"HAC"`` (Newey and West) also
+            allows for correlation between nearby rows, and ``"cluster"`` for any within a group.
+        lags : int, optional
+            For ``"HAC"``. The default is ``4 * (n_rows / 100) ** (2 / 9)``, rounded down.
+        clusters : array_like of shape (m,), optional
+            For ``"cluster"``, a label of any type for each row.
+        backend, threads
+            As in `fit`.
+
+        Returns
+        -------
+        Summary
+
+        Examples
+        --------
+        >>> import fastreg
+        >>> x, y = [0, 1, 2, 3], [0, 1, 1, 3]
+        >>> fastreg.fit(x, y).summary(x, y, cov="HC3").stderr.round(6)
+        array([0.385508, 0.425225])
+        """
+        from fastreg._models import per_row
+        from fastreg._models.summarising import summarise
+
+        fields = self._fields
+        per_row.require_options(fields)
+        check_kind(cov, lags, clusters, has_data=X is not None and y is not None)
+        if cov == "classical" or X is None or y is None:
+            return Summary._of(summarise(fields, None, CovarianceOptions(cov)))
+        data = Data.of(read_rows(X, y, sample_weight)[0], backend, threads)
+        fields.plane.check_targets(data.rows)
+        per_row.check_row_count(fields, data.rows)
+        return Summary._of(
+            summarise(fields, data, read_robust_options(cov, lags, clusters, data.rows))
+        )
+
+    def predict_interval(
+        self,
+        X: ArrayLike,
+        *,
+        level: float = 0.95,
+        kind: IntervalKind = "observation",
+        sample_weight: ArrayLike | None = None,
+        backend: BackendName = "auto",
+        threads: int | None = None,
+    ) -> tuple[Array, Array]:
+        """Return intervals about the predictions, for Gaussian errors of variance ``sigma2 / w``.
+
+        Parameters
+        ----------
+        X : array_like of shape (m, n) or (m,)
+        level : float, default 0.95
+        kind : {"observation", "mean"}, default "observation"
+            Whether to cover a new value of y, or its expected value.
+        sample_weight : array_like of shape (m,), optional
+            The weights of the new observations, 1 by default.
+        backend, threads
+            As in `fit`.
+
+        Returns
+        -------
+        lower, upper : array
+            Like the predictions. They are NaN, with a warning, in a row that breaks a dependence
+            among the fitted columns.
+
+        Raises
+        ------
+        ValueError
+            For a ridge fit, or one with no residual degrees of freedom. `fit_bayes` serves both.
+        """
+        from fastreg._models import per_row
+
+        data = Data.of(read_features(X, sample_weight), backend, threads)
+        return per_row.intervals(self._fields, data, read_level(level), is_observation(kind))
+
+    def leverage(
+        self,
+        X: ArrayLike,
+        *,
+        sample_weight: ArrayLike | None = None,
+        backend: BackendName = "auto",
+        threads: int | None = None,
+    ) -> Array:
+        """Return ``w x' (X'WX + penalty)^-1 x``: for the fitted rows, the hat matrix's diagonal.
+
+        Parameters
+        ----------
+        X, sample_weight, backend, threads
+            As in `fit`. If the fit had more features than rows, they must be the fitted ones.
+
+        Returns
+        -------
+        array of shape (m,)
+            Or (m, p) if the targets differ in alpha. It lies where X does.
+
+        Examples
+        --------
+        >>> import fastreg
+        >>> fastreg.fit([0, 1, 2, 3], [0, 1, 1, 3]).leverage([0, 1, 2, 3])
+        array([0.7, 0.3, 0.3, 0.7])
+        """
+        from fastreg._models import per_row
+
+        data = Data.of(read_features(X, sample_weight), backend, threads)
+        return data.rows.deliver(per_row.leverage(self._fields, data))
+
+    def influence(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        sample_weight: ArrayLike | None = None,
+        backend: BackendName = "auto",
+        threads: int | None = None,
+    ) -> Influence:
+        """Return leverage, leave-one-out and studentised residuals, and Cook's distance.
+
+        Parameters
+        ----------
+        X, y, sample_weight : array_like
+            Those of the fit.
+        backend, threads
+            As in `fit`.
+
+        Returns
+        -------
+        Influence
+        """
+        from fastreg._models import per_row
+
+        data = Data.of(read_rows(X, y, sample_weight)[0], backend, threads)
+        arrays = per_row.influence(self._fields, data)
+        return Influence._of({name: data.rows.deliver(array) for name, array in arrays.items()})
+
     def _plane(self) -> Plane:
-        solution = self._fields.solution
-        coef = solution.table[:LEVEL]
-        return Plane(coef, solution.origin[: len(coef)], solution.table[LEVEL])
+        return self._fields.plane
 
     def _is_vector(self) -> bool:
         return self._fields.is_vector
@@ -113,29 +268,8 @@ class LinearFit(PlaneModel):
         return self._describe({"row": self.n_rows}, shown, words)
 
     def _state(self) -> dict[str, Any]:
-        solution, alpha, backend, is_vector = self._fields
-        coef, origin, level = self._plane()
-        table = solution.table
-        return {
-            "coef": coef.copy(),
-            "origin": origin.copy(),
-            "level": level.copy(),
-            "intercept": table[INTERCEPT].copy(),
-            "rss": table[RSS].copy(),
-            "r2": table[R2].copy(),
-            "alpha": alpha.copy(),
-            "rank": solution.rank,
-            "dependent": solution.dependent,
-            "n_rows": solution.n_rows,
-            "condition": solution.condition,
-            "solver": solution.solver,
-            "backend": backend,
-            "is_vector": is_vector,
-        }
+        return linear_fields.state_of(self._fields)
 
     @staticmethod
     def _restore(state: dict[str, Any]) -> object:
-        table = np.vstack([state[name] for name in ("coef", "level", "intercept", "rss", "r2")])
-        names = ("origin", "rank", "n_rows", "condition", "solver", "dependent")
-        solution = Solution(table, *(state[name] for name in names))
-        return LinearFields(solution, state["alpha"], state["backend"], state["is_vector"])
+        return linear_fields.restore(state)

@@ -6,13 +6,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastreg._arrays import Floats
+from fastreg._backends.blas.fitting import log_weight
 from fastreg._backends.choice import BackendName
 from fastreg._backends.interface import Frame
-from fastreg._double_double import DoubleDouble, Numbers, rounded
+from fastreg._double_double import Numbers, rounded
 from fastreg._inputs.arrays import read_features, read_rows
-from fastreg._inputs.options import Precision, check_flag, read_options, rounding_of
+from fastreg._inputs.labels import NO_NAMES, Names, read_names
+from fastreg._inputs.options import (
+    Precision,
+    check_flag,
+    read_bound,
+    read_options,
+    rounding_of,
+    with_standardize,
+)
 from fastreg._models import doubt
-from fastreg._models.linear import LinearFields, LinearFit
+from fastreg._models.linear import LinearFit
+from fastreg._models.linear_fields import LinearFields, restore_sums, state_of_sums
 from fastreg._models.result import Result, read_only
 from fastreg._solvers.equations import Equations
 from fastreg._solvers.sums import (
@@ -42,6 +52,8 @@ class _Fields(NamedTuple):
     fit_intercept: bool
     is_vector: bool
     backend: str
+    log_weight: float
+    names: Names
 
 
 class Moments(Result):
@@ -62,7 +74,7 @@ class Moments(Result):
 
     __module__ = "fastreg"
     __slots__ = ()
-    _FORMAT = 1
+    _FORMAT = 2
     _fields: _Fields
 
     def _per_target(self, values: Floats) -> Any:
@@ -128,6 +140,8 @@ class Moments(Result):
         self,
         *,
         alpha: ArrayLike = 0.0,
+        max_norm: float | None = None,
+        standardize: bool = False,
         rank_tol: float | None = None,
         fit_intercept: bool | None = None,
     ) -> LinearFit:
@@ -135,7 +149,7 @@ class Moments(Result):
 
         Parameters
         ----------
-        alpha, rank_tol
+        alpha, max_norm, standardize, rank_tol
             As in `fit`.
         fit_intercept : bool, optional
             By default, as was passed to `moments`.
@@ -149,18 +163,22 @@ class Moments(Result):
         AccuracyWarning
             If the sums are not precise enough for this fit.
         """
-        from fastreg._solvers.stored import solve_stored
+        from fastreg._solvers.stored import solve_stored, stored_multiplier
 
-        sums, rounding, own_intercept, is_vector, backend = self._fields
+        sums, rounding, own_intercept, is_vector, backend, logarithms, names = self._fields
         with_intercept = own_intercept if fit_intercept is None else fit_intercept
         options = read_options(alpha, with_intercept, "auto", rank_tol, rounding, self._shape()[1])
+        options = with_standardize(options, standardize)
         with np.errstate(all="ignore"):
+            if max_norm is not None:
+                chosen = stored_multiplier(sums, options, read_bound(max_norm, options))
+                options = options._replace(alpha=np.array([chosen]))
             solution = solve_stored(sums, options)
         if solution.doubt:
             is_plain = sums.unit == PLAIN_UNIT
             remedy = doubt.PLAIN_SUMS_REMEDY if is_plain else doubt.EXTENDED_SUMS_REMEDY
             doubt.warn_of_doubt(solution, remedy)
-        return LinearFit._of(LinearFields(solution, options.alpha, backend, is_vector))
+        return LinearFit._of(LinearFields(solution, options, backend, is_vector, logarithms, names))
 
     def _describe(self) -> str:
         n, p = self._shape()
@@ -182,7 +200,12 @@ class Moments(Result):
         # That of the dtype which the rows would have in one array. Integers have 0.
         roundings = self._fields.rounding, other._fields.rounding
         rounding = min(roundings) or max(roundings)
-        return Moments._of(self._fields._replace(sums=sums, rounding=rounding))
+        own, others = self._fields, other._fields
+        names = own.names if own.names == others.names else NO_NAMES
+        logarithms = own.log_weight + others.log_weight
+        return Moments._of(
+            own._replace(sums=sums, rounding=rounding, log_weight=logarithms, names=names)
+        )
 
     def __radd__(self, start: int) -> "Moments":
         """Let ``sum`` start from 0."""
@@ -192,29 +215,14 @@ class Moments(Result):
         return f"Moments: {self.n_rows:,} row(s) of weight {self.weight:.6g}, {self._describe()}"
 
     def _state(self) -> dict[str, Any]:
-        sums, rounding, fit_intercept, is_vector, backend = self._fields
-        return {
-            "sums": sums.values.words,
-            "shift": sums.frame.shift,
-            "scale": sums.frame.scale,
-            "weight_scale": sums.frame.weight_scale,
-            "n_rows": sums.n_rows,
-            "unit": sums.unit,
-            "exposure": sums.exposure,
-            "rounding": rounding,
-            "fit_intercept": fit_intercept,
-            "is_vector": is_vector,
-            "backend": backend,
-        }
+        state = self._fields._asdict() | {"names": tuple(self._fields.names)}
+        return state | state_of_sums(self._fields.sums)
 
     @staticmethod
     def _restore(state: dict[str, Any]) -> object:
-        frame = Frame(state["shift"], state["scale"], state["weight_scale"])
-        sums = Sums(
-            DoubleDouble(state["sums"]), frame, state["n_rows"], state["unit"], state["exposure"]
-        )
-        names = ("rounding", "fit_intercept", "is_vector", "backend")
-        return _Fields(sums, *(state[name] for name in names))
+        state = {"log_weight": np.nan, "names": (), **state}  # Format 1 had neither.
+        state |= {"sums": restore_sums(state), "names": Names(*state["names"])}
+        return _Fields(*(state[name] for name in _Fields._fields))
 
 
 def moments(
@@ -258,7 +266,8 @@ def moments(
     data = Data.of(rows, backend, threads)
     with np.errstate(all="ignore"):
         sums = take_sums(data, options)
-    return Moments._of(_Fields(sums, rounding, options.fit_intercept, is_vector, data.backend.NAME))
+    facts = is_vector, data.backend.NAME, log_weight(data.rows), read_names(X, y)
+    return Moments._of(_Fields(sums, rounding, options.fit_intercept, *facts))
 
 
 def gram(

@@ -19,12 +19,11 @@ from fastreg._solvers import rank
 from fastreg._solvers.attempt import Attempt
 from fastreg._solvers.equations import Equations
 from fastreg._solvers.estimates import LEAST_COEFFICIENT_NORM, dot_rows, relative, row_norms
-from fastreg._solvers.factor import ROUNDINGS
 from fastreg._solvers.ladder import Ladder
 from fastreg._solvers.outcome import Outcome
 from fastreg._solvers.shortest import Dependence, solve_with_identity
 from fastreg._solvers.solution import Doubt
-from fastreg._solvers.sums import EXTENDED_UNIT, Data, exponents_of, plain_sums, settled
+from fastreg._solvers.sums import EXTENDED_UNIT, ROUNDINGS, Data, exponents_of, plain_sums, settled
 
 # The other columns may leave this many times their noise, since plain arithmetic picks the basis.
 _SPAN_MARGIN = 64

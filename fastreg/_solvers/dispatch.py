@@ -1,12 +1,22 @@
 """The way into the solvers: the quick paths in C first, and the general ones if those decline."""
 
+import functools
+
 import numpy as np
 
 from fastreg._backends.blas import fitting
+from fastreg._backends.interface import Frame
 from fastreg._inputs.options import Options
 from fastreg._limits import check_work_matrix
 from fastreg._solvers.solution import Solution
-from fastreg._solvers.sums import Data, is_worth_polishing, plain_sums
+from fastreg._solvers.sums import (
+    PLAIN_UNIT,
+    Data,
+    Sums,
+    extended_sums,
+    is_worth_polishing,
+    plain_sums,
+)
 
 # Up to this many cells, a fit that one call to C declines loses little by starting again.
 _ONE_CALL_CELLS = 1 << 19
@@ -14,40 +24,68 @@ _ONE_CALL_CELLS = 1 << 19
 # An n x n matrix of this order is too small to be worth avoiding, or checking against the limit.
 _TRIVIAL_ORDER = 20
 
+# Above this condition plain sums may leave standard errors fewer than 10 digits.
+_MAX_PLAIN_CONDITION = 100
 
-def _has_more_features_than_rows(data: Data) -> bool:
+_shared_ones = functools.lru_cache(maxsize=8)(np.ones)
+
+
+def has_more_features_than_rows(data: Data, spare: int = 0) -> bool:
+    """Return whether X is wide enough to avoid an n x n matrix, with `spare` fewer rows."""
     count, n = data.rows.x.shape
-    if count >= n > _TRIVIAL_ORDER:
+    if count - spare >= n > _TRIVIAL_ORDER:
         count = data.rows.count_present()
-    return bool(count < n)
+    return bool(count - spare < n > _TRIVIAL_ORDER)
 
 
-def solve(data: Data, options: Options) -> Solution:
-    """Fit all targets."""
-    rows, n = data.rows, data.rows.x.shape[1]
-    if n > _TRIVIAL_ORDER:
-        if _has_more_features_than_rows(data):
-            from fastreg._solvers.wide import solve_wide
-
-            with np.errstate(all="ignore"):
-                return solve_wide(data, options)
-        check_work_matrix(rows.width, n + 2, "Use fewer columns")
-
-    may_be_plain = options.precision != "extended"
+def _solve_tall(data: Data, options: Options, sums: Sums | None) -> Solution:
+    rows, n, width = data.rows, data.rows.x.shape[1], data.rows.width
+    may_be_plain = options.precision != "extended" and not (
+        options.standardize and options.alpha.any()
+    )
     is_small = data.backend.NAME == "blas" and rows.x.size + rows.y.size <= _ONE_CALL_CELLS
     if may_be_plain and is_small:
-        readable = rows if rows.is_native else rows.take(slice(None))
-        if answer := fitting.fit_rows(readable, options):
+        readable, kept = (
+            rows if rows.is_native else rows.take(slice(None)),
+            np.empty(width * (n + 3)),
+        )
+        if answer := fitting.fit_rows(readable, options, kept):
             table, origin, report = answer
+            frame = Frame(kept[-width:], _shared_ones(width))
+            sums = Sums(kept[:-width].reshape(width, n + 2), frame, report.counted, PLAIN_UNIT)
             solver = "cholesky + refinement" if report.refined else "cholesky"
-            return Solution(table, origin, n, report.counted, report.condition, solver)
-    sums = plain_sums(data)
+            return Solution(table, origin, n, sums.n_rows, report.condition, solver, (), None, sums)
+    sums = sums or plain_sums(data)
     is_untried = may_be_plain and not is_small and not is_worth_polishing(rows)
-    if is_untried and (answer := fitting.solve_sums(sums.values, sums.frame.shift, options)):
+    is_unscaled = sums.frame.weight_scale == 1 and (sums.frame.scale == 1).all()
+    if (
+        is_untried
+        and is_unscaled
+        and (answer := fitting.solve_sums(sums.values, sums.frame.shift, options))
+    ):
         table, origin, report = answer
-        return Solution(table, origin, n, sums.n_rows, report.condition, "cholesky")
+        return Solution(table, origin, n, sums.n_rows, report.condition, "cholesky", sums=sums)
 
     from fastreg._solvers.ladder import solve_primal
 
     with np.errstate(all="ignore"):
-        return solve_primal(data, sums, options)
+        return solve_primal(data, sums if is_unscaled else plain_sums(data), options)
+
+
+def solve(data: Data, options: Options, sums: Sums | None = None) -> Solution:
+    """Fit all targets. Plain sums of the rows spare a pass."""
+    n = data.rows.x.shape[1]
+    if n > _TRIVIAL_ORDER:
+        if has_more_features_than_rows(data):
+            from fastreg._solvers.wide import solve_wide
+
+            with np.errstate(all="ignore"):
+                return solve_wide(data, options)
+        check_work_matrix(data.rows.width, n + 2, "Use fewer columns")
+
+    solution = _solve_tall(data, options, sums)
+    if solution.condition > _MAX_PLAIN_CONDITION and options.precision == "auto":
+        assert solution.sums
+        if solution.sums.unit == PLAIN_UNIT and is_worth_polishing(data.rows):
+            return solution._replace(sums=extended_sums(data, solution.sums.frame))
+    return solution

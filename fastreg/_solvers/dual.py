@@ -18,19 +18,14 @@ from fastreg._inputs.rows import Rows
 from fastreg._limits import check_work_matrix
 from fastreg._solvers import estimates
 from fastreg._solvers.estimates import dot_rows, relative, row_norms
-from fastreg._solvers.factor import (
-    MAX_CONTRACTION,
-    PLAIN_RESOLUTION,
-    ROUNDINGS,
-    one_norm,
-    pivoted_cholesky,
-)
+from fastreg._solvers.factor import MAX_CONTRACTION, PLAIN_RESOLUTION, one_norm, pivoted_cholesky
 from fastreg._solvers.outcome import Outcome
 from fastreg._solvers.repeated_rows import Distinct
 from fastreg._solvers.solution import Doubt
 from fastreg._solvers.sums import (
     EXTENDED_UNIT,
     PLAIN_UNIT,
+    ROUNDINGS,
     SAFE_SQUARE,
     Data,
     is_worth_polishing,

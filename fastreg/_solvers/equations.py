@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._arrays import Floats, Integers
+from fastreg._arrays import Array, Floats, Integers
 from fastreg._double_double import rounded
-from fastreg._solvers.sums import Sums, exponents_of, symmetric
+from fastreg._solvers.sums import PLAIN_UNIT, ROUNDINGS, Sums, exponents_of, symmetric
 
 # A penalty this many bits above its column's square already leaves nothing of the column.
 _MAX_PENALTY_BITS = 200
@@ -43,9 +43,10 @@ class Equations:
         The norms that the rounding errors of the sums are relative to.
     """
 
-    def __init__(self, sums: Sums, fit_intercept: bool) -> None:
+    def __init__(self, sums: Sums, fit_intercept: bool, standardize: bool = False) -> None:
         n, values, totals = sums.features, sums.values, sums.totals()
         self.n, self.unit, self.fit_intercept = n, sums.unit, fit_intercept
+        self.standardize = standardize
         self.n_rows, self.weight, self.frame = sums.n_rows, float(rounded(sums.weight)), sums.frame
         self.offsets = totals / sums.weight
         shifted_squares = sums.exposed_squares().copy()
@@ -76,11 +77,37 @@ class Equations:
         if sums.exposure is None or not fit_intercept:
             self.summed = np.maximum(self.summed, self.norms)
 
+    def is_constant(self) -> Array:
+        """Return which features have no spread to standardise by, beyond that of rounding."""
+        squares, means = self.centred_squares[: self.n], self.means[: self.n]
+        rounding = self.weight * (PLAIN_UNIT * means) ** 2
+        is_constant: Array = squares <= np.maximum(
+            rounding, ROUNDINGS * self.unit * self.summed[: self.n] ** 2 * self.fit_intercept
+        )
+        return is_constant
+
+    def _penalised_units(self, standardize: bool) -> Floats:
+        """Return the change of each feature, in the frame, whose coefficient is penalised."""
+        scale = self.frame.scale[: self.n]
+        if not standardize:
+            return scale
+        return np.where(
+            self.is_constant(), scale, np.sqrt(self.centred_squares[: self.n] / self.weight)
+        )
+
+    def penalty_roots(self, standardize: bool) -> Floats:
+        """Return the roots of each feature's penalty at an alpha of 1."""
+        roots: Floats = self._penalised_units(standardize) * np.sqrt(self.frame.weight_scale)
+        return roots
+
     def penalty(self, alpha: float) -> Penalty:
         """Return `alpha` in the frame's units."""
+        unit_fractions, unit_bits = np.frexp(self._penalised_units(self.standardize))
         fraction, exponent = np.frexp(alpha)
-        frame = self.frame
-        bits = exponent + exponents_of(frame.weight_scale) + 2 * exponents_of(frame.scale[: self.n])
+        fraction = fraction * (2 * unit_fractions) ** 2
+        bits = (
+            exponent + exponents_of(self.frame.weight_scale) + 2 * (unit_bits.astype(np.int64) - 1)
+        )
         most = 2 * np.frexp(self.norms[: self.n])[1] + _MAX_PENALTY_BITS
         excess = np.maximum(bits - most, 0) * (alpha > 0)
         return Penalty(np.ldexp(fraction, bits - excess), excess)

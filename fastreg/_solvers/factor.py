@@ -7,9 +7,7 @@ from fastreg._arrays import Floats, Integers
 from fastreg._backends.blas import algebra
 from fastreg._double_double import DoubleDouble, Numbers, rounded
 from fastreg._solvers.equations import Equations
-
-# The error of a sum and its factorisation, in roundings: 16, with a margin of 4.
-ROUNDINGS = 64
+from fastreg._solvers.sums import ROUNDINGS
 
 # Refinement is trusted if each step must shrink the error at least this much.
 MAX_CONTRACTION = 0.01
@@ -80,6 +78,11 @@ class Factor:
         self.amplification = float((summed[self.basis] / scales).max(initial=1.0))
         self.sum_error = ROUNDINGS * equations.unit
         self.contraction = self.sum_error * self.inverse_norm * self.amplification**2
+
+    @property
+    def lower(self) -> Floats:
+        """The factor of the basis, in float64."""
+        return rounded(self._lower)
 
     def solve(self, sides: Numbers) -> Numbers:
         """Solve for each row of (k, n) sides, on the basis alone."""

@@ -30,16 +30,22 @@ class Ladder:
     def __init__(self, data: Data, sums: Sums, options: Options) -> None:
         self.data, self.sums, self.options = data, sums, options
         self.is_small = is_worth_polishing(data.rows)
+        self._extended_sums: Sums | None = None
 
     @cached_property
     def plain(self) -> Equations:
         """The equations in float64."""
-        return Equations(self.sums, self.options.fit_intercept)
+        return Equations(self.sums, self.options.fit_intercept, self.options.standardize)
 
     @cached_property
     def extended(self) -> Equations:
         """The equations in double-double, which take a second pass."""
-        return Equations(extended_sums(self.data, self.sums.frame), self.options.fit_intercept)
+        self._extended_sums = extended_sums(self.data, self.sums.frame)
+        return Equations(self._extended_sums, self.options.fit_intercept, self.options.standardize)
+
+    def best_sums(self) -> Sums:
+        """Return the most precise sums that have been taken."""
+        return self._extended_sums or self.sums
 
     @cached_property
     def sample(self) -> tuple[Floats, Floats]:
@@ -154,8 +160,7 @@ class Ladder:
 
     def dependence_behind_ridge(self) -> Dependence:
         """Judge the rank of X for a fit that does not depend on it, so only as far as is cheap."""
-        has_extended_sums = "extended" in vars(self)  # That is where the property is cached.
-        if self.is_small or has_extended_sums:
+        if self.is_small or self._extended_sums:
             return self.climb(0.0, np.arange(0)).dependence
         factor = Factor(self.plain, 0.0, self.options.rank_tolerance)
         return rank.dependence_of(factor, rank.null_vectors(factor))
@@ -178,4 +183,7 @@ def solve_primal(data: Data, sums: Sums, options: Options) -> Solution:
 
     outcomes = for_each_alpha(options.alpha, data.rows.y.shape[1], solve)
     dependence = unpenalised[0] if unpenalised else ladder.dependence_behind_ridge()
-    return to_solution(outcomes, ladder.sums.n_rows, len(dependence.basis), dependence.involved())
+    solution = to_solution(
+        outcomes, ladder.sums.n_rows, len(dependence.basis), dependence.involved()
+    )
+    return solution._replace(sums=ladder.best_sums())

@@ -7,8 +7,8 @@ import numpy as np
 from fastreg._arrays import Array, Floats, Integers
 from fastreg._double_double import DoubleDouble, rounded
 from fastreg._solvers.estimates import Estimate, dot_rows, row_norms
-from fastreg._solvers.factor import ROUNDINGS, Factor
-from fastreg._solvers.sums import EXTENDED_UNIT, PLAIN_UNIT, Data
+from fastreg._solvers.factor import Factor
+from fastreg._solvers.sums import EXTENDED_UNIT, PLAIN_UNIT, ROUNDINGS, Data
 
 _MAX_STEPS = 16
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from fastreg._arrays import Floats
 from fastreg._inputs.rows import Rows
+from fastreg._solvers.sums import Sums
 
 # The last rows of a table, in the order of csrc/fastreg.h.
 EXTRA_ROWS = 4
@@ -23,7 +24,8 @@ class Solution(NamedTuple):
 
     `table` has a column per target, with the coefficients first. Its level is the fitted value at
     the first n entries of `origin`, a point amid the data from which predictions do not cancel.
-    `dependent` lists the columns that take part in a dependence.
+    `dependent` lists the columns that take part in a dependence. `sums` are kept for inference,
+    unless there are more features than rows.
     """
 
     table: Floats
@@ -34,6 +36,13 @@ class Solution(NamedTuple):
     solver: str
     dependent: tuple[int, ...] = ()
     doubt: Doubt | None = None
+    sums: Sums | None = None
+
+    @property
+    def plane(self) -> "Plane":
+        """The model."""
+        coef = self.table[:LEVEL]
+        return Plane(coef, self.origin[: len(coef)], self.table[LEVEL])
 
 
 class Plane(NamedTuple):

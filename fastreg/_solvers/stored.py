@@ -12,8 +12,10 @@ from fastreg._solvers.attempt import Attempt
 from fastreg._solvers.equations import Equations
 from fastreg._solvers.estimates import first_estimate
 from fastreg._solvers.factor import Factor
+from fastreg._solvers.inverse import as_precise_as_they_are
 from fastreg._solvers.outcome import Outcome, for_each_alpha, to_solution
 from fastreg._solvers.solution import Solution
+from fastreg._solvers.spectrum import spectrum_of
 from fastreg._solvers.sums import (
     EXTENDED_UNIT,
     PLAIN_UNIT,
@@ -130,7 +132,7 @@ def solve_stored(sums: Sums, options: Options) -> Solution:
     def climb(alpha: float, targets: Integers) -> Attempt:
         for name, form in forms.items():
             if name not in equations:
-                equations[name] = Equations(form, options.fit_intercept)
+                equations[name] = Equations(form, options.fit_intercept, options.standardize)
             if (attempt := _attempt(equations[name], alpha, targets, tolerance)).keeps_promise():
                 break
         return attempt
@@ -145,4 +147,16 @@ def solve_stored(sums: Sums, options: Options) -> Solution:
 
     outcomes = for_each_alpha(options.alpha, sums.values.shape[0] - n - 1, solve)
     dependence = (unpenalised[0] if unpenalised else climb(0.0, np.arange(0))).dependence
-    return to_solution(outcomes, sums.n_rows, len(dependence.basis), dependence.involved())
+    solution = to_solution(outcomes, sums.n_rows, len(dependence.basis), dependence.involved())
+    return solution._replace(sums=sums)
+
+
+def stored_multiplier(sums: Sums, options: Options, bound: float) -> float:
+    """Return the alpha that keeps the coefficients within a bound."""
+    from fastreg._solvers.decay import multiplier  # It loads SciPy's optimisers, which is slow.
+
+    factor = Factor(
+        Equations(as_precise_as_they_are(sums), options.fit_intercept), 0.0, options.rank_tolerance
+    )
+    dependence = rank.dependence_of(factor, rank.null_vectors(factor))
+    return multiplier(spectrum_of(factor, dependence, options.standardize), bound)

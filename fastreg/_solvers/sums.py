@@ -17,6 +17,9 @@ from fastreg._limits import check_work_matrix
 PLAIN_UNIT = 2.0**-53
 EXTENDED_UNIT = PLAIN_UNIT**2
 
+# The error of a sum and its factorisation, in roundings: 16, with a margin of 4.
+ROUNDINGS = 64
+
 # Squares within this and its reciprocal can be multiplied and divided freely.
 SAFE_SQUARE = 2.0**400
 _SAFE_WEIGHT = 2.0**100

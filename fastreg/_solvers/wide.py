@@ -8,12 +8,14 @@ from fastreg._arrays import Integers
 from fastreg._inputs.bad_cells import check_cells
 from fastreg._inputs.options import Options
 from fastreg._inputs.rows import Rows
+from fastreg._limits import check_work_matrix
 from fastreg._solvers.column_basis import ColumnBasis
 from fastreg._solvers.dual import Dual
 from fastreg._solvers.outcome import Outcome, for_each_alpha, to_solution
 from fastreg._solvers.repeated_rows import Distinct, merge_repeats
 from fastreg._solvers.resident_dual import ResidentDual
-from fastreg._solvers.solution import Solution
+from fastreg._solvers.row_spectrum import Wide
+from fastreg._solvers.solution import INTERCEPT, LEVEL, Solution
 from fastreg._solvers.sums import Data
 
 
@@ -56,8 +58,31 @@ def _by_column_basis(data: Data, options: Options) -> Solution:
     return to_solution(outcomes, len(data.rows.x), rank, ())
 
 
+def _on_standardised_copy(data: Data, options: Options) -> Solution:
+    """Fit the penalised targets on scaled columns, and the others on the columns as they are."""
+    wide, fit_intercept = Wide.of(data.rows), options.fit_intercept
+    check_work_matrix(len(wide.listed), wide.x.shape[1], "Standardise X yourself")
+    blocks = list(wide.blocks(fit_intercept, np.arange(len(wide.listed))))
+    rows = Rows(np.hstack([block.cells for block in blocks]), wide.y, wide.weights[:, None])
+    unscaled = options._replace(standardize=False)
+    solution = solve_wide(data._replace(rows=rows), unscaled)
+
+    table, scales = solution.table, np.concatenate([block.scales for block in blocks])
+    first_row = wide.x[wide.listed[0]].astype(np.float64) * fit_intercept
+    table[:LEVEL] /= scales[:, None]
+    table[LEVEL] = table[INTERCEPT]
+    table[INTERCEPT] -= first_row @ table[:LEVEL]
+    if not options.alpha.all():
+        shortest, which = solve_wide(data, unscaled), options.alpha == 0
+        table[:, which] = shortest.table[:, which]
+        table[LEVEL, which] += (first_row - shortest.origin) @ table[:LEVEL, which]
+    return solution._replace(origin=first_row)
+
+
 def solve_wide(data: Data, options: Options) -> Solution:
     """Fit all targets."""
+    if options.standardize and options.alpha.any():
+        return _on_standardised_copy(data, options)
     x = data.rows.x
     _, y, given_weights = data.rows._replace(x=x[:, :0]).on_host()
     weights = np.ones(len(x)) if given_weights is None else given_weights[:, 0].astype(np.float64)

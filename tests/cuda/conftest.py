@@ -27,6 +27,11 @@ _SLOW_TO_EMULATE = (
 )
 
 
+def pytest_terminal_summary(terminalreporter):
+    if sys.platform == "linux":
+        terminalreporter.line(f"CUDA tests use {'a GPU' if has_real_gpu() else 'the emulator'}.")
+
+
 def pytest_collection_modifyitems(items):
     def is_left_out(item):
         if not item.nodeid.startswith(("tests/cuda/public/", "tests/cuda/test_conformance")):
@@ -42,6 +47,8 @@ def emulator(tmp_path_factory):
     """Return the emulator, or None on a machine with a GPU."""
     if has_real_gpu():
         return None
+    if os.getenv("FASTREG_REQUIRE_GPU"):
+        pytest.exit("FASTREG_REQUIRE_GPU is set, but there is none. See fastreg.show_config().", 1)
     folder = tmp_path_factory.getbasetemp()
     return Emulator(folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder)
 

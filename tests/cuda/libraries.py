@@ -18,14 +18,14 @@ from tests.cuda.placing import resident, selected
 _PRODUCER_STREAM = 77
 _DLPACK_CUDA = 2
 
-_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
 
 
 def as_if_on_gpu(capsule, ordinal):
     """Change the device in a DLPack capsule, which follows the address of the data."""
-    device = (ctypes.c_int32 * 2).from_address(_capsule_pointer(capsule, b"dltensor") + 8)
+    device = (ctypes.c_int32 * 2).from_address(capsule_pointer(capsule, b"dltensor") + 8)
     device[:] = _DLPACK_CUDA, ordinal
     return capsule
 
@@ -91,7 +91,14 @@ def _torch(emulated):
     def empty(shape, *, dtype, device):
         return Tensor(emulated, np.zeros(shape, dtype), int(device.removeprefix("cuda:")))
 
-    return {"Tensor": Tensor, "empty": empty, "float32": "f4", "float64": "f8"}, Tensor
+    cuda = SimpleNamespace(device=selected)
+    return {
+        "Tensor": Tensor,
+        "cuda": cuda,
+        "empty": empty,
+        "float32": "f4",
+        "float64": "f8",
+    }, Tensor
 
 
 def _jax(emulated):
@@ -117,6 +124,12 @@ def stand_in(name, emulated, monkeypatch):
     monkeypatch.setitem(sys.modules, name, ModuleType(name))
     vars(sys.modules[name]).update(names)
     yield lambda values, ordinal=0: array_type(emulated, values, ordinal), StandIn.on_host
+
+
+def sees_gpu(library):
+    if library.__name__ == "jax":
+        return library.default_backend() == "gpu"
+    return library.cuda.is_available()
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """Arrays of other libraries: how they come in, and how results go out."""
 
+import ctypes
 import gc
 import sys
 from types import SimpleNamespace
@@ -10,6 +11,7 @@ from numba import cuda
 
 import fastreg
 from fastreg._gpu import presence
+from fastreg._gpu.driver import UnsupportedDevice, device_at
 from tests.cuda import libraries
 from tests.cuda.emulator.driver import AMPERE, cells_at
 from tests.cuda.placing import resident, selected, to_gpu, to_host
@@ -31,6 +33,8 @@ def library(request, emulator, monkeypatch):
         monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
         reason = "this machine has a real GPU, but not this library"
         module = pytest.importorskip(request.param.removeprefix("real "), reason=reason)
+        if not libraries.sees_gpu(module):
+            pytest.skip(f"{reason}'s build for it")
         with libraries.real(module) as movers:
             yield movers
 
@@ -110,7 +114,42 @@ def test_the_others_follow_x(data, on_gpu):
 
 def test_one_weight_for_all_rows(data):
     X, y, _ = data
-    assert fastreg.moments(to_gpu(X), y, sample_weight=2).weight == 600
+    for weight in (2, to_gpu(np.array(2.0))):
+        assert fastreg.moments(to_gpu(X), y, sample_weight=weight).weight == 600
+
+
+def test_an_array_of_one_cell_is_not_taken_for_an_address():
+    class Convertible(np.ndarray):
+        def __int__(self):
+            return 0
+
+    gpu, cell = device_at(0), np.array([7.0]).view(Convertible)
+    memory = gpu.upload(cell)
+    assert gpu.download(memory.address, 0 * cell).tolist() == [7.0]
+
+
+def test_a_negative_stride_that_was_exported_without_its_sign(emulated, data):
+    class Unsigned(libraries.StandIn):
+        def __dlpack__(self, **options):
+            capsule = super().__dlpack__(**options)
+            strides = ctypes.c_void_p.from_address(
+                libraries.capsule_pointer(capsule, b"dltensor") + 32
+            )
+            ctypes.c_int64.from_address(strides.value).value = (2**64 - 32) // 8
+            return capsule
+
+    X, y, _ = data
+    found = fastreg.fit(Unsigned(emulated, X[::-1]), y).coef
+    np.testing.assert_allclose(found, fastreg.fit(X[::-1], y).coef)
+
+
+def test_a_jax_array_on_an_unsupported_gpu_is_copied(emulated, monkeypatch, data):
+    def refuse(_):
+        raise UnsupportedDevice("It is too old.")
+
+    monkeypatch.setattr("fastreg._gpu.exchange.device_at", refuse)
+    with libraries.stand_in("jax", emulated, monkeypatch) as (move, _):
+        assert fastreg.fit(move(data[0]), data[1]).backend == "blas"
 
 
 @pytest.mark.parametrize("name", ["y", "sample_weight"])

@@ -63,7 +63,7 @@ def benchmark(emulated, monkeypatch):
 
 
 def test_it_fills_its_tables(benchmark, capsys):
-    benchmark.main(gigabytes=1e-4, minutes=60)
+    assert benchmark.main(gigabytes=1e-4, minutes=60) == 0
     printed, complaints = capsys.readouterr()
     assert complaints == ""
     assert "wrong" not in printed

@@ -3,11 +3,9 @@
 import importlib
 import pkgutil
 import re
-import subprocess
 import sys
 
 import pytest
-from cuda.pathfinder import find_nvidia_binary_utility
 
 from fastreg import _gpu
 from fastreg._backends import cuda as backend
@@ -54,14 +52,10 @@ VARIANTS = [
 
 
 @pytest.mark.parametrize(("program", "capability"), VARIANTS)
-def test_no_kernel_spills(program, capability, tmp_path):
+def test_no_kernel_spills(program, capability):
     ptx = current_device().while_current(lambda: compiling.ptx_of(program, capability))
-    (tmp_path / "kernel.ptx").write_text(ptx)
-    command = [find_nvidia_binary_utility("ptxas"), "-v", "-arch=sm_{}{}".format(*capability)]
-    run = subprocess.run([*command, "kernel.ptx"], cwd=tmp_path, capture_output=True, text=True)
-    assert run.returncode == 0, run.stderr
-    local_memory = re.findall(r"(\d+) bytes (?:stack frame|spill)", run.stderr)
-    assert set(local_memory) == {"0"}, run.stderr
+    _, report = compiling.assemble(ptx, capability)
+    assert set(re.findall(r"(\d+) bytes (?:stack frame|spill)", report)) == {"0"}, report
 
     assert not re.search(r"\b(atom|red)\.", ptx), "Atomics would change the bits between runs."
     is_tensor = getattr(program.variant, "method", tuning.PLAIN) >= tuning.TENSOR
@@ -111,3 +105,8 @@ def test_variants_do_not_share_a_place_in_the_cache():
 def test_a_cache_that_cannot_be_written_does_no_harm(cubin_of, tmp_path):
     (tmp_path / "fastreg").write_text("a file in the place of the folder")
     assert cubin_of(gather.program, (9, 0)).startswith(b"\x7fELF")
+
+
+def test_a_kernel_that_does_not_assemble_says_why():
+    with pytest.raises(RuntimeError, match=r"(?s)did not assemble.*version"):
+        compiling.assemble(".version 99.0\n.target sm_90\n", (9, 0))

@@ -31,10 +31,24 @@ def choose_shift(rows: Rows) -> Floats:
     return shift
 
 
-def fit_rows(rows: Rows, options: Options) -> Answer | None:
-    """Fit rows of native dtypes in one call. Every line here shows in the time of a small fit."""
+def log_weight(rows: Rows) -> float:
+    """Return the sum of the logarithms of the positive weights."""
+    if rows.weights is None:
+        return 0.0
+    if not isinstance(rows.weights, np.ndarray):
+        return float(rows.weights.log_total())
+    weights = Rows(rows.x[:, :0], rows.y[:, :0], rows.weights)
+    pieces = [(0, weights)] if weights.is_native else weights.pieces()
+    return float(sum(lib.fastreg_log_weight(rows_struct(piece)) for _, piece in pieces))
+
+
+def fit_rows(rows: Rows, options: Options, kept: Floats) -> Answer | None:
+    """Fit rows of native dtypes in one call, and leave their sums and then their shift in `kept`.
+
+    Every line here shows in the time of a small fit.
+    """
     x, y, weights = rows
-    alpha, fit_intercept, precision, rank_tolerance, _ = options
+    alpha, fit_intercept, precision, rank_tolerance, _, _ = options
     (count, n), p = x.shape, y.shape[1]
     (x_down, x_across), (y_down, y_across) = x.strides, y.strides
     table, shift = np.empty((n + _EXTRA_ROWS, p)), np.empty(n + 1 + p)
@@ -44,7 +58,7 @@ def fit_rows(rows: Rows, options: Options) -> Answer | None:
         address(y), NATIVE_DTYPES[y.dtype], p, y_down, y_across,
         _NO_WEIGHTS if weights is None else [matrix(weights)],
         ffi.from_buffer(alpha), len(alpha) > 1, fit_intercept, precision == "auto", rank_tolerance,
-        ffi.from_buffer(shift), ffi.from_buffer(table),
+        ffi.from_buffer(shift), ffi.from_buffer(table), ffi.from_buffer(kept),
     )  # fmt: skip
     return (table, shift, report) if check(report.status) else None
 

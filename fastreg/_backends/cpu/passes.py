@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastreg._arrays import Array, Floats, Integers
+from fastreg._backends.blas.forms import forms as forms
 from fastreg._backends.interface import Frame
 from fastreg._double_double import DoubleDouble
 from fastreg._inputs.rows import Rows

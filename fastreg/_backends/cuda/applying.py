@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg._arrays import Floats, Integers
-from fastreg._gpu.instructions import advance, pointer_to, rounded_product, small
+from fastreg._gpu.instructions import advance, divide, pointer_to, rounded_product, small
 from fastreg._gpu.language import Doubles, Indices, cuda, device_function, thread_in_block
 
 from . import panels, tuning
@@ -108,12 +108,8 @@ def start_job(source: Source, cut: Cut, model: Model, shape: RowShape) -> Job:
     panel = pointer_to(cuda.shared.array(PANEL_CELLS, cuda.types.float64))
     dots = pointer_to(cuda.shared.array(DOT_CELLS, cuda.types.float64))
     place, lane = panels.place_and_lane(cut.layout)
-    thread, at_once = thread_in_block(), min(cut.layout.rows, ROW_THREADS)
-    row, part, parts = (
-        small(thread % at_once),
-        small(thread // at_once),
-        small(ROW_THREADS // at_once),
-    )
+    at_once = min(cut.layout.rows, ROW_THREADS)
+    (part, row), (parts, _) = divide(thread_in_block(), at_once), divide(ROW_THREADS, at_once)
     first_target = int(cuda.blockIdx.x) * shape.targets
     return Job(source, cut, model, shape, first_target, panel, dots, place, lane, row, part, parts)
 

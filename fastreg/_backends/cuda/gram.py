@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from fastreg._backends.interface import Frame
 from fastreg._gpu.driver import Device
-from fastreg._gpu.instructions import advance, afresh, pointer_to, small
+from fastreg._gpu.instructions import advance, afresh, divide, pointer_to, small
 from fastreg._gpu.kernels import Kernel, kernel
 from fastreg._gpu.language import Doubles, Indices, cuda, device_function, thread_in_block
 from fastreg._inputs.rows import Rows
@@ -134,7 +134,7 @@ def _sum_job(
 
     team_size = shape.side * shape.side // (tile.rows * tile.columns)
     team, member = thread // team_size, thread % team_size
-    slot, lane = team // plan.lanes, small(team % plan.lanes)
+    slot, lane = divide(team, plan.lanes)
     listed = small(job * plan.patches_per_job + min(slot, plan.patches_per_job - 1))
     patch = advance(plan.patches, listed * patches.PATCH_FIELDS)
     has_patch = slot < plan.patches_per_job and patch[patches.LEFT_PLACE] != patches.NO_PATCH

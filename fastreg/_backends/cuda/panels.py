@@ -10,6 +10,7 @@ from typing import NamedTuple
 from fastreg._gpu.cells import FLOAT, load_bits, two_sum, value_of
 from fastreg._gpu.instructions import (
     bits_of,
+    divide,
     from_float32_bits,
     from_float64_bits,
     multiply_add,
@@ -78,9 +79,9 @@ class Column(NamedTuple):
 def place_and_lane(layout: Layout) -> tuple[int, int]:
     """Return this thread's first column and row. That of a spare thread is past the last column."""
     thread = thread_in_block()
-    place, lane = thread % layout.span, thread // layout.span
+    lane, place = divide(thread, layout.span)
     if layout.by_columns:
-        place, lane = thread // layout.lanes, thread % layout.lanes
+        place, lane = divide(thread, layout.lanes)
     return small(place if thread < layout.span * layout.lanes else layout.columns), small(lane)
 
 

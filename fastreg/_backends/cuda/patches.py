@@ -4,6 +4,7 @@ Columns form groups of `side`. A *patch* holds the products of two groups. A *jo
 patches as one block has teams, from as few groups as possible, since the block stages those.
 """
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -54,6 +55,7 @@ def _packed(design: int, width: int, shape: GramShape) -> list[list[tuple[int, i
     return jobs
 
 
+@functools.lru_cache(maxsize=2)
 def jobs_for(design: int, width: int, is_weighted: bool, shape: GramShape) -> Jobs:
     """Cover all sums that have a meaning. The weights, if any, are the last column of each job."""
     packed, side = _packed(design, width, shape), shape.side

@@ -70,8 +70,14 @@ class Feed:
         there is one, and so few at a time that `output_bytes` for each would fit too.
         """
         rows, count = self.rows, len(self.rows.x if order is None else order)
-        if rows.gpu:
+        if isinstance(rows.x, DeviceArray):
             yield slice(0, count), self._source(*rows)
+            return
+        if rows.gpu:  # They are picked from there.
+            step = max(1, tuning.PICKED_BYTES // (8 * rows.width))
+            for part in (slice(first, first + step) for first in range(0, count, step)):
+                gathered = rows.part(part)
+                yield part, self._source(*gathered)
             return
         arrays = [array for array in rows if array is not None]
         row_bytes = sum(array.shape[1] * native_dtype(array.dtype).itemsize for array in arrays)

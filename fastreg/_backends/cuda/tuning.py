@@ -26,6 +26,9 @@ EXTENDED_CHAIN = 16
 # Host arrays go to the device in blocks of this size.
 STREAMED_BYTES = 16 << 20
 
+# Rows that are picked from an array on the device are gathered in blocks of this size.
+PICKED_BYTES = 128 << 20
+
 # The plans of the moments stay on the device up to this width, where one takes about 1 MB.
 MAX_WIDTH_OF_KEPT_PLAN = 2048
 

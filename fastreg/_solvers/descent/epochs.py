@@ -20,8 +20,7 @@ class Epochs:
     """
 
     def __init__(self, data: Data, batch_size: int, rng: np.random.Generator) -> None:
-        self._data, self._rng, weights = data, rng, data.rows.weights
-        self._order = np.arange(len(data.rows.x)) if weights is None else np.flatnonzero(weights)
+        self._data, self._rng, self._order = data, rng, data.rows.present()
         self.rows = len(self._order)
         self.batches = -(-self.rows // batch_size)
         self._ends_batch = np.zeros(self.rows, bool)

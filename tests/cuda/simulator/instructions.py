@@ -55,7 +55,7 @@ def small(value):
     return value
 
 
-afresh = small
+afresh, divide = small, divmod
 
 
 def _loader(dtype):

@@ -1,0 +1,31 @@
+"""The `forms` pass, on NumPy's BLAS. It is all matrix products, so `cpu` has none of its own."""
+
+import numpy as np
+
+from fastreg._arrays import Floats
+from fastreg._backends.interface import Frame
+from fastreg._double_double import shifted
+from fastreg._inputs.rows import Rows
+
+# A block and its products fit the second-level caches, and are long enough for the BLAS.
+_BLOCK_CELLS, _MIN_BLOCK_ROWS = 1 << 17, 256
+
+
+def forms(
+    rows: Rows, frame: Frame, parameters: Floats, mixes: Floats, threads: int | None
+) -> Floats:
+    """Return sums of squares of the first columns of ``design @ parameters``, then the others."""
+    (count, n), (squared, mixed) = rows.x.shape, mixes.shape
+    out = np.empty((count, mixed + parameters.shape[1] - squared))
+    step = min(count, max(_MIN_BLOCK_ROWS, _BLOCK_CELLS // max(n, parameters.shape[1])))
+    design, roots = np.ones((step, n + 1)), np.empty((step, squared))
+    to_square, as_they_are = map(np.ascontiguousarray, np.hsplit(parameters, [squared]))
+    with np.errstate(all="ignore"):
+        for first in range(0, count, step):
+            x = rows.x[first : first + step]
+            block, part = np.s_[: len(x)], out[first : first + step]
+            shifted(x, frame.scale[:n], frame.shift[:n], out=design[block, :n])
+            np.square(np.matmul(design[block], to_square, out=roots[block]), out=roots[block])
+            np.matmul(roots[block], mixes, out=part[:, :mixed])
+            np.matmul(design[block], as_they_are, out=part[:, mixed:])
+    return out

@@ -1,0 +1,138 @@
+"""The `cv` argument as `Folds`."""
+
+import numbers
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastreg._arrays import Array, Integers
+from fastreg._inputs.labels import read_labels
+from fastreg._inputs.rows import Rows
+from fastreg._limits import check_work_matrix
+
+_CHOICES = "Pass a number of folds, 'loo', a label per row, or a scikit-learn splitter."
+
+# Splits that cut the rows into more parts than this, for each of them, are read one by one.
+_PARTS_PER_SPLIT = 4
+
+
+class Folds(NamedTuple):
+    """Parts of the present rows, and for each split, which parts it trains and tests on.
+
+    `is_partition` says that each present row is in exactly one part.
+    """
+
+    parts: list[Integers]
+    trains_on: Array
+    tests_on: Array
+    is_partition: bool = True
+
+    @classmethod
+    def of_groups(cls, present: Integers, groups: Integers) -> "Folds":
+        """Test on each group in turn, and train on the others."""
+        parts = _parts_of(present, groups)
+        check_work_matrix(len(parts), -(-len(parts) // 2), "Use fewer folds, or cv='loo'")
+        tests_on = np.eye(len(parts), dtype=bool)
+        return cls(parts, ~tests_on, tests_on)
+
+    @classmethod
+    def of_single_rows(cls, present: Integers, is_tested: Array) -> "Folds":
+        """Test on each of some rows in turn."""
+        tested = np.count_nonzero(is_tested)
+        folds = cls.of_groups(present, np.where(is_tested, np.cumsum(is_tested) - 1, tested))
+        return folds._replace(trains_on=folds.trains_on[:tested], tests_on=folds.tests_on[:tested])
+
+    def splits(self) -> Iterator[list[Integers]]:
+        """Yield the training rows and the test rows of each split."""
+        for split in zip(self.trains_on, self.tests_on, strict=True):
+            yield [
+                np.concatenate([self.parts[at] for at in np.flatnonzero(uses)]) for uses in split
+            ]
+
+
+def _parts_of(present: Integers, groups: Integers) -> list[Integers]:
+    sizes = np.bincount(groups)
+    # NumPy sorts short integers by radix, which is several times quicker.
+    order = np.argsort(groups.astype(np.min_scalar_type(len(sizes))), kind="stable")
+    return np.split(present[order], np.cumsum(sizes)[:-1])
+
+
+def _even_folds(count: int, present: Integers, seed: int | None) -> Folds:
+    if not 2 <= count <= len(present):
+        raise ValueError(
+            f"cv is {count}, but there are {len(present):,} row(s) of positive weight. "
+            "Pass a number of folds from 2 up to the number of rows."
+        )
+    sizes = len(present) // count + (np.arange(count) < len(present) % count)
+    groups = np.repeat(np.arange(count), sizes)
+    if seed is not None:
+        from fastreg._backends.blas.shuffling import shuffle
+
+        shuffle(groups, np.random.default_rng(seed))
+    return Folds.of_groups(present, groups)
+
+
+def _listed_splits(splitter: Any, rows: Rows, is_present: Array) -> list[list[Integers]]:
+    y = np.asarray(rows.y)
+    try:
+        given = list(splitter.split(np.empty((len(y), 0)), y[:, 0] if y.shape[1] == 1 else y))
+    except ValueError as error:
+        raise ValueError(
+            f"cv cannot split the rows: {error} To split by groups, pass their labels as cv."
+        ) from error
+    splits = []
+    for index, split in enumerate(given):
+        train, test = (
+            np.sort(np.arange(len(y))[np.asarray(side)]) if len(side) else np.arange(0)
+            for side in split
+        )
+        train, test = train[is_present[train]], test[is_present[test]]
+        if len(test) and not len(train):
+            raise ValueError(
+                f"Split {index} of cv has no training row of positive weight. Use other splits."
+            )
+        splits += [[train, test]] * (len(test) > 0)
+    if not splits:
+        raise ValueError(f"cv gives no split with a test row of positive weight. {_CHOICES}")
+    return splits
+
+
+def _split_by(splitter: Any, rows: Rows, present: Integers) -> Folds:
+    """Put rows that all splits treat alike into one part, so that each is read once."""
+    is_present = np.zeros(len(rows.x), bool)
+    is_present[present] = True
+    splits, groups = _listed_splits(splitter, rows, is_present), np.zeros(len(rows.x), np.int64)
+    sides = [side for split in splits for side in split]
+    for side in sides:
+        groups *= 2
+        groups[side] += 1
+        groups[present] = (np.cumsum(np.bincount(groups[present]) > 0) - 1)[groups[present]]
+        groups[~is_present] = 0
+        if groups.max() >= _PARTS_PER_SPLIT * len(splits) or (np.diff(side) == 0).any():
+            uses = np.eye(len(sides), dtype=bool)
+            return Folds(sides, uses[::2], uses[1::2], is_partition=False)
+    parts = _parts_of(present, groups[present])
+    uses = np.array([np.bincount(groups[side], minlength=len(parts)) > 0 for side in sides])
+    return Folds(parts, uses[::2], uses[1::2])
+
+
+def read_folds(cv: Any, rows: Rows, seed: int | None) -> Folds | None:
+    """Return the folds, or None for leaving one row out. Without a seed, rows stay in order."""
+    present = rows.present()
+    if isinstance(cv, str):
+        if cv != "loo":
+            raise ValueError(f"cv is {cv!r}. {_CHOICES}")
+        if len(present) < 2:
+            raise ValueError("Leaving one row out takes 2 rows of positive weight. Pass more rows.")
+        return None
+    if isinstance(cv, numbers.Integral) and not isinstance(cv, bool):
+        return _even_folds(int(cv), present, seed)
+    if hasattr(cv, "split") and not isinstance(cv, type) and not hasattr(cv, "shape"):
+        return _split_by(cv, rows, present)
+    if not hasattr(cv, "__len__"):
+        raise TypeError(f"cv is {cv!r}. {_CHOICES}")
+    groups = read_labels("cv", cv, len(rows.x), present)
+    if groups.max() == 0:
+        raise ValueError("cv has the same label in every row. Pass at least 2 different ones.")
+    return Folds.of_groups(present, groups)

@@ -1,0 +1,36 @@
+"""`Picked`, some rows of an array that are only gathered a part at a time."""
+
+from typing import Any
+
+import numpy as np
+
+from fastreg._arrays import Integers
+from fastreg._inputs.rows import Rows
+
+
+class Picked:
+    """Stands in for ``array[listed]``. Backends treat it like an array that has to be converted."""
+
+    def __init__(self, array: Any, listed: Integers) -> None:
+        self._array, self._listed = array, listed
+        self.gpu, self.dtype = getattr(array, "gpu", None), array.dtype
+        self.shape = len(listed), array.shape[1]
+        self.strides = array.itemsize * array.shape[1], array.itemsize
+
+    def __len__(self) -> int:
+        return len(self._listed)
+
+    def __getitem__(self, part: slice) -> Any:
+        if self.gpu:
+            return self._array.picked(self._listed[part])
+        if self._array.flags.c_contiguous:  # `take` is quicker, but would copy any other array.
+            return np.take(self._array, self._listed[part], axis=0)
+        return self._array[self._listed[part]]
+
+
+def pick(rows: Rows, listed: Integers) -> Rows:
+    """Return some rows without a copy, for the moments pass or `Rows.part`."""
+    if len(listed) and listed[-1] - listed[0] + 1 == len(listed) and (np.diff(listed) == 1).all():
+        return rows.part(slice(int(listed[0]), int(listed[-1]) + 1))
+    arrays: list[Any] = [None if array is None else Picked(array, listed) for array in rows]
+    return Rows(*arrays)

@@ -1,0 +1,65 @@
+"""`fit_bayes`, for ridge regression as a Gaussian prior."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastreg._backends.choice import BackendName
+from fastreg._inputs.arrays import read_rows
+from fastreg._inputs.labels import read_names
+from fastreg._inputs.options import read_options, read_positive, rounding_of
+from fastreg._models.bayes_fit import BayesFields, BayesFit
+from fastreg._models.fitting import linear_fields
+from fastreg._solvers.sums import Data
+
+
+def fit_bayes(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    alpha: ArrayLike | None = None,
+    sigma2: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    fit_intercept: bool = True,
+    backend: BackendName = "auto",
+    threads: int | None = None,
+) -> BayesFit:
+    """Return the posterior for noise ``N(0, sigma2 / w)`` and a prior ``N(0, sigma2 / alpha)``.
+
+    Its mean is what `fit` gives at the same alpha. The intercept has a flat prior.
+
+    Parameters
+    ----------
+    X, y
+        As in `fit`.
+    alpha, sigma2 : float or array_like of shape (p,), optional
+        The ridge penalty, and the noise variance at a weight of 1. Whichever is not given is chosen
+        for each target by maximising the evidence.
+    sample_weight, fit_intercept, backend, threads
+        As in `fit`.
+
+    Returns
+    -------
+    BayesFit
+
+    Examples
+    --------
+    >>> import fastreg
+    >>> model = fastreg.fit_bayes([-1, 0, 1], [98, 100, 102], alpha=2, sigma2=1)
+    >>> model.coef, model.intercept, model.coef_cov.round(12)
+    (array([1.]), 100.0, array([[0.25]]))
+    """
+    from fastreg._solvers.posterior import choose_prior
+
+    rows, is_vector = read_rows(X, y, sample_weight)
+    targets = rows.y.shape[1]
+    options = read_options(0.0, fit_intercept, "auto", None, rounding_of(rows.x.dtype), targets)
+    alphas, variances = (
+        read_positive("alpha", alpha, targets),
+        read_positive("sigma2", sigma2, targets),
+    )
+    data = Data.of(rows, backend, threads)
+    with np.errstate(all="ignore"):
+        prior = choose_prior(data, options, alphas, variances)
+    options = options._replace(alpha=prior.alphas)
+    linear = linear_fields(data, options, is_vector, read_names(X, y), prior.sums)
+    return BayesFit._of(BayesFields(linear, prior.variances, prior.log_evidence, prior.wide))

@@ -1,0 +1,72 @@
+"""`Influence`, the result of `LinearFit.influence`."""
+
+from typing import Any
+
+import numpy as np
+
+from fastreg._arrays import Array
+from fastreg._models.result import Result, read_only
+
+
+class Influence(Result):
+    """How much each row sways a fit. The arrays are shaped like y, and lie where X does.
+
+    A value that does not exist is NaN: the last three in a row of leverage 1, and the last two for
+    a ridge fit. A row of weight 0 has no leverage, no studentised residual and no distance: all 0.
+
+    Attributes
+    ----------
+    leverage : array
+        As `LinearFit.leverage` gives it.
+    residuals : array
+        y less its fitted value.
+    loo_residuals : array
+        y less its prediction by a fit without the row.
+    studentized : array
+        The residual over its standard error, with the noise estimated without the row.
+    cooks_distance : array
+    """
+
+    __module__ = "fastreg"
+    __slots__ = ()
+    _FORMAT = 1
+    _fields: dict[str, Array]
+
+    def _get(self, name: str) -> Array:
+        values = self._fields[name]
+        return read_only(values) if isinstance(values, np.ndarray) else values
+
+    @property
+    def leverage(self) -> Array:
+        """The share of each row's y in its own fitted value."""
+        return self._get("leverage")
+
+    @property
+    def residuals(self) -> Array:
+        """The values of y less the fitted ones."""
+        return self._get("residuals")
+
+    @property
+    def loo_residuals(self) -> Array:
+        """The residual that each row has in a fit without it."""
+        return self._get("loo_residuals")
+
+    @property
+    def studentized(self) -> Array:
+        """The externally studentised residuals, as R's ``rstudent`` gives them."""
+        return self._get("studentized")
+
+    @property
+    def cooks_distance(self) -> Array:
+        """How far leaving each row out moves the fitted values, in units of their error."""
+        return self._get("cooks_distance")
+
+    def __repr__(self) -> str:
+        return f"Influence: {len(self.leverage):,} row(s) of {', '.join(self._fields)}"
+
+    def _state(self) -> dict[str, Any]:
+        return dict(self._fields)
+
+    @staticmethod
+    def _restore(state: dict[str, Any]) -> object:
+        return {name: values for name, values in state.items() if name != "format"}

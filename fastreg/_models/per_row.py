@@ -1,0 +1,254 @@
+"""Leverage, residuals and intervals: what a linear fit says about each row."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag
+from scipy.special import stdtrit
+
+from fastreg._arrays import Array, Floats
+from fastreg._backends.interface import Frame
+from fastreg._inputs.rows import Rows
+from fastreg._models.linear_fields import LinearFields
+from fastreg._solvers.inverse import Inverse
+from fastreg._solvers.row_spectrum import Wide, leave_one_out, spectrum_of_all
+from fastreg._solvers.row_values import row_values
+from fastreg._solvers.solution import RSS
+from fastreg._solvers.sums import PLAIN_UNIT, ROUNDINGS, Data
+from fastreg._warnings import AccuracyWarning, warn_caller
+
+# Standard errors and leverage warn below this many correct digits.
+_DIGITS = 6
+
+# Other rows than the fitted ones show in an rss that is off by more than this share.
+_RSS_AGREEMENT = 1e-5
+
+_FITTED_ROWS = "Pass the X, y and sample_weight of the fit."
+
+
+def require_options(fields: LinearFields) -> None:
+    """Refuse a fit that lacks what inference needs."""
+    if not fields.has_options:
+        raise ValueError(
+            "This fit was saved by a version of fastreg that kept nothing for inference. Fit again."
+        )
+
+
+def inverse_for(fields: LinearFields, alpha: float) -> Inverse:
+    """Invert the normal equations of a fit that has kept its sums."""
+    assert fields.solution.sums
+    inverse = Inverse(fields.solution.sums, alpha, fields.options, fields.solution.rank)
+    if not inverse.error <= 10.0**-_DIGITS * ROUNDINGS:
+        digits = int(max(0, -np.log10(inverse.error / ROUNDINGS)))
+        is_plain = fields.solution.sums.unit == PLAIN_UNIT
+        remedy = "Fit with precision='extended'." if is_plain else "Drop nearly dependent columns."
+        warn_caller(
+            f"Standard errors, leverage and intervals may have only {digits} correct digits, since "
+            f"the scaled condition number is about {inverse.factor.condition:.0e}. {remedy}",
+            AccuracyWarning,
+        )
+    return inverse
+
+
+class RowFacts(NamedTuple):
+    """(m, p) arrays, but for the (m, 1) weights.
+
+    `variances` are those of the fitted values, over that of an error of weight 1. They have one
+    column if all targets share an alpha, and are NaN in a row that the fit does not determine.
+    `values` are the residuals if the rows have a y, and otherwise the fitted values.
+    """
+
+    variances: Floats
+    values: Floats
+    weights: Floats
+    least_slack: float
+
+    @property
+    def leverages(self) -> Floats:
+        """The share of each row's y in its own fitted value."""
+        return np.where(self.weights > 0, self.weights * self.variances, 0.0)
+
+
+def _layout(inverses: list[Inverse]) -> tuple[Floats, Floats]:
+    """Return combinations of the design, and mixes that sum their squares for each inverse."""
+    groups = [part for inverse in inverses for part in (inverse.whitener, inverse.null_columns())]
+    return np.hstack(groups), block_diag(*(np.ones((group.shape[1], 1)) for group in groups))
+
+
+def row_facts(fields: LinearFields, data: Data, inverses: list[Inverse]) -> RowFacts:
+    """Read the rows once, with an inverse for each distinct alpha, or none for residuals alone."""
+    rows, (coef, origin, level) = data.rows, fields.plane
+    n, has_y = len(coef), rows.y.shape[1] > 0
+    frame = inverses[0].frame if inverses else Frame(np.append(origin, 0.0), np.ones(n + 1))
+    shift, scale = frame.shift[: n + 1], frame.scale[: n + 1]
+    parameters = np.vstack([coef / scale[:n, None], (shift[:n] / scale[:n] - origin) @ coef])
+    combinations, mixes = (
+        _layout(inverses) if inverses else (np.empty((n + 1, 0)), np.empty((0, 0)))
+    )
+    own_frame = Frame(np.append(shift, level), np.append(scale, np.ones_like(level)))
+
+    variances, values = np.empty((len(rows.x), len(inverses))), np.empty((len(rows.x), len(level)))
+    weights, total = np.empty((len(rows.x), 1)), inverses[0].equations.weight if inverses else 1.0
+    for block in row_values(data, own_frame, np.hstack([combinations, parameters]), mixes):
+        forms, strays = block.forms[:, ::2], block.forms[:, 1::2]
+        is_determined = strays <= np.maximum(1.0, forms * total)
+        variances[block.rows] = np.where(is_determined, forms * frame.weight_scale, np.nan)
+        values[block.rows] = block.y - block.fitted if has_y else block.fitted + level
+        weights[block.rows, 0] = block.weights
+    if len(inverses) > 1:
+        variances = variances[:, np.unique(fields.alphas, return_inverse=True)[1]]
+    errors = [max(i.error, ROUNDINGS * PLAIN_UNIT * i.factor.condition) for i in inverses]
+    return RowFacts(variances, values, weights, min(ROUNDINGS * max(errors, default=0.0), 1e-4))
+
+
+def all_inverses(fields: LinearFields) -> list[Inverse]:
+    """Return an inverse for each distinct alpha."""
+    return [inverse_for(fields, alpha) for alpha in np.unique(fields.alphas).tolist()]
+
+
+def check_row_count(fields: LinearFields, rows: Rows) -> None:
+    """Refuse rows that cannot be those of the fit."""
+    if (count := rows.count_present()) != fields.solution.n_rows:
+        raise ValueError(
+            f"X has {count:,} row(s) of positive weight, but the fit had "
+            f"{fields.solution.n_rows:,}. {_FITTED_ROWS}"
+        )
+
+
+def check_residuals(fields: LinearFields, facts: RowFacts) -> None:
+    """Refuse rows whose residuals show that they are not those of the fit."""
+    (coef, origin, level), present = fields.plane, facts.weights[:, 0] > 0
+    weights, expected = facts.weights[present, 0], fields.solution.table[RSS]
+    found = np.einsum("i,ij->j", weights, np.square(facts.values[present]))
+    spreads = 0 * origin
+    if sums := fields.solution.sums:
+        squares = sums.exposed_squares()[: len(coef)] / sums.exposed_squares()[len(coef)]
+        spreads = np.sqrt(squares) / sums.frame.scale[: len(coef)]
+    # The coefficients are good to 10 digits, and the residuals to as many of their terms.
+    rounding = weights.sum() * (1e-9 * (spreads @ np.abs(coef)) + 1e-14 * np.abs(level)) ** 2
+    allowed = _RSS_AGREEMENT * expected + rounding + 2 * np.sqrt(rounding * expected)
+    for target in np.flatnonzero(np.abs(found - expected) > allowed)[:1]:
+        raise ValueError(
+            f"These rows have an rss of {found[target]:.6g}, but the fit had "
+            f"{expected[target]:.6g}. {_FITTED_ROWS}"
+        )
+
+
+def _of_wide_rows(fields: LinearFields, rows: Rows) -> tuple[Floats, Floats]:
+    """Return leverages and leave-one-out residuals. Such a fit has kept nothing to find them by."""
+    check_row_count(fields, rows)
+    wide, (alphas, which) = Wide.of(rows), np.unique(fields.alphas, return_inverse=True)
+    standardize = fields.options.standardize and bool(alphas.any())
+    own_leverages, own_residuals = leave_one_out(
+        spectrum_of_all(wide, fields.options, standardize), wide, alphas
+    )
+    leverages = np.zeros((len(rows.x), len(which) if len(alphas) > 1 else 1))
+    residuals, targets = np.full(rows.y.shape, np.nan), np.arange(rows.y.shape[1])
+    leverages[wide.listed] = own_leverages[:, which[: leverages.shape[1]]]
+    residuals[wide.listed] = own_residuals[:, which[targets], targets]
+    return leverages, residuals
+
+
+def _shaped_leverages(leverages: Floats) -> Floats:
+    return leverages[:, 0] if leverages.shape[1] == 1 else leverages
+
+
+@np.errstate(all="ignore")
+def leverage(fields: LinearFields, data: Data) -> Floats:
+    """Return (m,) leverages, or (m, p) if the targets differ in alpha."""
+    require_options(fields)
+    fields.plane.check_features(data.rows)
+    if fields.solution.sums is None:
+        return _shaped_leverages(_of_wide_rows(fields, data.rows)[0])
+    leverages = row_facts(fields, data, all_inverses(fields)).leverages
+    _warn_of_undetermined(leverages)
+    return _shaped_leverages(leverages)
+
+
+@np.errstate(all="ignore")
+def influence(fields: LinearFields, data: Data) -> dict[str, Floats]:
+    """Return the attributes of an `Influence`."""
+    require_options(fields)
+    fields.plane.check_targets(data.rows)
+    check_row_count(fields, data.rows)
+    if fields.solution.sums is None:
+        facts = row_facts(fields, data, [])
+        leverages, left_out = _of_wide_rows(fields, data.rows)
+        left_out = np.where(facts.weights > 0, left_out, facts.values)
+        slack = np.where(leverages < 1, 1 - leverages, np.nan)
+    else:
+        facts = row_facts(fields, data, all_inverses(fields))
+        check_residuals(fields, facts)
+        leverages = facts.leverages
+        slack = np.where(1 - leverages > facts.least_slack, 1 - leverages, np.nan)
+        left_out = facts.values / slack
+
+    rss, freedom = np.where(fields.alphas == 0, fields.solution.table[RSS], np.nan), fields.df_resid
+    standardised = np.where(facts.weights > 0, np.sqrt(facts.weights / slack) * facts.values, 0.0)
+    variance_without = np.maximum(rss - standardised**2, 0.0) / (
+        freedom - 1 if freedom > 1 else np.nan
+    )
+    parameters = fields.solution.n_rows - freedom
+    per_target = {
+        "residuals": facts.values,
+        "loo_residuals": left_out,
+        "studentized": standardised / np.sqrt(variance_without),
+        "cooks_distance": standardised**2 * leverages / slack * freedom / (parameters * rss),
+    }
+    which = np.s_[:, 0] if fields.is_vector else np.s_[:]
+    return {
+        "leverage": _shaped_leverages(leverages),
+        **{name: values[which] for name, values in per_target.items()},
+    }
+
+
+def _warn_of_undetermined(values: Floats) -> None:
+    if len(rows := np.flatnonzero(np.isnan(values).any(axis=1))):
+        warn_caller(
+            f"The result is NaN in {len(rows):,} row(s), from row {rows[0]} on. They break a "
+            "dependence among the fitted columns, so the fit does not determine their value.",
+            RuntimeWarning,
+        )
+
+
+def bounds(
+    facts: RowFacts, spread: Floats, is_observation: bool, rows: Rows, is_vector: bool
+) -> tuple[Array, Array]:
+    """Return intervals that reach `spread` far from the fitted value, for a variance of 1."""
+    _warn_of_undetermined(np.where(facts.weights > 0, facts.variances, 0.0))
+    reach = spread * np.sqrt(facts.variances + (1 / facts.weights if is_observation else 0.0))
+    which, dtype = np.s_[:, 0] if is_vector else np.s_[:], rows.prediction_dtype
+    lower, upper = (
+        rows.deliver((facts.values + sign * reach)[which].astype(dtype, copy=False))
+        for sign in (-1, 1)
+    )
+    return lower, upper
+
+
+@np.errstate(all="ignore")
+def intervals(
+    fields: LinearFields, data: Data, level: float, is_observation: bool
+) -> tuple[Array, Array]:
+    """Return the lower and upper ends of classical intervals."""
+    require_options(fields)
+    fields.plane.check_features(data.rows)
+    if fields.alphas.any():
+        raise ValueError(
+            "A ridge fit is biased, so it has no classical intervals. Call fit_bayes with this "
+            "alpha, whose intervals allow for the penalty."
+        )
+    if fields.df_resid < 1 or fields.solution.sums is None:
+        raise ValueError(
+            "This fit has too few rows for its features to estimate the noise. Fit more rows or "
+            "fewer columns, or call fit_bayes."
+        )
+    spread = -stdtrit(fields.df_resid, (1 - level) / 2) * np.sqrt(
+        fields.solution.table[RSS] / fields.df_resid
+    )
+    return bounds(
+        row_facts(fields, data, all_inverses(fields)),
+        spread,
+        is_observation,
+        data.rows,
+        fields.is_vector,
+    )

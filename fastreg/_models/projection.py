@@ -1,0 +1,109 @@
+"""`project` and `projection_matrix`."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastreg._arrays import Array, Floats
+from fastreg._inputs.arrays import read_features, read_rows
+from fastreg._inputs.options import Options, read_options, rounding_of
+from fastreg._inputs.rows import Rows
+from fastreg._limits import check_work_matrix
+from fastreg._models import doubt, evaluation
+from fastreg._solvers.dispatch import has_more_features_than_rows, solve
+from fastreg._solvers.sums import Data, plain_sums, settled
+
+
+@contextmanager
+def _errors_that_name_a_and_b() -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        error.args = (re.sub(r"\b[Xy]\b", lambda name: "A" if name[0] == "X" else "b", str(error)),)
+        raise
+
+
+def _options(rows: Rows) -> Options:
+    return read_options(0.0, False, "auto", None, rounding_of(rows.x.dtype), rows.y.shape[1])
+
+
+def project(A: ArrayLike, b: ArrayLike) -> Array:
+    """Return the point nearest to b among the combinations of A's columns.
+
+    No m x m matrix is formed. Columns that are dependent up to rounding count once.
+
+    Parameters
+    ----------
+    A : array_like of shape (m,) or (m, n)
+        A vector, or a matrix of any rank.
+    b : array_like of shape (m,) or (m, p)
+        A vector, or one in each column.
+
+    Returns
+    -------
+    array
+        Shaped like b. Its type, device and precision follow A, as predictions follow X.
+
+    Examples
+    --------
+    >>> import fastreg
+    >>> fastreg.project([1, 1, 0], [1, 3, 5])
+    array([2., 2., 0.])
+    """
+    with _errors_that_name_a_and_b():
+        rows, is_vector = read_rows(A, b, None)
+        data = Data.of(rows, "auto", None)
+        solution = solve(data, _options(rows))
+    if solution.doubt:
+        doubt.warn_of_doubt(solution, "Drop nearly dependent columns of A, or check for huge rows.")
+    features = data._replace(rows=rows._replace(y=rows.y[:, :0]))
+    return evaluation.predictions(features, solution.plane, is_vector)
+
+
+def _orthonormal_basis(data: Data) -> Floats:
+    from fastreg._solvers.ladder import Ladder
+    from fastreg._solvers.row_spectrum import Wide, spectrum_of_all
+
+    options = _options(data.rows)
+    if has_more_features_than_rows(data):
+        x = np.asarray(data.rows.x)
+        # The span does not depend on the units of the columns, so its rank must not either.
+        peaks = np.abs(x, dtype=np.float64).max(axis=0)
+        scaled = x / np.where((peaks > 0) & (peaks < np.inf), peaks, 1.0)
+        return spectrum_of_all(
+            Wide.of(Rows(scaled, scaled[:, :0], None)), options, False
+        ).directions
+    ladder = Ladder(data, settled(data, plain_sums(data)), options)
+    basis = ladder.climb(0.0, np.arange(0)).dependence.basis
+    columns = np.asarray(data.rows.x)[:, basis] * ladder.sums.frame.scale[basis]
+    return np.linalg.qr(columns)[0]
+
+
+def projection_matrix(A: ArrayLike) -> Array:
+    """Return the m x m matrix P for which ``P @ b`` is ``project(A, b)``.
+
+    Parameters
+    ----------
+    A : array_like of shape (m,) or (m, n)
+        As in `project`.
+
+    Returns
+    -------
+    array of shape (m, m)
+        In float64, and exactly symmetric. Its type and device follow A.
+
+    Examples
+    --------
+    >>> import fastreg
+    >>> fastreg.projection_matrix([1, 2]).round(12)
+    array([[0.2, 0.4],
+           [0.4, 0.8]])
+    """
+    with _errors_that_name_a_and_b(), np.errstate(all="ignore"):
+        rows = read_features(A)
+        check_work_matrix(len(rows.x), len(rows.x), "Call project, which needs no such matrix")
+        basis = _orthonormal_basis(Data.of(rows, "auto", None))
+    return rows.deliver(basis @ basis.T)

@@ -1,0 +1,204 @@
+"""The statistics of a `Summary`, as statsmodels defines them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg._arrays import Array, Floats
+from fastreg._inputs.covariance_options import CovarianceOptions
+from fastreg._limits import check_work_matrix
+from fastreg._models import per_row
+from fastreg._models.linear_fields import LinearFields
+from fastreg._models.summary import SummaryFields
+from fastreg._solvers.equations import Equations
+from fastreg._solvers.factor import Factor
+from fastreg._solvers.inverse import Inverse, as_precise_as_they_are
+from fastreg._solvers.sandwich import Grouping, sandwich
+from fastreg._solvers.solution import INTERCEPT, R2, RSS
+from fastreg._solvers.sums import Data
+
+_LEVERAGE_POWERS = {"HC2": 0.5, "HC3": 1.0}
+
+# A robust covariance of the slopes with a smaller eigenvalue than this supports no joint test.
+_LEAST_EIGENVALUE = 1e-12
+
+_NOTES = {
+    "ridge": "A ridge fit is biased, so standard errors, tests and the likelihood do not apply to "
+    "it. fit_bayes gives intervals for the same coefficients, and fit_cv their error.",
+    "saturated": "No residual degrees of freedom are left, so the noise cannot be estimated. Fit "
+    "more rows or fewer columns.",
+    "free": "A coefficient that is not identified is part of a dependence among the columns. Its "
+    "value is that of the shortest fit, and has no standard error.",
+    "unresolved": "The sums of this fit do not resolve its columns, so it has no standard errors.",
+    "weights": "These moments were saved without what the likelihood needs of the weights.",
+    "lone": "Some row has a leverage of 1, so its error cannot be estimated. Use HC0 or HC1.",
+}
+
+
+class Covariances(NamedTuple):
+    """(1 or p, k, k) matrices, their factor for each target, and the test of all slopes."""
+
+    matrices: Floats
+    factors: Floats
+    fvalues: Floats | None = None
+    note: str | None = None
+
+
+def _has_constant(fields: LinearFields) -> bool:
+    """Return whether the model can fit a constant, as a full set of dummies can by itself."""
+    sums, options = fields.solution.sums, fields.options
+    if options.fit_intercept or sums is None or fields.alphas.all():
+        return options.fit_intercept
+    centred = Factor(Equations(as_precise_as_they_are(sums), True), 0.0, options.rank_tolerance)
+    return len(centred.basis) < fields.solution.rank
+
+
+def _r_squared(fields: LinearFields, has_constant: bool) -> tuple[Floats, Floats]:
+    """Return R² and 1 less R², which are not centred unless the model has a constant."""
+    sums, rss, centred = fields.solution.sums, *fields.solution.table[[RSS, R2]]
+    if sums is None:
+        r2 = centred if has_constant else np.where(rss == 0, 1.0, np.nan)
+        return r2, 1 - r2
+    equations = Equations(sums, has_constant)
+    targets = np.s_[equations.n + 1 :]
+    unexplained = (
+        np.sqrt(rss * sums.frame.weight_scale)
+        * sums.frame.scale[targets]
+        / equations.norms[targets]
+    ) ** 2
+    return centred if has_constant else 1 - unexplained, unexplained
+
+
+def _wald(inverse: Inverse, covariance: Floats, target: int) -> float:
+    """Return the F statistic of all slopes, for a covariance in the frame's units of X."""
+    equations, basis = inverse.equations, inverse.factor.basis
+    slopes = inverse.slopes_on_basis(target) / equations.frame.scale[equations.n + 1 + target]
+    block = covariance[np.ix_(basis + equations.fit_intercept, basis + equations.fit_intercept)]
+    errors = np.sqrt(block.diagonal())
+    if len(basis) == 0 or not (errors > 0).all():
+        return np.nan
+    values, vectors = np.linalg.eigh(block / errors / errors[:, None])
+    statistic = np.square(slopes / errors @ vectors) @ (1 / values) / len(basis)
+    return float(statistic) if values[0] > _LEAST_EIGENVALUE else np.nan
+
+
+def _robust(
+    fields: LinearFields, inverse: Inverse, data: Data, settings: CovarianceOptions
+) -> Covariances:
+    power, count, size = (
+        _LEVERAGE_POWERS.get(settings.kind),
+        fields.solution.n_rows,
+        len(inverse.response.units),
+    )
+    targets = np.flatnonzero(fields.alphas == 0).tolist()
+    check_work_matrix(len(fields.alphas) * size, size, "Summarise fewer targets at a time")
+    facts = per_row.row_facts(fields, data, [inverse] if power else [])
+    per_row.check_residuals(fields, facts)
+    factors = np.where(
+        facts.weights > 0, facts.weights * inverse.frame.weight_scale * facts.values, 0.0
+    )
+    matrices, fvalues = (
+        np.full((len(fields.alphas), size, size), np.nan),
+        np.full(len(fields.alphas), np.nan),
+    )
+    if power:
+        slack = 1 - facts.leverages
+        if not (slack > facts.least_slack).all():
+            return Covariances(matrices, fvalues, fvalues, _NOTES["lone"])
+        factors /= slack**power
+
+    correction = count / fields.df_resid if settings.kind == "HC1" else 1.0
+    if settings.clusters is not None:
+        groups = int(settings.clusters.max()) + 1
+        correction = groups / (groups - 1) * (count - 1) / fields.df_resid
+    grouping, present = Grouping(settings.clusters, settings.lags), data.rows.present()
+    for target in targets:
+        matrices[target] = correction * sandwich(
+            data, inverse, factors[:, target], present, grouping
+        )
+        fvalues[target] = _wald(inverse, matrices[target], target)
+    return Covariances(matrices, np.ones(len(matrices)), fvalues)
+
+
+def _names(given: tuple[str, ...] | None, letter: str, count: int) -> tuple[str, ...]:
+    return given or tuple(f"{letter}{index}" for index in range(count))
+
+
+def _usable_inverse(fields: LinearFields) -> tuple[Inverse | None, str | None]:
+    """Return the inverse for least squares, or else why there is none."""
+    if fields.alphas.all():
+        return None, None
+    if fields.df_resid < 1:
+        return None, _NOTES["saturated"]
+    if fields.solution.sums is None:
+        return None, _NOTES["free"]
+    inverse = per_row.inverse_for(fields, 0.0)
+    return (inverse, None) if inverse.error < np.inf else (None, _NOTES["unresolved"])
+
+
+@np.errstate(all="ignore")
+def summarise(
+    fields: LinearFields, data: Data | None, settings: CovarianceOptions
+) -> SummaryFields:
+    """Return all statistics. What does not apply to a target or a parameter is NaN."""
+    table, fit_intercept, count = (
+        fields.solution.table,
+        fields.options.fit_intercept,
+        fields.solution.n_rows,
+    )
+    params = np.vstack([table[[INTERCEPT] * fit_intercept], fields.plane.coef])
+    has_constant, parameters = _has_constant(fields), count - fields.df_resid
+    (r2, unexplained), df_model = _r_squared(fields, has_constant), parameters - has_constant
+    freedom = np.where((fields.alphas == 0) & (fields.df_resid > 0), fields.df_resid, np.nan)
+    sigma2 = table[RSS] / freedom
+    sigma2_mle = sigma2 * freedom / count
+    log_likelihood = (fields.log_weight - count * (np.log(2 * np.pi * sigma2_mle) + 1)) / 2
+    fvalues = (1 - unexplained) / unexplained * freedom / (df_model or np.nan)
+
+    inverse, obstacle = _usable_inverse(fields)
+    is_identified: Array = np.full(len(params), fields.solution.rank == len(fields.plane.coef))
+    covariances, units = Covariances(np.full((1, 1, 1), np.nan), sigma2), np.ones(len(params))
+    if inverse:
+        is_identified, (_, matrix, units) = inverse.is_identified(), inverse.response
+        covariances = Covariances(matrix[None], sigma2 * inverse.frame.weight_scale)
+        if data:
+            covariances = _robust(fields, inverse, data, settings)
+    if data:
+        # Slopes that hold the constant cannot be tested against it.
+        is_testable = covariances.fvalues is not None and has_constant == fit_intercept
+        fvalues = np.array(covariances.fvalues) if is_testable else np.nan * fvalues
+
+    notes = [
+        _NOTES["ridge"] if fields.alphas.any() else None,
+        obstacle,
+        _NOTES["free"] if not (is_identified.all() or fields.alphas.all()) else None,
+        _NOTES["weights"] if np.isnan(fields.log_weight) else None,
+        covariances.note,
+    ]
+    return SummaryFields(
+        names=("intercept",) * fit_intercept
+        + _names(fields.names.features, "x", len(fields.plane.coef)),
+        targets=fields.names.targets
+        or (("y",) if fields.is_vector else _names(None, "y", len(r2))),
+        is_vector=fields.is_vector,
+        params=params,
+        is_free=~is_identified[:, None] & (fields.alphas == 0),
+        units=np.where(is_identified, units, np.nan),
+        matrices=covariances.matrices,
+        factors=covariances.factors,
+        statistics={
+            "sigma2": sigma2,
+            "sigma2_mle": sigma2_mle,
+            "log_likelihood": log_likelihood,
+            "aic": 2 * parameters - 2 * log_likelihood,
+            "bic": np.log(count) * parameters - 2 * log_likelihood,
+            "fvalue": fvalues,
+            "r2": r2,
+            "r2_adj": 1 - (count - has_constant) / freedom * unexplained,
+        },
+        n_rows=count,
+        df_resid=fields.df_resid,
+        covariance=settings.describe(),
+        is_classical=data is None,
+        notes=tuple(dict.fromkeys(filter(None, notes))),
+    )

@@ -1,0 +1,178 @@
+"""The spectrum of an X with more features than rows, on the host and with no n x n matrix."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import qr
+
+from fastreg._arrays import Array, Floats, Integers
+from fastreg._backends.interface import Frame
+from fastreg._double_double import DoubleDouble
+from fastreg._inputs.bad_cells import check_cells
+from fastreg._inputs.options import FLOAT64_TOLERANCE, Options
+from fastreg._inputs.rows import Rows
+from fastreg._limits import check_work_matrix
+from fastreg._solvers.graded_svd import graded_svd
+from fastreg._solvers.spectrum import Spectrum
+from fastreg._solvers.sums import PLAIN_UNIT
+
+_BLOCK_CELLS = 1 << 19
+
+# A direction is rounding if it is below this many times the norm of the cells' errors.
+_NOISE_MARGIN = 4
+
+
+class Columns(NamedTuple):
+    """Some columns over their scales, and their norms before anything was subtracted."""
+
+    cells: Floats
+    scales: Floats
+    norms: Floats
+
+
+class Wide(NamedTuple):
+    """Checked rows of positive weight: where they are in X, their y, and their weights."""
+
+    x: Array
+    listed: Integers
+    y: Floats
+    weights: Floats
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Wide":
+        """Check some rows."""
+        check_cells(rows)
+        _, y, weights = rows._replace(x=rows.x[:, :0]).on_host()
+        listed = rows.present()
+        check_work_matrix(len(listed), len(listed), "Use fewer rows")
+        shares = np.ones(len(listed)) if weights is None else weights[listed, 0].astype(np.float64)
+        return cls(rows.x, listed, y[listed].astype(np.float64), shares)
+
+    def blocks(self, fit_intercept: bool, scales_from: Integers | None = None) -> Iterator[Columns]:
+        """Yield columns, less the first row if there is an intercept.
+
+        `scales_from` lists the rows over which they are standardised, if they are.
+        """
+        step = max(_BLOCK_CELLS // len(self.listed), len(self.listed))
+        for first in range(0, self.x.shape[1], step):
+            cells = self.x[:, first : first + step][self.listed]
+            exact = DoubleDouble.exactly(cells) if cells.dtype.kind in "iu" else cells.astype(float)
+            moved = DoubleDouble.exactly(exact - exact[0]).high
+            block = moved if fit_intercept else cells.astype(np.float64)
+            scales = np.ones(cells.shape[1])
+            if scales_from is not None:
+                scales = _deviations(moved[scales_from], cells[0], self.weights[scales_from])
+            yield Columns(block / scales, scales, np.linalg.norm(cells / scales, axis=0))
+
+
+def _deviations(moved: Floats, origin: Array, weights: Floats) -> Floats:
+    """Return the weighted standard deviation of columns less an origin, or 1 for a constant one."""
+    moved, shares = moved - moved[0], weights / weights.sum()
+    deviations = np.sqrt(shares @ (moved - shares @ moved) ** 2)
+    return np.where(deviations > PLAIN_UNIT * np.abs(origin), deviations, 1.0)
+
+
+class Compressed(NamedTuple):
+    """At most m columns with the same products of rows as X, and the norm of X's cells."""
+
+    x: Floats
+    norm: float
+
+
+def compress(wide: Wide, fit_intercept: bool, scales_from: Integers | None = None) -> Compressed:
+    """Rotate the features, which changes no ridge fit."""
+    root, norm = np.empty((0, len(wide.listed))), 0.0
+    for block, _, norms in wide.blocks(fit_intercept, scales_from):
+        stacked, norm = np.vstack([root, block.T]), float(np.hypot(norm, np.linalg.norm(norms)))
+        # With the largest first and with pivots, QR keeps what small features say.
+        stacked = stacked[np.argsort(-np.abs(stacked).max(axis=1))]
+        triangle, order = qr(stacked, mode="r", pivoting=True, check_finite=False)
+        root = triangle[: len(order), np.argsort(order)]
+    return Compressed(root.T, norm)
+
+
+@dataclass
+class RowSpectrum(Spectrum):
+    """A spectrum with its directions in the weighted rows, and the `others` that X lacks."""
+
+    directions: Floats
+    others: Floats
+    x_mean: Floats
+    y_mean: Floats
+    slopes: Floats
+
+    def predict(self, x: Floats, alphas: Floats) -> Floats:
+        """Return (rows, alphas, p) predictions for compressed rows."""
+        shares = self.kept(alphas)[:, :, None] * self.loads.T[:, None]
+        predictions: Floats = self.y_mean + np.tensordot((x - self.x_mean) @ self.slopes, shares, 1)
+        return predictions
+
+
+def _contrasts(roots: Floats, fit_intercept: bool) -> Floats:
+    """Return an orthonormal basis of what the intercept leaves of the weighted rows."""
+    basis: Floats = qr(roots[:, None])[0][:, 1:] if fit_intercept else np.eye(len(roots))
+    return basis
+
+
+def row_spectrum(
+    compressed: Compressed, y: Floats, weights: Floats, options: Options
+) -> RowSpectrum:
+    """Decompose some compressed rows."""
+    x, roots, shares = (
+        compressed.x,
+        np.sqrt(weights),
+        weights / weights.sum() * options.fit_intercept,
+    )
+    x_mean, y_mean = shares @ x, shares @ y
+    contrasts = _contrasts(roots, options.fit_intercept)
+    matrix = contrasts.T @ (roots[:, None] * (x - x_mean))
+    matrix = np.pad(matrix, ((0, 0), (0, max(0, len(matrix) - x.shape[1]))))
+    vectors, sizes = graded_svd(matrix)
+    cell_noise = options.rank_tolerance * compressed.norm * np.sqrt(weights.mean())
+    own_noise = FLOAT64_TOLERANCE * np.linalg.norm(matrix)
+    count = np.count_nonzero(sizes > _NOISE_MARGIN * max(cell_noise, own_noise))
+
+    directions, others = np.hsplit(contrasts @ vectors, [count])
+    weighted_y = roots[:, None] * (y - y_mean)
+    slopes = (matrix.T @ vectors[:, :count] / sizes[:count] / sizes[:count])[: x.shape[1]]
+    least_rss = np.square(others.T @ weighted_y).sum(axis=0)
+    frame = Frame(np.zeros(y.shape[1]), np.ones(y.shape[1]))
+    parts = directions, others, x_mean, y_mean, slopes
+    return RowSpectrum(sizes[:count], weighted_y.T @ directions, least_rss, frame, *parts)
+
+
+def spectrum_of_all(wide: Wide, options: Options, standardize: bool) -> RowSpectrum:
+    """Decompose all present rows."""
+    everything = np.arange(len(wide.listed)) if standardize else None
+    return row_spectrum(
+        compress(wide, options.fit_intercept, everything), wide.y, wide.weights, options
+    )
+
+
+def leave_one_out(spectrum: RowSpectrum, wide: Wide, alphas: Floats) -> tuple[Floats, Floats]:
+    """Return (rows, alphas) leverages, and (rows, alphas, p) residuals of fits without each row."""
+    directions, others, sizes = spectrum.directions, spectrum.others, spectrum.sizes
+    roots = np.sqrt(wide.weights)[:, None]
+    # Only a row that others explain has a part outside X's directions. Elsewhere that is rounding.
+    is_explained = np.square(others).sum(axis=1) > len(roots) * FLOAT64_TOLERANCE
+    others = others * is_explained[:, None]
+    least_residuals = others @ (spectrum.others.T @ (roots * (wide.y - spectrum.y_mean)))
+
+    def parts(lost: Floats) -> tuple[Floats, Floats]:
+        shares = lost[:, :, None] * spectrum.loads.T[:, None]
+        return directions**2 @ lost, np.tensordot(directions, shares, 1)
+
+    slack, residuals = parts(spectrum.lost(alphas))
+    slack += np.square(others).sum(axis=1, keepdims=True)
+    leverages = 1 - slack
+    residuals += least_residuals[:, None]
+    # As alpha goes to 0, both go to 0 for a row that no other explains, but their ratio does not.
+    limits = parts((sizes.min(initial=np.inf) / sizes[:, None]) ** 2)
+    is_limit = (slack == 0) & (limits[0] > 0)
+    slack, residuals = (
+        np.where(is_limit, limits[0], slack),
+        np.where(is_limit[..., None], limits[1], residuals),
+    )
+    return leverages, residuals / (slack * roots)[..., None]

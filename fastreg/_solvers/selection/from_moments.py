@@ -1,0 +1,132 @@
+"""The errors of folds, from the moments of their parts. No sums are ever subtracted."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastreg._arrays import Array, Floats
+from fastreg._backends.interface import Frame
+from fastreg._double_double import DoubleDouble, rounded
+from fastreg._inputs.folds import Folds
+from fastreg._inputs.options import Options
+from fastreg._inputs.picked import pick
+from fastreg._limits import check_work_matrix
+from fastreg._solvers import rank
+from fastreg._solvers.decomposing import MAX_CONTRACTION
+from fastreg._solvers.equations import Equations
+from fastreg._solvers.factor import Factor
+from fastreg._solvers.row_values import row_values
+from fastreg._solvers.spectrum import spectrum_of
+from fastreg._solvers.sums import (
+    PLAIN_UNIT,
+    ROUNDINGS,
+    Data,
+    Sums,
+    extended_sums,
+    plain_sums,
+    symmetric,
+)
+
+# An error that cancels more than this in the moments is taken from the rows.
+_ERROR_TOLERANCE = 1e-8
+
+
+def part_sums(data: Data, folds: Folds, frame: Frame, is_extended: bool = False) -> list[Sums]:
+    """Read each part once."""
+    rows, take = data.rows, extended_sums if is_extended else plain_sums
+    check_work_matrix(
+        len(folds.parts) * rows.width, rows.x.shape[1] + 2, "Use fewer folds", 1 + is_extended
+    )
+    return [take(data._replace(rows=pick(rows, part)), frame) for part in folds.parts]
+
+
+def total_of(parts: list[Sums]) -> Sums:
+    """Add sums that share a frame."""
+    values = parts[0].values
+    if len(parts) > 2:
+        values = DoubleDouble.exactly(values)
+    for part in parts[1:]:
+        values = values + part.values
+    values = rounded(values) if parts[0].unit == PLAIN_UNIT else values
+    return parts[0]._replace(values=values, n_rows=sum(part.n_rows for part in parts))
+
+
+def _training_sums(parts: list[Sums], trains_on: Array, shared: list[Sums]) -> Iterator[Sums]:
+    """Yield the total of each split. Halves add what they share once: K log K sums in all."""
+    is_common = trains_on.all(axis=0)
+    added = [*shared, *(parts[index] for index in np.flatnonzero(is_common))]
+    shared = [total_of(added)] if added else []
+    if len(trains_on) == 1:
+        yield shared[0]
+    else:
+        for half in np.array_split(trains_on & ~is_common, 2):
+            yield from _training_sums(parts, half, shared)
+
+
+def _parameters(factor: Factor, frame: Frame, alphas: Floats, standardize: bool) -> Floats:
+    """Return the (n + 1, alphas * p) fits, in the frame of the sums."""
+    dependence, n = rank.dependence_of(factor, rank.null_vectors(factor)), factor.equations.n
+    parameters = spectrum_of(factor, dependence, standardize).parameters(alphas)
+    if standardize and len(factor.dependent) and not alphas.all():
+        # With no penalty the shortest fit is that in the user's units, as it is in `fit`.
+        unpenalised = np.repeat(alphas == 0, parameters.shape[1] // len(alphas))
+        parameters[:, unpenalised] = spectrum_of(factor, dependence, False).parameters(
+            alphas[alphas == 0]
+        )
+    if not factor.equations.fit_intercept:
+        parameters[n] = frame.shift[:n] @ parameters[:n] - np.tile(
+            frame.shift[n + 1 :], len(alphas)
+        )
+    return parameters
+
+
+def _squares_from_sums(test: Sums, parameters: Floats, repeats: int) -> Floats | None:
+    """Return the weighted squared errors of some fits, or None if they cancel too much."""
+    values, design = rounded(test.values), len(parameters)
+    products, squares = (
+        symmetric(values[:design, :design]),
+        np.tile(values[design:, design], repeats),
+    )
+    sides = np.tile(values[design:, :design].T, repeats)
+    errors: Floats = squares + np.einsum("ij,ij->j", parameters, products @ parameters - 2 * sides)
+    exposed = squares + products.diagonal() @ parameters**2
+    return errors if (ROUNDINGS * PLAIN_UNIT * exposed <= _ERROR_TOLERANCE * errors).all() else None
+
+
+def _squares_from_rows(data: Data, frame: Frame, parameters: Floats, repeats: int) -> Floats:
+    squares = np.zeros(parameters.shape[1])
+    for block in row_values(data, frame, parameters):
+        squares += block.weights @ np.square(np.tile(block.y, repeats) - block.fitted)
+    return squares
+
+
+def fold_errors(
+    data: Data, folds: Folds, parts: list[Sums], alphas: Floats, options: Options, whole: Factor
+) -> tuple[Floats, Floats, float]:
+    """Return mean squared errors and each fold's weight, in the frame, and the worst contraction.
+
+    Plain sums give way to extended ones unless each training set is as well-behaved as the whole.
+    """
+    frame, is_plain = parts[0].frame, parts[0].unit == PLAIN_UNIT
+    errors, weights, worst = [], [], 0.0
+    for train, tests_on in zip(
+        _training_sums(parts, folds.trains_on, []), folds.tests_on, strict=True
+    ):
+        factor = Factor(Equations(train, options.fit_intercept), 0.0, options.rank_tolerance)
+        is_sure = len(factor.basis) == len(whole.basis) and factor.contraction <= MAX_CONTRACTION
+        if is_plain and not (is_sure and whole.equations.unit == PLAIN_UNIT):
+            precise = part_sums(data, folds, frame, is_extended=True)
+            return fold_errors(data, folds, precise, alphas, options, whole)
+        parameters, tested = (
+            _parameters(factor, frame, alphas, options.standardize),
+            np.flatnonzero(tests_on),
+        )
+        test = total_of([parts[index] for index in tested])
+        squares = _squares_from_sums(test, parameters, len(alphas))
+        if squares is None:
+            rows = pick(data.rows, np.concatenate([folds.parts[index] for index in tested]))
+            squares = _squares_from_rows(data._replace(rows=rows), frame, parameters, len(alphas))
+        weights.append(float(rounded(test.weight)))
+        errors.append(squares.reshape(len(alphas), -1) / weights[-1])
+        worst = max(worst, factor.contraction)
+    return np.array(errors), np.array(weights), worst

@@ -1,0 +1,34 @@
+"""The errors of folds where there are more features than rows."""
+
+import numpy as np
+
+from fastreg._arrays import Floats, Integers
+from fastreg._inputs.folds import Folds
+from fastreg._inputs.options import Options
+from fastreg._solvers.row_spectrum import Compressed, Wide, compress, row_spectrum
+
+
+def wide_fold_errors(
+    wide: Wide, folds: Folds, alphas: Floats, options: Options
+) -> tuple[Floats, Floats]:
+    """Return the mean squared errors, and each fold's weight."""
+    unscaled = compress(wide, options.fit_intercept)
+    is_scaled = (alphas > 0) & options.standardize
+
+    def squares(compressed: Compressed, train: Integers, test: Integers, alphas: Floats) -> Floats:
+        trained = compressed._replace(x=compressed.x[train])
+        spectrum = row_spectrum(trained, wide.y[train], wide.weights[train], options)
+        residuals = wide.y[test, None] - spectrum.predict(compressed.x[test], alphas)
+        return np.tensordot(wide.weights[test], residuals**2, 1)
+
+    errors = np.empty((len(folds.tests_on), len(alphas), wide.y.shape[1]))
+    weights = np.empty(len(errors))
+    for fold, split in enumerate(folds.splits()):
+        train, test = (np.searchsorted(wide.listed, rows) for rows in split)
+        if not is_scaled.all():
+            errors[fold, ~is_scaled] = squares(unscaled, train, test, alphas[~is_scaled])
+        if is_scaled.any():
+            scaled = compress(wide, options.fit_intercept, scales_from=train)
+            errors[fold, is_scaled] = squares(scaled, train, test, alphas[is_scaled])
+        weights[fold] = wide.weights[test].sum()
+    return errors / weights[:, None, None], weights
