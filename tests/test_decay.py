@@ -64,7 +64,8 @@ class TestStandardize:
     @pytest.mark.parametrize("fit_intercept", [True, False])
     def test_is_a_pipeline_with_a_scaler(self, backend, data, fit_intercept):
         X, y, weights = np.c_[data[0], np.full(len(data[0]), 0.1)], *data[1:]
-        scaler = StandardScaler(with_mean=fit_intercept).fit(X, sample_weight=weights)
+        with np.errstate(invalid="ignore"):  # It takes the root of the constant's variance first.
+            scaler = StandardScaler(with_mean=fit_intercept).fit(X, sample_weight=weights)
         ridge = Ridge(np.array([2.0, 30.0]), fit_intercept=fit_intercept, solver="svd")
         ridge.fit(scaler.transform(X), y, weights)
         options = {"sample_weight": weights, "fit_intercept": fit_intercept, "backend": backend}

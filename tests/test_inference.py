@@ -49,7 +49,7 @@ def assert_like_statsmodels(summary, target, expected):
         ("tvalues", "tvalues"),
         ("pvalues", "pvalues"),
     ]:
-        assert_allclose(getattr(summary, own)[:, target], getattr(expected, name), rtol=1e-8)
+        assert_allclose(getattr(summary, own)[:, target], getattr(expected, name), 1e-8, 1e-300)
     assert_allclose(summary.cov[target], expected.cov_params(), rtol=1e-8)
     assert_allclose(summary.conf_int(0.9)[:, target], expected.conf_int(0.1), rtol=1e-8)
     names = {"sigma2": "scale", "log_likelihood": "llf", "r2": "rsquared", "r2_adj": "rsquared_adj"}

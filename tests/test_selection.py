@@ -54,8 +54,9 @@ def refits(X, y, splits, alphas, sample_weight=None, **options):
             fastreg.fit(X[train], y[train], alpha=a, sample_weight=w[train], **options)
             for a in alphas
         )
+        new = X[test].astype(float) if X.dtype.kind == "f" else X[test]  # Not to round to float32.
         totals.append(w[test].sum())
-        errors.append([w[test] @ (y[test] - m.predict(X[test])) ** 2 / totals[-1] for m in models])
+        errors.append([w[test] @ (y[test] - m.predict(new)) ** 2 / totals[-1] for m in models])
     return np.array(errors), np.array(totals)
 
 

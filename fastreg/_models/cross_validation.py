@@ -1,5 +1,6 @@
 """`fit_cv`, for choosing alpha by cross-validation."""
 
+import math
 from typing import Any, Literal
 
 import numpy as np
@@ -34,7 +35,7 @@ def _standard_errors(errors: Floats, shares: Floats) -> Floats:
     deviations *= shares[:, None]
     factor = len(shares) / max(len(shares) - 1, 1)
     norms: Floats = np.hypot.reduce(deviations, axis=0, initial=0.0)
-    return factor**0.5 * norms
+    return math.sqrt(factor) * norms
 
 
 def _simplest(alphas: Floats, means: Floats, most: Floats) -> Integers:

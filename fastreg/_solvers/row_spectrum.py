@@ -129,14 +129,14 @@ def row_spectrum(
     contrasts = _contrasts(roots, options.fit_intercept)
     matrix = contrasts.T @ (roots[:, None] * (x - x_mean))
     matrix = np.pad(matrix, ((0, 0), (0, max(0, len(matrix) - x.shape[1]))))
-    vectors, sizes = graded_svd(matrix)
+    vectors, sizes, axes = graded_svd(matrix)
     cell_noise = options.rank_tolerance * compressed.norm * np.sqrt(weights.mean())
     own_noise = FLOAT64_TOLERANCE * np.linalg.norm(matrix)
     count = np.count_nonzero(sizes > _NOISE_MARGIN * max(cell_noise, own_noise))
 
     directions, others = np.hsplit(contrasts @ vectors, [count])
     weighted_y = roots[:, None] * (y - y_mean)
-    slopes = (matrix.T @ vectors[:, :count] / sizes[:count] / sizes[:count])[: x.shape[1]]
+    slopes = axes[: x.shape[1], :count] / sizes[:count]
     least_rss = np.square(others.T @ weighted_y).sum(axis=0)
     frame = Frame(np.zeros(y.shape[1]), np.ones(y.shape[1]))
     parts = directions, others, x_mean, y_mean, slopes

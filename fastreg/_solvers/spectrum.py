@@ -79,7 +79,7 @@ def spectrum_of(
     root[:, dependence.basis] = lower.T
     root[:, dependence.dependent] = lower.T @ dependence.entries.high.T
     root /= roots
-    vectors, sizes = graded_svd(root)
+    vectors, sizes, _ = graded_svd(root)
 
     sides = rounded(equations.xy)[:, factor.basis].T
     loads = solve_triangular(lower, sides, lower=True, check_finite=False).T @ vectors

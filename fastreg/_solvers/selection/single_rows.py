@@ -57,7 +57,7 @@ def _standardised(data: Data, whole: Whole, alphas: Floats, errors: Floats) -> A
         np.flatnonzero(alphas),
     )
     xx, xy, offsets = map(rounded, (equations.xx, equations.xy, equations.offsets))
-    means, total = equations.means[:n] - equations.frame.shift[:n], equations.weight
+    means, total = (offsets if equations.fit_intercept else equations.means)[:n], equations.weight
     spread, is_constant = equations.centred_squares[:n], equations.is_constant()
     roots, is_unsafe, done = (
         equations.penalty_roots(standardize=True),
