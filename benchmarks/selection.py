@@ -37,6 +37,7 @@ def cross_validation(X, y):
     ]:
         peer = RidgeCV(ALPHAS, cv=theirs, scoring=theirs and "neg_mean_squared_error")
         ours = partial(fastreg.fit_cv, X, y, alphas=ALPHAS, cv=own)
+        ours()  # This loads or compiles the kernels.
         times = race(
             {"peer": partial(peer.fit, X, y), "ours": ours, "fit": partial(fastreg.fit, X, y)}
         )

@@ -154,6 +154,12 @@ void fastreg_cholesky_solve(const fastreg_host *host, int64_t n, double *lower, 
 /* Estimate the 1-norm of the inverse of lower * lower'. `work` has 4 n cells. */
 double fastreg_inverse_norm(const fastreg_host *host, int64_t n, double *lower, double *work);
 
+/* Solve (xx + alpha * diag(penalties)) w = b for `count` alphas and the p rows b of xy. xx must be
+ * positive definite. `out` is n x count x p. */
+fastreg_status fastreg_ridge_path(int64_t n, int64_t p, const double *xx, const double *xy,
+                                  const double *penalties, int64_t count, const double *alphas,
+                                  double *out);
+
 /* ---- Algebra on extended arrays, for hard problems. ---- */
 
 /* Write a * b', for a of m x k and b of n x k. */

@@ -38,6 +38,45 @@ def test_descent_fit_of_format_1():
     assert model.losses == pytest.approx([1.39])
 
 
+def test_format_1_kept_too_little_for_some_inference():
+    again = pickle.loads(pickle.dumps(saved("linear_fit_1")))
+    with pytest.raises(ValueError, match="Fit again"):
+        again.summary()
+    summary = (saved("moments_1") + fastreg.moments([2, 3], [1, 3])).solve().summary()
+    assert summary.stderr == pytest.approx([0.494975, 0.264575], abs=5e-7)
+    assert np.isnan(summary.aic)
+    assert "saved without" in repr(summary)
+
+
+def test_linear_fit_and_moments_of_format_2():
+    for model in (saved("linear_fit_2"), saved("moments_2").solve()):
+        summary = model.summary()
+        assert summary.names == ("intercept", "hours")
+        assert (*summary.stderr, summary.log_likelihood) == pytest.approx(
+            (0.494975, 0.264575, -2.189816), abs=5e-7
+        )
+
+
+def test_summary_and_influence_of_format_1():
+    assert saved("summary_1").stderr == pytest.approx([0.385508, 0.425225], abs=5e-7)
+    assert "HC3" in repr(saved("summary_1"))
+    assert saved("influence_1").loo_residuals == pytest.approx([1 / 3, 2 / 7, -1, 4 / 3])
+
+
+def test_selection_of_format_1():
+    selection = saved("selection_1")
+    assert selection.fold_errors[:, 0] == pytest.approx(np.square([1 / 3, 2 / 7, -1, 4 / 3]))
+    assert (selection.train_error[0], *selection.model.coef) == pytest.approx((0.175, 0.9))
+    assert "overfitted" in selection.diagnosis
+
+
+def test_bayes_fit_of_format_1():
+    tall, wide = saved("bayes_fit_1")
+    assert (*tall.coef, tall.intercept, tall.coef_cov[0, 0]) == pytest.approx((1, 100, 0.25))
+    assert wide.coef[:4] == pytest.approx([1, 2, 3, 0])
+    assert wide.coef_cov.diagonal()[:4] == pytest.approx([0.5, 0.5, 0.5, 1])
+
+
 def test_a_later_format_is_refused():
     model = saved("linear_fit_1")
     with pytest.raises(ValueError, match="Upgrade fastreg"):

@@ -2,6 +2,8 @@
 
 import pickle
 import tracemalloc
+from collections import Counter
+from itertools import combinations
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -11,8 +13,13 @@ from numpy.testing import assert_allclose
 from sklearn import model_selection
 
 import fastreg
+from fastreg._double_double import rounded
+from fastreg._inputs.folds import read_folds
+from fastreg._inputs.picked import pick
+from fastreg._inputs.rows import Rows
 from fastreg._solvers import sums
 from tests.layouts import LAYOUTS
+from tests.test_passes import make_frame, make_rows
 
 plt.switch_backend("agg")
 
@@ -313,3 +320,26 @@ class TestChoice:
 def test_bad_options(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         fastreg.fit_cv(**{"X": np.arange(6.0), "y": np.arange(6.0) ** 2, **options})
+
+
+@pytest.mark.parametrize(
+    ("n", "dtype", "layout"),
+    [(3, "f8", "C"), (40, "f4", "part of wider"), (40, "i8", "reversed rows"), (30, "f8", "F")],
+)
+def test_picked_rows_have_the_sums_of_a_copy(backend, rng, n, dtype, layout):
+    data = sums.Data.of(make_rows(rng, 1500, n, 2, True, dtype, layout), backend, None)
+    listed, frame = np.sort(rng.choice(1500, 700)), make_frame(rng, data.rows)
+    picked, copied = (
+        data._replace(rows=rows) for rows in (pick(data.rows, listed), data.rows.take(listed))
+    )
+    copied = sums.Data.of(copied.rows, "blas", None)
+    for take in (sums.plain_sums, sums.extended_sums):
+        found, expected = (np.tril(rounded(take(rows, frame).values)) for rows in (picked, copied))
+        assert_allclose(found, expected, atol=1e-13 * np.abs(expected).max())
+
+
+def test_shuffled_folds_are_even_and_every_split_is_as_likely():
+    rows = Rows(np.ones((5, 1)), np.ones((5, 1)), None)
+    counts = Counter(tuple(read_folds(2, rows, seed).parts[1]) for seed in range(2000))
+    assert sorted(counts) == list(combinations(range(5), 2))
+    assert all(150 < count < 250 for count in counts.values())

@@ -34,6 +34,11 @@ class Frame(NamedTuple):
     scale: Floats
     weight_scale: float = 1.0
 
+    @property
+    def is_unscaled(self) -> bool:
+        """Whether all scales are 1."""
+        return bool(self.weight_scale == 1 and (self.scale == 1).all())
+
     @classmethod
     def identity(cls, rows: Rows) -> "Frame":
         """Return the frame that leaves the rows as they are."""

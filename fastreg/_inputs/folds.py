@@ -16,6 +16,9 @@ _CHOICES = "Pass a number of folds, 'loo', a label per row, or a scikit-learn sp
 # Splits that cut the rows into more parts than this, for each of them, are read one by one.
 _PARTS_PER_SPLIT = 4
 
+# So few groups are quicker to find one by one than by a sort.
+_FEW_GROUPS = 10
+
 
 class Folds(NamedTuple):
     """Parts of the present rows, and for each split, which parts it trains and tests on.
@@ -52,10 +55,13 @@ class Folds(NamedTuple):
 
 
 def _parts_of(present: Integers, groups: Integers) -> list[Integers]:
-    sizes = np.bincount(groups)
-    # NumPy sorts short integers by radix, which is several times quicker.
-    order = np.argsort(groups.astype(np.min_scalar_type(len(sizes))), kind="stable")
-    return np.split(present[order], np.cumsum(sizes)[:-1])
+    count = int(groups.max()) + 1
+    short = groups.astype(np.min_scalar_type(count))  # NumPy compares and sorts these much quicker.
+    if count <= _FEW_GROUPS:
+        places = [np.flatnonzero(short == group) for group in range(count)]
+    else:
+        places = np.split(np.argsort(short, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
+    return places if present[-1] == len(present) - 1 else [present[part] for part in places]
 
 
 def _even_folds(count: int, present: Integers, seed: int | None) -> Folds:
@@ -65,12 +71,30 @@ def _even_folds(count: int, present: Integers, seed: int | None) -> Folds:
             "Pass a number of folds from 2 up to the number of rows."
         )
     sizes = len(present) // count + (np.arange(count) < len(present) % count)
-    groups = np.repeat(np.arange(count), sizes)
-    if seed is not None:
-        from fastreg._backends.blas.shuffling import shuffle
+    if seed is None:
+        return Folds.of_groups(present, np.repeat(np.arange(count), sizes))
+    return Folds.of_groups(present, _shuffled_groups(sizes, np.random.default_rng(seed)))
 
-        shuffle(groups, np.random.default_rng(seed))
-    return Folds.of_groups(present, groups)
+
+def _shuffled_groups(sizes: Integers, rng: np.random.Generator) -> Integers:
+    """Deal rows to groups of given sizes at random.
+
+    Independent draws and a small correction take a fraction of the time of a whole shuffle.
+    """
+    count = len(sizes)
+    if count > _FEW_GROUPS:
+        return rng.permutation(np.repeat(np.arange(count), sizes))
+    groups: Array = rng.integers(count, size=sizes.sum(), dtype=np.uint8)
+    excess = np.array([np.count_nonzero(groups == group) for group in range(count)]) - sizes
+    moved = [
+        rng.choice(np.flatnonzero(groups == g), excess[g], replace=False)
+        for g in np.flatnonzero(excess > 0).tolist()
+    ]
+    if moved:
+        groups[np.concatenate(moved)] = rng.permutation(
+            np.repeat(np.arange(count), np.maximum(-excess, 0))
+        )
+    return groups
 
 
 def _listed_splits(splitter: Any, rows: Rows, is_present: Array) -> list[list[Integers]]:

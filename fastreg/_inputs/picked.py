@@ -12,20 +12,20 @@ class Picked:
     """Stands in for ``array[listed]``. Backends treat it like an array that has to be converted."""
 
     def __init__(self, array: Any, listed: Integers) -> None:
-        self._array, self._listed = array, listed
+        self.array, self.listed = array, listed
         self.gpu, self.dtype = getattr(array, "gpu", None), array.dtype
         self.shape = len(listed), array.shape[1]
         self.strides = array.itemsize * array.shape[1], array.itemsize
 
     def __len__(self) -> int:
-        return len(self._listed)
+        return len(self.listed)
 
     def __getitem__(self, part: slice) -> Any:
         if self.gpu:
-            return self._array.picked(self._listed[part])
-        if self._array.flags.c_contiguous:  # `take` is quicker, but would copy any other array.
-            return np.take(self._array, self._listed[part], axis=0)
-        return self._array[self._listed[part]]
+            return self.array.picked(self.listed[part])
+        if self.array.flags.c_contiguous:  # `take` is quicker, but would copy any other array.
+            return np.take(self.array, self.listed[part], axis=0)
+        return self.array[self.listed[part]]
 
 
 def pick(rows: Rows, listed: Integers) -> Rows:

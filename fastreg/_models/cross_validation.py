@@ -114,7 +114,7 @@ def fit_cv(
 
     with np.errstate(all="ignore"):
         curves = cross_validate(data, folds, grid, options)
-        validation = np.tensordot(curves.shares, curves.folds, 1)
+        validation = np.einsum("f,fap->ap", curves.shares, curves.folds)
         means = validation if is_separate else validation.sum(axis=1, keepdims=True)
         if not np.isfinite(means).any(axis=0).all():
             raise ValueError("The squared errors are too large for float64. Rescale y.")

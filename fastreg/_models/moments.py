@@ -309,6 +309,6 @@ def gram(
     else:
         sums = in_range(data, plain_sums(data, Frame.identity(rows)))
         products = symmetric(sums.values[features, features])
-    if sums.frame.weight_scale == 1 and (sums.frame.scale == 1).all():
+    if sums.frame.is_unscaled:
         return rounded(products)
     return _in_user_units(sums.frame, products, (features, None), features)

@@ -57,7 +57,7 @@ def _solve_tall(data: Data, options: Options, sums: Sums | None) -> Solution:
             return Solution(table, origin, n, sums.n_rows, report.condition, solver, (), None, sums)
     sums = sums or plain_sums(data)
     is_untried = may_be_plain and not is_small and not is_worth_polishing(rows)
-    is_unscaled = sums.frame.weight_scale == 1 and (sums.frame.scale == 1).all()
+    is_unscaled = sums.frame.is_unscaled
     if (
         is_untried
         and is_unscaled

@@ -38,6 +38,13 @@ def whitener_of(factor: Factor) -> Floats:
     return whitener
 
 
+def constant_direction(equations: Equations) -> Floats:
+    """Return the column that `whitener_of` lacks for the intercept, or zeros if there is none."""
+    column = np.zeros((equations.n + 1, 1))
+    column[-1] = equations.fit_intercept / np.sqrt(equations.weight)
+    return column
+
+
 class Response(NamedTuple):
     """How the parameters, intercept first if there is one, answer to changes in y.
 
@@ -84,9 +91,7 @@ class Inverse:
     @cached_property
     def whitener(self) -> Floats:
         """A row of the design times this has its leverage over its weight as its squared norm."""
-        equations, constant = self.equations, np.zeros((self.n + 1, 1))
-        constant[-1] = equations.fit_intercept / np.sqrt(equations.weight)
-        return np.hstack([whitener_of(self.factor), constant])
+        return np.hstack([whitener_of(self.factor), constant_direction(self.equations)])
 
     @cached_property
     def _dependence(self) -> tuple[DoubleDouble, Floats]:
@@ -100,7 +105,7 @@ class Inverse:
         return nulls, np.maximum(levels / np.sqrt(equations.weight), 1e-100)
 
     def null_columns(self) -> Floats:
-        """Return combinations of the design that are below 1 in a row that obeys the dependences."""
+        """Return combinations of the design that are below 1 where a row obeys the dependences."""
         nulls, levels = self._dependence
         constants = -dot_rows(nulls, self.equations.offsets[: self.n])
         return np.vstack([nulls.high.T, constants.high]) / levels

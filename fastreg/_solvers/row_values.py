@@ -12,10 +12,9 @@ from fastreg._inputs.bad_cells import check_cells
 from fastreg._inputs.rows import Rows
 from fastreg._solvers.sums import Data
 
-# What comes back of a block stays in the cache. A GPU needs larger blocks to be kept busy.
-_RETURNED_CELLS = 1 << 17
-_GPU_FACTOR = 16
-_WORK_CELLS = 1 << 22
+# What comes back of a block stays in the cache. A GPU also holds the block's products.
+_RETURNED_CELLS = 1 << 19
+_GPU_CELLS = 1 << 24
 
 
 class Block(NamedTuple):
@@ -33,15 +32,13 @@ def row_values(
     frame: Frame,
     parameters: Floats,
     mixes: Floats | None = None,
-    least_rows: int = 1,
 ) -> Iterator[Block]:
     """Yield all rows, and refuse bad cells. `frame` covers the rows' own y, if they have one."""
     (rows, backend, threads), n = data, data.rows.x.shape[1]
     mixes = np.empty((0, 0)) if mixes is None else mixes
     mixed, design_frame = mixes.shape[1], Frame(frame.shift[: n + 1], frame.scale[: n + 1])
     returned = mixed + parameters.shape[1] - len(mixes) + rows.y.shape[1] + 1
-    step = _RETURNED_CELLS * (_GPU_FACTOR if rows.gpu else 1) // returned
-    step = max(least_rows, min(step, _WORK_CELLS // max(parameters.shape)))
+    step = max(1, min(_RETURNED_CELLS // returned, _GPU_CELLS // max(parameters.shape)))
     is_checked = False
     for first in range(0, len(rows.x), step):
         part = slice(first, min(first + step, len(rows.x)))
@@ -52,7 +49,8 @@ def row_values(
         weights = np.ones(len(y))
         if given_weights is not None:
             weights = np.asarray(given_weights, np.float64)[:, 0] * frame.weight_scale
-        is_sound = np.isfinite(values.sum() + y.sum() + weights.sum()) and weights.min() >= 0
+        # A bad cell of X spoils every column.
+        is_sound = np.isfinite(values[:, -1].sum() + y.sum() + weights.sum()) and weights.min() >= 0
         if not (is_sound or is_checked):
             check_cells(rows)
             is_checked = True

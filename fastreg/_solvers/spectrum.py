@@ -63,10 +63,15 @@ class ColumnSpectrum(Spectrum):
 
     def parameters(self, alphas: Floats) -> Floats:
         """Return (n + 1, alphas * p) parameters."""
-        n, shares = len(self.slopes), self.kept(alphas)[:, :, None] * self.loads.T[:, None]
-        coefficients = np.tensordot(self.slopes, shares, 1)
-        constants = self.offsets[n + 1 :] - np.tensordot(self.offsets[:n], coefficients, 1)
-        return np.concatenate([coefficients, constants[None]]).reshape(n + 1, -1)
+        shares = self.kept(alphas)[:, :, None] * self.loads.T[:, None]
+        return with_constants(np.tensordot(self.slopes, shares, 1), self.offsets)
+
+
+def with_constants(coefficients: Floats, offsets: Floats) -> Floats:
+    """Return (n + 1, alphas * p) parameters whose planes go through the offsets of the columns."""
+    n = len(coefficients)
+    constants = offsets[n + 1 :] - np.einsum("j,jap->ap", offsets[:n], coefficients)
+    return np.concatenate([coefficients, constants[None]]).reshape(n + 1, -1)
 
 
 def spectrum_of(

@@ -18,12 +18,14 @@ _REASONS_TO_SKIP = "real GPU|FASTREG_REFERENCE_DATA"
 
 # Of the suites that run again here, these tests are about the host's memory and backends.
 _HOST_ONLY = "auto_picks_by_size|test_repr|no_gram_matrix_and_no_copy|no_square_matrix|a_shuffle"
+_HOST_ONLY += "|summed_once|only_the_matrix_is_square|TestPresentation|TestChoice"
 
 # These take millions of rows or thousands of launches. Shorter ones cover the same code.
 _SLOW_TO_EMULATE = (
     r"many_blocks_and_tasks|rounding_does_not_grow|many_small_chunks|TestStopping|uneven_rows"
     r"|sorted_rows|a_batch_of_all_rows|divergence_suggests|dependent_columns_reach|raw_published"
     r"|test_reaches_fit\[(moments|.*-1\]|.*scales0)|wide_ridge.*(-1|-32)\]|same_steps\[moments"
+    r"|cover|those_of_refits\[(True-False|.*-True-True-(?!rare|plain))|test_splitters\[wide|the_evidence"
 )
 
 

@@ -30,6 +30,14 @@ def inverse_norm(lower: Floats) -> float:
     return float(lib.fastreg_inverse_norm(host(), len(lower), doubles(cells), doubles(work)))
 
 
+def ridge_path(xx: Floats, xy: Floats, penalties: Floats, alphas: Floats) -> Floats:
+    """Return the (n, alphas, p) solutions of ``(xx + alpha * diag(penalties)) w = xy.T``."""
+    (p, n), out = xy.shape, np.empty((len(xx), len(alphas), len(xy)))
+    *system, grid = (doubles(np.ascontiguousarray(a)) for a in (xx, xy, penalties, alphas))
+    check(lib.fastreg_ridge_path(n, p, *system, len(alphas), grid, doubles(out)))
+    return out
+
+
 def extended_products(a: DoubleDouble, b: DoubleDouble) -> DoubleDouble:
     """Return ``a @ b.T``."""
     out = DoubleDouble.zeros(a.shape[0], b.shape[0])

@@ -1,4 +1,4 @@
-"""The `forms` pass, on NumPy's BLAS. It is all matrix products, so `cpu` has none of its own."""
+"""The `forms` pass, which is all matrix products, on NumPy's BLAS."""
 
 import numpy as np
 

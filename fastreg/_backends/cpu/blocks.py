@@ -18,12 +18,16 @@ SCALE, SHIFT = range(2)
 
 
 class Task(NamedTuple):
-    """The rows from `start` to `stop`, in blocks that take `strip_rows` from each strip."""
+    """The rows from `start` to `stop`, in blocks that take `strip_rows` from each strip.
+
+    If `is_picked`, the sources are those of `picking.PickedSources`.
+    """
 
     start: int
     stop: int
     block_rows: int
     strip_rows: int
+    is_picked: bool
 
 
 @inline

@@ -13,6 +13,7 @@ from fastreg._threads import default_threads
 from . import tuning
 from .blocks import SCALE, SHIFT, Task
 from .packing import column_panel_packer
+from .picking import PickedSources, all_rows_of
 from .pool import run_in_order
 from .summing import merge_three_words, merge_two_words
 from .target import LANES
@@ -93,21 +94,23 @@ def padded_frame(rows: Rows, frame: Frame) -> Floats:
 
 def run(launch: Launch, rows: Rows, frame: Frame, threads: int | None) -> tuple[Floats, Any]:
     """Return the merged sums, as (words, rows, pitch), and the total of what the kernel returns."""
-    shape, row_count, is_native = launch.sums, len(rows.x), rows.is_native
+    picked_from = all_rows_of(rows)
+    shape, row_count, is_native = launch.sums, len(rows.x), bool(picked_from or rows.is_native)
     cells = shape.rows * shape.pitch
     step = tuning.rows_per_task(
         row_count, launch.block_rows, rows.width, launch.products_per_row, cells
     )
     if not is_native:
         step = min(step, tuning.rows_per_copy(launch.block_rows, rows.width, cells))
-    strip_rows = launch.block_rows // tuning.strips(*rows.x.strides)
+    strip_rows = launch.block_rows // (1 if picked_from else tuning.strips(*rows.x.strides))
     padded = padded_frame(rows, frame)
     # Making the table compiles the packers, which is best done before any helper wants them.
-    sources = _source_table(rows if is_native else rows.take(slice(0)), launch)
+    sources = _source_table(picked_from or (rows if is_native else rows.take(slice(0))), launch)
     merge_sums = merge_three_words if shape.words == 3 else merge_two_words
     sums = np.zeros((shape.words, cells))
     returned = []
     spare: list[tuple[tuple[Floats, ...], Floats]] = []
+    spare_tables: list[PickedSources] = []
 
     def run_task(index: int) -> tuple[tuple[Floats, ...], Floats, Any]:
         try:
@@ -121,8 +124,16 @@ def run(launch: Launch, rows: Rows, frame: Frame, threads: int | None) -> tuple[
             converted = rows.take(slice(start, stop))
             table = _source_table(converted, launch)
             table[:, 1] -= start * table[:, 2]  # Kernels go on counting rows from the very first.
-        task = Task(start, stop, launch.block_rows, strip_rows)
+        elif picked_from:
+            try:
+                picked = spare_tables.pop()
+            except IndexError:
+                picked = PickedSources(sources, rows, launch.block_rows)
+            table = picked.table
+        task = Task(start, stop, launch.block_rows, strip_rows, picked_from is not None)
         value = launch.kernel(table, padded, task, scratch, part, *launch.arguments)
+        if picked_from:
+            spare_tables.append(picked)
         return scratch, part, value
 
     def merge(result: tuple[tuple[Floats, ...], Floats, Any]) -> None:

@@ -92,7 +92,7 @@ def call_by_address(*parameters: Any) -> tuple[Callable[..., Any], Callable[...,
 
 # Called as ``pack(source, rows, placement, scale, shift, block)``. It writes
 # ``source * scale - shift`` to the block. The frame starts at the source's column 0.
-pack, _arguments_of_pack = call_by_address(
+pack, arguments_of_pack = call_by_address(
     SOURCE, _type_of(BlockRows), _type_of(Placement), BUFFER, BUFFER, BUFFER
 )
 
@@ -103,7 +103,7 @@ def row_panel_packer(dtype_name: str) -> Any:
     kind, itemsize = dtype_name, np.dtype(dtype_name).itemsize
 
     def pack_row_panels(request: Any) -> None:
-        source, rows, place, scale, shift, block = _arguments_of_pack(request)
+        source, rows, place, scale, shift, block = arguments_of_pack(request)
         down, across = source.row_stride, source.column_stride
         start = source.address + rows.first * down
 
@@ -162,7 +162,7 @@ def column_panel_packer(dtype_name: str, remainders: bool = False) -> Any:
     square_bytes = LANES**2 * itemsize
 
     def pack_column_panels(request: Any) -> None:
-        source, rows, place, scale, shift, block = _arguments_of_pack(request)
+        source, rows, place, scale, shift, block = arguments_of_pack(request)
         down, across = source.row_stride, source.column_stride
         groups = rows.length // LANES
         whole_groups = rows.length % LANES == 0

@@ -3,13 +3,13 @@
 import numpy as np
 
 from fastreg._arrays import Array, Floats, Integers
-from fastreg._backends.blas.forms import forms as forms
 from fastreg._backends.interface import Frame
 from fastreg._double_double import DoubleDouble
 from fastreg._inputs.rows import Rows
 
 from . import extended_sums, narrow_moments, residuals, tuning, wide_moments
 from .epoch import descend as descend
+from .forms import forms as forms_kernel
 from .launching import Launch, SumsShape, run
 from .packing import row_panel_packer
 from .target import LANES
@@ -124,3 +124,25 @@ def predict(rows: Rows, frame: Frame, parameters: Floats, out: Array, threads: i
         (parameters.flatten(), out),
     )
     return bool(run(launch, rows, frame, threads)[1] == 0)
+
+
+def forms(
+    rows: Rows, frame: Frame, parameters: Floats, mixes: Floats, threads: int | None
+) -> Floats:
+    """Return sums of squares of the first columns of ``design @ parameters``, then the others."""
+    (design, columns), (squared, mixed) = parameters.shape, mixes.shape
+    block_rows, out = (
+        tuning.column_panel_rows(design + columns),
+        np.empty((mixed + columns - squared, len(rows.x))),
+    )
+    slab, *_, fitted = residuals.scratch_sizes(design, columns, block_rows)
+    launch = Launch(
+        forms_kernel,
+        block_rows,
+        (slab, fitted, block_rows * mixed),
+        SumsShape(0, 0),
+        parameters.size + mixes.size,
+        (parameters.flatten(), np.array(mixes, order="C"), out),
+    )
+    run(launch, rows, frame, threads)
+    return out.T

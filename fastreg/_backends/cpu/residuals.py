@@ -62,9 +62,10 @@ def scratch_sizes(design: int, targets: int, block_rows: int) -> tuple[int, ...]
 
 
 @inline
-def _pack_slab(
+def pack_slab(
     x: Source, frame: Floats, task: Task, rows: BlockRows, first: int, block: Floats
 ) -> Slab:
+    """Pack the columns of the design from `first` on."""
     design = x.columns + 1
     pitch = (min(design, SLAB_COLUMNS) + LANES) * LANES
     features = min(x.columns - first, SLAB_COLUMNS)
@@ -94,7 +95,7 @@ def _fit_tile(slab: Slab, parameters: Floats, fitted: Floats, target: int, targe
 
 
 @routine
-def _add_fitted(slab: Slab, parameters: Floats, fitted: Floats) -> None:
+def add_fitted(slab: Slab, parameters: Floats, fitted: Floats) -> None:
     """Add the slab's share to the fitted values, which lie target by target."""
     targets = len(fitted) // slab.rows
     tiled = targets - targets % TARGET_TILE
@@ -149,8 +150,8 @@ def residual(
     for index in range(block_count(task)):
         rows = rows_of_block(task, index)
         for first in range(0, design, SLAB_COLUMNS):
-            slab = _pack_slab(x, frame, task, rows, first, block)
-            _add_fitted(slab, parameters, fitted)
+            slab = pack_slab(x, frame, task, rows, first, block)
+            add_fitted(slab, parameters, fitted)
         placement = placed_at(0, y_pitch, y, rows)
         pack(y, rows, placement, frame[SCALE, design:], frame[SHIFT, design:], packed_y)
 
@@ -180,7 +181,7 @@ def residual(
             # Backwards, because the last slab is still packed.
             for first in range(last_slab, -1, -SLAB_COLUMNS):
                 if first != last_slab:
-                    slab = _pack_slab(x, frame, task, rows, first, block)
+                    slab = pack_slab(x, frame, task, rows, first, block)
                 if is_weighted:
                     clear_absent_rows(block, slab.columns, slab.pitch, weights, task.block_rows)
                 _add_gradient(slab, fitted, sums[CARRY], sums_pitch)
@@ -208,7 +209,7 @@ def predict(
     for index in range(block_count(task)):
         rows = rows_of_block(task, index)
         for first in range(0, x.columns + 1, SLAB_COLUMNS):
-            _add_fitted(_pack_slab(x, frame, task, rows, first, block), parameters, fitted)
+            add_fitted(pack_slab(x, frame, task, rows, first, block), parameters, fitted)
         for strip in range(rows.strips):
             strip_out = out[rows.first + strip * rows.gap :]
             for target in range(out.shape[1]):

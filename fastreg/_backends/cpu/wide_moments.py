@@ -20,6 +20,7 @@ from .blocks import (
 )
 from .compiling import kernel, routine
 from .packing import BlockRows, Placement, Source, pack
+from .picking import list_picked_lines
 from .simd import load, load_group, multiply_add, splat, store, sum_registers, zeros
 from .summing import CARRY, TOTAL, fold
 from .target import LANES, LINE_BYTES
@@ -139,6 +140,8 @@ def wide_moments(
         else:
             counted += task.block_rows
 
+        if task.is_picked:
+            lines = list_picked_lines(x, rows, upcoming, _MAX_LINES)
         multiply_tiles(operands, plan, lines)
         _add_squares(block, pitch, task.block_rows, range(design_panels, panels), square_carries)
         for line in range(lines):

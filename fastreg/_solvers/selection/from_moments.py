@@ -5,6 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastreg._arrays import Array, Floats
+from fastreg._backends.blas.algebra import ridge_path
+from fastreg._backends.blas.fitting import solve_sums
 from fastreg._backends.interface import Frame
 from fastreg._double_double import DoubleDouble, rounded
 from fastreg._inputs.folds import Folds
@@ -12,14 +14,15 @@ from fastreg._inputs.options import Options
 from fastreg._inputs.picked import pick
 from fastreg._limits import check_work_matrix
 from fastreg._solvers import rank
-from fastreg._solvers.decomposing import MAX_CONTRACTION
+from fastreg._solvers.decomposing import MAX_CONTRACTION, Whole
 from fastreg._solvers.equations import Equations
 from fastreg._solvers.factor import Factor
 from fastreg._solvers.row_values import row_values
-from fastreg._solvers.spectrum import spectrum_of
+from fastreg._solvers.spectrum import spectrum_of, with_constants
 from fastreg._solvers.sums import (
     PLAIN_UNIT,
     ROUNDINGS,
+    SAFE_SQUARE,
     Data,
     Sums,
     extended_sums,
@@ -29,6 +32,12 @@ from fastreg._solvers.sums import (
 
 # An error that cancels more than this in the moments is taken from the rows.
 _ERROR_TOLERANCE = 1e-8
+
+# Up to here the factors of `ridge_path` fit the cache.
+_MAX_EASY_COLUMNS = 160
+
+# Adding more parts than this in float64 would use up the margin of their rounding errors.
+_MAX_PLAINLY_ADDED = 8
 
 
 def part_sums(data: Data, folds: Folds, frame: Frame, is_extended: bool = False) -> list[Sums]:
@@ -43,7 +52,7 @@ def part_sums(data: Data, folds: Folds, frame: Frame, is_extended: bool = False)
 def total_of(parts: list[Sums]) -> Sums:
     """Add sums that share a frame."""
     values = parts[0].values
-    if len(parts) > 2:
+    if len(parts) > _MAX_PLAINLY_ADDED:
         values = DoubleDouble.exactly(values)
     for part in parts[1:]:
         values = values + part.values
@@ -63,20 +72,39 @@ def _training_sums(parts: list[Sums], trains_on: Array, shared: list[Sums]) -> I
             yield from _training_sums(parts, half, shared)
 
 
-def _parameters(factor: Factor, frame: Frame, alphas: Floats, standardize: bool) -> Floats:
-    """Return the (n + 1, alphas * p) fits, in the frame of the sums."""
-    dependence, n = rank.dependence_of(factor, rank.null_vectors(factor)), factor.equations.n
+def _about(frame: Frame, parameters: Floats, fit_intercept: bool) -> Floats:
+    """Refer fits to the frame of the sums. Without an intercept, their own has no shift."""
+    n = len(parameters) - 1
+    if not fit_intercept:
+        y_shifts = np.resize(frame.shift[n + 1 :], parameters.shape[1])
+        parameters[n] = frame.shift[:n] @ parameters[:n] - y_shifts
+    return parameters
+
+
+def _easy_fits(sums: Sums, alphas: Floats, options: Options) -> Floats | None:
+    """Return the (n + 1, alphas * p) fits of plain sums that are small and clearly of full rank."""
+    n, frame = sums.features, sums.frame
+    is_small = max(n, len(frame.shift) - n) <= _MAX_EASY_COLUMNS and alphas.max() < SAFE_SQUARE
+    if not (is_small and sums.unit == PLAIN_UNIT and frame.is_unscaled):
+        return None
+    answer = solve_sums(sums.values, frame.shift, options)
+    if answer is None or ROUNDINGS * PLAIN_UNIT * answer[2].condition ** 2 > MAX_CONTRACTION:
+        return None
+    equations = Equations(sums, options.fit_intercept)
+    penalties = equations.penalty_roots(options.standardize) ** 2
+    coefficients = ridge_path(equations.xx, equations.xy, penalties, alphas)
+    return _about(frame, with_constants(coefficients, equations.offsets), options.fit_intercept)
+
+
+def _fits(factor: Factor, alphas: Floats, standardize: bool) -> Floats:
+    """Return the (n + 1, alphas * p) fits of any factor."""
+    dependence = rank.dependence_of(factor, rank.null_vectors(factor))
     parameters = spectrum_of(factor, dependence, standardize).parameters(alphas)
     if standardize and len(factor.dependent) and not alphas.all():
         # With no penalty the shortest fit is that in the user's units, as it is in `fit`.
         unpenalised = np.repeat(alphas == 0, parameters.shape[1] // len(alphas))
-        parameters[:, unpenalised] = spectrum_of(factor, dependence, False).parameters(
-            alphas[alphas == 0]
-        )
-    if not factor.equations.fit_intercept:
-        parameters[n] = frame.shift[:n] @ parameters[:n] - np.tile(
-            frame.shift[n + 1 :], len(alphas)
-        )
+        shortest = spectrum_of(factor, dependence, standardize=False)
+        parameters[:, unpenalised] = shortest.parameters(alphas[alphas == 0])
     return parameters
 
 
@@ -100,33 +128,38 @@ def _squares_from_rows(data: Data, frame: Frame, parameters: Floats, repeats: in
     return squares
 
 
+def easy_rss(sums: Sums, alphas: Floats, options: Options) -> Floats | None:
+    """Return the (alphas, p) rss of all rows, if that takes no decomposition."""
+    parameters = _easy_fits(sums, alphas, options)
+    squares = None if parameters is None else _squares_from_sums(sums, parameters, len(alphas))
+    return None if squares is None else squares.reshape(len(alphas), -1)
+
+
 def fold_errors(
-    data: Data, folds: Folds, parts: list[Sums], alphas: Floats, options: Options, whole: Factor
+    data: Data, folds: Folds, parts: list[Sums], alphas: Floats, options: Options, whole: Whole
 ) -> tuple[Floats, Floats, float]:
     """Return mean squared errors and each fold's weight, in the frame, and the worst contraction.
 
     Plain sums give way to extended ones unless each training set is as well-behaved as the whole.
     """
-    frame, is_plain = parts[0].frame, parts[0].unit == PLAIN_UNIT
-    errors, weights, worst = [], [], 0.0
+    frame, errors, weights, worst = parts[0].frame, [], [], 0.0
     for train, tests_on in zip(
         _training_sums(parts, folds.trains_on, []), folds.tests_on, strict=True
     ):
-        factor = Factor(Equations(train, options.fit_intercept), 0.0, options.rank_tolerance)
-        is_sure = len(factor.basis) == len(whole.basis) and factor.contraction <= MAX_CONTRACTION
-        if is_plain and not (is_sure and whole.equations.unit == PLAIN_UNIT):
-            precise = part_sums(data, folds, frame, is_extended=True)
-            return fold_errors(data, folds, precise, alphas, options, whole)
-        parameters, tested = (
-            _parameters(factor, frame, alphas, options.standardize),
-            np.flatnonzero(tests_on),
-        )
+        if (parameters := _easy_fits(train, alphas, options)) is None:
+            factor = Factor(Equations(train, options.fit_intercept), 0.0, options.rank_tolerance)
+            if train.unit == PLAIN_UNIT and not whole.vouches_for(factor):
+                precise = part_sums(data, folds, frame, is_extended=True)
+                return fold_errors(data, folds, precise, alphas, options, whole)
+            parameters = _about(
+                frame, _fits(factor, alphas, options.standardize), options.fit_intercept
+            )
+            worst = max(worst, factor.contraction)
+        tested = np.flatnonzero(tests_on)
         test = total_of([parts[index] for index in tested])
-        squares = _squares_from_sums(test, parameters, len(alphas))
-        if squares is None:
+        if (squares := _squares_from_sums(test, parameters, len(alphas))) is None:
             rows = pick(data.rows, np.concatenate([folds.parts[index] for index in tested]))
             squares = _squares_from_rows(data._replace(rows=rows), frame, parameters, len(alphas))
         weights.append(float(rounded(test.weight)))
         errors.append(squares.reshape(len(alphas), -1) / weights[-1])
-        worst = max(worst, factor.contraction)
     return np.array(errors), np.array(weights), worst

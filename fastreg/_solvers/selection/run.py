@@ -12,8 +12,9 @@ from fastreg._inputs.options import Options
 from fastreg._limits import check_work_matrix
 from fastreg._solvers.decomposing import Whole
 from fastreg._solvers.dispatch import has_more_features_than_rows
+from fastreg._solvers.equations import Equations
 from fastreg._solvers.row_spectrum import Wide, leave_one_out, spectrum_of_all
-from fastreg._solvers.selection.from_moments import fold_errors, part_sums, total_of
+from fastreg._solvers.selection.from_moments import easy_rss, fold_errors, part_sums, total_of
 from fastreg._solvers.selection.single_rows import row_errors
 from fastreg._solvers.selection.wide_rows import wide_fold_errors
 from fastreg._solvers.spectrum import Spectrum
@@ -49,35 +50,25 @@ def default_alphas(spectrum: Spectrum, count: int) -> Floats:
     return np.logspace(low, high, points)
 
 
-def _grid(alphas: Floats | None, spectrum: Spectrum, count: int, folds: Folds | None) -> Floats:
-    alphas = default_alphas(spectrum, count) if alphas is None else alphas
+def _check_size(folds: Folds | None, count: int, alphas: Floats, data: Data) -> None:
     kept = count if folds is None else len(folds.tests_on)
-    check_work_matrix(kept, len(alphas) * len(spectrum.loads), "Use fewer alphas or folds")
-    return alphas
-
-
-def _curves(
-    spectrum: Spectrum, total: float, alphas: Floats, errors: Floats, weights: Floats, *rest: object
-) -> Curves:
-    units = 1 / spectrum.frame.scale[-errors.shape[-1] :]
-    train = spectrum.rss(np.append(alphas, np.inf)) / total * units * units
-    if (units != 1).any():
-        errors = errors * units * units
-    return Curves(alphas, train[:-1], errors, weights / weights.sum(), train[-1], *rest)  # type: ignore[arg-type]
+    check_work_matrix(kept, len(alphas) * data.rows.y.shape[1], "Use fewer alphas or folds")
 
 
 def _of_wide_rows(
     data: Data, folds: Folds | None, alphas: Floats | None, options: Options
 ) -> Curves:
     wide = Wide.of(data.rows)
-    spectrum = spectrum_of_all(wide, options, options.standardize)
-    alphas = _grid(alphas, spectrum, len(wide.listed), folds)
+    spectrum, total = spectrum_of_all(wide, options, options.standardize), wide.weights.sum()
+    alphas = default_alphas(spectrum, len(wide.listed)) if alphas is None else alphas
+    _check_size(folds, len(wide.listed), alphas, data)
     if folds is None and not options.standardize:
         errors, weights = leave_one_out(spectrum, wide, alphas)[1] ** 2, wide.weights
     else:
         folds = folds or Folds.of_single_rows(wide.listed, np.ones(len(wide.listed), bool))
         errors, weights = wide_fold_errors(wide, folds, alphas, options)
-    return _curves(spectrum, wide.weights.sum(), alphas, errors, weights, 0.0, None)
+    train, (variances,) = spectrum.rss(alphas) / total, spectrum.rss(np.array([np.inf])) / total
+    return Curves(alphas, train, errors, weights / weights.sum(), variances, 0.0, None)
 
 
 def _sums_by_parts(data: Data, folds: Folds) -> tuple[Sums, list[Sums]]:
@@ -95,13 +86,17 @@ def cross_validate(
     if has_more_features_than_rows(data, spare=2):
         return _of_wide_rows(data, folds, alphas, options)
     sums, parts = _sums_by_parts(data, folds) if folds else (settled(data, plain_sums(data)), [])
-    whole = Whole.of(data, sums, options)
-    spectrum = whole.spectrum(options.standardize)
-    alphas = _grid(alphas, spectrum, sums.n_rows, folds)
+    whole, targets = Whole(data, sums, options), np.s_[sums.features + 1 :]
+    alphas = default_alphas(whole.spectrum, sums.n_rows) if alphas is None else alphas
+    _check_size(folds, sums.n_rows, alphas, data)
     if folds:
-        errors, weights, doubt = fold_errors(data, folds, parts, alphas, options, whole.factor)
+        errors, weights, doubt = fold_errors(data, folds, parts, alphas, options, whole)
     else:
-        errors, weights, doubt = row_errors(
-            data, whole, spectrum, alphas, options, data.rows.present()
-        )
-    return _curves(spectrum, float(sums.weight), alphas, errors, weights, doubt, sums)
+        errors, weights, doubt = row_errors(data, whole, alphas, options)
+    if (rss := easy_rss(sums, alphas, options)) is None:
+        rss = whole.spectrum.rss(alphas)
+    variances = Equations(sums, options.fit_intercept).norms[targets] ** 2 / sums.weight
+    train, units = rss / sums.weight, 1 / sums.frame.scale[targets]
+    if not sums.frame.is_unscaled:
+        train, errors, variances = (values * units * units for values in (train, errors, variances))
+    return Curves(alphas, train, errors, weights / weights.sum(), variances, doubt, sums)

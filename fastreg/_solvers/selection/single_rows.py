@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from fastreg._arrays import Array, Floats, Integers
+from fastreg._arrays import Array, Floats
 from fastreg._double_double import rounded
 from fastreg._inputs.folds import Folds
 from fastreg._inputs.options import Options
 from fastreg._solvers.decomposing import Whole
+from fastreg._solvers.inverse import constant_direction
 from fastreg._solvers.row_values import row_values
 from fastreg._solvers.selection.from_moments import fold_errors, part_sums
-from fastreg._solvers.spectrum import ColumnSpectrum
 from fastreg._solvers.sums import PLAIN_UNIT, ROUNDINGS, Data
 
 # A row is refitted if the error of its leverage could be this share of 1 less its leverage ...
@@ -28,22 +28,26 @@ def _least_slack(whole: Whole) -> float:
     return float(min(error / _TOLERANCE, _AMPLE_SLACK))
 
 
-def _closed_form(
-    data: Data, whole: Whole, spectrum: ColumnSpectrum, alphas: Floats, errors: Floats
-) -> tuple[Array, Floats]:
+def _closed_form(data: Data, whole: Whole, alphas: Floats, errors: Floats) -> tuple[Array, Floats]:
     """Fill in the errors of the present rows. Return which are delicate, and all their weights."""
-    equations, least_slack = whole.factor.equations, _least_slack(whole)
-    parameters = np.hstack([spectrum.directions, spectrum.parameters(alphas)])
+    equations, spectrum, least_slack = whole.factor.equations, whole.spectrum, _least_slack(whole)
+    # The intercept is one more direction, of which every fit keeps all.
+    parameters = np.hstack(
+        [spectrum.directions, constant_direction(equations), spectrum.parameters(alphas)]
+    )
+    kept = np.vstack([spectrum.kept(alphas), np.ones_like(alphas)])
     is_delicate, weights, done = np.empty(len(errors), bool), np.empty(len(errors)), 0
-    for block in row_values(data, spectrum.frame, parameters, spectrum.kept(alphas)):
+    for block in row_values(data, spectrum.frame, parameters, kept):
         present = np.s_[:] if block.weights.all() else block.weights > 0
         slack, own = block.forms[present], block.weights[present]
         part = slice(done, done := done + len(own))
-        slack = 1 - own[:, None] * (slack + equations.fit_intercept / equations.weight)
-        out = errors[part]
-        np.subtract(block.y[present, None], block.fitted[present].reshape(out.shape), out=out)
-        out /= slack[..., None]
-        out *= out
+        if data.rows.weights is not None:
+            slack *= own[:, None]
+        np.subtract(1, slack, out=slack)
+        residuals = block.fitted[present].reshape(errors[part].shape)
+        residuals -= block.y[present, None]
+        residuals /= slack[..., None]
+        np.square(residuals, out=errors[part])
         # The leverage is largest at the least alpha.
         is_delicate[part], weights[part] = ~(slack[:, alphas.argmin()] >= least_slack), own
     return is_delicate, weights
@@ -89,24 +93,18 @@ def _standardised(data: Data, whole: Whole, alphas: Floats, errors: Floats) -> A
 
 
 def row_errors(
-    data: Data,
-    whole: Whole,
-    spectrum: ColumnSpectrum,
-    alphas: Floats,
-    options: Options,
-    present: Integers,
+    data: Data, whole: Whole, alphas: Floats, options: Options
 ) -> tuple[Floats, Floats, float]:
     """As `fold_errors`, with each present row as a fold."""
-    errors = np.empty((len(present), len(alphas), data.rows.y.shape[1]))
-    is_delicate, weights = _closed_form(data, whole, spectrum, alphas, errors)
+    # With the rows last in memory, as the `cpu` backend gives them.
+    errors = np.moveaxis(np.empty((len(alphas), data.rows.y.shape[1], whole.sums.n_rows)), -1, 0)
+    is_delicate, weights = _closed_form(data, whole, alphas, errors)
     if options.standardize and alphas.any():
         is_delicate |= _standardised(data, whole, alphas, errors)
     worst = whole.factor.contraction
     if is_delicate.any():
         # Such a row all but makes a direction of its own, so nothing is left of it in the formula.
-        folds = Folds.of_single_rows(present, is_delicate)
+        folds = Folds.of_single_rows(data.rows.present(), is_delicate)
         parts = part_sums(data, folds, whole.sums.frame, is_extended=True)
-        errors[is_delicate], _, worst = fold_errors(
-            data, folds, parts, alphas, options, whole.factor
-        )
+        errors[is_delicate], _, worst = fold_errors(data, folds, parts, alphas, options, whole)
     return errors, weights, worst

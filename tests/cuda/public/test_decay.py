@@ -1,0 +1,1 @@
+from tests.test_decay import *  # noqa: F403

@@ -1,0 +1,1 @@
+from tests.test_inference import *  # noqa: F403

@@ -1,0 +1,1 @@
+from tests.test_projection import *  # noqa: F403

@@ -1,0 +1,1 @@
+from tests.test_selection import *  # noqa: F403
