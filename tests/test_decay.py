@@ -144,11 +144,9 @@ class TestBayes:
         assert_allclose(model.coef_cov, expected.sigma_, rtol=1e-7)
 
     def test_credible_intervals_cover_draws_from_the_prior(self, rng):
-        X, new, coef = (
-            rng.normal(size=(6, 8)),
-            rng.normal(size=(3, 8)),
-            rng.normal(size=(8, 4000)) / 2,
-        )
+        X = rng.normal(size=(6, 8))
+        new = rng.normal(size=(3, 8))
+        coef = rng.normal(size=(8, 4000)) / 2
         y, fresh = (rows @ coef + rng.normal(size=(len(rows), 4000)) for rows in (X, new))
         lower, upper = fastreg.fit_bayes(X, y, alpha=4, sigma2=1).predict_interval(new)
         assert_allclose(((lower < fresh) & (fresh < upper)).mean(axis=1), 0.95, atol=0.012)

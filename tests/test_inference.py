@@ -276,11 +276,9 @@ class TestRows:
     @pytest.mark.parametrize(("m", "n"), [(30, 4), (12, 40)])
     @pytest.mark.parametrize("fit_intercept", [True, False])
     def test_leave_one_out_residuals_are_those_of_refits(self, backend, rng, m, n, fit_intercept):
-        X, y, weights = (
-            rng.normal(5, 1, (m, n)),
-            rng.normal(size=(m, 2)),
-            rng.random(m) * (np.arange(m) != 3),
-        )
+        X = rng.normal(5, 1, (m, n))
+        y = rng.normal(size=(m, 2))
+        weights = rng.random(m) * (np.arange(m) != 3)
         options = {"alpha": [0, 3], "fit_intercept": fit_intercept}
         model = fastreg.fit(X, y, sample_weight=weights, backend=backend, **options)
         influence = model.influence(X, y, sample_weight=weights, backend=backend)

@@ -122,10 +122,8 @@ def test_errors_are_those_of_refits(rng, kind, is_loo, standardize, fit_intercep
 def test_every_backend_with_absent_rows(backend, rng, layout, dtype, kind, is_loo):
     X, y = make_problem(kind, rng)
     X, weights = LAYOUTS[layout]((10 * X).astype(dtype)), rng.random(24) * (np.arange(24) % 5 > 0)
-    labels, spoilt = (
-        np.arange(24) if is_loo else np.arange(24) % 3,
-        np.where(weights[:, None] > 0, y, np.nan),
-    )
+    labels = np.arange(24) if is_loo else np.arange(24) % 3
+    spoilt = np.where(weights[:, None] > 0, y, np.nan)
     cv = "loo" if is_loo else labels
     selection = fastreg.fit_cv(
         X, spoilt, alphas=[0, 2], cv=cv, sample_weight=weights, backend=backend
@@ -189,10 +187,8 @@ def test_a_number_of_folds(rng):
 
 def test_labels_of_any_type(rng):
     (X, y), codes = make_problem("plain", rng), np.arange(24) % 3
-    words, expected = (
-        np.array(["b", "c", "a"])[codes],
-        fastreg.fit_cv(X, y, cv=(codes + 1) % 3).fold_errors,
-    )
+    words = np.array(["b", "c", "a"])[codes]
+    expected = fastreg.fit_cv(X, y, cv=(codes + 1) % 3).fold_errors
     for labels in (
         words,
         words.tolist(),

@@ -180,10 +180,8 @@ class DeviceArray:
     def differences(self, rows: Integers, origin: int | None) -> "DeviceArray":
         """Return some rows of a matrix in float64, less the row `origin` if there is one."""
         shape = len(rows), self.shape[1]
-        out, listed = (
-            self.gpu.allocate(8 * math.prod(shape)),
-            self.gpu.upload(rows.astype(np.int64)),
-        )
+        out = self.gpu.allocate(8 * math.prod(shape))
+        listed = self.gpu.upload(rows.astype(np.int64))
         arguments = self.matrix, listed, len(rows), -1 if origin is None else origin, out
         array_kernels.subtract_row.launch_threads(self.gpu, math.prod(shape), *arguments)
         return DeviceArray.over(out, shape, np.dtype(np.float64))

@@ -53,10 +53,8 @@ def fit_bayes(
     rows, is_vector = read_rows(X, y, sample_weight)
     targets = rows.y.shape[1]
     options = read_options(0.0, fit_intercept, "auto", None, rounding_of(rows.x.dtype), targets)
-    alphas, variances = (
-        read_positive("alpha", alpha, targets),
-        read_positive("sigma2", sigma2, targets),
-    )
+    alphas = read_positive("alpha", alpha, targets)
+    variances = read_positive("sigma2", sigma2, targets)
     data = Data.of(rows, backend, threads)
     with np.errstate(all="ignore"):
         prior = choose_prior(data, options, alphas, variances)

@@ -124,10 +124,8 @@ class BayesFit(PlaneModel):
         from fastreg._models import per_row
 
         linear, sigma2, _, wide = self._fields
-        spread, has_noise = (
-            -ndtri((1 - read_level(level)) / 2) * np.sqrt(sigma2),
-            is_observation(kind),
-        )
+        spread = -ndtri((1 - read_level(level)) / 2) * np.sqrt(sigma2)
+        has_noise = is_observation(kind)
         data = Data.of(read_features(X, sample_weight), backend, threads)
         linear.plane.check_features(data.rows)
         with np.errstate(all="ignore"):

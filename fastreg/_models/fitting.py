@@ -112,11 +112,9 @@ def fit(
     rows, is_vector = read_rows(X, y, sample_weight)
     rounding = rounding_of(rows.x.dtype)
     options = read_options(alpha, fit_intercept, precision, rank_tol, rounding, rows.y.shape[1])
-    options, data, sums = (
-        with_standardize(options, standardize),
-        Data.of(rows, backend, threads),
-        None,
-    )
+    options = with_standardize(options, standardize)
+    data = Data.of(rows, backend, threads)
+    sums = None
     if max_norm is not None:
         from fastreg._solvers.decay import multiplier
         from fastreg._solvers.decomposing import decompose

@@ -114,10 +114,8 @@ class Selection(Result):
         return ax
 
     def __repr__(self) -> str:
-        fields, alphas = (
-            self._fields,
-            np.broadcast_to(self.model.alpha, self._fields.train_error.shape[1]),
-        )
+        fields = self._fields
+        alphas = np.broadcast_to(self.model.alpha, self._fields.train_error.shape[1])
         chosen = (fields.alphas[:, None] == alphas).argmax(axis=0), np.arange(len(alphas))
         lines = {
             "alpha": np.array2string(

@@ -85,11 +85,9 @@ def _wald(inverse: Inverse, covariance: Floats, target: int) -> float:
 def _robust(
     fields: LinearFields, inverse: Inverse, data: Data, settings: CovarianceOptions
 ) -> Covariances:
-    power, count, size = (
-        _LEVERAGE_POWERS.get(settings.kind),
-        fields.solution.n_rows,
-        len(inverse.response.units),
-    )
+    power = _LEVERAGE_POWERS.get(settings.kind)
+    count = fields.solution.n_rows
+    size = len(inverse.response.units)
     targets = np.flatnonzero(fields.alphas == 0).tolist()
     check_work_matrix(len(fields.alphas) * size, size, "Summarise fewer targets at a time")
     facts = per_row.row_facts(fields, data, [inverse] if power else [])
@@ -97,10 +95,8 @@ def _robust(
     factors = np.where(
         facts.weights > 0, facts.weights * inverse.frame.weight_scale * facts.values, 0.0
     )
-    matrices, fvalues = (
-        np.full((len(fields.alphas), size, size), np.nan),
-        np.full(len(fields.alphas), np.nan),
-    )
+    matrices = np.full((len(fields.alphas), size, size), np.nan)
+    fvalues = np.full(len(fields.alphas), np.nan)
     if power:
         slack = 1 - facts.leverages
         if not (slack > facts.least_slack).all():
@@ -141,11 +137,9 @@ def summarise(
     fields: LinearFields, data: Data | None, settings: CovarianceOptions
 ) -> SummaryFields:
     """Return all statistics. What does not apply to a target or a parameter is NaN."""
-    table, fit_intercept, count = (
-        fields.solution.table,
-        fields.options.fit_intercept,
-        fields.solution.n_rows,
-    )
+    table = fields.solution.table
+    fit_intercept = fields.options.fit_intercept
+    count = fields.solution.n_rows
     params = np.vstack([table[[INTERCEPT] * fit_intercept], fields.plane.coef])
     has_constant, parameters = _has_constant(fields), count - fields.df_resid
     (r2, unexplained), df_model = _r_squared(fields, has_constant), parameters - has_constant

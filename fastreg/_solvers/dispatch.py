@@ -45,10 +45,8 @@ def _solve_tall(data: Data, options: Options, sums: Sums | None) -> Solution:
     )
     is_small = data.backend.NAME == "blas" and rows.x.size + rows.y.size <= _ONE_CALL_CELLS
     if may_be_plain and is_small:
-        readable, kept = (
-            rows if rows.is_native else rows.take(slice(None)),
-            np.empty(width * (n + 3)),
-        )
+        readable = rows if rows.is_native else rows.take(slice(None))
+        kept = np.empty(width * (n + 3))
         if answer := fitting.fit_rows(readable, options, kept):
             table, origin, report = answer
             frame = Frame(kept[-width:], _shared_ones(width))

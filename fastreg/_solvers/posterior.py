@@ -40,10 +40,8 @@ class WidePosterior(NamedTuple):
     def variances(self, data: Data, alphas: Floats) -> Floats:
         """Return those of the (m, p) fitted values, for a noise variance of 1."""
         x, n = data.rows.x, len(self.axes)
-        frame, out = (
-            Frame(np.append(self.x_mean, 0.0), np.ones(n + 1)),
-            np.empty((len(x), len(alphas))),
-        )
+        frame = Frame(np.append(self.x_mean, 0.0), np.ones(n + 1))
+        out = np.empty((len(x), len(alphas)))
         features = data._replace(rows=Rows(x, x[:, :0], data.rows.weights))
         kept = 1 / (1 + alphas / self.sizes[:, None] ** 2)
         for block in row_values(features, frame, np.pad(self.axes, ((0, 1), (0, 0))), kept):

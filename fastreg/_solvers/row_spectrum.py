@@ -120,11 +120,9 @@ def row_spectrum(
     compressed: Compressed, y: Floats, weights: Floats, options: Options
 ) -> RowSpectrum:
     """Decompose some compressed rows."""
-    x, roots, shares = (
-        compressed.x,
-        np.sqrt(weights),
-        weights / weights.sum() * options.fit_intercept,
-    )
+    x = compressed.x
+    roots = np.sqrt(weights)
+    shares = weights / weights.sum() * options.fit_intercept
     x_mean, y_mean = shares @ x, shares @ y
     contrasts = _contrasts(roots, options.fit_intercept)
     matrix = contrasts.T @ (roots[:, None] * (x - x_mean))
@@ -171,8 +169,6 @@ def leave_one_out(spectrum: RowSpectrum, wide: Wide, alphas: Floats) -> tuple[Fl
     # As alpha goes to 0, both go to 0 for a row that no other explains, but their ratio does not.
     limits = parts((sizes.min(initial=np.inf) / sizes[:, None]) ** 2)
     is_limit = (slack == 0) & (limits[0] > 0)
-    slack, residuals = (
-        np.where(is_limit, limits[0], slack),
-        np.where(is_limit[..., None], limits[1], residuals),
-    )
+    slack = np.where(is_limit, limits[0], slack)
+    residuals = np.where(is_limit[..., None], limits[1], residuals)
     return leverages, residuals / (slack * roots)[..., None]

@@ -131,10 +131,8 @@ def forms(
 ) -> Floats:
     """Return sums of squares of the first columns of ``design @ parameters``, then the others."""
     (design, columns), (squared, mixed) = parameters.shape, mixes.shape
-    block_rows, out = (
-        tuning.column_panel_rows(design + columns),
-        np.empty((mixed + columns - squared, len(rows.x))),
-    )
+    block_rows = tuning.column_panel_rows(design + columns)
+    out = np.empty((mixed + columns - squared, len(rows.x)))
     slab, *_, fitted = residuals.scratch_sizes(design, columns, block_rows)
     launch = Launch(
         forms_kernel,

@@ -208,10 +208,8 @@ def _new_plan(
     gpu: Device, design: int, width: int, is_weighted: bool, by_columns: bool, shape: GramShape
 ) -> tuple[int, Layout, Plan]:
     """Return the number of jobs, and how each block goes about its own."""
-    jobs, is_extended = (
-        patches.jobs_for(design, width, is_weighted, shape),
-        shape.method == EXTENDED,
-    )
+    jobs = patches.jobs_for(design, width, is_weighted, shape)
+    is_extended = shape.method == EXTENDED
     (job_count, columns), patches_per_job = jobs.columns.shape, jobs.patches.shape[1]
     lanes = shape.threads // shape.team_size // patches_per_job
     chained_rows = lanes * (tuning.EXTENDED_CHAIN if is_extended else tuning.PLAIN_CHAIN)

@@ -111,10 +111,8 @@ def _fits(factor: Factor, alphas: Floats, standardize: bool) -> Floats:
 def _squares_from_sums(test: Sums, parameters: Floats, repeats: int) -> Floats | None:
     """Return the weighted squared errors of some fits, or None if they cancel too much."""
     values, design = rounded(test.values), len(parameters)
-    products, squares = (
-        symmetric(values[:design, :design]),
-        np.tile(values[design:, design], repeats),
-    )
+    products = symmetric(values[:design, :design])
+    squares = np.tile(values[design:, design], repeats)
     sides = np.tile(values[design:, :design].T, repeats)
     errors: Floats = squares + np.einsum("ij,ij->j", parameters, products @ parameters - 2 * sides)
     exposed = squares + products.diagonal() @ parameters**2

@@ -55,19 +55,15 @@ def _closed_form(data: Data, whole: Whole, alphas: Floats, errors: Floats) -> tu
 
 def _standardised(data: Data, whole: Whole, alphas: Floats, errors: Floats) -> Array:
     """Fill in the errors at positive alphas by a solve per row. Return where that is unsafe."""
-    equations, n, penalised = (
-        whole.factor.equations,
-        whole.factor.equations.n,
-        np.flatnonzero(alphas),
-    )
+    equations = whole.factor.equations
+    n = whole.factor.equations.n
+    penalised = np.flatnonzero(alphas)
     xx, xy, offsets = map(rounded, (equations.xx, equations.xy, equations.offsets))
     means, total = (offsets if equations.fit_intercept else equations.means)[:n], equations.weight
     spread, is_constant = equations.centred_squares[:n], equations.is_constant()
-    roots, is_unsafe, done = (
-        equations.penalty_roots(standardize=True),
-        np.empty(len(errors), bool),
-        0,
-    )
+    roots = equations.penalty_roots(standardize=True)
+    is_unsafe = np.empty(len(errors), bool)
+    done = 0
     step = max(1, _SYSTEM_CELLS // (n * max(n, len(xy))))
     for block in row_values(data, equations.frame, np.eye(n + 1, n)):
         present = np.flatnonzero(block.weights)
