@@ -121,6 +121,7 @@ class TestBayes:
         assert model.log_evidence[1] == pytest.approx(density - fit_intercept * np.log(m) / 2)
 
     @pytest.mark.parametrize("given", [{}, {"alpha": 3.0}, {"sigma2": 2.0}])
+    @pytest.mark.filterwarnings("ignore:X can fit y exactly")
     def test_what_is_not_given_maximises_the_evidence(self, data, given):
         X, y, weights = data
         model = fastreg.fit_bayes(X, y, sample_weight=weights, **given)
@@ -176,3 +177,41 @@ class TestBayes:
 def test_bad_options(function, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         function([0, 1, 2], [0, 1, 1], **options)
+
+
+def test_a_bound_holds_beside_a_huge_offset(rng):
+    tall, wide, y = rng.normal(size=(12, 3)), rng.normal(size=(12, 30)), rng.normal(size=12)
+    wide[:, 0] = 2e7 + 2e4 * np.arange(12)
+    for model, bound in [
+        (fastreg.fit(tall + 1e9, y + 1e9, fit_intercept=False, max_norm=0.6), 0.6),
+        (fastreg.fit(wide.astype("f4"), y, max_norm=0.1), 0.1),
+    ]:
+        assert np.linalg.norm(model.coef) == pytest.approx(bound, rel=1e-7)
+
+
+@pytest.mark.parametrize("scale", [1e6, 1e8, 1e14])
+def test_wide_variances_do_not_cancel_beside_a_large_column(rng, scale):
+    X, y = rng.normal(size=(12, 30)), rng.normal(size=12)
+    # The prior of the large column is as good as flat, which this small problem can state directly.
+    centred = X - X.mean(axis=0)
+    covariance = np.linalg.inv(centred.T @ centred + np.diag([scale**-2] + [1] * 29))
+    units = np.r_[scale, np.ones(29)]
+    model = fastreg.fit_bayes(X * units, y, alpha=1, sigma2=1)
+    assert_allclose(model.coef_cov * np.outer(units, units), covariance, atol=1e-9)
+    lower, upper = model.predict_interval(X * units, kind="mean")
+    variances = np.einsum("ij,jk,ik->i", centred, covariance, centred) + 1 / 12
+    assert_allclose((upper - lower) / 2, stats.norm.ppf(0.975) * np.sqrt(variances))
+
+
+def test_evidence_without_a_peak_warns(rng):
+    X = rng.normal(size=(12, 30)) * 0.7 ** np.arange(30)
+    with pytest.warns(fastreg.ConvergenceWarning, match="Pass sigma2"):
+        fastreg.fit_bayes(X, X[:, 0])
+
+
+@pytest.mark.parametrize("function", [fastreg.fit_bayes, fastreg.fit_cv])
+@pytest.mark.parametrize("scale", [1e-170, 1e170])
+@pytest.mark.parametrize("n", [3, 30])
+def test_y_whose_squares_are_out_of_range_is_refused(rng, function, scale, n):
+    with pytest.raises(ValueError, match="Rescale y"):
+        function(rng.normal(size=(12, n)), scale * rng.normal(size=12))

@@ -140,7 +140,8 @@ def test_a_result_is_immutable_and_is_no_tuple(data):
 
 def test_a_result_pickles_and_copies_without_the_data(data):
     model = fastreg.fit(*data, alpha=[0, 1, 2])
-    assert len(pickle.dumps(model)) < data[0].nbytes / 5
+    longer = fastreg.fit(*(np.tile(array, (9, 1)) for array in data), alpha=[0, 1, 2])
+    assert len(pickle.dumps(longer)) < len(pickle.dumps(model)) + 50
     for twin in (pickle.loads(pickle.dumps(model)), copy.deepcopy(model)):
         assert repr(twin) == repr(model)
         np.testing.assert_array_equal(twin.predict(data[0]), model.predict(data[0]))

@@ -367,3 +367,23 @@ class TestPresentation:
 def test_bad_arguments(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call(fastreg.fit(X11, Y11))
+
+
+def test_wide_influence_refuses_other_rows(rng):
+    X, y = rng.normal(size=(12, 30)), rng.normal(size=12)
+    with pytest.raises(ValueError, match="These rows have an rss"):
+        fastreg.fit(X, y).influence(X, y[::-1])
+
+
+def test_rounding_is_no_outlier(rng):
+    X = rng.normal(size=(30, 3))
+    y = X @ [1, 2, 3]
+    assert np.isnan(fastreg.fit(X, y).influence(X, y).studentized).all()
+    y += 1e-12 * rng.normal(size=30)
+    assert np.isfinite(fastreg.fit(X, y).influence(X, y).studentized).all()
+
+
+def test_too_few_clusters_for_an_f_test_are_named(rng):
+    X, y = rng.normal(size=(30, 3)), rng.normal(size=30)
+    summary = fastreg.fit(X, y).summary(X, y, cov="cluster", clusters=np.arange(30) % 2)
+    assert "There is no F" in repr(summary)

@@ -51,3 +51,8 @@ def test_errors_name_the_arguments():
         fastreg.project([1, 2], [1, 2, 3])
     with pytest.raises(ValueError, match="A has NaN at row 1"):
         fastreg.projection_matrix([1, np.nan])
+
+
+def test_an_error_quotes_cells_as_they_are():
+    with pytest.raises(TypeError, match="A holds 'y'"):
+        fastreg.project(np.array([1, "y"], object), [1, 2])

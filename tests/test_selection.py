@@ -18,6 +18,7 @@ from fastreg._inputs.folds import read_folds
 from fastreg._inputs.picked import pick
 from fastreg._inputs.rows import Rows
 from fastreg._solvers import sums
+from fastreg._solvers.selection import single_rows
 from tests.layouts import LAYOUTS
 from tests.test_passes import make_frame, make_rows
 
@@ -27,9 +28,7 @@ ALPHAS = [3.0, 0.0, 1e-4, 500.0]
 
 
 def make_problem(kind, rng, m=24):
-    n = {"wide": 40, "wide and badly scaled": 40, "wide with repeats": 40, "nearly square": 20}.get(
-        kind, 4
-    )
+    n = 40 if kind.startswith("wide") else 20 if kind == "nearly square" else 4
     X = rng.normal(size=(m, n))
     y = X @ rng.normal(size=(n, 2)) + rng.normal(size=(m, 2)) * (
         1e-9 if kind == "all but exact" else 1
@@ -40,6 +39,8 @@ def make_problem(kind, rng, m=24):
         X *= 10 ** rng.uniform(-4, 4, n)
     elif kind == "wide with repeats":
         X[5], X[9] = X[6], X[20]
+    elif kind == "wide with timestamps":
+        X[:, 0] = 1.7e15 + 1e9 * np.arange(m)
     elif kind == "timestamps":
         X = (1000 * X).astype(np.int64) + 1_700_000_000 * 10**9
     elif kind == "collinear":
@@ -88,7 +89,13 @@ TALL = [
     "outlier",
     "all but exact",
 ]
-WIDE = ["nearly square", "wide", "wide and badly scaled", "wide with repeats"]
+WIDE = [
+    "nearly square",
+    "wide",
+    "wide and badly scaled",
+    "wide with repeats",
+    "wide with timestamps",
+]
 
 
 @pytest.mark.parametrize("kind", TALL + WIDE)
@@ -139,6 +146,51 @@ def test_every_backend_with_absent_rows(backend, rng, layout, dtype, kind, is_lo
         sample_weight=weights[kept],
     )
     assert selection.model.backend == backend
+
+
+@pytest.mark.parametrize("cv", [3, "loo"])
+@pytest.mark.parametrize("standardize", [False, True])
+def test_small_noise_survives_a_large_condition(rng, cv, standardize):
+    X, y = make_problem("plain", rng)
+    X = X[:, :1] + 1e-8 * X
+    y = X.sum(axis=1) + 1e-8 * y[:, 0]
+    options = {"standardize": standardize}
+    selection = fastreg.fit_cv(X, y, alphas=[0, 1e-15], cv=cv, shuffle=False, **options)
+    splits = model_selection.KFold(24 if cv == "loo" else cv).split(X)
+    errors, totals = refits(X, y, splits, selection.alphas, **options)
+    assert_allclose(selection.validation_error, np.average(errors, 0, totals), rtol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["plain", "wide"])
+def test_float32_with_large_columns(rng, kind):
+    X, y = make_problem(kind, rng)
+    X[:, :2] = 2e7 + 2e4 * X[:, :2]
+    X[:, 2] = X[:, 0] + X[:, 1]
+    X = X.astype("f4")
+    selection = fastreg.fit_cv(X, y, alphas=[1], cv="loo")
+    assert_honest(selection, X, y, model_selection.LeaveOneOut().split(X))
+
+
+@pytest.mark.parametrize("kind", ["dummies", "collinear"])
+def test_standardised_leave_one_out_refits_no_ordinary_row(monkeypatch, rng, kind):
+    monkeypatch.delattr(single_rows, "fold_errors")
+    selection = fastreg.fit_cv(*make_problem(kind, rng, 500), cv="loo", standardize=True)
+    assert np.isfinite(selection.fold_errors).all()
+
+
+def test_delicate_rows_are_refitted_in_batches(monkeypatch, rng):
+    monkeypatch.setattr(single_rows, "_REFITS_AT_ONCE", 2)
+    X, y = make_problem("plain", rng)
+    X[:, 1:] = np.eye(24)[:, [3, 9, 20]]
+    selection = fastreg.fit_cv(X, y, alphas=ALPHAS, cv="loo")
+    assert_honest(selection, X, y, model_selection.LeaveOneOut().split(X))
+
+
+def test_listed_splits(rng):
+    (X, y), splitter = make_problem("plain", rng), model_selection.TimeSeriesSplit(3)
+    expected = fastreg.fit_cv(X, y, cv=splitter).fold_errors
+    for cv in (splitter.split(X), list(splitter.split(X))):
+        assert_allclose(fastreg.fit_cv(X, y, cv=cv).fold_errors, expected)
 
 
 def test_leaving_one_out_of_four():
@@ -259,6 +311,7 @@ class TestChoice:
         for selection, words in [
             (fastreg.fit_cv(X, y[:, 1], alphas=[1e-3, 1e-2]), ["overfitted", "upper edge"]),
             (fastreg.fit_cv(X, y[:, 0], alphas=[1e4, 1e5]), ["underfitted", "lower edge"]),
+            (fastreg.fit_cv(X[:, :3], X[:, :3] @ [1, 2, 3]), ["balanced", "lower edge"]),
             (fastreg.fit_cv(x, x**2, alphas=[1]), ["underfitted"]),
             (fastreg.fit_cv(x, x + 0.1 * x**2, alphas=[0, 99]), ["balanced"]),
             (
@@ -299,6 +352,7 @@ class TestChoice:
         ({"cv": None}, "a number of folds"),
         ({"cv": "LOO"}, "'loo'"),
         ({"cv": [0, 1]}, "one label per row"),
+        ({"cv": [([0, 1], [9])]}, "Split 0 of cv does not list rows"),
         ({"cv": [1] * 6}, "at least 2"),
         ({"cv": [0, 1, None, 0, 1, 1]}, "no label at row 2"),
         ({"cv": model_selection.GroupKFold(2)}, "pass their labels as cv"),

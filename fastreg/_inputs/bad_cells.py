@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from fastreg._arrays import Integers
+from fastreg._arrays import Floats, Integers
 from fastreg._inputs.rows import Rows
+
+_SAFE_MAGNITUDE = 1e140
 
 
 def _describe(value: float) -> str:
@@ -40,3 +42,14 @@ def check_cells(rows: Rows) -> None:
                 )
     if rows.count_present() == 0:
         raise ValueError("sample_weight is 0 in every row. Give some row a positive weight.")
+
+
+def check_squares_of_y(rows: Rows, squares: Floats) -> None:
+    """Refuse a target whose squared errors leave float64's range. `squares` are like them."""
+    for target in np.flatnonzero(~(squares > _SAFE_MAGNITUDE**-2) | (squares > _SAFE_MAGNITUDE**2)):
+        peak = np.abs(np.asarray(rows.y)[rows.present(), target], dtype=np.float64).max()
+        if 0 < peak < 1 / _SAFE_MAGNITUDE or peak > _SAFE_MAGNITUDE:
+            raise ValueError(
+                f"Column {target} of y has values of about {peak:.0e}, whose squared errors are "
+                "beyond the range of float64. Rescale y."
+            )

@@ -11,7 +11,7 @@ from fastreg._inputs.labels import read_labels
 from fastreg._inputs.rows import Rows
 from fastreg._limits import check_work_matrix
 
-_CHOICES = "Pass a number of folds, 'loo', a label per row, or a scikit-learn splitter."
+_CHOICES = "Pass a number of folds, 'loo', a label per row, a splitter, or (train, test) pairs."
 
 # Splits that cut the rows into more parts than this, for each of them, are read one by one.
 _PARTS_PER_SPLIT = 4
@@ -40,10 +40,12 @@ class Folds(NamedTuple):
         return cls(parts, ~tests_on, tests_on)
 
     @classmethod
-    def of_single_rows(cls, present: Integers, is_tested: Array) -> "Folds":
-        """Test on each of some rows in turn."""
-        tested = np.count_nonzero(is_tested)
-        folds = cls.of_groups(present, np.where(is_tested, np.cumsum(is_tested) - 1, tested))
+    def of_single_rows(cls, present: Integers, places: Integers) -> "Folds":
+        """Test in turn on the rows at some places among the present ones."""
+        tested = len(places)
+        groups = np.full(len(present), tested)
+        groups[places] = np.arange(tested)
+        folds = cls.of_groups(present, groups)
         return folds._replace(trains_on=folds.trains_on[:tested], tests_on=folds.tests_on[:tested])
 
     def splits(self) -> Iterator[list[Integers]]:
@@ -97,20 +99,31 @@ def _shuffled_groups(sizes: Integers, rng: np.random.Generator) -> Integers:
     return groups
 
 
-def _listed_splits(splitter: Any, rows: Rows, is_present: Array) -> list[list[Integers]]:
+def _splits_of(splitter: Any, rows: Rows) -> list[Any]:
     y = np.asarray(rows.y)
     try:
-        given = list(splitter.split(np.empty((len(y), 0)), y[:, 0] if y.shape[1] == 1 else y))
+        return list(splitter.split(np.empty((len(y), 0)), y[:, 0] if y.shape[1] == 1 else y))
     except ValueError as error:
-        raise ValueError(
-            f"cv cannot split the rows: {error} To split by groups, pass their labels as cv."
-        ) from error
+        remedy = " To split by groups, pass their labels as cv." * ("groups" in str(error))
+        raise ValueError(f"cv cannot split the rows: {error}{remedy}") from error
+
+
+def _is_split(entry: Any) -> bool:
+    return isinstance(entry, tuple | list) and len(entry) == 2 and all(map(np.ndim, entry))
+
+
+def _present_splits(given: list[Any], is_present: Array) -> list[list[Integers]]:
+    numbered = np.arange(len(is_present))
     splits = []
     for index, split in enumerate(given):
-        train, test = (
-            np.sort(np.arange(len(y))[np.asarray(side)]) if len(side) else np.arange(0)
-            for side in split
-        )
+        try:
+            train, test = (
+                np.sort(numbered[np.asarray(side) if len(side) else []]) for side in split
+            )
+        except IndexError as error:
+            raise ValueError(
+                f"Split {index} of cv does not list rows of X: {error}. Pass row numbers."
+            ) from None
         train, test = train[is_present[train]], test[is_present[test]]
         if len(test) and not len(train):
             raise ValueError(
@@ -122,11 +135,11 @@ def _listed_splits(splitter: Any, rows: Rows, is_present: Array) -> list[list[In
     return splits
 
 
-def _split_by(splitter: Any, rows: Rows, present: Integers) -> Folds:
+def _split_by(given: list[Any], rows: Rows, present: Integers) -> Folds:
     """Put rows that all splits treat alike into one part, so that each is read once."""
     is_present = np.zeros(len(rows.x), bool)
     is_present[present] = True
-    splits, groups = _listed_splits(splitter, rows, is_present), np.zeros(len(rows.x), np.int64)
+    splits, groups = _present_splits(given, is_present), np.zeros(len(rows.x), np.int64)
     sides = [side for split in splits for side in split]
     for side in sides:
         groups *= 2
@@ -153,7 +166,10 @@ def read_folds(cv: Any, rows: Rows, seed: int | None) -> Folds | None:
     if isinstance(cv, numbers.Integral) and not isinstance(cv, bool):
         return _even_folds(int(cv), present, seed)
     if hasattr(cv, "split") and not isinstance(cv, type) and not hasattr(cv, "shape"):
-        return _split_by(cv, rows, present)
+        return _split_by(_splits_of(cv, rows), rows, present)
+    cv = list(cv) if isinstance(cv, Iterator) else cv
+    if isinstance(cv, list | tuple) and cv and _is_split(cv[0]):
+        return _split_by(list(cv), rows, present)
     if not hasattr(cv, "__len__"):
         raise TypeError(f"cv is {cv!r}. {_CHOICES}")
     groups = read_labels("cv", cv, len(rows.x), present)

@@ -8,7 +8,7 @@ from fastreg._inputs.arrays import read_rows
 from fastreg._inputs.labels import read_names
 from fastreg._inputs.options import read_options, read_positive, rounding_of
 from fastreg._models.bayes_fit import BayesFields, BayesFit
-from fastreg._models.fitting import linear_fields
+from fastreg._models.fitting import fitted_fields
 from fastreg._solvers.sums import Data
 
 
@@ -59,5 +59,5 @@ def fit_bayes(
     with np.errstate(all="ignore"):
         prior = choose_prior(data, options, alphas, variances)
     options = options._replace(alpha=prior.alphas)
-    linear = linear_fields(data, options, is_vector, read_names(X, y), prior.sums)
+    linear = fitted_fields(data, options, is_vector, read_names(X, y), prior.sums)
     return BayesFit._of(BayesFields(linear, prior.variances, prior.log_evidence, prior.wide))

@@ -78,7 +78,7 @@ class BayesFit(PlaneModel):
         from fastreg._models.per_row import inverse_for
 
         linear, sigma2, _, wide = self._fields
-        n, (alphas, which) = len(linear.plane.coef), np.unique(linear.alphas, return_inverse=True)
+        n, (alphas, which) = len(linear.plane.coef), linear.distinct_alphas
         check_work_matrix(len(sigma2) * n, n, "Use predict_interval, which needs none")
 
         def covariance(alpha: float) -> Floats:
@@ -131,7 +131,7 @@ class BayesFit(PlaneModel):
         with np.errstate(all="ignore"):
             facts = per_row.row_facts(linear, data, [] if wide else per_row.all_inverses(linear))
             if wide:
-                facts = facts._replace(variances=wide.variances(data, linear.alphas))
+                facts = facts._replace(variances=wide.variances(data.rows.x, linear.alphas))
             return per_row.bounds(facts, spread, has_noise, data.rows, linear.is_vector)
 
     def __repr__(self) -> str:

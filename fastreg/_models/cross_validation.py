@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from fastreg._arrays import Floats, Integers
 from fastreg._backends.choice import BackendName
 from fastreg._inputs.arrays import read_rows
+from fastreg._inputs.bad_cells import check_squares_of_y
 from fastreg._inputs.folds import read_folds
 from fastreg._inputs.labels import read_names
 from fastreg._inputs.options import (
@@ -20,7 +21,7 @@ from fastreg._inputs.options import (
     with_standardize,
 )
 from fastreg._models.diagnosis import diagnose
-from fastreg._models.fitting import linear_fields
+from fastreg._models.fitting import fitted_fields
 from fastreg._models.linear import LinearFit
 from fastreg._models.selection import Selection, SelectionFields
 from fastreg._solvers.sums import Data
@@ -71,8 +72,8 @@ def fit_cv(
     alphas : array_like, optional
         The penalties to try, in any order. By default they span the scale of X.
     cv : int, "loo", array_like of shape (m,), or splitter, default 5
-        A number of folds, leaving out one row at a time, a fold or group label for each row, or a
-        scikit-learn splitter such as ``TimeSeriesSplit``.
+        A number of folds, leaving out one row at a time, a fold or group label for each row, a
+        scikit-learn splitter such as ``TimeSeriesSplit``, or (train, test) pairs of row numbers.
     shuffle : bool, default True
         Whether a number of folds takes rows at random. If not, each fold is a run of rows.
     seed : int, default 0
@@ -95,7 +96,7 @@ def fit_cv(
     >>> import fastreg
     >>> selection = fastreg.fit_cv([0, 1, 2, 3], [0, 1, 1, 3], alphas=[0, 10], cv="loo")
     >>> selection.validation_error.round(3), selection.model.alpha
-    (array([0.743, 1.722]), 0.0)
+    (array([0.743, 1.697]), 0.0)
     """
     from fastreg._solvers.selection.run import cross_validate
 
@@ -107,13 +108,14 @@ def fit_cv(
     if rule not in ("min", "1se"):
         raise ValueError(f"rule is {rule!r}. Pass 'min' or '1se'.")
     is_separate, seed = check_flag("per_target", per_target), read_seed(seed)
-    data = Data.of(rows, backend, threads)
+    data, names = Data.of(rows, backend, threads), read_names(X, y)
     folds = read_folds(cv, data.rows, seed if check_flag("shuffle", shuffle) else None)
     if rule == "1se" and folds and len(folds.tests_on) < 2:
         raise ValueError("rule='1se' needs the spread of at least 2 splits. Pass more, or 'min'.")
 
     with np.errstate(all="ignore"):
         curves = cross_validate(data, folds, grid, options)
+        check_squares_of_y(data.rows, curves.variances)
         validation = np.einsum("f,fap->ap", curves.shares, curves.folds)
         means = validation if is_separate else validation.sum(axis=1, keepdims=True)
         if not np.isfinite(means).any(axis=0).all():
@@ -127,7 +129,7 @@ def fit_cv(
         )
         margins = _standard_errors(at_best, curves.shares)
         chosen = _simplest(curves.alphas, means, least + margins) if rule == "1se" else best
-        diagnosis = diagnose(curves, validation, chosen, best)
+        diagnosis = diagnose(curves, validation, chosen, best, grid is None, names.targets)
     if curves.doubt > _MAX_DOUBT:
         warn_caller(
             "Some training rows have columns that are too close to dependent for accurate errors "
@@ -135,7 +137,7 @@ def fit_cv(
             AccuracyWarning,
         )
     options = options._replace(alpha=curves.alphas[chosen])
-    model = LinearFit._of(linear_fields(data, options, is_vector, read_names(X, y), curves.sums))
+    model = LinearFit._of(fitted_fields(data, options, is_vector, names, curves.sums))
     return Selection._of(
         SelectionFields(model, curves.alphas, curves.train, validation, curves.folds, diagnosis)
     )

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 _MAX_GAP = 1.5
 _MAX_UNEXPLAINED = 0.5
 
-# Below this share of y's variance, errors are rounding, and their ratio means nothing.
-_NEGLIGIBLE = 1e-12
+# Below this share of y's variance, errors are too small for their ratio to matter.
+_NEGLIGIBLE = 1e-4
 
 
 def _fit_in_words(train: float, validation: float, variance: float) -> str:
@@ -30,26 +30,31 @@ def _fit_in_words(train: float, validation: float, variance: float) -> str:
     return f"Looks balanced: {share}, and {validation / variance:.0%} in held-out rows."
 
 
-def _edge_in_words(alphas: Floats, best: float) -> str:
+def _edge_in_words(alphas: Floats, best: float, is_default: bool) -> str:
+    # The default grid reaches so far that there is nothing to try beyond it.
     if best == alphas.max() > alphas.min():
-        return f" The best alpha, {best:.3g}, lies at the upper edge of the grid: try larger ones."
-    if 0 < best == alphas.min() < alphas.max():
-        return f" The best alpha, {best:.3g}, lies at the lower edge of the grid: try smaller ones."
-    return ""
+        edge, advice = "upper", "no feature helps" if is_default else "try larger ones"
+    elif 0 < best == alphas.min() < alphas.max():
+        edge, advice = "lower", "no penalty is needed" if is_default else "try smaller ones"
+    else:
+        return ""
+    return f" The best alpha, {best:.3g}, lies at the {edge} edge of the grid: {advice}."
 
 
-def diagnose(curves: "Curves", validation: Floats, chosen: Integers, best: Integers) -> str:
+def diagnose(
+    curves: "Curves",
+    validation: Floats,
+    chosen: Integers,
+    best: Integers,
+    is_default: bool,
+    names: tuple[str, ...] | None,
+) -> str:
     """Judge the chosen alpha on the sum of all targets, or each target's own alpha in a line."""
     lines = []
     for index, (place, least) in enumerate(zip(chosen, best, strict=True)):
         targets = np.s_[:] if len(chosen) == 1 else np.s_[index]
-        errors = (
-            float(np.sum(e[targets]))
-            for e in (curves.train[place], validation[place], curves.variances)
-        )
-        lines.append(_fit_in_words(*errors) + _edge_in_words(curves.alphas, curves.alphas[least]))
-    return (
-        lines[0]
-        if len(lines) == 1
-        else "\n".join(f"Target {at}: {line}" for at, line in enumerate(lines))
-    )
+        errors = curves.train[place], validation[place], curves.variances
+        line = _fit_in_words(*(float(np.sum(error[targets])) for error in errors))
+        label = "" if len(chosen) == 1 else f"Target {repr(names[index]) if names else index}: "
+        lines.append(label + line + _edge_in_words(curves.alphas, curves.alphas[least], is_default))
+    return "\n".join(lines)

@@ -22,7 +22,7 @@ from fastreg._solvers.dispatch import solve
 from fastreg._solvers.sums import Data, Sums
 
 
-def linear_fields(
+def fitted_fields(
     data: Data, options: Options, is_vector: bool, names: Names, sums: Sums | None
 ) -> LinearFields:
     """Solve, from plain sums if some have been taken, and warn of any doubt."""
@@ -123,4 +123,4 @@ def fit(
         with np.errstate(all="ignore"):
             spectrum, sums = decompose(data, options)
             options = options._replace(alpha=np.array([multiplier(spectrum, bound)]))
-    return LinearFit._of(linear_fields(data, options, is_vector, read_names(X, y), sums))
+    return LinearFit._of(fitted_fields(data, options, is_vector, read_names(X, y), sums))

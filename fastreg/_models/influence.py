@@ -21,7 +21,8 @@ class Influence(Result):
     residuals : array
         y less its fitted value.
     loo_residuals : array
-        y less its prediction by a fit without the row.
+        y less its prediction by a fit without the row. With `standardize`, the columns keep the
+        scales that all rows gave them; `fit_cv` learns those again too.
     studentized : array
         The residual over its standard error, with the noise estimated without the row.
     cooks_distance : array

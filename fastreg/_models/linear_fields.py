@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg._arrays import Floats
+from fastreg._arrays import Floats, Integers
 from fastreg._backends.interface import Frame
 from fastreg._double_double import DoubleDouble
 from fastreg._inputs.labels import NO_NAMES, Names
@@ -38,6 +38,11 @@ class LinearFields(NamedTuple):
         return np.broadcast_to(self.options.alpha, self.solution.table.shape[1])
 
     @property
+    def distinct_alphas(self) -> tuple[Floats, Integers]:
+        """The different penalties, and which of them each target has."""
+        return np.unique(self.alphas, return_inverse=True)
+
+    @property
     def df_resid(self) -> int:
         """The rows that are left over after the parameters."""
         return self.solution.n_rows - self.solution.rank - self.options.fit_intercept
@@ -46,9 +51,8 @@ class LinearFields(NamedTuple):
 def state_of_sums(sums: Sums) -> dict[str, Any]:
     """Return sums as built-in types and arrays."""
     words = DoubleDouble.exactly(sums.values).words.copy()
-    words[:, : sums.features + 1] = np.tril(
-        words[:, : sums.features + 1]
-    )  # Passes leave junk there.
+    design = words[:, : sums.features + 1]
+    design[:] = np.tril(design)  # Passes leave junk above the diagonal.
     return {
         "sums": words,
         "shift": sums.frame.shift,

@@ -8,6 +8,7 @@ from scipy.special import stdtrit
 
 from fastreg._arrays import Array, Floats
 from fastreg._backends.interface import Frame
+from fastreg._inputs.options import FLOAT64_TOLERANCE
 from fastreg._inputs.rows import Rows
 from fastreg._models.linear_fields import LinearFields
 from fastreg._solvers.inverse import Inverse
@@ -96,14 +97,14 @@ def row_facts(fields: LinearFields, data: Data, inverses: list[Inverse]) -> RowF
         values[block.rows] = block.y - block.fitted if has_y else block.fitted + level
         weights[block.rows, 0] = block.weights
     if len(inverses) > 1:
-        variances = variances[:, np.unique(fields.alphas, return_inverse=True)[1]]
+        variances = variances[:, fields.distinct_alphas[1]]
     errors = [max(i.error, ROUNDINGS * PLAIN_UNIT * i.factor.condition) for i in inverses]
     return RowFacts(variances, values, weights, min(ROUNDINGS * max(errors, default=0.0), 1e-4))
 
 
 def all_inverses(fields: LinearFields) -> list[Inverse]:
     """Return an inverse for each distinct alpha."""
-    return [inverse_for(fields, alpha) for alpha in np.unique(fields.alphas).tolist()]
+    return [inverse_for(fields, alpha) for alpha in fields.distinct_alphas[0].tolist()]
 
 
 def check_row_count(fields: LinearFields, rows: Rows) -> None:
@@ -115,17 +116,26 @@ def check_row_count(fields: LinearFields, rows: Rows) -> None:
         )
 
 
-def check_residuals(fields: LinearFields, facts: RowFacts) -> None:
-    """Refuse rows whose residuals show that they are not those of the fit."""
-    (coef, origin, level), present = fields.plane, facts.weights[:, 0] > 0
-    weights, expected = facts.weights[present, 0], fields.solution.table[RSS]
-    found = np.einsum("i,ij->j", weights, np.square(facts.values[present]))
-    spreads = 0 * origin
+def _squared_errors(fields: LinearFields, rows: Rows, weight: float, share: float) -> Floats:
+    """Return the rss that comes of y's rounding, and of an error of `share` in each term."""
+    coef, _, level = fields.plane
     if sums := fields.solution.sums:
         squares = sums.exposed_squares()[: len(coef)] / sums.exposed_squares()[len(coef)]
         spreads = np.sqrt(squares) / sums.frame.scale[: len(coef)]
+    else:
+        blocks = Wide.of(rows).blocks(fields.options.fit_intercept)
+        spreads = np.concatenate([np.abs(block.cells).max(axis=0) for block in blocks])
+    errors: Floats = share * (spreads @ np.abs(coef)) + min(share, 1e-14) * np.abs(level)
+    return weight * errors**2
+
+
+def check_residuals(fields: LinearFields, rows: Rows, facts: RowFacts) -> None:
+    """Refuse rows whose residuals show that they are not those of the fit."""
+    present = facts.weights[:, 0] > 0
+    weights, expected = facts.weights[present, 0], fields.solution.table[RSS]
+    found = np.einsum("i,ij->j", weights, np.square(facts.values[present]))
     # The coefficients are good to 10 digits, and the residuals to as many of their terms.
-    rounding = weights.sum() * (1e-9 * (spreads @ np.abs(coef)) + 1e-14 * np.abs(level)) ** 2
+    rounding = _squared_errors(fields, rows, weights.sum(), 1e-9)
     allowed = _RSS_AGREEMENT * expected + rounding + 2 * np.sqrt(rounding * expected)
     for target in np.flatnonzero(np.abs(found - expected) > allowed)[:1]:
         raise ValueError(
@@ -137,7 +147,7 @@ def check_residuals(fields: LinearFields, facts: RowFacts) -> None:
 def _of_wide_rows(fields: LinearFields, rows: Rows) -> tuple[Floats, Floats]:
     """Return leverages and leave-one-out residuals. Such a fit has kept nothing to find them by."""
     check_row_count(fields, rows)
-    wide, (alphas, which) = Wide.of(rows), np.unique(fields.alphas, return_inverse=True)
+    wide, (alphas, which) = Wide.of(rows), fields.distinct_alphas
     standardize = fields.options.standardize and bool(alphas.any())
     own_leverages, own_residuals = leave_one_out(
         spectrum_of_all(wide, fields.options, standardize), wide, alphas
@@ -178,12 +188,15 @@ def influence(fields: LinearFields, data: Data) -> dict[str, Floats]:
         slack = np.where(leverages < 1, 1 - leverages, np.nan)
     else:
         facts = row_facts(fields, data, all_inverses(fields))
-        check_residuals(fields, facts)
         leverages = facts.leverages
         slack = np.where(1 - leverages > facts.least_slack, 1 - leverages, np.nan)
         left_out = facts.values / slack
+    check_residuals(fields, data.rows, facts)
 
-    rss, freedom = np.where(fields.alphas == 0, fields.solution.table[RSS], np.nan), fields.df_resid
+    # Residuals that are only rounding show no outliers.
+    rss, freedom = fields.solution.table[RSS], fields.df_resid
+    rounding = _squared_errors(fields, data.rows, facts.weights.sum(), FLOAT64_TOLERANCE)
+    rss = np.where((fields.alphas == 0) & (rss > rounding), rss, np.nan)
     standardised = np.where(facts.weights > 0, np.sqrt(facts.weights / slack) * facts.values, 0.0)
     variance_without = np.maximum(rss - standardised**2, 0.0) / (
         freedom - 1 if freedom > 1 else np.nan
@@ -234,8 +247,9 @@ def intervals(
     fields.plane.check_features(data.rows)
     if fields.alphas.any():
         raise ValueError(
-            "A ridge fit is biased, so it has no classical intervals. Call fit_bayes with this "
-            "alpha, whose intervals allow for the penalty."
+            "A ridge fit is biased, so it has no classical intervals. Call fit_bayes, whose "
+            "intervals allow for the penalty"
+            + (", on columns that you have standardised." if fields.options.standardize else ".")
         )
     if fields.df_resid < 1 or fields.solution.sums is None:
         raise ValueError(

@@ -22,7 +22,9 @@ def _errors_that_name_a_and_b() -> Iterator[None]:
     try:
         yield
     except (TypeError, ValueError) as error:
-        error.args = (re.sub(r"\b[Xy]\b", lambda name: "A" if name[0] == "X" else "b", str(error)),)
+        # Quoted text is the user's own, and stays as it is.
+        words, names = r"""(?<!\w)(?:'[^']*'|"[^"]*"|[Xy]\b)""", {"X": "A", "y": "b"}
+        error.args = (re.sub(words, lambda word: names.get(word[0], word[0]), str(error)),)
         raise
 
 

@@ -31,6 +31,8 @@ _NOTES = {
     "value is that of the shortest fit, and has no standard error.",
     "unresolved": "The sums of this fit do not resolve its columns, so it has no standard errors.",
     "weights": "These moments were saved without what the likelihood needs of the weights.",
+    "singular": "There is no F, since the covariance of the slopes is singular, as it is with no "
+    "more clusters than slopes.",
     "lone": "Some row has a leverage of 1, so its error cannot be estimated. Use HC0 or HC1.",
 }
 
@@ -91,7 +93,7 @@ def _robust(
     targets = np.flatnonzero(fields.alphas == 0).tolist()
     check_work_matrix(len(fields.alphas) * size, size, "Summarise fewer targets at a time")
     facts = per_row.row_facts(fields, data, [inverse] if power else [])
-    per_row.check_residuals(fields, facts)
+    per_row.check_residuals(fields, data.rows, facts)
     factors = np.where(
         facts.weights > 0, facts.weights * inverse.frame.weight_scale * facts.values, 0.0
     )
@@ -113,7 +115,9 @@ def _robust(
             data, inverse, factors[:, target], present, grouping
         )
         fvalues[target] = _wald(inverse, matrices[target], target)
-    return Covariances(matrices, np.ones(len(matrices)), fvalues)
+    is_untestable = len(inverse.factor.basis) and np.isnan(fvalues[targets]).any()
+    note = _NOTES["singular"] if is_untestable else None
+    return Covariances(matrices, np.ones(len(matrices)), fvalues, note)
 
 
 def _names(given: tuple[str, ...] | None, letter: str, count: int) -> tuple[str, ...]:

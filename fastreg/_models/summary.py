@@ -227,13 +227,13 @@ class Summary(Result):
                 shown[0] = "not identified"
             return [fields.names[parameter], tables.number(coef, 6), *shown]
 
-        def footer(target: int) -> str:
+        def footer(target: int) -> list[str]:
             values = {
                 label: fields.statistics[name][target] for name, label in _STATISTIC_LABELS.items()
             }
-            return ", ".join(
+            return [
                 f"{label} {value:.6g}" for label, value in values.items() if not np.isnan(value)
-            )
+            ]
 
         return [
             tables.Table(

@@ -14,7 +14,7 @@ class Table(NamedTuple):
 
     title: str
     rows: list[list[str]]
-    footer: str
+    footer: list[str]
 
 
 def number(value: float, digits: int) -> str:
@@ -33,8 +33,10 @@ def _lines(table: Table) -> list[str]:
         "  ".join(["", name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
         for name, *cells in rows
     )
-    footer = textwrap.wrap(table.footer, _WIDTH, initial_indent="  ", subsequent_indent="  ")
-    return [_printable(table.title), *lines, *footer]
+    # Lines break between the footer's items, and not inside one.
+    items = ", ".join(item.replace(" ", "\0") for item in table.footer)
+    footer = textwrap.wrap(items, _WIDTH - 2, break_on_hyphens=False)
+    return [_printable(table.title), *lines, *("  " + line.replace("\0", " ") for line in footer)]
 
 
 def as_text(tables: Sequence[Table], notes: Sequence[str]) -> str:
@@ -59,7 +61,7 @@ def _table_element(table: Table) -> str:
         f"<thead><tr>{head}</tr></thead>",
         f"<tbody>{body}</tbody>",
     )
-    return f"<table>{''.join(parts)}</table>{_element('p', table.footer)}"
+    return f"<table>{''.join(parts)}</table>{_element('p', ', '.join(table.footer))}"
 
 
 def as_html(tables: Sequence[Table], notes: Sequence[str]) -> str:

@@ -34,7 +34,7 @@ def multiplier(spectrum: Spectrum, bound: float) -> float:
 class Evidence(NamedTuple):
     """The marginal likelihood of one target, with all in the user's units.
 
-    `freedom` is the number of rows, less 1 if a flat prior on the intercept has been integrated out.
+    `freedom` is the number of rows, less 1 if the intercept has been integrated out.
     `constant` holds the terms of the weights.
     """
 

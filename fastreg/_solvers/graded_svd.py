@@ -9,6 +9,15 @@ from fastreg._arrays import Floats
 _EIGENVALUES_SUFFICE, _BIDIAGONAL_SUFFICES = 3e-3, 1e-5
 
 
+def cleared(axes: Floats) -> Floats:
+    """Clear orthonormal columns of those before them, to far below their rounding.
+
+    A large feature would multiply the trace that is left of its axis in the later ones.
+    """
+    result: Floats = axes @ np.linalg.inv(np.linalg.cholesky(axes.T @ axes)).T
+    return result
+
+
 def graded_svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
     """Return the left vectors, falling values and right vectors of a matrix that is not tall."""
     if not matrix.any():
@@ -26,5 +35,5 @@ def graded_svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
     else:
         # Jacobi rotations, after pivoting both rows and columns, and with no value cut off.
         values, right, left, scales, *_ = dgejsv(matrix.T, joba=2, jobr=0, jobp=1)
-        values = values * (scales[0] / scales[1])
+        values, right = values * (scales[0] / scales[1]), cleared(right)
     return left, values * peak, right

@@ -4,22 +4,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._arrays import Floats
+from fastreg._arrays import Array, Floats
 from fastreg._backends.blas.fitting import log_weight
-from fastreg._backends.interface import Frame
 from fastreg._double_double import shifted
+from fastreg._inputs.bad_cells import check_squares_of_y
 from fastreg._inputs.options import Options
-from fastreg._inputs.rows import Rows
 from fastreg._limits import check_work_matrix
 from fastreg._solvers.decay import Evidence
 from fastreg._solvers.decomposing import decompose
+from fastreg._solvers.graded_svd import cleared
 from fastreg._solvers.row_spectrum import RowSpectrum, Wide
-from fastreg._solvers.row_values import row_values
 from fastreg._solvers.sums import Data, Sums
+from fastreg._warnings import ConvergenceWarning, warn_caller
 
 # With more features than rows the evidence often rises to the end as alpha falls, so that stops
-# this many decades below the least squared size, where predictive variances still have digits.
+# this many decades below the least squared size.
 _WIDE_DECADES_BELOW = 6
+# An alpha whose root is below this share of that size marks no peak.
+_NO_PEAK = 2e-3
+
+_BLOCK_CELLS = 1 << 19
 
 
 class WidePosterior(NamedTuple):
@@ -30,26 +34,29 @@ class WidePosterior(NamedTuple):
     x_mean: Floats
     intercept_variance: float
 
+    def _uninformed(self, rows: Floats) -> Floats:
+        """Return what lies off the axes. The second round removes the rounding of the first."""
+        for _ in range(2):
+            rows = rows - rows @ self.axes @ self.axes.T
+        return rows
+
     def covariance(self, alpha: float) -> Floats:
         """Return the covariance of the coefficients for a noise variance of 1."""
-        check_work_matrix(len(self.axes), len(self.axes), "Use predict_interval, which needs none")
-        informed = self.axes / np.sqrt(1 + alpha / self.sizes**2)
-        covariance: Floats = (np.eye(len(self.axes)) - informed @ informed.T) / alpha
+        informed = self.axes / np.sqrt(self.sizes**2 + alpha)
+        prior = self._uninformed(np.eye(len(self.axes)))
+        covariance: Floats = informed @ informed.T + (prior + prior.T) / (2 * alpha)
         return covariance
 
-    def variances(self, data: Data, alphas: Floats) -> Floats:
+    def variances(self, x: Array, alphas: Floats) -> Floats:
         """Return those of the (m, p) fitted values, for a noise variance of 1."""
-        x, n = data.rows.x, len(self.axes)
-        frame = Frame(np.append(self.x_mean, 0.0), np.ones(n + 1))
-        out = np.empty((len(x), len(alphas)))
-        features = data._replace(rows=Rows(x, x[:, :0], data.rows.weights))
-        kept = 1 / (1 + alphas / self.sizes[:, None] ** 2)
-        for block in row_values(features, frame, np.pad(self.axes, ((0, 1), (0, 0))), kept):
-            centred = shifted(np.asarray(x[block.rows]), frame.scale[:n], self.x_mean)
-            out[block.rows] = np.maximum(
-                np.square(centred).sum(axis=1, keepdims=True) - block.forms, 0.0
-            )
-        return out / alphas + self.intercept_variance
+        out, step = np.empty((len(x), len(alphas))), max(1, _BLOCK_CELLS // x.shape[1])
+        along_axes = 1 / (self.sizes[:, None] ** 2 + alphas)
+        for first in range(0, len(x), step):
+            part = np.s_[first : first + step]
+            centred = shifted(np.asarray(x[part]), np.ones(x.shape[1]), self.x_mean)
+            out[part] = np.square(self._uninformed(centred)).sum(axis=1, keepdims=True) / alphas
+            out[part] += np.square(centred @ self.axes) @ along_axes
+        return out + self.intercept_variance
 
 
 def _wide_posterior(wide: Wide, spectrum: RowSpectrum, fit_intercept: bool) -> WidePosterior:
@@ -59,7 +66,8 @@ def _wide_posterior(wide: Wide, spectrum: RowSpectrum, fit_intercept: bool) -> W
     parts = [(cells.T @ to_axes, shares @ cells) for cells, _, _ in wide.blocks(fit_intercept)]
     axes, offsets = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     x_mean = wide.x[wide.listed[0]] * fit_intercept + offsets
-    return WidePosterior(axes, spectrum.sizes, x_mean, fit_intercept / wide.weights.sum())
+    variance = fit_intercept / wide.weights.sum()
+    return WidePosterior(cleared(np.linalg.qr(axes)[0]), spectrum.sizes, x_mean, variance)
 
 
 class Prior(NamedTuple):
@@ -90,6 +98,7 @@ def choose_prior(
             "One row cannot tell the noise from the intercept. Pass sigma2, or more rows."
         )
 
+    check_squares_of_y(data.rows, spectrum.rss(np.array([np.inf]))[0] * spectrum.y_units**2)
     constant, chosen = (log_weight(data.rows) - options.fit_intercept * log_total) / 2, []
     for target, unit in enumerate(spectrum.y_units):
         rss = spectrum.least_rss[target] * unit * unit
@@ -100,4 +109,11 @@ def choose_prior(
         )
         chosen.append([alpha, evidence.variances(alpha, sigma2), evidence.logarithm(alpha, sigma2)])
     best_alphas, best_variances, log_evidence = np.array(chosen).T.copy()
+    is_unpinned = alphas is None and variances is None and 0 < len(spectrum.sizes) == count
+    if is_unpinned and (np.sqrt(best_alphas) < _NO_PEAK * spectrum.sizes[-1]).any():
+        warn_caller(
+            "X can fit y exactly, and the evidence rises for ever as the noise goes to 0. So "
+            "sigma2 is not estimated, and intervals may be too narrow. Pass sigma2 or alpha.",
+            ConvergenceWarning,
+        )
     return Prior(best_alphas, best_variances, log_evidence, sums, posterior)

@@ -1,7 +1,9 @@
 """The spectrum of an X with more features than rows, on the host and with no n x n matrix."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -75,22 +77,50 @@ def _deviations(moved: Floats, origin: Array, weights: Floats) -> Floats:
 
 
 class Compressed(NamedTuple):
-    """At most m columns with the same products of rows as X, and the norm of X's cells."""
+    """At most m columns with the same products of rows as X, and the norm of their errors.
+
+    `balanced` returns the like for columns that each have errors of norm 1. It shows the rank
+    whatever their units are, but takes a second factorisation.
+    """
 
     x: Floats
-    norm: float
+    noise: float
+    balanced: Callable[[], Floats]
+
+    def rows(self, listed: Integers) -> "Compressed":
+        """Return some of the rows."""
+        return Compressed(self.x[listed], self.noise, lambda: self.balanced()[listed])
 
 
-def compress(wide: Wide, fit_intercept: bool, scales_from: Integers | None = None) -> Compressed:
-    """Rotate the features, which changes no ridge fit."""
-    root, norm = np.empty((0, len(wide.listed))), 0.0
-    for block, _, norms in wide.blocks(fit_intercept, scales_from):
-        stacked, norm = np.vstack([root, block.T]), float(np.hypot(norm, np.linalg.norm(norms)))
+def _rotated(blocks: Iterable[Floats], count: int) -> Floats:
+    root = np.empty((0, count))
+    for block in blocks:
+        stacked = np.vstack([root, block.T])
         # With the largest first and with pivots, QR keeps what small features say.
         stacked = stacked[np.argsort(-np.abs(stacked).max(axis=1))]
         triangle, order = qr(stacked, mode="r", pivoting=True, check_finite=False)
         root = triangle[: len(order), np.argsort(order)]
-    return Compressed(root.T, norm)
+    return root.T
+
+
+def compress(wide: Wide, options: Options, scales_from: Integers | None = None) -> Compressed:
+    """Rotate the features, which changes no ridge fit."""
+    noises: list[Floats] = []
+
+    def as_they_are() -> Iterator[Floats]:
+        for cells, _, norms in wide.blocks(options.fit_intercept, scales_from):
+            own = FLOAT64_TOLERANCE * np.linalg.norm(cells, axis=0)
+            noises.append(np.maximum(options.rank_tolerance * norms, own))
+            yield cells
+
+    @cache
+    def balanced() -> Floats:
+        pairs = zip(wide.blocks(options.fit_intercept, scales_from), noises, strict=True)
+        blocks = (block.cells / np.where(noise > 0, noise, np.inf) for block, noise in pairs)
+        return _rotated(blocks, len(wide.listed)) / math.sqrt(wide.x.shape[1])
+
+    x = _rotated(as_they_are(), len(wide.listed))
+    return Compressed(x, float(np.hypot.reduce(np.concatenate(noises))), balanced)
 
 
 @dataclass
@@ -120,33 +150,35 @@ def row_spectrum(
     compressed: Compressed, y: Floats, weights: Floats, options: Options
 ) -> RowSpectrum:
     """Decompose some compressed rows."""
-    x = compressed.x
-    roots = np.sqrt(weights)
-    shares = weights / weights.sum() * options.fit_intercept
-    x_mean, y_mean = shares @ x, shares @ y
+    roots, shares = np.sqrt(weights), weights / weights.sum() * options.fit_intercept
+    x_mean, y_mean = shares @ compressed.x, shares @ y
     contrasts = _contrasts(roots, options.fit_intercept)
-    matrix = contrasts.T @ (roots[:, None] * (x - x_mean))
-    matrix = np.pad(matrix, ((0, 0), (0, max(0, len(matrix) - x.shape[1]))))
-    vectors, sizes, axes = graded_svd(matrix)
-    cell_noise = options.rank_tolerance * compressed.norm * np.sqrt(weights.mean())
-    own_noise = FLOAT64_TOLERANCE * np.linalg.norm(matrix)
-    count = np.count_nonzero(sizes > _NOISE_MARGIN * max(cell_noise, own_noise))
+    margin = _NOISE_MARGIN * np.sqrt(weights.mean())
 
-    directions, others = np.hsplit(contrasts @ vectors, [count])
+    def decomposed(x: Floats, basis: Floats) -> tuple[Floats, Floats, Floats]:
+        matrix = basis.T @ (roots[:, None] * (x - shares @ x))
+        padding = max(0, len(matrix) - x.shape[1])
+        vectors, sizes, axes = graded_svd(np.pad(matrix, ((0, 0), (0, padding))))
+        return basis @ vectors, sizes, axes[: x.shape[1]]
+
+    directions, sizes, axes = decomposed(compressed.x, contrasts)
+    others = contrasts[:, :0]
+    if not (sizes > margin * compressed.noise).all():
+        vectors, over_noise, _ = decomposed(compressed.balanced(), contrasts)
+        span, others = np.hsplit(vectors, [np.count_nonzero(over_noise > margin)])
+        directions, sizes, axes = decomposed(compressed.x, span)
+
     weighted_y = roots[:, None] * (y - y_mean)
-    slopes = axes[: x.shape[1], :count] / sizes[:count]
     least_rss = np.square(others.T @ weighted_y).sum(axis=0)
     frame = Frame(np.zeros(y.shape[1]), np.ones(y.shape[1]))
-    parts = directions, others, x_mean, y_mean, slopes
-    return RowSpectrum(sizes[:count], weighted_y.T @ directions, least_rss, frame, *parts)
+    parts = directions, others, x_mean, y_mean, axes / sizes
+    return RowSpectrum(sizes, weighted_y.T @ directions, least_rss, frame, *parts)
 
 
 def spectrum_of_all(wide: Wide, options: Options, standardize: bool) -> RowSpectrum:
     """Decompose all present rows."""
     everything = np.arange(len(wide.listed)) if standardize else None
-    return row_spectrum(
-        compress(wide, options.fit_intercept, everything), wide.y, wide.weights, options
-    )
+    return row_spectrum(compress(wide, options, everything), wide.y, wide.weights, options)
 
 
 def leave_one_out(spectrum: RowSpectrum, wide: Wide, alphas: Floats) -> tuple[Floats, Floats]:

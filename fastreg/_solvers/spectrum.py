@@ -8,7 +8,6 @@ direction of *size* s. Unlike the eigenvectors of X'X, this is accurate for colu
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from fastreg._arrays import Floats
 from fastreg._backends.interface import Frame
@@ -55,10 +54,12 @@ class ColumnSpectrum(Spectrum):
 
     The design times `directions` gives each row's place along them. `slopes` are the (n, r)
     coefficients per load. They differ from those only where columns are dependent.
+    `axes` are the (n, r) right singular vectors.
     """
 
     directions: Floats
     slopes: Floats
+    axes: Floats
     offsets: Floats
 
     def parameters(self, alphas: Floats) -> Floats:
@@ -84,10 +85,10 @@ def spectrum_of(
     root[:, dependence.basis] = lower.T
     root[:, dependence.dependent] = lower.T @ dependence.entries.high.T
     root /= roots
-    vectors, sizes, _ = graded_svd(root)
+    vectors, sizes, axes = graded_svd(root)
 
-    sides = rounded(equations.xy)[:, factor.basis].T
-    loads = solve_triangular(lower, sides, lower=True, check_finite=False).T @ vectors
+    # From the precise solution, since rounding X'y first would swamp the small directions.
+    loads = rounded(factor.solve(equations.xy))[:, factor.basis] @ lower @ vectors
     if least_rss is None:
         least_rss = equations.norms[n + 1 :] ** 2 - np.square(loads).sum(axis=1)
     directions = whitener_of(factor) @ vectors
@@ -96,7 +97,8 @@ def spectrum_of(
         slopes = _shortest(slopes, dependence, roots)
     offsets = rounded(equations.offsets)
     least_rss = np.maximum(least_rss, 0.0)
-    return ColumnSpectrum(sizes, loads, least_rss, equations.frame, directions, slopes, offsets)
+    parts = directions, slopes, axes, offsets
+    return ColumnSpectrum(sizes, loads, least_rss, equations.frame, *parts)
 
 
 def _shortest(slopes: Floats, dependence: Dependence, roots: Floats) -> Floats:

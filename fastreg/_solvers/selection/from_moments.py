@@ -126,6 +126,11 @@ def _squares_from_rows(data: Data, frame: Frame, parameters: Floats, repeats: in
     return squares
 
 
+def doubt_of(factor: Factor) -> float:
+    """Estimate the relative error of a sweep, which is in float64 however precise the factor is."""
+    return max(factor.contraction, PLAIN_UNIT * factor.condition)
+
+
 def easy_rss(sums: Sums, alphas: Floats, options: Options) -> Floats | None:
     """Return the (alphas, p) rss of all rows, if that takes no decomposition."""
     parameters = _easy_fits(sums, alphas, options)
@@ -136,7 +141,7 @@ def easy_rss(sums: Sums, alphas: Floats, options: Options) -> Floats | None:
 def fold_errors(
     data: Data, folds: Folds, parts: list[Sums], alphas: Floats, options: Options, whole: Whole
 ) -> tuple[Floats, Floats, float]:
-    """Return mean squared errors and each fold's weight, in the frame, and the worst contraction.
+    """Return mean squared errors and each fold's weight, in the frame, and the worst doubt.
 
     Plain sums give way to extended ones unless each training set is as well-behaved as the whole.
     """
@@ -152,7 +157,7 @@ def fold_errors(
             parameters = _about(
                 frame, _fits(factor, alphas, options.standardize), options.fit_intercept
             )
-            worst = max(worst, factor.contraction)
+            worst = max(worst, doubt_of(factor))
         tested = np.flatnonzero(tests_on)
         test = total_of([parts[index] for index in tested])
         if (squares := _squares_from_sums(test, parameters, len(alphas))) is None:

@@ -8,7 +8,7 @@ from fastreg._arrays import Floats
 from fastreg._backends.blas.fitting import choose_shift
 from fastreg._backends.interface import Frame
 from fastreg._inputs.folds import Folds
-from fastreg._inputs.options import Options
+from fastreg._inputs.options import FLOAT64_TOLERANCE, Options
 from fastreg._limits import check_work_matrix
 from fastreg._solvers.decomposing import Whole
 from fastreg._solvers.dispatch import has_more_features_than_rows
@@ -65,7 +65,7 @@ def _of_wide_rows(
     if folds is None and not options.standardize:
         errors, weights = leave_one_out(spectrum, wide, alphas)[1] ** 2, wide.weights
     else:
-        folds = folds or Folds.of_single_rows(wide.listed, np.ones(len(wide.listed), bool))
+        folds = folds or Folds.of_single_rows(wide.listed, np.arange(len(wide.listed)))
         errors, weights = wide_fold_errors(wide, folds, alphas, options)
     train, (variances,) = spectrum.rss(alphas) / total, spectrum.rss(np.array([np.inf])) / total
     return Curves(alphas, train, errors, weights / weights.sum(), variances, 0.0, None)
@@ -83,6 +83,9 @@ def cross_validate(
     data: Data, folds: Folds | None, alphas: Floats | None, options: Options
 ) -> Curves:
     """Return the curves for some folds, or without any for leaving one row out at a time."""
+    if alphas is not None and alphas.all():
+        # A penalised fit uses even what rounding to float32 has put into the columns.
+        options = options._replace(rank_tolerance=min(options.rank_tolerance, FLOAT64_TOLERANCE))
     if has_more_features_than_rows(data, spare=2):
         return _of_wide_rows(data, folds, alphas, options)
     sums, parts = _sums_by_parts(data, folds) if folds else (settled(data, plain_sums(data)), [])

@@ -3,13 +3,12 @@
 import numpy as np
 
 from fastreg._arrays import Array, Floats
-from fastreg._double_double import rounded
 from fastreg._inputs.folds import Folds
 from fastreg._inputs.options import Options
 from fastreg._solvers.decomposing import Whole
 from fastreg._solvers.inverse import constant_direction
 from fastreg._solvers.row_values import row_values
-from fastreg._solvers.selection.from_moments import fold_errors, part_sums
+from fastreg._solvers.selection.from_moments import doubt_of, fold_errors, part_sums
 from fastreg._solvers.sums import PLAIN_UNIT, ROUNDINGS, Data
 
 # A row is refitted if the error of its leverage could be this share of 1 less its leverage ...
@@ -17,8 +16,14 @@ _TOLERANCE = 1e-7
 # ... unless that is above this, which only as many rows as there are features can fail.
 _AMPLE_SLACK = 0.01
 
-# With `standardize`, so is a row whose own small system has an eigenvalue below this.
-_LEAST_EIGENVALUE = 1e-6
+# With `standardize`, so is a row that holds all but this share of a column's spread ...
+_LEAST_SPREAD = 1e-6
+# ... or whose own system, with the penalty, has a larger condition than this.
+_MAX_CONDITION = 1e9
+# Up to this condition, eigenvectors of the square do as well as an SVD, which is slower.
+_SQUARABLE_CONDITION = 1e3
+
+_REFITS_AT_ONCE = 512
 _SYSTEM_CELLS = 1 << 18
 
 
@@ -53,39 +58,67 @@ def _closed_form(data: Data, whole: Whole, alphas: Floats, errors: Floats) -> tu
     return is_delicate, weights
 
 
+def _left_svd(matrices: Floats, condition: float) -> tuple[Floats, Floats]:
+    """Return the left singular vectors and the squared values of a stack of matrices."""
+    matrices = np.nan_to_num(matrices, posinf=0.0, neginf=0.0)
+    if condition <= _SQUARABLE_CONDITION:
+        squares, vectors = np.linalg.eigh(matrices @ matrices.mT)
+        return vectors, squares
+    vectors, sizes, _ = np.linalg.svd(matrices, full_matrices=False)
+    return vectors, sizes**2
+
+
+def _without_each(
+    whole: Whole, values: Floats, y: Floats, own: Floats, alphas: Floats
+) -> tuple[Floats, Array]:
+    """Return (rows, alphas, p) residuals of standardised fits without each row, and where safe.
+
+    `values` has each row's n cells, and then its place z along the spectrum's directions. Taking
+    the row out multiplies the root of the equations by ``I - cut z z'``, and changes the scales.
+    """
+    equations, spectrum, n = whole.factor.equations, whole.spectrum, whole.factor.equations.n
+    cells, z = np.hsplit(values, [n])
+    means = (spectrum.offsets if equations.fit_intercept else equations.means)[:n]
+    spread, is_constant = equations.centred_squares[:n], equations.is_constant()
+    # Without the row the means move away from it, which stretches its distance from them.
+    stretch = equations.weight / (equations.weight - own)
+    spread_left = np.where(is_constant, 1.0, 1 - own * stretch * (cells - means) ** 2 / spread)
+    scales = np.where(is_constant, 1.0, np.sqrt(spread_left * stretch))
+    stretch = stretch if equations.fit_intercept else np.ones_like(own)
+    taken, y = own * stretch, y - spectrum.offsets[n + 1 :]
+    slack = 1 - taken * np.square(z).sum(axis=1, keepdims=True)
+    shrink = np.sqrt(slack)
+    cut = (taken / (1 + shrink) * z)[:, :, None]
+
+    root = spectrum.sizes[:, None] * spectrum.axes.T
+    condition = spectrum.sizes.max(initial=0.0) / spectrum.sizes.min(initial=np.inf)
+    vectors, squares = _left_svd((root - cut * (z @ root)[:, None]) / scales[:, None], condition)
+    loads = spectrum.loads.T - (taken * z)[:, :, None] * y[:, None]
+    loads += cut * (z / shrink)[:, None] @ loads
+    kept = squares[:, None] / (squares[:, None] + alphas[:, None])
+    fitted = ((z / shrink)[:, None] @ vectors * kept) @ (vectors.mT @ loads)
+
+    most = _SQUARABLE_CONDITION * 10 if condition <= _SQUARABLE_CONDITION else _MAX_CONDITION
+    least = squares.min(axis=1, initial=np.inf) + alphas.min()
+    is_safe = least * most**2 > squares.max(axis=1, initial=0.0)
+    is_safe &= (slack[:, 0] >= _least_slack(whole)) & (spread_left > _LEAST_SPREAD).all(axis=1)
+    return stretch[..., None] * (y[:, None] - fitted), is_safe
+
+
 def _standardised(data: Data, whole: Whole, alphas: Floats, errors: Floats) -> Array:
     """Fill in the errors at positive alphas by a solve per row. Return where that is unsafe."""
-    equations = whole.factor.equations
-    n = whole.factor.equations.n
-    penalised = np.flatnonzero(alphas)
-    xx, xy, offsets = map(rounded, (equations.xx, equations.xy, equations.offsets))
-    means, total = (offsets if equations.fit_intercept else equations.means)[:n], equations.weight
-    spread, is_constant = equations.centred_squares[:n], equations.is_constant()
-    roots = equations.penalty_roots(standardize=True)
-    is_unsafe = np.empty(len(errors), bool)
-    done = 0
-    step = max(1, _SYSTEM_CELLS // (n * max(n, len(xy))))
-    for block in row_values(data, equations.frame, np.eye(n + 1, n)):
+    spectrum, n, penalised = whole.spectrum, whole.sums.features, np.flatnonzero(alphas)
+    is_safe, done = np.empty(len(errors), bool), 0
+    step = max(1, _SYSTEM_CELLS // (n * max(n, len(spectrum.loads), len(alphas))))
+    cells_and_places = np.hstack([np.eye(n + 1, n), spectrum.directions])
+    for block in row_values(data, spectrum.frame, cells_and_places):
         present = np.flatnonzero(block.weights)
         for listed in np.array_split(present, range(step, len(present), step)):
-            cells, own = block.fitted[listed], block.weights[listed, None]
-            part = slice(done, done := done + len(own))
-            # Without the row the means move away from it, which stretches its distance from them.
-            stretch = total / (total - own)
-            left = spread - own * stretch * (cells - means) ** 2
-            scales = roots * np.where(is_constant, 1.0, np.sqrt(left * stretch / spread))
-            stretch = stretch if equations.fit_intercept else np.ones_like(own)
-            x, y = (cells - offsets[:n]) / scales, block.y[listed] - offsets[n + 1 :]
-            taken = (own * stretch * x)[:, :, None]
-            systems = xx / scales[:, None] / scales[..., None] - taken * x[:, None]
-            values, vectors = np.linalg.eigh(np.nan_to_num(systems, posinf=0.0, neginf=0.0))
-            sides = vectors.mT @ (xy.T / scales[..., None] - taken * y[:, None])
-            fitted = ((x[:, None] @ vectors) / (values[:, None] + alphas[penalised, None])) @ sides
-            errors[part, penalised] = (stretch[..., None] * (y[:, None] - fitted)) ** 2
-            is_clear = values[:, 0] + alphas[penalised].min() > _LEAST_EIGENVALUE * values[:, -1]
-            keeps_spread = (is_constant | (left > _LEAST_EIGENVALUE * spread)).all(axis=1)
-            is_unsafe[part] = ~(is_clear & keeps_spread)
-    return is_unsafe
+            part = slice(done, done := done + len(listed))
+            rows = block.fitted[listed], block.y[listed], block.weights[listed, None]
+            residuals, is_safe[part] = _without_each(whole, *rows, alphas[penalised])
+            errors[part, penalised] = residuals**2
+    return ~is_safe
 
 
 def row_errors(
@@ -97,10 +130,12 @@ def row_errors(
     is_delicate, weights = _closed_form(data, whole, alphas, errors)
     if options.standardize and alphas.any():
         is_delicate |= _standardised(data, whole, alphas, errors)
-    worst = whole.factor.contraction
-    if is_delicate.any():
-        # Such a row all but makes a direction of its own, so nothing is left of it in the formula.
-        folds = Folds.of_single_rows(data.rows.present(), is_delicate)
+    worst, delicate = doubt_of(whole.factor), np.flatnonzero(is_delicate)
+    # Such a row all but makes a direction of its own, so nothing is left of it in the formula.
+    for first in range(0, len(delicate), _REFITS_AT_ONCE):
+        batch = delicate[first : first + _REFITS_AT_ONCE]
+        folds = Folds.of_single_rows(data.rows.present(), batch)
         parts = part_sums(data, folds, whole.sums.frame, is_extended=True)
-        errors[is_delicate], _, worst = fold_errors(data, folds, parts, alphas, options, whole)
+        errors[batch], _, doubt = fold_errors(data, folds, parts, alphas, options, whole)
+        worst = max(worst, doubt)
     return errors, weights, worst

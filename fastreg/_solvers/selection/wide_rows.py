@@ -12,12 +12,11 @@ def wide_fold_errors(
     wide: Wide, folds: Folds, alphas: Floats, options: Options
 ) -> tuple[Floats, Floats]:
     """Return the mean squared errors, and each fold's weight."""
-    unscaled = compress(wide, options.fit_intercept)
+    unscaled = compress(wide, options)
     is_scaled = (alphas > 0) & options.standardize
 
     def squares(compressed: Compressed, train: Integers, test: Integers, alphas: Floats) -> Floats:
-        trained = compressed._replace(x=compressed.x[train])
-        spectrum = row_spectrum(trained, wide.y[train], wide.weights[train], options)
+        spectrum = row_spectrum(compressed.rows(train), wide.y[train], wide.weights[train], options)
         residuals = wide.y[test, None] - spectrum.predict(compressed.x[test], alphas)
         return np.tensordot(wide.weights[test], residuals**2, 1)
 
@@ -28,7 +27,7 @@ def wide_fold_errors(
         if not is_scaled.all():
             errors[fold, ~is_scaled] = squares(unscaled, train, test, alphas[~is_scaled])
         if is_scaled.any():
-            scaled = compress(wide, options.fit_intercept, scales_from=train)
+            scaled = compress(wide, options, scales_from=train)
             errors[fold, is_scaled] = squares(scaled, train, test, alphas[is_scaled])
         weights[fold] = wide.weights[test].sum()
     return errors / weights[:, None, None], weights
