@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from fastreg._backends.cpu import passes
+from tests.test_features import check_expander
 from tests.test_passes import check_all, make_rows
 
 
@@ -11,6 +13,7 @@ def main():
         for m, layout in [(3, "C"), (141, "C"), (141, "F"), (70, "strided")]:
             check_all("cpu", rng, make_rows(rng, m, n, p, weighted=p == 1, layout=layout))
     check_all("cpu", rng, make_rows(rng, 130, 25, 1, dtype="i8"))
+    check_expander(passes, rng, 101, 3, 29)
     print("toured")
 
 

@@ -23,12 +23,13 @@ def load_backend(name: str) -> Backend:
     return cast(Backend, importlib.import_module(f"fastreg._backends.{name}.passes"))
 
 
-def choose_backend(name: BackendName, rows: Rows) -> Backend:
-    """Return the named backend, or for ``"auto"`` the one that suits the rows."""
+def choose_backend(name: BackendName, rows: Rows, width: int = 0) -> Backend:
+    """Return the named backend, or the one that suits the rows and their `width` features."""
     if name == "auto":
         if rows.gpu:
             return load_backend("cuda")
-        return load_backend("blas" if rows.x.size + rows.y.size <= MAX_BLAS_CELLS else "cpu")
+        cells = (len(rows.x) * width if width else rows.x.size) + rows.y.size
+        return load_backend("blas" if cells <= MAX_BLAS_CELLS else "cpu")
     if name not in ("blas", "cpu", "cuda"):
         raise ValueError(f"backend is {name!r}. Pass 'auto', 'blas', 'cpu' or 'cuda'.")
     return load_backend(name)

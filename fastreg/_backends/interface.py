@@ -10,11 +10,13 @@ the design itself, only entries on and below the diagonal have a meaning.
 NaN or infinity in a row of non-zero weight, or a negative weight, makes some sum non-finite.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from fastreg._arrays import Array, Floats, Integers
+from fastreg._backends.recipes import Recipe
 from fastreg._double_double import DoubleDouble
 from fastreg._inputs.rows import Rows
 
@@ -126,6 +128,9 @@ class Backend(Protocol):
 
         Here z is ``design @ parameters``. The caller keeps the rows few enough for z to exist.
         """
+
+    def expander(self, recipe: Recipe) -> Callable[[Array], Array]:
+        """Return a function from a block of rows to their float64 features, on this backend."""
 
     def descend(
         self,

@@ -23,7 +23,10 @@ def _suspects(rows: Rows) -> Integers:
 
 def check_cells(rows: Rows) -> None:
     """Raise an error for the first unusable value, if there is one."""
-    for start, piece in rows.pieces(_suspects(rows) if rows.gpu else None):
+    is_mapped = rows.raw_x is not rows.x
+    if is_mapped:
+        check_cells(rows._replace(x=rows.raw_x))
+    for start, piece in rows.pieces(_suspects(rows) if rows.gpu and not rows.is_mapped else None):
         weights = np.ones(len(piece.x)) if piece.weights is None else piece.weights[:, 0]
         for row in np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))[:1]:
             weight = weights[row]
@@ -36,6 +39,11 @@ def check_cells(rows: Rows) -> None:
         for name, cells in (("X", piece.x), ("y", piece.y)):
             if (bad := ~np.isfinite(cells) & present[:, None]).any():
                 row, column = divmod(int(bad.argmax()), bad.shape[1])
+                if is_mapped:
+                    raise ValueError(
+                        f"Row {start + row} of X gives {_describe(cells[row, column])} in feature "
+                        f"{column}. Rescale X, or use a map or kernel that is finite there."
+                    )
                 raise ValueError(
                     f"{name} has {_describe(cells[row, column])} at row {start + row}, column "
                     f"{column}. Drop that row or fill the value in."

@@ -48,6 +48,13 @@ class Folds(NamedTuple):
         folds = cls.of_groups(present, groups)
         return folds._replace(trains_on=folds.trains_on[:tested], tests_on=folds.tests_on[:tested])
 
+    @classmethod
+    def of_one_split(cls, present: Integers, train: Integers, test: Integers) -> "Folds":
+        """Train on some rows, and test on some."""
+        is_partition = np.array_equal(np.sort(np.concatenate([train, test])), present)
+        uses = np.eye(2, dtype=bool)
+        return cls([np.sort(train), np.sort(test)], uses[:1], uses[1:], is_partition)
+
     def splits(self) -> Iterator[list[Integers]]:
         """Yield the training rows and the test rows of each split."""
         for split in zip(self.trains_on, self.tests_on, strict=True):

@@ -54,6 +54,14 @@ def check_count(name: str, count: object) -> int | None:
     return int(count)
 
 
+def read_size(name: str, size: object) -> int:
+    """Return a whole number from 1 up."""
+    if isinstance(size, bool) or not isinstance(size, numbers.Integral) or int(size) < 1:
+        error = ValueError if isinstance(size, numbers.Integral) else TypeError
+        raise error(f"{name} is {size!r}. Pass a whole number from 1 up.")
+    return int(size)
+
+
 def _per_target(name: str, given: ArrayLike, targets: int) -> Floats:
     values = np.array(as_numbers(name, given), dtype=np.float64, ndmin=1)
     if values.shape not in ((1,), (targets,)):

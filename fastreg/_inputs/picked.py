@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastreg._arrays import Integers
+from fastreg._inputs.mapped import Mapped
 from fastreg._inputs.rows import Rows
 
 
@@ -28,9 +29,14 @@ class Picked:
         return self.array[self.listed[part]]
 
 
+def _picked(array: Any, listed: Integers) -> Any:
+    if isinstance(array, Mapped):
+        return Mapped(Picked(array.raw, listed), array.expansion)
+    return None if array is None else Picked(array, listed)
+
+
 def pick(rows: Rows, listed: Integers) -> Rows:
     """Return some rows without a copy, for the moments pass or `Rows.part`."""
     if len(listed) and listed[-1] - listed[0] + 1 == len(listed) and (np.diff(listed) == 1).all():
         return rows.part(slice(int(listed[0]), int(listed[-1]) + 1))
-    arrays: list[Any] = [None if array is None else Picked(array, listed) for array in rows]
-    return Rows(*arrays)
+    return Rows(*(_picked(array, listed) for array in rows))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 import numpy as np
 
 from fastreg._arrays import Array, Integers
+from fastreg._inputs.mapped import Mapped
 
 if TYPE_CHECKING:
     from fastreg._gpu.arrays import DeviceArray, Tally
@@ -30,7 +31,8 @@ def native_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return swapped if swapped in NATIVE_DTYPES else np.dtype(np.float64)
 
 
-def _native(array: Array) -> Array:
+def native(array: Array) -> Array:
+    """Return cells in a dtype that backends read."""
     if array.dtype in NATIVE_DTYPES:
         return array
     with np.errstate(over="ignore"):
@@ -39,10 +41,10 @@ def _native(array: Array) -> Array:
 
 def _beside(x: Any, name: str, array: Any) -> Any:
     """Return an array where X is: on the host, or on its GPU."""
-    if array is None or isinstance(x, np.ndarray):
+    if array is None or not getattr(x, "gpu", None):
         return array if array is None else np.asarray(array)
     if isinstance(array, np.ndarray):
-        return type(x).copy_of(x.gpu, _native(array))
+        return type(x).copy_of(x.gpu, native(array))
     if array.gpu.ordinal != x.gpu.ordinal:
         raise ValueError(f"X is on {x.gpu}, but {name} is on {array.gpu}. Move {name} to X's GPU.")
     return array
@@ -51,7 +53,8 @@ def _beside(x: Any, name: str, array: Any) -> Any:
 class Rows(NamedTuple):
     """Views of the user's arrays: x (m, n), y (m, p) and weights (m, 1). n or p may be 0.
 
-    On a GPU they are `fastreg._gpu.arrays.DeviceArray`s, which stand in for NumPy's.
+    On a GPU they are `fastreg._gpu.arrays.DeviceArray`s, which stand in for NumPy's. So does
+    a `Mapped`, for the features of a map.
     """
 
     x: Array
@@ -69,10 +72,29 @@ class Rows(NamedTuple):
         return getattr(self.x, "gpu", None)
 
     @property
+    def is_mapped(self) -> bool:
+        """Whether some columns are features, which have to be made. Descent passes those as y."""
+        return isinstance(self.x, Mapped) or isinstance(self.y, Mapped)
+
+    @property
+    def raw_x(self) -> Array:
+        """X as it was given, before any map."""
+        return cast(Array, self.x.raw) if isinstance(self.x, Mapped) else self.x
+
+    def check_width(self, n: int) -> None:
+        """Refuse an X that does not have the n columns that were fitted."""
+        count, width = self.x.shape
+        if width != n:
+            is_one_row = width == 1 and count == n
+            remedy = "For one row, pass shape (1, n)." if is_one_row else "Pass the same columns."
+            raise ValueError(f"X has {width} column(s), but the model has {n}. {remedy}")
+
+    @property
     def is_native(self) -> bool:
         """Whether the C library, and so any backend, can read all of it in place."""
         return (
             isinstance(self.x, np.ndarray)
+            and isinstance(self.y, np.ndarray)
             and self.x.dtype in NATIVE_DTYPES
             and self.y.dtype in NATIVE_DTYPES
             and (self.weights is None or self.weights.dtype in NATIVE_DTYPES)
@@ -80,8 +102,8 @@ class Rows(NamedTuple):
 
     def beside_x(self) -> "Rows":
         """Return the rows with y and the weights where X is, copied there if need be."""
-        x, y, weights = self
-        return Rows(x, _beside(x, "y", y), _beside(x, "sample_weight", weights))
+        (x, y, weights), raw = self, self.raw_x
+        return Rows(x, _beside(raw, "y", y), _beside(raw, "sample_weight", weights))
 
     def on_host(self) -> "Rows":
         """Return the rows in NumPy arrays."""
@@ -95,7 +117,7 @@ class Rows(NamedTuple):
         if self.gpu:
             from fastreg._gpu.exchange import new_array
 
-            return cast(Array, new_array(cast("DeviceArray", self.x), shape, dtype, fill))
+            return cast(Array, new_array(cast("DeviceArray", self.raw_x), shape, dtype, fill))
         fill(out := np.empty(shape, dtype))
         return out
 
@@ -110,7 +132,8 @@ class Rows(NamedTuple):
     @property
     def prediction_dtype(self) -> np.dtype[Any]:
         """Float32 if X is, and otherwise float64."""
-        return np.dtype("f4" if self.x.dtype.kind == "f" and self.x.itemsize == 4 else "f8")
+        dtype = self.raw_x.dtype
+        return np.dtype("f4" if dtype.kind == "f" and dtype.itemsize == 4 else "f8")
 
     def count_present(self) -> int:
         """Return the number of rows whose weight is not 0."""
@@ -133,8 +156,11 @@ class Rows(NamedTuple):
     def take(self, which: slice | Integers) -> "Rows":
         """Return some of the rows on the host, converted if they are not native."""
         arrays: list[Any] = [array for array in self if array is not None]
-        taken = arrays[0].rows_of(arrays, which) if self.gpu else [array[which] for array in arrays]
-        x, y, *weights = map(_native, taken)
+        if self.gpu and not self.is_mapped:
+            taken = arrays[0].rows_of(arrays, which)
+        else:
+            taken = [np.asarray(array[which]) for array in arrays]
+        x, y, *weights = map(native, taken)
         return Rows(x, y, weights[0] if weights else None)
 
     @property

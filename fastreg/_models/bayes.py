@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastreg._backends.choice import BackendName
+from fastreg._features.binding import Map, bind
 from fastreg._inputs.arrays import read_rows
 from fastreg._inputs.labels import read_names
 from fastreg._inputs.options import read_options, read_positive, rounding_of
@@ -18,6 +19,7 @@ def fit_bayes(
     *,
     alpha: ArrayLike | None = None,
     sigma2: ArrayLike | None = None,
+    features: Map | None = None,
     sample_weight: ArrayLike | None = None,
     fit_intercept: bool = True,
     backend: BackendName = "auto",
@@ -34,7 +36,7 @@ def fit_bayes(
     alpha, sigma2 : float or array_like of shape (p,), optional
         The ridge penalty, and the noise variance at a weight of 1. Whichever is not given is chosen
         for each target by maximising the evidence.
-    sample_weight, fit_intercept, backend, threads
+    features, sample_weight, fit_intercept, backend, threads
         As in `fit`.
 
     Returns
@@ -51,13 +53,15 @@ def fit_bayes(
     from fastreg._solvers.posterior import choose_prior
 
     rows, is_vector = read_rows(X, y, sample_weight)
-    targets = rows.y.shape[1]
-    options = read_options(0.0, fit_intercept, "auto", None, rounding_of(rows.x.dtype), targets)
+    targets, names = rows.y.shape[1], read_names(X, y)
     alphas = read_positive("alpha", alpha, targets)
     variances = read_positive("sigma2", sigma2, targets)
-    data = Data.of(rows, backend, threads)
+    bound_map = bind(features, rows, names)
+    data = Data.of(rows, backend, threads, bound_map)
+    rounding = rounding_of(data.rows.x.dtype)
+    options = read_options(0.0, fit_intercept, "auto", None, rounding, targets)
     with np.errstate(all="ignore"):
         prior = choose_prior(data, options, alphas, variances)
     options = options._replace(alpha=prior.alphas)
-    linear = fitted_fields(data, options, is_vector, read_names(X, y), prior.sums)
+    linear = fitted_fields(data, options, is_vector, names, bound_map, prior.sums)
     return BayesFit._of(BayesFields(linear, prior.variances, prior.log_evidence, prior.wide))

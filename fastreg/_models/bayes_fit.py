@@ -7,14 +7,14 @@ from numpy.typing import ArrayLike
 
 from fastreg._arrays import Array, Floats
 from fastreg._backends.choice import BackendName
+from fastreg._features.feature_map import Features
 from fastreg._inputs.arrays import read_features
 from fastreg._inputs.options import IntervalKind, is_observation, read_level
 from fastreg._limits import check_work_matrix
 from fastreg._models import linear_fields
 from fastreg._models.plane_model import PlaneModel
-from fastreg._models.result import read_only
+from fastreg._result import read_only
 from fastreg._solvers.solution import INTERCEPT, Plane
-from fastreg._solvers.sums import Data
 
 if TYPE_CHECKING:
     from fastreg._solvers.posterior import WidePosterior
@@ -37,6 +37,7 @@ class BayesFit(PlaneModel):
     Attributes
     ----------
     coef : ndarray of shape (n,) or (n, p)
+    features : map or None
     intercept, alpha, sigma2, log_evidence : float or ndarray
     coef_cov : ndarray of shape (n, n) or (p, n, n)
     """
@@ -48,6 +49,9 @@ class BayesFit(PlaneModel):
 
     def _plane(self) -> Plane:
         return self._fields.linear.plane
+
+    def _features(self) -> Features | None:
+        return self._fields.linear.features
 
     def _is_vector(self) -> bool:
         return self._fields.linear.is_vector
@@ -126,7 +130,7 @@ class BayesFit(PlaneModel):
         linear, sigma2, _, wide = self._fields
         spread = -ndtri((1 - read_level(level)) / 2) * np.sqrt(sigma2)
         has_noise = is_observation(kind)
-        data = Data.of(read_features(X, sample_weight), backend, threads)
+        data = self._data(read_features(X, sample_weight), backend, threads)
         linear.plane.check_features(data.rows)
         with np.errstate(all="ignore"):
             facts = per_row.row_facts(linear, data, [] if wide else per_row.all_inverses(linear))

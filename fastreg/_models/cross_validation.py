@@ -1,18 +1,18 @@
 """`fit_cv`, for choosing alpha by cross-validation."""
 
-import math
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastreg._arrays import Floats, Integers
 from fastreg._backends.choice import BackendName
+from fastreg._features.binding import Map, check_map
 from fastreg._inputs.arrays import read_rows
-from fastreg._inputs.bad_cells import check_squares_of_y
 from fastreg._inputs.folds import read_folds
 from fastreg._inputs.labels import read_names
 from fastreg._inputs.options import (
+    FLOAT64_TOLERANCE,
     check_flag,
     read_alphas,
     read_options,
@@ -20,29 +20,24 @@ from fastreg._inputs.options import (
     rounding_of,
     with_standardize,
 )
-from fastreg._models.diagnosis import diagnose
+from fastreg._models.diagnosis import Table, diagnose
 from fastreg._models.fitting import fitted_fields
 from fastreg._models.linear import LinearFit
 from fastreg._models.selection import Selection, SelectionFields
+from fastreg._solvers.selection.rules import choose
 from fastreg._solvers.sums import Data
 from fastreg._warnings import AccuracyWarning, warn_caller
 
 _MAX_DOUBT = 1e-4
 
 
-def _standard_errors(errors: Floats, shares: Floats) -> Floats:
-    """Return those of the weighted means of (folds, k) errors. One fold shows no spread."""
-    deviations = errors - shares @ errors
-    deviations *= shares[:, None]
-    factor = len(shares) / max(len(shares) - 1, 1)
-    norms: Floats = np.hypot.reduce(deviations, axis=0, initial=0.0)
-    return math.sqrt(factor) * norms
-
-
-def _simplest(alphas: Floats, means: Floats, most: Floats) -> Integers:
-    """Return, for each column of (alphas, k) errors, the largest alpha within a limit."""
-    places: Integers = np.where(means <= most, alphas[:, None], -1.0).argmax(axis=0)
-    return places
+def _read_maps(features: object) -> list[object]:
+    maps = list(features) if isinstance(features, list | tuple) else [features]
+    if not maps:
+        raise ValueError("features is an empty list. Pass at least one map, or None.")
+    for given in maps:
+        check_map(given)
+    return maps
 
 
 def fit_cv(
@@ -50,6 +45,7 @@ def fit_cv(
     y: ArrayLike,
     *,
     alphas: ArrayLike | None = None,
+    features: Map | Sequence[Map | None] | None = None,
     cv: Any = 5,
     shuffle: bool = True,
     seed: int = 0,
@@ -61,7 +57,7 @@ def fit_cv(
     backend: BackendName = "auto",
     threads: int | None = None,
 ) -> Selection:
-    """Choose the alpha of a ridge fit by its mean squared error on rows that it has not seen.
+    """Choose the alpha of a ridge fit, and its features, by the error on rows it has not seen.
 
     The errors are those of a call of `fit` for each fold and alpha, but X is mostly read only once.
 
@@ -71,6 +67,9 @@ def fit_cv(
         As in `fit`.
     alphas : array_like, optional
         The penalties to try, in any order. By default they span the scale of X.
+    features : map or list of maps, optional
+        As in `fit`, or several to compare, the simplest first. In a list, None stands for X itself.
+        A map that learns from rows is bound to each fold's training rows, except with ``"loo"``.
     cv : int, "loo", array_like of shape (m,), or splitter, default 5
         A number of folds, leaving out one row at a time, a fold or group label for each row, a
         scikit-learn splitter such as ``TimeSeriesSplit``, or (train, test) pairs of row numbers.
@@ -79,9 +78,11 @@ def fit_cv(
     seed : int, default 0
         For the shuffle.
     rule : {"min", "1se"}, default "min"
-        Take the alpha of least error, or the largest within one standard error of that.
+        Take the least error, or the first map and then the largest alpha that come within one
+        standard error of it.
     per_target : bool, default False
-        Whether each target gets its own alpha. If not, their errors are summed.
+        Whether each target gets its own alpha. If not, their errors are summed. They always share
+        the map.
     standardize : bool, default False
         As in `fit`. Each fold is standardised by its own training rows.
     sample_weight, fit_intercept, backend, threads
@@ -98,13 +99,18 @@ def fit_cv(
     >>> selection.validation_error.round(3), selection.model.alpha
     (array([0.743, 1.697]), 0.0)
     """
-    from fastreg._solvers.selection.run import cross_validate
+    from fastreg._models.candidates import Candidate
+    from fastreg._solvers.selection.run import default_alphas
 
     rows, is_vector = read_rows(X, y, sample_weight)
     options = read_options(
         0.0, fit_intercept, "auto", None, rounding_of(rows.x.dtype), rows.y.shape[1]
     )
     options, grid = with_standardize(options, standardize), read_alphas(alphas)
+    if grid is not None and grid.all():
+        # A penalised fit uses even what rounding to float32 has put into the columns.
+        options = options._replace(rank_tolerance=min(options.rank_tolerance, FLOAT64_TOLERANCE))
+    maps = _read_maps(features)
     if rule not in ("min", "1se"):
         raise ValueError(f"rule is {rule!r}. Pass 'min' or '1se'.")
     is_separate, seed = check_flag("per_target", per_target), read_seed(seed)
@@ -114,30 +120,29 @@ def fit_cv(
         raise ValueError("rule='1se' needs the spread of at least 2 splits. Pass more, or 'min'.")
 
     with np.errstate(all="ignore"):
-        curves = cross_validate(data, folds, grid, options)
-        check_squares_of_y(data.rows, curves.variances)
-        validation = np.einsum("f,fap->ap", curves.shares, curves.folds)
-        means = validation if is_separate else validation.sum(axis=1, keepdims=True)
-        if not np.isfinite(means).any(axis=0).all():
-            raise ValueError("The squared errors are too large for float64. Rescale y.")
-        least = np.nanmin(means, axis=0)
-        best = _simplest(curves.alphas, means, least)
-        at_best = (
-            curves.folds[:, best, np.arange(len(best))]
-            if is_separate
-            else curves.folds[:, best].sum(axis=2)
-        )
-        margins = _standard_errors(at_best, curves.shares)
-        chosen = _simplest(curves.alphas, means, least + margins) if rule == "1se" else best
-        diagnosis = diagnose(curves, validation, chosen, best, grid is None, names.targets)
-    if curves.doubt > _MAX_DOUBT:
+        candidates = [Candidate(given, data, names, folds, options, backend) for given in maps]
+        tried = default_alphas([each.validation for each in candidates]) if grid is None else grid
+        curves = [candidate.curves(tried) for candidate in candidates]
+        errors, shares, doubts = zip(*(each.held_out for each in curves), strict=True)
+        by_fold = np.stack(errors, axis=1) if len(maps) > 1 else errors[0][:, None]
+        fold_shares = shares[0] / shares[0].sum()
+        train = np.array([each.train for each in curves])
+        validation = np.einsum("f,fmap->map", fold_shares, by_fold)
+        choices = choose(tried, validation, by_fold, fold_shares, is_separate)
+        table = Table(tried, train, validation, curves[0].variances, grid is None)
+        diagnosis = diagnose(table, choices[rule], choices["min"], names.targets)
+    if max(doubts) > _MAX_DOUBT:
         warn_caller(
             "Some training rows have columns that are too close to dependent for accurate errors "
             "at small alphas. Drop or combine such columns, or check for huge rows or weights.",
             AccuracyWarning,
         )
-    options = options._replace(alpha=curves.alphas[chosen])
-    model = LinearFit._of(fitted_fields(data, options, is_vector, names, curves.sums))
+    place, chosen = choices[rule]
+    winner = candidates[place]
+    options = winner.options._replace(alpha=tried[chosen])
+    facts = is_vector, names, winner.features, winner.validation.sums
+    model = LinearFit._of(fitted_fields(winner.data, options, *facts))
+    given = maps if isinstance(features, list | tuple) else features
     return Selection._of(
-        SelectionFields(model, curves.alphas, curves.train, validation, curves.folds, diagnosis)
+        SelectionFields(model, tried, given, place, train, validation, by_fold, diagnosis)
     )

@@ -9,8 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastreg._backends.choice import BackendName
+from fastreg._features.binding import Map, are_same, bind, to_keep
+from fastreg._features.feature_map import Features
 from fastreg._inputs.arrays import read_rows
 from fastreg._inputs.descent_options import DescentOptions, read_descent_options
+from fastreg._inputs.labels import read_names
 from fastreg._inputs.options import check_flag, read_options, rounding_of
 from fastreg._inputs.rows import Rows
 from fastreg._models.descent_fit import DescentFields, DescentFit
@@ -24,13 +27,17 @@ from fastreg._warnings import ConvergenceWarning
 Callback = Callable[[int, float], object]
 
 
-def _read_start(init: object, rows: Rows, fit_intercept: bool) -> Plane | None:
+def _read_start(
+    init: object, rows: Rows, features: Features | None, fit_intercept: bool
+) -> Plane | None:
     if isinstance(init, str) and init in ("random", "zeros"):
         return None
     if not isinstance(init, PlaneModel):
         error = ValueError if isinstance(init, str) else TypeError
         shown = repr(init) if isinstance(init, str) else f"a {type(init).__name__}"
         raise error(f"init is {shown}. Pass 'random', 'zeros', or a result of fit_gd or fit.")
+    if not are_same(init._features(), features):
+        raise ValueError("init was fitted on other features. Pass features=init.features.")
     plane, shape = init._plane(), (rows.x.shape[1], rows.y.shape[1])
     if plane.coef.shape != shape:
         raise ValueError(
@@ -90,6 +97,7 @@ def fit_gd(
     max_iter: int | None = None,
     tol: float | None = None,
     init: Literal["random", "zeros"] | DescentFit | LinearFit = "random",
+    features: Map | None = None,
     seed: int = 0,
     callback: Callback | None = None,
     progress: bool = False,
@@ -126,7 +134,7 @@ def fit_gd(
         with no warning.
     progress : bool, default False
         Whether to show a tqdm bar.
-    sample_weight, fit_intercept, backend, threads
+    features, sample_weight, fit_intercept, backend, threads
         As in `fit`.
 
     Returns
@@ -154,13 +162,14 @@ def fit_gd(
     from fastreg._solvers.descent.run import minimise
 
     rows, is_vector = read_rows(X, y, sample_weight)
-    rounding = rounding_of(rows.x.dtype)
+    bound_map = bind(features, rows, read_names(X, y))
+    data = Data.of(rows, backend, threads, bound_map)
+    rounding = rounding_of(data.rows.x.dtype)
     options = read_options(alpha, fit_intercept, "auto", None, rounding, rows.y.shape[1])
-    start = _read_start(init, rows, options.fit_intercept)
+    start = _read_start(init, data.rows, bound_map, options.fit_intercept)
     settings = read_descent_options(
         learning_rate, batch_size, max_iter, tol, seed, init == "random", rows.count_present()
     )
-    data = Data.of(rows, backend, threads)
     step_name, shows_bar = "epoch" if batch_size else "step", check_flag("progress", progress)
 
     with (
@@ -179,5 +188,6 @@ def fit_gd(
         is_automatic=settings.rate is None,
         step_name=step_name,
         is_vector=is_vector,
+        features=to_keep(bound_map),
     )
     return DescentFit._of(fields)

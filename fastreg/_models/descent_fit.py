@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fastreg._arrays import Floats
+from fastreg._features.binding import restore_features, state_of_features
+from fastreg._features.feature_map import Features
 from fastreg._models.plane_model import PlaneModel
-from fastreg._models.result import read_only
 from fastreg._optional import import_optional
+from fastreg._result import read_only
 from fastreg._solvers.solution import Plane
 
 if TYPE_CHECKING:
@@ -29,6 +31,7 @@ class DescentFields(NamedTuple):
     is_automatic: bool
     step_name: str
     is_vector: bool
+    features: Features | None
 
 
 class DescentFit(PlaneModel):
@@ -37,6 +40,7 @@ class DescentFit(PlaneModel):
     Attributes
     ----------
     coef : ndarray of shape (n,) or (n, p)
+    features : map or None
     intercept : float or ndarray of shape (p,)
     losses : ndarray of shape (n_iter,)
     n_iter : int
@@ -46,11 +50,14 @@ class DescentFit(PlaneModel):
 
     __module__ = "fastreg"
     __slots__ = ()
-    _FORMAT = 1
+    _FORMAT = 2
     _fields: DescentFields
 
     def _plane(self) -> Plane:
         return Plane(*self._fields[:3])
+
+    def _features(self) -> Features | None:
+        return self._fields.features
 
     def _is_vector(self) -> bool:
         return self._fields.is_vector
@@ -123,8 +130,9 @@ class DescentFit(PlaneModel):
         return self._describe({}, ["coef", "intercept"], words)
 
     def _state(self) -> dict[str, Any]:
-        return self._fields._asdict()
+        return self._fields._asdict() | {"features": state_of_features(self._fields.features)}
 
     @staticmethod
     def _restore(state: dict[str, Any]) -> object:
+        state = state | {"features": restore_features(state.get("features"))}  # Format 1 had none.
         return DescentFields(*(state[name] for name in DescentFields._fields))

@@ -1,19 +1,27 @@
 """What the curves of a cross-validation suggest, in words. docs/selection.md states the rule."""
 
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._arrays import Floats, Integers
-
-if TYPE_CHECKING:
-    from fastreg._solvers.selection.run import Curves
+from fastreg._arrays import Floats
+from fastreg._solvers.selection.rules import Choice
 
 _MAX_GAP = 1.5
 _MAX_UNEXPLAINED = 0.5
 
 # Below this share of y's variance, errors are too small for their ratio to matter.
 _NEGLIGIBLE = 1e-4
+
+
+class Table(NamedTuple):
+    """(maps, alphas, p) errors, and those of fitting no feature."""
+
+    alphas: Floats
+    train: Floats
+    validation: Floats
+    variances: Floats
+    has_default_alphas: bool
 
 
 def _fit_in_words(train: float, validation: float, variance: float) -> str:
@@ -41,20 +49,20 @@ def _edge_in_words(alphas: Floats, best: float, is_default: bool) -> str:
     return f" The best alpha, {best:.3g}, lies at the {edge} edge of the grid: {advice}."
 
 
-def diagnose(
-    curves: "Curves",
-    validation: Floats,
-    chosen: Integers,
-    best: Integers,
-    is_default: bool,
-    names: tuple[str, ...] | None,
-) -> str:
-    """Judge the chosen alpha on the sum of all targets, or each target's own alpha in a line."""
-    lines = []
-    for index, (place, least) in enumerate(zip(chosen, best, strict=True)):
-        targets = np.s_[:] if len(chosen) == 1 else np.s_[index]
-        errors = curves.train[place], validation[place], curves.variances
+def diagnose(table: Table, chosen: Choice, best: Choice, names: tuple[str, ...] | None) -> str:
+    """Judge the choice on the sum of all targets, or each target's own alpha in a line."""
+    lines, is_shared = [], len(chosen.alphas) == 1
+    for index, (place, least) in enumerate(zip(chosen.alphas, best.alphas, strict=True)):
+        targets = np.s_[:] if is_shared else np.s_[index]
+        errors = (
+            table.train[chosen.map, place],
+            table.validation[chosen.map, place],
+            table.variances,
+        )
         line = _fit_in_words(*(float(np.sum(error[targets])) for error in errors))
-        label = "" if len(chosen) == 1 else f"Target {repr(names[index]) if names else index}: "
-        lines.append(label + line + _edge_in_words(curves.alphas, curves.alphas[least], is_default))
+        label = "" if is_shared else f"Target {repr(names[index]) if names else index}: "
+        edge = _edge_in_words(table.alphas, table.alphas[least], table.has_default_alphas)
+        lines.append(label + line + edge)
+    if 0 < chosen.map == len(table.train) - 1:
+        lines.append("The chosen map is the last of the list: try richer ones.")
     return "\n".join(lines)

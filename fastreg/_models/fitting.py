@@ -5,6 +5,8 @@ from numpy.typing import ArrayLike
 
 from fastreg._backends.blas.fitting import log_weight
 from fastreg._backends.choice import BackendName
+from fastreg._features.binding import Map, bind, to_keep
+from fastreg._features.feature_map import Features
 from fastreg._inputs.arrays import read_rows
 from fastreg._inputs.labels import Names, read_names
 from fastreg._inputs.options import (
@@ -23,7 +25,12 @@ from fastreg._solvers.sums import Data, Sums
 
 
 def fitted_fields(
-    data: Data, options: Options, is_vector: bool, names: Names, sums: Sums | None
+    data: Data,
+    options: Options,
+    is_vector: bool,
+    names: Names,
+    features: Features | None,
+    sums: Sums | None,
 ) -> LinearFields:
     """Solve, from plain sums if some have been taken, and warn of any doubt."""
     solution = solve(data, options, sums)
@@ -31,7 +38,13 @@ def fitted_fields(
         is_pinned = options.precision == "double"
         doubt.warn_of_doubt(solution, doubt.PINNED_REMEDY if is_pinned else doubt.LAST_STEP_REMEDY)
     return LinearFields(
-        solution, options, data.backend.NAME, is_vector, log_weight(data.rows), names
+        solution,
+        options,
+        data.backend.NAME,
+        is_vector,
+        log_weight(data.rows),
+        names,
+        features and to_keep(features),
     )
 
 
@@ -42,6 +55,7 @@ def fit(
     alpha: ArrayLike = 0.0,
     max_norm: float | None = None,
     standardize: bool = False,
+    features: Map | None = None,
     precision: Precision = "auto",
     rank_tol: float | None = None,
     sample_weight: ArrayLike | None = None,
@@ -69,6 +83,9 @@ def fit(
     standardize : bool, default False
         Whether to penalise, or bound, the coefficients that columns of unit variance would have.
         `coef` stays in the units of X.
+    features : Polynomial, RandomFourier, Nystroem or your own map, optional
+        Fit the features of X, which are made a block at a time. The result keeps the map, so its
+        methods take X as it is.
     precision : {"auto", "double", "extended"}, default "auto"
         ``"auto"`` takes only the steps needed for 10 correct digits. ``"double"`` stops at one
         float64 solve, and ``"extended"`` goes straight to double-double sums.
@@ -110,11 +127,12 @@ def fit(
     (array([0.9]), -0.1)
     """
     rows, is_vector = read_rows(X, y, sample_weight)
-    rounding = rounding_of(rows.x.dtype)
+    names = read_names(X, y)
+    bound_map = None if features is None else bind(features, rows, names)
+    data, sums = Data.of(rows, backend, threads, bound_map), None
+    rounding = rounding_of(data.rows.x.dtype)
     options = read_options(alpha, fit_intercept, precision, rank_tol, rounding, rows.y.shape[1])
     options = with_standardize(options, standardize)
-    data = Data.of(rows, backend, threads)
-    sums = None
     if max_norm is not None:
         from fastreg._solvers.decay import multiplier
         from fastreg._solvers.decomposing import decompose
@@ -123,4 +141,4 @@ def fit(
         with np.errstate(all="ignore"):
             spectrum, sums = decompose(data, options)
             options = options._replace(alpha=np.array([multiplier(spectrum, bound)]))
-    return LinearFit._of(fitted_fields(data, options, is_vector, read_names(X, y), sums))
+    return LinearFit._of(fitted_fields(data, options, is_vector, names, bound_map, sums))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastreg._arrays import Array
-from fastreg._models.result import Result, read_only
+from fastreg._result import Result, read_only
 
 
 class Influence(Result):

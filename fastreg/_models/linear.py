@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from fastreg._arrays import Array
 from fastreg._backends.choice import BackendName
+from fastreg._features.feature_map import Features
 from fastreg._inputs.arrays import read_features, read_rows
 from fastreg._inputs.covariance_options import (
     Covariance,
@@ -15,13 +16,12 @@ from fastreg._inputs.covariance_options import (
     read_robust_options,
 )
 from fastreg._inputs.options import IntervalKind, is_observation, read_level
-from fastreg._models import linear_fields
+from fastreg._models import linear_fields, tables
 from fastreg._models.influence import Influence
 from fastreg._models.plane_model import PlaneModel
-from fastreg._models.result import read_only
 from fastreg._models.summary import Summary
+from fastreg._result import read_only
 from fastreg._solvers.solution import INTERCEPT, R2, RSS, Plane
-from fastreg._solvers.sums import Data
 
 _NAMED_COLUMNS = 20
 
@@ -34,6 +34,7 @@ class LinearFit(PlaneModel):
     Attributes
     ----------
     coef : ndarray of shape (n,) or (n, p)
+    features : map or None
     intercept, rss, r2 : float or ndarray
     alpha : float or ndarray
     rank, n_rows : int
@@ -139,7 +140,7 @@ class LinearFit(PlaneModel):
         check_kind(cov, lags, clusters, has_data=X is not None and y is not None)
         if cov == "classical" or X is None or y is None:
             return Summary._of(summarise(fields, None, CovarianceOptions(cov)))
-        data = Data.of(read_rows(X, y, sample_weight)[0], backend, threads)
+        data = self._data(read_rows(X, y, sample_weight)[0], backend, threads)
         fields.plane.check_targets(data.rows)
         per_row.check_row_count(fields, data.rows)
         return Summary._of(
@@ -182,7 +183,7 @@ class LinearFit(PlaneModel):
         """
         from fastreg._models import per_row
 
-        data = Data.of(read_features(X, sample_weight), backend, threads)
+        data = self._data(read_features(X, sample_weight), backend, threads)
         return per_row.intervals(self._fields, data, read_level(level), is_observation(kind))
 
     def leverage(
@@ -213,7 +214,7 @@ class LinearFit(PlaneModel):
         """
         from fastreg._models import per_row
 
-        data = Data.of(read_features(X, sample_weight), backend, threads)
+        data = self._data(read_features(X, sample_weight), backend, threads)
         return data.rows.deliver(per_row.leverage(self._fields, data))
 
     def influence(
@@ -240,12 +241,15 @@ class LinearFit(PlaneModel):
         """
         from fastreg._models import per_row
 
-        data = Data.of(read_rows(X, y, sample_weight)[0], backend, threads)
+        data = self._data(read_rows(X, y, sample_weight)[0], backend, threads)
         arrays = per_row.influence(self._fields, data)
         return Influence._of({name: data.rows.deliver(array) for name, array in arrays.items()})
 
     def _plane(self) -> Plane:
         return self._fields.plane
+
+    def _features(self) -> Features | None:
+        return self._fields.features
 
     def _is_vector(self) -> bool:
         return self._fields.is_vector
@@ -256,7 +260,8 @@ class LinearFit(PlaneModel):
             return f"{n:,} (full)"
         cause = "more features than independent rows"
         if columns:
-            names = ", ".join(f"x{column}" for column in columns[:_NAMED_COLUMNS])
+            known = self._fields.coefficient_names
+            names = ", ".join(tables.printable(known[at]) for at in columns[:_NAMED_COLUMNS])
             more = len(columns) - _NAMED_COLUMNS
             cause = f"constant or dependent columns: {names}" + f" and {more:,} more" * (more > 0)
         return f"{self.rank:,} of {n:,}; {cause}"

@@ -7,6 +7,8 @@ import numpy as np
 from fastreg._arrays import Floats, Integers
 from fastreg._backends.interface import Frame
 from fastreg._double_double import DoubleDouble
+from fastreg._features.binding import names_of, restore_features, state_of_features
+from fastreg._features.feature_map import Features
 from fastreg._inputs.labels import NO_NAMES, Names
 from fastreg._inputs.options import Options
 from fastreg._solvers.solution import INTERCEPT, R2, RSS, Plane, Solution
@@ -25,12 +27,18 @@ class LinearFields(NamedTuple):
     is_vector: bool
     log_weight: float
     names: Names = NO_NAMES
+    features: Features | None = None
     has_options: bool = True
 
     @property
     def plane(self) -> Plane:
         """The model."""
         return self.solution.plane
+
+    @property
+    def coefficient_names(self) -> tuple[str, ...]:
+        """Those of X's columns, or of their features."""
+        return names_of(self.features, self.names, len(self.plane.coef))
 
     @property
     def alphas(self) -> Floats:
@@ -96,11 +104,18 @@ def state_of(fields: LinearFields) -> dict[str, Any]:
         "moments": solution.sums and state_of_sums(solution.sums),
         "log_weight": fields.log_weight,
         "names": tuple(fields.names),
+        "features": state_of_features(fields.features),
     }
 
 
 _SAVED_OPTIONS = "fit_intercept", "rank_tolerance", "standardize"
-_MISSING_FROM_FORMAT_1 = {"options": None, "moments": None, "log_weight": np.nan, "names": ()}
+_MISSING_FROM_FORMAT_1 = {
+    "options": None,
+    "moments": None,
+    "log_weight": np.nan,
+    "names": (),
+    "features": None,
+}
 
 
 def restore(state: dict[str, Any]) -> LinearFields:
@@ -112,4 +127,5 @@ def restore(state: dict[str, Any]) -> LinearFields:
     solution = Solution(table, *(state[name] for name in names))._replace(sums=sums)
     options = Options(state["alpha"], True, "auto", 0.0)._replace(**state["options"] or {})
     facts = state["backend"], state["is_vector"], state["log_weight"], Names(*state["names"])
-    return LinearFields(solution, options, *facts, has_options=state["options"] is not None)
+    features = restore_features(state["features"])
+    return LinearFields(solution, options, *facts, features, state["options"] is not None)

@@ -10,6 +10,15 @@ from fastreg._backends.blas.fitting import log_weight
 from fastreg._backends.choice import BackendName
 from fastreg._backends.interface import Frame
 from fastreg._double_double import Numbers, rounded
+from fastreg._features.binding import (
+    Map,
+    are_same,
+    bind,
+    restore_features,
+    state_of_features,
+    to_keep,
+)
+from fastreg._features.feature_map import Features
 from fastreg._inputs.arrays import read_features, read_rows
 from fastreg._inputs.labels import NO_NAMES, Names, read_names
 from fastreg._inputs.options import (
@@ -23,7 +32,7 @@ from fastreg._inputs.options import (
 from fastreg._models import doubt
 from fastreg._models.linear import LinearFit
 from fastreg._models.linear_fields import LinearFields, restore_sums, state_of_sums
-from fastreg._models.result import Result, read_only
+from fastreg._result import Result, read_only
 from fastreg._solvers.equations import Equations
 from fastreg._solvers.sums import (
     PLAIN_UNIT,
@@ -54,6 +63,7 @@ class _Fields(NamedTuple):
     backend: str
     log_weight: float
     names: Names
+    features: Features | None
 
 
 class Moments(Result):
@@ -165,7 +175,7 @@ class Moments(Result):
         """
         from fastreg._solvers.stored import solve_stored, stored_multiplier
 
-        sums, rounding, own_intercept, is_vector, backend, logarithms, names = self._fields
+        sums, rounding, own_intercept, is_vector, backend, logarithms, names, mapped = self._fields
         with_intercept = own_intercept if fit_intercept is None else fit_intercept
         options = read_options(alpha, with_intercept, "auto", rank_tol, rounding, self._shape()[1])
         options = with_standardize(options, standardize)
@@ -178,7 +188,9 @@ class Moments(Result):
             is_plain = sums.unit == PLAIN_UNIT
             remedy = doubt.PLAIN_SUMS_REMEDY if is_plain else doubt.EXTENDED_SUMS_REMEDY
             doubt.warn_of_doubt(solution, remedy)
-        return LinearFit._of(LinearFields(solution, options, backend, is_vector, logarithms, names))
+        return LinearFit._of(
+            LinearFields(solution, options, backend, is_vector, logarithms, names, mapped)
+        )
 
     def _describe(self) -> str:
         n, p = self._shape()
@@ -190,6 +202,11 @@ class Moments(Result):
 
         if not isinstance(other, Moments):
             return NotImplemented
+        if not are_same(self._fields.features, other._fields.features):
+            raise ValueError(
+                "These moments are of different features. Bind the map once, with "
+                "features = features.bind(X), and pass that for every chunk."
+            )
         if self._describe() != other._describe():
             raise ValueError(
                 f"Moments of {self._describe()} cannot be added to those of {other._describe()}. "
@@ -216,12 +233,14 @@ class Moments(Result):
 
     def _state(self) -> dict[str, Any]:
         state = self._fields._asdict() | {"names": tuple(self._fields.names)}
+        state["features"] = state_of_features(self._fields.features)
         return state | state_of_sums(self._fields.sums)
 
     @staticmethod
     def _restore(state: dict[str, Any]) -> object:
-        state = {"log_weight": np.nan, "names": (), **state}  # Format 1 had neither.
+        state = {"log_weight": np.nan, "names": (), "features": None, **state}  # For format 1.
         state |= {"sums": restore_sums(state), "names": Names(*state["names"])}
+        state["features"] = restore_features(state["features"])
         return _Fields(*(state[name] for name in _Fields._fields))
 
 
@@ -229,6 +248,7 @@ def moments(
     X: ArrayLike,
     y: ArrayLike,
     *,
+    features: Map | None = None,
     precision: Precision = "auto",
     sample_weight: ArrayLike | None = None,
     fit_intercept: bool = True,
@@ -241,6 +261,8 @@ def moments(
     ----------
     X, y, sample_weight, backend, threads
         As in `fit`.
+    features : map, optional
+        As in `fit`. For chunks, first bind a map that learns from rows, so that all share it.
     precision : {"auto", "double", "extended"}, default "auto"
         Of the sums. ``"auto"`` takes double-double sums if these rows are few, or if their own fit
         would need them.
@@ -261,12 +283,14 @@ def moments(
     from fastreg._solvers.stored import take_sums
 
     rows, is_vector = read_rows(X, y, sample_weight)
-    rounding = rounding_of(rows.x.dtype)
+    names = read_names(X, y)
+    bound_map = bind(features, rows, names)
+    data = Data.of(rows, backend, threads, bound_map)
+    rounding = rounding_of(data.rows.x.dtype)
     options = read_options(0.0, fit_intercept, precision, None, rounding, rows.y.shape[1])
-    data = Data.of(rows, backend, threads)
     with np.errstate(all="ignore"):
         sums = take_sums(data, options)
-    facts = is_vector, data.backend.NAME, log_weight(data.rows), read_names(X, y)
+    facts = is_vector, data.backend.NAME, log_weight(data.rows), names, to_keep(bound_map)
     return Moments._of(_Fields(sums, rounding, options.fit_intercept, *facts))
 
 

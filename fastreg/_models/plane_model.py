@@ -1,33 +1,16 @@
-"""What all linear models do, however they were fitted."""
+"""What all linear models have, however they were fitted."""
 
 from typing import Any
 
-import numpy as np
-from numpy.typing import ArrayLike
-
-from fastreg._arrays import Array, Floats
-from fastreg._backends.choice import BackendName
-from fastreg._inputs.arrays import read_features, read_rows
-from fastreg._models import evaluation
-from fastreg._models.result import Result, read_only
-from fastreg._solvers.solution import Plane
-from fastreg._solvers.sums import Data
+from fastreg._arrays import Floats
+from fastreg._models.model import Model
+from fastreg._result import read_only
 
 
-class PlaneModel(Result):
-    """A base for results that predict ``X @ coef + intercept``."""
+class PlaneModel(Model):
+    """A base for results that predict ``X @ coef + intercept``, with features for X if mapped."""
 
     __slots__ = ()
-
-    def _plane(self) -> Plane:
-        raise NotImplementedError
-
-    def _is_vector(self) -> bool:
-        """Return whether the fitted y was a vector."""
-        raise NotImplementedError
-
-    def _per_target(self, values: Floats) -> Any:
-        return float(values[0]) if self._is_vector() else read_only(values)
 
     @property
     def coef(self) -> Floats:
@@ -35,91 +18,12 @@ class PlaneModel(Result):
         coef = self._plane().coef
         return read_only(coef[:, 0] if self._is_vector() else coef)
 
-    def predict(
-        self, X: ArrayLike, *, backend: BackendName = "auto", threads: int | None = None
-    ) -> Array:
-        """Return ``X @ coef + intercept``, computed so that large offsets in X do not cancel.
-
-        Parameters
-        ----------
-        X : array_like of shape (m, n) or (m,)
-        backend, threads
-            As in `fit`.
-
-        Returns
-        -------
-        array of shape (m,) or (m, p)
-            Shaped like the fitted y. It is float32 if X is, and otherwise float64. If X is on a
-            GPU, so is this, in X's array type.
-        """
-        rows = read_features(X)
-        data = Data.of(rows, backend, threads)
-        return evaluation.predictions(data, self._plane(), self._is_vector())
-
-    def score(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        *,
-        sample_weight: ArrayLike | None = None,
-        backend: BackendName = "auto",
-        threads: int | None = None,
-    ) -> Any:
-        """Return the centred R² of each target on some rows.
-
-        Parameters
-        ----------
-        X, y, sample_weight, backend, threads
-            As in `fit`.
-
-        Returns
-        -------
-        float or ndarray of shape (p,)
-            A number if y is a vector. A constant target scores 1 if it is predicted, else 0.
-        """
-        rows, is_vector = read_rows(X, y, sample_weight)
-        data = Data.of(rows, backend, threads)
-        scores = evaluation.scores(data, self._plane())
-        return float(scores[0]) if is_vector else scores
-
-    def loss(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        *,
-        sample_weight: ArrayLike | None = None,
-        backend: BackendName = "auto",
-        threads: int | None = None,
-    ) -> float:
-        """Return the mean squared residual on some rows, summed over targets.
-
-        Parameters
-        ----------
-        X, y, sample_weight, backend, threads
-            As in `fit`.
-
-        Returns
-        -------
-        float
-        """
-        rows, _ = read_rows(X, y, sample_weight)
-        data = Data.of(rows, backend, threads)
-        return evaluation.mean_squared_error(data, self._plane())
+    @property
+    def features(self) -> Any:
+        """The bound feature map, or None. With one, `coef` has a row for each of its features."""
+        features = self._features()
+        return features and features.map
 
     def _describe(self, counts: dict[str, int], shown: list[str], words: dict[str, Any]) -> str:
-        """Return a repr, of some things to count, some attributes, and some ready lines."""
-        n, p = self._plane().coef.shape
-        counts = {**counts, "feature": n, "target": p}
-        title = ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
-        lines = {
-            name: np.array2string(
-                np.asarray(getattr(self, name)),
-                formatter={"float_kind": "{:.6g}".format},
-                threshold=60,
-                max_line_width=100,
-                prefix=" " * 13,
-            )
-            for name in shown
-        }
-        body = (f"  {name:<10} {text}" for name, text in (lines | words).items())
-        return "\n".join([f"{type(self).__name__}: {title}", *body])
+        mapping = {} if self.features is None else {"features": repr(self.features)}
+        return super()._describe({**counts, "feature": len(self.coef)}, shown, mapping | words)

@@ -120,10 +120,6 @@ def _robust(
     return Covariances(matrices, np.ones(len(matrices)), fvalues, note)
 
 
-def _names(given: tuple[str, ...] | None, letter: str, count: int) -> tuple[str, ...]:
-    return given or tuple(f"{letter}{index}" for index in range(count))
-
-
 def _usable_inverse(fields: LinearFields) -> tuple[Inverse | None, str | None]:
     """Return the inverse for least squares, or else why there is none."""
     if fields.alphas.all():
@@ -174,10 +170,9 @@ def summarise(
         covariances.note,
     ]
     return SummaryFields(
-        names=("intercept",) * fit_intercept
-        + _names(fields.names.features, "x", len(fields.plane.coef)),
+        names=("intercept",) * fit_intercept + fields.coefficient_names,
         targets=fields.names.targets
-        or (("y",) if fields.is_vector else _names(None, "y", len(r2))),
+        or (("y",) if fields.is_vector else tuple(f"y{index}" for index in range(len(r2)))),
         is_vector=fields.is_vector,
         params=params,
         is_free=~is_identified[:, None] & (fields.alphas == 0),

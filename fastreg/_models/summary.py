@@ -7,8 +7,8 @@ import numpy as np
 from fastreg._arrays import Array, Floats
 from fastreg._inputs.options import read_level
 from fastreg._models import tables
-from fastreg._models.result import Result, read_only
 from fastreg._optional import import_optional
+from fastreg._result import Result, read_only
 
 _PRINTED_LEVEL = 0.95
 _STATISTIC_LABELS = {

@@ -22,12 +22,13 @@ def number(value: float, digits: int) -> str:
     return "-" if math.isnan(value) else f"{value:.{digits}g}"
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
+    """Spell out line breaks and control codes."""
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 
 def _lines(table: Table) -> list[str]:
-    rows = [list(map(_printable, row)) for row in table.rows]
+    rows = [list(map(printable, row)) for row in table.rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = (
         "  ".join(["", name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
@@ -36,7 +37,7 @@ def _lines(table: Table) -> list[str]:
     # Lines break between the footer's items, and not inside one.
     items = ", ".join(item.replace(" ", "\0") for item in table.footer)
     footer = textwrap.wrap(items, _WIDTH - 2, break_on_hyphens=False)
-    return [_printable(table.title), *lines, *("  " + line.replace("\0", " ") for line in footer)]
+    return [printable(table.title), *lines, *("  " + line.replace("\0", " ") for line in footer)]
 
 
 def as_text(tables: Sequence[Table], notes: Sequence[str]) -> str:

@@ -54,11 +54,7 @@ class Plane(NamedTuple):
 
     def check_features(self, rows: Rows) -> None:
         """Refuse an X of another width."""
-        (count, width), n = rows.x.shape, len(self.coef)
-        if width != n:
-            is_one_row = width == 1 and count == n
-            remedy = "For one row, pass shape (1, n)." if is_one_row else "Pass the same columns."
-            raise ValueError(f"X has {width} column(s), but the model has {n}. {remedy}")
+        rows.check_width(len(self.coef))
 
     def check_targets(self, rows: Rows) -> None:
         """Refuse an X or a y of another width."""

@@ -1,6 +1,6 @@
 """Taking the moments of rows, in a frame where they neither cancel nor leave float64's range."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -34,6 +34,17 @@ _POLISHED_CELLS = 4096
 _FEWER_COLUMNS = "Use fewer columns"
 
 
+class Mapping(Protocol):
+    """What `Data` needs of a feature map."""
+
+    @property
+    def width(self) -> int:
+        """The number of features."""
+
+    def applied(self, rows: Rows, backend: Backend) -> Rows:
+        """Return rows with the features in place of X."""
+
+
 class Data(NamedTuple):
     """Rows, and who passes over them."""
 
@@ -42,11 +53,15 @@ class Data(NamedTuple):
     threads: int | None
 
     @classmethod
-    def of(cls, rows: Rows, backend: BackendName, threads: object) -> "Data":
+    def of(
+        cls, rows: Rows, backend: BackendName, threads: object, features: Mapping | None = None
+    ) -> "Data":
         """Join rows with a caller's `backend` and `threads` arguments, which this checks."""
-        chosen = choose_backend(backend, rows)
+        chosen = choose_backend(backend, rows, features.width if features else 0)
         if backend in ("blas", "cpu") and rows.gpu:
             rows = rows.on_host()
+        if features:
+            rows = features.applied(rows, chosen)
         return cls(rows, chosen, check_count("threads", threads))
 
 
@@ -130,7 +145,8 @@ def _peaks(rows: Rows, columns: Array, weight_scale: float) -> Floats:
     features, targets = columns[columns < n], columns[columns > n] - n - 1
     peaks = np.zeros(len(columns))
     wanted = None
-    if rows.gpu:  # Mostly these are columns of zeros, which need not leave it.
+    # Mostly these are columns of zeros, which need not leave their GPU.
+    if rows.gpu and not rows.is_mapped:
         wanted = rows.tally(rows.x, features).non_zero + rows.tally(rows.y, targets).non_zero
     for _, piece in rows.pieces(wanted):
         cells = np.abs(np.hstack([piece.x[:, features], piece.y[:, targets]], dtype=np.float64))

@@ -25,7 +25,8 @@ class _TooHardForDual(Exception):
 
 def _by_dual_form(data: Data, present: Distinct, options: Options) -> Solution:
     # A single row has no differences to leave on a GPU.
-    form = ResidentDual if data.rows.gpu and len(present.rows) > 1 else Dual
+    is_resident = data.rows.gpu and not data.rows.is_mapped and len(present.rows) > 1
+    form = ResidentDual if is_resident else Dual
     dual = form(data, present, options)
     if not dual.rows_are_surely_independent():
         distinct = merge_repeats(data.rows, present)

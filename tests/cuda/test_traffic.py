@@ -6,7 +6,7 @@ import pytest
 import fastreg
 from fastreg._backends.cuda import tuning
 from fastreg._solvers import resident_dual
-from tests.cuda.placing import to_gpu
+from tests.cuda.placing import to_gpu, to_host
 
 KERNELS_THAT_READ_X = ["fastreg_moments", "fastreg_residual", "fastreg_predict"]
 
@@ -85,11 +85,36 @@ def test_host_arrays_larger_than_the_gpu_are_streamed(emulated, counted, monkeyp
     join = fastreg._solvers.sums.Data.of
     monkeypatch.setattr(
         "fastreg._solvers.sums.Data.of",
-        lambda rows, _, threads: join(rows, "cuda" if len(rows.x) > 9 else "auto", threads),
+        lambda rows, _, *rest: join(rows, "cuda" if len(rows.x) > 9 else "auto", *rest),
     )
     result, counts = counted(CALLS[name], *tall)
     np.testing.assert_allclose(as_numbers(result), expected, rtol=1e-9, atol=1e-12)
     assert 1 <= counts["pinned bytes up"] / tall[0].nbytes < 1.3
+
+
+@pytest.mark.parametrize("is_resident", [True, False])
+@pytest.mark.parametrize("features", [fastreg.Polynomial(2), fastreg.Nystroem(12)], ids=repr)
+def test_features_are_made_on_the_gpu_in_blocks(
+    emulated, counted, monkeypatch, tall, features, is_resident
+):
+    X, y = tall[0][:12_000, :4], tall[1][:12_000]
+    expected, matrix_bytes = fastreg.fit(X, y, features=features), 8 * 12 * len(X)
+    arrays = (to_gpu(X), to_gpu(y)) if is_resident else (X, y)
+    monkeypatch.setattr(tuning, "PICKED_BYTES", 1 << 17)
+    monkeypatch.setattr(emulated, "memory_limit", emulated.bytes_in_use + matrix_bytes * 0.8)
+    model, counts = counted(fastreg.fit, *arrays, features=features, backend="cuda")
+    np.testing.assert_allclose(model.coef, expected.coef, atol=1e-9)
+    assert counts["bytes down"] < matrix_bytes / 10
+    assert counts["bytes up"] < matrix_bytes / 10 + (not is_resident) * (X.nbytes + y.nbytes)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "precomputed"])
+def test_a_kernel_fit_takes_and_gives_gpu_arrays(rng, kernel):
+    X, y = rng.normal(size=(20, 20)), rng.normal(size=20)
+    X = X @ X.T / 20
+    model = fastreg.fit_kernel(to_gpu(X), to_gpu(y), kernel=kernel, sample_weight=to_gpu(y**2))
+    expected = fastreg.fit_kernel(X, y, kernel=kernel, sample_weight=y**2).predict(X)
+    np.testing.assert_allclose(to_host(model.predict(to_gpu(X))), expected)
 
 
 def test_a_full_gpu_gives_a_memory_error(emulated, monkeypatch, tall):

@@ -11,10 +11,15 @@ from fastreg._inputs.rows import Rows
 from .binding import check, doubles, frame_struct, host, rows_struct
 
 
+def cholesky_in_place(matrix: Floats) -> bool:
+    """Replace a lower triangle by its factor, and return whether it has one."""
+    return bool(check(lib.fastreg_cholesky(host(), len(matrix), doubles(matrix))))
+
+
 def cholesky(matrix: Floats) -> Floats | None:
     """Return a matrix whose lower triangle is the factor, or None if there is no factor."""
     lower = matrix.copy()
-    return lower if check(lib.fastreg_cholesky(host(), len(lower), doubles(lower))) else None
+    return lower if cholesky_in_place(lower) else None
 
 
 def cholesky_solve(lower: Floats, sides: Floats) -> Floats:

@@ -15,6 +15,7 @@ from fastreg._double_double import DoubleDouble, Numbers, rounded
 from fastreg._inputs.rows import Rows
 
 from .binding import check, doubles, frame_struct, host, rows_struct
+from .expanding import expander as expander
 from .forms import forms as forms
 
 NAME = "blas"

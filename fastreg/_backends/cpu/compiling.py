@@ -20,7 +20,7 @@ def _fingerprint() -> str:
     """Digest what Numba's own cache key misses: callees in other files, and bounds checking."""
     digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
     folder = Path(__file__).parent
-    for path in [*sorted(folder.glob("*.py")), folder.parent / "interface.py"]:
+    for path in [*sorted(folder.glob("*.py")), *sorted(folder.parent.glob("*.py"))]:
         digest.update(path.read_bytes())
     return digest.hexdigest()[:12]
 

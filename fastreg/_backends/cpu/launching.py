@@ -102,7 +102,8 @@ def run(launch: Launch, rows: Rows, frame: Frame, threads: int | None) -> tuple[
     )
     if not is_native:
         step = min(step, tuning.rows_per_copy(launch.block_rows, rows.width, cells))
-    strip_rows = launch.block_rows // (1 if picked_from else tuning.strips(*rows.x.strides))
+    strips = 1 if picked_from or rows.is_mapped else tuning.strips(*rows.x.strides)
+    strip_rows = launch.block_rows // strips
     padded = padded_frame(rows, frame)
     # Making the table compiles the packers, which is best done before any helper wants them.
     sources = _source_table(picked_from or (rows if is_native else rows.take(slice(0))), launch)

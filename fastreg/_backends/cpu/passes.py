@@ -9,6 +9,7 @@ from fastreg._inputs.rows import Rows
 
 from . import extended_sums, narrow_moments, residuals, tuning, wide_moments
 from .epoch import descend as descend
+from .expanding import expander as expander
 from .forms import forms as forms_kernel
 from .launching import Launch, SumsShape, run
 from .packing import row_panel_packer

@@ -6,7 +6,6 @@ constant. In ``+``, ``-``, ``*`` and the like, a single register pairs with each
 
 import functools
 import operator
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -26,6 +25,7 @@ from .vector_type import (
     cell_pointer,
     in_order,
     join,
+    lanewise,
     repeat,
     shuffle,
     split,
@@ -295,17 +295,6 @@ def prefetch(_: Any, address: Any) -> Definition:
     return types.void(types.int64), emit
 
 
-def _lanewise(operation: Callable[..., Any]) -> Callable[..., Any]:
-    """Turn ``operation(builder, *registers)`` into the code for whole groups."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        count = signature.return_type.count
-        groups = [split(builder, group) * (count // group.type.count) for group in arguments]
-        return join(builder, [operation(builder, *each) for each in zip(*groups, strict=True)])
-
-    return emit
-
-
 def _widest(*groups: Any) -> Any:
     if all(isinstance(group, Vectors) for group in groups):
         return Vectors(max(group.count for group in groups))
@@ -315,7 +304,7 @@ def _widest(*groups: Any) -> Any:
 def _define_operator(function: Any, instruction: str) -> None:
     type_callable(function)(lambda _: lambda left, right: _widest(left, right))
     lower_builtin(function, Vectors, Vectors)(
-        _lanewise(lambda builder, left, right: getattr(builder, instruction)(left, right))
+        lanewise(lambda builder, left, right: getattr(builder, instruction)(left, right))
     )
 
 
@@ -327,7 +316,7 @@ _define_operator(operator.mul, "fmul")
 @intrinsic
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Definition:
     """Return ``a * b + c``, fused where the CPU can."""
-    return _widest(a, b, c)(a, b, c), _lanewise(
+    return _widest(a, b, c)(a, b, c), lanewise(
         lambda builder, *operands: call_math(builder, "fmuladd", *operands)
     )
 
@@ -335,7 +324,7 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Definition:
 @intrinsic
 def product_error(_: Any, a: Any, b: Any, product: Any) -> Definition:
     """Return ``a * b - product`` with a single rounding, on any CPU."""
-    return _widest(a, b)(a, b, product), _lanewise(
+    return _widest(a, b)(a, b, product), lanewise(
         lambda builder, x, y, rounded: call_math(builder, "fma", x, y, builder.fneg(rounded))
     )
 
@@ -343,7 +332,7 @@ def product_error(_: Any, a: Any, b: Any, product: Any) -> Definition:
 @intrinsic
 def sqrt(_: Any, group: Any) -> Definition:
     """Return the square roots."""
-    return group(group), _lanewise(lambda builder, register: call_math(builder, "sqrt", register))
+    return group(group), lanewise(lambda builder, register: call_math(builder, "sqrt", register))
 
 
 @intrinsic
@@ -353,4 +342,4 @@ def zero_where_absent(_: Any, values: Any, weights: Any) -> Definition:
     def operation(builder: Any, value: Any, weight: Any) -> Any:
         return builder.select(builder.fcmp_ordered("==", weight, _ZERO), _ZERO, value)
 
-    return _widest(values, weights)(values, weights), _lanewise(operation)
+    return _widest(values, weights)(values, weights), lanewise(operation)

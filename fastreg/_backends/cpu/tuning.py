@@ -38,6 +38,10 @@ TARGET_TILE = 3 if _MANY_REGISTERS else 2
 # The residual pass packs at most this many columns at a time, so that any width stays in cache.
 SLAB_COLUMNS = 512
 
+# Features are made for so many rows at a time that those stay in cache: the rows that meet a panel
+# of centres, the rows whose values wait for their projection, and the rows of a product of columns.
+PAIR_ROWS, PROJECTED_ROWS, MONOMIAL_ROWS = 48, 96, 512
+
 # Rows in random order are prefetched this many cache lines before they are needed.
 GATHER_AHEAD_LINES = 128
 

@@ -42,6 +42,17 @@ def join(builder: Any, registers: Sequence[Any]) -> Any:
     return cgutils.pack_array(builder, registers)
 
 
+def lanewise(operation: Callable[..., Any]) -> Callable[..., Any]:
+    """Turn ``operation(builder, *registers)`` into the code for whole groups."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        count = signature.return_type.count
+        groups = [split(builder, group) * (count // group.type.count) for group in arguments]
+        return join(builder, [operation(builder, *each) for each in zip(*groups, strict=True)])
+
+    return emit
+
+
 def shuffle(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any:
     """Pick `lanes` from two registers laid end to end."""
     picks = ir.Constant(ir.VectorType(INT32, len(lanes)), list(lanes))

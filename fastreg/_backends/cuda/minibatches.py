@@ -153,6 +153,6 @@ def descend(
     model = applying.model_of(feed, state, _SHAPE)  # The parameters are the first layer.
     descent = Descent(feed.gpu.upload(rule), model.parameters, state[PARAMETERS].size)
     for part, source in feed.blocks(order):
-        listed = order if rows.gpu else np.arange(source.rows)
+        listed = order if rows.gpu and not rows.is_mapped else np.arange(source.rows)
         _walk(feed, source, model, descent, listed.astype(np.int64, copy=False), ends_batch[part])
     state[...] = feed.gpu.download(descent.state.address, np.empty(state.shape))

@@ -17,6 +17,7 @@ from fastreg._gpu.driver import current_device
 from fastreg._inputs.rows import Rows
 
 from . import applying, minibatches, predictions, tuning
+from .expanding import expander as expander
 from .forms import forms as forms
 from .full_batches import Runner as Runner
 from .gram import sum_moments

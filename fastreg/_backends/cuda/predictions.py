@@ -8,6 +8,7 @@ import numpy as np
 
 from fastreg._arrays import Array, Floats
 from fastreg._backends.interface import Frame
+from fastreg._gpu.arrays import DeviceArray
 from fastreg._gpu.kernels import Kernel, kernel
 from fastreg._gpu.language import Doubles, Indices, Singles, cuda, thread_in_block
 from fastreg._inputs.rows import Rows
@@ -63,10 +64,19 @@ def predict(rows: Rows, frame: Frame, parameters: Floats, out: Array, threads: i
     model = applying.model_of(feed, parameters.T[None], shape)
     write, jobs, flag = predict_kernel(shape), model.targets // shape.targets, gpu.zeros(1)
     for part, source in feed.blocks(output_bytes=row_bytes):
-        cells: Any = out if rows.gpu else gpu.allocate(source.rows * row_bytes)
+        cells: Any = out[part] if rows.gpu else gpu.allocate(source.rows * row_bytes)
         output = Output(cells.address, cells.address, out.dtype == np.float32, targets, flag)
         splits = tuning.splits_for(jobs, -(-source.rows // cut.layout.rows), write.capacity(gpu), 0)
         write.launch(gpu, (jobs, splits), source, cut, model, output)
         if not rows.gpu:
             gpu.download(cells.address, out[part])
     return not gpu.download(flag.address, np.empty(1, np.int64))[0]
+
+
+def predicted(x: Any, frame: Frame, parameters: Floats) -> Any:
+    """Return the float64 predictions for an array on a device, and leave them there."""
+    shape = len(x), parameters.shape[1]
+    out: Any = DeviceArray.over(x.gpu.allocate(8 * shape[0] * shape[1]), shape, np.dtype(float))
+    if out.size:
+        predict(Rows(x, x[:, :0], None), frame, parameters, out, None)
+    return out

@@ -12,7 +12,9 @@ from fastreg._gpu.arrays import DeviceArray
 from fastreg._gpu.cells import Matrix
 from fastreg._gpu.driver import Device, PinnedBuffer, current_device
 from fastreg._gpu.language import Doubles
-from fastreg._inputs.rows import Rows, native_dtype
+from fastreg._inputs.mapped import Mapped
+from fastreg._inputs.picked import pick
+from fastreg._inputs.rows import Rows, native, native_dtype
 
 from . import tuning
 
@@ -44,6 +46,12 @@ def lies_by_columns(rows: Rows) -> bool:
     return abs(down) < abs(across)
 
 
+def on_device(gpu: Device, array: Any) -> DeviceArray:
+    """Return a block of cells or of features on a device, where it may already be."""
+    array = array.block() if isinstance(array, Mapped) else array
+    return array if isinstance(array, DeviceArray) else DeviceArray.copy_of(gpu, native(array))
+
+
 class Feed:
     """The rows of a pass, in a frame, and the device that they go to."""
 
@@ -66,18 +74,19 @@ class Feed:
     ) -> Iterator[tuple[slice, Source]]:
         """Yield rows that kernels can read until the next are taken, and which part they are.
 
-        Rows on a GPU come all at once, and as they are. Of host rows, the parts of `order` come if
-        there is one, and so few at a time that `output_bytes` for each would fit too.
+        Arrays on a GPU come all at once, and as they are. Of other rows, the parts of `order` come
+        if there is one, and so few at a time that `output_bytes` for each would fit too.
         """
         rows, count = self.rows, len(self.rows.x if order is None else order)
-        if isinstance(rows.x, DeviceArray):
+        if isinstance(rows.x, DeviceArray) and not rows.is_mapped:
             yield slice(0, count), self._source(*rows)
             return
-        if rows.gpu:  # They are picked from there.
-            step = max(1, tuning.PICKED_BYTES // (8 * rows.width))
+        if rows.gpu or rows.is_mapped:  # They are picked or made there.
+            step = max(1, tuning.PICKED_BYTES // (8 * rows.width + output_bytes))
+            listed = rows if order is None else pick(rows, order)
             for part in (slice(first, first + step) for first in range(0, count, step)):
-                gathered = rows.part(part)
-                yield part, self._source(*gathered)
+                made = [on_device(self.gpu, a) for a in listed.part(part) if a is not None]
+                yield part, self._source(*made)
             return
         arrays = [array for array in rows if array is not None]
         row_bytes = sum(array.shape[1] * native_dtype(array.dtype).itemsize for array in arrays)

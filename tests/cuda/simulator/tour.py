@@ -11,7 +11,7 @@ install()
 from fastreg._backends.cuda import gram, passes, tuning  # noqa: E402
 from fastreg._backends.interface import Frame, Quadratic  # noqa: E402
 from fastreg._inputs.rows import Rows  # noqa: E402
-from tests import reference, test_passes  # noqa: E402
+from tests import reference, test_features, test_passes  # noqa: E402
 from tests.cuda.placing import resident, resident_rows  # noqa: E402
 from tests.test_passes import make_rows  # noqa: E402
 
@@ -61,6 +61,10 @@ def arrays():
     np.testing.assert_array_equal(array[listed], cells[listed])
     np.testing.assert_array_equal(array.differences(listed, 1), cells[listed] - cells[1])
     assert array.tally(4).negative.tolist() == [0, 4]
+
+
+def features():
+    test_features.check_expander(passes, rng, 3, 2, 3)
 
 
 def planted_fault():

@@ -1,0 +1,143 @@
+"""What fastreg's own feature maps share."""
+
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastreg._arrays import Array
+from fastreg._backends.interface import Backend
+from fastreg._backends.recipes import Recipe
+from fastreg._features.foreign import Foreign, expansion_of
+from fastreg._inputs.arrays import read_features
+from fastreg._inputs.bad_cells import check_cells
+from fastreg._inputs.labels import read_names
+from fastreg._inputs.mapped import Mapped
+from fastreg._inputs.rows import Rows
+from fastreg._limits import check_work_matrix
+from fastreg._result import Result
+from fastreg._solvers.sums import Data
+
+_TRANSFORMED_CELLS = 1 << 21
+
+
+class Features(NamedTuple):
+    """A bound map, the number of columns that it takes, and its recipe."""
+
+    map: Any
+    inputs: int
+    recipe: Recipe | Foreign
+
+    @property
+    def width(self) -> int:
+        """The number of features."""
+        return self.recipe.width
+
+    def applied(self, rows: Rows, backend: Backend) -> Rows:
+        """Return rows whose features a backend makes when they are read."""
+        rows.check_width(self.inputs)
+        x: Any = Mapped(rows.x, expansion_of(self.recipe, backend))
+        return rows._replace(x=x)
+
+
+class MapFields(NamedTuple):
+    """The arguments of a map, and what it has drawn or learnt. That is None until it is bound."""
+
+    arguments: dict[str, Any]
+    learnt: dict[str, Any] | None = None
+
+
+class FeatureMap(Result):
+    """A base for immutable maps. All that they learn is saved, so no random stream need last."""
+
+    __slots__ = ()
+    _FORMAT = 1
+    _fields: MapFields
+
+    # Whether binding looks at the cells of X, and not only at its columns.
+    _READS_CELLS: ClassVar[bool] = False
+    # The stem of the features' names.
+    _STEM: ClassVar[str]
+
+    def _set_arguments(self, **arguments: Any) -> None:
+        object.__setattr__(self, "_fields", MapFields(arguments))
+
+    def _learn(self, rows: Rows, names: tuple[str, ...] | None) -> dict[str, Any]:
+        """Return built-in types and arrays, from the rows of positive weight."""
+        raise NotImplementedError
+
+    def _recipe(self, learnt: dict[str, Any]) -> Recipe | Foreign:
+        raise NotImplementedError
+
+    def _names(self, features: Features, inputs: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(f"{self._STEM}{index}" for index in range(features.width))
+
+    def _bound(self, rows: Rows, names: tuple[str, ...] | None) -> Self:
+        if self._fields.learnt:
+            rows.check_width(self._fields.learnt["inputs"])
+            return self
+        learnt = {"inputs": rows.x.shape[1], **self._learn(rows, names)}
+        return self._of(self._fields._replace(learnt=learnt))
+
+    def _features(self) -> Features:
+        learnt = self._fields.learnt
+        assert learnt
+        return Features(self, learnt["inputs"], self._recipe(learnt))
+
+    def bind(self, X: ArrayLike) -> Self:
+        """Return a copy that has fixed all that depends on data. A bound map returns itself.
+
+        Parameters
+        ----------
+        X : array_like of shape (m, n) or (m,)
+
+        Returns
+        -------
+        A map of the same class
+        """
+        return self._bound(read_features(X), read_names(X, None).features)
+
+    def transform(self, X: ArrayLike) -> Array:
+        """Return all features as one matrix. A fit needs no such matrix: pass it ``features=``.
+
+        Parameters
+        ----------
+        X : array_like of shape (m, n) or (m,)
+
+        Returns
+        -------
+        array of shape (m, k)
+            In float64. If X is on a GPU, so is this, in X's array type.
+        """
+        if self._READS_CELLS and not self._fields.learnt:
+            raise ValueError(f"{self!r} is not bound to any rows. Call .bind(X).transform(X).")
+        raw = read_features(X)
+        features = self._bound(raw, read_names(X, None).features)._features()
+        rows = Data.of(raw, "auto", None, features).rows
+        check_work_matrix(len(rows.x), features.width, "Pass the map to a fit, as features=")
+
+        def fill(out: Array) -> None:
+            step = max(1, _TRANSFORMED_CELLS // features.recipe.room)
+            for first in range(0, len(out), step):
+                out[first : first + step] = block = np.asarray(rows.x[first : first + step])
+                if not np.isfinite(block).all():
+                    check_cells(rows)
+
+        return rows.new_output((features.width,), np.dtype(np.float64), fill)
+
+    def __repr__(self) -> str:
+        (_, size), *options = self._fields.arguments.items()
+        defaults = type(self).__init__.__defaults__ or ()
+        shown = [
+            f"{name}={value!r}"
+            for (name, value), default in zip(options, defaults, strict=True)
+            if value != default
+        ]
+        return f"{type(self).__name__}({', '.join([str(size), *shown])})"
+
+    def _state(self) -> dict[str, Any]:
+        return self._fields._asdict()
+
+    @staticmethod
+    def _restore(state: dict[str, Any]) -> object:
+        return MapFields(state["arguments"], state["learnt"])

@@ -1,0 +1,73 @@
+"""Filling the lower triangle of a kernel matrix, in blocks of rows. The rest is left at 0."""
+
+import numpy as np
+
+from fastreg._arrays import Array, Floats, Integers
+from fastreg._backends.cpu.pool import run_in_order
+from fastreg._backends.interface import Backend
+from fastreg._features.foreign import Foreign, expansion_of
+from fastreg._features.kernels import MOST_ASYMMETRY, Kernel
+from fastreg._threads import default_threads
+
+_BLOCK_CELLS = 1 << 18
+
+# With fewer rows in a block, packing the rows before them would take longer than their values.
+_MIN_BLOCK_ROWS = 96
+
+
+def _check_symmetry(block: Floats, mirrored: Floats, rows: Integers, columns: Integers) -> None:
+    gaps = np.abs(block - mirrored.T)
+    if gaps.max() > MOST_ASYMMETRY * np.abs(block).max():
+        row, column = np.unravel_index(gaps.argmax(), gaps.shape)
+        raise ValueError(
+            f"The kernel is not symmetric: rows {rows[row]} and {columns[column]} give "
+            f"{block[row, column]:.6g} in one order and {mirrored[column, row]:.6g} in the other. "
+            "Use a symmetric, positive definite kernel."
+        )
+
+
+def _blocks(count: int) -> list[slice]:
+    """Return the longest first, so that threads end together."""
+    step = max(_MIN_BLOCK_ROWS, _BLOCK_CELLS // count)
+    return [slice(first, min(first + step, count)) for first in range(0, count, step)][::-1]
+
+
+def _place(block: Floats, part: slice, listed: Integers, out: Floats) -> None:
+    if not np.isfinite(block).all():
+        row, column = np.argwhere(~np.isfinite(block))[0]
+        raise ValueError(
+            f"The kernel is {block[row, column]} for rows {listed[part][row]} and "
+            f"{listed[column]} of X. Rescale X, or use a kernel that is finite there."
+        )
+    out[part, : part.start], out[part, part] = block[:, : part.start], np.tril(block[:, part])
+
+
+def fill_by_kernel(
+    kernel: Kernel, x: Array, listed: Integers, backend: Backend, threads: int | None, out: Floats
+) -> None:
+    """Evaluate a kernel on some rows. `listed` has their numbers in X, for errors."""
+    parts, recipe = _blocks(len(x)), kernel.against(x)
+    is_foreign = isinstance(recipe, Foreign)
+
+    def fill(index: int) -> None:
+        part = parts[index]
+        earlier = kernel.against(x[: part.stop]) if is_foreign else recipe.columns(slice(part.stop))
+        block = expansion_of(earlier, backend).expand(x[part])
+        _place(block, part, listed, out)
+        if is_foreign:
+            _check_symmetry(block[:, part], block[:, part], listed[part], listed[part])
+
+    threads = (threads or default_threads()[0]) if backend.NAME == "cpu" and not is_foreign else 1
+    run_in_order(fill, lambda _: None, len(parts), threads, len(parts))
+
+
+def fill_from_given(matrix: Array, listed: Integers, out: Floats) -> None:
+    """Copy a precomputed matrix of the rows that have the numbers `listed` in X."""
+    for part in _blocks(len(matrix)):
+        earlier = np.s_[: part.stop]
+        block, mirrored = (
+            np.asarray(cells, np.float64)
+            for cells in (matrix[part, earlier], matrix[earlier, part])
+        )
+        _place(block, part, listed, out)
+        _check_symmetry(block, mirrored, listed[part], listed)

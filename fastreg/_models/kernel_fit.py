@@ -1,0 +1,133 @@
+"""`KernelFit`, the result of `fit_kernel`."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastreg._arrays import Floats
+from fastreg._backends.choice import BackendName
+from fastreg._features.feature_map import Features
+from fastreg._features.kernels import Kernel
+from fastreg._inputs.rows import Rows
+from fastreg._models.cross_validation import fit_cv
+from fastreg._models.kernel_training import Training
+from fastreg._models.model import Model
+from fastreg._result import read_only
+from fastreg._solvers.solution import Plane
+from fastreg._solvers.sums import Data
+
+
+class KernelFields(NamedTuple):
+    """The linear kernel has a `plane` over X itself. `later` holds what was computed on demand."""
+
+    training: Training
+    dual: Floats
+    intercepts: Floats
+    plane: Plane | None
+    is_vector: bool
+    later: dict[str, Any]
+
+
+def _leave_one_out(training: Training) -> Floats:
+    from fastreg._solvers.kernel_ridge import leave_one_out
+
+    if training.kernel.function != "linear" or len(training.y) == 1:
+        with np.errstate(all="ignore"):
+            return leave_one_out(training.system())
+    alphas, which = np.unique(training.alphas, return_inverse=True)
+    options = training.linear_options()
+    errors = fit_cv(training.x, training.y, alphas=alphas, cv="loo", **options).validation_error
+    return errors[which, np.arange(len(which))]
+
+
+class KernelFit(Model):
+    """A fitted kernel model, ``kernel(X, training rows) @ dual_coef + intercept``.
+
+    It is immutable, and keeps a copy of its training rows. If the kernel was precomputed, the X of
+    its methods is the kernel between new rows and all m training rows.
+
+    Values per target are numbers if y was a vector, and otherwise arrays of shape (p,).
+
+    Attributes
+    ----------
+    dual_coef : ndarray of shape (m,) or (m, p)
+    intercept, alpha, loo_error : float or ndarray
+    """
+
+    __module__ = "fastreg"
+    __slots__ = ()
+    _FORMAT = 1
+    _fields: KernelFields
+
+    def _plane(self) -> Plane:
+        training, dual, intercepts, plane, _, _ = self._fields
+        coef = dual if training.kernel.function == "precomputed" else dual[training.present]
+        return plane or Plane(coef, np.zeros(len(coef)), intercepts)
+
+    def _features(self) -> Features | None:
+        training, later = self._fields.training, self._fields.later
+        if training.kernel.function in ("linear", "precomputed"):
+            return None
+        if "features" not in later:
+            recipe = training.kernel.against(training.x)
+            later["features"] = Features(None, training.x.shape[1], recipe)
+        features: Features = later["features"]
+        return features
+
+    def _data(self, rows: Rows, backend: BackendName, threads: int | None) -> Data:
+        count = len(self._fields.dual)
+        if self._fields.training.kernel.function == "precomputed" and rows.x.shape[1] != count:
+            raise ValueError(
+                f"X has {rows.x.shape[1]:,} column(s), but the kernel was precomputed. Pass its "
+                f"values between the new rows and the {count:,} training rows."
+            )
+        return super()._data(rows, backend, threads)
+
+    def _is_vector(self) -> bool:
+        return self._fields.is_vector
+
+    @property
+    def dual_coef(self) -> Floats:
+        """The factor of each training row's kernel. It is 0 for a row of weight 0."""
+        return read_only(self._fields.dual[:, 0] if self._is_vector() else self._fields.dual)
+
+    @property
+    def intercept(self) -> Any:
+        """The constant term of each target, which predictions approach where the kernel fades."""
+        return self._per_target(self._fields.intercepts)
+
+    @property
+    def alpha(self) -> Any:
+        """The penalty: a number, or an array if the targets differ in it."""
+        alphas = self._fields.training.alphas
+        return float(alphas[0]) if (alphas == alphas[0]).all() else read_only(alphas)
+
+    @property
+    def loo_error(self) -> Any:
+        """The weighted mean squared error of predicting each training row from all others.
+
+        It is in closed form. The first access costs about two fits, and the memory of one.
+        """
+        if "loo" not in (later := self._fields.later):
+            later["loo"] = _leave_one_out(self._fields.training)
+        return self._per_target(later["loo"])
+
+    def __repr__(self) -> str:
+        training = self._fields.training
+        words = {"kernel": training.kernel.describe(training.x.shape[1])}
+        return self._describe({"row": len(training.y)}, ["intercept", "alpha"], words)
+
+    def _state(self) -> dict[str, Any]:
+        training, dual, intercepts, plane, is_vector, _ = self._fields
+        own = {"dual": dual, "intercepts": intercepts, "is_vector": is_vector}
+        parts = {"kernel": training.kernel._asdict(), "plane": plane and plane._asdict()}
+        return training._asdict() | own | parts
+
+    @staticmethod
+    def _restore(state: dict[str, Any]) -> object:
+        state = state | {"kernel": Kernel(**state["kernel"])}
+        training = Training(*(state[name] for name in Training._fields))
+        plane = state["plane"] and Plane(**state["plane"])
+        return KernelFields(
+            training, state["dual"], state["intercepts"], plane, state["is_vector"], {}
+        )

@@ -1,0 +1,44 @@
+"""`Training`: what a kernel fit keeps, so that it can predict and can solve again."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from fastreg._arrays import Array, Floats, Integers
+from fastreg._backends.choice import choose_backend
+from fastreg._features.kernels import Kernel
+from fastreg._inputs.rows import Rows
+
+if TYPE_CHECKING:
+    from fastreg._solvers.kernel_ridge import System
+
+
+class Training(NamedTuple):
+    """Copies of the rows of positive weight, their numbers in X, and the options of the fit."""
+
+    kernel: Kernel
+    x: Array
+    y: Floats
+    weights: Floats
+    present: Integers
+    alphas: Floats
+    fit_intercept: bool
+    backend: Any
+    threads: int | None
+
+    def linear_options(self) -> dict[str, Any]:
+        """Return the options for `fit` and `fit_cv`, which serve the linear kernel."""
+        shared = {name: getattr(self, name) for name in ("fit_intercept", "backend", "threads")}
+        return {"sample_weight": self.weights, **shared}
+
+    def system(self) -> "System":
+        """Return the equations for any other kernel."""
+        from fastreg._features.kernel_matrix import fill_by_kernel, fill_from_given
+        from fastreg._solvers.kernel_ridge import System
+
+        if self.kernel.function == "precomputed":
+            fill = partial(fill_from_given, self.x, self.present)
+        else:
+            backend = choose_backend(self.backend, Rows(self.x, self.y, None), len(self.x))
+            fill = partial(fill_by_kernel, self.kernel, self.x, self.present, backend, self.threads)
+        definite = self.kernel.is_surely_definite
+        return System(fill, definite, self.y, self.weights, self.alphas, self.fit_intercept)

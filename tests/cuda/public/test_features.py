@@ -1,0 +1,1 @@
+from tests.test_features import *  # noqa: F403

@@ -1,0 +1,1 @@
+from tests.test_kernel_ridge import *  # noqa: F403

@@ -1,0 +1,1 @@
+from tests.test_mapped_fits import *  # noqa: F403
