@@ -3,31 +3,18 @@
 Usage: python benchmarks/selection.py
 """
 
-import tracemalloc
 from functools import partial
 
 import numpy as np
 import statsmodels.api as sm
 from sklearn.linear_model import RidgeCV
 from suite.problems import gaussian
-from timing import milliseconds, print_table, race
+from timing import extra_megabytes, milliseconds, print_table, race, verdict
 
 import fastreg
 
 ROWS, FEATURES, ALPHAS = 200_000, 100, np.logspace(-2, 5, 20)
 MOST_FITS, FOLDS_RATIO, LOO_RATIO = 2, 200, 15
-
-
-def extra_megabytes(call):
-    tracemalloc.start()
-    call()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return f"{peak / 1e6:.0f}"
-
-
-def verdict(is_met):
-    return "met" if is_met else "missed"
 
 
 def cross_validation(X, y):
@@ -47,7 +34,7 @@ def cross_validation(X, y):
         if theirs:
             targets += f"; under {MOST_FITS} fits, {verdict(fits < MOST_FITS)}"
         timed = map(milliseconds, (times["peer"], times["ours"]))
-        yield [name, *timed, f"{ratio:.0f}", f"{fits:.2f}", extra_megabytes(ours), targets]
+        yield [name, *timed, f"{ratio:.0f}", f"{fits:.2f}", f"{extra_megabytes(ours):.0f}", targets]
 
 
 def inference(X, y):

@@ -2,6 +2,7 @@
 
 import statistics
 import time
+import tracemalloc
 
 PAUSE_SECONDS = 0.3  # BLAS threads spin for about this long after a call.
 _ROUND_SECONDS = 0.25
@@ -28,6 +29,19 @@ def race(calls, rounds=5):
             if not is_out_of_reach:
                 best[name] = min(best[name], _burst(call))
     return best
+
+
+def extra_megabytes(call):
+    """Return the most that a call has allocated at once, in Python and NumPy."""
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
+
+
+def verdict(is_met):
+    return "met" if is_met else "missed"
 
 
 def print_table(header, rows):

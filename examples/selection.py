@@ -8,14 +8,11 @@ The data is that of Efron, Hastie, Johnstone and Tibshirani (2004), which comes 
 import sys
 
 from sklearn.datasets import load_diabetes
-from sklearn.preprocessing import PolynomialFeatures
 
 import fastreg
 
 measures, progression = load_diabetes(return_X_y=True)
-X = PolynomialFeatures(2, include_bias=False).fit_transform(measures)
-
-selection = fastreg.fit_cv(X, progression, standardize=True)
+selection = fastreg.fit_cv(measures, progression, features=fastreg.Polynomial(2), standardize=True)
 print(selection)
 
 picture = sys.argv[1] if len(sys.argv) > 1 else "selection.png"

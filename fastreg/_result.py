@@ -8,7 +8,7 @@ from fastreg._arrays import Array
 def read_only(array: Array) -> Array:
     """Return a view that cannot be written to."""
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 

@@ -81,3 +81,19 @@ def test_a_later_format_is_refused():
     model = saved("linear_fit_1")
     with pytest.raises(ValueError, match="Upgrade fastreg"):
         model.__setstate__({**model.__getstate__(), "format": 99})
+
+
+def test_maps_and_the_results_that_keep_them():
+    waves, landmarks, moments, descent = saved("maps_1")
+    assert waves.transform([0.5])[0] == pytest.approx([0.94061839, 0.99994557])
+    assert np.square(landmarks.transform([0, 1])).sum(axis=1) == pytest.approx([1, 1])
+    assert moments.solve().summary().names == ("intercept", "x0", "x0^2")
+    for model in (moments.solve(), descent):
+        assert model.predict([10]) == pytest.approx([101])
+
+
+def test_kernel_fit_of_format_1():
+    curved, straight = saved("kernel_fit_1")
+    assert curved.dual_coef == pytest.approx(np.array([-1, 1]) / (2 - np.exp(-1)))
+    assert (*curved.predict([0.5]), curved.loo_error) == pytest.approx((1, 4))
+    assert straight.predict([2]) == pytest.approx([2])

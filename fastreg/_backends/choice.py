@@ -26,9 +26,10 @@ def load_backend(name: str) -> Backend:
 def choose_backend(name: BackendName, rows: Rows, width: int = 0) -> Backend:
     """Return the named backend, or the one that suits the rows and their `width` features."""
     if name == "auto":
-        if rows.gpu:
+        x, y, _ = rows
+        if hasattr(x, "gpu") and rows.gpu:
             return load_backend("cuda")
-        cells = (len(rows.x) * width if width else rows.x.size) + rows.y.size
+        cells = (len(x) * width if width else x.size) + y.size
         return load_backend("blas" if cells <= MAX_BLAS_CELLS else "cpu")
     if name not in ("blas", "cpu", "cuda"):
         raise ValueError(f"backend is {name!r}. Pass 'auto', 'blas', 'cpu' or 'cuda'.")

@@ -1,6 +1,5 @@
 """Users' own functions of rows, in the shape of a recipe. They run on the host."""
 
-import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -27,6 +26,8 @@ class Foreign(NamedTuple):
 
     def expander(self) -> Callable[[Array], Array]:
         """Return a function of any rows, which lets one thread at a time into the user's."""
+        import threading
+
         turn = threading.Lock()
 
         def expand(x: Array) -> Floats:

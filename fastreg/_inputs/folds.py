@@ -85,7 +85,7 @@ def _even_folds(count: int, present: Integers, seed: int | None) -> Folds:
     return Folds.of_groups(present, _shuffled_groups(sizes, np.random.default_rng(seed)))
 
 
-def _shuffled_groups(sizes: Integers, rng: np.random.Generator) -> Integers:
+def _shuffled_groups(sizes: Integers, rng: "np.random.Generator") -> Integers:
     """Deal rows to groups of given sizes at random.
 
     Independent draws and a small correction take a fraction of the time of a whole shuffle.

@@ -114,8 +114,6 @@ def read_options(
 
 def with_standardize(options: Options, standardize: bool) -> Options:
     """Add the `standardize` argument."""
-    if standardize is False:
-        return options
     return options._replace(standardize=check_flag("standardize", standardize))
 
 

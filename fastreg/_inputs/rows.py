@@ -92,12 +92,13 @@ class Rows(NamedTuple):
     @property
     def is_native(self) -> bool:
         """Whether the C library, and so any backend, can read all of it in place."""
+        x, y, weights = self
         return (
-            isinstance(self.x, np.ndarray)
-            and isinstance(self.y, np.ndarray)
-            and self.x.dtype in NATIVE_DTYPES
-            and self.y.dtype in NATIVE_DTYPES
-            and (self.weights is None or self.weights.dtype in NATIVE_DTYPES)
+            isinstance(x, np.ndarray)
+            and isinstance(y, np.ndarray)
+            and x.dtype in NATIVE_DTYPES
+            and y.dtype in NATIVE_DTYPES
+            and (weights is None or weights.dtype in NATIVE_DTYPES)
         )
 
     def beside_x(self) -> "Rows":

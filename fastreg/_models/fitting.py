@@ -37,15 +37,9 @@ def fitted_fields(
     if solution.doubt:
         is_pinned = options.precision == "double"
         doubt.warn_of_doubt(solution, doubt.PINNED_REMEDY if is_pinned else doubt.LAST_STEP_REMEDY)
-    return LinearFields(
-        solution,
-        options,
-        data.backend.NAME,
-        is_vector,
-        log_weight(data.rows),
-        names,
-        features and to_keep(features),
-    )
+    logarithms = 0.0 if data.rows.weights is None else log_weight(data.rows)
+    kept = features and to_keep(features)
+    return LinearFields(solution, options, data.backend.NAME, is_vector, logarithms, names, kept)
 
 
 def fit(
@@ -132,7 +126,8 @@ def fit(
     data, sums = Data.of(rows, backend, threads, bound_map), None
     rounding = rounding_of(data.rows.x.dtype)
     options = read_options(alpha, fit_intercept, precision, rank_tol, rounding, rows.y.shape[1])
-    options = with_standardize(options, standardize)
+    if standardize is not False:
+        options = with_standardize(options, standardize)
     if max_norm is not None:
         from fastreg._solvers.decay import multiplier
         from fastreg._solvers.decomposing import decompose

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastreg._arrays import Array
+from fastreg._arrays import Array, Floats
 from fastreg._backends.choice import BackendName
 from fastreg._features.feature_map import Features
 from fastreg._inputs.arrays import read_features, read_rows
@@ -21,7 +21,7 @@ from fastreg._models.influence import Influence
 from fastreg._models.plane_model import PlaneModel
 from fastreg._models.summary import Summary
 from fastreg._result import read_only
-from fastreg._solvers.solution import INTERCEPT, R2, RSS, Plane
+from fastreg._solvers.solution import INTERCEPT, LEVEL, R2, RSS, Plane
 
 _NAMED_COLUMNS = 20
 
@@ -46,6 +46,13 @@ class LinearFit(PlaneModel):
     __slots__ = ()
     _FORMAT = 2
     _fields: linear_fields.LinearFields
+
+    @property
+    def coef(self) -> Floats:
+        """The coefficients, of shape (n,) if y was a vector, and otherwise (n, p)."""
+        # Going through the plane would add a tenth to a small fit.
+        table = self._fields.solution.table
+        return read_only(table[:LEVEL, 0] if self._fields.is_vector else table[:LEVEL])
 
     @property
     def intercept(self) -> Any:

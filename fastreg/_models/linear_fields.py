@@ -124,7 +124,7 @@ def restore(state: dict[str, Any]) -> LinearFields:
     table = np.vstack([state[name] for name in ("coef", "level", "intercept", "rss", "r2")])
     names = ("origin", "rank", "n_rows", "condition", "solver", "dependent")
     sums = state["moments"] and restore_sums(state["moments"])
-    solution = Solution(table, *(state[name] for name in names))._replace(sums=sums)
+    solution = Solution(table, *(state[name] for name in names))._replace(kept=sums)
     options = Options(state["alpha"], True, "auto", 0.0)._replace(**state["options"] or {})
     facts = state["backend"], state["is_vector"], state["log_weight"], Names(*state["names"])
     features = restore_features(state["features"])

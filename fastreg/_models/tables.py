@@ -1,6 +1,5 @@
 """Tables for a terminal and for a notebook. Users' names stay text in both."""
 
-import html
 import math
 import textwrap
 from collections.abc import Sequence
@@ -47,6 +46,8 @@ def as_text(tables: Sequence[Table], notes: Sequence[str]) -> str:
 
 
 def _element(tag: str, text: str) -> str:
+    import html  # It loads a table of all entities, which is slow.
+
     return f"<{tag}>{html.escape(text)}</{tag}>"
 
 

@@ -1,11 +1,8 @@
 """The way into the solvers: the quick paths in C first, and the general ones if those decline."""
 
-import functools
-
 import numpy as np
 
 from fastreg._backends.blas import fitting
-from fastreg._backends.interface import Frame
 from fastreg._inputs.options import Options
 from fastreg._limits import check_work_matrix
 from fastreg._solvers.solution import Solution
@@ -27,8 +24,6 @@ _TRIVIAL_ORDER = 20
 # Above this condition plain sums may leave standard errors fewer than 10 digits.
 _MAX_PLAIN_CONDITION = 100
 
-_shared_ones = functools.lru_cache(maxsize=8)(np.ones)
-
 
 def has_more_features_than_rows(data: Data, spare: int = 0) -> bool:
     """Return whether X is wide enough to avoid an n x n matrix, with `spare` fewer rows."""
@@ -39,20 +34,22 @@ def has_more_features_than_rows(data: Data, spare: int = 0) -> bool:
 
 
 def _solve_tall(data: Data, options: Options, sums: Sums | None) -> Solution:
-    rows, n, width = data.rows, data.rows.x.shape[1], data.rows.width
+    rows, backend, _ = data
+    x, y, _ = rows
+    n = x.shape[1]
     may_be_plain = options.precision != "extended" and not (
         options.standardize and options.alpha.any()
     )
-    is_small = data.backend.NAME == "blas" and rows.x.size + rows.y.size <= _ONE_CALL_CELLS
+    is_small = backend.NAME == "blas" and x.size + y.size <= _ONE_CALL_CELLS
     if may_be_plain and is_small:
         readable = rows if rows.is_native else rows.take(slice(None))
-        kept = np.empty(width * (n + 3))
+        kept = np.empty((n + 1 + y.shape[1]) * (n + 3))
         if answer := fitting.fit_rows(readable, options, kept):
             table, origin, report = answer
-            frame = Frame(kept[-width:], _shared_ones(width))
-            sums = Sums(kept[:-width].reshape(width, n + 2), frame, report.counted, PLAIN_UNIT)
             solver = "cholesky + refinement" if report.refined else "cholesky"
-            return Solution(table, origin, n, sums.n_rows, report.condition, solver, (), None, sums)
+            return Solution(
+                table, origin, n, report.counted, report.condition, solver, (), None, kept
+            )
     sums = sums or plain_sums(data)
     is_untried = may_be_plain and not is_small and not is_worth_polishing(rows)
     is_unscaled = sums.frame.is_unscaled
@@ -62,7 +59,7 @@ def _solve_tall(data: Data, options: Options, sums: Sums | None) -> Solution:
         and (answer := fitting.solve_sums(sums.values, sums.frame.shift, options))
     ):
         table, origin, report = answer
-        return Solution(table, origin, n, sums.n_rows, report.condition, "cholesky", sums=sums)
+        return Solution(table, origin, n, sums.n_rows, report.condition, "cholesky", kept=sums)
 
     from fastreg._solvers.ladder import solve_primal
 
@@ -85,5 +82,5 @@ def solve(data: Data, options: Options, sums: Sums | None = None) -> Solution:
     if solution.condition > _MAX_PLAIN_CONDITION and options.precision == "auto":
         assert solution.sums
         if solution.sums.unit == PLAIN_UNIT and is_worth_polishing(data.rows):
-            return solution._replace(sums=extended_sums(data, solution.sums.frame))
+            return solution._replace(kept=extended_sums(data, solution.sums.frame))
     return solution

@@ -186,4 +186,4 @@ def solve_primal(data: Data, sums: Sums, options: Options) -> Solution:
     solution = to_solution(
         outcomes, ladder.sums.n_rows, len(dependence.basis), dependence.involved()
     )
-    return solution._replace(sums=ladder.best_sums())
+    return solution._replace(kept=ladder.best_sums())

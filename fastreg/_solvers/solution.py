@@ -2,9 +2,12 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from fastreg._arrays import Floats
+from fastreg._backends.interface import Frame
 from fastreg._inputs.rows import Rows
-from fastreg._solvers.sums import Sums
+from fastreg._solvers.sums import PLAIN_UNIT, Sums
 
 # The last rows of a table, in the order of csrc/fastreg.h.
 EXTRA_ROWS = 4
@@ -24,7 +27,7 @@ class Solution(NamedTuple):
 
     `table` has a column per target, with the coefficients first. Its level is the fitted value at
     the first n entries of `origin`, a point amid the data from which predictions do not cancel.
-    `dependent` lists the columns that take part in a dependence. `sums` are kept for inference,
+    `dependent` lists the columns that take part in a dependence. Sums are `kept` for inference,
     unless there are more features than rows.
     """
 
@@ -36,7 +39,16 @@ class Solution(NamedTuple):
     solver: str
     dependent: tuple[int, ...] = ()
     doubt: Doubt | None = None
-    sums: Sums | None = None
+    kept: Sums | Floats | None = None
+
+    @property
+    def sums(self) -> Sums | None:
+        """Those of `kept`. A small fit leaves them as C wrote them, since most are never read."""
+        if not isinstance(self.kept, np.ndarray):
+            return self.kept
+        values, shift = self.kept[: -len(self.origin)], self.kept[-len(self.origin) :]
+        frame = Frame(shift, np.ones(len(shift)))
+        return Sums(values.reshape(len(shift), -1), frame, self.n_rows, PLAIN_UNIT)
 
     @property
     def plane(self) -> "Plane":

@@ -148,7 +148,7 @@ def solve_stored(sums: Sums, options: Options) -> Solution:
     outcomes = for_each_alpha(options.alpha, sums.values.shape[0] - n - 1, solve)
     dependence = (unpenalised[0] if unpenalised else climb(0.0, np.arange(0))).dependence
     solution = to_solution(outcomes, sums.n_rows, len(dependence.basis), dependence.involved())
-    return solution._replace(sums=sums)
+    return solution._replace(kept=sums)
 
 
 def stored_multiplier(sums: Sums, options: Options, bound: float) -> float:

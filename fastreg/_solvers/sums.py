@@ -62,7 +62,7 @@ class Data(NamedTuple):
             rows = rows.on_host()
         if features:
             rows = features.applied(rows, chosen)
-        return cls(rows, chosen, check_count("threads", threads))
+        return cls(rows, chosen, None if threads is None else check_count("threads", threads))
 
 
 class Sums(NamedTuple):

@@ -54,6 +54,7 @@ _WORKSPACE_BYTES = 24 << 20
 
 _CELLS_PER_TASK = 1 << 20  # Leaves enough tasks for many threads ...
 _MIN_ROWS_PER_TASK = 2048  # ... unless merging them would cost too much.
+_COPIED_CELLS = 1 << 18  # No slower than more, and leaves memory for many threads.
 _MAX_CYCLES_PER_TASK = 4e8  # Ctrl-C waits for the caller's current task.
 _CYCLES_TO_START_TASK = 2e5  # Mostly that of waking a thread.
 
@@ -113,8 +114,8 @@ def rows_per_task(rows: int, block_rows: int, width: int, products: float, sums:
 
 
 def rows_per_copy(block_rows: int, width: int, sums: int) -> int:
-    """Return the most rows for a task that converts them, as it does a dtype not read in place."""
-    return round_up(max(_CELLS_PER_TASK, 2 * sums) // width + 1, block_rows)
+    """Return the most rows for a task that converts them, or makes their features."""
+    return round_up(max(_COPIED_CELLS, 2 * sums) // width + 1, block_rows)
 
 
 def tasks_in_flight(threads: int, sums: int, task_bytes: int) -> int:
