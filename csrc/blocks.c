@@ -3,41 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cells.h"
+
 /* Rounding errors of the BLAS grow with the rows of a block. Very wide ones are kept to 32 MB. */
 enum { BLOCK_ROWS = 256, EXACT_BLOCK_ROWS = 128, MIN_BLOCK_ROWS = 8, MAX_BLOCK_CELLS = 1 << 22 };
-
-/* A 64-bit integer without these bits fits the 53 of a double. */
-enum { LOW_BITS = 2047 };
-
-#define LOAD(type) type value; memcpy(&value, address, sizeof value)
-
-/* A cell's exact value. */
-INLINE dd read_cell(fastreg_type type, const char *address) {
-    switch (type) {
-    case FASTREG_FLOAT64: { LOAD(double); return dd_of(value); }
-    case FASTREG_FLOAT32: { LOAD(float); return dd_of(value); }
-    case FASTREG_INT8: { LOAD(int8_t); return dd_of(value); }
-    case FASTREG_INT16: { LOAD(int16_t); return dd_of(value); }
-    case FASTREG_INT32: { LOAD(int32_t); return dd_of(value); }
-    case FASTREG_UINT8: { LOAD(uint8_t); return dd_of(value); }
-    case FASTREG_UINT16: { LOAD(uint16_t); return dd_of(value); }
-    case FASTREG_UINT32: { LOAD(uint32_t); return dd_of(value); }
-    case FASTREG_INT64: {
-        LOAD(int64_t);
-        return two_sum((double)(value - (value & LOW_BITS)), (double)(value & LOW_BITS));
-    }
-    case FASTREG_UINT64: {
-        LOAD(uint64_t);
-        return two_sum((double)(value - (value & LOW_BITS)), (double)(value & LOW_BITS));
-    }
-    default: return dd_of(*address != 0);
-    }
-}
-
-static const char *address_of(const fastreg_matrix *matrix, int64_t row, int64_t column) {
-    int64_t offset = row * matrix->row_stride + column * matrix->column_stride;
-    return (const char *)matrix->cells + offset;
-}
 
 double fastreg_read(const fastreg_matrix *matrix, int64_t row, int64_t column) {
     return read_cell(matrix->type, address_of(matrix, row, column)).high;
@@ -48,12 +17,6 @@ typedef struct {
     const fastreg_matrix *source;
     int64_t first, column;
 } part;
-
-INLINE dd in_frame(fastreg_type type, const char *address, double scale, double shift) {
-    dd cell = read_cell(type, address), shifted = two_sum(cell.high * scale, -shift);
-    if (type != FASTREG_INT64 && type != FASTREG_UINT64) return shifted;
-    return normalised(loose_sum(shifted, dd_of(cell.low * scale)));
-}
 
 /* `stride` leads to the next cell along the lines of the block. */
 INLINE void pack_lines(fastreg_type type, int64_t stride, part what, const fastreg_frame *frame,

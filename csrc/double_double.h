@@ -17,8 +17,10 @@ enum { EXTENDED_COST = 12 };
 
 #ifdef __GNUC__
 #define INLINE static inline __attribute__((always_inline))
+#define PREFETCH(address) __builtin_prefetch(address)
 #else
 #define INLINE static inline
+#define PREFETCH(address) (void)(address)
 #endif
 
 typedef struct {

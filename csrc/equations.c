@@ -2,9 +2,6 @@
 
 #include <math.h>
 
-/* Within this, no product of a few sums can overflow or lose digits to underflow. */
-static bool in_range(double square) { return square >= 0x1p-400 && square <= 0x1p400; }
-
 static double larger(double a, double b) { return a > b ? a : b; }
 
 static double shifted_product(const equations *system, int64_t column, int64_t other) {

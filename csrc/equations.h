@@ -7,8 +7,16 @@
 /* The relative error of a sum and its factorisation: 16 roundings, with a margin of 4. */
 #define SUM_ERROR (64 * 0x1p-53)
 
+/* The promise of docs/accuracy.md. */
+#define COEFFICIENT_TOLERANCE 1e-10
+#define LEAST_COEFFICIENT_NORM 1e-3
+#define RSS_TOLERANCE 5e-9
+
 /* Refinement is trusted if each step must shrink the error at least this much. */
 #define MAX_CONTRACTION 0.01
+
+/* Within this, no product of a few sums can overflow or lose digits to underflow. */
+static inline bool in_range(double square) { return square >= 0x1p-400 && square <= 0x1p400; }
 
 /* Columns are counted as in [X, 1, Y]. Products are centred if there is an intercept. */
 typedef struct {

@@ -142,6 +142,52 @@ fastreg_report fastreg_fit(const fastreg_host *host, const fastreg_rows *rows,
                            const fastreg_options *options, double *shift, double *table,
                            double *kept);
 
+/* ---- Many small fits. ---- */
+
+/* How a fit ended. A pending one needs a solver that pivots, rescales or refines. */
+enum {
+    FASTREG_FIT_PENDING = -1, FASTREG_FIT_OK, FASTREG_FIT_RANK_DEFICIENT, FASTREG_FIT_INACCURATE,
+    FASTREG_FIT_TOO_FEW_ROWS, FASTREG_FIT_NOT_FINITE, FASTREG_FIT_BAD_ARGUMENT
+};
+
+/* The layers of `scalars` and of `counts`. The level is the fitted value at the origin. */
+enum {
+    FASTREG_LEVELS, FASTREG_INTERCEPTS, FASTREG_INTERCEPT_ERRORS, FASTREG_RSS_VALUES,
+    FASTREG_R2_VALUES, FASTREG_SCALARS
+};
+enum { FASTREG_STATUSES, FASTREG_RANKS, FASTREG_USED_ROWS, FASTREG_DROPPED_ROWS, FASTREG_COUNTS };
+
+/* Which rows each of `count` items has, and where its results go.
+ *
+ * With a `window`, item k has that many rows up to row k. With `starts`, it has the places from
+ * starts[k] to before stops[k] in `order`, or in the rows if that is NULL. With neither it has all
+ * rows, of matrices that lie k times their step further on, in bytes. */
+typedef struct {
+    fastreg_rows rows;
+    int64_t count, window, x_step, y_step, weights_step;
+    const int64_t *starts, *stops, *order;
+    fastreg_options options;
+    bool drops_missing;
+    int64_t least_rows; /* An item with fewer usable ones has no fit. At least 1. */
+    int64_t most_rows;  /* An item with more, unless it is a window, is left pending. */
+    double *coef, *errors; /* count x n x p */
+    double *origins;       /* count x n */
+    double *scalars;       /* FASTREG_SCALARS x count x p */
+    int64_t *counts;       /* FASTREG_COUNTS x count */
+} fastreg_many;
+
+/* Fit the items from `first` to before `last`, in float64 and then, where that cannot keep the
+ * promise, in double-double. Calls on different items may run at once. */
+fastreg_status fastreg_fit_many(const fastreg_many *job, int64_t first, int64_t last);
+
+/* Number `count` adjacent keys of `size` bytes in the order in which they first appear. Write the
+ * first row of each to `firsts`, and return how many differ, or -1 if memory runs out. */
+int64_t fastreg_number_keys(const void *keys, int64_t size, int64_t count, int64_t *codes,
+                            int64_t *firsts);
+
+/* List each row at the next place of its code, which starts at places[code] and moves on. */
+void fastreg_list_rows(const int64_t *codes, int64_t count, int64_t *places, int64_t *order);
+
 /* ---- Cholesky factors, as the lower triangles of n x n arrays. ---- */
 
 /* Factor a matrix in place. FASTREG_HARD if it is not positive definite. */

@@ -6,9 +6,6 @@
 #include "blocks.h"
 #include "equations.h"
 
-#define COEFFICIENT_TOLERANCE 1e-10
-#define LEAST_COEFFICIENT_NORM 1e-3
-#define RSS_TOLERANCE 5e-9
 #define ROUNDING_LEVEL (4 * 0x1p-52)
 
 /* Small inputs are refined to this, so that even an intercept that cancels is rounded right. */

@@ -26,8 +26,12 @@ if _typing.TYPE_CHECKING:
     from fastreg._models.descent_fit import DescentFit
     from fastreg._models.kernel_fit import KernelFit
     from fastreg._models.kernel_ridge import fit_kernel
+    from fastreg._models.many import fit_batched, fit_grouped, fit_rolling
+    from fastreg._models.many_fits import ManyFits
     from fastreg._models.projection import project, projection_matrix
     from fastreg._models.selection import Selection
+    from fastreg._saving import load
+    from fastreg._status import Status
 
 __version__ = "0.1.0"
 
@@ -39,19 +43,25 @@ __all__ = [
     "Influence",
     "KernelFit",
     "LinearFit",
+    "ManyFits",
     "Moments",
     "Nystroem",
     "Polynomial",
     "RandomFourier",
     "Selection",
+    "Status",
     "Summary",
     "fit",
+    "fit_batched",
     "fit_bayes",
     "fit_cv",
     "fit_gd",
+    "fit_grouped",
     "fit_kernel",
+    "fit_rolling",
     "gradient",
     "gram",
+    "load",
     "loss",
     "moments",
     "project",
@@ -61,19 +71,25 @@ __all__ = [
 
 # These load at first use, so that a program which only calls `fit` does not wait for them.
 _LATER = {
-    "RandomFourier": "_features.fourier",
-    "Nystroem": "_features.nystroem",
-    "Polynomial": "_features.polynomial",
-    "fit_bayes": "_models.bayes",
     "BayesFit": "_models.bayes_fit",
-    "fit_cv": "_models.cross_validation",
-    "fit_gd": "_models.descent",
     "DescentFit": "_models.descent_fit",
     "KernelFit": "_models.kernel_fit",
+    "ManyFits": "_models.many_fits",
+    "Nystroem": "_features.nystroem",
+    "Polynomial": "_features.polynomial",
+    "RandomFourier": "_features.fourier",
+    "Selection": "_models.selection",
+    "Status": "_status",
+    "fit_batched": "_models.many",
+    "fit_bayes": "_models.bayes",
+    "fit_cv": "_models.cross_validation",
+    "fit_gd": "_models.descent",
+    "fit_grouped": "_models.many",
     "fit_kernel": "_models.kernel_ridge",
+    "fit_rolling": "_models.many",
+    "load": "_saving",
     "project": "_models.projection",
     "projection_matrix": "_models.projection",
-    "Selection": "_models.selection",
 }
 
 if not _typing.TYPE_CHECKING:  # A type checker would then accept any misspelt name.

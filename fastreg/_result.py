@@ -1,5 +1,6 @@
 """What all results share: they are immutable, and they pickle as a versioned dictionary."""
 
+from os import PathLike
 from typing import Any, ClassVar, NoReturn, Self
 
 from fastreg._arrays import Array
@@ -10,6 +11,10 @@ def read_only(array: Array) -> Array:
     view = array.view()
     view.setflags(write=False)
     return view
+
+
+class NewerFormat(ValueError):
+    """A later version of fastreg has saved this."""
 
 
 class Result:
@@ -50,8 +55,31 @@ class Result:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["format"] > self._FORMAT:
-            raise ValueError(
+            raise NewerFormat(
                 f"This {type(self).__name__} was saved in format {state['format']}, and this "
                 f"version of fastreg reads up to {self._FORMAT}. Upgrade fastreg."
             )
         object.__setattr__(self, "_fields", self._restore(state))
+
+
+class Savable(Result):
+    """A base for the results that `load` reads."""
+
+    __slots__ = ()
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write an ``.npz`` file for `load`. A file that is there stays whole until this is done.
+
+        Parameters
+        ----------
+        path : str or path-like
+            It is taken as it is, with no suffix added.
+
+        Raises
+        ------
+        TypeError
+            If this holds a kernel function or a feature map of your own.
+        """
+        from fastreg._saving import save
+
+        save(self, path)

@@ -257,7 +257,7 @@ def test_labels_of_any_type(rng):
 def test_x_is_summed_once_and_not_copied(monkeypatch, rng, cv):
     X, y = rng.normal(size=(200_000, 60)), rng.normal(size=200_000)
     fastreg.fit_cv(X[:9000], y[:9000], cv=cv)
-    backend, summed = sums.choose_backend("cpu", None), []
+    backend, summed = sums.load_backend("cpu"), []
     moments = backend.moments
     monkeypatch.setattr(
         backend, "moments", lambda rows, *rest: summed.append(len(rows.x)) or moments(rows, *rest)

@@ -14,7 +14,8 @@ NANOSECONDS = 1_700_000_000_000_000_000 + 10 * np.arange(50)
 def test_a_frame_with_boolean_dummies(rng):
     frame = pd.get_dummies(pd.DataFrame({"x": rng.normal(size=50), "g": list("ab") * 25}))
     y = pd.Series(rng.normal(size=50))
-    assert repr(fastreg.fit(frame, y)) == repr(fastreg.fit(frame.to_numpy(float), y.to_numpy()))
+    plain = repr(fastreg.fit(frame.to_numpy(float), y.to_numpy()))
+    assert repr(fastreg.fit(frame, y)) == plain.replace("x1, x2", "g_a, g_b")
 
 
 @pytest.mark.parametrize(

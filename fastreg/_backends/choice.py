@@ -23,14 +23,13 @@ def load_backend(name: str) -> Backend:
     return cast(Backend, importlib.import_module(f"fastreg._backends.{name}.passes"))
 
 
-def choose_backend(name: BackendName, rows: Rows, width: int = 0) -> Backend:
-    """Return the named backend, or the one that suits the rows and their `width` features."""
+def choose_backend_name(name: BackendName, rows: Rows, width: int = 0) -> str:
+    """Check a name, or for ``"auto"`` pick what suits the rows and their `width` features."""
     if name == "auto":
         x, y, _ = rows
         if hasattr(x, "gpu") and rows.gpu:
-            return load_backend("cuda")
-        cells = (len(x) * width if width else x.size) + y.size
-        return load_backend("blas" if cells <= MAX_BLAS_CELLS else "cpu")
+            return "cuda"
+        return "blas" if (len(x) * width if width else x.size) + y.size <= MAX_BLAS_CELLS else "cpu"
     if name not in ("blas", "cpu", "cuda"):
         raise ValueError(f"backend is {name!r}. Pass 'auto', 'blas', 'cpu' or 'cuda'.")
-    return load_backend(name)
+    return name

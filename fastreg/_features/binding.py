@@ -96,7 +96,7 @@ def are_same(one: Features | None, other: Features | None) -> bool:
 def names_of(features: Features | None, names: Names, width: int) -> tuple[str, ...]:
     """Return a name for each of a model's `width` coefficients."""
     count = features.inputs if features else width
-    inputs = names.features or tuple(f"x{index}" for index in range(count))
+    inputs = names.of_features(count)
     if features is None:
         return inputs
     if isinstance(features.map, FeatureMap):

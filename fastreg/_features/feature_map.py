@@ -123,7 +123,7 @@ class FeatureMap(Result):
                 if not np.isfinite(block).all():
                     check_cells(rows)
 
-        return rows.new_output((features.width,), np.dtype(np.float64), fill)
+        return rows.new_output(rows.x.shape, np.dtype(np.float64), fill)
 
     def __repr__(self) -> str:
         (_, size), *options = self._fields.arguments.items()

@@ -104,12 +104,24 @@ class DeviceArray:
         if all(part is None or isinstance(part, slice) for part in index):
             return self._view(index)
         rows, *columns = index
+        if self.ndim == 3:
+            return self._layers(rows)
         if isinstance(rows, slice):
             return np.asarray(self._view((rows,)))[:, *columns]
         listed = np.asarray(rows, np.int64)
         if listed.size and not (listed.min() >= 0 and listed.max() < len(self)):
             raise IndexError(f"Rows must be from 0 to {len(self) - 1}.")
         return self._gather(listed.ravel()).reshape(*listed.shape, self.shape[1])[..., *columns]
+
+    def _layers(self, which: int | Integers) -> Any:
+        """Return a view of one matrix of a stack, or download several."""
+        if isinstance(which, int):
+            address = self.address + which * self.strides[0]
+            return replace(self, address=address, shape=self.shape[1:], strides=self.strides[1:])
+        # In a matrix with a row at each byte, the number of a row is its offset.
+        offsets = which[:, None] * self.strides[0] + np.arange(self.shape[1]) * self.strides[1]
+        anywhere = replace(self, shape=(0, self.shape[2]), strides=(1, self.strides[2]))
+        return anywhere._gather(offsets.ravel()).reshape(len(which), *self.shape[1:])
 
     def _gather(self, listed: Integers | None) -> Array:
         """Download all rows of a matrix, or the listed ones, through a buffer of bounded size."""
@@ -141,6 +153,8 @@ class DeviceArray:
             cells = self.gpu.download(self.address, np.empty(self.shape, self.dtype))
         elif self.ndim <= 2:
             cells = (self if self.ndim == 2 else self[:, None])._gather(None).reshape(self.shape)
+        elif self.ndim == 3:
+            cells = self._layers(np.arange(len(self)))
         else:
             layer = replace(self, shape=self.shape[1:], strides=self.strides[1:])
             addresses = self.address + self.strides[0] * np.arange(len(self))

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from fastreg._arrays import Array, Floats
 from fastreg._gpu import presence
+from fastreg._inputs.lazy import refuse_dask
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.tables import frame_to_array, is_frame, warn_of_rounded_integers
 
@@ -74,7 +75,7 @@ def _from_gpu(name: str, values: Any) -> Array:
         raise TypeError(f"{name} is on a GPU, which fastreg cannot use. {obstacle}") from error
 
 
-def _as_cells(name: str, values: ArrayLike) -> Array:
+def _cells_of(name: str, values: ArrayLike) -> Array:
     """Return an array of real numbers where it lies, without a copy if it already is one."""
     if type(values) is np.ndarray and values.dtype.kind in "fiub":
         return values
@@ -83,7 +84,7 @@ def _as_cells(name: str, values: ArrayLike) -> Array:
 
 def as_numbers(name: str, values: ArrayLike) -> Array:
     """Return a NumPy array of real numbers, without a copy if it already is one."""
-    return np.asarray(_as_cells(name, values))
+    return np.asarray(_cells_of(name, values))
 
 
 def _from_host(name: str, values: ArrayLike) -> Array:
@@ -107,6 +108,14 @@ def _from_host(name: str, values: ArrayLike) -> Array:
     return array if array.dtype.kind in "fiub" else array.astype(np.float64)
 
 
+def as_cells(name: str, values: ArrayLike) -> Array:
+    """Return data as an array of real numbers where it lies. A Dask collection is refused."""
+    if type(values) is np.ndarray and values.dtype.kind in "fiub":
+        return values
+    refuse_dask(name, values)
+    return _cells_of(name, values)
+
+
 def _as_columns(name: str, array: Array) -> Array:
     if array.ndim == 1:
         array = array[:, None]
@@ -122,7 +131,7 @@ def _as_columns(name: str, array: Array) -> Array:
 
 
 def _as_weights(sample_weight: ArrayLike, count: int) -> Array:
-    weights = _as_cells("sample_weight", sample_weight)
+    weights = as_cells("sample_weight", sample_weight)
     if weights.ndim == 0:
         return np.broadcast_to(weights, (count, 1))
     if weights.shape not in ((count,), (count, 1)):
@@ -135,14 +144,14 @@ def _as_weights(sample_weight: ArrayLike, count: int) -> Array:
 
 def read_features(X: ArrayLike, sample_weight: ArrayLike | None = None) -> Rows:
     """Return rows without targets."""
-    x = _as_columns("X", _as_cells("X", X))
+    x = _as_columns("X", as_cells("X", X))
     weights = None if sample_weight is None else _as_weights(sample_weight, len(x))
     return Rows(x, x[:, :0], weights).beside_x()
 
 
 def read_rows(X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> tuple[Rows, bool]:
     """Return the rows, and whether y is a vector."""
-    x, given_y = _as_columns("X", _as_cells("X", X)), _as_cells("y", y)
+    x, given_y = _as_columns("X", as_cells("X", X)), as_cells("y", y)
     targets, count = _as_columns("y", given_y), len(x)
     if len(targets) != count:
         remedy = "Pass one row of y for each row of X."

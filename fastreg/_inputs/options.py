@@ -10,6 +10,7 @@ from fastreg._arrays import Floats
 from fastreg._inputs.arrays import as_numbers
 
 Precision = Literal["auto", "double", "extended"]
+Missing = Literal["raise", "drop"]
 IntervalKind = Literal["observation", "mean"]
 
 _NO_PENALTY = np.zeros(1)
@@ -166,6 +167,13 @@ def is_observation(kind: object) -> bool:
     if not isinstance(kind, str) or kind not in ("observation", "mean"):
         raise ValueError(f"kind is {kind!r}. Pass 'observation' or 'mean'.")
     return kind == "observation"
+
+
+def is_dropping(missing: object) -> bool:
+    """Check the `missing` argument, and return whether it drops rows."""
+    if not isinstance(missing, str) or missing not in ("raise", "drop"):
+        raise ValueError(f"missing is {missing!r}. Pass 'raise' or 'drop'.")
+    return missing == "drop"
 
 
 def read_seed(seed: object) -> int:

@@ -39,7 +39,7 @@ def native(array: Array) -> Array:
         return array.astype(native_dtype(array.dtype))
 
 
-def _beside(x: Any, name: str, array: Any) -> Any:
+def beside(x: Any, name: str, array: Any) -> Any:
     """Return an array where X is: on the host, or on its GPU."""
     if array is None or not getattr(x, "gpu", None):
         return array if array is None else np.asarray(array)
@@ -104,17 +104,16 @@ class Rows(NamedTuple):
     def beside_x(self) -> "Rows":
         """Return the rows with y and the weights where X is, copied there if need be."""
         (x, y, weights), raw = self, self.raw_x
-        return Rows(x, _beside(raw, "y", y), _beside(raw, "sample_weight", weights))
+        return Rows(x, beside(raw, "y", y), beside(raw, "sample_weight", weights))
 
     def on_host(self) -> "Rows":
         """Return the rows in NumPy arrays."""
         return self._replace(x=np.asarray(self.x)).beside_x()
 
     def new_output(
-        self, trailing: tuple[int, ...], dtype: np.dtype[Any], fill: Callable[[Array], None]
+        self, shape: tuple[int, ...], dtype: np.dtype[Any], fill: Callable[[Array], None]
     ) -> Array:
-        """Return an entry per row, in X's array type and where X lies. `fill` writes them."""
-        shape = len(self.x), *trailing
+        """Return an array of X's type, where X lies. `fill` writes it."""
         if self.gpu:
             from fastreg._gpu.exchange import new_array
 
@@ -127,7 +126,7 @@ class Rows(NamedTuple):
         if not self.gpu:
             return values
         return self.new_output(
-            values.shape[1:], values.dtype, lambda out: out.__setitem__(slice(None), values)
+            values.shape, values.dtype, lambda out: out.__setitem__(slice(None), values)
         )
 
     @property

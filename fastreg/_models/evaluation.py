@@ -23,7 +23,7 @@ def predictions(data: Data, plane: Plane, is_vector: bool) -> Array:
             check_cells(rows)
 
     trailing = () if is_vector else (len(plane.level),)
-    return rows.new_output(trailing, rows.prediction_dtype, fill)
+    return rows.new_output((len(rows.x), *trailing), rows.prediction_dtype, fill)
 
 
 def _mean_residual_sums(data: Data, plane: Plane, gradient: bool) -> Floats:

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastreg._arrays import Floats
-from fastreg._backends.choice import BackendName, choose_backend
+from fastreg._backends.choice import BackendName, choose_backend_name, load_backend
 from fastreg._features.kernels import KernelFunction, read_kernel
 from fastreg._inputs.arrays import read_rows
 from fastreg._inputs.bad_cells import check_cells
@@ -114,7 +114,7 @@ def fit_kernel(
         check_work_matrix(count, count, _TOO_MANY_ROWS)
     rest = rows._replace(x=rows.x[:, :0]).on_host()
     check_cells(rest)
-    builder = choose_backend(backend, rest, count).NAME
+    builder = load_backend(choose_backend_name(backend, rest, count)).NAME
     present = rest.present()
     training = Training(
         checked,

@@ -4,7 +4,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fastreg._arrays import Array, Floats, Integers
-from fastreg._backends.choice import choose_backend
+from fastreg._backends.choice import choose_backend_name, load_backend
 from fastreg._features.kernels import Kernel
 from fastreg._inputs.rows import Rows
 
@@ -38,7 +38,8 @@ class Training(NamedTuple):
         if self.kernel.function == "precomputed":
             fill = partial(fill_from_given, self.x, self.present)
         else:
-            backend = choose_backend(self.backend, Rows(self.x, self.y, None), len(self.x))
+            name = choose_backend_name(self.backend, Rows(self.x, self.y, None), len(self.x))
+            backend = load_backend(name)
             fill = partial(fill_by_kernel, self.kernel, self.x, self.present, backend, self.threads)
         definite = self.kernel.is_surely_definite
         return System(fill, definite, self.y, self.weights, self.alphas, self.fit_intercept)

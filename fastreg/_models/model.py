@@ -11,12 +11,12 @@ from fastreg._features.feature_map import Features
 from fastreg._inputs.arrays import read_features, read_rows
 from fastreg._inputs.rows import Rows
 from fastreg._models import evaluation
-from fastreg._result import Result, read_only
+from fastreg._result import Savable, read_only
 from fastreg._solvers.solution import Plane
 from fastreg._solvers.sums import Data
 
 
-class Model(Result):
+class Model(Savable):
     """A base for results that predict."""
 
     __slots__ = ()

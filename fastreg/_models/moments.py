@@ -32,7 +32,7 @@ from fastreg._inputs.options import (
 from fastreg._models import doubt
 from fastreg._models.linear import LinearFit
 from fastreg._models.linear_fields import LinearFields, restore_sums, state_of_sums
-from fastreg._result import Result, read_only
+from fastreg._result import Savable, read_only
 from fastreg._solvers.equations import Equations
 from fastreg._solvers.sums import (
     PLAIN_UNIT,
@@ -66,7 +66,7 @@ class _Fields(NamedTuple):
     features: Features | None
 
 
-class Moments(Result):
+class Moments(Savable):
     """The weighted means and centred products of some rows. Make one with `moments`.
 
     ``a + b`` and ``sum(...)`` give the moments of all rows together, and `solve` fits them.

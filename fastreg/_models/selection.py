@@ -8,7 +8,7 @@ import numpy as np
 from fastreg._arrays import Floats
 from fastreg._models.linear import LinearFit
 from fastreg._optional import import_optional
-from fastreg._result import Result, read_only
+from fastreg._result import Savable, read_only
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -51,7 +51,7 @@ def _lay_out_alphas(ax: "Axes", alphas: Floats) -> None:
     ax.set_xlabel("alpha")
 
 
-class Selection(Result):
+class Selection(Savable):
     """The errors of a cross-validation, and the model that it chose.
 
     Errors are weighted means of squares over rows. If y was a vector they lose their last axis.

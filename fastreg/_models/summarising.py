@@ -172,7 +172,7 @@ def summarise(
     return SummaryFields(
         names=("intercept",) * fit_intercept + fields.coefficient_names,
         targets=fields.names.targets
-        or (("y",) if fields.is_vector else tuple(f"y{index}" for index in range(len(r2)))),
+        or (("y",) if fields.is_vector else fields.names.of_targets(len(r2))),
         is_vector=fields.is_vector,
         params=params,
         is_free=~is_identified[:, None] & (fields.alphas == 0),

@@ -1,13 +1,13 @@
 """`Summary`, the result of `LinearFit.summary`."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastreg._arrays import Array, Floats
 from fastreg._inputs.options import read_level
 from fastreg._models import tables
-from fastreg._optional import import_optional
+from fastreg._models.frames import Library, as_frame
 from fastreg._result import Result, read_only
 
 _PRINTED_LEVEL = 0.95
@@ -184,7 +184,7 @@ class Summary(Result):
         """The rows of positive weight, less the rank and the intercept."""
         return self._fields.df_resid
 
-    def to_frame(self, library: Literal["pandas", "polars", "pyarrow"] = "pandas") -> Any:
+    def to_frame(self, library: Library = "pandas") -> Any:
         """Return the table, with 95% intervals and a row for each parameter of each target.
 
         Parameters
@@ -197,20 +197,16 @@ class Summary(Result):
             With the columns target (unless y was a vector), name, coef, stderr, t, p, lower and
             upper. In pandas the first two are the index.
         """
-        if library not in ("pandas", "polars", "pyarrow"):
-            raise ValueError(f"library is {library!r}. Pass 'pandas', 'polars' or 'pyarrow'.")
-        module, fields = import_optional(library, "to_frame()"), self._fields
+        fields = self._fields
         keys = {
             "target": [t for t in fields.targets for _ in fields.names],
             "name": list(fields.names) * len(fields.targets),
         }
         if fields.is_vector:
             del keys["target"]
-        columns = {**keys, **{name: values.T.flatten() for name, values in self._columns().items()}}
-        if library == "pyarrow":
-            return module.table(columns)
-        frame = module.DataFrame(columns)
-        return frame.set_index(list(keys)) if library == "pandas" else frame
+        return as_frame(
+            library, keys, {name: values.T.flatten() for name, values in self._columns().items()}
+        )
 
     def _tables(self) -> list[tables.Table]:
         fields, columns = self._fields, self._columns()

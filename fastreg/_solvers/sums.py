@@ -6,7 +6,7 @@ import numpy as np
 
 from fastreg._arrays import Array, Floats, Integers
 from fastreg._backends.blas.fitting import choose_shift
-from fastreg._backends.choice import BackendName, choose_backend
+from fastreg._backends.choice import BackendName, choose_backend_name, load_backend
 from fastreg._backends.interface import Backend, Frame
 from fastreg._double_double import DoubleDouble, Numbers, rounded
 from fastreg._inputs.bad_cells import check_cells
@@ -57,7 +57,7 @@ class Data(NamedTuple):
         cls, rows: Rows, backend: BackendName, threads: object, features: Mapping | None = None
     ) -> "Data":
         """Join rows with a caller's `backend` and `threads` arguments, which this checks."""
-        chosen = choose_backend(backend, rows, features.width if features else 0)
+        chosen = load_backend(choose_backend_name(backend, rows, features.width if features else 0))
         if backend in ("blas", "cpu") and rows.gpu:
             rows = rows.on_host()
         if features:

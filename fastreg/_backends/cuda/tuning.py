@@ -143,3 +143,10 @@ def splits_for(jobs: int, panels: int, capacity: int, bytes_per_split: int) -> i
     affordable = _MAX_PARTIAL_BYTES // max(1, bytes_per_split)
     most = min(panels, affordable, -(-_MAX_WAVES * capacity // jobs), _MAX_GRID_HEIGHT)
     return _fullest_split(jobs, capacity, max(1, most))
+
+
+# A block of threads sums one item of a batch, and stages at most so many rows and cells at a time.
+ITEM_THREADS, ITEM_ROWS, ITEM_PANEL_CELLS = 128, 64, 2048
+
+# An item with more columns or cells than this gets the passes of a fit to itself.
+MAX_ITEM_WIDTH, MAX_ITEM_CELLS = 64, 1 << 20

@@ -1,0 +1,71 @@
+/* What the parts of fastreg_fit_many share.
+ *
+ * many_rows.c stages rows. many_sums.h adds them up for each item, and many_solve.h solves. These
+ * two are written once for both precisions: many_plain.c and many_extended.c each define an
+ * arithmetic, and then include them. */
+#ifndef FASTREG_MANY_H
+#define FASTREG_MANY_H
+
+#include "double_double.h"
+#include "fastreg.h"
+
+/* Rows are staged this many at a time, which also bounds the length of a plain sum. */
+enum { STRIP_ROWS = 64 };
+
+/* Products come in square tiles of this side. */
+enum { TILE = 4 };
+
+/* The kinds of row that sums count. One of weight 0 is of none. */
+enum { USABLE, DROPPED, NOT_FINITE, NEGATIVE, KINDS, ABSENT = KINDS };
+
+/* The sums of the columns [X, 1, Y] are one flat array of `size` entries: the tiles that hold their
+ * products with the design, their squares, their magnitudes, and the counts of each kind of row.
+ * A magnitude is the sum of absolute values. Unlike a square, it is 0 only if all of them are. */
+typedef struct {
+    int64_t n, p, width, pitch, design_pitch;
+    int64_t squares, magnitudes, counts, size;
+} layout;
+
+/* How many products a column has: up to the end of its own tile, or of the design's last. */
+INLINE int64_t line_length(const layout *sums, int64_t column) {
+    int64_t own = (column / TILE + 1) * TILE;
+    return own < sums->design_pitch ? own : sums->design_pitch;
+}
+
+/* Where the products of a column start. */
+INLINE int64_t line_start(const layout *sums, int64_t column) {
+    int64_t inside = column < sums->design_pitch ? column : sums->design_pitch;
+    int64_t tiles = inside / TILE;
+    return TILE * (tiles + 1) * (TILE * tiles / 2 + inside % TILE) +
+           (column - inside) * sums->design_pitch;
+}
+
+/* The rows of one item, or of all windows. `order` may be NULL. */
+typedef struct {
+    fastreg_rows rows;
+    const int64_t *order;
+    bool drops_missing;
+} source;
+
+/* Some rows less a shift, `pitch` apart. Those that are not usable are all zeros. */
+typedef struct {
+    double *cells, *weighted; /* The same array if there are no weights. */
+    double *lows;             /* What rounding took from the cells, if that is wanted. */
+    double weights[STRIP_ROWS];
+    int kinds[STRIP_ROWS];
+    int64_t rows;
+} strip;
+
+/* Copy the first usable row from `start` on, in steps of 1 or -1 that end before `stop`, to
+ * `shift`. Return whether there is one. Sums about one of their own rows hardly cancel. */
+bool fastreg_take_shift(const source *from, int64_t start, int64_t stop, double *shift);
+
+/* Fill a strip with the places from `start` to before `stop`, or with as many as it holds. */
+void fastreg_stage(const source *from, const layout *sums, const double *shift, int64_t start,
+                   int64_t stop, strip *staged);
+
+/* Fit the pending items of a range. Return false if memory runs out. */
+bool fastreg_fit_plain(const fastreg_many *job, const layout *sums, int64_t first, int64_t last);
+bool fastreg_fit_extended(const fastreg_many *job, const layout *sums, int64_t first, int64_t last);
+
+#endif

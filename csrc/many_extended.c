@@ -1,0 +1,49 @@
+/* Small fits in double-double, one at a time, for those that float64 cannot vouch for. */
+#include <string.h>
+
+#include "equations.h"
+#include "many.h"
+
+enum { LANES = 1 };
+typedef dd number, scalar;
+typedef double rough;
+
+#define LANE(values, lane) (values)
+#define ENTRY(values, lane) (values)
+#define ROUGH(value) (value).high
+#define EXACT(value) dd_of(value)
+#define ADD dd_add
+#define SUBTRACT dd_subtract
+#define MULTIPLY dd_multiply
+#define DIVIDE dd_divide
+#define FIT_RANGE fastreg_fit_extended
+
+static const bool IS_EXTENDED = true;
+static const double ROUNDING = SUM_ERROR * 0x1p-53, LEAST_PIVOT = 1e-25;
+
+INLINE scalar scalar_sum(scalar a, scalar b) { return dd_add(a, b); }
+INLINE scalar scalar_of(dd value) { return value; }
+INLINE dd widened(scalar value) { return value; }
+
+/* Write the sums of one more row than `before` has, but for the counts. The two may be one. */
+INLINE void add_row(const layout *sums, const strip *staged, int64_t row, const scalar *before,
+                    scalar *out) {
+    dd_run cells = run_from((dd_run){staged->cells, staged->lows}, row * sums->pitch);
+    for (int64_t i = 0; i < sums->width; i++) {
+        dd cell = dd_get(cells, i), weighted = dd_multiply(cell, dd_of(staged->weights[row]));
+        int64_t start = line_start(sums, i), last = i < sums->n ? i : sums->n;
+        for (int64_t j = 0; j <= last; j++)
+            out[start + j] = dd_add(before[start + j], loose_product(weighted, dd_get(cells, j)));
+        out[sums->squares + i] = dd_add(before[sums->squares + i], loose_product(weighted, cell));
+        out[sums->magnitudes + i] = dd_of(before[sums->magnitudes + i].high + fabs(cell.high));
+    }
+}
+
+/* Write the sums of a strip, but for its counts. */
+CLONED_FOR_FMA static void sum_strip(const layout *sums, const strip *staged, scalar *out) {
+    memset(out, 0, sizeof(scalar) * (size_t)sums->size);
+    for (int64_t row = 0; row < staged->rows; row++) add_row(sums, staged, row, out, out);
+}
+
+#include "many_solve.h"
+#include "many_sums.h"

@@ -1,0 +1,309 @@
+/* Solving the sums of LANES items at once, by L D L' without pivoting, and judging each result.
+ *
+ * The including file defines `number`, with a lane per item, its float64 form `rough`, `scalar`
+ * for one lane, their arithmetic, ROUNDING as the relative error of a sum, and LEAST_PIVOT.
+ * fastreg/_backends/cuda/item_solves.py repeats the estimates, so change them together. */
+
+/* The most relative error of the inverse, and so of standard errors and of the spread of y. */
+#define MAX_INVERSE_ERROR 1e-9
+
+/* An rss this far below the squares of its terms is their rounding, unless they dwarf y. */
+#define DUST_SHARE 0x1p-102
+enum { MAX_TERMS_OVER_Y = 1024 };
+
+#define EACH_LANE for (int lane = 0; lane < LANES; lane++)
+
+/* What is known of one of the columns [X, 1, Y]. */
+typedef struct {
+    number offset, mean, shift; /* The mean is the shift plus the offset. */
+    number reciprocal;          /* Of its entry in D, or 0 if it is left out. */
+    number side, coefficient;
+    rough centred, norm, uncentred; /* Squares: about the mean, as it is fitted, and as given. */
+    rough summed;                   /* The square that the errors of its sums are relative to. */
+    rough is_null;                  /* 1 if it is constant, or without an intercept all zeros. */
+    rough variance;                 /* Its entry on the diagonal of the inverse. */
+} column;
+
+typedef struct {
+    const fastreg_many *job;
+    layout shape;
+    int64_t items[LANES];
+    int waiting;
+    number *sums, *lower, *inverse; /* L has the layout of the sums, and so has its inverse. */
+    column *columns;
+    bool is_sound[LANES];
+    /* Of the last factor: the traces of its inverse, scaled by each kind of square and by none. */
+    rough by_norm, by_summed, by_uncentred, unscaled, rank, intercept_variance;
+} solver;
+
+INLINE number *line_of(const solver *work, number *matrix, int64_t i) {
+    return matrix + line_start(&work->shape, i);
+}
+
+/* Centre the sums in place, or without an intercept undo their shift. Check their range. */
+INLINE void form_equations(solver *work) {
+    const layout *shape = &work->shape;
+    bool fit_intercept = work->job->options.fit_intercept;
+    int64_t n = shape->n;
+    number *totals = line_of(work, work->sums, n), weight = totals[n];
+    number per_weight = DIVIDE(EXACT((rough){0} + 1), weight);
+    EACH_LANE work->is_sound[lane] = in_range(LANE(ROUGH(weight), lane));
+    for (int64_t i = 0; i < shape->width; i++) {
+        if (i == n) continue;
+        column *own = work->columns + i;
+        number *line = line_of(work, work->sums, i), *square = work->sums + shape->squares + i;
+        number total = i < n ? totals[i] : line[n];
+        own->offset = MULTIPLY(total, per_weight);
+        own->mean = ADD(own->shift, own->offset);
+        number moment = MULTIPLY(weight, own->mean);
+        for (int64_t j = 0; j <= i && j < n; j++) {
+            line[j] = SUBTRACT(line[j], MULTIPLY(total, work->columns[j].offset));
+            if (!fit_intercept) line[j] = ADD(line[j], MULTIPLY(moment, work->columns[j].mean));
+        }
+        rough shifted = ROUGH(*square), magnitude = ROUGH(work->sums[shape->magnitudes + i]);
+        number centred = SUBTRACT(*square, MULTIPLY(total, own->offset));
+        number uncentred = ADD(centred, MULTIPLY(moment, own->mean));
+        *square = fit_intercept ? centred : uncentred;
+        own->centred = ROUGH(centred), own->uncentred = ROUGH(uncentred), own->norm = ROUGH(*square);
+        own->summed = shifted;
+        if (!fit_intercept) own->summed += own->norm;
+        EACH_LANE {
+            bool is_constant = LANE(magnitude, lane) == 0;
+            bool is_null = is_constant && (fit_intercept || LANE(ROUGH(own->shift), lane) == 0);
+            bool is_in_range = in_range(LANE(own->norm, lane)) & in_range(LANE(own->summed, lane)) &
+                               in_range(LANE(own->uncentred, lane));
+            bool has_spread = ROUNDING * LANE(shifted, lane) < MAX_INVERSE_ERROR * LANE(own->centred, lane);
+            LANE(own->is_null, lane) = is_null;
+            work->is_sound[lane] &= is_null | (is_in_range & (i < n || is_constant || has_spread));
+        }
+    }
+}
+
+/* Factor, leave out each column that has no pivot to speak of, and measure the inverse. */
+INLINE void factor(solver *work, double alpha) {
+    int64_t n = work->shape.n;
+    column *columns = work->columns;
+    rough none = {0};
+    work->rank = none;
+    for (int64_t i = 0; i < n; i++) {
+        number *line = line_of(work, work->sums, i), *lower = line_of(work, work->lower, i);
+        number *inverse = line_of(work, work->inverse, i), pivot = ADD(line[i], EXACT(none + alpha));
+        for (int64_t j = 0; j < i; j++) { /* Until the line is done, `side` holds it times D. */
+            number entry = line[j], *earlier = line_of(work, work->lower, j);
+            for (int64_t k = 0; k < j; k++)
+                entry = SUBTRACT(entry, MULTIPLY(columns[k].side, earlier[k]));
+            columns[j].side = entry;
+            lower[j] = MULTIPLY(entry, columns[j].reciprocal);
+            pivot = SUBTRACT(pivot, MULTIPLY(entry, lower[j]));
+        }
+        rough is_kept = none;
+        EACH_LANE LANE(is_kept, lane) =
+            LANE(ROUGH(pivot), lane) > LEAST_PIVOT * LANE(columns[i].summed, lane);
+        number divisor = ADD(MULTIPLY(pivot, EXACT(is_kept)), EXACT(1 - is_kept));
+        columns[i].reciprocal = DIVIDE(EXACT(is_kept), divisor);
+        work->rank += is_kept;
+
+        inverse[i] = EXACT(none + 1);
+        for (int64_t j = 0; j < i; j++) inverse[j] = EXACT(none);
+        for (int64_t k = 0; k < i; k++) {
+            number *earlier = line_of(work, work->inverse, k);
+            for (int64_t j = 0; j <= k; j++)
+                inverse[j] = SUBTRACT(inverse[j], MULTIPLY(lower[k], earlier[j]));
+        }
+    }
+
+    work->intercept_variance = 1 / ROUGH(line_of(work, work->sums, n)[n]);
+    for (int64_t i = 0; i < n; i++) {
+        number *inverse = line_of(work, work->inverse, i), mean = EXACT(none);
+        rough reciprocal = ROUGH(columns[i].reciprocal);
+        columns[i].variance = none;
+        for (int64_t j = 0; j <= i; j++) {
+            columns[j].variance += ROUGH(inverse[j]) * ROUGH(inverse[j]) * reciprocal;
+            mean = ADD(mean, MULTIPLY(inverse[j], columns[j].mean));
+        }
+        work->intercept_variance += ROUGH(mean) * ROUGH(mean) * reciprocal;
+    }
+    work->by_norm = work->by_summed = work->by_uncentred = work->unscaled = none;
+    for (int64_t j = 0; j < n; j++) {
+        work->by_norm += columns[j].variance * columns[j].norm;
+        work->by_summed += columns[j].variance * (columns[j].summed + alpha);
+        work->by_uncentred += columns[j].variance * columns[j].uncentred;
+        work->unscaled += columns[j].variance;
+    }
+}
+
+INLINE int64_t count_of(const solver *work, int kind, int lane) {
+    return (void)lane, (int64_t)LANE(ROUGH(work->sums[work->shape.counts + kind]), lane);
+}
+
+INLINE int64_t *count_at(const solver *work, int layer, int lane) {
+    return work->job->counts + layer * work->job->count + work->items[lane];
+}
+
+/* From the factor at an alpha of 0, write each rank, and doubt those that are not clear. */
+INLINE void judge_ranks(solver *work, bool is_all_ridge) {
+    const fastreg_options *options = &work->job->options;
+    int64_t n = work->shape.n;
+    rough nulls = {0};
+    for (int64_t j = 0; j < n; j++) nulls += work->columns[j].is_null;
+    double noise = 4 * (double)(n + 1) * options->rank_tolerance * options->rank_tolerance;
+    for (int lane = 0; lane < work->waiting; lane++) {
+        int64_t rank = *count_at(work, FASTREG_RANKS, lane) = (int64_t)LANE(work->rank, lane);
+        bool is_full = rank + (int64_t)LANE(nulls, lane) == n;
+        /* A ridge fit does not depend on the rank, so that takes no look at the rows. */
+        bool spans_the_rows = rank + options->fit_intercept == count_of(work, USABLE, lane);
+        work->is_sound[lane] &= is_full || (is_all_ridge && (IS_EXTENDED || spans_the_rows));
+        work->is_sound[lane] &= noise * LANE(work->by_uncentred, lane) < 1 &&
+                                ROUNDING * LANE(work->by_summed, lane) < MAX_CONTRACTION;
+    }
+}
+
+/* One target's fit, and the squared norms of its coefficients times each kind of norm. */
+typedef struct {
+    number rss, level, intercept;
+    rough by_norm, by_summed, unscaled;
+} solution;
+
+INLINE void solve_target(solver *work, int64_t target, double alpha, solution *fit) {
+    int64_t n = work->shape.n;
+    column *columns = work->columns, *y = columns + n + 1 + target;
+    number *sides = line_of(work, work->sums, n + 1 + target);
+    rough none = {0};
+    *fit = (solution){.rss = work->sums[work->shape.squares + n + 1 + target]};
+    for (int64_t i = 0; i < n; i++) {
+        number side = sides[i], *lower = line_of(work, work->lower, i);
+        for (int64_t j = 0; j < i; j++) side = SUBTRACT(side, MULTIPLY(lower[j], columns[j].side));
+        columns[i].side = side;
+        columns[i].coefficient = MULTIPLY(side, columns[i].reciprocal);
+        fit->rss = SUBTRACT(fit->rss, MULTIPLY(side, columns[i].coefficient));
+    }
+    number at_mean = y->offset, at_shift = EXACT(none);
+    for (int64_t i = n - 1; i >= 0; i--) {
+        number coefficient = columns[i].coefficient, *lower = line_of(work, work->lower, i);
+        for (int64_t j = 0; j < i; j++)
+            columns[j].coefficient = SUBTRACT(columns[j].coefficient, MULTIPLY(lower[j], coefficient));
+        number square = MULTIPLY(coefficient, coefficient);
+        fit->rss = SUBTRACT(fit->rss, MULTIPLY(square, EXACT(none + alpha)));
+        fit->unscaled += ROUGH(square);
+        fit->by_norm += ROUGH(square) * columns[i].norm;
+        fit->by_summed += ROUGH(square) * (columns[i].summed + alpha);
+        at_mean = SUBTRACT(at_mean, MULTIPLY(coefficient, columns[i].offset));
+        at_shift = ADD(at_shift, MULTIPLY(coefficient, columns[i].shift));
+    }
+    if (work->job->options.fit_intercept) {
+        fit->level = ADD(y->shift, at_mean);
+        fit->intercept = SUBTRACT(fit->level, at_shift);
+    }
+}
+
+/* Return whether a fit keeps the promise. Its rss becomes 0 if it is only rounding. */
+INLINE bool is_accurate(const solver *work, const column *y, double alpha, const solution *fit,
+                        int lane, double *rss) {
+    (void)lane;
+    double exposed = sqrt(LANE(y->summed, lane)) + sqrt(LANE(fit->by_summed, lane));
+    double inverse = LANE(work->by_summed, lane), squared_error = ROUNDING * exposed;
+    squared_error *= squared_error * inverse;
+    double size = LEAST_COEFFICIENT_NORM * LEAST_COEFFICIENT_NORM * LANE(y->norm, lane);
+    size = size > LANE(fit->by_norm, lane) ? size : LANE(fit->by_norm, lane);
+    double rss_error = ROUNDING * exposed * exposed;
+    if (alpha > 0)
+        rss_error += 2 * alpha * sqrt(LANE(fit->unscaled, lane)) *
+                     sqrt(squared_error * LANE(work->unscaled, lane));
+    *rss = LANE(ROUGH(fit->rss), lane);
+    bool is_dust = IS_EXTENDED && alpha == 0 && *rss <= DUST_SHARE * exposed * exposed &&
+                   exposed * exposed <= MAX_TERMS_OVER_Y * LANE(y->uncentred, lane);
+    if (is_dust) *rss = 0;
+    bool has_all_pivots = alpha == 0 || (in_range(alpha) && LANE(work->rank, lane) == work->shape.n);
+    return has_all_pivots && ROUNDING * inverse <= MAX_INVERSE_ERROR &&
+           squared_error * LANE(work->by_norm, lane) <=
+               COEFFICIENT_TOLERANCE * COEFFICIENT_TOLERANCE * size &&
+           (is_dust || rss_error <= RSS_TOLERANCE * *rss);
+}
+
+INLINE void write_target(solver *work, int64_t target, double alpha, const solution *fit, int lane) {
+    const fastreg_many *job = work->job;
+    int64_t n = work->shape.n, p = work->shape.p, item = work->items[lane];
+    const column *y = work->columns + n + 1 + target;
+    double rss;
+    work->is_sound[lane] &= is_accurate(work, y, alpha, fit, lane, &rss);
+
+    bool has_intercept = job->options.fit_intercept;
+    double freedom = (double)(count_of(work, USABLE, lane) - has_intercept) - LANE(work->rank, lane);
+    double noise = alpha == 0 && freedom > 0 ? rss / freedom : NAN;
+    for (int64_t j = 0, at = item * n * p + target; j < n; j++, at += p) {
+        const column *own = work->columns + j;
+        bool is_null = LANE(own->is_null, lane) != 0;
+        job->coef[at] = LANE(ROUGH(own->coefficient), lane);
+        job->errors[at] = is_null ? NAN : sqrt(noise * LANE(own->variance, lane));
+        /* The rows cannot tell a constant column from the intercept. */
+        has_intercept &= !is_null || LANE(ROUGH(own->shift), lane) == 0;
+    }
+    double *scalars = job->scalars + item * p + target, spread = LANE(y->centred, lane);
+    int64_t apart = job->count * p;
+    scalars[FASTREG_LEVELS * apart] = LANE(ROUGH(fit->level), lane);
+    scalars[FASTREG_INTERCEPTS * apart] = LANE(ROUGH(fit->intercept), lane);
+    scalars[FASTREG_INTERCEPT_ERRORS * apart] =
+        has_intercept ? sqrt(noise * LANE(work->intercept_variance, lane)) : NAN;
+    scalars[FASTREG_RSS_VALUES * apart] = rss;
+    scalars[FASTREG_R2_VALUES * apart] = spread > 0 ? 1 - rss / spread : rss == 0;
+}
+
+/* Write the rest of an item, or NaN over all of one that has no fit. */
+INLINE void finish(const solver *work, bool is_all_ridge, int lane) {
+    const fastreg_many *job = work->job;
+    int64_t n = work->shape.n, p = work->shape.p, item = work->items[lane];
+    int64_t *status = count_at(work, FASTREG_STATUSES, lane), *rank = count_at(work, FASTREG_RANKS, lane);
+    *count_at(work, FASTREG_USED_ROWS, lane) = count_of(work, USABLE, lane);
+    *count_at(work, FASTREG_DROPPED_ROWS, lane) = count_of(work, DROPPED, lane);
+    for (int64_t j = 0; j < n; j++)
+        job->origins[item * n + j] =
+            job->options.fit_intercept ? LANE(ROUGH(work->columns[j].shift), lane) : 0.0;
+
+    if (count_of(work, NEGATIVE, lane)) *status = FASTREG_FIT_BAD_ARGUMENT;
+    else if (count_of(work, NOT_FINITE, lane)) *status = FASTREG_FIT_NOT_FINITE;
+    else if (count_of(work, USABLE, lane) < job->least_rows) *status = FASTREG_FIT_TOO_FEW_ROWS;
+    else if (work->is_sound[lane])
+        *status = *rank < n && !is_all_ridge ? FASTREG_FIT_RANK_DEFICIENT : FASTREG_FIT_OK;
+    if (*status < FASTREG_FIT_TOO_FEW_ROWS) return;
+    *rank = 0;
+    for (int64_t at = item * n * p; at < (item + 1) * n * p; at++)
+        job->coef[at] = job->errors[at] = NAN;
+    for (int64_t layer = 0; layer < FASTREG_SCALARS; layer++)
+        for (int64_t target = 0; target < p; target++)
+            job->scalars[(layer * job->count + item) * p + target] = NAN;
+}
+
+/* Solve the items that wait. Idle lanes go on with what they hold, and are not written. */
+CLONED_FOR_FMA static void solve_waiting(solver *work) {
+    const fastreg_options *options = &work->job->options;
+    bool is_all_ridge = true;
+    for (int64_t target = 0; target < work->shape.p; target++)
+        is_all_ridge &= options->alpha[target * options->alpha_step] > 0;
+    form_equations(work);
+    double factored = -1;
+    for (int64_t target = -1; target < work->shape.p; target++) { /* The first round is for ranks. */
+        double alpha = target < 0 ? 0.0 : options->alpha[target * options->alpha_step];
+        if (alpha != factored) factor(work, factored = alpha);
+        if (target < 0) {
+            judge_ranks(work, is_all_ridge);
+            continue;
+        }
+        solution fit;
+        solve_target(work, target, alpha, &fit);
+        for (int lane = 0; lane < work->waiting; lane++) write_target(work, target, alpha, &fit, lane);
+    }
+    for (int lane = 0; lane < work->waiting; lane++) finish(work, is_all_ridge, lane);
+    work->waiting = 0;
+}
+
+/* Queue an item whose sums about a shift are those of `some` rows and, unless NULL, of `more`. */
+INLINE void submit(solver *work, int64_t item, const double *shift, const scalar *some,
+                   const scalar *more) {
+    int lane = work->waiting++;
+    work->items[lane] = item;
+    for (int64_t at = 0; at < work->shape.size; at++)
+        ENTRY(work->sums[at], lane) = more ? scalar_sum(some[at], more[at]) : some[at];
+    for (int64_t i = 0; i < work->shape.width; i++)
+        ENTRY(work->columns[i].shift, lane) = scalar_of(dd_of(shift[i]));
+    if (work->waiting == LANES) solve_waiting(work);
+}

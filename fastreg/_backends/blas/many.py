@@ -1,0 +1,95 @@
+"""Many small fits in C. Each call releases the GIL, so `cpu` runs the same code on its pool."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+from _fastreg_c import ffi, lib
+
+from fastreg._arrays import Array, Integers
+from fastreg._backends.cpu.pool import run_in_order
+from fastreg._backends.items import Batch, Groups, Items, Rules, Table, Windows
+
+from .binding import check, doubles, rows_struct
+
+# A task takes about this many products, or a millisecond or two.
+_PRODUCTS_PER_TASK = 1 << 22
+
+# A task over windows first sums the rows of one. It takes so many windows that this costs little.
+_ROWS_PER_WINDOW_IN_TASK = 16
+
+# An item with more products or columns than this is quicker by itself, on all threads.
+_MOST_PRODUCTS, _MOST_COLUMNS = 1 << 25, 128
+
+
+def _integers(array: Integers | None) -> Any:
+    return ffi.NULL if array is None else ffi.from_buffer("int64_t[]", array)
+
+
+def _tasks(items: Items, products_per_row: int, solve_rows: int) -> list[int]:
+    """Return where tasks start and end. A solve costs about as much as `solve_rows` rows."""
+    rows = max(1, _PRODUCTS_PER_TASK // products_per_row)
+    if isinstance(items, Groups):
+        ends = np.cumsum(items.stops - items.starts + solve_rows)
+        cuts = np.searchsorted(ends, np.arange(rows, ends[-1], rows)) + 1
+        return [0, *np.unique([*cuts, items.size]).tolist()]
+    if isinstance(items, Windows):
+        step = max(rows // solve_rows, items.length // _ROWS_PER_WINDOW_IN_TASK)
+    else:
+        step = rows // (items.x.shape[1] + solve_rows)
+    return [*range(0, items.size, max(step, 1)), items.size]
+
+
+def _placement(items: Items) -> dict[str, Any]:
+    if isinstance(items, Windows):
+        return {"window": items.length}
+    if isinstance(items, Groups):
+        return {name: _integers(getattr(items, name)) for name in ("starts", "stops", "order")}
+    steps = (0 if array is None else array.strides[0] for array in items)
+    return dict(zip(("x_step", "y_step", "weights_step"), steps, strict=True))
+
+
+def fit_items(items: Items, rules: Rules, threads: int) -> Table:
+    """Fit items of native dtypes on the host, and leave hard or large ones pending."""
+    rows = items.rows_of(0) if isinstance(items, Batch) else items.rows
+    n, options = rows.x.shape[1], rules.options
+    table, products = Table.empty(items.size, n, rows.y.shape[1]), (n + 2) * rows.width
+    pointers = {
+        **{name: doubles(getattr(table, name)) for name in Table._fields[:-1]},
+        "counts": _integers(table.counts),
+        **_placement(items),
+    }
+    alpha, described = doubles(options.alpha), rows_struct(rows)
+    settings = alpha, len(options.alpha) > 1, options.fit_intercept, False, options.rank_tolerance
+    job = ffi.new("fastreg_many *", pointers)
+    job.rows, job.options, job.count = described[0], settings, items.size
+    job.drops_missing, job.least_rows = rules.drops_missing, rules.least_rows
+    job.most_rows = _MOST_PRODUCTS // products if n <= _MOST_COLUMNS else 0
+    tasks = list(itertools.pairwise(_tasks(items, products, n + 8)))
+
+    # The default argument keeps the memory alive for a helper that outlasts a Ctrl-C.
+    def run(index: int, _: object = (items, table, pointers, alpha)) -> int:
+        return int(lib.fastreg_fit_many(job, *tasks[index]))
+
+    def finish(status: int) -> None:
+        check(status)
+
+    run_in_order(run, finish, len(tasks), threads, len(tasks))
+    return table
+
+
+def number_keys(keys: Array) -> tuple[Integers, Integers]:
+    """Return a code for each key, in the order of appearance, and the first row of each code."""
+    cells = np.ascontiguousarray(keys).view(np.uint8)
+    codes, firsts = np.empty((2, len(keys)), np.int64)
+    arguments = ffi.from_buffer(cells), keys.itemsize, len(keys), *map(_integers, (codes, firsts))
+    if (count := lib.fastreg_number_keys(*arguments)) < 0:
+        raise MemoryError("There is no memory left to number the groups. Use fewer.")
+    return codes, firsts[:count]
+
+
+def list_rows(codes: Integers, starts: Integers) -> Integers:
+    """Return the rows of each code in their order, from its place in `starts` on."""
+    order = np.empty_like(codes)
+    lib.fastreg_list_rows(_integers(codes), len(codes), _integers(starts.copy()), _integers(order))
+    return order

@@ -1,0 +1,39 @@
+"""Telling Dask collections from arrays, without importing Dask."""
+
+from typing import Any
+
+import numpy as np
+
+from fastreg._warnings import warn_caller
+
+_REMEDY = (
+    "Only fit and moments work on Dask's chunks. Call one of those, apply this to each chunk with "
+    "map_blocks, or pass {name}.compute() if that fits in memory."
+)
+
+
+def is_dask(values: Any) -> bool:
+    """Return whether converting something to an array would run a Dask graph."""
+    return hasattr(values, "__dask_graph__") and values.__dask_graph__() is not None
+
+
+def refuse_dask(name: str, values: object) -> None:
+    """Raise an error for a Dask collection."""
+    if is_dask(values):
+        raise TypeError(
+            f"{name} is a Dask collection, which this does not take. {_REMEDY.format(name=name)}"
+        )
+
+
+def gathered(X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
+    """Compute Dask collections, with a warning, for the calls that have always converted them."""
+    arguments = {"X": X, "y": y, "sample_weight": sample_weight}
+    for name, values in arguments.items():
+        if type(values) is not np.ndarray and is_dask(values):
+            warn_caller(
+                f"{name} is a Dask collection, which this does not work on, so all of it is "
+                f"gathered into memory. {_REMEDY.format(name=name)}",
+                UserWarning,
+            )
+            arguments[name] = values.compute()
+    return arguments["X"], arguments["y"], arguments["sample_weight"]

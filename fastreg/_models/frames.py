@@ -1,0 +1,18 @@
+"""Results as data frames."""
+
+from typing import Any, Literal, get_args
+
+from fastreg._optional import import_optional
+
+Library = Literal["pandas", "polars", "pyarrow"]
+
+
+def as_frame(library: Library, index: dict[str, Any], columns: dict[str, Any]) -> Any:
+    """Return some columns after those that name the rows, which in pandas become the index."""
+    if library not in get_args(Library):
+        raise ValueError(f"library is {library!r}. Pass 'pandas', 'polars' or 'pyarrow'.")
+    module = import_optional(library, "to_frame()")
+    if library == "pyarrow":
+        return module.table(index | columns)
+    frame = module.DataFrame(index | columns)
+    return frame.set_index(list(index)) if library == "pandas" else frame

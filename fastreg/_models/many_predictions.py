@@ -1,0 +1,64 @@
+"""Predicting each row by one of many fits, on the host and a block at a time."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastreg._arrays import Array, Floats, Integers
+from fastreg._backends.items import LEVELS, Table
+from fastreg._double_double import shifted
+from fastreg._inputs.arrays import read_features
+from fastreg._inputs.batches import read_stack
+from fastreg._inputs.labels import read_vector
+from fastreg._inputs.rows import Rows
+from fastreg._solvers.many.grouping import places_among
+
+_BLOCK_CELLS = 1 << 17
+
+
+@np.errstate(all="ignore")
+def _fitted(table: Table, which: slice | Integers, x: Array) -> Floats:
+    """Return (items, rows, p) values for (items, rows, n) cells."""
+    centred = shifted(x, np.ones(1), table.origins[which, None])
+    values: Floats = np.einsum("irn,inp->irp", centred, table.coef[which])
+    return values + table.scalars[LEVELS, which, None]
+
+
+def of_batch(table: Table, X: ArrayLike, is_vector: bool) -> Array:
+    """Return (B, m) or (B, m, p) predictions."""
+    count, n, p = table.coef.shape
+    x = read_stack(X, count)
+    rows = Rows(x[0], x[0][:, :0], None)
+    rows.check_width(n)
+    out = np.empty((count, x.shape[1], p), rows.prediction_dtype)
+    step = max(1, _BLOCK_CELLS // (x.shape[1] * max(n, p)))
+    for part in (slice(first, first + step) for first in range(0, count, step)):
+        out[part] = _fitted(table, part, np.asarray(x[part]))
+    return rows.deliver(out[..., 0] if is_vector else out)
+
+
+def of_rows(
+    table: Table,
+    X: ArrayLike,
+    is_vector: bool,
+    keys: Array | None,
+    groups: Any,
+    may_lack_keys: bool,
+) -> Array:
+    """Return (m,) or (m, p) predictions, by key if there are keys, and else by row."""
+    (count, n, p), rows = table.coef.shape, read_features(X)
+    rows.check_width(n)
+    if keys is not None:
+        which = places_among(keys, read_vector("groups", groups, len(rows.x)), may_lack_keys)
+    elif len(rows.x) == count:
+        which = np.arange(count)
+    else:
+        raise ValueError(
+            f"X has {len(rows.x):,} row(s), but there are {count:,} windows. Pass a row for each."
+        )
+    out, step = np.empty((len(which), p), rows.prediction_dtype), max(1, _BLOCK_CELLS // (n * p))
+    for part in (slice(first, first + step) for first in range(0, len(which), step)):
+        out[part] = _fitted(table, which[part], np.asarray(rows.x[part])[:, None])[:, 0]
+    out[which < 0] = np.nan
+    return rows.deliver(out[:, 0] if is_vector else out)

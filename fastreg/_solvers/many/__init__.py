@@ -1,0 +1,1 @@
+"""Many fits at once. `run.py` is the way in."""

@@ -1,0 +1,63 @@
+"""Fitting all items: in compiled code where that can vouch for them, and else by the solver."""
+
+from typing import Any
+
+import numpy as np
+
+from fastreg._backends.blas.many import fit_items
+from fastreg._backends.choice import BackendName, choose_backend_name, load_backend
+from fastreg._backends.items import PENDING, STATUSES, Batch, Items, Rules, Table
+from fastreg._inputs.rows import Rows, native
+from fastreg._solvers.many.hard_items import fit_one
+from fastreg._threads import default_threads
+
+# What a GPU leaves pending comes to the host in parts of this many cells.
+_FETCHED_CELLS = 1 << 22
+
+
+def _readable(array: Any) -> Any:
+    """Return an array on the host in a native dtype. What is shared is converted only once."""
+    if array is None or (array.ndim == 3 and array.strides[0] == 0 and len(array) > 1):
+        return array if array is None else np.broadcast_to(_readable(array[:1]), array.shape)
+    return native(np.asarray(array))
+
+
+def _finish(items: Items, rules: Rules, table: Table, backend: BackendName, threads: int) -> None:
+    for item in np.flatnonzero(table.counts[STATUSES] == PENDING).tolist():
+        table.put(slice(item, item + 1), fit_one(items.rows_of(item), rules, backend, threads))
+
+
+def _on_host(items: Items, rules: Rules, backend: BackendName, threads: int) -> Table:
+    if isinstance(items, Batch):
+        items = Batch(*map(_readable, items))
+    else:
+        items = items._replace(rows=Rows(*map(_readable, items.rows)))
+    table = fit_items(items, rules, 1 if backend == "blas" else threads)
+    _finish(items, rules, table, "blas" if backend == "blas" else "auto", threads)
+    return table
+
+
+def _on_gpu(batch: Batch, rules: Rules, threads: int) -> Table:
+    from fastreg._backends.cuda import batches
+
+    table = batches.fit_batch(batch, rules)
+    if batches.takes(batch):
+        pending = np.flatnonzero(table.counts[STATUSES] == PENDING)
+        step = max(1, _FETCHED_CELLS * batch.size // (batch.x.size + batch.y.size))
+        for listed in (pending[first : first + step] for first in range(0, len(pending), step)):
+            x, y, weights = batch
+            fetched = Batch(x[listed], y[listed], None if weights is None else weights[listed])
+            table.put(listed, _on_host(fetched, rules, "auto", threads))
+    _finish(batch, rules, table, "cuda", threads)
+    return table
+
+
+def fit_all(items: Items, rules: Rules, backend: BackendName, threads: int | None) -> Table:
+    """Return the table of all items. Only a batch has kernels for a GPU."""
+    rows = items.rows_of(0) if isinstance(items, Batch) else items.rows
+    threads = threads or default_threads()[0]
+    if choose_backend_name(backend, rows) == "cuda":
+        load_backend("cuda")  # This says what is missing.
+        if isinstance(items, Batch):
+            return _on_gpu(items, rules, threads)
+    return _on_host(items, rules, backend, threads)

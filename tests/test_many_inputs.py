@@ -1,0 +1,135 @@
+"""The keys, arguments and results of many fits."""
+
+import datetime
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import fastreg
+
+X, Y = np.array([1.0, 0, 2, 1, 4, 3]), np.array([2.0, 0, 4, 3, 8, 9])
+DAYS = np.array(["2026-03-01", "2025-12-31"], "M8[D]")
+
+
+def alternating(first, second):
+    """Key the rows of slope 2 with the first, which must sort after the second."""
+    return [first, second] * 3
+
+
+KEYS = {
+    "integers": np.array(alternating(7, -1), np.int8),
+    "huge integers": alternating(2**70 + 1, 2**70),
+    "floats with both zeros": [1.5, 0.0, 1.5, -0.0, 1.5, 0.0],
+    "long doubles": np.array(alternating(2, 1), np.longdouble),
+    "booleans": alternating(True, False),
+    "list of strings": alternating("éa", "b"),
+    "long strings": np.array(alternating("customer number 2", "customer number 1")),
+    "StringDType": np.array(alternating("b", "a"), "T"),
+    "bytes": alternating(b"b", b"a"),
+    "strided": np.array(alternating(2, 1)).repeat(2)[::2],
+    "column": np.array(alternating(2, 1))[:, None],
+    "NumPy dates": np.tile(DAYS, 3),
+    "Python dates": DAYS.tolist() * 3,
+    "zoned times": pd.Series(np.tile(DAYS, 3)).dt.tz_localize("Asia/Tokyo"),
+    "durations": alternating(datetime.timedelta(2), datetime.timedelta(1)),
+    "pandas strings": pd.Series(alternating("b", "a")),
+    "pandas categories": pd.Series(alternating("b", "a"), dtype="category"),
+    "pandas nullable": pd.Series(alternating(2, 1), dtype="Int64"),
+    "Polars strings": pl.Series(alternating("b", "a")),
+    "Polars dates": pl.Series(np.tile(DAYS, 3)),
+    "Arrow strings": pa.chunked_array([alternating("b", "a")]),
+}
+
+
+@pytest.mark.parametrize("kind", KEYS)
+def test_keys(kind):
+    fits = fastreg.fit_grouped(X, Y, KEYS[kind])
+    assert fits.coef[:, 0] == pytest.approx([3, 2])
+    assert fits.keys[0] < fits.keys[1]
+    assert fits.predict(X, KEYS[kind]) == pytest.approx(Y)
+    assert fits.predict([1, 1], fits.keys) == pytest.approx([3, 2])
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        [2, 1, 2, 1, np.nan, 1],
+        ["b", "a", "b", "a", None, "a"],
+        ["b", "a", "b", "a", np.nan, "a"],
+        pd.Series([2, 1, 2, 1, None, 1], dtype="Int64"),
+        pl.Series(["b", "a", "b", "a", None, "a"]),
+        np.array([*DAYS, *DAYS, "NaT", DAYS[1]], "M8[D]"),
+    ],
+)
+def test_a_row_without_a_key(keys):
+    with pytest.raises(ValueError, match=r"no key at row 4.*missing='drop'"):
+        fastreg.fit_grouped(X, Y, keys)
+    fits = fastreg.fit_grouped(X, Y, keys, missing="drop")
+    assert fits.n_rows.tolist() == [3, 2]
+    assert fits.predict(X, keys) == pytest.approx([2, 0, 4, 3, np.nan, 9], nan_ok=True)
+
+
+def test_many_keys_in_random_order(rng):
+    keys = rng.permutation(np.repeat(rng.choice(2**62, 5000, replace=False), 3))
+    x = rng.normal(size=len(keys))
+    for labels in (keys, keys.astype(str)):
+        fits = fastreg.fit_grouped(x, x * (keys % 97), labels, fit_intercept=False)
+        np.testing.assert_array_equal(fits.keys, np.unique(labels))
+        np.testing.assert_allclose(fits.coef[:, 0], fits.keys.astype(int) % 97)
+
+
+GROUPED = fastreg.fit_grouped(X, Y, alternating("b", "a"))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: fastreg.fit_batched(X, Y), "For a single fit, call fit"),
+        (lambda: fastreg.fit_batched(X, np.c_[Y, Y]), r"pass y\.T"),
+        (lambda: fastreg.fit_batched([X, X], [Y, Y]), r"X\[:, :, None\]"),
+        (lambda: fastreg.fit_batched(np.ones((3, 6, 1)), [Y, Y]), "there are 2 fits"),
+        (lambda: fastreg.fit_batched(X, [Y], sample_weight=[1, 2]), r"Pass \(1, 6\)"),
+        (lambda: fastreg.fit_batched(X, [Y], missing="skip"), "'raise' or 'drop'"),
+        (lambda: fastreg.fit_batched(X, [Y], alpha=-1), "at least 0"),
+        (lambda: fastreg.fit_batched(X, [Y], backend="gpu"), "backend is 'gpu'"),
+        (lambda: fastreg.fit_grouped(X, Y, [1, 2]), "one label per row"),
+        (lambda: fastreg.fit_grouped(X, Y, alternating(1, "a")), "one type"),
+        (lambda: fastreg.fit_grouped(X, Y, [None] * 6, missing="drop"), "no key in any row"),
+        (lambda: fastreg.fit_rolling(X, Y, 0), "window is 0"),
+        (lambda: fastreg.fit_rolling(X, Y, "3D"), "window is '3D'"),
+        (lambda: fastreg.fit_rolling(X, Y, 3, min_rows=4), "only 3 rows"),
+        (lambda: fastreg.fit_rolling(X, Y, 3).predict(X[:2]), "a row for each"),
+        (lambda: fastreg.fit_rolling(X, Y, 3).predict(X, Y), "Leave it out"),
+        (lambda: GROUPED.predict(X), "key of each row"),
+        (lambda: GROUPED.predict([1, 2], ["a", "c"]), "'c' at row 1, which was not fitted"),
+        (lambda: GROUPED.predict([1, 2], [1, 2]), "1 at row 0, which was not fitted"),
+        (lambda: GROUPED.predict([[1, 2]], ["a"]), "the model has 1"),
+        (lambda: GROUPED.to_frame("excel"), "Pass 'pandas'"),
+    ],
+)
+def test_errors(call, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        call()
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
+def test_to_frame(library):
+    targets = pd.DataFrame({"up": Y, "down": -Y})
+    fits = fastreg.fit_grouped(pd.DataFrame({"dose": X}), targets, alternating("b", "a"))
+    frame = fits.to_frame(library)
+    frame = frame.reset_index() if library == "pandas" else frame.to_pandas()
+    assert frame["key"].tolist() == ["a", "a", "b", "b"]
+    assert frame["target"].tolist() == ["up", "down"] * 2
+    assert frame["coef_dose"].tolist() == pytest.approx([3, -3, 2, -2])
+
+
+def test_the_result_is_immutable_and_pickles():
+    fits = pickle.loads(pickle.dumps(fastreg.fit_rolling(X.astype("f4"), Y, 3)))
+    assert repr(fits).endswith("4 OK, 2 TOO_FEW_ROWS")
+    assert fits.predict(X.astype("f4")).dtype == np.float32
+    with pytest.raises(ValueError, match="read-only"):
+        fits.coef[0] = 1
