@@ -108,6 +108,17 @@ fastreg_status fastreg_descend(const fastreg_rows *rows, const fastreg_frame *fr
  * `fractions`, which are uniform in [0, 1). */
 void fastreg_shuffle(int64_t *order, int64_t first, int64_t count, const double *fractions);
 
+/* Extended sums about a shift. Their rounding errors are `unit` times the `width` squares in
+ * `exposure`, or if that is NULL times their own. */
+typedef struct {
+    const double *sums, *shift, *exposure;
+    double unit;
+} fastreg_chunk;
+
+/* Write the sums of two chunks about their common mean, and the exposure at the larger unit. */
+fastreg_status fastreg_merge(int64_t n, int64_t width, const fastreg_chunk *chunks, double *sums,
+                             double *shift, double *exposure);
+
 /* ---- Fits, which minimise sum w |y - W'x - b|^2 + alpha |W|^2. ---- */
 
 typedef struct {

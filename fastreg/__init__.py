@@ -11,8 +11,9 @@ from fastreg._models.fitting import fit
 from fastreg._models.influence import Influence
 from fastreg._models.linear import LinearFit
 from fastreg._models.loss import gradient, loss
-from fastreg._models.moments import Moments, gram, moments
+from fastreg._models.moments import Moments
 from fastreg._models.summary import Summary
+from fastreg._models.summing import gram, moments
 from fastreg._warnings import AccuracyWarning, ConvergenceWarning
 
 if _typing.TYPE_CHECKING:

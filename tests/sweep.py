@@ -6,6 +6,7 @@ The test suite runs a slice. For thousands: python -m tests.sweep [count] [first
 import sys
 import warnings
 from collections import Counter
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -102,6 +103,26 @@ def _from_chunks(X, y, alpha, sample_weight, **options):
     return sum(parts).solve(alpha=alpha)
 
 
+def _as_item(call):
+    """Fit as the last of many. With too few rows for that, fit alone."""
+
+    def run(X, y, alpha, **options):
+        fits = call(X, y, alpha=alpha, **options)
+        if fits.status[-1] == fastreg.Status.TOO_FEW_ROWS:
+            return fastreg.fit(X, y, alpha=alpha, **options)
+        if fits.status[-1] == fastreg.Status.INACCURATE:
+            warnings.warn("Its status is INACCURATE.", fastreg.AccuracyWarning, stacklevel=1)
+        names = "coef", "intercept", "rss", "r2", "rank"
+        found = {name: getattr(fits, name)[-1] for name in names}
+        return SimpleNamespace(alpha=alpha, solver="many fits", **found)
+
+    return run
+
+
+def _in_batch(X, y, **options):
+    return fastreg.fit_batched(X[None], y[None], **options)
+
+
 # Each way to fit, and whether it must be quiet below `QUIET_CONDITION`.
 WAYS = {
     "blas": (fastreg.fit, {"backend": "blas"}, True),
@@ -109,6 +130,7 @@ WAYS = {
     "extended": (fastreg.fit, {"precision": "extended"}, True),
     "double": (fastreg.fit, {"precision": "double"}, False),
     "chunks": (_from_chunks, {}, False),
+    "batched": (_as_item(_in_batch), {}, True),
 }
 
 

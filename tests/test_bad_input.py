@@ -18,7 +18,7 @@ def model_for(X):
 CALLS = {
     "fit": fastreg.fit,
     "extended": lambda X, y, **k: fastreg.fit(X, y, precision="extended", **k),
-    "moments": fastreg.moments,
+    "moments": lambda X, y, **k: fastreg.moments(X, y, **k).solve(),
     "loss": lambda X, y, **k: fastreg.loss(X, y, np.zeros(X.shape[1]), **k),
     "gradient": lambda X, y, **k: fastreg.gradient(X, y, np.zeros(X.shape[1]), **k),
     "score": lambda X, y, **k: model_for(X).score(X, y, **k),
@@ -61,7 +61,7 @@ def test_gram_and_predict_name_a_bad_cell(backend):
 @pytest.mark.parametrize("call", CALLS)
 @pytest.mark.parametrize("n", [3, 40])
 def test_all_weights_zero(backend, call, n):
-    with pytest.raises(ValueError, match="0 in every row"):
+    with pytest.raises(ValueError, match=r"0 in every row|sample_weight of 0"):
         CALLS[call](np.eye(4, n), Y4, sample_weight=np.zeros(4), backend=backend)
 
 

@@ -206,3 +206,12 @@ def test_a_nearly_singular_matrix_warns():
 def test_bad_arguments(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         fastreg.fit_kernel(**{"X": [0, 1, 2, 3], "y": [0, 1, 1, 3], **options})
+
+
+@pytest.mark.parametrize("shape", [(8, 30), (8, 7)])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_the_linear_dual_survives_tiny_residuals(rng, shape, fit_intercept):
+    X, y = rng.normal(size=shape), rng.normal(size=shape[0])
+    y = y if fit_intercept or shape[1] > 7 else X @ y[:7]
+    model = fastreg.fit_kernel(X, y, kernel="linear", alpha=1e-13, fit_intercept=fit_intercept)
+    np.testing.assert_allclose(X @ X.T @ model.dual_coef + model.intercept, y, atol=1e-9)

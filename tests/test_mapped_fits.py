@@ -7,8 +7,10 @@ import tracemalloc
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import KFold, TimeSeriesSplit
+from sklearn.preprocessing import StandardScaler
 
 import fastreg
 from fastreg import Nystroem, Polynomial, RandomFourier
@@ -290,3 +292,49 @@ class TestComplexity:
         plt.close(ax.figure)
         assert "features   Polynomial(3)" in repr(selection)
         assert "try richer ones" in selection.diagnosis
+
+
+class Scaling:
+    """A user's map whose state lies in an object of its own, and that learns only once."""
+
+    def __init__(self):
+        self.scaler = StandardScaler()
+
+    def bind(self, X):
+        if not hasattr(self.scaler, "mean_"):
+            self.scaler.fit(X)
+        return self
+
+    def transform(self, X):
+        return scipy.sparse.csr_array(self.scaler.transform(X))
+
+
+def test_a_fit_binds_a_deep_copy_of_a_users_map(rng):
+    X, y, given = rng.normal(size=(30, 2)), rng.normal(size=30), Scaling()
+    model = fastreg.fit_cv(X, y, features=given, alphas=[1], cv=3).model
+    assert not hasattr(given.scaler, "mean_")
+    assert_allclose(model.features.scaler.mean_, X.mean(axis=0))
+
+
+def test_chunks_share_a_users_map_also_after_pickling(rng):
+    X, y = rng.normal(size=(30, 2)), rng.normal(size=30)
+    shared = Scaling().bind(X)
+    first, second = (fastreg.moments(X[p], y[p], features=shared) for p in np.s_[:9, 9:])
+    total = pickle.loads(pickle.dumps(first)) + second
+    assert_allclose(total.solve().coef, fastreg.fit(X, y, features=shared).coef)
+    with pytest.raises(ValueError, match="keep what it has learnt"):
+        first + fastreg.moments(X[9:], y[9:], features=Scaling())
+
+
+def test_one_huge_landmark_hides_no_other(rng):
+    X = np.vstack([rng.normal(size=(30, 2)), [1e4, 1e4]])
+    features = Nystroem(31, kernel="polynomial").bind(X).transform(X[:30])
+    assert_allclose(features @ features.T, (X[:30] @ X[:30].T / 2 + 1) ** 3, atol=1e-7)
+
+
+def test_an_overfitted_last_map_is_not_told_to_grow(rng):
+    X = rng.normal(size=(25, 3))
+    y = 3 * X[:, 0] * X[:, 1] + rng.normal(size=25)
+    diagnosis = fastreg.fit_cv(X, y, features=[None, Polynomial(2)]).diagnosis
+    assert "overfitted" in diagnosis
+    assert "richer" not in diagnosis

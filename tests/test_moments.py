@@ -1,7 +1,9 @@
 import itertools
 import pickle
+import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import fastreg
@@ -103,3 +105,34 @@ def test_gram(backend, rng, center, n, scale):
 def test_gram_overflows_only_where_the_answer_does(backend):
     found = fastreg.gram([[1e200, 2.0], [0.0, 1.0]], backend=backend)
     assert found.tolist() == [[np.inf, 2e200], [2e200, 5]]
+
+
+def test_moments_of_other_columns_or_options_do_not_add():
+    frame, y = pd.DataFrame({"a": [1, 2], "b": [3, 5]}), [1, 2]
+    with pytest.raises(ValueError, match=r"Column 0 of X is 'a' in one chunk, and 'b' in another"):
+        fastreg.moments(frame, y) + fastreg.moments(frame[["b", "a"]], y)
+    with pytest.raises(ValueError, match="same columns and options"):
+        fastreg.moments(frame, y) + fastreg.moments(frame, y, missing="drop")
+
+
+def test_the_summary_of_chunks_is_that_of_all_rows(backend, rng):
+    X, y, w = rng.normal(3, 1, (9000, 3)), rng.normal(size=(9000, 2)), rng.random(9000)
+    w[3000:4000] = 0
+    parts = np.split(np.arange(9000), [10, 3000, 4000])
+    total = sum(fastreg.moments(X[p], y[p], sample_weight=w[p], backend=backend) for p in parts)
+    found, expected = total.solve().summary(), fastreg.fit(X, y, sample_weight=w).summary()
+    for name in ("params", "cov", "pvalues", "log_likelihood", "fvalue", "r2_adj", "df_resid"):
+        np.testing.assert_allclose(getattr(found, name), getattr(expected, name), rtol=1e-8)
+
+
+def test_a_memory_map_is_read_with_no_copy_of_x(rng, tmp_path):
+    X, y = rng.normal(size=(200_000, 20)), rng.normal(size=200_000)
+    np.save(tmp_path / "x.npy", X)
+    mapped = np.load(tmp_path / "x.npy", mmap_mode="r")
+    for call in (fastreg.fit, lambda *data: fastreg.moments(*data).solve()):
+        expected = call(X, y)
+        tracemalloc.start()
+        np.testing.assert_array_equal(call(mapped, y).coef, expected.coef)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < X.nbytes / 8

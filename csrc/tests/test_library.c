@@ -17,7 +17,7 @@ static void check(bool holds, const char *text, int line) {
 #define CHECK_NEAR(found, expected) CHECK(fabs((found) - (expected)) <= 1e-9 * (1 + fabs(expected)))
 
 /* Buffers live until the end of their test. */
-static void *buffers[32];
+static void *buffers[48];
 static int buffer_count;
 
 static void *new_bytes(int64_t count) { return buffers[buffer_count++] = calloc((size_t)count, 1); }
@@ -236,6 +236,65 @@ static void test_shuffle(void) {
     CHECK(order[0] == 1 && order[1] == 3 && order[2] == 2 && order[3] == 0);
 }
 
+static void test_ridge_path_and_weights(void) {
+    double xx[4] = {2, 0, 0, 4}, xy[2] = {6, 12}, penalties[2] = {1, 2}, alphas[2] = {0, 1}, out[4];
+    CHECK(fastreg_ridge_path(2, 1, xx, xy, penalties, 2, alphas, out) == FASTREG_OK);
+    for (int at = 0; at < 4; at++) CHECK_NEAR(out[at], at % 2 ? 2.0 : 3.0);
+    problem given = new_problem(6, 1, 1, FASTREG_FLOAT64, BY_COLUMNS);
+    CHECK_NEAR(fastreg_log_weight(&given.rows), log(16));
+    free_buffers();
+}
+
+static void test_merge(void) {
+    /* The rows (x, y) = (0, 1) and (2, 5), each about itself. */
+    double sums[18] = {[4] = 1}, shifts[2][3] = {{0, 0, 1}, {2, 0, 5}};
+    double total[18], shift[3], exposure[3];
+    fastreg_chunk chunks[2] = {{sums, shifts[0], NULL, 0x1p-53}, {sums, shifts[1], sums, 0x1p-106}};
+    CHECK(fastreg_merge(1, 3, chunks, total, shift, exposure) == FASTREG_OK);
+    CHECK(shift[0] == 1 && shift[2] == 3 && total[0] == 2 && total[6] == 4 && total[8] == 8);
+}
+
+/* Fit in two calls, and check the items that have a full set of rows. The fits are exact, so they
+ * take both precisions. */
+static void check_many(const problem *given, fastreg_many job) {
+    int64_t n = given->n, p = given->p, count = job.count, checked = 0;
+    job.rows = given->rows;
+    job.options = (fastreg_options){new_doubles(1), 0, true, false, 0};
+    job.least_rows = 40, job.most_rows = given->m;
+    job.coef = new_doubles(count * n * p), job.errors = new_doubles(count * n * p);
+    job.origins = new_doubles(count * n), job.scalars = new_doubles(FASTREG_SCALARS * count * p);
+    job.counts = new_bytes(FASTREG_COUNTS * count * 8);
+    CHECK(!fastreg_fit_many(&job, 0, count / 2) && !fastreg_fit_many(&job, count / 2, count));
+    for (int64_t item = 0; item < count; item++) {
+        if (job.counts[item] == FASTREG_FIT_TOO_FEW_ROWS) continue;
+        checked += job.counts[item] == FASTREG_FIT_OK;
+        for (int64_t at = 0; at < n * p; at++)
+            CHECK_NEAR(job.coef[item * n * p + at], given->parameters[at]);
+    }
+    CHECK(checked > count / 2);
+}
+
+static void test_many(problem given) {
+    int64_t m = given.m, *keys = new_bytes(4 * m * 8), *codes = keys + m, *order = codes + m;
+    int64_t *firsts = order + m, starts[2] = {0, m / 2}, stops[2] = {m / 2, m};
+    for (int64_t row = 0; row < m; row++) keys[row] = 7 - row % 2;
+    CHECK(fastreg_number_keys(keys, 8, m, codes, firsts) == 2 && firsts[1] == 1);
+    fastreg_list_rows(codes, m, (int64_t[]){0, m / 2}, order);
+    check_many(&given, (fastreg_many){.count = 5});
+    check_many(&given, (fastreg_many){.count = 2, .starts = starts, .stops = stops, .order = order});
+    check_many(&given, (fastreg_many){.count = m, .window = 70});
+    free_buffers();
+}
+
+static void test_many_keys(void) {
+    enum { COUNT = 3000, SIZE = 11 };
+    char *keys = new_bytes(COUNT * SIZE);
+    int64_t *codes = new_bytes(COUNT * 8), *firsts = new_bytes(COUNT * 8);
+    for (int row = 0; row < COUNT; row++) snprintf(keys + row * SIZE, SIZE, "%10d", row % 2000);
+    CHECK(fastreg_number_keys(keys, SIZE, COUNT, codes, firsts) == 2000 && codes[2999] == 999);
+    free_buffers();
+}
+
 int main(void) {
     host = plain_host();
     for (layout order = 0; order < LAYOUTS; order++) {
@@ -244,11 +303,15 @@ int main(void) {
             test_passes(new_problem(257, 9, 3, type, order));
             test_descend(new_problem(20, 2 + type, 2, type, order));
             test_fit(new_problem(90, 4, 2, type, order));
+            test_many(new_problem(200, 1 + type % 5, 1 + type % 3, type, order));
         }
         test_passes(new_problem(2100, 3, 1, FASTREG_FLOAT64, order));
     }
     test_fit(new_problem(700, 270, 60, FASTREG_FLOAT32, BY_ROWS)); /* Several panels. */
     test_ridge_and_refusals();
+    test_ridge_path_and_weights();
+    test_merge();
+    test_many_keys();
     test_interrupt();
     test_shuffle();
     test_extended_algebra();

@@ -1,6 +1,8 @@
 """From a `features` argument, which may be a user's own map, to the `Features` of a model."""
 
 import copy
+import inspect
+from collections.abc import Iterator
 from typing import Any, Protocol
 
 import numpy as np
@@ -51,16 +53,20 @@ def _of_own_map(bound: Any, inputs: int, width: int) -> Features:
 
 
 def _bind_own_map(given: Any, rows: Rows) -> Features:
-    check_cells(rows)
-    present, bound = rows.present(), given
-    if hasattr(given, "bind"):
+    """Bind a copy, so that neither the user's object nor an earlier result changes."""
+    present, bound = rows.present(), copy.deepcopy(given)
+    if hasattr(bound, "bind"):
+        check_cells(rows)
         cells = np.asarray(rows.x if len(present) == len(rows.x) else rows.x[present], np.float64)
-        bound = given if (result := given.bind(read_only(cells))) is None else result
+        bound = bound if (result := bound.bind(read_only(cells))) is None else result
     if not hasattr(bound, "transform"):
         raise TypeError(f"features.bind returned {bound!r}. Return a map with a transform method.")
-    probe = rows.x[present[:_PROBED_ROWS]].astype(np.float64)
+    n = rows.x.shape[1]
+    probe = rows.x[present[:_PROBED_ROWS]].astype(np.float64) if len(present) else np.ones((1, n))
+    if not np.isfinite(probe).all():
+        check_cells(rows)
     made = checked_result("features.transform", bound.transform(probe), len(probe), None)
-    return _of_own_map(bound, rows.x.shape[1], made.shape[1])
+    return _of_own_map(bound, n, made.shape[1])
 
 
 def bind(given: object, rows: Rows, names: Names) -> Features | None:
@@ -73,24 +79,34 @@ def bind(given: object, rows: Rows, names: Names) -> Features | None:
     return _bind_own_map(given, rows)
 
 
-def to_keep(features: Features | None) -> Features | None:
-    """Return features that stay as they are, even if a user's map later binds itself again."""
-    if features is None or isinstance(features.map, FeatureMap):
-        return features
-    return _of_own_map(copy.copy(features.map), features.inputs, features.width)
+def _have_same_contents(one: Any, other: Any) -> bool:
+    """Compare the parts that `copy` and `pickle` take objects apart into."""
+    if one is other or type(one) is not type(other):
+        return one is other
+    if isinstance(one, np.ndarray) and not one.dtype.hasobject:
+        return np.array_equal(one, other, equal_nan=one.dtype.kind == "f")
+    if isinstance(one, dict):
+        return one.keys() == other.keys() and all(
+            _have_same_contents(one[k], other[k]) for k in one
+        )
+    if isinstance(one, list | tuple | Iterator):
+        ones, others = list(one), list(other)
+        return len(ones) == len(others) and all(map(_have_same_contents, ones, others))
+    if isinstance(one, float):
+        return bool(np.array_equal(one, other, equal_nan=True))
+    if isinstance(one, int | str | bytes | set | type):
+        return bool(one == other)
+    if inspect.isfunction(one):  # One that has been to another process is a new object.
+        captured = ((f.__defaults__, inspect.getclosurevars(f).nonlocals) for f in (one, other))
+        return one.__code__ == other.__code__ and _have_same_contents(*captured)
+    return _have_same_contents(one.__reduce_ex__(4), other.__reduce_ex__(4))
 
 
 def are_same(one: Features | None, other: Features | None) -> bool:
     """Return whether two bound maps have the same class and contents."""
     if one is None or other is None:
         return one is other
-    if type(one.map) is not type(other.map):
-        return False
-    try:
-        np.testing.assert_equal(one.map.__getstate__(), other.map.__getstate__())
-    except (AssertionError, ValueError):
-        return (one.map == other.map) is True
-    return True
+    return _have_same_contents(one.map, other.map)
 
 
 def names_of(features: Features | None, names: Names, width: int) -> tuple[str, ...]:

@@ -51,7 +51,8 @@ def expansion_of(recipe: Recipe | Foreign, backend: Backend) -> Expansion:
 
 def checked_result(name: str, result: Any, rows: int, columns: int | None) -> Array:
     """Return what a user's function gave as a matrix, of any width if `columns` is None."""
-    matrix = as_numbers(f"The result of {name}", result)
+    dense = result.toarray() if hasattr(result, "toarray") else result
+    matrix = as_numbers(f"The result of {name}", dense)
     given, matrix = matrix.shape, matrix[:, None] if matrix.ndim == 1 else matrix
     if matrix.ndim != 2 or matrix.shape != (rows, columns or matrix.shape[1] or 1):
         raise ValueError(

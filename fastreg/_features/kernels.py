@@ -46,7 +46,7 @@ def _takes_blocks(function: KernelFunction, row: Floats) -> bool:
     shape = 2, 3 + (len(row) == 3)  # With these sides, a @ b cannot be formed by accident.
     try:
         return np.shape(function(*(np.tile(row, (count, 1)) for count in shape))) == shape
-    except (TypeError, ValueError, IndexError):
+    except Exception:  # If it fails on two rows as well, the user sees that error.
         return False
 
 

@@ -38,17 +38,21 @@ def _whitener(products: Floats) -> tuple[Integers, Floats]:
     peak, eps = np.abs(products).max(), np.finfo(np.float64).eps
     if peak == 0:
         return np.arange(1), np.zeros((1, 1))
-    factor, order, rank, _ = dpstrf(products, tol=4 * len(products) * eps * peak)
+    # At a unit diagonal, one huge landmark does not make all others look like duplicates.
+    norms = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), peak))
+    scaled = products / norms / norms[:, None]
+    factor, order, rank, _ = dpstrf(scaled, tol=4 * len(products) * eps)
     order, upper = order.astype(np.int64) - 1, np.triu(factor[:rank])
     # einsum, because a matrix product would start NumPy's BLAS threads beside SciPy's.
-    missed = products.diagonal()[order] - np.einsum("ij,ij->j", upper, upper)
+    missed = scaled.diagonal()[order] - np.einsum("ij,ij->j", upper, upper)
     is_symmetric = np.abs(products - products.T).max() <= MOST_ASYMMETRY * peak
-    if not (rank and is_symmetric and np.abs(missed).max() <= _MOST_MISSED * peak):
+    if not (rank and is_symmetric and np.abs(missed).max() <= _MOST_MISSED):
         raise ValueError(
             "The kernel is not symmetric and positive definite at the landmarks, so it has no "
             "features. Use one that is, such as 'rbf'."
         )
-    return order[:rank], np.ascontiguousarray(dtrtri(upper[:, :rank])[0])
+    kept = order[:rank]
+    return kept, np.ascontiguousarray(dtrtri(upper[:, :rank])[0] / norms[kept, None])
 
 
 class Nystroem(FeatureMap):

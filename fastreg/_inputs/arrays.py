@@ -165,3 +165,9 @@ def read_rows(X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> tu
     # The test is several times quicker than the call, which shows in a small fit.
     is_plain = type(x) is type(targets) is np.ndarray and weights is None
     return rows if is_plain else rows.beside_x(), given_y.ndim == 1
+
+
+def check_shapes(x: tuple[int, ...], y: tuple[int, ...], *weights: tuple[int, ...]) -> None:
+    """Raise what `read_rows` would for arrays of some shapes."""
+    hollow = [np.broadcast_to(0.0, shape) for shape in (x, y, *weights)]
+    read_rows(hollow[0], hollow[1], hollow[2] if weights else None)

@@ -6,6 +6,7 @@ from fastreg._arrays import Floats, Integers
 from fastreg._inputs.rows import Rows
 
 _SAFE_MAGNITUDE = 1e140
+_OR_DROP = ", or pass missing='drop'"
 
 
 def _describe(value: float) -> str:
@@ -39,6 +40,7 @@ def check_cells(rows: Rows) -> None:
         for name, cells in (("X", piece.x), ("y", piece.y)):
             if (bad := ~np.isfinite(cells) & present[:, None]).any():
                 row, column = divmod(int(bad.argmax()), bad.shape[1])
+                is_gap = bool(np.isnan(cells[row, column]))
                 if is_mapped:
                     raise ValueError(
                         f"Row {start + row} of X gives {_describe(cells[row, column])} in feature "
@@ -46,7 +48,7 @@ def check_cells(rows: Rows) -> None:
                     )
                 raise ValueError(
                     f"{name} has {_describe(cells[row, column])} at row {start + row}, column "
-                    f"{column}. Drop that row or fill the value in."
+                    f"{column}. Drop that row or fill the value in{_OR_DROP * is_gap}."
                 )
     if rows.count_present() == 0:
         raise ValueError("sample_weight is 0 in every row. Give some row a positive weight.")

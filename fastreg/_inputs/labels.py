@@ -26,6 +26,21 @@ class Names(NamedTuple):
         """Return the given names, or else numbered ones."""
         return self.targets or tuple(f"y{index}" for index in range(count))
 
+    def shared_with(self, other: "Names") -> "Names":
+        """Return the names of two chunks together, or refuse columns that differ."""
+        for name, own, others in zip(("X", "y"), self, other, strict=True):
+            if own and others and own != others:
+                place = next(
+                    at
+                    for at, pair in enumerate(zip(own, others, strict=False))
+                    if pair[0] != pair[1]
+                )
+                raise ValueError(
+                    f"Column {place} of {name} is {own[place]!r} in one chunk, and "
+                    f"{others[place]!r} in another. Select the same columns, in the same order."
+                )
+        return Names(self.features or other.features, self.targets or other.targets)
+
 
 NO_NAMES = Names()
 

@@ -25,15 +25,18 @@ def refuse_dask(name: str, values: object) -> None:
         )
 
 
-def gathered(X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
-    """Compute Dask collections, with a warning, for the calls that have always converted them."""
-    arguments = {"X": X, "y": y, "sample_weight": sample_weight}
-    for name, values in arguments.items():
-        if type(values) is not np.ndarray and is_dask(values):
-            warn_caller(
-                f"{name} is a Dask collection, which this does not work on, so all of it is "
-                f"gathered into memory. {_REMEDY.format(name=name)}",
-                UserWarning,
-            )
-            arguments[name] = values.compute()
-    return arguments["X"], arguments["y"], arguments["sample_weight"]
+def gathered(name: str, values: Any) -> Any:
+    """Compute a Dask collection, with a warning, for the calls that take any array-like."""
+    if type(values) is np.ndarray or not is_dask(values):
+        return values
+    warn_caller(
+        f"{name} is a Dask collection, which this does not work on, so all of it is gathered into "
+        f"memory. {_REMEDY.format(name=name)}",
+        UserWarning,
+    )
+    return values.compute()
+
+
+def all_gathered(X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
+    """As `gathered`, for the three data arguments."""
+    return gathered("X", X), gathered("y", y), gathered("sample_weight", sample_weight)

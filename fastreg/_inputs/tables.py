@@ -1,12 +1,11 @@
 """Data frames and lists, whose columns NumPy would silently bring to one dtype."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
 from fastreg._arrays import Array
-from fastreg._warnings import AccuracyWarning
+from fastreg._warnings import AccuracyWarning, warn_caller
 
 _LARGEST_EXACT_INTEGER = 2**53
 _HARMLESS_ROUNDING = 1e-11
@@ -49,9 +48,8 @@ def warn_of_rounded_integers(name: str, values: Any, converted: Array) -> None:
         if set(map(type, cells)) <= {int, np.int64, np.uint64}:
             lost = max(abs(int(cell) - int(float(cell))) for cell in cells)
             if lost > _HARMLESS_ROUNDING * (max(cells) - min(cells)) > 0:
-                warnings.warn(
+                warn_caller(
                     f"The whole numbers in column {column} of {name} change by up to {lost:,} in "
                     "float64, which is a noticeable part of their range. Subtract an offset first.",
                     AccuracyWarning,
-                    stacklevel=6,
                 )

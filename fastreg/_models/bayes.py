@@ -4,13 +4,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastreg._backends.choice import BackendName
-from fastreg._features.binding import Map, bind
-from fastreg._inputs.arrays import read_rows
-from fastreg._inputs.labels import read_names
-from fastreg._inputs.options import read_options, read_positive, rounding_of
+from fastreg._features.binding import Map
+from fastreg._inputs.options import Missing, read_options, read_positive, rounding_of
 from fastreg._models.bayes_fit import BayesFields, BayesFit
 from fastreg._models.fitting import fitted_fields
-from fastreg._solvers.sums import Data
+from fastreg._models.problem import read_problem
 
 
 def fit_bayes(
@@ -22,6 +20,7 @@ def fit_bayes(
     features: Map | None = None,
     sample_weight: ArrayLike | None = None,
     fit_intercept: bool = True,
+    missing: Missing = "raise",
     backend: BackendName = "auto",
     threads: int | None = None,
 ) -> BayesFit:
@@ -36,7 +35,7 @@ def fit_bayes(
     alpha, sigma2 : float or array_like of shape (p,), optional
         The ridge penalty, and the noise variance at a weight of 1. Whichever is not given is chosen
         for each target by maximising the evidence.
-    features, sample_weight, fit_intercept, backend, threads
+    features, sample_weight, fit_intercept, missing, backend, threads
         As in `fit`.
 
     Returns
@@ -52,16 +51,14 @@ def fit_bayes(
     """
     from fastreg._solvers.posterior import choose_prior
 
-    rows, is_vector = read_rows(X, y, sample_weight)
-    targets, names = rows.y.shape[1], read_names(X, y)
+    data, about = read_problem(X, y, sample_weight, missing, features, backend, threads)
+    targets = data.rows.y.shape[1]
     alphas = read_positive("alpha", alpha, targets)
     variances = read_positive("sigma2", sigma2, targets)
-    bound_map = bind(features, rows, names)
-    data = Data.of(rows, backend, threads, bound_map)
     rounding = rounding_of(data.rows.x.dtype)
     options = read_options(0.0, fit_intercept, "auto", None, rounding, targets)
     with np.errstate(all="ignore"):
         prior = choose_prior(data, options, alphas, variances)
     options = options._replace(alpha=prior.alphas)
-    linear = fitted_fields(data, options, is_vector, names, bound_map, prior.sums)
+    linear = fitted_fields(data, options, about, prior.sums)
     return BayesFit._of(BayesFields(linear, prior.variances, prior.log_evidence, prior.wide))

@@ -7,12 +7,12 @@ from numpy.typing import ArrayLike
 
 from fastreg._arrays import Array, Floats
 from fastreg._backends.choice import BackendName
-from fastreg._features.feature_map import Features
 from fastreg._inputs.arrays import read_features
-from fastreg._inputs.options import IntervalKind, is_observation, read_level
+from fastreg._inputs.options import IntervalKind, Missing, is_observation, read_level
 from fastreg._limits import check_work_matrix
 from fastreg._models import linear_fields
 from fastreg._models.plane_model import PlaneModel
+from fastreg._models.problem import About, deliver_with_gaps
 from fastreg._result import read_only
 from fastreg._solvers.solution import INTERCEPT, Plane
 
@@ -50,11 +50,8 @@ class BayesFit(PlaneModel):
     def _plane(self) -> Plane:
         return self._fields.linear.plane
 
-    def _features(self) -> Features | None:
-        return self._fields.linear.features
-
-    def _is_vector(self) -> bool:
-        return self._fields.linear.is_vector
+    def _about(self) -> About:
+        return self._fields.linear.about
 
     @property
     def intercept(self) -> Any:
@@ -99,7 +96,7 @@ class BayesFit(PlaneModel):
             matrices = (
                 np.array([covariance(alpha) for alpha in alphas])[which] * sigma2[:, None, None]
             )
-        return read_only(matrices[0] if linear.is_vector else matrices)
+        return read_only(matrices[0] if linear.about.is_vector else matrices)
 
     def predict_interval(
         self,
@@ -108,6 +105,7 @@ class BayesFit(PlaneModel):
         level: float = 0.95,
         kind: IntervalKind = "observation",
         sample_weight: ArrayLike | None = None,
+        missing: Missing | None = None,
         backend: BackendName = "auto",
         threads: int | None = None,
     ) -> tuple[Array, Array]:
@@ -115,7 +113,7 @@ class BayesFit(PlaneModel):
 
         Parameters
         ----------
-        X, level, kind, sample_weight, backend, threads
+        X, level, kind, sample_weight, missing, backend, threads
             As in `LinearFit.predict_interval`.
 
         Returns
@@ -130,13 +128,15 @@ class BayesFit(PlaneModel):
         linear, sigma2, _, wide = self._fields
         spread = -ndtri((1 - read_level(level)) / 2) * np.sqrt(sigma2)
         has_noise = is_observation(kind)
-        data = self._data(read_features(X, sample_weight), backend, threads)
+        data, gaps = self._data(read_features(X, sample_weight), missing, backend, threads)
         linear.plane.check_features(data.rows)
         with np.errstate(all="ignore"):
             facts = per_row.row_facts(linear, data, [] if wide else per_row.all_inverses(linear))
             if wide:
                 facts = facts._replace(variances=wide.variances(data.rows.x, linear.alphas))
-            return per_row.bounds(facts, spread, has_noise, data.rows, linear.is_vector)
+            ends = per_row.bounds(facts, spread, has_noise, data.rows, linear.about.is_vector)
+        lower, upper = (deliver_with_gaps(data.rows, gaps, end) for end in ends)
+        return lower, upper
 
     def __repr__(self) -> str:
         words = {"evidence": f"log {self._fields.log_evidence.sum():.6g}"}

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastreg._arrays import Floats
 from fastreg._backends.choice import BackendName
-from fastreg._features.binding import bind, learns_from_rows, to_keep
+from fastreg._features.binding import bind, learns_from_rows
 from fastreg._inputs.bad_cells import check_squares_of_y
 from fastreg._inputs.folds import Folds
 from fastreg._inputs.labels import Names
@@ -28,7 +28,7 @@ class Candidate:
         self._given, self._raw, self._names, self._backend = given, raw, names, backend
         # Landmarks and the like must not come from a fold's own test rows.
         self._folds_to_bind = folds if learns_from_rows(given) else None
-        self.features = to_keep(bind(given, raw.rows, names))
+        self.features = bind(given, raw.rows, names)
         self.data = Data.of(raw.rows, backend, raw.threads, self.features)
         self.options = (
             options._replace(rank_tolerance=FLOAT64_TOLERANCE) if self.features else options

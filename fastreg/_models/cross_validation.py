@@ -8,11 +8,10 @@ from numpy.typing import ArrayLike
 
 from fastreg._backends.choice import BackendName
 from fastreg._features.binding import Map, check_map
-from fastreg._inputs.arrays import read_rows
 from fastreg._inputs.folds import read_folds
-from fastreg._inputs.labels import read_names
 from fastreg._inputs.options import (
     FLOAT64_TOLERANCE,
+    Missing,
     check_flag,
     read_alphas,
     read_options,
@@ -23,9 +22,9 @@ from fastreg._inputs.options import (
 from fastreg._models.diagnosis import Table, diagnose
 from fastreg._models.fitting import fitted_fields
 from fastreg._models.linear import LinearFit
+from fastreg._models.problem import read_problem
 from fastreg._models.selection import Selection, SelectionFields
 from fastreg._solvers.selection.rules import choose
-from fastreg._solvers.sums import Data
 from fastreg._warnings import AccuracyWarning, warn_caller
 
 _MAX_DOUBT = 1e-4
@@ -54,6 +53,7 @@ def fit_cv(
     standardize: bool = False,
     sample_weight: ArrayLike | None = None,
     fit_intercept: bool = True,
+    missing: Missing = "raise",
     backend: BackendName = "auto",
     threads: int | None = None,
 ) -> Selection:
@@ -85,7 +85,7 @@ def fit_cv(
         the map.
     standardize : bool, default False
         As in `fit`. Each fold is standardised by its own training rows.
-    sample_weight, fit_intercept, backend, threads
+    sample_weight, fit_intercept, missing, backend, threads
         As in `fit`. The weights apply to the errors too.
 
     Returns
@@ -102,7 +102,8 @@ def fit_cv(
     from fastreg._models.candidates import Candidate
     from fastreg._solvers.selection.run import default_alphas
 
-    rows, is_vector = read_rows(X, y, sample_weight)
+    data, about = read_problem(X, y, sample_weight, missing, None, backend, threads)
+    rows, names = data.rows, about.names
     options = read_options(
         0.0, fit_intercept, "auto", None, rounding_of(rows.x.dtype), rows.y.shape[1]
     )
@@ -114,8 +115,7 @@ def fit_cv(
     if rule not in ("min", "1se"):
         raise ValueError(f"rule is {rule!r}. Pass 'min' or '1se'.")
     is_separate, seed = check_flag("per_target", per_target), read_seed(seed)
-    data, names = Data.of(rows, backend, threads), read_names(X, y)
-    folds = read_folds(cv, data.rows, seed if check_flag("shuffle", shuffle) else None)
+    folds = read_folds(cv, rows, seed if check_flag("shuffle", shuffle) else None)
     if rule == "1se" and folds and len(folds.tests_on) < 2:
         raise ValueError("rule='1se' needs the spread of at least 2 splits. Pass more, or 'min'.")
 
@@ -140,7 +140,7 @@ def fit_cv(
     place, chosen = choices[rule]
     winner = candidates[place]
     options = winner.options._replace(alpha=tried[chosen])
-    facts = is_vector, names, winner.features, winner.validation.sums
+    facts = about._replace(features=winner.features), winner.validation.sums
     model = LinearFit._of(fitted_fields(winner.data, options, *facts))
     given = maps if isinstance(features, list | tuple) else features
     return Selection._of(

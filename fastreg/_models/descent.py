@@ -9,19 +9,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastreg._backends.choice import BackendName
-from fastreg._features.binding import Map, are_same, bind, to_keep
+from fastreg._features.binding import Map, are_same
 from fastreg._features.feature_map import Features
-from fastreg._inputs.arrays import read_rows
 from fastreg._inputs.descent_options import DescentOptions, read_descent_options
-from fastreg._inputs.labels import read_names
-from fastreg._inputs.options import check_flag, read_options, rounding_of
+from fastreg._inputs.lazy import all_gathered
+from fastreg._inputs.options import Missing, check_flag, read_options, rounding_of
 from fastreg._inputs.rows import Rows
 from fastreg._models.descent_fit import DescentFields, DescentFit
 from fastreg._models.linear import LinearFit
 from fastreg._models.plane_model import PlaneModel
+from fastreg._models.problem import read_problem
 from fastreg._optional import import_optional
 from fastreg._solvers.solution import Plane
-from fastreg._solvers.sums import Data
 from fastreg._warnings import ConvergenceWarning
 
 Callback = Callable[[int, float], object]
@@ -36,7 +35,7 @@ def _read_start(
         error = ValueError if isinstance(init, str) else TypeError
         shown = repr(init) if isinstance(init, str) else f"a {type(init).__name__}"
         raise error(f"init is {shown}. Pass 'random', 'zeros', or a result of fit_gd or fit.")
-    if not are_same(init._features(), features):
+    if not are_same(init._about().features, features):
         raise ValueError("init was fitted on other features. Pass features=init.features.")
     plane, shape = init._plane(), (rows.x.shape[1], rows.y.shape[1])
     if plane.coef.shape != shape:
@@ -103,6 +102,7 @@ def fit_gd(
     progress: bool = False,
     sample_weight: ArrayLike | None = None,
     fit_intercept: bool = True,
+    missing: Missing = "raise",
     backend: BackendName = "auto",
     threads: int | None = None,
 ) -> DescentFit:
@@ -134,7 +134,7 @@ def fit_gd(
         with no warning.
     progress : bool, default False
         Whether to show a tqdm bar.
-    features, sample_weight, fit_intercept, backend, threads
+    features, sample_weight, fit_intercept, missing, backend, threads
         As in `fit`.
 
     Returns
@@ -161,12 +161,13 @@ def fit_gd(
     """
     from fastreg._solvers.descent.run import minimise
 
-    rows, is_vector = read_rows(X, y, sample_weight)
-    bound_map = bind(features, rows, read_names(X, y))
-    data = Data.of(rows, backend, threads, bound_map)
-    rounding = rounding_of(data.rows.x.dtype)
+    data, about = read_problem(
+        *all_gathered(X, y, sample_weight), missing, features, backend, threads
+    )
+    rows = data.rows
+    rounding = rounding_of(rows.x.dtype)
     options = read_options(alpha, fit_intercept, "auto", None, rounding, rows.y.shape[1])
-    start = _read_start(init, data.rows, bound_map, options.fit_intercept)
+    start = _read_start(init, rows, about.features, options.fit_intercept)
     settings = read_descent_options(
         learning_rate, batch_size, max_iter, tol, seed, init == "random", rows.count_present()
     )
@@ -187,7 +188,6 @@ def fit_gd(
         learning_rate=end.rate,
         is_automatic=settings.rate is None,
         step_name=step_name,
-        is_vector=is_vector,
-        features=to_keep(bound_map),
+        about=about,
     )
     return DescentFit._of(fields)

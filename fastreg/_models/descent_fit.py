@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fastreg._arrays import Floats
-from fastreg._features.binding import restore_features, state_of_features
-from fastreg._features.feature_map import Features
 from fastreg._models.plane_model import PlaneModel
+from fastreg._models.problem import About
 from fastreg._optional import import_optional
 from fastreg._result import read_only
 from fastreg._solvers.solution import Plane
@@ -30,8 +29,7 @@ class DescentFields(NamedTuple):
     learning_rate: float
     is_automatic: bool
     step_name: str
-    is_vector: bool
-    features: Features | None
+    about: About
 
 
 class DescentFit(PlaneModel):
@@ -56,11 +54,8 @@ class DescentFit(PlaneModel):
     def _plane(self) -> Plane:
         return Plane(*self._fields[:3])
 
-    def _features(self) -> Features | None:
-        return self._fields.features
-
-    def _is_vector(self) -> bool:
-        return self._fields.is_vector
+    def _about(self) -> About:
+        return self._fields.about
 
     @property
     def intercept(self) -> Any:
@@ -130,9 +125,10 @@ class DescentFit(PlaneModel):
         return self._describe({}, ["coef", "intercept"], words)
 
     def _state(self) -> dict[str, Any]:
-        return self._fields._asdict() | {"features": state_of_features(self._fields.features)}
+        numbers = {name: value for name, value in self._fields._asdict().items() if name != "about"}
+        return numbers | self._fields.about.state()
 
     @staticmethod
     def _restore(state: dict[str, Any]) -> object:
-        state = state | {"features": restore_features(state.get("features"))}  # Format 1 had none.
+        state = state | {"about": About.restore(state)}
         return DescentFields(*(state[name] for name in DescentFields._fields))

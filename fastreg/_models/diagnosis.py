@@ -7,6 +7,8 @@ import numpy as np
 from fastreg._arrays import Floats
 from fastreg._solvers.selection.rules import Choice
 
+_OVERFITTED = "Looks overfitted"
+
 _MAX_GAP = 1.5
 _MAX_UNEXPLAINED = 0.5
 
@@ -29,7 +31,7 @@ def _fit_in_words(train: float, validation: float, variance: float) -> str:
         return "Looks balanced: it predicts held-out rows all but exactly."
     if validation > _MAX_GAP * train:
         return (
-            f"Looks overfitted: the validation error, {validation:.3g}, is over {_MAX_GAP} times "
+            f"{_OVERFITTED}: the validation error, {validation:.3g}, is over {_MAX_GAP} times "
             f"the training error, {train:.3g}. More rows or fewer features may help."
         )
     share = f"it leaves {train / variance:.0%} of y's variance unexplained in the training rows"
@@ -51,7 +53,7 @@ def _edge_in_words(alphas: Floats, best: float, is_default: bool) -> str:
 
 def diagnose(table: Table, chosen: Choice, best: Choice, names: tuple[str, ...] | None) -> str:
     """Judge the choice on the sum of all targets, or each target's own alpha in a line."""
-    lines, is_shared = [], len(chosen.alphas) == 1
+    lines, is_shared, is_best_map = [], len(chosen.alphas) == 1, chosen.map == best.map
     for index, (place, least) in enumerate(zip(chosen.alphas, best.alphas, strict=True)):
         targets = np.s_[:] if is_shared else np.s_[index]
         errors = (
@@ -61,8 +63,10 @@ def diagnose(table: Table, chosen: Choice, best: Choice, names: tuple[str, ...] 
         )
         line = _fit_in_words(*(float(np.sum(error[targets])) for error in errors))
         label = "" if is_shared else f"Target {repr(names[index]) if names else index}: "
-        edge = _edge_in_words(table.alphas, table.alphas[least], table.has_default_alphas)
+        best_alpha = table.alphas[least]
+        edge = _edge_in_words(table.alphas, best_alpha, table.has_default_alphas) * is_best_map
         lines.append(label + line + edge)
-    if 0 < chosen.map == len(table.train) - 1:
+    is_overfitted = any(_OVERFITTED in line for line in lines)
+    if 0 < chosen.map == len(table.train) - 1 and not is_overfitted:
         lines.append("The chosen map is the last of the list: try richer ones.")
     return "\n".join(lines)

@@ -4,12 +4,26 @@ import numpy as np
 
 from fastreg._arrays import Array, Floats
 from fastreg._backends.interface import Frame
+from fastreg._backends.recipes import Pairs
+from fastreg._features.feature_map import Features
 from fastreg._inputs.bad_cells import check_cells
+from fastreg._solvers.gaps import check_all_but_gaps
 from fastreg._solvers.solution import Plane
 from fastreg._solvers.sums import Data, plain_sums, settled
 
 
-def predictions(data: Data, plane: Plane, is_vector: bool) -> Array:
+def without_projection(features: Features | None, plane: Plane) -> tuple[Features | None, Plane]:
+    """Move a map's last matrix product into the coefficients, where it is taken only once."""
+    if not (features and isinstance(recipe := features.recipe, Pairs)) or recipe.projection is None:
+        return features, plane
+    # einsum, because a BLAS gives other bits for other layouts, such as that of a loaded model.
+    coef = np.einsum("ck,kp->cp", *map(np.ascontiguousarray, (recipe.projection, plane.coef)))
+    level = plane.level - (plane.origin[:, None] * np.ascontiguousarray(plane.coef)).sum(axis=0)
+    unprojected = features._replace(recipe=recipe._replace(projection=None))
+    return unprojected, Plane(coef, np.zeros(len(coef)), level)
+
+
+def predictions(data: Data, plane: Plane, is_vector: bool, allows_gaps: bool = False) -> Array:
     """Return (m,) or (m, p) predictions where X lies, in its array type, and in float32 if X is."""
     rows, backend, threads = data
     plane.check_features(rows)
@@ -17,9 +31,11 @@ def predictions(data: Data, plane: Plane, is_vector: bool) -> Array:
     parameters = np.vstack([plane.coef, plane.level])
 
     def fill(out: Array) -> None:
-        if not backend.predict(
-            rows, frame, parameters, out[:, None] if is_vector else out, threads
-        ):
+        if backend.predict(rows, frame, parameters, out[:, None] if is_vector else out, threads):
+            return
+        if allows_gaps:
+            check_all_but_gaps(data)
+        else:
             check_cells(rows)
 
     trailing = () if is_vector else (len(plane.level),)

@@ -5,11 +5,10 @@ from numpy.typing import ArrayLike
 
 from fastreg._backends.blas.fitting import log_weight
 from fastreg._backends.choice import BackendName
-from fastreg._features.binding import Map, bind, to_keep
-from fastreg._features.feature_map import Features
-from fastreg._inputs.arrays import read_rows
-from fastreg._inputs.labels import Names, read_names
+from fastreg._features.binding import Map
+from fastreg._inputs.lazy import is_dask
 from fastreg._inputs.options import (
+    Missing,
     Options,
     Precision,
     read_bound,
@@ -20,26 +19,19 @@ from fastreg._inputs.options import (
 from fastreg._models import doubt
 from fastreg._models.linear import LinearFit
 from fastreg._models.linear_fields import LinearFields
+from fastreg._models.problem import About, read_problem
 from fastreg._solvers.dispatch import solve
 from fastreg._solvers.sums import Data, Sums
 
 
-def fitted_fields(
-    data: Data,
-    options: Options,
-    is_vector: bool,
-    names: Names,
-    features: Features | None,
-    sums: Sums | None,
-) -> LinearFields:
+def fitted_fields(data: Data, options: Options, about: About, sums: Sums | None) -> LinearFields:
     """Solve, from plain sums if some have been taken, and warn of any doubt."""
     solution = solve(data, options, sums)
     if solution.doubt:
         is_pinned = options.precision == "double"
         doubt.warn_of_doubt(solution, doubt.PINNED_REMEDY if is_pinned else doubt.LAST_STEP_REMEDY)
     logarithms = 0.0 if data.rows.weights is None else log_weight(data.rows)
-    kept = features and to_keep(features)
-    return LinearFields(solution, options, data.backend.NAME, is_vector, logarithms, names, kept)
+    return LinearFields(solution, options, data.backend.NAME, logarithms, about)
 
 
 def fit(
@@ -54,6 +46,7 @@ def fit(
     rank_tol: float | None = None,
     sample_weight: ArrayLike | None = None,
     fit_intercept: bool = True,
+    missing: Missing = "raise",
     backend: BackendName = "auto",
     threads: int | None = None,
 ) -> LinearFit:
@@ -66,7 +59,7 @@ def fit(
     ----------
     X : array_like of shape (m, n) or (m,)
         The features, of any real dtype and layout. A vector is one feature. An array of CuPy,
-        PyTorch, JAX or Numba is read on its GPU.
+        PyTorch, JAX or Numba is read on its GPU, and a Dask array in chunks on its scheduler.
     y : array_like of shape (m,) or (m, p)
         One target, or p of them.
     alpha : float or array_like of shape (p,), default 0
@@ -90,6 +83,9 @@ def fit(
         Precision weights. A row of weight 0 is as if absent.
     fit_intercept : bool, default True
         If False, the intercept is 0.
+    missing : {"raise", "drop"}, default "raise"
+        Whether NaN in X, y or the weights is an error, or leaves out its row. The result counts
+        those in `n_dropped`, and its methods drop such rows too. Infinity is an error either way.
     backend : {"auto", "blas", "cpu", "cuda"}, default "auto"
         Who passes over the data. ``"auto"`` picks ``"cuda"`` if X is on a GPU, and otherwise
         ``"blas"`` for small inputs. ``"cuda"`` streams host arrays to the current GPU.
@@ -120,11 +116,17 @@ def fit(
     >>> model.coef, model.intercept
     (array([0.9]), -0.1)
     """
-    rows, is_vector = read_rows(X, y, sample_weight)
-    names = read_names(X, y)
-    bound_map = None if features is None else bind(features, rows, names)
-    data, sums = Data.of(rows, backend, threads, bound_map), None
-    rounding = rounding_of(data.rows.x.dtype)
+    is_plain = type(X) is type(y) is np.ndarray and sample_weight is None
+    if not is_plain and any(map(is_dask, (X, y, sample_weight))):
+        from fastreg._models.chunked import Chunks
+
+        chunks = Chunks(X, y, sample_weight, features, fit_intercept, missing, backend, threads)
+        settings = {"alpha": alpha, "max_norm": max_norm, "rank_tol": rank_tol}
+        return chunks.fit(precision, standardize=standardize, **settings)
+
+    data, about = read_problem(X, y, sample_weight, missing, features, backend, threads)
+    rows, sums = data.rows, None
+    rounding = rounding_of(rows.x.dtype)
     options = read_options(alpha, fit_intercept, precision, rank_tol, rounding, rows.y.shape[1])
     if standardize is not False:
         options = with_standardize(options, standardize)
@@ -136,4 +138,4 @@ def fit(
         with np.errstate(all="ignore"):
             spectrum, sums = decompose(data, options)
             options = options._replace(alpha=np.array([multiplier(spectrum, bound)]))
-    return LinearFit._of(fitted_fields(data, options, is_vector, names, bound_map, sums))
+    return LinearFit._of(fitted_fields(data, options, about, sums))

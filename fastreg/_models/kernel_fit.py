@@ -5,16 +5,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg._arrays import Floats
-from fastreg._backends.choice import BackendName
 from fastreg._features.feature_map import Features
 from fastreg._features.kernels import Kernel
 from fastreg._inputs.rows import Rows
 from fastreg._models.cross_validation import fit_cv
-from fastreg._models.kernel_training import Training
+from fastreg._models.kernel_training import Training, without_absent_columns
 from fastreg._models.model import Model
+from fastreg._models.problem import About
 from fastreg._result import read_only
 from fastreg._solvers.solution import Plane
-from fastreg._solvers.sums import Data
 
 
 class KernelFields(NamedTuple):
@@ -24,7 +23,7 @@ class KernelFields(NamedTuple):
     dual: Floats
     intercepts: Floats
     plane: Plane | None
-    is_vector: bool
+    about: About
     later: dict[str, Any]
 
 
@@ -64,32 +63,31 @@ class KernelFit(Model):
         coef = dual if training.kernel.function == "precomputed" else dual[training.present]
         return plane or Plane(coef, np.zeros(len(coef)), intercepts)
 
-    def _features(self) -> Features | None:
-        training, later = self._fields.training, self._fields.later
+    def _about(self) -> About:
+        training, about, later = self._fields.training, self._fields.about, self._fields.later
         if training.kernel.function in ("linear", "precomputed"):
-            return None
+            return about
         if "features" not in later:
             recipe = training.kernel.against(training.x)
             later["features"] = Features(None, training.x.shape[1], recipe)
-        features: Features = later["features"]
-        return features
+        return about._replace(features=later["features"])
 
-    def _data(self, rows: Rows, backend: BackendName, threads: int | None) -> Data:
-        count = len(self._fields.dual)
-        if self._fields.training.kernel.function == "precomputed" and rows.x.shape[1] != count:
+    def _checked(self, rows: Rows) -> Rows:
+        training, count = self._fields.training, len(self._fields.dual)
+        if training.kernel.function != "precomputed":
+            return rows
+        if rows.x.shape[1] != count:
             raise ValueError(
                 f"X has {rows.x.shape[1]:,} column(s), but the kernel was precomputed. Pass its "
                 f"values between the new rows and the {count:,} training rows."
             )
-        return super()._data(rows, backend, threads)
-
-    def _is_vector(self) -> bool:
-        return self._fields.is_vector
+        return without_absent_columns(rows, training.present)
 
     @property
     def dual_coef(self) -> Floats:
         """The factor of each training row's kernel. It is 0 for a row of weight 0."""
-        return read_only(self._fields.dual[:, 0] if self._is_vector() else self._fields.dual)
+        dual = self._fields.dual
+        return read_only(dual[:, 0] if self._fields.about.is_vector else dual)
 
     @property
     def intercept(self) -> Any:
@@ -118,8 +116,8 @@ class KernelFit(Model):
         return self._describe({"row": len(training.y)}, ["intercept", "alpha"], words)
 
     def _state(self) -> dict[str, Any]:
-        training, dual, intercepts, plane, is_vector, _ = self._fields
-        own = {"dual": dual, "intercepts": intercepts, "is_vector": is_vector}
+        training, dual, intercepts, plane, about, _ = self._fields
+        own = {"dual": dual, "intercepts": intercepts, **about.state()}
         parts = {"kernel": training.kernel._asdict(), "plane": plane and plane._asdict()}
         return training._asdict() | own | parts
 
@@ -129,5 +127,5 @@ class KernelFit(Model):
         training = Training(*(state[name] for name in Training._fields))
         plane = state["plane"] and Plane(**state["plane"])
         return KernelFields(
-            training, state["dual"], state["intercepts"], plane, state["is_vector"], {}
+            training, state["dual"], state["intercepts"], plane, About.restore(state), {}
         )

@@ -3,20 +3,25 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastreg._arrays import Floats
+from fastreg._arrays import Floats, Integers
 from fastreg._backends.choice import BackendName, choose_backend_name, load_backend
-from fastreg._features.kernels import KernelFunction, read_kernel
+from fastreg._features.kernels import Kernel, KernelFunction, read_kernel
 from fastreg._inputs.arrays import read_rows
 from fastreg._inputs.bad_cells import check_cells
-from fastreg._inputs.options import check_count, read_options
+from fastreg._inputs.labels import read_names
+from fastreg._inputs.options import Missing, check_count, is_dropping, read_options
 from fastreg._inputs.rows import Rows
 from fastreg._limits import check_work_matrix
 from fastreg._models.fitting import fit
 from fastreg._models.kernel_fit import KernelFields, KernelFit
-from fastreg._models.kernel_training import Training
+from fastreg._models.kernel_training import Training, without_absent_columns
+from fastreg._models.problem import About, some_complete_rows
 from fastreg._solvers.solution import Plane
 
 _TOO_MANY_ROWS = "Call fit with features=Nystroem(1000) or so, which approximates the kernel"
+
+# Above this R², residuals have lost 4 digits to cancellation.
+_MAX_R2 = 1 - 1e-8
 
 
 def _as_linear_fit(training: Training) -> tuple[Floats, Floats, Plane]:
@@ -25,27 +30,44 @@ def _as_linear_fit(training: Training) -> tuple[Floats, Floats, Plane]:
     model = fit(x, y, **training.linear_options(), alpha=alphas)
     fitted = model.predict(x.astype(np.float64) if x.dtype.kind == "f" else x, backend="blas")
     dual = weights[:, None] * (y - fitted) / alphas
-    if not alphas.all():
-        # Residuals say nothing without a penalty, so take the shortest mix of rows that is coef.
+    # Tiny residuals have few digits, and without a penalty they say nothing. So add the shortest
+    # mix of rows that makes up what the dual misses of coef.
+    is_lost = (alphas == 0) | (model.r2 > _MAX_R2)
+    if is_lost.any():
         rows = x - x.mean(axis=0, dtype=np.float64) * training.fit_intercept
-        dual[:, alphas == 0] = np.linalg.lstsq(rows.T, model.coef[:, alphas == 0])[0]
+        start = np.where(alphas > 0, dual, 0.0)[:, is_lost]
+        start *= model.rank + training.fit_intercept < len(x)  # Else coef alone decides the dual.
+        missed = model.coef[:, is_lost] - rows.T @ start
+        dual[:, is_lost] = start + np.linalg.lstsq(rows.T, missed)[0]
     return dual, model.intercept, model._plane()
 
 
-def _training_x(rows: Rows, is_precomputed: bool) -> Floats:
-    """Return a copy of what matters of X, or refuse its shape or its cells."""
+def _complete(rows: Rows, kernel: Kernel, missing: Missing) -> tuple[Rows, Integers]:
+    """Apply `missing`, and refuse a precomputed kernel of the wrong shape."""
+    if kernel.function != "precomputed":
+        return some_complete_rows(rows, missing, "auto", None)
+    if rows.x.shape[1] != len(rows.x):
+        raise ValueError(
+            f"X has shape {rows.x.shape}, but kernel='precomputed' takes the square matrix of "
+            "the kernel between all rows. Pass that, or name a kernel."
+        )
+    rows = rows.on_host()
+    diagonal = rows._replace(x=rows.x.diagonal()[:, None])
+    complete, gaps = some_complete_rows(diagonal, missing, "auto", None)
+    return complete._replace(x=rows.x), gaps
+
+
+def _training_x(rows: Rows, kernel: Kernel) -> Floats:
+    """Return a copy of what matters of X, or refuse its cells."""
     present = rows.present()
-    if is_precomputed:
-        if rows.x.shape[1] != len(rows.x):
-            raise ValueError(
-                f"X has shape {rows.x.shape}, but kernel='precomputed' takes the square matrix of "
-                "the kernel between all rows. Pass that, or name a kernel."
-            )
-        x = np.asarray(rows.x)[np.ix_(present, present)]
+    if kernel.function == "precomputed":
+        x = rows.x[np.ix_(present, present)]
     else:
         x = rows.take(present).x
     if not (np.isfinite(x.min(initial=0)) and np.isfinite(x.max(initial=0))):
-        check_cells(rows)
+        check_cells(
+            without_absent_columns(rows, present) if kernel.function == "precomputed" else rows
+        )
     return x
 
 
@@ -60,6 +82,7 @@ def fit_kernel(
     coef0: float = 1.0,
     sample_weight: ArrayLike | None = None,
     fit_intercept: bool = True,
+    missing: Missing = "raise",
     backend: BackendName = "auto",
     threads: int | None = None,
 ) -> KernelFit:
@@ -84,6 +107,8 @@ def fit_kernel(
     coef0 : float, default 1
     sample_weight, fit_intercept
         As in `fit`. The intercept is not penalised. ``KernelRidge`` has none.
+    missing : {"raise", "drop"}, default "raise"
+        As in `fit`. A row of a precomputed kernel is missing if its diagonal entry is.
     backend, threads
         Who builds the matrix. That and the solve are on the host, also for X on a GPU.
 
@@ -109,6 +134,7 @@ def fit_kernel(
     rows, is_vector = read_rows(X, y, sample_weight)
     options = read_options(alpha, fit_intercept, "auto", None, 0.0, rows.y.shape[1])
     checked, threads = read_kernel(kernel, gamma, degree, coef0), check_count("threads", threads)
+    rows, gaps = _complete(rows, checked, missing)
     count = rows.count_present()
     if checked.function != "linear":
         check_work_matrix(count, count, _TOO_MANY_ROWS)
@@ -118,7 +144,7 @@ def fit_kernel(
     present = rest.present()
     training = Training(
         checked,
-        _training_x(rows, checked.function == "precomputed"),
+        _training_x(rows, checked),
         rest.y[present].astype(np.float64),
         np.ones(count) if rest.weights is None else rest.weights[present, 0].astype(np.float64),
         present,
@@ -133,4 +159,5 @@ def fit_kernel(
             dual[present], intercepts, plane = _as_linear_fit(training)
         else:
             dual[present], intercepts = solve(training.system())
-    return KernelFit._of(KernelFields(training, dual, intercepts, plane, is_vector, {}))
+    about = About(is_vector, read_names(X, y), None, is_dropping(missing), len(gaps))
+    return KernelFit._of(KernelFields(training, dual, intercepts, plane, about, {}))

@@ -3,6 +3,8 @@
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from fastreg._arrays import Array, Floats, Integers
 from fastreg._backends.choice import choose_backend_name, load_backend
 from fastreg._features.kernels import Kernel
@@ -43,3 +45,13 @@ class Training(NamedTuple):
             fill = partial(fill_by_kernel, self.kernel, self.x, self.present, backend, self.threads)
         definite = self.kernel.is_surely_definite
         return System(fill, definite, self.y, self.weights, self.alphas, self.fit_intercept)
+
+
+def without_absent_columns(rows: Rows, present: Integers) -> Rows:
+    """Zero any bad cells that a precomputed kernel has for rows that were not fitted."""
+    absent = np.setdiff1d(np.arange(rows.x.shape[1]), present, assume_unique=True)
+    if len(absent) == 0 or np.isfinite(rows.x[:, absent]).all():
+        return rows
+    x = np.array(rows.x)
+    x[:, absent] = 0
+    return rows._replace(x=x).beside_x()

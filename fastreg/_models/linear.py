@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 
 from fastreg._arrays import Array, Floats
 from fastreg._backends.choice import BackendName
-from fastreg._features.feature_map import Features
 from fastreg._inputs.arrays import read_features, read_rows
 from fastreg._inputs.covariance_options import (
     Covariance,
@@ -15,10 +14,11 @@ from fastreg._inputs.covariance_options import (
     check_kind,
     read_robust_options,
 )
-from fastreg._inputs.options import IntervalKind, is_observation, read_level
+from fastreg._inputs.options import IntervalKind, Missing, is_observation, read_level
 from fastreg._models import linear_fields, tables
 from fastreg._models.influence import Influence
 from fastreg._models.plane_model import PlaneModel
+from fastreg._models.problem import About, deliver_with_gaps
 from fastreg._models.summary import Summary
 from fastreg._result import read_only
 from fastreg._solvers.solution import INTERCEPT, LEVEL, R2, RSS, Plane
@@ -37,7 +37,8 @@ class LinearFit(PlaneModel):
     features : map or None
     intercept, rss, r2 : float or ndarray
     alpha : float or ndarray
-    rank, n_rows : int
+    feature_names, target_names : tuple of str, or None
+    rank, n_rows, n_dropped : int
     condition : float
     backend, solver : str
     """
@@ -52,7 +53,7 @@ class LinearFit(PlaneModel):
         """The coefficients, of shape (n,) if y was a vector, and otherwise (n, p)."""
         # Going through the plane would add a tenth to a small fit.
         table = self._fields.solution.table
-        return read_only(table[:LEVEL, 0] if self._fields.is_vector else table[:LEVEL])
+        return read_only(table[:LEVEL, 0] if self._fields.about.is_vector else table[:LEVEL])
 
     @property
     def intercept(self) -> Any:
@@ -109,6 +110,7 @@ class LinearFit(PlaneModel):
         lags: int | None = None,
         clusters: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
+        missing: Missing | None = None,
         backend: BackendName = "auto",
         threads: int | None = None,
     ) -> Summary:
@@ -125,8 +127,8 @@ class LinearFit(PlaneModel):
             For ``"HAC"``. The default is ``4 * (n_rows / 100) ** (2 / 9)``, rounded down.
         clusters : array_like of shape (m,), optional
             For ``"cluster"``, a label of any type for each row.
-        backend, threads
-            As in `fit`.
+        missing, backend, threads
+            As in `predict`.
 
         Returns
         -------
@@ -147,7 +149,7 @@ class LinearFit(PlaneModel):
         check_kind(cov, lags, clusters, has_data=X is not None and y is not None)
         if cov == "classical" or X is None or y is None:
             return Summary._of(summarise(fields, None, CovarianceOptions(cov)))
-        data = self._data(read_rows(X, y, sample_weight)[0], backend, threads)
+        data, _ = self._data(read_rows(X, y, sample_weight)[0], missing, backend, threads)
         fields.plane.check_targets(data.rows)
         per_row.check_row_count(fields, data.rows)
         return Summary._of(
@@ -161,6 +163,7 @@ class LinearFit(PlaneModel):
         level: float = 0.95,
         kind: IntervalKind = "observation",
         sample_weight: ArrayLike | None = None,
+        missing: Missing | None = None,
         backend: BackendName = "auto",
         threads: int | None = None,
     ) -> tuple[Array, Array]:
@@ -174,8 +177,8 @@ class LinearFit(PlaneModel):
             Whether to cover a new value of y, or its expected value.
         sample_weight : array_like of shape (m,), optional
             The weights of the new observations, 1 by default.
-        backend, threads
-            As in `fit`.
+        missing, backend, threads
+            As in `predict`.
 
         Returns
         -------
@@ -190,14 +193,17 @@ class LinearFit(PlaneModel):
         """
         from fastreg._models import per_row
 
-        data = self._data(read_features(X, sample_weight), backend, threads)
-        return per_row.intervals(self._fields, data, read_level(level), is_observation(kind))
+        data, gaps = self._data(read_features(X, sample_weight), missing, backend, threads)
+        ends = per_row.intervals(self._fields, data, read_level(level), is_observation(kind))
+        lower, upper = (deliver_with_gaps(data.rows, gaps, end) for end in ends)
+        return lower, upper
 
     def leverage(
         self,
         X: ArrayLike,
         *,
         sample_weight: ArrayLike | None = None,
+        missing: Missing | None = None,
         backend: BackendName = "auto",
         threads: int | None = None,
     ) -> Array:
@@ -205,8 +211,10 @@ class LinearFit(PlaneModel):
 
         Parameters
         ----------
-        X, sample_weight, backend, threads
+        X, sample_weight
             As in `fit`. If the fit had more features than rows, they must be the fitted ones.
+        missing, backend, threads
+            As in `predict`.
 
         Returns
         -------
@@ -221,8 +229,8 @@ class LinearFit(PlaneModel):
         """
         from fastreg._models import per_row
 
-        data = self._data(read_features(X, sample_weight), backend, threads)
-        return data.rows.deliver(per_row.leverage(self._fields, data))
+        data, gaps = self._data(read_features(X, sample_weight), missing, backend, threads)
+        return deliver_with_gaps(data.rows, gaps, per_row.leverage(self._fields, data))
 
     def influence(
         self,
@@ -230,6 +238,7 @@ class LinearFit(PlaneModel):
         y: ArrayLike,
         *,
         sample_weight: ArrayLike | None = None,
+        missing: Missing | None = None,
         backend: BackendName = "auto",
         threads: int | None = None,
     ) -> Influence:
@@ -239,8 +248,8 @@ class LinearFit(PlaneModel):
         ----------
         X, y, sample_weight : array_like
             Those of the fit.
-        backend, threads
-            As in `fit`.
+        missing, backend, threads
+            As in `predict`.
 
         Returns
         -------
@@ -248,18 +257,15 @@ class LinearFit(PlaneModel):
         """
         from fastreg._models import per_row
 
-        data = self._data(read_rows(X, y, sample_weight)[0], backend, threads)
-        arrays = per_row.influence(self._fields, data)
-        return Influence._of({name: data.rows.deliver(array) for name, array in arrays.items()})
+        data, gaps = self._data(read_rows(X, y, sample_weight)[0], missing, backend, threads)
+        arrays = per_row.influence(self._fields, data).items()
+        return Influence._of({name: deliver_with_gaps(data.rows, gaps, a) for name, a in arrays})
 
     def _plane(self) -> Plane:
         return self._fields.plane
 
-    def _features(self) -> Features | None:
-        return self._fields.features
-
-    def _is_vector(self) -> bool:
-        return self._fields.is_vector
+    def _about(self) -> About:
+        return self._fields.about
 
     def _rank_in_words(self) -> str:
         columns, n = self._fields.solution.dependent, len(self.coef)

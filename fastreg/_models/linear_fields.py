@@ -7,10 +7,9 @@ import numpy as np
 from fastreg._arrays import Floats, Integers
 from fastreg._backends.interface import Frame
 from fastreg._double_double import DoubleDouble
-from fastreg._features.binding import names_of, restore_features, state_of_features
-from fastreg._features.feature_map import Features
-from fastreg._inputs.labels import NO_NAMES, Names
+from fastreg._features.binding import names_of
 from fastreg._inputs.options import Options
+from fastreg._models.problem import About
 from fastreg._solvers.solution import INTERCEPT, R2, RSS, Plane, Solution
 from fastreg._solvers.sums import Sums
 
@@ -24,10 +23,8 @@ class LinearFields(NamedTuple):
     solution: Solution
     options: Options
     backend: str
-    is_vector: bool
     log_weight: float
-    names: Names = NO_NAMES
-    features: Features | None = None
+    about: About
     has_options: bool = True
 
     @property
@@ -38,7 +35,7 @@ class LinearFields(NamedTuple):
     @property
     def coefficient_names(self) -> tuple[str, ...]:
         """Those of X's columns, or of their features."""
-        return names_of(self.features, self.names, len(self.plane.coef))
+        return names_of(self.about.features, self.about.names, len(self.plane.coef))
 
     @property
     def alphas(self) -> Floats:
@@ -99,23 +96,15 @@ def state_of(fields: LinearFields) -> dict[str, Any]:
         "condition": solution.condition,
         "solver": solution.solver,
         "backend": fields.backend,
-        "is_vector": fields.is_vector,
         "options": settings if fields.has_options else None,
         "moments": solution.sums and state_of_sums(solution.sums),
         "log_weight": fields.log_weight,
-        "names": tuple(fields.names),
-        "features": state_of_features(fields.features),
+        **fields.about.state(),
     }
 
 
 _SAVED_OPTIONS = "fit_intercept", "rank_tolerance", "standardize"
-_MISSING_FROM_FORMAT_1 = {
-    "options": None,
-    "moments": None,
-    "log_weight": np.nan,
-    "names": (),
-    "features": None,
-}
+_MISSING_FROM_FORMAT_1 = {"options": None, "moments": None, "log_weight": np.nan}
 
 
 def restore(state: dict[str, Any]) -> LinearFields:
@@ -126,6 +115,5 @@ def restore(state: dict[str, Any]) -> LinearFields:
     sums = state["moments"] and restore_sums(state["moments"])
     solution = Solution(table, *(state[name] for name in names))._replace(kept=sums)
     options = Options(state["alpha"], True, "auto", 0.0)._replace(**state["options"] or {})
-    facts = state["backend"], state["is_vector"], state["log_weight"], Names(*state["names"])
-    features = restore_features(state["features"])
-    return LinearFields(solution, options, *facts, features, state["options"] is not None)
+    facts = state["backend"], state["log_weight"], About.restore(state)
+    return LinearFields(solution, options, *facts, state["options"] is not None)

@@ -7,11 +7,13 @@ from numpy.typing import ArrayLike
 
 from fastreg._arrays import Floats
 from fastreg._backends.choice import BackendName
-from fastreg._inputs.arrays import as_numbers, place_of, read_rows
+from fastreg._inputs.arrays import as_numbers, place_of
+from fastreg._inputs.lazy import all_gathered
+from fastreg._inputs.options import Missing
 from fastreg._inputs.rows import Rows
 from fastreg._models import evaluation
+from fastreg._models.problem import read_problem
 from fastreg._solvers.solution import Plane
-from fastreg._solvers.sums import Data
 
 
 def _read_parameter(name: str, value: ArrayLike, shapes: list[tuple[int, ...]]) -> Floats:
@@ -43,6 +45,7 @@ def loss(
     intercept: ArrayLike = 0.0,
     *,
     sample_weight: ArrayLike | None = None,
+    missing: Missing = "raise",
     backend: BackendName = "auto",
     threads: int | None = None,
 ) -> float:
@@ -54,7 +57,7 @@ def loss(
         As in `fit`.
     coef : array_like of shape (n,) or (n, p)
     intercept : float or array_like of shape (p,), default 0
-    sample_weight, backend, threads
+    sample_weight, missing, backend, threads
         As in `fit`.
 
     Returns
@@ -67,9 +70,8 @@ def loss(
     >>> fastreg.loss([0, 1, 2, 3], [0, 1, 1, 3], [1.0])
     0.25
     """
-    rows, is_vector = read_rows(X, y, sample_weight)
-    plane, _ = _read_plane(rows, is_vector, coef, intercept)
-    data = Data.of(rows, backend, threads)
+    data, about = read_problem(*all_gathered(X, y, sample_weight), missing, None, backend, threads)
+    plane, _ = _read_plane(data.rows, about.is_vector, coef, intercept)
     return evaluation.mean_squared_error(data, plane)
 
 
@@ -80,6 +82,7 @@ def gradient(
     intercept: ArrayLike = 0.0,
     *,
     sample_weight: ArrayLike | None = None,
+    missing: Missing = "raise",
     backend: BackendName = "auto",
     threads: int | None = None,
 ) -> tuple[Floats, Any]:
@@ -87,7 +90,7 @@ def gradient(
 
     Parameters
     ----------
-    X, y, coef, intercept, sample_weight, backend, threads
+    X, y, coef, intercept, sample_weight, missing, backend, threads
         As in `loss`.
 
     Returns
@@ -103,8 +106,7 @@ def gradient(
     >>> fastreg.gradient([0, 1, 2, 3], [0, 1, 1, 3], [1.0])
     (array([1.]), 0.5)
     """
-    rows, is_vector = read_rows(X, y, sample_weight)
-    plane, shape = _read_plane(rows, is_vector, coef, intercept)
-    data = Data.of(rows, backend, threads)
+    data, about = read_problem(*all_gathered(X, y, sample_weight), missing, None, backend, threads)
+    plane, shape = _read_plane(data.rows, about.is_vector, coef, intercept)
     slopes = evaluation.slopes(data, plane)
-    return slopes[:-1].reshape(shape), float(slopes[-1, 0]) if is_vector else slopes[-1]
+    return slopes[:-1].reshape(shape), float(slopes[-1, 0]) if about.is_vector else slopes[-1]

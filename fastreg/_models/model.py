@@ -5,13 +5,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastreg._arrays import Array, Floats
+from fastreg._arrays import Array, Floats, Integers
 from fastreg._backends.choice import BackendName
-from fastreg._features.feature_map import Features
 from fastreg._inputs.arrays import read_features, read_rows
+from fastreg._inputs.lazy import all_gathered, gathered
+from fastreg._inputs.options import Missing, is_dropping
 from fastreg._inputs.rows import Rows
 from fastreg._models import evaluation
+from fastreg._models.problem import About, complete_rows
 from fastreg._result import Savable, read_only
+from fastreg._solvers.gaps import refuse_only_gaps
 from fastreg._solvers.solution import Plane
 from fastreg._solvers.sums import Data
 
@@ -24,27 +27,60 @@ class Model(Savable):
     def _plane(self) -> Plane:
         raise NotImplementedError
 
-    def _is_vector(self) -> bool:
-        """Return whether the fitted y was a vector."""
+    def _about(self) -> About:
         raise NotImplementedError
 
-    def _features(self) -> Features | None:
-        raise NotImplementedError
+    def _checked(self, rows: Rows) -> Rows:
+        """Return the rows of a later call, for a model that has its own demands on them."""
+        return rows
 
-    def _data(self, rows: Rows, backend: BackendName, threads: int | None) -> Data:
-        return Data.of(rows, backend, threads, self._features())
+    def _missing(self, missing: Missing | None) -> Missing:
+        return (
+            missing if missing is not None else "drop" if self._about().drops_missing else "raise"
+        )
+
+    def _data(
+        self, rows: Rows, missing: Missing | None, backend: BackendName, threads: int | None
+    ) -> tuple[Data, Integers]:
+        """Return the complete rows as the plane sees them, and the numbers of the dropped ones."""
+        rows, gaps = complete_rows(self._checked(rows), self._missing(missing), backend, threads)
+        if rows.y.shape[1]:
+            refuse_only_gaps(rows, gaps)
+        return Data.of(rows, backend, threads, self._about().features), gaps
 
     def _per_target(self, values: Floats) -> Any:
-        return float(values[0]) if self._is_vector() else read_only(values)
+        return float(values[0]) if self._about().is_vector else read_only(values)
+
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        """The names of X's columns, or None if it had none."""
+        return self._about().names.features
+
+    @property
+    def target_names(self) -> tuple[str, ...] | None:
+        """The names of y's columns, or None if it had none."""
+        return self._about().names.targets
+
+    @property
+    def n_dropped(self) -> int:
+        """The number of rows that ``missing="drop"`` left out of the fit."""
+        return self._about().n_dropped
 
     def predict(
-        self, X: ArrayLike, *, backend: BackendName = "auto", threads: int | None = None
+        self,
+        X: ArrayLike,
+        *,
+        missing: Missing | None = None,
+        backend: BackendName = "auto",
+        threads: int | None = None,
     ) -> Array:
         """Return the fitted values, computed so that large offsets in X do not cancel.
 
         Parameters
         ----------
         X : array_like of shape (m, n) or (m,)
+        missing : {"raise", "drop"}, optional
+            Whether a row with NaN is an error, or is predicted as NaN. By default as in the fit.
         backend, threads
             As in `fit`.
 
@@ -54,9 +90,11 @@ class Model(Savable):
             Shaped like the fitted y. It is float32 if X is, and otherwise float64. If X is on a
             GPU, so is this, in X's array type.
         """
-        rows = read_features(X)
-        data = self._data(rows, backend, threads)
-        return evaluation.predictions(data, self._plane(), self._is_vector())
+        rows, about = read_features(gathered("X", X)), self._about()
+        features, plane = evaluation.without_projection(about.features, self._plane())
+        data = Data.of(self._checked(rows), backend, threads, features)
+        allows_gaps = is_dropping(self._missing(missing))
+        return evaluation.predictions(data, plane, about.is_vector, allows_gaps)
 
     def score(
         self,
@@ -64,6 +102,7 @@ class Model(Savable):
         y: ArrayLike,
         *,
         sample_weight: ArrayLike | None = None,
+        missing: Missing | None = None,
         backend: BackendName = "auto",
         threads: int | None = None,
     ) -> Any:
@@ -71,16 +110,16 @@ class Model(Savable):
 
         Parameters
         ----------
-        X, y, sample_weight, backend, threads
-            As in `fit`.
+        X, y, sample_weight, missing, backend, threads
+            As in `fit`. By default `missing` is that of the fit.
 
         Returns
         -------
         float or ndarray of shape (p,)
             A number if y is a vector. A constant target scores 1 if it is predicted, else 0.
         """
-        rows, is_vector = read_rows(X, y, sample_weight)
-        data = self._data(rows, backend, threads)
+        rows, is_vector = read_rows(*all_gathered(X, y, sample_weight))
+        data, _ = self._data(rows, missing, backend, threads)
         scores = evaluation.scores(data, self._plane())
         return float(scores[0]) if is_vector else scores
 
@@ -90,6 +129,7 @@ class Model(Savable):
         y: ArrayLike,
         *,
         sample_weight: ArrayLike | None = None,
+        missing: Missing | None = None,
         backend: BackendName = "auto",
         threads: int | None = None,
     ) -> float:
@@ -97,15 +137,15 @@ class Model(Savable):
 
         Parameters
         ----------
-        X, y, sample_weight, backend, threads
-            As in `fit`.
+        X, y, sample_weight, missing, backend, threads
+            As in `fit`. By default `missing` is that of the fit.
 
         Returns
         -------
         float
         """
-        rows, _ = read_rows(X, y, sample_weight)
-        data = self._data(rows, backend, threads)
+        rows, _ = read_rows(*all_gathered(X, y, sample_weight))
+        data, _ = self._data(rows, missing, backend, threads)
         return evaluation.mean_squared_error(data, self._plane())
 
     def _describe(self, counts: dict[str, int], shown: list[str], words: dict[str, Any]) -> str:
@@ -122,5 +162,7 @@ class Model(Savable):
             )
             for name in shown
         }
+        if self.n_dropped:
+            words = words | {"dropped": f"{self.n_dropped:,} row(s) with missing values"}
         body = (f"  {name:<10} {text}" for name, text in (lines | words).items())
         return "\n".join([f"{type(self).__name__}: {title}", *body])

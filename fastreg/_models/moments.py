@@ -1,4 +1,4 @@
-"""`moments` and `gram`: all that a linear model needs from its rows."""
+"""`Moments`, the result of `moments`."""
 
 from typing import Any, NamedTuple
 
@@ -6,47 +6,31 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastreg._arrays import Floats
-from fastreg._backends.blas.fitting import log_weight
-from fastreg._backends.choice import BackendName
 from fastreg._backends.interface import Frame
 from fastreg._double_double import Numbers, rounded
 from fastreg._features.binding import (
-    Map,
     are_same,
-    bind,
-    restore_features,
-    state_of_features,
-    to_keep,
 )
-from fastreg._features.feature_map import Features
-from fastreg._inputs.arrays import read_features, read_rows
-from fastreg._inputs.labels import NO_NAMES, Names, read_names
 from fastreg._inputs.options import (
-    Precision,
-    check_flag,
+    Options,
     read_bound,
     read_options,
-    rounding_of,
     with_standardize,
 )
 from fastreg._models import doubt
 from fastreg._models.linear import LinearFit
 from fastreg._models.linear_fields import LinearFields, restore_sums, state_of_sums
+from fastreg._models.problem import About
 from fastreg._result import Savable, read_only
 from fastreg._solvers.equations import Equations
 from fastreg._solvers.sums import (
     PLAIN_UNIT,
-    Data,
     Sums,
     exponents_of,
-    in_range,
-    plain_sums,
-    settled,
-    symmetric,
 )
 
 
-def _in_user_units(frame: Frame, products: Numbers, left: Any, right: Any) -> Floats:
+def in_user_units(frame: Frame, products: Numbers, left: Any, right: Any) -> Floats:
     """Convert products of the columns of ``[X, 1, Y]`` that `left` and `right` index."""
     bits = exponents_of(frame.scale)
     with np.errstate(over="ignore", under="ignore"):
@@ -55,15 +39,15 @@ def _in_user_units(frame: Frame, products: Numbers, left: Any, right: Any) -> Fl
     return converted
 
 
-class _Fields(NamedTuple):
+class MomentFields(NamedTuple):
+    """`rounding` is the default `rank_tol`, and `log_weight` the sum of the weights' logarithms."""
+
     sums: Sums
     rounding: float
     fit_intercept: bool
-    is_vector: bool
     backend: str
     log_weight: float
-    names: Names
-    features: Features | None
+    about: About
 
 
 class Moments(Savable):
@@ -74,7 +58,7 @@ class Moments(Savable):
 
     Attributes
     ----------
-    n_rows : int
+    n_rows, n_dropped : int
     weight : float
     x_mean : ndarray of shape (n,)
     y_mean, y_ss : float or ndarray
@@ -85,10 +69,10 @@ class Moments(Savable):
     __module__ = "fastreg"
     __slots__ = ()
     _FORMAT = 2
-    _fields: _Fields
+    _fields: MomentFields
 
     def _per_target(self, values: Floats) -> Any:
-        return float(values[0]) if self._fields.is_vector else read_only(values)
+        return float(values[0]) if self._fields.about.is_vector else read_only(values)
 
     def _centred(self) -> Equations:
         with np.errstate(all="ignore"):
@@ -96,7 +80,8 @@ class Moments(Savable):
 
     def _means(self) -> Floats:
         sums = self._fields.sums
-        return rounded(sums.totals() / sums.weight + sums.frame.shift) / sums.frame.scale
+        with np.errstate(all="ignore"):
+            return rounded(sums.totals() / sums.weight + sums.frame.shift) / sums.frame.scale
 
     def _shape(self) -> tuple[int, int]:
         sums = self._fields.sums
@@ -106,6 +91,11 @@ class Moments(Savable):
     def n_rows(self) -> int:
         """The number of rows of positive weight."""
         return self._fields.sums.n_rows
+
+    @property
+    def n_dropped(self) -> int:
+        """The number of rows that ``missing="drop"`` left out."""
+        return self._fields.about.n_dropped
 
     @property
     def weight(self) -> float:
@@ -128,15 +118,15 @@ class Moments(Savable):
         """The weighted sums of products of the centred features."""
         centred = self._centred()
         features = np.s_[: centred.n]
-        return read_only(_in_user_units(centred.frame, centred.xx, (features, None), features))
+        return read_only(in_user_units(centred.frame, centred.xx, (features, None), features))
 
     @property
     def centered_xy(self) -> Floats:
         """The weighted sums of products of the centred features and targets."""
         centred = self._centred()
         features, targets = np.s_[: centred.n, None], np.s_[centred.n + 1 :]
-        products = _in_user_units(centred.frame, centred.xy.T, features, targets)
-        return read_only(products[:, 0] if self._fields.is_vector else products)
+        products = in_user_units(centred.frame, centred.xy.T, features, targets)
+        return read_only(products[:, 0] if self._fields.about.is_vector else products)
 
     @property
     def y_ss(self) -> Any:
@@ -144,7 +134,7 @@ class Moments(Savable):
         centred = self._centred()
         targets = np.s_[centred.n + 1 :]
         squares = centred.centred_squares[targets]
-        return self._per_target(_in_user_units(centred.frame, squares, targets, targets))
+        return self._per_target(in_user_units(centred.frame, squares, targets, targets))
 
     def solve(
         self,
@@ -173,55 +163,76 @@ class Moments(Savable):
         AccuracyWarning
             If the sums are not precise enough for this fit.
         """
+        fields = self._solved(*self._request(alpha, max_norm, standardize, rank_tol, fit_intercept))
+        if fields.solution.doubt:
+            is_plain = self._fields.sums.unit == PLAIN_UNIT
+            remedy = doubt.PLAIN_SUMS_REMEDY if is_plain else doubt.EXTENDED_SUMS_REMEDY
+            doubt.warn_of_doubt(fields.solution, remedy)
+        return LinearFit._of(fields)
+
+    def _request(
+        self,
+        alpha: ArrayLike = 0.0,
+        max_norm: float | None = None,
+        standardize: bool = False,
+        rank_tol: float | None = None,
+        fit_intercept: bool | None = None,
+    ) -> tuple[Options, float | None]:
+        """Check the arguments of `solve`, and return its options and its bound."""
+        rounding, targets = self._fields.rounding, self._shape()[1]
+        with_intercept = self._fields.fit_intercept if fit_intercept is None else fit_intercept
+        options = read_options(alpha, with_intercept, "auto", rank_tol, rounding, targets)
+        options = with_standardize(options, standardize)
+        return options, None if max_norm is None else read_bound(max_norm, options)
+
+    def _solved(self, options: Options, bound: float | None) -> LinearFields:
+        """Solve, without a warning."""
         from fastreg._solvers.stored import solve_stored, stored_multiplier
 
-        sums, rounding, own_intercept, is_vector, backend, logarithms, names, mapped = self._fields
-        with_intercept = own_intercept if fit_intercept is None else fit_intercept
-        options = read_options(alpha, with_intercept, "auto", rank_tol, rounding, self._shape()[1])
-        options = with_standardize(options, standardize)
+        sums, _, _, backend, logarithms, about = self._fields
+        if sums.n_rows == 0:
+            raise ValueError(
+                "There is no row to fit: each has a missing value or a sample_weight of 0. Drop "
+                "the columns that are mostly empty, or give some row a positive weight."
+            )
         with np.errstate(all="ignore"):
-            if max_norm is not None:
-                chosen = stored_multiplier(sums, options, read_bound(max_norm, options))
+            if bound is not None:
+                chosen = stored_multiplier(sums, options, bound)
                 options = options._replace(alpha=np.array([chosen]))
-            solution = solve_stored(sums, options)
-        if solution.doubt:
-            is_plain = sums.unit == PLAIN_UNIT
-            remedy = doubt.PLAIN_SUMS_REMEDY if is_plain else doubt.EXTENDED_SUMS_REMEDY
-            doubt.warn_of_doubt(solution, remedy)
-        return LinearFit._of(
-            LinearFields(solution, options, backend, is_vector, logarithms, names, mapped)
-        )
+            return LinearFields(solve_stored(sums, options), options, backend, logarithms, about)
 
     def _describe(self) -> str:
-        n, p = self._shape()
-        targets = "a vector y" if self._fields.is_vector else f"{p:,} target column(s)"
-        return f"{n:,} feature(s), {targets}, fit_intercept={self._fields.fit_intercept}"
+        (n, p), about = self._shape(), self._fields.about
+        targets = "a vector y" if about.is_vector else f"{p:,} target column(s)"
+        missing = ", missing='drop'" * about.drops_missing
+        return f"{n:,} feature(s), {targets}, fit_intercept={self._fields.fit_intercept}{missing}"
 
     def __add__(self, other: "Moments") -> "Moments":
         from fastreg._solvers.stored import add_sums
 
         if not isinstance(other, Moments):
             return NotImplemented
-        if not are_same(self._fields.features, other._fields.features):
+        own, others = self._fields, other._fields
+        if not are_same(own.about.features, others.about.features):
             raise ValueError(
-                "These moments are of different features. Bind the map once, with "
-                "features = features.bind(X), and pass that for every chunk."
+                "These moments are of different features. Bind the map once, with features = "
+                "features.bind(X), and pass that for every chunk. The bind method of your own map "
+                "is called for each chunk, so it must then keep what it has learnt."
             )
         if self._describe() != other._describe():
             raise ValueError(
                 f"Moments of {self._describe()} cannot be added to those of {other._describe()}. "
                 "Take all chunks with the same columns and options."
             )
-        with np.errstate(all="ignore"):
-            sums = add_sums(self._fields.sums, other._fields.sums)
+        about = own.about._replace(
+            names=own.about.names.shared_with(others.about.names),
+            n_dropped=own.about.n_dropped + others.about.n_dropped,
+        )
         # That of the dtype which the rows would have in one array. Integers have 0.
-        roundings = self._fields.rounding, other._fields.rounding
-        rounding = min(roundings) or max(roundings)
-        own, others = self._fields, other._fields
-        names = own.names if own.names == others.names else NO_NAMES
-        logarithms = own.log_weight + others.log_weight
+        rounding = min(own.rounding, others.rounding) or max(own.rounding, others.rounding)
+        sums, logarithms = add_sums(own.sums, others.sums), own.log_weight + others.log_weight
         return Moments._of(
-            own._replace(sums=sums, rounding=rounding, log_weight=logarithms, names=names)
+            own._replace(sums=sums, rounding=rounding, log_weight=logarithms, about=about)
         )
 
     def __radd__(self, start: int) -> "Moments":
@@ -232,107 +243,11 @@ class Moments(Savable):
         return f"Moments: {self.n_rows:,} row(s) of weight {self.weight:.6g}, {self._describe()}"
 
     def _state(self) -> dict[str, Any]:
-        state = self._fields._asdict() | {"names": tuple(self._fields.names)}
-        state["features"] = state_of_features(self._fields.features)
-        return state | state_of_sums(self._fields.sums)
+        state = {name: value for name, value in self._fields._asdict().items() if name != "about"}
+        return state | state_of_sums(self._fields.sums) | self._fields.about.state()
 
     @staticmethod
     def _restore(state: dict[str, Any]) -> object:
-        state = {"log_weight": np.nan, "names": (), "features": None, **state}  # For format 1.
-        state |= {"sums": restore_sums(state), "names": Names(*state["names"])}
-        state["features"] = restore_features(state["features"])
-        return _Fields(*(state[name] for name in _Fields._fields))
-
-
-def moments(
-    X: ArrayLike,
-    y: ArrayLike,
-    *,
-    features: Map | None = None,
-    precision: Precision = "auto",
-    sample_weight: ArrayLike | None = None,
-    fit_intercept: bool = True,
-    backend: BackendName = "auto",
-    threads: int | None = None,
-) -> Moments:
-    """Reduce rows to their moments, which add across chunks and can be solved for any alpha.
-
-    Parameters
-    ----------
-    X, y, sample_weight, backend, threads
-        As in `fit`.
-    features : map, optional
-        As in `fit`. For chunks, first bind a map that learns from rows, so that all share it.
-    precision : {"auto", "double", "extended"}, default "auto"
-        Of the sums. ``"auto"`` takes double-double sums if these rows are few, or if their own fit
-        would need them.
-    fit_intercept : bool, default True
-        The default of `Moments.solve`. The attributes are centred either way.
-
-    Returns
-    -------
-    Moments
-
-    Examples
-    --------
-    >>> import fastreg
-    >>> chunks = [([0, 1], [0, 1]), ([2, 3], [1, 3])]
-    >>> sum(fastreg.moments(X, y) for X, y in chunks).solve().coef
-    array([0.9])
-    """
-    from fastreg._solvers.stored import take_sums
-
-    rows, is_vector = read_rows(X, y, sample_weight)
-    names = read_names(X, y)
-    bound_map = bind(features, rows, names)
-    data = Data.of(rows, backend, threads, bound_map)
-    rounding = rounding_of(data.rows.x.dtype)
-    options = read_options(0.0, fit_intercept, precision, None, rounding, rows.y.shape[1])
-    with np.errstate(all="ignore"):
-        sums = take_sums(data, options)
-    facts = is_vector, data.backend.NAME, log_weight(data.rows), names, to_keep(bound_map)
-    return Moments._of(_Fields(sums, rounding, options.fit_intercept, *facts))
-
-
-def gram(
-    X: ArrayLike,
-    *,
-    center: bool = False,
-    sample_weight: ArrayLike | None = None,
-    backend: BackendName = "auto",
-    threads: int | None = None,
-) -> Floats:
-    """Return ``X' diag(w) X``, summed in float64 from one read of X.
-
-    Parameters
-    ----------
-    X, sample_weight, backend, threads
-        As in `fit`.
-    center : bool, default False
-        Whether to subtract the weighted mean from each column first.
-
-    Returns
-    -------
-    ndarray of shape (n, n)
-        Exactly symmetric. An entry beyond the range of float64 is infinite.
-
-    Examples
-    --------
-    >>> import fastreg
-    >>> fastreg.gram([[1, 2], [3, 4]])
-    array([[10., 14.],
-           [14., 20.]])
-    """
-    rows = read_features(X, sample_weight)
-    data = Data.of(rows, backend, threads)
-    features = np.s_[: rows.x.shape[1]]
-    if check_flag("center", center):
-        sums = settled(data, plain_sums(data))
-        with np.errstate(all="ignore"):
-            products = Equations(sums, fit_intercept=True).xx
-    else:
-        sums = in_range(data, plain_sums(data, Frame.identity(rows)))
-        products = symmetric(sums.values[features, features])
-    if sums.frame.is_unscaled:
-        return rounded(products)
-    return _in_user_units(sums.frame, products, (features, None), features)
+        parts = {"sums": restore_sums(state), "about": About.restore(state)}
+        state = {"log_weight": np.nan} | state | parts  # Format 1 had no logarithms.
+        return MomentFields(*(state[name] for name in MomentFields._fields))

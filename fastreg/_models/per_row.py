@@ -208,7 +208,7 @@ def influence(fields: LinearFields, data: Data) -> dict[str, Floats]:
         "studentized": standardised / np.sqrt(variance_without),
         "cooks_distance": standardised**2 * leverages / slack * freedom / (parameters * rss),
     }
-    which = np.s_[:, 0] if fields.is_vector else np.s_[:]
+    which = np.s_[:, 0] if fields.about.is_vector else np.s_[:]
     return {
         "leverage": _shaped_leverages(leverages),
         **{name: values[which] for name, values in per_target.items()},
@@ -232,8 +232,7 @@ def bounds(
     reach = spread * np.sqrt(facts.variances + (1 / facts.weights if is_observation else 0.0))
     which, dtype = np.s_[:, 0] if is_vector else np.s_[:], rows.prediction_dtype
     lower, upper = (
-        rows.deliver((facts.values + sign * reach)[which].astype(dtype, copy=False))
-        for sign in (-1, 1)
+        (facts.values + sign * reach)[which].astype(dtype, copy=False) for sign in (-1, 1)
     )
     return lower, upper
 
@@ -264,5 +263,5 @@ def intervals(
         spread,
         is_observation,
         data.rows,
-        fields.is_vector,
+        fields.about.is_vector,
     )

@@ -16,12 +16,12 @@ class PlaneModel(Model):
     def coef(self) -> Floats:
         """The coefficients, of shape (n,) if y was a vector, and otherwise (n, p)."""
         coef = self._plane().coef
-        return read_only(coef[:, 0] if self._is_vector() else coef)
+        return read_only(coef[:, 0] if self._about().is_vector else coef)
 
     @property
     def features(self) -> Any:
         """The bound feature map, or None. With one, `coef` has a row for each of its features."""
-        features = self._features()
+        features = self._about().features
         return features and features.map
 
     def _describe(self, counts: dict[str, int], shown: list[str], words: dict[str, Any]) -> str:

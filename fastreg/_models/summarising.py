@@ -171,9 +171,9 @@ def summarise(
     ]
     return SummaryFields(
         names=("intercept",) * fit_intercept + fields.coefficient_names,
-        targets=fields.names.targets
-        or (("y",) if fields.is_vector else fields.names.of_targets(len(r2))),
-        is_vector=fields.is_vector,
+        targets=fields.about.names.targets
+        or (("y",) if fields.about.is_vector else fields.about.names.of_targets(len(r2))),
+        is_vector=fields.about.is_vector,
         params=params,
         is_free=~is_identified[:, None] & (fields.alphas == 0),
         units=np.where(is_identified, units, np.nan),

@@ -52,6 +52,7 @@ def row_values(
         # A bad cell of X spoils every column.
         is_sound = np.isfinite(values[:, -1].sum() + y.sum() + weights.sum()) and weights.min() >= 0
         if not (is_sound or is_checked):
-            check_cells(rows)
+            if rows.count_present():
+                check_cells(rows)
             is_checked = True
         yield Block(part, values[:, :mixed], values[:, mixed:], y, weights)

@@ -4,6 +4,7 @@ import numpy as np
 
 from fastreg._arrays import Floats, Integers
 from fastreg._backends.blas.fitting import solve_sums
+from fastreg._backends.blas.merging import merge
 from fastreg._backends.interface import Frame
 from fastreg._double_double import DoubleDouble, rounded
 from fastreg._inputs.options import Options
@@ -45,23 +46,28 @@ def _attempt(equations: Equations, alpha: float, targets: Integers, tolerance: f
     return Attempt(method, factor, fits, rank.dependence_of(factor, nulls), not is_sure)
 
 
+def _are_enough(sums: Sums, options: Options) -> bool:
+    """Return whether plain sums are precise enough for the fit of their rows."""
+    equations = Equations(sums, options.fit_intercept)
+    targets = np.arange(sums.values.shape[0] - sums.features - 1)
+    return _attempt(equations, 0.0, targets, options.rank_tolerance).keeps_promise()
+
+
 def take_sums(data: Data, options: Options) -> Sums:
     """Return sums that are precise enough for their own rows' fit, unless the options pin them."""
-    first = plain_sums(data)
-    if options.precision == "auto" and not is_worth_polishing(data.rows):
-        sums = settled(data, first)
-        is_enough = sums is first and bool(solve_sums(sums.values, sums.frame.shift, options))
-        if not is_enough:
-            equations, targets = Equations(sums, options.fit_intercept), data.rows.y.shape[1]
-            attempt = _attempt(equations, 0.0, np.arange(targets), options.rank_tolerance)
-            is_enough = attempt.keeps_promise()
-    else:
-        sums, is_enough = settled(data, first), options.precision == "double"
-    if not is_enough:
-        sums = extended_sums(data, sums.frame)
+    sums = plain_sums(data)
+    is_open = options.precision == "auto" and not is_worth_polishing(data.rows)
+    if sums.n_rows == 0 and data.rows.count_present() == 0:
+        zeros = DoubleDouble.zeros(*sums.values.shape)
+        return Sums(zeros, Frame.identity(data.rows), 0, EXTENDED_UNIT)
+    # C solves only sums that are in range and precise enough, which spares all other checks.
+    if not (is_open and solve_sums(sums.values, sums.frame.shift, options)):
+        sums = settled(data, sums)
+        if not (_are_enough(sums, options) if is_open else options.precision == "double"):
+            sums = extended_sums(data, sums.frame)
     values = DoubleDouble.exactly(sums.values).copy()
-    n = sums.features
-    values[: n + 1] = DoubleDouble(np.tril(values.words[:, : n + 1]))  # Passes leave junk there.
+    design = values.words[:, : sums.features + 1]
+    design[:] = np.tril(design)  # Passes leave junk above the diagonal.
     return sums._replace(values=values)
 
 
@@ -84,18 +90,8 @@ def _rescaled(sums: Sums, scale: Floats, weight_scale: float) -> Sums:
     return sums._replace(values=values, frame=frame, exposure=exposure)
 
 
-def _shifted_values(sums: Sums, shift: Floats) -> DoubleDouble:
-    """Return the sums about another shift."""
-    moves = DoubleDouble.of(sums.frame.shift, -shift)
-    totals, partners = sums.totals(), _partners(sums)
-    moved_totals = totals + moves * sums.weight
-    change = moves[:, None] * moved_totals[partners] + moves[partners] * totals[:, None]
-    values: DoubleDouble = sums.values + change
-    return values
-
-
-def add_sums(a: Sums, b: Sums) -> Sums:
-    """Return the sums of the rows of both, about their common mean."""
+@np.errstate(all="ignore")
+def _at_one_scale(a: Sums, b: Sums) -> tuple[Sums, Sums]:
     # The smaller scale fits both, but that of a column of zeros means nothing.
     a_scale, b_scale = (
         np.where((s.frame.shift == 0) & (s.squares().high == 0), np.inf, s.frame.scale)
@@ -103,18 +99,20 @@ def add_sums(a: Sums, b: Sums) -> Sums:
     )
     scale = np.nan_to_num(np.minimum(a_scale, b_scale), posinf=1.0)
     weight_scale = min(a.frame.weight_scale, b.frame.weight_scale)
-    a, b = (_rescaled(sums, scale, weight_scale) for sums in (a, b))
+    return _rescaled(a, scale, weight_scale), _rescaled(b, scale, weight_scale)
 
-    gap = DoubleDouble.of(b.frame.shift, -a.frame.shift)
-    offsets = (a.totals() + b.totals() + gap * b.weight) / (a.weight + b.weight)
-    shift = (offsets + a.frame.shift).high.copy()
-    shift[a.features] = 0.0
-    values = _shifted_values(a, shift) + _shifted_values(b, shift)
-    unit = max(a.unit, b.unit)
-    total = Sums(values, Frame(shift, scale, weight_scale), a.n_rows + b.n_rows, unit)
-    inherited = sum(part.unit / unit * part.exposed_squares() for part in (a, b))
-    # The errors of many merges add like a random walk.
-    return total._replace(exposure=np.hypot(inherited, EXTENDED_UNIT / unit * total.squares().high))
+
+def add_sums(a: Sums, b: Sums) -> Sums:
+    """Return the sums of the rows of both, about their common mean."""
+    if not (a.n_rows and b.n_rows):
+        return a if a.n_rows else b
+    if a.frame.weight_scale != b.frame.weight_scale or (a.frame.scale != b.frame.scale).any():
+        a, b = _at_one_scale(a, b)
+    values, shift, exposure = merge(
+        *((s.values, s.frame.shift, s.unit, s.exposure) for s in (a, b))
+    )
+    frame = a.frame._replace(shift=shift)
+    return Sums(values, frame, a.n_rows + b.n_rows, max(a.unit, b.unit), exposure)
 
 
 def solve_stored(sums: Sums, options: Options) -> Solution:

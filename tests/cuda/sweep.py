@@ -17,4 +17,5 @@ if __name__ == "__main__":
             Emulator(cache)
         move_all_rows(monkeypatch)
         ways = {way: sweep.WAYS[way] for way in ("extended", "double", "chunks")}
+        ways["batched"] = sweep.WAYS["batched"][0], {"backend": "cuda"}, True
         sweep.main({"cuda": (sweep.fastreg.fit, {}, True), **ways})

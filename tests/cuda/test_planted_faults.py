@@ -5,11 +5,13 @@ import re
 import pytest
 
 from fastreg._backends.cuda import gram, passes, residuals, tuning
+from fastreg._backends.cuda.item_sums import sum_items
 from fastreg._gpu.driver import current_device
 from fastreg._inputs.rows import Rows
 from tests.cuda.emulator import retargeting
 from tests.cuda.emulator.running import KernelFault
 from tests.cuda.placing import resident_rows
+from tests.cuda.test_batches import check_kernels
 from tests.test_passes import check_moments, check_residuals, make_frame, make_rows
 
 BARRIER = r'call void @"llvm\.nvvm\.barrier0"\(\)'
@@ -65,6 +67,13 @@ def test_each_missing_barrier_is_caught(plant, rng, kernel, check, function, whi
     plant(kernel, function, BARRIER, "", which)
     with pytest.raises(AssertionError):
         check(passes, rng, make_rows(rng, 1500, 9 if kernel is MOMENTS else 40, 1))
+
+
+@pytest.mark.parametrize("which", range(4))
+def test_each_missing_barrier_of_a_batch_is_caught(plant, rng, which):
+    plant(sum_items, "sum_items", BARRIER, "", which)
+    with pytest.raises(AssertionError):
+        check_kernels(rng, 3, 300, 8)
 
 
 def test_a_read_past_an_array(emulated, rng):

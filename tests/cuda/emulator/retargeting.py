@@ -84,7 +84,8 @@ def _without_intrinsics(module):
         r'call i32 @"llvm\.nvvm\.read\.ptx\.sreg\.([\w.]+)"\(\).*', read_register, module
     )
     module = module.replace('@"llvm.nvvm.barrier0"', "@emulator_barrier")
-    return re.sub(r'@"__nv_(\w+)"', r'@"\1"', module)  # libdevice has the names of libm.
+    module = module.replace("__nv_isnand", "isnan")
+    return re.sub(r'@"__nv_(\w+)"', r'@"\1"', module)  # The rest of libdevice has libm's names.
 
 
 def _with_checked_loads(module):

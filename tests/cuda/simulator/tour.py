@@ -9,7 +9,10 @@ from tests.cuda.simulator.installing import install
 install()
 
 from fastreg._backends.cuda import gram, passes, tuning  # noqa: E402
+from fastreg._backends.cuda.batches import fit_batch  # noqa: E402
 from fastreg._backends.interface import Frame, Quadratic  # noqa: E402
+from fastreg._backends.items import STATUSES, Batch, Rules  # noqa: E402
+from fastreg._inputs.options import Options  # noqa: E402
 from fastreg._inputs.rows import Rows  # noqa: E402
 from tests import reference, test_features, test_passes  # noqa: E402
 from tests.cuda.placing import resident, resident_rows  # noqa: E402
@@ -65,6 +68,13 @@ def arrays():
 
 def features():
     test_features.check_expander(passes, rng, 3, 2, 3)
+
+
+def batches():
+    X, y = rng.normal(size=(2, 6, 2)), rng.normal(size=(2, 6, 2))
+    options = Options(np.array([0.0, 1.0]), True, "auto", 0.0)
+    table = fit_batch(Batch(X, y, rng.random((2, 6, 1)) + 1), Rules(options, True, 3))
+    assert table.counts[STATUSES].tolist() == [0, 0]
 
 
 def planted_fault():

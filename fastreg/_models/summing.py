@@ -1,0 +1,138 @@
+"""`moments` and `gram`: all that a linear model needs from its rows."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastreg._arrays import Floats
+from fastreg._backends.blas.fitting import log_weight
+from fastreg._backends.choice import BackendName
+from fastreg._backends.interface import Frame
+from fastreg._double_double import rounded
+from fastreg._features.binding import (
+    Map,
+    bind,
+)
+from fastreg._inputs.arrays import read_features, read_rows
+from fastreg._inputs.labels import read_names
+from fastreg._inputs.lazy import gathered, is_dask
+from fastreg._inputs.options import (
+    Missing,
+    Precision,
+    check_flag,
+    is_dropping,
+    read_options,
+    rounding_of,
+)
+from fastreg._models.moments import MomentFields, Moments, in_user_units
+from fastreg._models.problem import About, complete_rows, some_complete_rows
+from fastreg._solvers.equations import Equations
+from fastreg._solvers.sums import (
+    Data,
+    in_range,
+    plain_sums,
+    settled,
+    symmetric,
+)
+
+
+def moments(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    features: Map | None = None,
+    precision: Precision = "auto",
+    sample_weight: ArrayLike | None = None,
+    fit_intercept: bool = True,
+    missing: Missing = "raise",
+    backend: BackendName = "auto",
+    threads: int | None = None,
+) -> Moments:
+    """Reduce rows to their moments, which add across chunks and can be solved for any alpha.
+
+    Parameters
+    ----------
+    X, y, sample_weight, missing, backend, threads
+        As in `fit`. A chunk in which every row is dropped, or has weight 0, adds nothing.
+    features : map, optional
+        As in `fit`. For chunks, first bind a map that learns from rows, so that all share it.
+    precision : {"auto", "double", "extended"}, default "auto"
+        Of the sums. ``"auto"`` takes double-double sums if these rows are few, or if their own fit
+        would need them.
+    fit_intercept : bool, default True
+        The default of `Moments.solve`. The attributes are centred either way.
+
+    Returns
+    -------
+    Moments
+
+    Examples
+    --------
+    >>> import fastreg
+    >>> chunks = [([0, 1], [0, 1]), ([2, 3], [1, 3])]
+    >>> sum(fastreg.moments(X, y) for X, y in chunks).solve().coef
+    array([0.9])
+    """
+    from fastreg._solvers.stored import take_sums
+
+    if any(map(is_dask, (X, y, sample_weight))):
+        from fastreg._models.chunked import Chunks
+
+        chunks = Chunks(X, y, sample_weight, features, fit_intercept, missing, backend, threads)
+        return chunks.moments(precision)
+
+    rows, is_vector = read_rows(X, y, sample_weight)
+    (rows, gaps), names = complete_rows(rows, missing, backend, threads), read_names(X, y)
+    about = About(is_vector, names, bind(features, rows, names), is_dropping(missing), len(gaps))
+    data = Data.of(rows, backend, threads, about.features)
+    rounding = rounding_of(data.rows.x.dtype)
+    options = read_options(0.0, fit_intercept, precision, None, rounding, rows.y.shape[1])
+    with np.errstate(all="ignore"):
+        sums = take_sums(data, options)
+    facts = data.backend.NAME, log_weight(data.rows), about
+    return Moments._of(MomentFields(sums, rounding, options.fit_intercept, *facts))
+
+
+def gram(
+    X: ArrayLike,
+    *,
+    center: bool = False,
+    sample_weight: ArrayLike | None = None,
+    missing: Missing = "raise",
+    backend: BackendName = "auto",
+    threads: int | None = None,
+) -> Floats:
+    """Return ``X' diag(w) X``, summed in float64 from one read of X.
+
+    Parameters
+    ----------
+    X, sample_weight, missing, backend, threads
+        As in `fit`.
+    center : bool, default False
+        Whether to subtract the weighted mean from each column first.
+
+    Returns
+    -------
+    ndarray of shape (n, n)
+        Exactly symmetric. An entry beyond the range of float64 is infinite.
+
+    Examples
+    --------
+    >>> import fastreg
+    >>> fastreg.gram([[1, 2], [3, 4]])
+    array([[10., 14.],
+           [14., 20.]])
+    """
+    rows = read_features(gathered("X", X), gathered("sample_weight", sample_weight))
+    rows, _ = some_complete_rows(rows, missing, backend, threads)
+    data = Data.of(rows, backend, threads)
+    features = np.s_[: rows.x.shape[1]]
+    if check_flag("center", center):
+        sums = settled(data, plain_sums(data))
+        with np.errstate(all="ignore"):
+            products = Equations(sums, fit_intercept=True).xx
+    else:
+        sums = in_range(data, plain_sums(data, Frame.identity(rows)))
+        products = symmetric(sums.values[features, features])
+    if sums.frame.is_unscaled:
+        return rounded(products)
+    return in_user_units(sums.frame, products, (features, None), features)

@@ -1,0 +1,1 @@
+from tests.test_missing import *  # noqa: F403

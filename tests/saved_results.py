@@ -1,0 +1,49 @@
+"""A small result of each kind that `save` writes, and what to read from it.
+
+``python -m tests.saved_results`` adds the files that tests/saved lacks. It rewrites none.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import fastreg
+
+FOLDER = Path(__file__).parent / "saved"
+
+X = pd.DataFrame({"dose": [0, 1, 2, 3, 4, 5, 6, 7], "âge": [3, 1, 4, 1, 5, 9, 2, 6]}, dtype=float)
+Y = pd.Series([2, 7, 1, 8, 2, 8, np.nan, 9], name="effect")
+KEYS = np.array(["2026-01-01", "2025-01-01"] * 4, "M8[D]")
+DROP = {"missing": "drop"}
+
+MAKERS = {
+    "linear_fit": lambda: fastreg.fit(X, Y, **DROP),
+    "polynomial_fit": lambda: fastreg.fit(X, Y, features=fastreg.Polynomial(2, "dose"), **DROP),
+    "nystroem_fit": lambda: fastreg.fit(X, Y, alpha=1, features=fastreg.Nystroem(4), **DROP),
+    "moments": lambda: fastreg.moments(X, Y, **DROP),
+    "descent_fit": lambda: fastreg.fit_gd(X, Y, features=fastreg.RandomFourier(2), **DROP),
+    "bayes_fit": lambda: fastreg.fit_bayes(X, Y, alpha=2, **DROP),
+    "kernel_fit": lambda: fastreg.fit_kernel(X, Y, gamma=0.1, **DROP),
+    "linear_kernel_fit": lambda: fastreg.fit_kernel(X, Y, kernel="linear", **DROP),
+    "selection": lambda: fastreg.fit_cv(
+        X, Y, features=[None, fastreg.Polynomial(2)], alphas=[1, 10], cv=3, **DROP
+    ),
+    "batched_fits": lambda: fastreg.fit_batched(X, [Y, 2 * Y], **DROP),
+    "grouped_fits": lambda: fastreg.fit_grouped(X, Y, KEYS, **DROP),
+    "rolling_fits": lambda: fastreg.fit_rolling(X, Y, 5, min_rows=4, **DROP),
+}
+
+
+def predictions(result):
+    if isinstance(result, fastreg.ManyFits):
+        return result.predict(X, KEYS if result.keys.dtype.kind == "M" else None)
+    model = result.solve() if isinstance(result, fastreg.Moments) else result
+    return getattr(model, "model", model).predict(X)
+
+
+if __name__ == "__main__":
+    for name, make in MAKERS.items():
+        if not (path := FOLDER / f"{name}_1.npz").exists():
+            (result := make()).save(path)
+            np.savetxt(path.with_suffix(".txt"), predictions(result))
