@@ -1,7 +1,5 @@
 #include "many.h"
 
-static int64_t whole_tiles(int64_t count) { return (count + TILE - 1) / TILE * TILE; }
-
 static layout layout_of(const fastreg_rows *rows) {
     layout sums = {.n = rows->x.columns, .p = rows->y.columns};
     sums.width = sums.n + 1 + sums.p;

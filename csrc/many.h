@@ -12,8 +12,13 @@
 /* Rows are staged this many at a time, which also bounds the length of a plain sum. */
 enum { STRIP_ROWS = 64 };
 
+/* The most cache lines that are fetched for the next strip while one is summed. */
+enum { MOST_LINES_AHEAD = 256 };
+
 /* Products come in square tiles of this side. */
 enum { TILE = 4 };
+
+INLINE int64_t whole_tiles(int64_t count) { return (count + TILE - 1) / TILE * TILE; }
 
 /* The kinds of row that sums count. One of weight 0 is of none. */
 enum { USABLE, DROPPED, NOT_FINITE, NEGATIVE, KINDS, ABSENT = KINDS };
@@ -47,13 +52,16 @@ typedef struct {
     bool drops_missing;
 } source;
 
-/* Some rows less a shift, `pitch` apart. Those that are not usable are all zeros. */
+/* Some rows less a shift, `pitch` apart. Those that are not usable are all zeros, and so are those
+ * that follow the last, up to a multiple of TILE. */
 typedef struct {
     double *cells, *weighted; /* The same array if there are no weights. */
     double *lows;             /* What rounding took from the cells, if that is wanted. */
     double weights[STRIP_ROWS];
-    int kinds[STRIP_ROWS];
+    int kinds[STRIP_ROWS], tally[KINDS + 1];
     int64_t rows;
+    const char *ahead[MOST_LINES_AHEAD];
+    int lines_ahead, fetched;
 } strip;
 
 /* Copy the first usable row from `start` on, in steps of 1 or -1 that end before `stop`, to
@@ -63,6 +71,10 @@ bool fastreg_take_shift(const source *from, int64_t start, int64_t stop, double 
 /* Fill a strip with the places from `start` to before `stop`, or with as many as it holds. */
 void fastreg_stage(const source *from, const layout *sums, const double *shift, int64_t start,
                    int64_t stop, strip *staged);
+
+/* List where the strip from a place on lies, in matrices that are `items` steps further on. */
+void fastreg_look_ahead(const source *from, const fastreg_many *job, int64_t items, int64_t start,
+                        strip *staged);
 
 /* Fit the pending items of a range. Return false if memory runs out. */
 bool fastreg_fit_plain(const fastreg_many *job, const layout *sums, int64_t first, int64_t last);

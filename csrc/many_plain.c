@@ -7,7 +7,7 @@
 #ifdef __GNUC__
 #pragma GCC diagnostic ignored "-Wpsabi" /* No vector crosses a call: all such are inlined. */
 enum { LANES = TILE };
-typedef double number __attribute__((vector_size(8 * TILE), aligned(8), may_alias));
+typedef double number __attribute__((vector_size(8 * TILE), aligned(8)));
 #define LANE(values, lane) (values)[lane]
 #else
 enum { LANES = 1 };
@@ -50,34 +50,48 @@ INLINE void add_magnitudes(number *total, const double *values) {
     *total += cells;
 }
 
-/* Write the sums of a strip, but for its counts. Even and odd rows add in chains of their own. */
-CLONED_FOR_FMA static void sum_strip(const layout *sums, const strip *staged, scalar *out) {
-    int64_t pitch = sums->pitch, end = staged->rows * pitch;
-    for (int64_t i = 0; i < pitch; i += TILE) {
-        int64_t length = line_length(sums, i), start = line_start(sums, i);
-        for (int64_t j = 0; j < length; j += LANES) {
-            const double *left = staged->cells + i, *right = staged->weighted + j;
-            number even[TILE] = {0}, odd[TILE] = {0};
-            int64_t at = 0;
-            for (; at + pitch < end; at += 2 * pitch)
-                for (int k = 0; k < TILE; k++) {
-                    add_multiple(&even[k], left[at + k], right + at);
-                    add_multiple(&odd[k], left[at + pitch + k], right + at + pitch);
-                }
-            for (int k = 0; k < TILE; k++) {
-                if (at < end) add_multiple(&even[k], left[at + k], right + at);
-                VECTOR_AT(out + start + k * length + j) = even[k] + odd[k];
+/* Sum the products of some `lines` from column i on. Rows take turns in adding to `chains` sums,
+ * so that 8 are under way. Memory would be idle meanwhile, so this also fetches the next strip. */
+INLINE void sum_lines(const layout *sums, strip *staged, int64_t i, int lines, scalar *out) {
+    int64_t pitch = sums->pitch, end = staged->rows * pitch, length = line_length(sums, i);
+    const char **ahead = staged->ahead + staged->fetched;
+    int chains = 8 / lines;
+    for (int64_t j = 0; j < length; j += LANES) {
+        const double *left = staged->cells + i, *right = staged->weighted + j;
+        number totals[8] = {0};
+        for (int64_t first = 0; first < end; first += chains * pitch) {
+            if (ahead < staged->ahead + staged->lines_ahead) PREFETCH(*ahead++);
+#pragma GCC unroll 8
+            for (int sum = 0; sum < 8; sum++) {
+                int64_t at = first + sum / lines * pitch;
+                add_multiple(&totals[sum], left[at + sum % lines], right + at);
             }
         }
+        for (int k = 7; k >= lines; k--) totals[k - lines] += totals[k];
+        for (int k = 0; k < lines; k++) VECTOR_AT(out + k * length + j) = totals[k];
     }
+    staged->fetched = (int)(ahead - staged->ahead);
+}
+
+/* Write the sums of a strip, but for its counts. */
+CLONED_FOR_FMA static void sum_strip(const layout *sums, strip *staged, scalar *out) {
+    int64_t pitch = sums->pitch, end = staged->rows * pitch;
+    staged->fetched = 0;
+    for (int64_t i = 0; i < pitch; i += TILE) {
+        if (sums->width - i > 2) sum_lines(sums, staged, i, TILE, out + line_start(sums, i));
+        else sum_lines(sums, staged, i, 2, out + line_start(sums, i));
+    }
+    for (; staged->fetched < staged->lines_ahead; staged->fetched++)
+        PREFETCH(staged->ahead[staged->fetched]);
     for (int64_t j = 0; j < pitch; j += LANES) {
-        number squares = {0}, magnitudes = {0};
-        for (int64_t at = j; at < end; at += pitch) {
-            squares += VECTOR_AT(staged->cells + at) * VECTOR_AT(staged->weighted + at);
-            add_magnitudes(&magnitudes, staged->cells + at);
-        }
-        VECTOR_AT(out + sums->squares + j) = squares;
-        VECTOR_AT(out + sums->magnitudes + j) = magnitudes;
+        number squares[TILE] = {0}, sizes[TILE] = {0};
+        for (int64_t first = j; first < end; first += TILE * pitch)
+            for (int64_t k = 0, at = first; k < TILE; k++, at += pitch) {
+                squares[k] += VECTOR_AT(staged->cells + at) * VECTOR_AT(staged->weighted + at);
+                add_magnitudes(&sizes[k], staged->cells + at);
+            }
+        VECTOR_AT(out + sums->squares + j) = (squares[0] + squares[1]) + (squares[2] + squares[3]);
+        VECTOR_AT(out + sums->magnitudes + j) = (sizes[0] + sizes[1]) + (sizes[2] + sizes[3]);
     }
 }
 
@@ -90,7 +104,8 @@ INLINE void add_row(const layout *sums, const strip *staged, int64_t row, const 
         int64_t length = line_length(sums, i);
         for (int64_t j = 0; j < length; j += LANES)
             for (int64_t k = 0, at = start + j; k < TILE; k++, at += length)
-                VECTOR_AT(out + at) = VECTOR_AT(before + at) + cells[i + k] * VECTOR_AT(weighted + j);
+                VECTOR_AT(out + at) =
+                    VECTOR_AT(before + at) + cells[i + k] * VECTOR_AT(weighted + j);
         start += TILE * length;
     }
     for (int64_t j = 0; j < sums->pitch; j += LANES) {

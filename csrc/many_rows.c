@@ -2,7 +2,7 @@
 #include "cells.h"
 #include "many.h"
 
-enum { ROWS_AHEAD = 24, LINE_BYTES = 64, MOST_BYTES_AHEAD = 512 };
+enum { LINE_BYTES = 64 };
 
 INLINE int64_t row_at(const source *from, int64_t place) {
     return from->order ? from->order[place] : place;
@@ -40,30 +40,67 @@ bool fastreg_take_shift(const source *from, int64_t start, int64_t stop, double 
     return false;
 }
 
+INLINE void list_lines(strip *staged, const char *first, int64_t bytes) {
+    int listed = staged->lines_ahead;
+    for (int64_t at = 0; at < bytes && listed < MOST_LINES_AHEAD; at += LINE_BYTES)
+        staged->ahead[listed++] = first + at;
+    staged->lines_ahead = listed;
+}
+
+INLINE void list_matrix(const source *from, const fastreg_matrix *matrix, int64_t offset,
+                        int64_t start, int64_t rows, strip *staged) {
+    int64_t down = matrix->row_stride, across = matrix->column_stride;
+    int64_t span = (matrix->columns - 1) * across + 1;
+    if (!from->order && down > 0 && down < span + LINE_BYTES && across <= down) {
+        list_lines(staged, address_of(matrix, start, 0) + offset, rows * down);
+    } else if (across < LINE_BYTES) {
+        for (int64_t place = start; place < start + rows; place++) {
+            const char *first = address_of(matrix, row_at(from, place), 0) + offset;
+            int64_t into_line = (int64_t)((uintptr_t)first % LINE_BYTES);
+            list_lines(staged, first, into_line + span);
+        }
+    } else if (!from->order && down < LINE_BYTES) {
+        for (int64_t column = 0; column < matrix->columns; column++)
+            list_lines(staged, address_of(matrix, start, column) + offset, rows * down);
+    }
+}
+
+void fastreg_look_ahead(const source *from, const fastreg_many *job, int64_t items, int64_t start,
+                        strip *staged) {
+    int64_t rows = from->rows.count - start < STRIP_ROWS ? from->rows.count - start : STRIP_ROWS;
+    staged->lines_ahead = 0;
+    if (rows <= 0) return;
+    list_matrix(from, &from->rows.y, items * job->y_step, start, rows, staged);
+    list_matrix(from, &from->rows.x, items * job->x_step, start, rows, staged);
+}
+
 /* Stage the columns of one matrix, which go to `column` on. */
 INLINE void stage_as(fastreg_type type, int64_t stride, const source *from,
                      const fastreg_matrix *matrix, int64_t start, int64_t column, int64_t pitch,
-                     const double *restrict shift, strip *staged) {
-    int64_t columns = matrix->columns, ahead = (columns - 1) * stride;
-    ahead = ahead > 0 && ahead < MOST_BYTES_AHEAD ? ahead : 0;
-    for (int64_t row = 0; row < staged->rows; row++) {
-        if (start + row + ROWS_AHEAD < from->rows.count) {
-            const char *next = address_of(matrix, row_at(from, start + row + ROWS_AHEAD), 0);
-            for (int64_t byte = 0; byte < ahead; byte += LINE_BYTES) PREFETCH(next + byte);
-            PREFETCH(next + ahead);
+                     const double *shift, strip *staged) {
+    const char *lines[STRIP_ROWS];
+    int64_t rows = staged->rows, at = 0;
+    for (int64_t row = 0; row < rows; row++)
+        lines[row] = address_of(matrix, row_at(from, start + row), 0);
+    for (; at + TILE <= matrix->columns; at += TILE) { /* Runs of a known length become vectors. */
+        double shifts[TILE], cells[TILE], *out = staged->cells + column + at;
+        for (int lane = 0; lane < TILE; lane++) shifts[lane] = shift[column + at + lane];
+        for (int64_t row = 0; row < rows; row++) {
+            const char *run = lines[row] + at * stride;
+            for (int lane = 0; lane < TILE; lane++)
+                cells[lane] = in_frame(type, run + lane * stride, 1.0, shifts[lane]).high;
+            for (int lane = 0; lane < TILE; lane++) out[row * pitch + lane] = cells[lane];
         }
-        const char *line = address_of(matrix, row_at(from, start + row), 0);
-        double *restrict out = staged->cells + row * pitch + column;
-        int64_t at = 0;
-        for (; at + TILE <= columns; at += TILE) /* Runs of a known length become vectors. */
-            for (int64_t lane = at; lane < at + TILE; lane++)
-                out[lane] = in_frame(type, line + lane * stride, 1.0, shift[column + lane]).high;
-        for (; at < columns; at++)
-            out[at] = in_frame(type, line + at * stride, 1.0, shift[column + at]).high;
-        for (at = 0; staged->lows && at < columns; at++)
-            staged->lows[row * pitch + column + at] =
-                in_frame(type, line + at * stride, 1.0, shift[column + at]).low;
     }
+    for (; at < matrix->columns; at++) {
+        double own = shift[column + at], *out = staged->cells + column + at;
+        for (int64_t row = 0; row < rows; row++)
+            out[row * pitch] = in_frame(type, lines[row] + at * stride, 1.0, own).high;
+    }
+    for (at = 0; staged->lows && at < matrix->columns; at++)
+        for (int64_t row = 0; row < rows; row++)
+            staged->lows[row * pitch + column + at] =
+                in_frame(type, lines[row] + at * stride, 1.0, shift[column + at]).low;
 }
 
 /* The common types and strides get loops of their own, in which they are constants. */
@@ -81,29 +118,40 @@ CLONED_FOR_FMA static void stage_matrix(const source *from, const fastreg_matrix
     else stage_as(type, stride, from, matrix, start, column, pitch, shift, staged);
 }
 
-/* By the bits, since a test of floats would not vectorise. */
-INLINE bool are_finite(const double *cells, int64_t count) {
-    uint64_t carried = 0, bits;
-    for (int64_t at = 0; at < count; at++) {
-        memcpy(&bits, cells + at, sizeof bits);
-        carried |= (bits & 0x7FF0000000000000u) + 0x0010000000000000u;
-    }
-    return !(carried >> 63);
+/* Test some cells, whose count is a multiple of the `lanes` that the compiler makes vectors of. */
+INLINE bool are_finite(const double *cells, int64_t count, int lanes) {
+    double zeros[TILE * TILE] = {0}, total = 0;
+    for (int64_t at = 0; at < count; at += lanes)
+        for (int lane = 0; lane < lanes; lane++) zeros[lane] += 0.0 * cells[at + lane];
+    for (int lane = 0; lane < lanes; lane++) total += zeros[lane];
+    return total == 0;
 }
 
 CLONED_FOR_FMA void fastreg_stage(const source *from, const layout *sums, const double *shift,
                                   int64_t start, int64_t stop, strip *staged) {
-    int64_t pitch = sums->pitch;
-    staged->rows = stop - start < STRIP_ROWS ? stop - start : STRIP_ROWS;
+    int64_t pitch = sums->pitch, rows = stop - start < STRIP_ROWS ? stop - start : STRIP_ROWS;
+    int64_t padded = whole_tiles(rows);
+    staged->rows = rows;
     stage_matrix(from, &from->rows.x, start, 0, pitch, shift, staged);
     stage_matrix(from, &from->rows.y, start, sums->n + 1, pitch, shift, staged);
+    for (int64_t at = rows * pitch; at < padded * pitch; at++)
+        staged->cells[at] = staged->weighted[at] = 0;
 
-    bool is_clean = are_finite(staged->cells, staged->rows * pitch);
+    memset(staged->tally, 0, sizeof staged->tally);
+    bool is_clean = are_finite(staged->cells, padded * pitch, TILE * TILE);
+    if (is_clean && !from->rows.weights.columns) {
+        double *constants = staged->cells + sums->n;
+        for (int64_t row = 0; row < rows; row++) constants[row * pitch] = 1;
+        for (int row = 0; row < STRIP_ROWS; row++)
+            staged->weights[row] = 1, staged->kinds[row] = USABLE;
+        staged->tally[USABLE] = (int)rows;
+        return;
+    }
     for (int64_t row = 0; row < staged->rows; row++) {
         double *cells = staged->cells + row * pitch;
         double weight = weight_of(&from->rows, row_at(from, start + row));
         int kind = USABLE;
-        if (!(weight > 0 && weight < INFINITY && (is_clean || are_finite(cells, pitch)))) {
+        if (!(weight > 0 && weight < INFINITY && (is_clean || are_finite(cells, pitch, TILE)))) {
             kind = read_row(from, row_at(from, start + row), cells);
             memset(cells, 0, sizeof(double) * (size_t)pitch);
             if (staged->lows) memset(staged->lows + row * pitch, 0, sizeof(double) * (size_t)pitch);
@@ -113,6 +161,7 @@ CLONED_FOR_FMA void fastreg_stage(const source *from, const layout *sums, const 
         }
         cells[sums->n] = kind == USABLE;
         staged->kinds[row] = kind;
+        staged->tally[kind]++;
         staged->weights[row] = weight;
         for (int64_t at = 0; staged->weighted != staged->cells && at < pitch; at++)
             staged->weighted[row * pitch + at] = weight * cells[at];

@@ -64,7 +64,8 @@ INLINE void form_equations(solver *work) {
         number centred = SUBTRACT(*square, MULTIPLY(total, own->offset));
         number uncentred = ADD(centred, MULTIPLY(moment, own->mean));
         *square = fit_intercept ? centred : uncentred;
-        own->centred = ROUGH(centred), own->uncentred = ROUGH(uncentred), own->norm = ROUGH(*square);
+        own->centred = ROUGH(centred), own->uncentred = ROUGH(uncentred);
+        own->norm = ROUGH(*square);
         own->summed = shifted;
         if (!fit_intercept) own->summed += own->norm;
         EACH_LANE {
@@ -72,7 +73,8 @@ INLINE void form_equations(solver *work) {
             bool is_null = is_constant && (fit_intercept || LANE(ROUGH(own->shift), lane) == 0);
             bool is_in_range = in_range(LANE(own->norm, lane)) & in_range(LANE(own->summed, lane)) &
                                in_range(LANE(own->uncentred, lane));
-            bool has_spread = ROUNDING * LANE(shifted, lane) < MAX_INVERSE_ERROR * LANE(own->centred, lane);
+            bool has_spread =
+                ROUNDING * LANE(shifted, lane) < MAX_INVERSE_ERROR * LANE(own->centred, lane);
             LANE(own->is_null, lane) = is_null;
             work->is_sound[lane] &= is_null | (is_in_range & (i < n || is_constant || has_spread));
         }
@@ -87,7 +89,8 @@ INLINE void factor(solver *work, double alpha) {
     work->rank = none;
     for (int64_t i = 0; i < n; i++) {
         number *line = line_of(work, work->sums, i), *lower = line_of(work, work->lower, i);
-        number *inverse = line_of(work, work->inverse, i), pivot = ADD(line[i], EXACT(none + alpha));
+        number *inverse = line_of(work, work->inverse, i);
+        number pivot = ADD(line[i], EXACT(none + alpha));
         for (int64_t j = 0; j < i; j++) { /* Until the line is done, `side` holds it times D. */
             number entry = line[j], *earlier = line_of(work, work->lower, j);
             for (int64_t k = 0; k < j; k++)
@@ -181,7 +184,8 @@ INLINE void solve_target(solver *work, int64_t target, double alpha, solution *f
     for (int64_t i = n - 1; i >= 0; i--) {
         number coefficient = columns[i].coefficient, *lower = line_of(work, work->lower, i);
         for (int64_t j = 0; j < i; j++)
-            columns[j].coefficient = SUBTRACT(columns[j].coefficient, MULTIPLY(lower[j], coefficient));
+            columns[j].coefficient =
+                SUBTRACT(columns[j].coefficient, MULTIPLY(lower[j], coefficient));
         number square = MULTIPLY(coefficient, coefficient);
         fit->rss = SUBTRACT(fit->rss, MULTIPLY(square, EXACT(none + alpha)));
         fit->unscaled += ROUGH(square);
@@ -213,14 +217,16 @@ INLINE bool is_accurate(const solver *work, const column *y, double alpha, const
     bool is_dust = IS_EXTENDED && alpha == 0 && *rss <= DUST_SHARE * exposed * exposed &&
                    exposed * exposed <= MAX_TERMS_OVER_Y * LANE(y->uncentred, lane);
     if (is_dust) *rss = 0;
-    bool has_all_pivots = alpha == 0 || (in_range(alpha) && LANE(work->rank, lane) == work->shape.n);
+    bool has_all_pivots =
+        alpha == 0 || (in_range(alpha) && LANE(work->rank, lane) == work->shape.n);
     return has_all_pivots && ROUNDING * inverse <= MAX_INVERSE_ERROR &&
            squared_error * LANE(work->by_norm, lane) <=
                COEFFICIENT_TOLERANCE * COEFFICIENT_TOLERANCE * size &&
            (is_dust || rss_error <= RSS_TOLERANCE * *rss);
 }
 
-INLINE void write_target(solver *work, int64_t target, double alpha, const solution *fit, int lane) {
+INLINE void write_target(solver *work, int64_t target, double alpha, const solution *fit,
+                         int lane) {
     const fastreg_many *job = work->job;
     int64_t n = work->shape.n, p = work->shape.p, item = work->items[lane];
     const column *y = work->columns + n + 1 + target;
@@ -228,7 +234,8 @@ INLINE void write_target(solver *work, int64_t target, double alpha, const solut
     work->is_sound[lane] &= is_accurate(work, y, alpha, fit, lane, &rss);
 
     bool has_intercept = job->options.fit_intercept;
-    double freedom = (double)(count_of(work, USABLE, lane) - has_intercept) - LANE(work->rank, lane);
+    double freedom =
+        (double)(count_of(work, USABLE, lane) - has_intercept) - LANE(work->rank, lane);
     double noise = alpha == 0 && freedom > 0 ? rss / freedom : NAN;
     for (int64_t j = 0, at = item * n * p + target; j < n; j++, at += p) {
         const column *own = work->columns + j;
@@ -252,7 +259,8 @@ INLINE void write_target(solver *work, int64_t target, double alpha, const solut
 INLINE void finish(const solver *work, bool is_all_ridge, int lane) {
     const fastreg_many *job = work->job;
     int64_t n = work->shape.n, p = work->shape.p, item = work->items[lane];
-    int64_t *status = count_at(work, FASTREG_STATUSES, lane), *rank = count_at(work, FASTREG_RANKS, lane);
+    int64_t *status = count_at(work, FASTREG_STATUSES, lane);
+    int64_t *rank = count_at(work, FASTREG_RANKS, lane);
     *count_at(work, FASTREG_USED_ROWS, lane) = count_of(work, USABLE, lane);
     *count_at(work, FASTREG_DROPPED_ROWS, lane) = count_of(work, DROPPED, lane);
     for (int64_t j = 0; j < n; j++)
@@ -281,7 +289,7 @@ CLONED_FOR_FMA static void solve_waiting(solver *work) {
         is_all_ridge &= options->alpha[target * options->alpha_step] > 0;
     form_equations(work);
     double factored = -1;
-    for (int64_t target = -1; target < work->shape.p; target++) { /* The first round is for ranks. */
+    for (int64_t target = -1; target < work->shape.p; target++) { /* Round -1 is for the ranks. */
         double alpha = target < 0 ? 0.0 : options->alpha[target * options->alpha_step];
         if (alpha != factored) factor(work, factored = alpha);
         if (target < 0) {
@@ -290,7 +298,8 @@ CLONED_FOR_FMA static void solve_waiting(solver *work) {
         }
         solution fit;
         solve_target(work, target, alpha, &fit);
-        for (int lane = 0; lane < work->waiting; lane++) write_target(work, target, alpha, &fit, lane);
+        for (int lane = 0; lane < work->waiting; lane++)
+            write_target(work, target, alpha, &fit, lane);
     }
     for (int lane = 0; lane < work->waiting; lane++) finish(work, is_all_ridge, lane);
     work->waiting = 0;

@@ -7,6 +7,7 @@ typedef struct {
     solver work;
     source from;
     strip staged;
+    bool is_last; /* Whether no item follows the one in hand. */
     double *shift;
     dd *total;               /* Over strips, so that its error does not grow with the rows. */
     scalar *part;            /* The sums of one strip. */
@@ -37,12 +38,15 @@ INLINE void read_total(const summer *sums, scalar *out) {
 INLINE void take_part(summer *sums, int64_t start, int64_t stop) {
     const layout *shape = &sums->work.shape;
     stage(sums, start, stop);
+    /* In a batch, the next item follows the last strip. */
+    const fastreg_many *job = sums->work.job;
+    int64_t next = start + sums->staged.rows;
+    bool ends_item = !job->starts && !job->window && next == stop;
+    if (!IS_EXTENDED && !(ends_item && sums->is_last))
+        fastreg_look_ahead(&sums->from, job, ends_item, ends_item ? 0 : next, &sums->staged);
     sum_strip(shape, &sums->staged, sums->part);
-    for (int kind = 0; kind < KINDS; kind++) {
-        int count = 0;
-        for (int64_t row = 0; row < sums->staged.rows; row++) count += sums->staged.kinds[row] == kind;
-        sums->part[shape->counts + kind] = scalar_of(dd_of(count));
-    }
+    for (int kind = 0; kind < KINDS; kind++)
+        sums->part[shape->counts + kind] = scalar_of(dd_of(sums->staged.tally[kind]));
 }
 
 INLINE void add_part_to_total(summer *sums) {
@@ -70,6 +74,7 @@ CLONED_FOR_FMA static void fit_item(summer *sums, int64_t item) {
     int64_t stop = job->starts ? job->stops[item] : job->rows.count;
     if (stop - start > job->most_rows || !any_pending(job, item, item + 1)) return;
     fastreg_rows *rows = &sums->from.rows;
+    sums->is_last = item + 1 == job->count;
     rows->x.cells = (const char *)job->rows.x.cells + item * job->x_step;
     rows->y.cells = (const char *)job->rows.y.cells + item * job->y_step;
     if (rows->weights.columns)
@@ -92,8 +97,8 @@ INLINE int64_t opening(const fastreg_many *job, int64_t anchor, int64_t end) {
 
 /* Fit the windows that end from `first` to before `last`, all of which hold the row `anchor`.
  *
- * Each is a suffix of the rows before the anchor, and a prefix of those from it on. They are taken a
- * strip at a time. What all windows of a strip have of the suffix is its rest. */
+ * Each is a suffix of the rows before the anchor, and a prefix of those from it on. They are taken
+ * a strip at a time. What all windows of a strip have of the suffix is its rest. */
 CLONED_FOR_FMA static void fit_windows(summer *sums, int64_t anchor, int64_t first, int64_t last) {
     const fastreg_many *job = sums->work.job;
     int64_t size = sums->work.shape.size, strips = (last - first + STRIP_ROWS - 1) / STRIP_ROWS;
@@ -121,8 +126,8 @@ CLONED_FOR_FMA static void fit_windows(summer *sums, int64_t anchor, int64_t fir
         const scalar *rest = sums->rests + (start - first) / STRIP_ROWS * size;
         for (int64_t at = 0; at < size; at++)
             shared[at] = scalar_sum(rest[at], scalar_of(sums->total[at]));
-        for (int64_t row = leaving - 1; row >= 0; row--)
-            add_counted_row(sums, row, sums->suffixes + (row + 1) * size, sums->suffixes + row * size);
+        for (int64_t row = leaving - 1; row >= 0; row--, shared -= size)
+            add_counted_row(sums, row, shared, shared - size);
 
         stage(sums, start, stop);
         memset(sums->part, 0, sizeof(scalar) * (size_t)size);
@@ -158,7 +163,8 @@ static int64_t lay_out(summer *sums, char *memory, int64_t windows) {
     sums->shift = carve(memory, &used, work->shape.width, sizeof(double));
     sums->total = carve(memory, &used, size, sizeof(dd));
     sums->part = carve(memory, &used, size, sizeof(scalar));
-    sums->suffixes = carve(memory, &used, (smaller(windows, STRIP_ROWS) + 1) * size, sizeof(scalar));
+    int64_t suffixes = smaller(windows, STRIP_ROWS) + 1;
+    sums->suffixes = carve(memory, &used, suffixes * size, sizeof(scalar));
     sums->rests = carve(memory, &used, (windows / STRIP_ROWS + 1) * size, sizeof(scalar));
     return used;
 }

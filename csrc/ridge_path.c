@@ -44,7 +44,8 @@ CLONED_FOR_FMA static void backward(lanes *lower, int64_t n, lanes *values) {
     for (int64_t j = n - 1; j >= 0; j--) {
         const lanes *row = row_of(lower, j);
         lanes solved;
-        for (int lane = 0; lane < LANES; lane++) solved.of[lane] = values[j].of[lane] * row[j].of[lane];
+        for (int lane = 0; lane < LANES; lane++)
+            solved.of[lane] = values[j].of[lane] * row[j].of[lane];
         values[j] = solved;
         for (int64_t k = 0; k < j; k++)
             for (int lane = 0; lane < LANES; lane++)
@@ -58,7 +59,8 @@ fastreg_status fastreg_ridge_path(int64_t n, int64_t p, const double *xx, const 
     size_t bytes = sizeof(lanes) * (size_t)(n * (n + 1) / 2 + n + 1);
     char *memory = malloc(bytes);
     if (!memory) return FASTREG_NO_MEMORY;
-    lanes *lower = (lanes *)(memory + -(uintptr_t)memory % sizeof(lanes)), *values = row_of(lower, n);
+    lanes *lower = (lanes *)(memory + -(uintptr_t)memory % sizeof(lanes));
+    lanes *values = row_of(lower, n);
     for (int64_t first = 0; first < count; first += LANES) {
         for (int64_t i = 0; i < n; i++) {
             lanes *row = row_of(lower, i), pivot;

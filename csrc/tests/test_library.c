@@ -281,7 +281,7 @@ static void test_many(problem given) {
     CHECK(fastreg_number_keys(keys, 8, m, codes, firsts) == 2 && firsts[1] == 1);
     fastreg_list_rows(codes, m, (int64_t[]){0, m / 2}, order);
     check_many(&given, (fastreg_many){.count = 5});
-    check_many(&given, (fastreg_many){.count = 2, .starts = starts, .stops = stops, .order = order});
+    check_many(&given, (fastreg_many){.count = 2, .starts = starts, stops, order});
     check_many(&given, (fastreg_many){.count = m, .window = 70});
     free_buffers();
 }

@@ -65,10 +65,7 @@ def take_sums(data: Data, options: Options) -> Sums:
         sums = settled(data, sums)
         if not (_are_enough(sums, options) if is_open else options.precision == "double"):
             sums = extended_sums(data, sums.frame)
-    values = DoubleDouble.exactly(sums.values).copy()
-    design = values.words[:, : sums.features + 1]
-    design[:] = np.tril(design)  # Passes leave junk above the diagonal.
-    return sums._replace(values=values)
+    return sums._replace(values=DoubleDouble.exactly(sums.values))
 
 
 def _partners(sums: Sums) -> Integers:

@@ -63,13 +63,10 @@ def group(rows: Rows, labels: Array, drops_missing: bool) -> tuple[Groups, Array
     if is_one_to_one and (coded.codes[1:] >= coded.codes[:-1]).all():
         bounds, by_key = np.append(coded.firsts, len(labels)), np.argsort(places)
         return Groups(rows, bounds[:-1][by_key], bounds[1:][by_key], None), keys
-    codes = coded.codes if is_one_to_one else group_of_code[coded.codes]
-    sizes = np.bincount(codes)
-    stops = np.cumsum(sizes)
-    by_key = np.argsort(places) if is_one_to_one else np.arange(len(keys))
-    return Groups(
-        rows, (stops - sizes)[by_key], stops[by_key], list_rows(codes, stops - sizes)
-    ), keys
+    groups = group_of_code[coded.codes]
+    bounds = np.append(0, np.cumsum(np.bincount(groups)))
+    order = list_rows(groups, bounds[:-1])
+    return Groups(rows, bounds[: len(keys)], bounds[1 : len(keys) + 1], order), keys
 
 
 def places_among(keys: Array, labels: Array, drops_missing: bool) -> Integers:
