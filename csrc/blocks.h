@@ -41,4 +41,7 @@ double fastreg_read(const fastreg_matrix *matrix, int64_t row, int64_t column);
 /* Move into each total all of its carry that it can hold. */
 void fastreg_fold(double *restrict totals, double *restrict carries, int64_t count);
 
+/* End a minibatch, for `size` parameters: see fastreg_descend. */
+void fastreg_take_step(int64_t size, const double *rule, double *state);
+
 #endif

@@ -4,6 +4,7 @@ It is a top-level module, so that it is still found from inside a clone, where t
 hides the installed package.
 """
 
+import re
 import sys
 from pathlib import Path
 
@@ -24,17 +25,17 @@ _FLAT_FIT_BODY = """{
     fastreg_rows rows = {count, {x, x_type, n, x_down, x_across}, {y, y_type, p, y_down, y_across},
                          *weights};
     fastreg_options options = {alpha, alpha_per_target, fit_intercept, may_refine, rank_tolerance};
-    return fastreg_fit(host, &rows, &options, shift, table, kept);
+    return fastreg_fit_and_keep(host, &rows, &options, shift, table, kept);
 }"""
 
-_header = (_SOURCES / "fastreg.h").read_text(encoding="utf-8").splitlines()
+_headers = "".join((_SOURCES / name).read_text("utf-8") for name in ("fastreg.h", "library.h"))
 
 builder = cffi.FFI()
-builder.cdef("\n".join(line for line in _header if not line.startswith("#")))
+builder.cdef(re.sub(r'(?m)^(#|.*extern "C").*$', "", _headers))
 builder.cdef(f'{_FLAT_FIT}; extern "Python" int fastreg_check_signals(void);')
 builder.set_source(
     "_fastreg_c",
-    f'#include "fastreg.h"\nstatic {_FLAT_FIT}{_FLAT_FIT_BODY}',
+    f'#include "library.h"\nstatic {_FLAT_FIT}{_FLAT_FIT_BODY}',
     sources=sorted(str(path) for path in _SOURCES.glob("*.c")),
     depends=sorted(str(path) for path in _SOURCES.glob("*.h")),
     include_dirs=[str(_SOURCES)],

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "double_double.h"
-#include "fastreg.h"
+#include "library.h"
 
 /* A 64-bit integer without these bits fits the 53 of a double. */
 enum { LOW_BITS = 2047 };

@@ -1,7 +1,7 @@
 /* Minibatch descent, a row at a time. */
 #include "blocks.h"
 
-static void take_step(int64_t size, const double *rule, double *state) {
+void fastreg_take_step(int64_t size, const double *rule, double *state) {
     const double *gain = rule, *decay = rule + size, *drift = rule + 2 * size;
     double *parameters = state, *pending = state + size, *visited = state + 2 * size;
     for (int64_t at = 0; at < size; at++) {
@@ -30,7 +30,7 @@ fastreg_status fastreg_descend(const fastreg_rows *rows, const fastreg_frame *fr
             error *= packed.weights[0];
             for (int64_t j = 0; j < design; j++) pending[j] += error * cells[j];
         }
-        if (ends_batch[at]) take_step(targets * design, rule, state);
+        if (ends_batch[at]) fastreg_take_step(targets * design, rule, state);
     }
     fastreg_free_block(&packed);
     return FASTREG_OK;

@@ -11,6 +11,7 @@
 #define COEFFICIENT_TOLERANCE 1e-10
 #define LEAST_COEFFICIENT_NORM 1e-3
 #define RSS_TOLERANCE 5e-9
+#define ROUNDING_LEVEL (4 * 0x1p-52)
 
 /* Refinement is trusted if each step must shrink the error at least this much. */
 #define MAX_CONTRACTION 0.01

@@ -1,27 +1,21 @@
 /* Least squares by the normal equations, on a BLAS and LAPACK that the caller supplies.
  *
- * This interface is private to the fastreg package, and may change with it.
- *
- * With n features and p targets, a pass sees the width = n + 1 + p columns [X, 1, Y]. The first
- * n + 1 are the design. Parameters have n + 1 entries per target, with the constant term last.
- *
- * Passes write "sums", with a row of n + 2 entries per column z of interest: the weighted products
- * of z with the design and then, if z is a target or a residual, with itself. In the rows of the
- * design itself only entries on and below the diagonal have a meaning. A row of weight 0 is absent
- * whatever it holds. NaN or infinity in another row, or a negative weight, makes a sum non-finite.
- *
- * Arrays of doubles are dense and row-major. An "extended" array holds double-double numbers: all
- * high words, followed by all low words. No function keeps state, so all are thread-safe.
- */
+ * A fit minimises sum w |y - W'x - b|^2 + alpha |W|^2, for n features and p targets. It keeps no
+ * state, so it is thread-safe. Compile all .c files beside this one as C11, with -ffp-contract=off
+ * and without -ffast-math. Source that uses only this header compiles against later versions. */
 #ifndef FASTREG_H
 #define FASTREG_H
 
 #include <stdbool.h>
 #include <stdint.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 typedef enum {
     FASTREG_OK,
-    FASTREG_HARD,      /* No answer that can be vouched for: see fastreg_solve. */
+    FASTREG_HARD,      /* No answer that can be vouched for: see fastreg_fit. */
     FASTREG_NO_MEMORY,
     FASTREG_TOO_LARGE, /* A size does not fit the integers of the BLAS. */
     FASTREG_INTERRUPTED
@@ -56,188 +50,34 @@ typedef struct {
     fastreg_matrix x, y, weights;
 } fastreg_rows;
 
-/* A pass sees cell * scale - shift. Both have `width` entries, with 1 and 0 for the constant. */
-typedef struct {
-    const double *shift, *scale;
-    double weight_scale;
-} fastreg_frame;
-
-/* ---- Passes. `counted` receives the number of rows of positive weight. ---- */
-
-/* Write `width` shifts: the median of each column over a few evenly spaced rows. */
-void fastreg_choose_shift(const fastreg_rows *rows, double *shift);
-
-/* Return the sum of the logarithms of the positive weights, which a likelihood needs. */
-double fastreg_log_weight(const fastreg_rows *rows);
-
-/* Write the sums of all columns. */
-fastreg_status fastreg_moments(const fastreg_host *host, const fastreg_rows *rows,
-                               const fastreg_frame *frame, double *sums, int64_t *counted);
-
-/* The same as extended sums, with an exact shift. */
-fastreg_status fastreg_extended_moments(const fastreg_host *host, const fastreg_rows *rows,
-                                        const fastreg_frame *frame, double *sums,
-                                        int64_t *counted);
-
-/* Write the sums of the p columns of Y - design * parameters, and the total weight. Parameters are
- * (n + 1) x p. Without `gradient`, only the squares are filled in. */
-fastreg_status fastreg_residual(const fastreg_host *host, const fastreg_rows *rows,
-                                const fastreg_frame *frame, const double *parameters,
-                                bool gradient, double *sums, double *weight);
-
-/* Write the extended sums of `count` residuals. Residual k is column targets[k] of Y, or zeros if
- * that is -1, less the fit by row k of the extended count x (n + 1) parameters. */
-fastreg_status fastreg_compensated_residual(const fastreg_host *host, const fastreg_rows *rows,
-                                            const fastreg_frame *frame, const double *parameters,
-                                            const int64_t *targets, int64_t count, double *sums);
-
-/* Write design * parameters, for (n + 1) x targets parameters, as doubles or else as floats. */
-fastreg_status fastreg_predict(const fastreg_host *host, const fastreg_rows *rows,
-                               const fastreg_frame *frame, const double *parameters,
-                               int64_t targets, void *out, bool as_float, bool *all_finite);
-
-/* Walk `count` rows in some order. `rule` holds gain, decay and drift, and `state` holds
- * parameters, pending and visited, each p x (n + 1). A row adds its design times its weighted
- * residual to pending. If it ends a batch, parameters += gain * pending - decay * parameters -
- * drift, they are added to visited, and pending is cleared. */
-fastreg_status fastreg_descend(const fastreg_rows *rows, const fastreg_frame *frame, int64_t count,
-                               const int64_t *order, const bool *ends_batch, const double *rule,
-                               double *state);
-
-/* Extend a Fisher-Yates shuffle of order[:first] by `count` entries. Each takes one of the
- * `fractions`, which are uniform in [0, 1). */
-void fastreg_shuffle(int64_t *order, int64_t first, int64_t count, const double *fractions);
-
-/* Extended sums about a shift. Their rounding errors are `unit` times the `width` squares in
- * `exposure`, or if that is NULL times their own. */
-typedef struct {
-    const double *sums, *shift, *exposure;
-    double unit;
-} fastreg_chunk;
-
-/* Write the sums of two chunks about their common mean, and the exposure at the larger unit. */
-fastreg_status fastreg_merge(int64_t n, int64_t width, const fastreg_chunk *chunks, double *sums,
-                             double *shift, double *exposure);
-
-/* ---- Fits, which minimise sum w |y - W'x - b|^2 + alpha |W|^2. ---- */
-
 typedef struct {
     const double *alpha; /* Of target k: alpha[k * alpha_step]. */
     int64_t alpha_step;
-    bool fit_intercept, may_refine;
-    double rank_tolerance; /* The relative rounding level of X's cells. */
+    bool fit_intercept;
+    bool may_refine;       /* Whether to pass over the rows again, if the digits need that. */
+    double rank_tolerance; /* The relative error of X's cells: 4 * DBL_EPSILON for doubles. */
 } fastreg_options;
 
 typedef struct {
     fastreg_status status;
-    int64_t counted;
+    int64_t counted; /* The rows of positive weight. */
     double condition;
     bool refined;
 } fastreg_report;
 
 /* A solution is a table with a column per target: n rows of coefficients, and then these. The
- * level is the fitted value where x equals the shift, which is set to 0 without an intercept. */
+ * level is the fitted value at the origin, a point from which predictions do not cancel. */
 enum { FASTREG_LEVEL, FASTREG_INTERCEPT, FASTREG_RSS, FASTREG_R2, FASTREG_EXTRA_ROWS };
 
-/* Solve by Cholesky, from sums whose rows lie `pitch` apart and that were taken at a scale of 1.
- * Unless `rows` is NULL, they serve to refine the solution. The status is FASTREG_HARD, and the
- * table has no meaning, unless X has full rank, the sums are finite and far from the ends of the
- * range, and the estimated errors keep the promise of docs/accuracy.md. */
-fastreg_report fastreg_solve(const fastreg_host *host, int64_t n, int64_t p, const double *sums,
-                             int64_t pitch, const fastreg_rows *rows,
-                             const fastreg_options *options, double *shift, double *table);
-
-/* Choose a shift, take the moments, and solve. Unless `kept` is NULL, it receives the sums and then
- * the shift that they were taken about: width * (n + 3) cells. */
+/* Write a row-major table of (n + FASTREG_EXTRA_ROWS) x p doubles. `origin` needs room for
+ * n + 1 + p, and receives the origin in the first n. The status is FASTREG_HARD, and the table has
+ * no meaning, unless the cells are finite and far from the ends of the range, the weights are not
+ * negative, X has full rank, y is not constant, and the coefficients have 10 correct digits. */
 fastreg_report fastreg_fit(const fastreg_host *host, const fastreg_rows *rows,
-                           const fastreg_options *options, double *shift, double *table,
-                           double *kept);
+                           const fastreg_options *options, double *origin, double *table);
 
-/* ---- Many small fits. ---- */
-
-/* How a fit ended. A pending one needs a solver that pivots, rescales or refines. */
-enum {
-    FASTREG_FIT_PENDING = -1, FASTREG_FIT_OK, FASTREG_FIT_RANK_DEFICIENT, FASTREG_FIT_INACCURATE,
-    FASTREG_FIT_TOO_FEW_ROWS, FASTREG_FIT_NOT_FINITE, FASTREG_FIT_BAD_ARGUMENT
-};
-
-/* The layers of `scalars` and of `counts`. The level is the fitted value at the origin. */
-enum {
-    FASTREG_LEVELS, FASTREG_INTERCEPTS, FASTREG_INTERCEPT_ERRORS, FASTREG_RSS_VALUES,
-    FASTREG_R2_VALUES, FASTREG_SCALARS
-};
-enum { FASTREG_STATUSES, FASTREG_RANKS, FASTREG_USED_ROWS, FASTREG_DROPPED_ROWS, FASTREG_COUNTS };
-
-/* Which rows each of `count` items has, and where its results go.
- *
- * With a `window`, item k has that many rows up to row k. With `starts`, it has the places from
- * starts[k] to before stops[k] in `order`, or in the rows if that is NULL. With neither it has all
- * rows, of matrices that lie k times their step further on, in bytes. */
-typedef struct {
-    fastreg_rows rows;
-    int64_t count, window, x_step, y_step, weights_step;
-    const int64_t *starts, *stops, *order;
-    fastreg_options options;
-    bool drops_missing;
-    int64_t least_rows; /* An item with fewer usable ones has no fit. At least 1. */
-    int64_t most_rows;  /* An item with more, unless it is a window, is left pending. */
-    double *coef, *errors; /* count x n x p */
-    double *origins;       /* count x n */
-    double *scalars;       /* FASTREG_SCALARS x count x p */
-    int64_t *counts;       /* FASTREG_COUNTS x count */
-} fastreg_many;
-
-/* Fit the items from `first` to before `last`, in float64 and then, where that cannot keep the
- * promise, in double-double. Calls on different items may run at once. */
-fastreg_status fastreg_fit_many(const fastreg_many *job, int64_t first, int64_t last);
-
-/* Number `count` adjacent keys of `size` bytes in the order in which they first appear. Write the
- * first row of each to `firsts`, and return how many differ, or -1 if memory runs out. */
-int64_t fastreg_number_keys(const void *keys, int64_t size, int64_t count, int64_t *codes,
-                            int64_t *firsts);
-
-/* List each row at the next place of its code, which starts at places[code] and moves on. */
-void fastreg_list_rows(const int64_t *codes, int64_t count, int64_t *places, int64_t *order);
-
-/* ---- Cholesky factors, as the lower triangles of n x n arrays. ---- */
-
-/* Factor a matrix in place. FASTREG_HARD if it is not positive definite. */
-fastreg_status fastreg_cholesky(const fastreg_host *host, int64_t n, double *lower);
-
-/* Replace each of the `count` rows b of `sides` by the x that solves lower * lower' * x = b. */
-void fastreg_cholesky_solve(const fastreg_host *host, int64_t n, double *lower, int64_t count,
-                            double *sides);
-
-/* Estimate the 1-norm of the inverse of lower * lower'. `work` has 4 n cells. */
-double fastreg_inverse_norm(const fastreg_host *host, int64_t n, double *lower, double *work);
-
-/* Solve (xx + alpha * diag(penalties)) w = b for `count` alphas and the p rows b of xy. xx must be
- * positive definite. `out` is n x count x p. */
-fastreg_status fastreg_ridge_path(int64_t n, int64_t p, const double *xx, const double *xy,
-                                  const double *penalties, int64_t count, const double *alphas,
-                                  double *out);
-
-/* ---- Algebra on extended arrays, for hard problems. ---- */
-
-/* Write a * b', for a of m x k and b of n x k. */
-fastreg_status fastreg_extended_products(const fastreg_host *host, int64_t m, int64_t n, int64_t k,
-                                         const double *a, const double *b, double *out);
-
-/* Factor an n x n Gram matrix by pivoted Cholesky, and leave out dependent columns: those left
- * with a remainder, by some combination z, of at most hypot(|z * noise|, z . constant_noise).
- * order[:rank] lists the pivots, and row j of the zeroed n x n `lower` belongs to column j. */
-fastreg_status fastreg_extended_cholesky(const fastreg_host *host, int64_t n, const double *matrix,
-                                         const double *noise, const double *constant_noise,
-                                         double *lower, int64_t *order, int64_t *rank);
-
-/* As fastreg_cholesky_solve. */
-fastreg_status fastreg_extended_solve(const fastreg_host *host, int64_t n, const double *lower,
-                                      int64_t count, double *sides);
-
-/* Fit all targets on `count` of the design's columns, each with a penalty, by Givens rotations.
- * These never add a small row to a huge one. Write p x count parameters and the p minima. */
-fastreg_status fastreg_rotate(const fastreg_host *host, const fastreg_rows *rows,
-                              const fastreg_frame *frame, const int64_t *columns, int64_t count,
-                              const double *penalties, double *parameters, double *minima);
+#ifdef __cplusplus
+} /* extern "C" */
+#endif
 
 #endif

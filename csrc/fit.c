@@ -6,8 +6,6 @@
 #include "blocks.h"
 #include "equations.h"
 
-#define ROUNDING_LEVEL (4 * 0x1p-52)
-
 /* Small inputs are refined to this, so that even an intercept that cancels is rounded right. */
 #define POLISH_TOLERANCE 1e-22
 enum { POLISHED_CELLS = 4096, MAX_STEPS = 12 };
@@ -212,9 +210,9 @@ fastreg_report fastreg_solve(const fastreg_host *host, int64_t n, int64_t p, con
     return report;
 }
 
-fastreg_report fastreg_fit(const fastreg_host *host, const fastreg_rows *rows,
-                           const fastreg_options *options, double *shift, double *table,
-                           double *kept) {
+fastreg_report fastreg_fit_and_keep(const fastreg_host *host, const fastreg_rows *rows,
+                                    const fastreg_options *options, double *shift, double *table,
+                                    double *kept) {
     int64_t n = rows->x.columns, width = width_of(rows), counted = 0;
     if (!fastreg_fits_host(host, width + 1)) return (fastreg_report){.status = FASTREG_TOO_LARGE};
     double *ones = malloc(sizeof(double) * (size_t)(width * (kept ? 1 : n + 3)));
@@ -231,4 +229,9 @@ fastreg_report fastreg_fit(const fastreg_host *host, const fastreg_rows *rows,
     report.counted = counted;
     free(ones);
     return report;
+}
+
+fastreg_report fastreg_fit(const fastreg_host *host, const fastreg_rows *rows,
+                           const fastreg_options *options, double *origin, double *table) {
+    return fastreg_fit_and_keep(host, rows, options, origin, table, NULL);
 }

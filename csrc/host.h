@@ -2,7 +2,7 @@
 #ifndef FASTREG_HOST_H
 #define FASTREG_HOST_H
 
-#include "fastreg.h"
+#include "library.h"
 
 /* A dense matrix, whose rows (if by_rows) or columns lie `pitch` cells apart. */
 typedef struct {

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "double_double.h"
-#include "fastreg.h"
+#include "library.h"
 
 enum { FIRST_BITS = 10, ROWS_AHEAD = 16 };
 

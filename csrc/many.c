@@ -16,9 +16,9 @@ fastreg_status fastreg_fit_many(const fastreg_many *job, int64_t first, int64_t 
     layout sums = layout_of(&job->rows);
     int64_t *statuses = job->counts + FASTREG_STATUSES * job->count;
     for (int64_t item = first; item < last; item++) statuses[item] = FASTREG_FIT_PENDING;
-    if (!fastreg_fit_plain(job, &sums, first, last)) return FASTREG_NO_MEMORY;
+    fastreg_status status = fastreg_fit_plain(job, &sums, first, last);
+    if (status != FASTREG_OK) return status;
     while (first < last && statuses[first] != FASTREG_FIT_PENDING) first++;
     while (first < last && statuses[last - 1] != FASTREG_FIT_PENDING) last--;
-    if (first < last && !fastreg_fit_extended(job, &sums, first, last)) return FASTREG_NO_MEMORY;
-    return FASTREG_OK;
+    return first < last ? fastreg_fit_extended(job, &sums, first, last) : FASTREG_OK;
 }

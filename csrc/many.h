@@ -7,7 +7,7 @@
 #define FASTREG_MANY_H
 
 #include "double_double.h"
-#include "fastreg.h"
+#include "library.h"
 
 /* Rows are staged this many at a time, which also bounds the length of a plain sum. */
 enum { STRIP_ROWS = 64 };
@@ -25,7 +25,8 @@ enum { USABLE, DROPPED, NOT_FINITE, NEGATIVE, KINDS, ABSENT = KINDS };
 
 /* The sums of the columns [X, 1, Y] are one flat array of `size` entries: the tiles that hold their
  * products with the design, their squares, their magnitudes, and the counts of each kind of row.
- * A magnitude is the sum of absolute values. Unlike a square, it is 0 only if all of them are. */
+ * A magnitude, unlike a square, is 0 only if all cells are. In float64 it sums absolute values. In
+ * double-double it sums the reciprocals of non-zero squares, and so shows the smallest cell. */
 typedef struct {
     int64_t n, p, width, pitch, design_pitch;
     int64_t squares, magnitudes, counts, size;
@@ -60,6 +61,7 @@ typedef struct {
     double weights[STRIP_ROWS];
     int kinds[STRIP_ROWS], tally[KINDS + 1];
     int64_t rows;
+    const double *shift;
     const char *ahead[MOST_LINES_AHEAD];
     int lines_ahead, fetched;
 } strip;
@@ -76,8 +78,10 @@ void fastreg_stage(const source *from, const layout *sums, const double *shift, 
 void fastreg_look_ahead(const source *from, const fastreg_many *job, int64_t items, int64_t start,
                         strip *staged);
 
-/* Fit the pending items of a range. Return false if memory runs out. */
-bool fastreg_fit_plain(const fastreg_many *job, const layout *sums, int64_t first, int64_t last);
-bool fastreg_fit_extended(const fastreg_many *job, const layout *sums, int64_t first, int64_t last);
+/* Fit the pending items of a range. */
+fastreg_status fastreg_fit_plain(const fastreg_many *job, const layout *sums, int64_t first,
+                                 int64_t last);
+fastreg_status fastreg_fit_extended(const fastreg_many *job, const layout *sums, int64_t first,
+                                    int64_t last);
 
 #endif

@@ -1,4 +1,5 @@
 /* Small fits in double-double, one at a time, for those that float64 cannot vouch for. */
+#include <float.h>
 #include <string.h>
 
 #include "equations.h"
@@ -35,7 +36,11 @@ INLINE void add_row(const layout *sums, const strip *staged, int64_t row, const 
         for (int64_t j = 0; j <= last; j++)
             out[start + j] = dd_add(before[start + j], loose_product(weighted, dd_get(cells, j)));
         out[sums->squares + i] = dd_add(before[sums->squares + i], loose_product(weighted, cell));
-        out[sums->magnitudes + i] = dd_of(before[sums->magnitudes + i].high + fabs(cell.high));
+        /* Small cells look large beside a huge shift, so they also count as they were given. */
+        double given = dd_add(cell, dd_of(staged->shift[i])).high, size = fabs(cell.high);
+        size = given != 0 && fabs(given) < size ? fabs(given) : size;
+        double reciprocal = size > 0 ? 1 / (staged->weights[row] * size * size) + DBL_MIN : 0;
+        out[sums->magnitudes + i] = dd_of(before[sums->magnitudes + i].high + reciprocal);
     }
 }
 
@@ -46,4 +51,5 @@ CLONED_FOR_FMA static void sum_strip(const layout *sums, const strip *staged, sc
 }
 
 #include "many_solve.h"
+#include "many_dependence.h"
 #include "many_sums.h"

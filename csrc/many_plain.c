@@ -118,4 +118,9 @@ INLINE void add_row(const layout *sums, const strip *staged, int64_t row, const 
 }
 
 #include "many_solve.h"
+
+/* Plain sums cannot tell a dependence from a near one, so such items wait for the extended ones. */
+INLINE bool find_dependences(solver *work) { return (void)work, false; }
+INLINE void shorten(solver *work) { (void)work; }
+
 #include "many_sums.h"

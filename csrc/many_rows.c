@@ -132,6 +132,7 @@ CLONED_FOR_FMA void fastreg_stage(const source *from, const layout *sums, const 
     int64_t pitch = sums->pitch, rows = stop - start < STRIP_ROWS ? stop - start : STRIP_ROWS;
     int64_t padded = whole_tiles(rows);
     staged->rows = rows;
+    staged->shift = shift;
     stage_matrix(from, &from->rows.x, start, 0, pitch, shift, staged);
     stage_matrix(from, &from->rows.y, start, sums->n + 1, pitch, shift, staged);
     for (int64_t at = rows * pitch; at < padded * pitch; at++)

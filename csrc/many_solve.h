@@ -21,6 +21,8 @@ typedef struct {
     rough centred, norm, uncentred; /* Squares: about the mean, as it is fitted, and as given. */
     rough summed;                   /* The square that the errors of its sums are relative to. */
     rough is_null;                  /* 1 if it is constant, or without an intercept all zeros. */
+    rough is_free;                  /* 1 if it is null, or part of a dependence. */
+    rough pivot;                    /* What the earlier columns leave of its square. */
     rough variance;                 /* Its entry on the diagonal of the inverse. */
 } column;
 
@@ -32,9 +34,15 @@ typedef struct {
     number *sums, *lower, *inverse; /* L has the layout of the sums, and so has its inverse. */
     column *columns;
     bool is_sound[LANES];
+    bool is_intercept_free; /* By a dependence, which only a single lane looks for. */
     /* Of the last factor: the traces of its inverse, scaled by each kind of square and by none. */
     rough by_norm, by_summed, by_uncentred, unscaled, rank, intercept_variance;
 } solver;
+
+/* The including file defines these later. From the factor at an alpha of 0: find how the columns
+ * that it left out depend on the others, and return whether that is sure. Then shorten a fit. */
+INLINE bool find_dependences(solver *work);
+INLINE void shorten(solver *work);
 
 INLINE number *line_of(const solver *work, number *matrix, int64_t i) {
     return matrix + line_start(&work->shape, i);
@@ -45,6 +53,7 @@ INLINE void form_equations(solver *work) {
     const layout *shape = &work->shape;
     bool fit_intercept = work->job->options.fit_intercept;
     int64_t n = shape->n;
+    work->is_intercept_free = false;
     number *totals = line_of(work, work->sums, n), weight = totals[n];
     number per_weight = DIVIDE(EXACT((rough){0} + 1), weight);
     EACH_LANE work->is_sound[lane] = in_range(LANE(ROUGH(weight), lane));
@@ -75,7 +84,7 @@ INLINE void form_equations(solver *work) {
                                in_range(LANE(own->uncentred, lane));
             bool has_spread =
                 ROUNDING * LANE(shifted, lane) < MAX_INVERSE_ERROR * LANE(own->centred, lane);
-            LANE(own->is_null, lane) = is_null;
+            LANE(own->is_null, lane) = LANE(own->is_free, lane) = is_null;
             work->is_sound[lane] &= is_null | (is_in_range & (i < n || is_constant || has_spread));
         }
     }
@@ -100,6 +109,7 @@ INLINE void factor(solver *work, double alpha) {
             pivot = SUBTRACT(pivot, MULTIPLY(entry, lower[j]));
         }
         rough is_kept = none;
+        columns[i].pivot = ROUGH(pivot);
         EACH_LANE LANE(is_kept, lane) =
             LANE(ROUGH(pivot), lane) > LEAST_PIVOT * LANE(columns[i].summed, lane);
         number divisor = ADD(MULTIPLY(pivot, EXACT(is_kept)), EXACT(1 - is_kept));
@@ -144,7 +154,7 @@ INLINE int64_t *count_at(const solver *work, int layer, int lane) {
 }
 
 /* From the factor at an alpha of 0, write each rank, and doubt those that are not clear. */
-INLINE void judge_ranks(solver *work, bool is_all_ridge) {
+INLINE void judge_ranks(solver *work, bool is_all_ridge, bool has_ridge) {
     const fastreg_options *options = &work->job->options;
     int64_t n = work->shape.n;
     rough nulls = {0};
@@ -155,7 +165,8 @@ INLINE void judge_ranks(solver *work, bool is_all_ridge) {
         bool is_full = rank + (int64_t)LANE(nulls, lane) == n;
         /* A ridge fit does not depend on the rank, so that takes no look at the rows. */
         bool spans_the_rows = rank + options->fit_intercept == count_of(work, USABLE, lane);
-        work->is_sound[lane] &= is_full || (is_all_ridge && (IS_EXTENDED || spans_the_rows));
+        work->is_sound[lane] &= is_full || (is_all_ridge && (IS_EXTENDED || spans_the_rows)) ||
+                                (!has_ridge && find_dependences(work));
         work->is_sound[lane] &= noise * LANE(work->by_uncentred, lane) < 1 &&
                                 ROUNDING * LANE(work->by_summed, lane) < MAX_CONTRACTION;
     }
@@ -191,8 +202,11 @@ INLINE void solve_target(solver *work, int64_t target, double alpha, solution *f
         fit->unscaled += ROUGH(square);
         fit->by_norm += ROUGH(square) * columns[i].norm;
         fit->by_summed += ROUGH(square) * (columns[i].summed + alpha);
-        at_mean = SUBTRACT(at_mean, MULTIPLY(coefficient, columns[i].offset));
-        at_shift = ADD(at_shift, MULTIPLY(coefficient, columns[i].shift));
+    }
+    if (alpha == 0) shorten(work);
+    for (int64_t i = 0; i < n; i++) {
+        at_mean = SUBTRACT(at_mean, MULTIPLY(columns[i].coefficient, columns[i].offset));
+        at_shift = ADD(at_shift, MULTIPLY(columns[i].coefficient, columns[i].shift));
     }
     if (work->job->options.fit_intercept) {
         fit->level = ADD(y->shift, at_mean);
@@ -217,6 +231,10 @@ INLINE bool is_accurate(const solver *work, const column *y, double alpha, const
     bool is_dust = IS_EXTENDED && alpha == 0 && *rss <= DUST_SHARE * exposed * exposed &&
                    exposed * exposed <= MAX_TERMS_OVER_Y * LANE(y->uncentred, lane);
     if (is_dust) *rss = 0;
+    /* No digits are promised within the rounding of y, if its offset sets that and not one row. */
+    double uncentred = LANE(y->uncentred, lane);
+    is_dust |= IS_EXTENDED && alpha == 0 && *rss >= 0 && uncentred > 2 * LANE(y->centred, lane) &&
+               *rss + rss_error <= ROUNDING_LEVEL * ROUNDING_LEVEL * uncentred;
     bool has_all_pivots =
         alpha == 0 || (in_range(alpha) && LANE(work->rank, lane) == work->shape.n);
     return has_all_pivots && ROUNDING * inverse <= MAX_INVERSE_ERROR &&
@@ -237,11 +255,12 @@ INLINE void write_target(solver *work, int64_t target, double alpha, const solut
     double freedom =
         (double)(count_of(work, USABLE, lane) - has_intercept) - LANE(work->rank, lane);
     double noise = alpha == 0 && freedom > 0 ? rss / freedom : NAN;
+    has_intercept &= !work->is_intercept_free;
     for (int64_t j = 0, at = item * n * p + target; j < n; j++, at += p) {
         const column *own = work->columns + j;
         bool is_null = LANE(own->is_null, lane) != 0;
         job->coef[at] = LANE(ROUGH(own->coefficient), lane);
-        job->errors[at] = is_null ? NAN : sqrt(noise * LANE(own->variance, lane));
+        job->errors[at] = LANE(own->is_free, lane) ? NAN : sqrt(noise * LANE(own->variance, lane));
         /* The rows cannot tell a constant column from the intercept. */
         has_intercept &= !is_null || LANE(ROUGH(own->shift), lane) == 0;
     }
@@ -284,16 +303,18 @@ INLINE void finish(const solver *work, bool is_all_ridge, int lane) {
 /* Solve the items that wait. Idle lanes go on with what they hold, and are not written. */
 CLONED_FOR_FMA static void solve_waiting(solver *work) {
     const fastreg_options *options = &work->job->options;
-    bool is_all_ridge = true;
-    for (int64_t target = 0; target < work->shape.p; target++)
+    bool is_all_ridge = true, has_ridge = false;
+    for (int64_t target = 0; target < work->shape.p; target++) {
         is_all_ridge &= options->alpha[target * options->alpha_step] > 0;
+        has_ridge |= options->alpha[target * options->alpha_step] > 0;
+    }
     form_equations(work);
     double factored = -1;
     for (int64_t target = -1; target < work->shape.p; target++) { /* Round -1 is for the ranks. */
         double alpha = target < 0 ? 0.0 : options->alpha[target * options->alpha_step];
         if (alpha != factored) factor(work, factored = alpha);
         if (target < 0) {
-            judge_ranks(work, is_all_ridge);
+            judge_ranks(work, is_all_ridge, has_ridge);
             continue;
         }
         solution fit;

@@ -3,11 +3,15 @@
  * The including file also defines sum_strip, add_row, and the name FIT_RANGE. */
 #include <stdlib.h>
 
+enum { PRODUCTS_PER_POLL = 1 << 26 };
+
 typedef struct {
     solver work;
     source from;
     strip staged;
     bool is_last; /* Whether no item follows the one in hand. */
+    bool is_stopped;
+    int64_t unpolled;
     double *shift;
     dd *total;               /* Over strips, so that its error does not grow with the rows. */
     scalar *part;            /* The sums of one strip. */
@@ -20,6 +24,17 @@ INLINE bool any_pending(const fastreg_many *job, int64_t first, int64_t last) {
     const int64_t *statuses = job->counts + FASTREG_STATUSES * job->count;
     while (first < last && statuses[first] != FASTREG_FIT_PENDING) first++;
     return first < last;
+}
+
+/* Count some work, and return whether to give up. A task over long windows can take many seconds. */
+INLINE bool should_stop(summer *sums, int64_t rows) {
+    const fastreg_many *job = sums->work.job;
+    sums->unpolled += rows * sums->work.shape.size * (IS_EXTENDED ? EXTENDED_COST : 1);
+    if (sums->unpolled > PRODUCTS_PER_POLL && !sums->is_stopped) {
+        sums->is_stopped = job->is_over || (job->interrupted && job->interrupted());
+        sums->unpolled = 0;
+    }
+    return sums->is_stopped;
 }
 
 INLINE void stage(summer *sums, int64_t start, int64_t stop) {
@@ -55,7 +70,7 @@ INLINE void add_part_to_total(summer *sums) {
 }
 
 CLONED_FOR_FMA static void add_to_total(summer *sums, int64_t start, int64_t stop) {
-    for (; start < stop; start += STRIP_ROWS) {
+    for (; start < stop && !should_stop(sums, STRIP_ROWS); start += STRIP_ROWS) {
         take_part(sums, start, stop);
         add_part_to_total(sums);
     }
@@ -116,6 +131,7 @@ CLONED_FOR_FMA static void fit_windows(summer *sums, int64_t anchor, int64_t fir
     add_to_total(sums, anchor, first);
     for (int64_t start = first; start < last; start += STRIP_ROWS) {
         int64_t stop = smaller(start + STRIP_ROWS, last);
+        if (should_stop(sums, STRIP_ROWS * sums->work.shape.width)) return;
         if (!any_pending(job, start, stop)) {
             add_to_total(sums, start, stop);
             continue;
@@ -169,19 +185,20 @@ static int64_t lay_out(summer *sums, char *memory, int64_t windows) {
     return used;
 }
 
-bool FIT_RANGE(const fastreg_many *job, const layout *shape, int64_t first, int64_t last) {
+fastreg_status FIT_RANGE(const fastreg_many *job, const layout *shape, int64_t first,
+                         int64_t last) {
     summer sums = {.work = {.job = job, .shape = *shape},
                    .from = {job->rows, job->order, job->drops_missing}};
     int64_t window = job->window, windows = smaller(window, last - first);
     char *memory = calloc((size_t)lay_out(&sums, NULL, windows) + 64, 1);
-    if (!memory) return false;
+    if (!memory) return FASTREG_NO_MEMORY;
     lay_out(&sums, memory + -(uintptr_t)memory % 64, windows);
-    for (int64_t item = first, next; item < last; item = next) {
+    for (int64_t item = first, next; item < last && !sums.is_stopped; item = next) {
         next = window ? smaller(item - item % window + window, last) : item + 1;
         if (!window) fit_item(&sums, item);
         else if (any_pending(job, item, next)) fit_windows(&sums, item - item % window, item, next);
     }
     if (sums.work.waiting) solve_waiting(&sums.work);
     free(memory);
-    return true;
+    return sums.is_stopped ? FASTREG_INTERRUPTED : FASTREG_OK;
 }

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "double_double.h"
-#include "fastreg.h"
+#include "library.h"
 
 #define EXTENDED_UNIT 0x1p-106
 

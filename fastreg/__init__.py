@@ -6,7 +6,7 @@ Only the names in ``__all__`` are public. Numba and SciPy are loaded when first 
 import importlib as _importlib
 import typing as _typing
 
-from fastreg._config import show_config
+from fastreg._config import get_include, show_config
 from fastreg._models.fitting import fit
 from fastreg._models.influence import Influence
 from fastreg._models.linear import LinearFit
@@ -60,6 +60,7 @@ __all__ = [
     "fit_grouped",
     "fit_kernel",
     "fit_rolling",
+    "get_include",
     "gradient",
     "gram",
     "load",
@@ -96,6 +97,8 @@ _LATER = {
 if not _typing.TYPE_CHECKING:  # A type checker would then accept any misspelt name.
 
     def __getattr__(name: str) -> object:
+        if name in ("jit", "sklearn"):
+            return _importlib.import_module(f"fastreg.{name}")
         if name not in _LATER:
             raise AttributeError(f"module 'fastreg' has no attribute {name!r}")
         globals()[name] = getattr(_importlib.import_module(f"fastreg.{_LATER[name]}"), name)

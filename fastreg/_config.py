@@ -1,5 +1,6 @@
-"""`show_config`."""
+"""`show_config` and `get_include`."""
 
+import os
 import platform
 
 from fastreg._backends.choice import MAX_BLAS_CELLS
@@ -49,3 +50,15 @@ def show_config() -> None:
         "max bytes": f"{max_bytes():,} per work matrix",
     }
     print("\n".join(f"{name:<10} {value}" for name, value in lines.items()))
+
+
+def get_include() -> str:
+    """Return the folder of ``fastreg.h`` and the C sources, for programs that fit without Python.
+
+    Returns
+    -------
+    str
+    """
+    package = os.path.dirname(__file__)
+    installed = os.path.join(package, "include")
+    return installed if os.path.isdir(installed) else os.path.join(os.path.dirname(package), "csrc")

@@ -9,5 +9,5 @@ def import_optional(module: str, needed_by: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        package = module.partition(".")[0]
+        package = module.partition(".")[0].replace("sklearn", "scikit-learn")
         raise ImportError(f"{needed_by} needs {package}. Run: pip install {package}") from error

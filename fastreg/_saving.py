@@ -1,6 +1,7 @@
 """`load`, and the files that `save` writes. docs/saving.md describes their format."""
 
 import contextlib
+import datetime
 import json
 import os
 import uuid
@@ -38,7 +39,10 @@ def _encoded(value: Any, arrays: dict[str, Array]) -> Any:
         return {"tuple": entries} if isinstance(value, tuple) else entries
     if isinstance(value, dict):
         return {"dict": {name: _encoded(entry, arrays) for name, entry in value.items()}}
-    if isinstance(value, Result) and type(value) is getattr(fastreg, type(value).__name__, None):
+    if isinstance(value, datetime.datetime):
+        if datetime.datetime.fromisoformat(text := value.isoformat()) == value:
+            return {"datetime": text}
+    elif isinstance(value, Result) and type(value) is getattr(fastreg, type(value).__name__, None):
         return {"class": type(value).__name__, "state": _encoded(value.__getstate__(), arrays)}
     raise TypeError(
         f"This cannot be saved, since it holds {value!r}, and a file holds no code or Python "
@@ -56,6 +60,8 @@ def _decoded(node: Any, arrays: Mapping[str, Array]) -> Any:
             return np.fromiter(_decoded(entries, arrays), object)
         case {"float": text}:
             return float(text)
+        case {"datetime": text}:
+            return datetime.datetime.fromisoformat(text)
         case {"tuple": entries}:
             return tuple(_decoded(entries, arrays))
         case {"dict": entries}:
@@ -93,6 +99,10 @@ def save(result: Result, path: Path) -> None:
 
 def _read(file: Any) -> Result:
     with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+        if entry := zipfile.ZipFile(
+            file
+        ).testzip():  # NumPy may stop before an entry's checksum is tested.
+            raise ValueError(f"{entry} has changed")
         contents, version = arrays["fastreg"].tobytes(), int(arrays["format_version"])
         if version > _VERSION:
             raise NewerFormat(

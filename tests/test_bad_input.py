@@ -4,7 +4,6 @@ import datetime
 
 import numpy as np
 import pytest
-import scipy.sparse
 
 import fastreg
 
@@ -83,7 +82,6 @@ def test_all_weights_zero(backend, call, n):
         ({"X": np.arange(4).astype("M8[D]")}, TypeError, "dates.*astype"),
         ({"X": [datetime.date(2020, 1, 1)] * 4}, TypeError, "at row 0"),
         ({"X": np.ma.masked_greater(X4, 1)}, ValueError, "masked entry at row 0, column 0"),
-        ({"X": scipy.sparse.csr_array(X4)}, TypeError, r"sparse.*toarray"),
         ({"sample_weight": [1, 2]}, ValueError, "one weight per row"),
         ({"alpha": -1}, ValueError, "alpha holds -1.0"),
         ({"alpha": np.nan}, ValueError, "alpha holds nan"),

@@ -81,6 +81,45 @@ def test_a_frame_keeps_its_names(data):
     np.testing.assert_allclose(model.coef, expected.coef)
 
 
+@pytest.mark.parametrize("partitions", [4, 3, [0, 5, 6, 500, 899]])
+def test_frames_with_categories_and_nulls(data, partitions):
+    frame = pd.DataFrame(data[0], columns=list("abcd"))
+    frame = frame.assign(
+        a=pd.cut(frame.a, 3, labels=[*"xyz"]), b=frame.b.where(frame.b > 2).astype("Float64")
+    )
+    frame = frame.sort_values("a", ignore_index=True)
+    lazy = dd.from_pandas(frame, npartitions=4)
+    y = lazy.d.repartition(**{"divisions" if np.ndim(partitions) else "npartitions": partitions})
+    model = fastreg.fit(lazy[["a", "b", "c"]], y, missing="drop")
+    expected = fastreg.fit(frame[["a", "b", "c"]], frame.d, missing="drop")
+    assert (model.feature_names, model.n_dropped) == (expected.feature_names, expected.n_dropped)
+    np.testing.assert_allclose(model.predict(frame), expected.predict(frame))
+    with pytest.raises(ValueError, match="NaN at row 700, column 'c'"):
+        fastreg.fit(lazy[["c"]].mask(lazy[["c"]] == frame.c[700]), y)
+    with pytest.raises(ValueError, match="different indexes"):
+        fastreg.fit(lazy[["c"]], frame.d[::-1])
+
+
+def test_frames_that_line_up_are_not_counted_first():
+    reads = []
+
+    def read(part):
+        reads.append(part)
+        return pd.DataFrame({"x": [part, part + 1.0]})
+
+    X = dd.from_map(read, range(5), meta={"x": float})
+    y = dd.from_map(lambda part: pd.Series([2.0 * part, 2 * part + 2]), range(5))
+    assert fastreg.fit(X, y).coef == pytest.approx([2])
+    assert sorted(reads) == [0, 1, 2, 3, 4]
+
+
+def test_other_kinds_of_dask_object(data):
+    X, y, weights = data
+    assert fastreg.fit(X, y, sample_weight=da.from_array(weights).mean()).n_rows == 900
+    with pytest.raises(TypeError, match="Pass a Dask array or data frame"):
+        fastreg.fit(dask.delayed(X), y)
+
+
 def test_easy_chunks_that_add_up_to_a_hard_fit(rng):
     X = rng.normal(size=(6000, 2)) + np.repeat([[0], [1e9]], 3000, axis=0)
     y = rng.normal(size=6000) + X[:, 0] * 1e-3

@@ -1,10 +1,13 @@
 """Life inside other programs: imports, threads, forks, interrupts and read-only installs."""
 
 import os
+import subprocess
+import sys
 import threading
 import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from textwrap import dedent
 
 import numpy as np
 import pytest
@@ -13,7 +16,7 @@ import fastreg
 from fastreg._backends.blas.binding import integer_bytes
 from fastreg._backends.cpu.pool import run_in_order
 from fastreg._threads import default_threads, usable_cores
-from tests.processes import script
+from tests.processes import ROOT, script
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and POSIX signals")
 
@@ -89,6 +92,25 @@ def test_ctrl_c_ends_a_pass_and_leaves_it_usable(backend, call):
             print(run(table) == before)
     """)
     assert printed == "True"
+
+
+@posix_only
+def test_ctrl_c_ends_one_long_task_of_windows():
+    printed = script("""
+        import os, signal, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        from fastreg._backends.blas import many
+        many._tasks = lambda items, *_: [0, items.size]
+        many.check = lambda status, check=many.check: print(status) or check(status)
+        X = np.random.default_rng(0).normal(size=(30_000, 100))
+        fit, y = fastreg.fit_rolling, X.sum(axis=1)
+        threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            fit(X, y, None)
+        except KeyboardInterrupt:
+            print(many.lib.FASTREG_INTERRUPTED)
+    """)
+    assert printed.split() == ["4", "4"]
 
 
 def test_kernels_run_where_no_cache_can_be_written(tmp_path):
@@ -193,3 +215,66 @@ def test_show_config(capsys):
     lines = dict(line.split(maxsplit=1) for line in capsys.readouterr().out.splitlines())
     assert lines["fastreg"] == fastreg.__version__
     assert {"blas", "cpu", "threads"} <= set(lines)
+
+
+def test_a_good_guest_changes_nothing_prints_nothing_and_starts_threads_late():
+    """What other libraries do by themselves happens before the snapshot."""
+    code = """
+        import gc, logging, os, random, sys, threading, warnings
+        import narwhals, numba, numpy as np, pandas as pd, scipy.linalg, scipy.optimize
+        import scipy.sparse, scipy.spatial, scipy.special, threadpoolctl
+        numba.njit(lambda: 0)()
+
+        def settings():
+            root = logging.getLogger()
+            return (
+                dict(os.environ), warnings.filters[:], warnings.showwarning, root.level,
+                root.handlers[:], logging.root.manager.disable, random.getstate(),
+                repr(np.random.get_state()), np.geterr(), np.get_printoptions(),
+                threadpoolctl.threadpool_info(), numba.config.NUMBA_NUM_THREADS,
+                numba.config.THREADING_LAYER, sys.getrecursionlimit(), gc.isenabled(),
+            )
+
+        before = settings()
+        import fastreg
+        X = np.random.default_rng(0).normal(size=(400_000, 9))
+        small, y = X[:60, 1:], X[:60, 0]
+        for call in (fastreg.fit, fastreg.fit_gd, fastreg.fit_bayes, fastreg.fit_kernel):
+            call(small, y).predict(small)
+        fastreg.fit_cv(pd.DataFrame(small), y).model.summary()
+        fastreg.fit_rolling(small, y, 20), fastreg.fit(scipy.sparse.csr_array(small), y)
+        assert threading.active_count() == 1
+        fastreg.fit(X[:, 1:], X[:, 0], threads=2)
+        assert [t.daemon for t in threading.enumerate()] == [False, True]
+        assert settings() == before
+    """
+    run = subprocess.run(
+        [sys.executable, "-c", dedent(code)], capture_output=True, cwd=ROOT, timeout=600
+    )
+    assert (run.returncode, run.stdout, run.stderr) == (0, b"", b"")
+
+
+def test_the_interpreter_exits_while_a_fit_runs_on_another_thread():
+    """That fit would take days."""
+    printed = script("""
+        import threading, time
+        X = np.broadcast_to(np.arange(9.0), (10**12, 9))
+        fastreg.gram(X[:10**6])
+        threading.Thread(target=fastreg.gram, args=[X], daemon=True).start()
+        time.sleep(0.3)
+        print("leaving")
+    """)
+    assert printed == "leaving"
+
+
+@posix_only
+def test_multiprocessing_gives_the_same_bits():
+    printed = script("""
+        import multiprocessing
+        X, y = np.hsplit(np.random.default_rng(0).normal(size=(300_000, 9)), [8])
+        coef = fastreg.fit(X, y).coef
+        for method in ("fork", "spawn"):
+            with multiprocessing.get_context(method).Pool(1) as pool:
+                print(np.array_equal(pool.apply(fastreg.fit, (X, y)).coef, coef))
+    """)
+    assert printed.split() == ["True", "True"]

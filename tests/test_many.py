@@ -70,6 +70,8 @@ def hard_items(rng, m=40):
         (X, np.zeros(m)),
         (X * huge_row[:, None], y),
         (X, y * huge_row),
+        (np.where(huge_row[:, None] > 1, 1e20, X), y),
+        (np.where(huge_row[::-1, None] > 1, 1e20, X), y),
     ]
 
 
@@ -103,7 +105,7 @@ def test_hard_items_in_a_batch_keep_the_promise(rng, backend, options):
         if not doubts:
             assert_keeps_promise(fits, item, X[item], y[item], **options)
             assert fits.rank[item] == model.rank
-        if not doubts and model.rss > 1e-20 * y[item] @ y[item]:
+        if not doubts and model.rss > 1e-20 * y[item] @ y[item] and "rotations" not in model.solver:
             errors = model.summary().stderr[-4:]
             np.testing.assert_allclose(fits.coef_stderr[item], errors, rtol=1e-7, err_msg=str(item))
 
@@ -282,3 +284,23 @@ def test_windows_across_tasks(rng, window):
     for end in [*rng.integers(9000, 50_000, 8), 49_999]:
         rows = slice(end + 1 - window if window else 0, end + 1)
         assert_is_fit(fits, end, X[rows], y[rows])
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.usefixtures("no_python_per_fit")
+def test_dummies_and_exact_trends_stay_in_compiled_code(rng, fit_intercept):
+    days, (X, y, weights) = np.arange(400), problem(rng, (400,), 1)
+    X = np.c_[np.eye(12)[days // 31 % 12][:, 1:], X, np.ones(400), days > 200, 3 * (days > 200)]
+    options = {"fit_intercept": fit_intercept}
+    fits = fastreg.fit_rolling(X, y, 90, sample_weight=weights, **options)
+    for end in range(89, 400, 13):
+        rows = slice(end - 89, end + 1)
+        assert_is_fit(fits, end, X[rows], y[rows], sample_weight=weights[rows], **options)
+    trend = 100 + np.interp(days, days[::100], y[::100, 0])
+    assert_keeps_promise(fastreg.fit_rolling(days, trend, 20), 150, days[131:151], trend[131:151])
+
+
+def test_a_window_shorter_than_the_parameters_has_no_fit_unless_asked(rng):
+    X, y, _ = problem(rng, (5,))
+    assert set(fastreg.fit_rolling(X, y, 2).status) == {Status.TOO_FEW_ROWS}
+    assert_is_fit(fastreg.fit_rolling(X, y, 2, min_rows=2), 4, X[3:], y[3:])

@@ -25,11 +25,17 @@ KEYS = {
     "huge integers": alternating(2**70 + 1, 2**70),
     "floats with both zeros": [1.5, 0.0, 1.5, -0.0, 1.5, 0.0],
     "long doubles": np.array(alternating(2, 1), np.longdouble),
+    "unsigned hashes": alternating(2**63 + 1, 2**63),
+    "nanoseconds in a list": alternating(pd.Timestamp(2), pd.Timestamp(1)),
+    "months": np.tile(DAYS, 3).astype("M8[M]"),
+    "periods": pd.Series(np.tile(DAYS, 3)).dt.to_period("M"),
+    "tuples": alternating(("a", 2), ("a", 1)),
+    "float16": np.array(alternating(2, 1), "f2"),
     "booleans": alternating(True, False),
     "list of strings": alternating("éa", "b"),
     "long strings": np.array(alternating("customer number 2", "customer number 1")),
     "StringDType": np.array(alternating("b", "a"), "T"),
-    "bytes": alternating(b"b", b"a"),
+    "bytes": alternating(b"a\0", b"a"),
     "strided": np.array(alternating(2, 1)).repeat(2)[::2],
     "column": np.array(alternating(2, 1))[:, None],
     "NumPy dates": np.tile(DAYS, 3),
@@ -52,6 +58,8 @@ def test_keys(kind):
     assert fits.keys[0] < fits.keys[1]
     assert fits.predict(X, KEYS[kind]) == pytest.approx(Y)
     assert fits.predict([1, 1], fits.keys) == pytest.approx([3, 2])
+    if kind != "long doubles":
+        assert len(fits.to_frame("polars")) == len(fits.to_frame("pyarrow")) == 2
 
 
 @pytest.mark.parametrize(
@@ -71,6 +79,11 @@ def test_a_row_without_a_key(keys):
     fits = fastreg.fit_grouped(X, Y, keys, missing="drop")
     assert fits.n_rows.tolist() == [3, 2]
     assert fits.predict(X, keys) == pytest.approx([2, 0, 4, 3, np.nan, 9], nan_ok=True)
+
+
+def test_large_keys_are_not_rounded():
+    fits = fastreg.fit_grouped([1, 1, 1], [1, 2, 3], [1, 2**63, 2**63 + 1], alpha=1)
+    assert fits.predict([1], np.array([2**63 + 1], "u8")) == [3]
 
 
 def test_many_keys_in_random_order(rng):

@@ -136,3 +136,12 @@ def test_a_memory_map_is_read_with_no_copy_of_x(rng, tmp_path):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert peak < X.nbytes / 8
+
+
+@pytest.mark.parametrize(("dtype", "sentinel"), [("f4", 1e9), ("f8", 1e20)])
+@pytest.mark.parametrize("cuts", [[], [500, 501]])
+def test_a_huge_row_that_hides_the_rank_warns(rng, dtype, sentinel, cuts):
+    X, y = rng.normal(size=(1000, 3)).astype(dtype), rng.normal(size=1000)
+    X[500] = sentinel
+    with pytest.warns(fastreg.AccuracyWarning, match="huge rows"):
+        in_chunks(X, y, cuts).solve()

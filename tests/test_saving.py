@@ -5,6 +5,7 @@ import os
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import fastreg
@@ -61,7 +62,16 @@ def test_loaded_moments_add_and_summarise(path):
     np.testing.assert_allclose(model.summary().stderr, MODEL.summary().stderr)
 
 
-@pytest.mark.parametrize("keys", [["é", "b"], [2**70, 1], [b"a", b"b"], [1.5, 2]])
+@pytest.mark.parametrize(
+    "keys",
+    [
+        ["é", "b"],
+        [2**70, 1],
+        [b"a", b"b"],
+        [1.5, 2],
+        pd.date_range("2026", periods=2, tz="Asia/Tokyo"),
+    ],
+)
 def test_keys(path, keys):
     fits = fastreg.fit_grouped([1, 2], [1, 2], keys, alpha=1)
     fits.save(path)
@@ -144,4 +154,13 @@ def test_a_newer_file(path, change):
     with path.open("wb") as file:
         np.savez(file, **arrays)
     with pytest.raises(ValueError, match="Upgrade fastreg"):
+        fastreg.load(path)
+
+
+def test_a_changed_header_of_a_large_array(rng, path):
+    fastreg.fit_rolling(*rng.normal(size=(2, 3000)), 10).save(path)
+    cells = bytearray(path.read_bytes())
+    cells[cells.index(b"{'descr'") - 2] ^= 2
+    path.write_bytes(cells)
+    with pytest.raises(ValueError, match="cut short or damaged"):
         fastreg.load(path)

@@ -1,4 +1,4 @@
-"""Frames and lists, which are converted to one dtype."""
+"""Frames and lists whose columns have to share a dtype."""
 
 import tracemalloc
 
@@ -22,14 +22,14 @@ def test_a_frame_with_boolean_dummies(rng):
     "X",
     [
         pd.DataFrame({"z": np.arange(50) % 3 / 2, "t": NANOSECONDS}),
-        pd.DataFrame({"z": np.arange(50) % 3, "t": NANOSECONDS}, dtype="Int64"),
+        pd.DataFrame({"z": np.arange(50) % 3, "t": [*NANOSECONDS[1:], None]}, dtype="Int64"),
         [[k % 3 / 2, t] for k, t in enumerate(NANOSECONDS.tolist())],
         [[k % 3, 10**20 + k] for k in range(50)],
     ],
 )
 def test_integers_that_lose_their_low_digits_warn(X):
-    with pytest.warns(fastreg.AccuracyWarning, match="column 1 of X.*offset") as caught:
-        fastreg.fit(X, np.arange(50))
+    with pytest.warns(fastreg.AccuracyWarning, match=r"olumn (1|'t') of X.*offset") as caught:
+        fastreg.fit(X, np.arange(50), missing="drop")
     assert caught[0].filename == __file__
 
 
@@ -41,7 +41,7 @@ def test_nanoseconds_over_years_lose_nothing_that_matters():
 
 def test_a_date_column_is_named():
     frame = pd.DataFrame({"z": [0.5, 1], "day": pd.to_datetime(["2020-01-01", "2020-01-02"])})
-    with pytest.raises(TypeError, match=r"column 'day'.*Convert"):
+    with pytest.raises(TypeError, match=r"Column 'day'.*Convert"):
         fastreg.fit(frame, [1, 2])
 
 

@@ -1,4 +1,4 @@
-/* Every function of fastreg.h, on buffers of exactly the sizes that it documents. */
+/* Every function of library.h, on buffers of exactly the sizes that it documents. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>

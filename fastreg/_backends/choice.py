@@ -16,8 +16,12 @@ MAX_BLAS_CELLS = 1 << 17
 
 
 @functools.cache
-def load_backend(name: str) -> Backend:
-    """Import a backend."""
+def load_backend(name: str, is_sparse: bool = False) -> Backend:
+    """Import a backend. That for a sparse X leaves dense blocks to the one of this name."""
+    if is_sparse:
+        from fastreg._backends.sparse import SparseBackend
+
+        return SparseBackend(name)
     if name == "cuda" and (obstacle := presence.obstacle()):
         raise RuntimeError(f"backend='cuda' cannot be used. {obstacle}")
     return cast(Backend, importlib.import_module(f"fastreg._backends.{name}.passes"))

@@ -8,7 +8,7 @@ from fastreg._arrays import Array, Floats, Integers
 from fastreg._inputs.options import Options
 from fastreg._inputs.rows import Rows
 
-# The layers of a table, in the order of csrc/fastreg.h. A level is the fitted value at an origin.
+# The layers of a table, in the order of csrc/library.h. A level is the fitted value at an origin.
 LEVELS, INTERCEPTS, INTERCEPT_ERRORS, RSS_VALUES, R2_VALUES = range(SCALARS := 5)
 STATUSES, RANKS, USED_ROWS, DROPPED_ROWS = range(COUNTS := 4)
 
@@ -27,6 +27,11 @@ class Batch(NamedTuple):
     def size(self) -> int:
         """The number of items."""
         return len(self.x)
+
+    @property
+    def rows(self) -> Rows:
+        """Those of the first item, which show the shapes and dtypes of all."""
+        return self.rows_of(0)
 
     def rows_of(self, item: int) -> Rows:
         """Return the rows of an item."""

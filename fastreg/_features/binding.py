@@ -11,7 +11,7 @@ from fastreg._arrays import Array, Floats
 from fastreg._features.feature_map import FeatureMap, Features
 from fastreg._features.foreign import Foreign, checked_result
 from fastreg._inputs.bad_cells import check_cells
-from fastreg._inputs.labels import Names
+from fastreg._inputs.names import Names
 from fastreg._inputs.rows import Rows
 from fastreg._result import read_only
 
@@ -75,7 +75,7 @@ def bind(given: object, rows: Rows, names: Names) -> Features | None:
         return None
     check_map(given)
     if isinstance(given, FeatureMap):
-        return given._bound(rows, names.features)._features()
+        return given._bound(rows, names)._features()
     return _bind_own_map(given, rows)
 
 

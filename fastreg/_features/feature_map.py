@@ -1,5 +1,6 @@
 """What fastreg's own feature maps share."""
 
+import reprlib
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -9,10 +10,10 @@ from fastreg._arrays import Array
 from fastreg._backends.interface import Backend
 from fastreg._backends.recipes import Recipe
 from fastreg._features.foreign import Foreign, expansion_of
-from fastreg._inputs.arrays import read_features
+from fastreg._inputs.arrays import read_features, read_names
 from fastreg._inputs.bad_cells import check_cells
-from fastreg._inputs.labels import read_names
 from fastreg._inputs.mapped import Mapped
+from fastreg._inputs.names import Names
 from fastreg._inputs.rows import Rows
 from fastreg._limits import check_work_matrix
 from fastreg._result import Result
@@ -72,17 +73,39 @@ class FeatureMap(Result):
     def _names(self, features: Features, inputs: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(f"{self._STEM}{index}" for index in range(features.width))
 
-    def _bound(self, rows: Rows, names: tuple[str, ...] | None) -> Self:
+    def _known_names(self) -> Names | None:
+        learnt = self._fields.learnt
+        return Names.restore(learnt.get("names", ())) if learnt else None
+
+    def _bound(self, rows: Rows, names: Names) -> Self:
         if self._fields.learnt:
             rows.check_width(self._fields.learnt["inputs"])
+            known = (self._known_names() or names).features
+            if known and names.features not in (None, known):
+                raise ValueError(
+                    f"{self!r} is bound to the columns {reprlib.repr(known)}, but X has "
+                    f"{reprlib.repr(names.features)}. Pass the same ones, in the same order."
+                )
             return self
-        learnt = {"inputs": rows.x.shape[1], **self._learn(rows, names)}
+        kept = names._replace(
+            targets=None, categories=tuple(c._replace(unseen=()) for c in names.categories)
+        )
+        learnt = {
+            "inputs": rows.x.shape[1],
+            "names": kept.state(),
+            **self._learn(rows, names.features),
+        }
         return self._of(self._fields._replace(learnt=learnt))
 
     def _features(self) -> Features:
         learnt = self._fields.learnt
         assert learnt
         return Features(self, learnt["inputs"], self._recipe(learnt))
+
+    def _read(self, X: ArrayLike) -> tuple[Rows, Names]:
+        """Read a frame as a fit with an intercept does, or as it was read for binding."""
+        names = self._known_names() or read_names(X, None, skips_first=True)
+        return read_features(X, None, names), names
 
     def bind(self, X: ArrayLike) -> Self:
         """Return a copy that has fixed all that depends on data. A bound map returns itself.
@@ -95,7 +118,7 @@ class FeatureMap(Result):
         -------
         A map of the same class
         """
-        return self._bound(read_features(X), read_names(X, None).features)
+        return self._bound(*self._read(X))
 
     def transform(self, X: ArrayLike) -> Array:
         """Return all features as one matrix. A fit needs no such matrix: pass it ``features=``.
@@ -111,8 +134,8 @@ class FeatureMap(Result):
         """
         if self._READS_CELLS and not self._fields.learnt:
             raise ValueError(f"{self!r} is not bound to any rows. Call .bind(X).transform(X).")
-        raw = read_features(X)
-        features = self._bound(raw, read_names(X, None).features)._features()
+        raw, names = self._read(X)
+        features = self._bound(raw, names)._features()
         rows = Data.of(raw, "auto", None, features).rows
         check_work_matrix(len(rows.x), features.width, "Pass the map to a fit, as features=")
 

@@ -1,17 +1,26 @@
 """Array-like arguments as `Rows`. Types and shapes are checked here, and values by the passes."""
 
+import numbers
 import reprlib
 from contextlib import suppress
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastreg._arrays import Array, Floats
+from fastreg._arrays import Array, Floats, Integers
 from fastreg._gpu import presence
-from fastreg._inputs.lazy import refuse_dask
-from fastreg._inputs.rows import Rows
-from fastreg._inputs.tables import frame_to_array, is_frame, warn_of_rounded_integers
+from fastreg._inputs.columns import as_matrix
+from fastreg._inputs.lazy import is_dask, refuse_dask
+from fastreg._inputs.names import NO_NAMES, Names
+from fastreg._inputs.rounded_integers import warn_of_rounded_lists
+from fastreg._inputs.rows import Rows, native_dtype
+from fastreg._inputs.sparse import Sparse
+
+if TYPE_CHECKING:
+    from fastreg._inputs.frames import Table
+
+_NEVER_TABLES = np.ndarray, list, tuple, range, numbers.Number, type(None)
 
 _TEXT_REMEDY = "Parse numbers first, and turn categories into dummy columns."
 _DATE_REMEDY = "Convert them to numbers in the unit you want, for example with .astype('int64')."
@@ -26,7 +35,7 @@ _REFUSED_KINDS = {
 
 def place_of(index: tuple[int, ...]) -> str:
     """Name a cell by its row and column."""
-    axes = zip(("row", "column"), index, strict=False)
+    axes = zip(("item", "row", "column")[len(index) < 3 :], index, strict=False)
     return ", ".join(f"{axis} {position}" for axis, position in axes) or "its only cell"
 
 
@@ -75,11 +84,30 @@ def _from_gpu(name: str, values: Any) -> Array:
         raise TypeError(f"{name} is on a GPU, which fastreg cannot use. {obstacle}") from error
 
 
-def _cells_of(name: str, values: ArrayLike) -> Array:
+def table_of(name: str, values: Any) -> "Table | None":
+    """Return a data frame or a series as a table, and None for anything else."""
+    if isinstance(values, _NEVER_TABLES) or _is_sparse(values):
+        return None
+    if presence.is_on_gpu(values) or is_dask(values):
+        return None
+    from fastreg._inputs.frames import Table
+
+    return Table.of(name, values)
+
+
+def _is_sparse(values: Any) -> bool:
+    return hasattr(values, "tocsr") and hasattr(values, "toarray")
+
+
+def _cells_of(name: str, values: Any) -> Array:
     """Return an array of real numbers where it lies, without a copy if it already is one."""
     if type(values) is np.ndarray and values.dtype.kind in "fiub":
         return values
-    return _from_gpu(name, values) if presence.is_on_gpu(values) else _from_host(name, values)
+    if table := table_of(name, values):
+        return cast(Array, table.cells(name))
+    if presence.is_on_gpu(values):
+        return _from_gpu(name, values)
+    return _from_host(name, values.toarray() if _is_sparse(values) else values)
 
 
 def as_numbers(name: str, values: ArrayLike) -> Array:
@@ -88,15 +116,13 @@ def as_numbers(name: str, values: ArrayLike) -> Array:
 
 
 def _from_host(name: str, values: ArrayLike) -> Array:
-    if hasattr(values, "toarray"):
-        raise TypeError(f"{name} is sparse, which is not supported. Pass {name}.toarray().")
     if hasattr(values, "mask") and np.ma.is_masked(values):
         first = tuple(np.argwhere(values.mask)[0])
         raise ValueError(
             f"{name} has a masked entry at {place_of(first)}. Drop such rows, or fill them in."
         )
     try:
-        array = frame_to_array(name, values) if is_frame(values) else np.asarray(values)
+        array = np.asarray(values)
     except ValueError as error:
         raise ValueError(f"{name} is ragged. Give all of its rows the same length.") from error
     if array.dtype.kind == "O":
@@ -104,7 +130,7 @@ def _from_host(name: str, values: ArrayLike) -> Array:
             raise TypeError(f"{name} is a {type(values).__name__}. Pass an array or a list.")
         array = _from_objects(name, array)
     _refuse_other_kinds(name, array)
-    warn_of_rounded_integers(name, values, array)
+    warn_of_rounded_lists(name, values, array)
     return array if array.dtype.kind in "fiub" else array.astype(np.float64)
 
 
@@ -114,6 +140,55 @@ def as_cells(name: str, values: ArrayLike) -> Array:
         return values
     refuse_dask(name, values)
     return _cells_of(name, values)
+
+
+def read_x(X: Any, names: Names = NO_NAMES) -> Array:
+    """As `as_cells`, but a sparse X stays so, and a frame has the columns and levels in `names`."""
+    if type(X) is np.ndarray and X.dtype.kind in "fiub":
+        return X
+    if table := table_of("X", X):
+        return cast(Array, table.picking("X", names.columns).cells("X", names.categories))
+    if not (_is_sparse(X) and X.ndim <= 2):
+        return as_cells("X", X)
+    _refuse_other_kinds("X", X)
+    return cast(Array, Sparse.of(X, native_dtype(X.dtype)))
+
+
+def _read_y(y: Any, names: Names) -> Array:
+    if type(y) is not np.ndarray and (table := table_of("y", y)):
+        # As many targets as the model has are taken by position, unless they share some names.
+        is_named = {*table.labels} & {*(names.targets or ())} or len(table.labels) != len(
+            names.targets or ()
+        )
+        cells = (table.picking("y", names.targets) if is_named else table).cells("y")
+        return as_matrix(cells)
+    return as_cells("y", y)
+
+
+def check_index(X: Any, name: str, other: Any) -> None:
+    """Refuse pandas objects whose rows are labelled differently."""
+    if not (isinstance(X, _NEVER_TABLES) or isinstance(other, _NEVER_TABLES)) and hasattr(
+        X, "index"
+    ):
+        from fastreg._inputs import frames
+
+        frames.check_index(X, name, other)
+
+
+def read_names(
+    X: object,
+    y: object,
+    skips_first: bool = False,
+    keeps_unseen: bool = False,
+    present: Integers | None = None,
+) -> Names:
+    """Learn the names in data frames and series, and the levels in all or the present rows."""
+    if type(X) is type(y) is np.ndarray:
+        return NO_NAMES
+    features, targets = table_of("X", X), table_of("y", y)
+    categories = features.categories(skips_first, keeps_unseen, present) if features else ()
+    columns, target_names = (table.names if table else None for table in (features, targets))
+    return Names(columns, target_names, categories)
 
 
 def _as_columns(name: str, array: Array) -> Array:
@@ -142,16 +217,21 @@ def _as_weights(sample_weight: ArrayLike, count: int) -> Array:
     return weights[:, None] if weights.ndim == 1 else weights
 
 
-def read_features(X: ArrayLike, sample_weight: ArrayLike | None = None) -> Rows:
-    """Return rows without targets."""
-    x = _as_columns("X", as_cells("X", X))
+def read_features(
+    X: ArrayLike, sample_weight: ArrayLike | None = None, names: Names = NO_NAMES
+) -> Rows:
+    """Return rows without targets. `names` are those of `read_names`, or of a model."""
+    x = _as_columns("X", read_x(X, names))
+    check_index(X, "sample_weight", sample_weight)
     weights = None if sample_weight is None else _as_weights(sample_weight, len(x))
     return Rows(x, x[:, :0], weights).beside_x()
 
 
-def read_rows(X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> tuple[Rows, bool]:
-    """Return the rows, and whether y is a vector."""
-    x, given_y = _as_columns("X", as_cells("X", X)), as_cells("y", y)
+def read_rows(
+    X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, names: Names = NO_NAMES
+) -> tuple[Rows, bool]:
+    """As `read_features`, with targets. Also return whether y is a vector."""
+    x, given_y = _as_columns("X", read_x(X, names)), _read_y(y, names)
     targets, count = _as_columns("y", given_y), len(x)
     if len(targets) != count:
         remedy = "Pass one row of y for each row of X."
@@ -163,8 +243,11 @@ def read_rows(X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> tu
     weights = None if sample_weight is None else _as_weights(sample_weight, count)
     rows = Rows(x, targets, weights)
     # The test is several times quicker than the call, which shows in a small fit.
-    is_plain = type(x) is type(targets) is np.ndarray and weights is None
-    return rows if is_plain else rows.beside_x(), given_y.ndim == 1
+    if type(X) is type(targets) is np.ndarray and weights is None:
+        return rows, given_y.ndim == 1
+    check_index(X, "y", y)
+    check_index(X, "sample_weight", sample_weight)
+    return rows.beside_x(), given_y.ndim == 1
 
 
 def check_shapes(x: tuple[int, ...], y: tuple[int, ...], *weights: tuple[int, ...]) -> None:

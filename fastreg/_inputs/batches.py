@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastreg._arrays import Array
-from fastreg._inputs.arrays import as_cells
+from fastreg._inputs.arrays import as_cells, read_x
+from fastreg._inputs.columns import as_matrix
+from fastreg._inputs.names import Names
 from fastreg._inputs.rows import beside
 
 
@@ -15,9 +17,10 @@ def _repeated(array: Any, shape: tuple[int, ...]) -> Any:
     return np.broadcast_to(array, shape) if is_on_host else array.broadcast_to(shape)
 
 
-def read_stack(X: ArrayLike, count: int) -> Array:
+def read_stack(X: ArrayLike, count: int, names: Names) -> Array:
     """Return X as (count, m, n), whether it has that shape or is one (m, n) or (m,) for all."""
-    x = as_cells("X", X)
+    x = read_x(X, names)
+    x = x if getattr(x, "gpu", None) else as_matrix(x)
     if not 1 <= x.ndim <= 3 or (x.ndim == 3 and len(x) != count):
         raise ValueError(
             f"X has shape {x.shape}, but there are {count:,} fits. Pass ({count}, rows, columns), "
@@ -31,16 +34,17 @@ def read_stack(X: ArrayLike, count: int) -> Array:
 
 
 def read_batch(
-    X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
+    X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, names: Names
 ) -> tuple[tuple[Array, Array, Array | None], bool]:
     """Return x, y and the weights where X lies, and whether each item's y is a vector."""
     given = as_cells("y", y)
+    given = given if getattr(given, "gpu", None) else np.asarray(given)
     if given.ndim not in (2, 3) or given.size == 0:
         raise ValueError(
             f"y has shape {given.shape}. Pass (fits, rows) or (fits, rows, targets), with at least "
             "one of each. For a single fit, call fit."
         )
-    x, (count, m) = read_stack(X, len(given)), given.shape[:2]
+    x, (count, m) = read_stack(X, len(given), names), given.shape[:2]
     if x.shape[1] != m:
         remedy = "Pass y as (fits, rows)."
         if x.shape[1:] == (count, m):

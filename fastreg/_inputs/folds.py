@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg._arrays import Array, Integers
+from fastreg._inputs.bad_cells import check_cells
 from fastreg._inputs.labels import read_labels
 from fastreg._inputs.rows import Rows
 from fastreg._limits import check_work_matrix
@@ -163,7 +164,8 @@ def _split_by(given: list[Any], rows: Rows, present: Integers) -> Folds:
 
 def read_folds(cv: Any, rows: Rows, seed: int | None) -> Folds | None:
     """Return the folds, or None for leaving one row out. Without a seed, rows stay in order."""
-    present = rows.present()
+    if len(present := rows.present()) == 0:
+        check_cells(rows)
     if isinstance(cv, str):
         if cv != "loo":
             raise ValueError(f"cv is {cv!r}. {_CHOICES}")

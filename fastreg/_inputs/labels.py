@@ -1,62 +1,14 @@
-"""Labels that put rows into groups, and the names of columns."""
+"""Labels that put rows into groups."""
 
 import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from fastreg._arrays import Array, Integers
 from fastreg._gpu import presence
 from fastreg._inputs.arrays import as_numbers
-from fastreg._inputs.lazy import is_dask, refuse_dask
-from fastreg._inputs.tables import is_frame
-
-
-class Names(NamedTuple):
-    """The names of the features and of the targets, where they were given with any."""
-
-    features: tuple[str, ...] | None = None
-    targets: tuple[str, ...] | None = None
-
-    def of_features(self, count: int) -> tuple[str, ...]:
-        """Return the given names, or else numbered ones."""
-        return self.features or tuple(f"x{index}" for index in range(count))
-
-    def of_targets(self, count: int) -> tuple[str, ...]:
-        """Return the given names, or else numbered ones."""
-        return self.targets or tuple(f"y{index}" for index in range(count))
-
-    def shared_with(self, other: "Names") -> "Names":
-        """Return the names of two chunks together, or refuse columns that differ."""
-        for name, own, others in zip(("X", "y"), self, other, strict=True):
-            if own and others and own != others:
-                place = next(
-                    at
-                    for at, pair in enumerate(zip(own, others, strict=False))
-                    if pair[0] != pair[1]
-                )
-                raise ValueError(
-                    f"Column {place} of {name} is {own[place]!r} in one chunk, and "
-                    f"{others[place]!r} in another. Select the same columns, in the same order."
-                )
-        return Names(self.features or other.features, self.targets or other.targets)
-
-
-NO_NAMES = Names()
-
-
-def _names_of(table: Any) -> tuple[str, ...] | None:
-    if is_dask(table) and not is_frame(table):
-        return None  # The name of a Dask array is that of its graph.
-    names = tuple(table.columns) if is_frame(table) else (getattr(table, "name", None),)
-    return names if all(isinstance(name, str) and name for name in names) else None
-
-
-def read_names(X: object, y: object) -> Names:
-    """Return the names in data frames and series."""
-    if type(X) is type(y) is np.ndarray:
-        return NO_NAMES
-    return Names(_names_of(X), _names_of(y))
+from fastreg._inputs.lazy import refuse_dask
 
 
 def _is_missing(label: Any) -> bool:
@@ -88,37 +40,33 @@ def codes_of_objects(labels: Array) -> tuple[Integers, Integers]:
 
 
 def plain_keys(keys: Array) -> Array:
-    """Return objects as NumPy's own strings, numbers or dates, if all of them are of one kind."""
-    if keys.dtype.kind not in "OT":
+    """Return objects as NumPy's own strings, numbers or dates, if that changes none of them."""
+    listed = keys.tolist() if keys.dtype.kind in "OT" else []
+    if len(set(map(type, listed))) != 1 or getattr(listed[0], "tzinfo", None):
         return keys
-    listed = keys.tolist()
-    if all(isinstance(key, datetime.datetime) for key in listed):
-        # NumPy has no time zones, so those that have one become UTC.
-        return np.array(
-            [
-                key.astimezone(datetime.UTC).replace(tzinfo=None) if key.tzinfo else key
-                for key in listed
-            ],
-            "M8[us]",
-        )
-    if all(type(key) is datetime.date for key in listed):
-        return np.array(listed, "M8[D]")
-    is_one_kind = len(set(map(type, listed))) == 1 and np.isscalar(listed[0])
-    return np.array(listed) if is_one_kind else keys
+    if isinstance(listed[0], datetime.date | datetime.timedelta):
+        kind = "m8" if isinstance(listed[0], datetime.timedelta) else "M8"
+        plain = np.array(listed, f"{kind}[{'D' if type(listed[0]) is datetime.date else 'us'}]")
+    else:
+        plain = np.array(listed) if np.isscalar(listed[0]) else keys
+    return plain if plain.tolist() == listed else keys
 
 
 def read_vector(name: str, labels: Any, count: int) -> Array:
     """Return a label for each row, in any dtype."""
     refuse_dask(name, labels)
     array = as_numbers(name, labels) if presence.is_on_gpu(labels) else np.asarray(labels)
-    if array.dtype.kind in "US" and not isinstance(labels, np.ndarray):
+    if array.ndim == 2 and isinstance(labels, list) and isinstance(labels[0], tuple):
+        array = np.fromiter(labels, object)
+    elif array.dtype.kind in "US" and not isinstance(labels, np.ndarray):
         array = np.asarray(labels, object)  # NumPy has made text of any number or NaN among them.
-    elif array.dtype.kind == "f" and (np.abs(array) >= 2**53).any():
+    elif array.dtype.kind == "f" and (np.abs(array) >= np.float64(2**53)).any():
         # It has made floats of whole numbers beside a gap, and so may have merged large ones.
         array = np.array(labels.to_list() if hasattr(labels, "to_list") else labels, object)
     if array.shape not in ((count,), (count, 1)):
         raise ValueError(
-            f"{name} has shape {array.shape}, but X has {count:,} rows. Pass one label per row."
+            f"{name} has shape {array.shape}, but X has {count:,} rows. Pass one label per row"
+            + (", such as a list of tuples." if array.ndim == 2 else ".")
         )
     if np.ma.is_masked(labels):
         array = np.where(np.ma.getmaskarray(labels), np.array(None), array)

@@ -56,7 +56,7 @@ class Mapped:
 
     def block(self) -> Any:
         """Make all features at once, and leave them where the backend makes them."""
-        return self.expansion.expand(self.raw[:])
+        return self.expansion.expand(self.raw[:] if self.gpu else np.asarray(self.raw[:]))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         step = max(1, _BLOCK_CELLS // self.expansion.recipe.room)

@@ -1,12 +1,13 @@
 """`Picked`, some rows of an array that are only gathered a part at a time."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from fastreg._arrays import Integers
+from fastreg._arrays import Array, Integers
 from fastreg._inputs.mapped import Mapped
 from fastreg._inputs.rows import Rows
+from fastreg._inputs.sparse import Sparse
 
 
 class Picked:
@@ -24,7 +25,8 @@ class Picked:
     def __getitem__(self, part: slice) -> Any:
         if self.gpu:
             return self.array.picked(self.listed[part])
-        if self.array.flags.c_contiguous:  # `take` is quicker, but would copy any other array.
+        # `take` is quicker, but would copy any other array.
+        if isinstance(self.array, np.ndarray) and self.array.flags.c_contiguous:
             return np.take(self.array, self.listed[part], axis=0)
         return self.array[self.listed[part]]
 
@@ -39,4 +41,7 @@ def pick(rows: Rows, listed: Integers) -> Rows:
     """Return some rows without a copy, for the moments pass or `Rows.part`."""
     if len(listed) and listed[-1] - listed[0] + 1 == len(listed) and (np.diff(listed) == 1).all():
         return rows.part(slice(int(listed[0]), int(listed[-1]) + 1))
+    if isinstance(x := rows.x, Sparse):
+        weights = None if rows.weights is None else rows.weights[listed]
+        return Rows(cast(Array, x.picked(listed)), rows.y[listed], weights)
     return Rows(*(_picked(array, listed) for array in rows))

@@ -53,8 +53,8 @@ def beside(x: Any, name: str, array: Any) -> Any:
 class Rows(NamedTuple):
     """Views of the user's arrays: x (m, n), y (m, p) and weights (m, 1). n or p may be 0.
 
-    On a GPU they are `fastreg._gpu.arrays.DeviceArray`s, which stand in for NumPy's. So does
-    a `Mapped`, for the features of a map.
+    On a GPU they are `fastreg._gpu.arrays.DeviceArray`s, which stand in for NumPy's. So do a
+    `Mapped` for the features of a map, `Columns` for a large data frame, and a `Sparse`.
     """
 
     x: Array
@@ -170,6 +170,12 @@ class Rows(NamedTuple):
     def tally(self, array: Array, columns: Integers | None = None) -> "Tally":
         """Count kinds of cell in each piece of one of the arrays, which must be on a GPU."""
         return cast("DeviceArray", array).tally(self._piece_rows, columns)
+
+    def pieces_with(self, listed: Integers) -> Integers:
+        """Return how many of the listed rows each piece has."""
+        return np.bincount(
+            listed // self._piece_rows, minlength=len(self.x) // self._piece_rows + 1
+        )
 
     def pieces(self, wanted: Array | None = None) -> Iterator[tuple[int, "Rows"]]:
         """Yield the first row and the rows of each of a series of small pieces, on the host.

@@ -51,7 +51,8 @@ def fit_bayes(
     """
     from fastreg._solvers.posterior import choose_prior
 
-    data, about = read_problem(X, y, sample_weight, missing, features, backend, threads)
+    given = X, y, sample_weight, fit_intercept, missing
+    data, about = read_problem(given, features, backend, threads)
     targets = data.rows.y.shape[1]
     alphas = read_positive("alpha", alpha, targets)
     variances = read_positive("sigma2", sigma2, targets)

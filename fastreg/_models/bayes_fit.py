@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 
 from fastreg._arrays import Array, Floats
 from fastreg._backends.choice import BackendName
-from fastreg._inputs.arrays import read_features
 from fastreg._inputs.options import IntervalKind, Missing, is_observation, read_level
 from fastreg._limits import check_work_matrix
 from fastreg._models import linear_fields
@@ -128,7 +127,7 @@ class BayesFit(PlaneModel):
         linear, sigma2, _, wide = self._fields
         spread = -ndtri((1 - read_level(level)) / 2) * np.sqrt(sigma2)
         has_noise = is_observation(kind)
-        data, gaps = self._data(read_features(X, sample_weight), missing, backend, threads)
+        data, gaps = self._data(self._read_features(X, sample_weight), missing, backend, threads)
         linear.plane.check_features(data.rows)
         with np.errstate(all="ignore"):
             facts = per_row.row_facts(linear, data, [] if wide else per_row.all_inverses(linear))

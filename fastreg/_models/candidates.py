@@ -7,7 +7,7 @@ from fastreg._backends.choice import BackendName
 from fastreg._features.binding import bind, learns_from_rows
 from fastreg._inputs.bad_cells import check_squares_of_y
 from fastreg._inputs.folds import Folds
-from fastreg._inputs.labels import Names
+from fastreg._inputs.names import Names
 from fastreg._inputs.options import FLOAT64_TOLERANCE, Options
 from fastreg._solvers.selection.run import Curves, Errors, validation_of
 from fastreg._solvers.sums import Data

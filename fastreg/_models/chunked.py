@@ -1,23 +1,19 @@
 """`fit` and `moments` of Dask collections: the moments of each chunk, added in a fixed tree."""
 
 import re
-import uuid
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
-import dask.array as da
+import dask
 import numpy as np
 
-from fastreg._arrays import Array
-from fastreg._backends.choice import BackendName
-from fastreg._features.binding import bind, check_map, learns_from_rows
-from fastreg._inputs.arrays import as_cells, check_shapes
-from fastreg._inputs.labels import read_names
-from fastreg._inputs.lazy import is_dask
-from fastreg._inputs.options import Missing, Precision
-from fastreg._inputs.rows import Rows
+from fastreg._features.binding import check_map, learns_from_rows
+from fastreg._inputs.chunks import Chunked
+from fastreg._inputs.options import Precision
 from fastreg._models import doubt
 from fastreg._models.linear import LinearFit
+from fastreg._models.linear_fields import LinearFields
 from fastreg._models.moments import Moments
 from fastreg._models.summing import moments
 from fastreg._solvers.sums import PLAIN_UNIT
@@ -25,116 +21,77 @@ from fastreg._solvers.sums import PLAIN_UNIT
 _MERGED_AT_ONCE = 8
 
 
-def _sized(name: str, values: Any) -> Any:
-    """Return a Dask array whose chunks have known sizes, or else a NumPy array."""
-    if not is_dask(values):
-        return np.asarray(as_cells(name, values))
-    array = values.to_dask_array() if hasattr(values, "to_dask_array") else da.asarray(values)
-    return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
-
-
-def _in_chunks(array: Any, lengths: tuple[int, ...]) -> Any:
-    chunks = (lengths, *[-1] * (array.ndim - 1))
-    # Without a name, Dask does not read all of a NumPy array to make one up.
-    return array.rechunk(chunks) if is_dask(array) else da.from_array(array, chunks, name=False)
-
-
-def _chunk_moments(first: Array, x: Any, y: Any, weights: Any = None, **options: Any) -> Array:
-    """Return an array that holds the `Moments` of the rows from `first` on."""
+def _of_chunk(first: int, x: Any, y: Any, weights: Any, **options: Any) -> Moments | None:
+    """Return the moments of the rows from `first` on, if there are any."""
     try:
-        return np.array([moments(x, y, sample_weight=weights, **options)], object)
+        return moments(x, y, sample_weight=weights, **options) if len(x) or len(y) else None
     except (TypeError, ValueError) as error:
-        words = re.sub(r"(?<=[Rr]ow )\d+", lambda row: str(first[0] + int(row[0])), str(error))
+        words = re.sub(r"(?<=[Rr]ow )\d+", lambda row: str(first + int(row[0])), str(error))
         error.args = (words,)
         raise
 
 
-def _is_plain(total: Moments) -> bool:
-    return total._fields.sums.unit == PLAIN_UNIT
+def _added(*parts: Moments | None) -> Any:
+    return sum(filter(None, parts)) or None
 
 
-class Chunks:
-    """The arguments of a call, with X, y and the weights cut at the same rows."""
+def _reduce(chunks: list[tuple[Any, ...]], firsts: list[int], options: dict[str, Any]) -> Any:
+    leaf = dask.delayed(partial(_of_chunk, **options), name="fastreg-moments", pure=False)
+    level = [leaf(first, *chunk) for first, chunk in zip(firsts, chunks, strict=True)]
+    while len(level) > 1:
+        starts = range(0, len(level), _MERGED_AT_ONCE)
+        level = [dask.delayed(_added)(*level[at : at + _MERGED_AT_ONCE]) for at in starts]
+    return level[0].compute()
 
-    def __init__(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        features: object,
-        fit_intercept: bool,
-        missing: Missing,
-        backend: BackendName,
-        threads: int | None,
-    ) -> None:
-        check_map(features)
-        if learns_from_rows(features):
+
+class Reduction:
+    """A call on Dask collections. `options` are those of `moments`, but for the precision."""
+
+    def __init__(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> None:
+        check_map(options["features"])
+        if learns_from_rows(options["features"]):
             raise ValueError(
                 "features has to learn from rows, which are spread over Dask's chunks. Bind it "
                 "first, as in features.bind(X[:10_000].compute()). A bound map of your own must "
                 "have no bind method."
             )
-        given = {"X": X, "y": y} | (
-            {} if sample_weight is None else {"sample_weight": sample_weight}
-        )
-        arrays = [_sized(name, values) for name, values in given.items()]
-        check_shapes(*(array.shape for array in arrays))
-        lengths = tuple(filter(None, next(a for a in arrays if is_dask(a) and a.ndim).chunks[0]))
-        arrays[2:] = [a if a.ndim else da.broadcast_to(a, arrays[0].shape[:1]) for a in arrays[2:]]
-        self._arrays = [_in_chunks(array, lengths) for array in arrays]
-        self._firsts = da.from_array(np.cumsum([0, *lengths[:-1]]), 1)
-        self._names = read_names(X, y)
+        self._chunked = Chunked(X, y, sample_weight)
+        self._options = options | ({"threads": 1} if options["threads"] is None else {})
 
-        # One made-up row shows a wrong option before any chunk is read.
-        x, targets = (np.ones((1, *array.shape[1:])) for array in arrays[:2])
-        columns = x.reshape(1, -1)
-        bound = bind(features, Rows(columns, columns[:, :0], None), self._names)
-        self._options: dict[str, Any] = {"fit_intercept": fit_intercept, "missing": missing}
-        self._options |= {"features": bound and bound.map, "backend": backend}
-        self._options["threads"] = 1 if threads is None else threads
-        self._trial = partial(moments, x, targets, sample_weight=0, **self._options)
+    def _check(self, precision: Precision, settings: dict[str, Any]) -> None:
+        """Let a made-up row show a wrong option, before any chunk is read."""
+        y = np.ones((1, *self._chunked.trailing[1]))
+        options: dict[str, Any] = self._options | {"features": None}
+        moments([1], y, sample_weight=0, precision=precision, **options)._request(**settings)
 
     def _total(self, precision: Precision) -> Moments:
-        indices = [
-            part
-            for a, axes in zip(self._arrays, ("in", "ip", "iw"), strict=False)
-            for part in (a, axes[: a.ndim])
-        ]
-        each = da.blockwise(
-            partial(_chunk_moments, precision=precision, **self._options),
-            "i",
-            self._firsts,
-            "i",
-            *indices,
-            name=f"fastreg-moments-{uuid.uuid4().hex}",
-            adjust_chunks={"i": 1},
-            align_arrays=False,
-            concatenate=True,
-            meta=np.empty(0, object),
-        )
-        fields = np.asarray(each.sum(split_every=_MERGED_AT_ONCE).compute()).item()._fields
-        return Moments._of(fields._replace(about=fields.about._replace(names=self._names)))
+        options = self._options | {"precision": precision}
+        total: Moments | None = None
+        if chunks := self._chunked.as_they_lie():
+            # If they do not match, or hold a bad cell, the second try knows where their rows are.
+            with suppress(TypeError, ValueError):
+                total = _reduce(chunks, [0] * len(chunks), options)
+        return total or _reduce(*self._chunked.aligned(), options)
+
+    def _solved(
+        self, precision: Precision, settings: dict[str, Any]
+    ) -> tuple[Moments, LinearFields]:
+        """Pass again in double-double if chunks that are easy by themselves make a hard fit."""
+        total = self._total(precision)
+        fields = total._solved(*total._request(**settings))
+        if fields.solution.doubt and precision == "auto" and total._fields.sums.unit == PLAIN_UNIT:
+            return self._solved("extended", settings)
+        return total, fields
 
     def moments(self, precision: Precision) -> Moments:
         """Return the moments of all rows, as precise as their own fit needs them."""
-        self._trial(precision=precision)
-        total = self._total(precision)
-        if (
-            precision == "auto"
-            and _is_plain(total)
-            and total._solved(*total._request()).solution.doubt
-        ):
-            return self._total("extended")
-        return total
+        self._check(precision, {})
+        return self._solved(precision, {})[0] if precision == "auto" else self._total(precision)
 
     def fit(self, precision: Precision, **settings: Any) -> LinearFit:
         """Return the fit of all rows, for some arguments of `Moments.solve`."""
-        self._trial(precision=precision)._request(**settings)
-        total = self._total(precision)
-        fields = total._solved(*total._request(**settings))
-        # Chunks that are easy by themselves may add up to a hard fit.
-        if fields.solution.doubt and precision == "auto" and _is_plain(total):
-            fields = self._total("extended")._solved(*total._request(**settings))
+        self._check(precision, settings)
+        _, fields = self._solved(precision, settings)
         if fields.solution.doubt:
             remedy = doubt.PINNED_REMEDY if precision == "double" else doubt.LAST_STEP_REMEDY
             doubt.warn_of_doubt(fields.solution, remedy)

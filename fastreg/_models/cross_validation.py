@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from fastreg._backends.choice import BackendName
 from fastreg._features.binding import Map, check_map
+from fastreg._inputs.arrays import check_index
 from fastreg._inputs.folds import read_folds
 from fastreg._inputs.options import (
     FLOAT64_TOLERANCE,
@@ -102,7 +103,10 @@ def fit_cv(
     from fastreg._models.candidates import Candidate
     from fastreg._solvers.selection.run import default_alphas
 
-    data, about = read_problem(X, y, sample_weight, missing, None, backend, threads)
+    check_index(X, "cv", cv)
+    data, about = read_problem(
+        (X, y, sample_weight, fit_intercept, missing), None, backend, threads
+    )
     rows, names = data.rows, about.names
     options = read_options(
         0.0, fit_intercept, "auto", None, rounding_of(rows.x.dtype), rows.y.shape[1]

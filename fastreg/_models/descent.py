@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 
 from fastreg._backends.choice import BackendName
 from fastreg._features.binding import Map, are_same
-from fastreg._features.feature_map import Features
 from fastreg._inputs.descent_options import DescentOptions, read_descent_options
 from fastreg._inputs.lazy import all_gathered
 from fastreg._inputs.options import Missing, check_flag, read_options, rounding_of
@@ -18,7 +17,7 @@ from fastreg._inputs.rows import Rows
 from fastreg._models.descent_fit import DescentFields, DescentFit
 from fastreg._models.linear import LinearFit
 from fastreg._models.plane_model import PlaneModel
-from fastreg._models.problem import read_problem
+from fastreg._models.problem import About, read_problem
 from fastreg._optional import import_optional
 from fastreg._solvers.solution import Plane
 from fastreg._warnings import ConvergenceWarning
@@ -26,16 +25,14 @@ from fastreg._warnings import ConvergenceWarning
 Callback = Callable[[int, float], object]
 
 
-def _read_start(
-    init: object, rows: Rows, features: Features | None, fit_intercept: bool
-) -> Plane | None:
+def _read_start(init: object, rows: Rows, about: About, fit_intercept: bool) -> Plane | None:
     if isinstance(init, str) and init in ("random", "zeros"):
         return None
     if not isinstance(init, PlaneModel):
         error = ValueError if isinstance(init, str) else TypeError
         shown = repr(init) if isinstance(init, str) else f"a {type(init).__name__}"
         raise error(f"init is {shown}. Pass 'random', 'zeros', or a result of fit_gd or fit.")
-    if not are_same(init._about().features, features):
+    if not are_same(init._about().features, about.features):
         raise ValueError("init was fitted on other features. Pass features=init.features.")
     plane, shape = init._plane(), (rows.x.shape[1], rows.y.shape[1])
     if plane.coef.shape != shape:
@@ -43,6 +40,8 @@ def _read_start(
             "init has {} feature(s) and {} target(s), but the data has {} and {}. "
             "Pass a fit of the same columns.".format(*plane.coef.shape, *shape)
         )
+    if (own := init.feature_names) and about.names.features not in (None, own):
+        raise ValueError("init was fitted on other columns. Pass the same ones, in the same order.")
     return plane if fit_intercept else Plane(plane.coef, 0 * plane.origin, 0 * plane.level)
 
 
@@ -161,13 +160,12 @@ def fit_gd(
     """
     from fastreg._solvers.descent.run import minimise
 
-    data, about = read_problem(
-        *all_gathered(X, y, sample_weight), missing, features, backend, threads
-    )
+    given = *all_gathered(X, y, sample_weight), fit_intercept, missing
+    data, about = read_problem(given, features, backend, threads)
     rows = data.rows
     rounding = rounding_of(rows.x.dtype)
     options = read_options(alpha, fit_intercept, "auto", None, rounding, rows.y.shape[1])
-    start = _read_start(init, rows, about.features, options.fit_intercept)
+    start = _read_start(init, rows, about, options.fit_intercept)
     settings = read_descent_options(
         learning_rate, batch_size, max_iter, tol, seed, init == "random", rows.count_present()
     )

@@ -11,7 +11,9 @@ LAST_STEP_REMEDY = (
     "or pass a larger rank_tol or alpha."
 )
 PLAIN_SUMS_REMEDY = "Take every chunk's moments with precision='extended'."
-EXTENDED_SUMS_REMEDY = "Call fit on the rows themselves, or drop nearly dependent columns."
+EXTENDED_SUMS_REMEDY = (
+    "Call fit on the rows themselves, drop nearly dependent columns, or check for huge rows."
+)
 
 
 def _digits(error: float) -> int:

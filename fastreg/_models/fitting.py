@@ -118,13 +118,15 @@ def fit(
     """
     is_plain = type(X) is type(y) is np.ndarray and sample_weight is None
     if not is_plain and any(map(is_dask, (X, y, sample_weight))):
-        from fastreg._models.chunked import Chunks
+        from fastreg._models.chunked import Reduction
 
-        chunks = Chunks(X, y, sample_weight, features, fit_intercept, missing, backend, threads)
+        common = {"fit_intercept": fit_intercept, "missing": missing, "backend": backend}
+        chunks = Reduction(X, y, sample_weight, features=features, threads=threads, **common)
         settings = {"alpha": alpha, "max_norm": max_norm, "rank_tol": rank_tol}
         return chunks.fit(precision, standardize=standardize, **settings)
 
-    data, about = read_problem(X, y, sample_weight, missing, features, backend, threads)
+    given = X, y, sample_weight, fit_intercept, missing
+    data, about = read_problem(given, features, backend, threads)
     rows, sums = data.rows, None
     rounding = rounding_of(rows.x.dtype)
     options = read_options(alpha, fit_intercept, precision, rank_tol, rounding, rows.y.shape[1])

@@ -2,6 +2,9 @@
 
 from typing import Any, Literal, get_args
 
+import numpy as np
+
+from fastreg._arrays import Array
 from fastreg._optional import import_optional
 
 Library = Literal["pandas", "polars", "pyarrow"]
@@ -16,3 +19,10 @@ def as_frame(library: Library, index: dict[str, Any], columns: dict[str, Any]) -
         return module.table(index | columns)
     frame = module.DataFrame(index | columns)
     return frame.set_index(list(index)) if library == "pandas" else frame
+
+
+def for_arrow(keys: Array) -> Array:
+    """Return keys in a type that Arrow and Polars have: days for months, and text for objects."""
+    if keys.dtype.kind == "M" and (unit := np.datetime_data(keys.dtype)[0]) in [*"YMWhms"]:
+        return keys.astype("M8[D]" if unit.isupper() else "M8[ms]")
+    return np.array(list(map(str, keys))) if keys.dtype.kind == "O" else keys

@@ -3,19 +3,18 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastreg._arrays import Floats, Integers
+from fastreg._arrays import Floats
 from fastreg._backends.choice import BackendName, choose_backend_name, load_backend
 from fastreg._features.kernels import Kernel, KernelFunction, read_kernel
-from fastreg._inputs.arrays import read_rows
+from fastreg._inputs.arrays import read_names, read_rows
 from fastreg._inputs.bad_cells import check_cells
-from fastreg._inputs.labels import read_names
 from fastreg._inputs.options import Missing, check_count, is_dropping, read_options
 from fastreg._inputs.rows import Rows
 from fastreg._limits import check_work_matrix
 from fastreg._models.fitting import fit
 from fastreg._models.kernel_fit import KernelFields, KernelFit
 from fastreg._models.kernel_training import Training, without_absent_columns
-from fastreg._models.problem import About, some_complete_rows
+from fastreg._models.problem import About, Given, read_complete, some_complete_rows
 from fastreg._solvers.solution import Plane
 
 _TOO_MANY_ROWS = "Call fit with features=Nystroem(1000) or so, which approximates the kernel"
@@ -42,10 +41,10 @@ def _as_linear_fit(training: Training) -> tuple[Floats, Floats, Plane]:
     return dual, model.intercept, model._plane()
 
 
-def _complete(rows: Rows, kernel: Kernel, missing: Missing) -> tuple[Rows, Integers]:
-    """Apply `missing`, and refuse a precomputed kernel of the wrong shape."""
-    if kernel.function != "precomputed":
-        return some_complete_rows(rows, missing, "auto", None)
+def _read_precomputed(given: Given) -> tuple[Rows, About]:
+    """As `read_complete`. The columns are rows too, so they go by position."""
+    X, y, sample_weight, _, missing = given
+    rows, is_vector = read_rows(X, y, sample_weight)
     if rows.x.shape[1] != len(rows.x):
         raise ValueError(
             f"X has shape {rows.x.shape}, but kernel='precomputed' takes the square matrix of "
@@ -54,7 +53,8 @@ def _complete(rows: Rows, kernel: Kernel, missing: Missing) -> tuple[Rows, Integ
     rows = rows.on_host()
     diagonal = rows._replace(x=rows.x.diagonal()[:, None])
     complete, gaps = some_complete_rows(diagonal, missing, "auto", None)
-    return complete._replace(x=rows.x), gaps
+    about = About(is_vector, read_names(None, y), None, is_dropping(missing), len(gaps))
+    return complete._replace(x=rows.x), about
 
 
 def _training_x(rows: Rows, kernel: Kernel) -> Floats:
@@ -131,10 +131,13 @@ def fit_kernel(
     """
     from fastreg._solvers.kernel_ridge import solve
 
-    rows, is_vector = read_rows(X, y, sample_weight)
-    options = read_options(alpha, fit_intercept, "auto", None, 0.0, rows.y.shape[1])
     checked, threads = read_kernel(kernel, gamma, degree, coef0), check_count("threads", threads)
-    rows, gaps = _complete(rows, checked, missing)
+    given = X, y, sample_weight, fit_intercept, missing
+    is_precomputed = checked.function == "precomputed"
+    rows, about = (
+        _read_precomputed(given) if is_precomputed else read_complete(given, "auto", threads)
+    )
+    options = read_options(alpha, fit_intercept, "auto", None, 0.0, rows.y.shape[1])
     count = rows.count_present()
     if checked.function != "linear":
         check_work_matrix(count, count, _TOO_MANY_ROWS)
@@ -159,5 +162,4 @@ def fit_kernel(
             dual[present], intercepts, plane = _as_linear_fit(training)
         else:
             dual[present], intercepts = solve(training.system())
-    about = About(is_vector, read_names(X, y), None, is_dropping(missing), len(gaps))
     return KernelFit._of(KernelFields(training, dual, intercepts, plane, about, {}))

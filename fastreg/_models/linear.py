@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from fastreg._arrays import Array, Floats
 from fastreg._backends.choice import BackendName
-from fastreg._inputs.arrays import read_features, read_rows
+from fastreg._inputs.arrays import check_index
 from fastreg._inputs.covariance_options import (
     Covariance,
     CovarianceOptions,
@@ -149,7 +149,8 @@ class LinearFit(PlaneModel):
         check_kind(cov, lags, clusters, has_data=X is not None and y is not None)
         if cov == "classical" or X is None or y is None:
             return Summary._of(summarise(fields, None, CovarianceOptions(cov)))
-        data, _ = self._data(read_rows(X, y, sample_weight)[0], missing, backend, threads)
+        data, _ = self._data(self._read_rows(X, y, sample_weight)[0], missing, backend, threads)
+        check_index(X, "clusters", clusters)
         fields.plane.check_targets(data.rows)
         per_row.check_row_count(fields, data.rows)
         return Summary._of(
@@ -193,7 +194,7 @@ class LinearFit(PlaneModel):
         """
         from fastreg._models import per_row
 
-        data, gaps = self._data(read_features(X, sample_weight), missing, backend, threads)
+        data, gaps = self._data(self._read_features(X, sample_weight), missing, backend, threads)
         ends = per_row.intervals(self._fields, data, read_level(level), is_observation(kind))
         lower, upper = (deliver_with_gaps(data.rows, gaps, end) for end in ends)
         return lower, upper
@@ -229,7 +230,7 @@ class LinearFit(PlaneModel):
         """
         from fastreg._models import per_row
 
-        data, gaps = self._data(read_features(X, sample_weight), missing, backend, threads)
+        data, gaps = self._data(self._read_features(X, sample_weight), missing, backend, threads)
         return deliver_with_gaps(data.rows, gaps, per_row.leverage(self._fields, data))
 
     def influence(
@@ -257,7 +258,7 @@ class LinearFit(PlaneModel):
         """
         from fastreg._models import per_row
 
-        data, gaps = self._data(read_rows(X, y, sample_weight)[0], missing, backend, threads)
+        data, gaps = self._data(self._read_rows(X, y, sample_weight)[0], missing, backend, threads)
         arrays = per_row.influence(self._fields, data).items()
         return Influence._of({name: deliver_with_gaps(data.rows, gaps, a) for name, a in arrays})
 

@@ -12,8 +12,9 @@ from fastreg._inputs.lazy import all_gathered
 from fastreg._inputs.options import Missing
 from fastreg._inputs.rows import Rows
 from fastreg._models import evaluation
-from fastreg._models.problem import read_problem
+from fastreg._models.problem import About, read_problem
 from fastreg._solvers.solution import Plane
+from fastreg._solvers.sums import Data
 
 
 def _read_parameter(name: str, value: ArrayLike, shapes: list[tuple[int, ...]]) -> Floats:
@@ -36,6 +37,23 @@ def _read_plane(
     slopes = _read_parameter("coef", coef, shapes)
     level = np.broadcast_to(_read_parameter("intercept", intercept, [(p,), ()]), p)
     return Plane(slopes.reshape(n, p), np.zeros(n), level), slopes.shape
+
+
+def _read_data(
+    X: ArrayLike,
+    y: ArrayLike,
+    coef: ArrayLike,
+    sample_weight: ArrayLike | None,
+    missing: Missing,
+    backend: BackendName,
+    threads: int | None,
+) -> tuple[Data, About]:
+    """Give categorical columns a dummy for every level only if `coef` has that many rows."""
+    arrays = all_gathered(X, y, sample_weight)
+    data, about = read_problem((*arrays, True, missing), None, backend, threads)
+    if about.names.categories and np.shape(coef)[:1] > data.rows.x.shape[1:]:
+        return read_problem((*arrays, False, missing), None, backend, threads)
+    return data, about
 
 
 def loss(
@@ -70,7 +88,7 @@ def loss(
     >>> fastreg.loss([0, 1, 2, 3], [0, 1, 1, 3], [1.0])
     0.25
     """
-    data, about = read_problem(*all_gathered(X, y, sample_weight), missing, None, backend, threads)
+    data, about = _read_data(X, y, coef, sample_weight, missing, backend, threads)
     plane, _ = _read_plane(data.rows, about.is_vector, coef, intercept)
     return evaluation.mean_squared_error(data, plane)
 
@@ -106,7 +124,7 @@ def gradient(
     >>> fastreg.gradient([0, 1, 2, 3], [0, 1, 1, 3], [1.0])
     (array([1.]), 0.5)
     """
-    data, about = read_problem(*all_gathered(X, y, sample_weight), missing, None, backend, threads)
+    data, about = _read_data(X, y, coef, sample_weight, missing, backend, threads)
     plane, shape = _read_plane(data.rows, about.is_vector, coef, intercept)
     slopes = evaluation.slopes(data, plane)
     return slopes[:-1].reshape(shape), float(slopes[-1, 0]) if about.is_vector else slopes[-1]

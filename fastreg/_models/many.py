@@ -7,13 +7,24 @@ from numpy.typing import ArrayLike
 from fastreg._arrays import Array
 from fastreg._backends.choice import BackendName
 from fastreg._backends.items import Batch, Items, Rules, Windows
-from fastreg._inputs.arrays import read_rows
+from fastreg._inputs.arrays import check_index, read_names, read_rows
+from fastreg._inputs.bad_cells import check_empty_columns
 from fastreg._inputs.batches import read_batch
-from fastreg._inputs.labels import Names, read_names, read_vector
-from fastreg._inputs.options import Missing, check_count, is_dropping, read_options, rounding_of
+from fastreg._inputs.labels import read_vector
+from fastreg._inputs.names import Names
+from fastreg._inputs.options import (
+    Missing,
+    check_count,
+    check_flag,
+    is_dropping,
+    read_options,
+    read_size,
+    rounding_of,
+)
 from fastreg._inputs.rows import Rows
 from fastreg._limits import check_work_matrix
 from fastreg._models.many_fits import ManyFields, ManyFits
+from fastreg._models.problem import About
 from fastreg._solvers.many.grouping import group
 from fastreg._solvers.many.run import fit_all
 
@@ -28,17 +39,27 @@ def _rules(rows: Rows, alpha: ArrayLike, fit_intercept: bool, missing: Missing) 
     return Rules(options, is_dropping(missing), least_rows)
 
 
+def _read(
+    X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, fit_intercept: bool
+) -> tuple[Rows, bool, Names]:
+    names = read_names(X, y, check_flag("fit_intercept", fit_intercept))
+    rows, is_vector = read_rows(X, y, sample_weight, names)
+    check_empty_columns(rows)
+    return rows, is_vector, names
+
+
 def _fitted(
     items: Items,
     rules: Rules,
     backend: BackendName,
     threads: int | None,
-    about: tuple[bool, Names, Array | None],
+    about: About,
+    keys: Array | None = None,
 ) -> ManyFits:
-    rows = items.rows_of(0) if isinstance(items, Batch) else items.rows
     table = fit_all(items, rules, backend, check_count("threads", threads))
-    fields = ManyFields(table, type(items).__name__.lower(), rules.drops_missing, *about)
-    return ManyFits._of(fields.placed_like(rows) if backend in ("auto", "cuda") else fields)
+    about = about._replace(drops_missing=rules.drops_missing)
+    fields = ManyFields(table, isinstance(items, Batch), about, keys)
+    return ManyFits._of(fields.placed_like(items.rows) if backend in ("auto", "cuda") else fields)
 
 
 def fit_batched(
@@ -81,10 +102,11 @@ def fit_batched(
     (array([[2.],
            [3.]]), array([3, 2]))
     """
-    arrays, is_vector = read_batch(X, y, sample_weight)
+    names = read_names(X, None, check_flag("fit_intercept", fit_intercept))
+    arrays, is_vector = read_batch(X, y, sample_weight, names)
     batch = Batch(*arrays)
-    rules = _rules(batch.rows_of(0), alpha, fit_intercept, missing)
-    return _fitted(batch, rules, backend, threads, (is_vector, read_names(X, None), None))
+    rules = _rules(batch.rows, alpha, fit_intercept, missing)
+    return _fitted(batch, rules, backend, threads, About(is_vector, names))
 
 
 def fit_grouped(
@@ -122,10 +144,11 @@ def fit_grouped(
     >>> fits.keys.tolist(), fits.coef[:, 0], fastreg.Status(fits.status[0]).name
     (['elm', 'oak'], array([nan, 2.5]), 'TOO_FEW_ROWS')
     """
-    rows, is_vector = read_rows(X, y, sample_weight)
+    rows, is_vector, names = _read(X, y, sample_weight, fit_intercept)
     rules = _rules(rows, alpha, fit_intercept, missing)
+    check_index(X, "groups", groups)
     items, keys = group(rows, read_vector("groups", groups, len(rows.x)), rules.drops_missing)
-    return _fitted(items, rules, backend, threads, (is_vector, read_names(X, y), keys))
+    return _fitted(items, rules, backend, threads, About(is_vector, names), keys)
 
 
 def fit_rolling(
@@ -168,15 +191,16 @@ def fit_rolling(
     >>> fastreg.fit_rolling([0, 1, 2, 3], [0, 1, 4, 9], 2).coef[:, 0]
     array([nan,  1.,  3.,  5.])
     """
-    rows, is_vector = read_rows(X, y, sample_weight)
+    rows, is_vector, names = _read(X, y, sample_weight, fit_intercept)
     rules, n = _rules(rows, alpha, fit_intercept, missing), rows.x.shape[1]
-    length, least_rows = check_count("window", window), check_count("min_rows", min_rows)
+    length = None if window is None else read_size("window", window)
+    least_rows = check_count("min_rows", min_rows)
     if length and least_rows and least_rows > length:
         raise ValueError(
             f"min_rows is {least_rows}, but a window has only {length} rows. Lower it."
         )
     check_work_matrix(_KEPT_MOMENTS * rows.width, n + 2, "Use fewer columns", words=2)
-    least_rows = least_rows or length or n + rules.options.fit_intercept
+    least_rows = least_rows or max(length or n + rules.options.fit_intercept, rules.least_rows)
     rules = rules._replace(least_rows=min(least_rows, len(rows.x) + 1))
     items = Windows(rows, min(length or len(rows.x), len(rows.x)))
-    return _fitted(items, rules, backend, threads, (is_vector, read_names(X, y), None))
+    return _fitted(items, rules, backend, threads, About(is_vector, names))

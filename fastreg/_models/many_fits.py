@@ -8,10 +8,13 @@ from numpy.typing import ArrayLike
 from fastreg._arrays import Array
 from fastreg._backends import items
 from fastreg._backends.items import Table
-from fastreg._inputs.labels import Names
+from fastreg._inputs.arrays import check_index, read_features
+from fastreg._inputs.batches import read_stack
+from fastreg._inputs.names import Names
 from fastreg._inputs.rows import Rows
 from fastreg._models import many_predictions
-from fastreg._models.frames import Library, as_frame
+from fastreg._models.frames import Library, as_frame, for_arrow
+from fastreg._models.problem import About
 from fastreg._result import Savable, read_only
 from fastreg._status import Status
 
@@ -30,19 +33,17 @@ _COUNTS = {
 
 
 class ManyFields(NamedTuple):
-    """`kind` is "batch", "groups" or "windows". `placed` has copies of the arrays on X's GPU."""
+    """Only groups have `keys`. `placed` has copies of the arrays on X's GPU."""
 
     table: Table
-    kind: str
-    drops_missing: bool
-    is_vector: bool
-    names: Names
+    is_batch: bool
+    about: About
     keys: Array | None
     placed: dict[str, Array] | None = None
 
     def arrays(self) -> dict[str, Array]:
         """Return the public arrays, on the host."""
-        table, targets = self.table, 0 if self.is_vector else np.s_[:]
+        table, targets = self.table, 0 if self.about.is_vector else np.s_[:]
         per_target = {"coef": table.coef, "coef_stderr": table.errors}
         per_target |= {name: table.scalars[layer] for name, layer in _SCALARS.items()}
         counts = {name: table.counts[layer] for name, layer in _COUNTS.items()}
@@ -135,10 +136,20 @@ class ManyFits(Savable):
         keys = self._fields.keys
         return read_only(np.arange(len(self._fields.table.coef)) if keys is None else keys)
 
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        """The names of X's columns and dummies, or None if it had none."""
+        return self._fields.about.names.features
+
+    @property
+    def target_names(self) -> tuple[str, ...] | None:
+        """The names of y's columns, or None if it had none."""
+        return self._fields.about.names.targets
+
     def predict(self, X: ArrayLike, groups: Any = None) -> Array:
         """Predict each row by the fit of its item, of its group, or of the window that it ends.
 
-        A row that holds NaN, or whose fit has no result, gets NaN.
+        A row that holds NaN or infinity, or whose fit has no result, gets NaN.
 
         Parameters
         ----------
@@ -152,16 +163,20 @@ class ManyFits(Savable):
         array
             Shaped like y. It is float32 if X is, and lies where X does.
         """
-        table, kind, drops_missing, is_vector, _, keys, _ = self._fields
+        table, keys, about = self._fields.table, self._fields.keys, self._fields.about
         if (groups is None) != (keys is None):
             raise TypeError(
                 "These fits are of groups. Pass the key of each row: predict(X, groups)."
                 if groups is None
                 else "groups is given, but only a result of fit_grouped has any. Leave it out."
             )
-        if kind == "batch":
-            return many_predictions.of_batch(table, X, is_vector)
-        return many_predictions.of_rows(table, X, is_vector, keys, groups, drops_missing)
+        if self._fields.is_batch:
+            return many_predictions.of_batch(
+                table, read_stack(X, len(table.coef), about.names), about
+            )
+        check_index(X, "groups", groups)
+        rows = read_features(X, None, about.names)
+        return many_predictions.of_rows(table, rows, about, keys, groups)
 
     def to_frame(self, library: Library = "pandas") -> Any:
         """Return a table with a row for each fit, or if y had several targets for each of those.
@@ -179,12 +194,13 @@ class ManyFits(Savable):
         """
         fields = self._fields
         count, n, p = fields.table.coef.shape
-        arrays, names = fields._replace(is_vector=False).arrays(), fields.names.of_features(n)
+        arrays = fields._replace(about=fields.about._replace(is_vector=False)).arrays()
+        names = fields.about.names.of_features(n)
         if len(set(names)) < n:
             names = Names().of_features(n)
-        index = {"key": np.repeat(self.keys, p)}
-        if not fields.is_vector:
-            index["target"] = np.tile(fields.names.of_targets(p), count)
+        index = {"key": np.repeat(self.keys if library == "pandas" else for_arrow(self.keys), p)}
+        if not fields.about.is_vector:
+            index["target"] = np.tile(fields.about.names.of_targets(p), count)
         columns = {"intercept": arrays["intercept"]}
         columns |= {f"coef_{name}": arrays["coef"][:, at] for at, name in enumerate(names)}
         columns["intercept_stderr"] = arrays["intercept_stderr"]
@@ -202,12 +218,11 @@ class ManyFits(Savable):
         return f"ManyFits: {count:,} fit(s), {n:,} feature(s), {p:,} target(s)\n  status     {ends}"
 
     def _state(self) -> dict[str, Any]:
-        table, kind, drops_missing, is_vector, names, keys, _ = self._fields
-        facts = {"kind": kind, "drops_missing": drops_missing, "is_vector": is_vector}
-        return table._asdict() | facts | {"names": tuple(names), "keys": keys}
+        fields = self._fields
+        own = {"is_batch": fields.is_batch, "keys": fields.keys}
+        return fields.table._asdict() | fields.about.state() | own
 
     @staticmethod
     def _restore(state: dict[str, Any]) -> object:
         table = Table(*(state[name] for name in Table._fields))
-        facts = state["kind"], state["drops_missing"], state["is_vector"]
-        return ManyFields(table, *facts, Names(*state["names"]), state["keys"])
+        return ManyFields(table, state["is_batch"], About.restore(state), state["keys"])

@@ -3,15 +3,14 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from fastreg._arrays import Array, Floats, Integers
 from fastreg._backends.items import LEVELS, Table
 from fastreg._double_double import shifted
-from fastreg._inputs.arrays import read_features
-from fastreg._inputs.batches import read_stack
+from fastreg._inputs.bad_cells import check_levels
 from fastreg._inputs.labels import read_vector
 from fastreg._inputs.rows import Rows
+from fastreg._models.problem import About
 from fastreg._solvers.many.grouping import places_among
 
 _BLOCK_CELLS = 1 << 17
@@ -21,36 +20,37 @@ _BLOCK_CELLS = 1 << 17
 def _fitted(table: Table, which: slice | Integers, x: Array) -> Floats:
     """Return (items, rows, p) values for (items, rows, n) cells."""
     centred = shifted(x, np.ones(1), table.origins[which, None])
+    centred[np.isinf(centred)] = np.nan
     values: Floats = np.einsum("irn,inp->irp", centred, table.coef[which])
     return values + table.scalars[LEVELS, which, None]
 
 
-def of_batch(table: Table, X: ArrayLike, is_vector: bool) -> Array:
+def of_batch(table: Table, x: Array, about: About) -> Array:
     """Return (B, m) or (B, m, p) predictions."""
     count, n, p = table.coef.shape
-    x = read_stack(X, count)
     rows = Rows(x[0], x[0][:, :0], None)
     rows.check_width(n)
+    check_levels(rows.x)
     out = np.empty((count, x.shape[1], p), rows.prediction_dtype)
     step = max(1, _BLOCK_CELLS // (x.shape[1] * max(n, p)))
     for part in (slice(first, first + step) for first in range(0, count, step)):
         out[part] = _fitted(table, part, np.asarray(x[part]))
-    return rows.deliver(out[..., 0] if is_vector else out)
+    return rows.deliver(out[..., 0] if about.is_vector else out)
 
 
 def of_rows(
     table: Table,
-    X: ArrayLike,
-    is_vector: bool,
+    rows: Rows,
+    about: About,
     keys: Array | None,
     groups: Any,
-    may_lack_keys: bool,
 ) -> Array:
     """Return (m,) or (m, p) predictions, by key if there are keys, and else by row."""
-    (count, n, p), rows = table.coef.shape, read_features(X)
+    count, n, p = table.coef.shape
     rows.check_width(n)
+    check_levels(rows.x)
     if keys is not None:
-        which = places_among(keys, read_vector("groups", groups, len(rows.x)), may_lack_keys)
+        which = places_among(keys, read_vector("groups", groups, len(rows.x)), about.drops_missing)
     elif len(rows.x) == count:
         which = np.arange(count)
     else:
@@ -61,4 +61,4 @@ def of_rows(
     for part in (slice(first, first + step) for first in range(0, len(which), step)):
         out[part] = _fitted(table, which[part], np.asarray(rows.x[part])[:, None])[:, 0]
     out[which < 0] = np.nan
-    return rows.deliver(out[:, 0] if is_vector else out)
+    return rows.deliver(out[:, 0] if about.is_vector else out)

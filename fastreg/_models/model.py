@@ -30,6 +30,14 @@ class Model(Savable):
     def _about(self) -> About:
         raise NotImplementedError
 
+    def _read_features(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> Rows:
+        return read_features(X, sample_weight, self._about().names)
+
+    def _read_rows(
+        self, X: ArrayLike, y: ArrayLike, weights: ArrayLike | None
+    ) -> tuple[Rows, bool]:
+        return read_rows(X, y, weights, self._about().names)
+
     def _checked(self, rows: Rows) -> Rows:
         """Return the rows of a later call, for a model that has its own demands on them."""
         return rows
@@ -53,7 +61,7 @@ class Model(Savable):
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
-        """The names of X's columns, or None if it had none."""
+        """The names of X's columns and dummies, or None if it had none."""
         return self._about().names.features
 
     @property
@@ -90,7 +98,7 @@ class Model(Savable):
             Shaped like the fitted y. It is float32 if X is, and otherwise float64. If X is on a
             GPU, so is this, in X's array type.
         """
-        rows, about = read_features(gathered("X", X)), self._about()
+        rows, about = self._read_features(gathered("X", X)), self._about()
         features, plane = evaluation.without_projection(about.features, self._plane())
         data = Data.of(self._checked(rows), backend, threads, features)
         allows_gaps = is_dropping(self._missing(missing))
@@ -118,7 +126,7 @@ class Model(Savable):
         float or ndarray of shape (p,)
             A number if y is a vector. A constant target scores 1 if it is predicted, else 0.
         """
-        rows, is_vector = read_rows(*all_gathered(X, y, sample_weight))
+        rows, is_vector = self._read_rows(*all_gathered(X, y, sample_weight))
         data, _ = self._data(rows, missing, backend, threads)
         scores = evaluation.scores(data, self._plane())
         return float(scores[0]) if is_vector else scores
@@ -144,7 +152,7 @@ class Model(Savable):
         -------
         float
         """
-        rows, _ = read_rows(*all_gathered(X, y, sample_weight))
+        rows, _ = self._read_rows(*all_gathered(X, y, sample_weight))
         data, _ = self._data(rows, missing, backend, threads)
         return evaluation.mean_squared_error(data, self._plane())
 

@@ -48,6 +48,7 @@ class MomentFields(NamedTuple):
     backend: str
     log_weight: float
     about: About
+    least_rank: int
 
 
 class Moments(Savable):
@@ -187,9 +188,11 @@ class Moments(Savable):
 
     def _solved(self, options: Options, bound: float | None) -> LinearFields:
         """Solve, without a warning."""
-        from fastreg._solvers.stored import solve_stored, stored_multiplier
+        from fastreg._solvers.stored import solve_stored, stored_spectrum
 
-        sums, _, _, backend, logarithms, about = self._fields
+        sums, _, own_intercept, backend, logarithms, about, least_rank = self._fields
+        if options.tolerance_was_given or options.fit_intercept > own_intercept:
+            least_rank = 0
         if sums.n_rows == 0:
             raise ValueError(
                 "There is no row to fit: each has a missing value or a sample_weight of 0. Drop "
@@ -197,9 +200,13 @@ class Moments(Savable):
             )
         with np.errstate(all="ignore"):
             if bound is not None:
-                chosen = stored_multiplier(sums, options, bound)
+                from fastreg._solvers.decay import multiplier  # SciPy's optimisers load slowly.
+
+                chosen = multiplier(stored_spectrum(sums, options), bound)
                 options = options._replace(alpha=np.array([chosen]))
-            return LinearFields(solve_stored(sums, options), options, backend, logarithms, about)
+            return LinearFields(
+                solve_stored(sums, options, least_rank), options, backend, logarithms, about
+            )
 
     def _describe(self) -> str:
         (n, p), about = self._shape(), self._fields.about
@@ -231,6 +238,7 @@ class Moments(Savable):
         # That of the dtype which the rows would have in one array. Integers have 0.
         rounding = min(own.rounding, others.rounding) or max(own.rounding, others.rounding)
         sums, logarithms = add_sums(own.sums, others.sums), own.log_weight + others.log_weight
+        own = own._replace(least_rank=max(own.least_rank, others.least_rank))
         return Moments._of(
             own._replace(sums=sums, rounding=rounding, log_weight=logarithms, about=about)
         )
@@ -249,5 +257,5 @@ class Moments(Savable):
     @staticmethod
     def _restore(state: dict[str, Any]) -> object:
         parts = {"sums": restore_sums(state), "about": About.restore(state)}
-        state = {"log_weight": np.nan} | state | parts  # Format 1 had no logarithms.
+        state = {"log_weight": np.nan, "least_rank": 0} | state | parts  # Format 1 had neither.
         return MomentFields(*(state[name] for name in MomentFields._fields))

@@ -113,6 +113,8 @@ def check_row_count(fields: LinearFields, rows: Rows) -> None:
         raise ValueError(
             f"X has {count:,} row(s) of positive weight, but the fit had "
             f"{fields.solution.n_rows:,}. {_FITTED_ROWS}"
+            + " Only influence, and not leverage, sees the gaps in y."
+            * (fields.about.n_dropped > 0)
         )
 
 

@@ -9,9 +9,10 @@ from fastreg._arrays import Array, Integers
 from fastreg._backends.choice import BackendName
 from fastreg._features.binding import bind, restore_features, state_of_features
 from fastreg._features.feature_map import Features
-from fastreg._inputs.arrays import read_rows
-from fastreg._inputs.labels import Names, read_names
-from fastreg._inputs.options import Missing, check_count, is_dropping
+from fastreg._inputs.arrays import read_names, read_rows, read_x
+from fastreg._inputs.bad_cells import check_empty_columns
+from fastreg._inputs.names import NO_NAMES, Names
+from fastreg._inputs.options import Missing, check_count, check_flag, is_dropping
 from fastreg._inputs.rows import Rows
 from fastreg._solvers.gaps import NO_GAPS, refuse_only_gaps, without_gaps
 from fastreg._solvers.sums import Data
@@ -28,13 +29,14 @@ class About(NamedTuple):
 
     def state(self) -> dict[str, Any]:
         """Return built-in types, and the map."""
-        saved = {"names": tuple(self.names), "features": state_of_features(self.features)}
+        saved = {"names": self.names.state(), "features": state_of_features(self.features)}
         return self._asdict() | saved
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> "About":
         """Undo `state`. The first formats had only `is_vector`."""
-        names, features = Names(*state.get("names", ())), restore_features(state.get("features"))
+        names = Names.restore(state.get("names", ()))
+        features = restore_features(state.get("features"))
         dropping = state.get("drops_missing", False), state.get("n_dropped", 0)
         return cls(state["is_vector"], names, features, *dropping)
 
@@ -57,21 +59,42 @@ def some_complete_rows(
     return rows, gaps
 
 
+# The arguments of a fit that decide its rows: X, y, sample_weight, fit_intercept and missing.
+Given = tuple[ArrayLike, ArrayLike, ArrayLike | None, bool, Missing]
+
+
+def read_complete(
+    given: Given, backend: BackendName, threads: int | None, is_chunk: bool = False
+) -> tuple[Rows, About]:
+    """Return the complete rows. A chunk may have none, and keeps all levels that its types have."""
+    X, y, sample_weight, fit_intercept, missing = given
+    if type(X) is type(y) is np.ndarray and type(missing) is str and missing == "raise":
+        rows, is_vector = read_rows(X, y, sample_weight)  # All the rest shows in a small fit.
+        return rows, About(is_vector, NO_NAMES)
+
+    levels = check_flag("fit_intercept", fit_intercept), is_chunk
+    names = read_names(X, y, *levels)
+    rows, is_vector = read_rows(X, y, sample_weight, names)
+    if not is_chunk:
+        check_empty_columns(rows)
+    rows, gaps = (complete_rows if is_chunk else some_complete_rows)(
+        rows, missing, backend, threads
+    )
+    if names.categories and rows.weights is not None:  # Some level may be in absent rows alone.
+        every, names = names, read_names(X, y, *levels, rows.present())
+        rows = rows if names == every else rows._replace(x=read_x(X, names))
+    return rows, About(is_vector, names, None, is_dropping(missing), len(gaps))
+
+
 def read_problem(
-    X: ArrayLike,
-    y: ArrayLike,
-    sample_weight: ArrayLike | None,
-    missing: Missing,
+    given: Given,
     features: object,
     backend: BackendName,
     threads: int | None,
+    is_chunk: bool = False,
 ) -> tuple[Data, About]:
-    """Return the complete rows of a fit, seen through its map. Each call shows in a small fit."""
-    rows, is_vector = read_rows(X, y, sample_weight)
-    about = About(is_vector, read_names(X, y))
-    if type(missing) is not str or missing != "raise":
-        rows, gaps = some_complete_rows(rows, missing, backend, threads)
-        about = about._replace(drops_missing=is_dropping(missing), n_dropped=len(gaps))
+    """As `read_complete`, with the rows seen through a map, and joined with their backend."""
+    rows, about = read_complete(given, backend, threads, is_chunk)
     if features is not None:
         about = about._replace(features=bind(features, rows, about.names))
     return Data.of(rows, backend, threads, about.features), about

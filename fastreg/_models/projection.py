@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastreg._arrays import Array, Floats
-from fastreg._inputs.arrays import read_features, read_rows
+from fastreg._inputs.arrays import read_features, read_names, read_rows
 from fastreg._inputs.options import Options, read_options, rounding_of
 from fastreg._inputs.rows import Rows
 from fastreg._limits import check_work_matrix
@@ -56,7 +56,7 @@ def project(A: ArrayLike, b: ArrayLike) -> Array:
     array([2., 2., 0.])
     """
     with _errors_that_name_a_and_b():
-        rows, is_vector = read_rows(A, b, None)
+        rows, is_vector = read_rows(A, b, None, read_names(A, None))
         data = Data.of(rows, "auto", None)
         solution = solve(data, _options(rows))
     if solution.doubt:
@@ -105,7 +105,7 @@ def projection_matrix(A: ArrayLike) -> Array:
            [0.4, 0.8]])
     """
     with _errors_that_name_a_and_b(), np.errstate(all="ignore"):
-        rows = read_features(A)
+        rows = read_features(A, None, read_names(A, None))
         check_work_matrix(len(rows.x), len(rows.x), "Call project, which needs no such matrix")
         basis = _orthonormal_basis(Data.of(rows, "auto", None))
     return rows.deliver(basis @ basis.T)

@@ -10,21 +10,19 @@ from fastreg._backends.interface import Frame
 from fastreg._double_double import rounded
 from fastreg._features.binding import (
     Map,
-    bind,
 )
-from fastreg._inputs.arrays import read_features, read_rows
-from fastreg._inputs.labels import read_names
+from fastreg._inputs.arrays import read_features, read_names
+from fastreg._inputs.bad_cells import check_empty_columns
 from fastreg._inputs.lazy import gathered, is_dask
 from fastreg._inputs.options import (
     Missing,
     Precision,
     check_flag,
-    is_dropping,
     read_options,
     rounding_of,
 )
 from fastreg._models.moments import MomentFields, Moments, in_user_units
-from fastreg._models.problem import About, complete_rows, some_complete_rows
+from fastreg._models.problem import read_problem, some_complete_rows
 from fastreg._solvers.equations import Equations
 from fastreg._solvers.sums import (
     Data,
@@ -75,20 +73,19 @@ def moments(
     from fastreg._solvers.stored import take_sums
 
     if any(map(is_dask, (X, y, sample_weight))):
-        from fastreg._models.chunked import Chunks
+        from fastreg._models.chunked import Reduction
 
-        chunks = Chunks(X, y, sample_weight, features, fit_intercept, missing, backend, threads)
+        common = {"fit_intercept": fit_intercept, "missing": missing, "backend": backend}
+        chunks = Reduction(X, y, sample_weight, features=features, threads=threads, **common)
         return chunks.moments(precision)
 
-    rows, is_vector = read_rows(X, y, sample_weight)
-    (rows, gaps), names = complete_rows(rows, missing, backend, threads), read_names(X, y)
-    about = About(is_vector, names, bind(features, rows, names), is_dropping(missing), len(gaps))
-    data = Data.of(rows, backend, threads, about.features)
+    given = X, y, sample_weight, fit_intercept, missing
+    data, about = read_problem(given, features, backend, threads, is_chunk=True)
     rounding = rounding_of(data.rows.x.dtype)
-    options = read_options(0.0, fit_intercept, precision, None, rounding, rows.y.shape[1])
+    options = read_options(0.0, fit_intercept, precision, None, rounding, data.rows.y.shape[1])
     with np.errstate(all="ignore"):
-        sums = take_sums(data, options)
-    facts = data.backend.NAME, log_weight(data.rows), about
+        sums, least_rank = take_sums(data, options)
+    facts = data.backend.NAME, log_weight(data.rows), about, least_rank
     return Moments._of(MomentFields(sums, rounding, options.fit_intercept, *facts))
 
 
@@ -122,7 +119,9 @@ def gram(
     array([[10., 14.],
            [14., 20.]])
     """
-    rows = read_features(gathered("X", X), gathered("sample_weight", sample_weight))
+    X, sample_weight = gathered("X", X), gathered("sample_weight", sample_weight)
+    rows = read_features(X, sample_weight, read_names(X, None))
+    check_empty_columns(rows)
     rows, _ = some_complete_rows(rows, missing, backend, threads)
     data = Data.of(rows, backend, threads)
     features = np.s_[: rows.x.shape[1]]

@@ -76,9 +76,7 @@ class Dual:
         for features, block in self._plain_blocks():
             self.norms[features] = self._norms(block, options.fit_intercept)
             if count:
-                transposed = Rows(block.T, block.T[:, :0], None)
-                sums, _ = data.backend.moments(transposed, Frame.identity(transposed), data.threads)
-                self.products += sums[:count, :count]
+                self.products += self._products_of(block)
         self.products = symmetric(self.products)
         self.y = self._exact_differences(self.given_y)
         self.unpenalised = _ScaledFactor(self.products)
@@ -90,6 +88,11 @@ class Dual:
     def _plain_blocks(self) -> Iterator[tuple[slice, Floats]]:
         """Yield some features, and their columns of D in float64."""
         return ((part, self._differences(self.rows.x[:, part])) for part in self._blocks())
+
+    def _products_of(self, block: Floats) -> Floats:
+        """Return the lower triangle of the products of a block's rows."""
+        transposed, (_, backend, threads) = Rows(block.T, block.T[:, :0], None), self.data
+        return backend.moments(transposed, Frame.identity(transposed), threads)[0][:-1, :-2]
 
     def _pivot_row(self, cells: Numbers) -> DoubleDouble:
         if self.pivot is None:

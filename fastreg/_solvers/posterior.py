@@ -59,7 +59,8 @@ class WidePosterior(NamedTuple):
         return out + self.intercept_variance
 
 
-def _wide_posterior(wide: Wide, spectrum: RowSpectrum, fit_intercept: bool) -> WidePosterior:
+def wide_posterior(wide: Wide, spectrum: RowSpectrum, fit_intercept: bool) -> WidePosterior:
+    """Turn the directions of some rows into axes among their features."""
     check_work_matrix(wide.x.shape[1], len(spectrum.sizes), "Call fit, which keeps no covariance")
     shares, roots = wide.weights / wide.weights.sum() * fit_intercept, np.sqrt(wide.weights)
     to_axes = roots[:, None] * spectrum.directions / spectrum.sizes
@@ -91,7 +92,7 @@ def choose_prior(
         assert isinstance(spectrum, RowSpectrum)
         wide, search = Wide.of(data.rows), {"decades_below": _WIDE_DECADES_BELOW}
         count, log_total = len(wide.listed), np.log(wide.weights.sum())
-        posterior = _wide_posterior(wide, spectrum, options.fit_intercept)
+        posterior = wide_posterior(wide, spectrum, options.fit_intercept)
     count -= options.fit_intercept
     if count == 0 and variances is None:
         raise ValueError(

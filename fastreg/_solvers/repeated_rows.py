@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._arrays import Floats, Integers
+from fastreg._arrays import Array, Floats, Integers
 from fastreg._double_double import DoubleDouble, Numbers
 from fastreg._inputs.rows import Rows
+from fastreg._inputs.sparse import Sparse
 
 
 class Distinct(NamedTuple):
@@ -18,11 +19,18 @@ class Distinct(NamedTuple):
     scatter: Floats
 
 
+def _bytes_of(x: Array, row: int) -> bytes:
+    if not isinstance(x, Sparse):
+        return bytes(x[row].tobytes())
+    entries = slice(*x.starts[row : row + 2])
+    return x.matrix.indices[entries].tobytes() + x.matrix.data[entries].tobytes()
+
+
 def merge_repeats(rows: Rows, present: Distinct) -> Distinct:
     """Keep the first of each set of equal rows, with their total weight and their mean y."""
     groups: dict[bytes, list[int]] = {}
     for place, row in enumerate(present.rows):
-        groups.setdefault(rows.x[row].tobytes(), []).append(place)
+        groups.setdefault(_bytes_of(rows.x, row), []).append(place)
 
     y, scatter = DoubleDouble.exactly(present.y), present.scatter.copy()
     for places in (places for places in groups.values() if len(places) > 1):

@@ -16,7 +16,7 @@ from fastreg._solvers.factor import Factor
 from fastreg._solvers.inverse import as_precise_as_they_are
 from fastreg._solvers.outcome import Outcome, for_each_alpha, to_solution
 from fastreg._solvers.solution import Solution
-from fastreg._solvers.spectrum import spectrum_of
+from fastreg._solvers.spectrum import ColumnSpectrum, spectrum_of
 from fastreg._solvers.sums import (
     EXTENDED_UNIT,
     PLAIN_UNIT,
@@ -28,12 +28,16 @@ from fastreg._solvers.sums import (
     plain_sums,
     settled,
 )
+from fastreg._solvers.uneven_rows import typical_magnitudes
 
 # Up to this many features a double-double factor costs next to nothing.
 _CHEAP_EXTENDED_ORDER = 64
 
 # Merges add rounding errors, so a dependence may show this many times the noise of one pass.
 _MERGE_MARGIN = 64
+
+# A column is uneven if its root mean square is this many times its typical cell.
+_UNEVEN = 1000
 
 
 def _attempt(equations: Equations, alpha: float, targets: Integers, tolerance: float) -> Attempt:
@@ -53,19 +57,35 @@ def _are_enough(sums: Sums, options: Options) -> bool:
     return _attempt(equations, 0.0, targets, options.rank_tolerance).keeps_promise()
 
 
-def take_sums(data: Data, options: Options) -> Sums:
-    """Return sums that are precise enough for their own rows' fit, unless the options pin them."""
-    sums = plain_sums(data)
+def _rank_of_uneven_rows(data: Data, sums: Sums, options: Options) -> int:
+    """Return the rank of rows if a few dwarf the others, which sums cannot show. Else return 0."""
+    from fastreg._solvers.ladder import Ladder
+
+    ladder, n = Ladder(data, sums, options), sums.features
+    typical = typical_magnitudes(ladder.sample[0]) * sums.frame.scale[:n]
+    if (sums.squares()[:n] <= sums.weight * (_UNEVEN * typical) ** 2)[typical > 0].all():
+        return 0
+    return len(ladder.climb(0.0, np.arange(0)).dependence.basis)
+
+
+def take_sums(data: Data, options: Options) -> tuple[Sums, int]:
+    """Return sums that are precise enough for their own rows' fit, unless the options pin them.
+
+    Also return a rank that the rows are known to have. Adding others cannot lower it.
+    """
+    sums, least_rank = plain_sums(data), data.rows.x.shape[1]
     is_open = options.precision == "auto" and not is_worth_polishing(data.rows)
     if sums.n_rows == 0 and data.rows.count_present() == 0:
         zeros = DoubleDouble.zeros(*sums.values.shape)
-        return Sums(zeros, Frame.identity(data.rows), 0, EXTENDED_UNIT)
-    # C solves only sums that are in range and precise enough, which spares all other checks.
-    if not (is_open and solve_sums(sums.values, sums.frame.shift, options)):
+        return Sums(zeros, Frame.identity(data.rows), 0, EXTENDED_UNIT), 0
+    # C solves only sums of full rank that are in range and precise enough, which spares all checks.
+    is_easy = solve_sums(sums.values, sums.frame.shift, options) is not None
+    if not (is_open and is_easy):
         sums = settled(data, sums)
+        least_rank = least_rank if is_easy else _rank_of_uneven_rows(data, sums, options)
         if not (_are_enough(sums, options) if is_open else options.precision == "double"):
             sums = extended_sums(data, sums.frame)
-    return sums._replace(values=DoubleDouble.exactly(sums.values))
+    return sums._replace(values=DoubleDouble.exactly(sums.values)), least_rank
 
 
 def _partners(sums: Sums) -> Integers:
@@ -112,8 +132,8 @@ def add_sums(a: Sums, b: Sums) -> Sums:
     return Sums(values, frame, a.n_rows + b.n_rows, max(a.unit, b.unit), exposure)
 
 
-def solve_stored(sums: Sums, options: Options) -> Solution:
-    """Fit all targets."""
+def solve_stored(sums: Sums, options: Options, least_rank: int) -> Solution:
+    """Fit all targets, and doubt a rank below the one that the rows are known to have."""
     n, tolerance = sums.features, options.rank_tolerance
     exposure = np.maximum(sums.squares().high, sums.unit / PLAIN_UNIT * sums.exposed_squares())
     plain = sums._replace(values=rounded(sums.values), unit=PLAIN_UNIT, exposure=exposure)
@@ -137,6 +157,7 @@ def solve_stored(sums: Sums, options: Options) -> Solution:
     def solve(alpha: float, targets: Integers) -> Outcome:
         attempt = climb(alpha, targets)
         if not alpha:
+            attempt.rank_is_unsure |= len(attempt.dependence.basis) < least_rank
             unpenalised.append(attempt)
         return attempt.outcome(None)
 
@@ -146,12 +167,9 @@ def solve_stored(sums: Sums, options: Options) -> Solution:
     return solution._replace(kept=sums)
 
 
-def stored_multiplier(sums: Sums, options: Options, bound: float) -> float:
-    """Return the alpha that keeps the coefficients within a bound."""
-    from fastreg._solvers.decay import multiplier  # It loads SciPy's optimisers, which is slow.
-
-    factor = Factor(
-        Equations(as_precise_as_they_are(sums), options.fit_intercept), 0.0, options.rank_tolerance
-    )
+def stored_spectrum(sums: Sums, options: Options) -> ColumnSpectrum:
+    """Decompose the columns."""
+    equations = Equations(as_precise_as_they_are(sums), options.fit_intercept)
+    factor = Factor(equations, 0.0, options.rank_tolerance)
     dependence = rank.dependence_of(factor, rank.null_vectors(factor))
-    return multiplier(spectrum_of(factor, dependence, options.standardize), bound)
+    return spectrum_of(factor, dependence, options.standardize)

@@ -12,6 +12,7 @@ from fastreg._double_double import DoubleDouble, Numbers, rounded
 from fastreg._inputs.bad_cells import check_cells
 from fastreg._inputs.options import check_count
 from fastreg._inputs.rows import Rows
+from fastreg._inputs.sparse import Sparse
 from fastreg._limits import check_work_matrix
 
 PLAIN_UNIT = 2.0**-53
@@ -57,7 +58,8 @@ class Data(NamedTuple):
         cls, rows: Rows, backend: BackendName, threads: object, features: Mapping | None = None
     ) -> "Data":
         """Join rows with a caller's `backend` and `threads` arguments, which this checks."""
-        chosen = load_backend(choose_backend_name(backend, rows, features.width if features else 0))
+        name = choose_backend_name(backend, rows, features.width if features else 0)
+        chosen = load_backend(name, isinstance(rows.x, Sparse) and not features)
         if backend in ("blas", "cpu") and rows.gpu:
             rows = rows.on_host()
         if features:
@@ -145,9 +147,13 @@ def _peaks(rows: Rows, columns: Array, weight_scale: float) -> Floats:
     features, targets = columns[columns < n], columns[columns > n] - n - 1
     peaks = np.zeros(len(columns))
     wanted = None
-    # Mostly these are columns of zeros, which need not leave their GPU.
+    # Mostly these are columns of zeros, which need not leave their GPU, or be made dense.
     if rows.gpu and not rows.is_mapped:
         wanted = rows.tally(rows.x, features).non_zero + rows.tally(rows.y, targets).non_zero
+    elif isinstance(rows.x, Sparse) and len(targets) == 0:
+        wanted = rows.pieces_with(rows.x.rows_with(lambda _, at: np.isin(at, features)))
+    elif isinstance(rows.y, Sparse):
+        wanted = rows.pieces_with(rows.y.rows_with(lambda _, at: np.isin(at, targets)))
     for _, piece in rows.pieces(wanted):
         cells = np.abs(np.hstack([piece.x[:, features], piece.y[:, targets]], dtype=np.float64))
         if piece.weights is not None:

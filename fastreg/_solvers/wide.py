@@ -8,6 +8,7 @@ from fastreg._arrays import Integers
 from fastreg._inputs.bad_cells import check_cells
 from fastreg._inputs.options import Options
 from fastreg._inputs.rows import Rows
+from fastreg._inputs.sparse import Sparse
 from fastreg._limits import check_work_matrix
 from fastreg._solvers.column_basis import ColumnBasis
 from fastreg._solvers.dual import Dual
@@ -16,6 +17,7 @@ from fastreg._solvers.repeated_rows import Distinct, merge_repeats
 from fastreg._solvers.resident_dual import ResidentDual
 from fastreg._solvers.row_spectrum import Wide
 from fastreg._solvers.solution import INTERCEPT, LEVEL, Solution
+from fastreg._solvers.sparse_dual import SparseDual
 from fastreg._solvers.sums import Data
 
 
@@ -26,12 +28,12 @@ class _TooHardForDual(Exception):
 def _by_dual_form(data: Data, present: Distinct, options: Options) -> Solution:
     # A single row has no differences to leave on a GPU.
     is_resident = data.rows.gpu and not data.rows.is_mapped and len(present.rows) > 1
-    form = ResidentDual if is_resident else Dual
-    dual = form(data, present, options)
+    form = SparseDual if isinstance(data.rows.x, Sparse) else Dual
+    dual = (ResidentDual if is_resident else form)(data, present, options)
     if not dual.rows_are_surely_independent():
         distinct = merge_repeats(data.rows, present)
         if len(distinct.rows) < len(present.rows):
-            dual = Dual(data, distinct, options)
+            dual = form(data, distinct, options)
 
     def solve(alpha: float, targets: Integers) -> Outcome:
         outcome = dual.solve(alpha, targets)

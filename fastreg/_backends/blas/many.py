@@ -8,7 +8,7 @@ from _fastreg_c import ffi, lib
 
 from fastreg._arrays import Array, Integers
 from fastreg._backends.cpu.pool import run_in_order
-from fastreg._backends.items import Batch, Groups, Items, Rules, Table, Windows
+from fastreg._backends.items import Groups, Items, Rules, Table, Windows
 
 from .binding import check, doubles, rows_struct
 
@@ -51,7 +51,7 @@ def _placement(items: Items) -> dict[str, Any]:
 
 def fit_items(items: Items, rules: Rules, threads: int) -> Table:
     """Fit items of native dtypes on the host, and leave hard or large ones pending."""
-    rows = items.rows_of(0) if isinstance(items, Batch) else items.rows
+    rows = items.rows
     n, options = rows.x.shape[1], rules.options
     table, products = Table.empty(items.size, n, rows.y.shape[1]), (n + 2) * rows.width
     pointers = {
@@ -63,6 +63,7 @@ def fit_items(items: Items, rules: Rules, threads: int) -> Table:
     settings = alpha, len(options.alpha) > 1, options.fit_intercept, False, options.rank_tolerance
     job = ffi.new("fastreg_many *", pointers)
     job.rows, job.options, job.count = described[0], settings, items.size
+    job.interrupted = lib.fastreg_check_signals
     job.drops_missing, job.least_rows = rules.drops_missing, rules.least_rows
     job.most_rows = _MOST_PRODUCTS // products if n <= _MOST_COLUMNS else 0
     tasks = list(itertools.pairwise(_tasks(items, products, n + 8)))
@@ -74,7 +75,10 @@ def fit_items(items: Items, rules: Rules, threads: int) -> Table:
     def finish(status: int) -> None:
         check(status)
 
-    run_in_order(run, finish, len(tasks), threads, len(tasks))
+    try:
+        run_in_order(run, finish, len(tasks), threads, len(tasks))
+    finally:
+        job.is_over = True
     return table
 
 

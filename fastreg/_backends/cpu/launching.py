@@ -1,17 +1,19 @@
 """Running a kernel over all rows: tasks, their memory, and the merge of their sums."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from fastreg._arrays import Array, Floats, Integers
 from fastreg._backends.interface import Frame
+from fastreg._inputs.columns import Columns, Lazy
 from fastreg._inputs.rows import Rows
 from fastreg._threads import default_threads
 
 from . import tuning
-from .blocks import SCALE, SHIFT, Task
+from .blocks import FEATURES, SCALE, SHIFT, Task
+from .joining import Joined
 from .packing import column_panel_packer
 from .picking import PickedSources, all_rows_of
 from .pool import run_in_order
@@ -82,6 +84,26 @@ def _source_table(rows: Rows, launch: Launch) -> Integers:
     return np.array(table, dtype=np.int64)
 
 
+def _copied_columns(rows: Rows, launch: Launch) -> int:
+    """Return how many columns a task may have to convert, of rows that are not native."""
+    if not (isinstance(rows.x, Columns) and launch.sums.words == 2):
+        return rows.width
+    return rows.y.shape[1] + sum(isinstance(column, Lazy) for column in rows.x.columns)
+
+
+def _sources_of_part(rows: Rows, launch: Launch, start: int, stop: int) -> tuple[Integers, Any]:
+    """Return the sources of rows that are not native, and what keeps their memory alive."""
+    # Only a whole matrix has a source for what float64 misses of its integers.
+    is_joined = isinstance(rows.x, Columns) and launch.sums.words == 2
+    converted = (rows._replace(x=rows.x[:, :0]) if is_joined else rows).take(slice(start, stop))
+    table, joined = _source_table(converted, launch), None
+    table[:, 1] -= start * table[:, 2]  # Kernels go on counting rows from the very first.
+    if is_joined:
+        joined = Joined(cast(Columns, rows.x[start:stop]), start, launch.packer, launch.block_rows)
+        table[FEATURES] = joined.source
+    return table, (converted, joined)
+
+
 def padded_frame(rows: Rows, frame: Frame) -> Floats:
     """Return a frame as kernels take it."""
     padded = np.zeros((2, rows.width + 2 * LANES))
@@ -100,13 +122,17 @@ def run(launch: Launch, rows: Rows, frame: Frame, threads: int | None) -> tuple[
     step = tuning.rows_per_task(
         row_count, launch.block_rows, rows.width, launch.products_per_row, cells
     )
-    if not is_native:
+    copied = 0 if is_native else _copied_columns(rows, launch)
+    if copied == rows.width:
         step = min(step, tuning.rows_per_copy(launch.block_rows, rows.width, cells))
     strips = 1 if picked_from or rows.is_mapped else tuning.strips(*rows.x.strides)
     strip_rows = launch.block_rows // strips
     padded = padded_frame(rows, frame)
     # Making the table compiles the packers, which is best done before any helper wants them.
-    sources = _source_table(picked_from or (rows if is_native else rows.take(slice(0))), launch)
+    if is_native:
+        sources = _source_table(picked_from or rows, launch)
+    else:
+        sources, _ = _sources_of_part(rows, launch, 0, 0)
     merge_sums = merge_three_words if shape.words == 3 else merge_two_words
     sums = np.zeros((shape.words, cells))
     returned = []
@@ -122,9 +148,7 @@ def run(launch: Launch, rows: Rows, frame: Frame, threads: int | None) -> tuple[
         start, stop = index * step, min(index * step + step, row_count)
         table = sources
         if not is_native:
-            converted = rows.take(slice(start, stop))
-            table = _source_table(converted, launch)
-            table[:, 1] -= start * table[:, 2]  # Kernels go on counting rows from the very first.
+            table, _memory = _sources_of_part(rows, launch, start, stop)
         elif picked_from:
             try:
                 picked = spare_tables.pop()
@@ -145,7 +169,7 @@ def run(launch: Launch, rows: Rows, frame: Frame, threads: int | None) -> tuple[
         spare.append((scratch, part))
 
     threads = threads or default_threads()[0]
-    task_bytes = 8 * (sum(launch.scratch_sizes) + sums.size + (not is_native) * step * rows.width)
+    task_bytes = 8 * (sum(launch.scratch_sizes) + sums.size + step * copied)
     in_flight = tuning.tasks_in_flight(threads, cells, task_bytes)
     run_in_order(run_task, merge, -(-row_count // step), threads, in_flight)
     return sums.reshape(shape.words, shape.rows, shape.pitch), sum(returned)

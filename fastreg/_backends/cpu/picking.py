@@ -32,7 +32,9 @@ def _copy(_: Any, destination: Any, source: Any, size: Any) -> Definition:
 
 
 @intrinsic
-def _word_at(_: Any, address: Any) -> Definition:
+def word_at(_: Any, address: Any) -> Definition:
+    """Read the 64-bit integer at an address."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(builder.inttoptr(arguments[0], ir.IntType(64).as_pointer()))
 
@@ -43,10 +45,10 @@ def _word_at(_: Any, address: Any) -> Definition:
 def list_picked_lines(source: Source, rows: BlockRows, addresses: Integers, most: int) -> int:
     """Write the cache lines of the block after `rows`, and return how many have room."""
     note, count = source.address, 0
-    size, first = source.columns * _word_at(note + _ITEMSIZE), rows.first + rows.length
-    for row in range(first, min(first + rows.length, _word_at(note + _LENGTH))):
-        start = _word_at(note + _ADDRESS) + _word_at(note + _DOWN) * _word_at(
-            _word_at(note + _LIST) + 8 * row
+    size, first = source.columns * word_at(note + _ITEMSIZE), rows.first + rows.length
+    for row in range(first, min(first + rows.length, word_at(note + _LENGTH))):
+        start = word_at(note + _ADDRESS) + word_at(note + _DOWN) * word_at(
+            word_at(note + _LIST) + 8 * row
         )
         for line in range(start - start % LINE_BYTES, start + size, LINE_BYTES):
             if count < most:
@@ -60,23 +62,23 @@ def _picking_packer() -> Any:
     def pack_picked_rows(request: Any) -> None:
         source, rows, place, scale, shift, block = arguments_of_pack(request)
         note = source.address
-        address, down = _word_at(note + _ADDRESS), _word_at(note + _DOWN)
-        listed, last = _word_at(note + _LIST), _word_at(note + _LENGTH) - 1
-        buffer, itemsize = _word_at(note + _BUFFER), _word_at(note + _ITEMSIZE)
+        address, down = word_at(note + _ADDRESS), word_at(note + _DOWN)
+        listed, last = word_at(note + _LIST), word_at(note + _LENGTH) - 1
+        buffer, itemsize = word_at(note + _BUFFER), word_at(note + _ITEMSIZE)
         size = source.columns * itemsize
         fetched = min(size, GATHER_AHEAD_LINES * LINE_BYTES)
         ahead = GATHER_AHEAD_LINES // (fetched // LINE_BYTES + 2) + 1
         for row in range(rows.length):
-            upcoming = address + down * _word_at(listed + 8 * min(rows.first + row + ahead, last))
+            upcoming = address + down * word_at(listed + 8 * min(rows.first + row + ahead, last))
             for line in range(0, fetched, LINE_BYTES):
                 prefetch(upcoming + line)
             prefetch(upcoming + fetched - 1)
             _copy(
                 buffer + row * size,
-                address + down * _word_at(listed + 8 * (rows.first + row)),
+                address + down * word_at(listed + 8 * (rows.first + row)),
                 size,
             )
-        copied = Source(_word_at(note + _PACKER), buffer, size, itemsize, source.columns)
+        copied = Source(word_at(note + _PACKER), buffer, size, itemsize, source.columns)
         pack(
             copied,
             BlockRows(0, 1, rows.length, 0),

@@ -49,7 +49,9 @@ def lies_by_columns(rows: Rows) -> bool:
 def on_device(gpu: Device, array: Any) -> DeviceArray:
     """Return a block of cells or of features on a device, where it may already be."""
     array = array.block() if isinstance(array, Mapped) else array
-    return array if isinstance(array, DeviceArray) else DeviceArray.copy_of(gpu, native(array))
+    if isinstance(array, DeviceArray):
+        return array
+    return DeviceArray.copy_of(gpu, native(np.asarray(array)))
 
 
 class Feed:

@@ -7,6 +7,7 @@ import numpy as np
 from fastreg._arrays import Floats
 from fastreg._backends.interface import Frame
 from fastreg._inputs.bad_cells import check_cells
+from fastreg._inputs.sparse import Sparse
 from fastreg._solvers.equations import Equations
 from fastreg._solvers.sums import Data, plain_sums, settled
 
@@ -50,7 +51,8 @@ def _as_targets(data: Data, cells: Floats, fit_intercept: bool) -> Columns:
 def measure_columns(data: Data, fit_intercept: bool) -> Columns:
     """Read the data once, in memory that grows only with the number of columns."""
     x, y, _ = data.rows
-    slabs = (x[:, first : first + _SLAB_COLUMNS] for first in range(0, x.shape[1], _SLAB_COLUMNS))
+    step = x.shape[1] if isinstance(x, Sparse) else _SLAB_COLUMNS
+    slabs = (x[:, first : first + step] for first in range(0, x.shape[1], step))
     *features, targets = (_as_targets(data, cells, fit_intercept) for cells in (*slabs, y))
 
     def table(part: Columns) -> Floats:

@@ -5,6 +5,7 @@ import numpy as np
 from fastreg._arrays import Floats
 from fastreg._backends.blas.shuffling import shuffle
 from fastreg._backends.interface import PARAMETERS, VISITED, Frame
+from fastreg._inputs.sparse import Sparse
 from fastreg._solvers.sums import Data
 
 # One call to the backend takes this many products, so that Ctrl-C need not wait ...
@@ -30,7 +31,7 @@ class Epochs:
 
     def _walk(self, frame: Frame, rule: Floats, state: Floats, start: int, stop: int) -> None:
         rows, backend, threads = self._data
-        is_readable = rows.is_native or rows.gpu
+        is_readable = rows.is_native or rows.gpu or isinstance(rows.x, Sparse)
         most = _PRODUCTS_PER_CALL if is_readable else _CONVERTED_PRODUCTS_PER_CALL
         step = max(1, most // (rows.width * rows.y.shape[1]))
         for first in range(start, stop, step):

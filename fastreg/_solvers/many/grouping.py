@@ -36,8 +36,8 @@ class Coded(NamedTuple):
         """Raise an error if a row has no key."""
         if self.is_missing.any():
             raise ValueError(
-                f"groups has no key at row {self.firsts[self.is_missing][0]}. Fill it in, or pass "
-                "missing='drop'."
+                f"groups has no key at row {self.firsts[self.is_missing][0]}. Fill it in, or fit "
+                "with missing='drop'."
             )
 
 
@@ -75,12 +75,13 @@ def places_among(keys: Array, labels: Array, drops_missing: bool) -> Integers:
     if not drops_missing:
         coded.refuse_missing()
     wanted = plain_keys(coded.keys[~coded.is_missing])
-    places, is_known = np.zeros(len(wanted), np.int64), np.zeros(len(wanted), bool)
-    try:
+    if wanted.dtype.kind == keys.dtype.kind != "O":
         places = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
         is_known = keys[places] == wanted
-    except TypeError:
-        pass  # Keys of another type are all unknown.
+    else:  # NumPy would bring integers of two kinds together as floats.
+        known = {key: place for place, key in enumerate(keys.tolist())}
+        places = np.array([known.get(key, -1) for key in wanted.tolist()], np.int64)
+        is_known = places >= 0
     for row in coded.firsts[~coded.is_missing][~is_known][:1]:
         raise ValueError(
             f"groups has the key {labels[row : row + 1].tolist()[0]!r} at row {row}, which was not "

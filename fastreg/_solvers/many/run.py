@@ -6,12 +6,14 @@ import numpy as np
 
 from fastreg._backends.blas.many import fit_items
 from fastreg._backends.choice import BackendName, choose_backend_name, load_backend
-from fastreg._backends.items import PENDING, STATUSES, Batch, Items, Rules, Table
+from fastreg._backends.items import PENDING, STATUSES, Batch, Groups, Items, Rules, Table
+from fastreg._inputs.columns import Columns
 from fastreg._inputs.rows import Rows, native
+from fastreg._inputs.sparse import Sparse
 from fastreg._solvers.many.hard_items import fit_one
 from fastreg._threads import default_threads
 
-# What a GPU leaves pending comes to the host in parts of this many cells.
+# What C cannot read in place is gathered for it in parts of this many cells.
 _FETCHED_CELLS = 1 << 22
 
 
@@ -27,12 +29,36 @@ def _finish(items: Items, rules: Rules, table: Table, backend: BackendName, thre
         table.put(slice(item, item + 1), fit_one(items.rows_of(item), rules, backend, threads))
 
 
+def _in_parts(groups: Groups, rules: Rules, threads: int) -> Table:
+    """Gather a few groups of a frame or of a sparse matrix at a time. A large one goes alone."""
+    (rows, starts, stops, order), n = groups, groups.rows.x.shape[1]
+    table, most = Table.empty(groups.size, n, rows.y.shape[1]), _FETCHED_CELLS // rows.width
+    table.counts[STATUSES] = PENDING
+    small = np.flatnonzero(stops - starts <= most)
+    small = small[np.argsort(starts[small])]
+    ends = np.cumsum((stops - starts)[small])
+    for listed in np.split(small, np.flatnonzero(np.diff((ends - 1) // max(most, 1))) + 1):
+        if len(listed):
+            bounds = np.append(0, np.cumsum((stops - starts)[listed]))
+            places = np.arange(bounds[-1]) + np.repeat(
+                starts[listed] - bounds[:-1], np.diff(bounds)
+            )
+            part = rows.take(places if order is None else order[places])
+            table.put(
+                listed, fit_items(Groups(part, bounds[:-1], bounds[1:], None), rules, threads)
+            )
+    return table
+
+
 def _on_host(items: Items, rules: Rules, backend: BackendName, threads: int) -> Table:
+    fitters = 1 if backend == "blas" else threads
     if isinstance(items, Batch):
-        items = Batch(*map(_readable, items))
-    else:
+        table = fit_items(items := Batch(*map(_readable, items)), rules, fitters)
+    elif isinstance(items, Groups) and isinstance(items.rows.x, Columns | Sparse):
+        table = _in_parts(items, rules, fitters)
+    else:  # The results of windows take three times the memory of their X.
         items = items._replace(rows=Rows(*map(_readable, items.rows)))
-    table = fit_items(items, rules, 1 if backend == "blas" else threads)
+        table = fit_items(items, rules, fitters)
     _finish(items, rules, table, "blas" if backend == "blas" else "auto", threads)
     return table
 
@@ -54,7 +80,7 @@ def _on_gpu(batch: Batch, rules: Rules, threads: int) -> Table:
 
 def fit_all(items: Items, rules: Rules, backend: BackendName, threads: int | None) -> Table:
     """Return the table of all items. Only a batch has kernels for a GPU."""
-    rows = items.rows_of(0) if isinstance(items, Batch) else items.rows
+    rows = items.rows
     threads = threads or default_threads()[0]
     if choose_backend_name(backend, rows) == "cuda":
         load_backend("cuda")  # This says what is missing.

@@ -1,0 +1,73 @@
+/* Exact dependences among the columns of one item, as of a full set of dummies. In double-double.
+ *
+ * For each column that the factor leaves out, its line of the inverse of L is a combination of the
+ * columns that vanishes. The shortest fit is the one that is orthogonal to all those. */
+
+/* Relative to the norm of its terms: the most that may be left of a combination, and the least that
+ * counts as a term. */
+#define MOST_REMAINDER (8 * 0x1p-52)
+#define LEAST_TERM 1e-19
+
+/* Beyond these, one huge row could hide a column, or the shortest fit could magnify errors. */
+#define MOST_NORM_OVER_CELL 1e7
+#define MOST_RATIO_OF_NORMS 1e4
+
+/* Clear the junk of the combination that ends at column i, and return whether it is a sure one. */
+INLINE bool is_dependence(solver *work, int64_t i, dd *entries) {
+    column *columns = work->columns;
+    double squares = 0, size = 0;
+    for (int64_t j = 0; j <= i; j++)
+        squares += entries[j].high * entries[j].high * columns[j].summed;
+    bool is_sure = fabs(columns[i].pivot) <= MOST_REMAINDER * MOST_REMAINDER * squares;
+    dd mean = dd_of(0);
+    for (int64_t j = 0; j <= i; j++) {
+        double share = fabs(entries[j].high) * sqrt(columns[j].summed / squares);
+        if (!(share >= LEAST_TERM)) entries[j] = dd_of(0);
+        if (entries[j].high == 0) continue;
+        double ratio = sqrt(columns[j].norm / columns[i].norm);
+        double unevenness = sqrt(columns[j].summed * work->sums[work->shape.magnitudes + j].high);
+        is_sure &= share * MOST_RATIO_OF_NORMS > 1 && unevenness < MOST_NORM_OVER_CELL;
+        is_sure &= ratio < MOST_RATIO_OF_NORMS && ratio * MOST_RATIO_OF_NORMS > 1;
+        columns[j].is_free = 1;
+        mean = dd_add(mean, dd_multiply(entries[j], columns[j].mean));
+        size += fabs(entries[j].high * columns[j].mean.high);
+    }
+    work->is_intercept_free |= fabs(mean.high) > 4 * MOST_REMAINDER * size;
+    return is_sure;
+}
+
+INLINE bool is_left_out(const column *own) { return own->reciprocal.high == 0 && !own->is_null; }
+
+/* Subtract from some values, `step` bytes apart, their part along a combination of `count`. */
+INLINE void project_out(const dd *entries, int64_t count, dd *values, size_t step) {
+    dd product = dd_of(0), square = dd_of(0);
+    for (int64_t j = 0; j < count; j++) {
+        product = dd_add(product, dd_multiply(entries[j], *(dd *)((char *)values + j * step)));
+        square = dd_add(square, dd_multiply(entries[j], entries[j]));
+    }
+    dd share = dd_divide(product, square);
+    for (int64_t j = 0; j < count; j++) {
+        dd *value = (dd *)((char *)values + j * step);
+        *value = dd_subtract(*value, dd_multiply(share, entries[j]));
+    }
+}
+
+INLINE bool find_dependences(solver *work) {
+    bool are_sure = true;
+    for (int64_t i = 0; i < work->shape.n; i++) {
+        if (!is_left_out(work->columns + i)) continue;
+        dd *entries = line_of(work, work->inverse, i);
+        are_sure &= is_dependence(work, i, entries);
+        for (int64_t k = 0; k < i; k++)
+            if (is_left_out(work->columns + k))
+                project_out(line_of(work, work->inverse, k), k + 1, entries, sizeof(dd));
+    }
+    return are_sure;
+}
+
+INLINE void shorten(solver *work) {
+    for (int64_t i = 0; i < work->shape.n; i++)
+        if (is_left_out(work->columns + i))
+            project_out(line_of(work, work->inverse, i), i + 1, &work->columns->coefficient,
+                        sizeof(column));
+}

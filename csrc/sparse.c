@@ -1,0 +1,210 @@
+/* Passes over sparse rows.
+ *
+ * A column with a shift is dense in the frame, and all others keep their zeros. Since a column that
+ * is mostly zeros has a median of 0, it needs no shift for its sums not to cancel. */
+#include <stdlib.h>
+
+#include "blocks.h"
+#include "cells.h"
+
+/* The entries of one row of [X, 1, Y] in the frame, in ascending columns. */
+typedef struct {
+    const fastreg_sparse *job;
+    const fastreg_matrix *stored;
+    int64_t n, offset; /* The stored columns start at `offset`. */
+    int64_t *shifted;  /* Those that have a shift, and then one past them all. */
+    int64_t *columns, count, design; /* The first `design` entries are those of [X, 1]. */
+    dd *values;
+    double weight;
+} reader;
+
+static bool open_reader(const fastreg_sparse *job, reader *row) {
+    int64_t n = job->rows.x.columns, width = width_of(&job->rows), listed = 0;
+    *row = (reader){job, n ? &job->rows.x : &job->rows.y, n, .offset = n == 0};
+    row->values = malloc((sizeof(dd) + 2 * sizeof(int64_t)) * (size_t)width);
+    if (!row->values) return false;
+    row->columns = (int64_t *)(row->values + width), row->shifted = row->columns + width;
+    for (int64_t j = row->offset; j < row->offset + row->stored->columns; j++)
+        if (job->frame.shift[j] != 0) row->shifted[listed++] = j;
+    row->shifted[listed] = INT64_MAX;
+    return true;
+}
+
+static fastreg_status close_reader(reader *row, bool is_sound) {
+    free(row->values);
+    return is_sound ? FASTREG_OK : FASTREG_HARD;
+}
+
+INLINE int64_t index_at(const fastreg_sparse *job, const void *indices, int64_t at) {
+    return job->is_wide ? ((const int64_t *)indices)[at] : ((const int32_t *)indices)[at];
+}
+
+INLINE void append(reader *row, int64_t column, dd value) {
+    row->columns[row->count] = column;
+    row->values[row->count++] = value;
+}
+
+/* Read a row, unless its weight is 0. Return false if its indices are not valid. */
+INLINE bool read_sparse_row(reader *row, int64_t number) {
+    const fastreg_sparse *job = row->job;
+    const fastreg_matrix *weights = &job->rows.weights, *y = &job->rows.y, *stored = row->stored;
+    const double *shift = job->frame.shift, *scale = job->frame.scale;
+    double weight = 1;
+    if (weights->columns) weight = read_cell(weights->type, address_of(weights, number, 0)).high;
+    row->weight = weight < 0 ? NAN : weight * job->frame.weight_scale;
+    row->count = row->design = 0;
+    if (weight == 0) return true;
+
+    if (row->offset) append(row, 0, dd_of(1));
+    const int64_t *shifted = row->shifted;
+    int64_t stop = index_at(job, job->starts, number + 1), last = -1;
+    for (int64_t at = index_at(job, job->starts, number); at < stop; at++) {
+        int64_t index = index_at(job, job->indices, at), j = row->offset + index;
+        if (index <= last || index >= stored->columns) return false;
+        last = index;
+        for (; *shifted < j; shifted++) append(row, *shifted, dd_of(-shift[*shifted]));
+        shifted += *shifted == j;
+        append(row, j, in_frame(stored->type, address_of(stored, at, 0), scale[j], shift[j]));
+    }
+    for (; *shifted < INT64_MAX; shifted++) append(row, *shifted, dd_of(-shift[*shifted]));
+    row->design = row->offset ? 1 : row->count + 1;
+    if (row->offset) return true;
+    append(row, row->n, dd_of(1));
+    for (int64_t k = 0, j = row->n + 1; k < y->columns; k++, j++)
+        append(row, j, in_frame(y->type, address_of(y, number, k), scale[j], shift[j]));
+    return true;
+}
+
+/* Each sum keeps its rounding errors, since it may take a term from every row. */
+INLINE void add_product(int words, double *sum, dd left, dd right) {
+    if (words == 2) {
+        dd total = two_sum(sum[0], left.high * right.high);
+        sum[0] = total.high, sum[1] += total.low;
+    } else {
+        dd total = add_to_three_words((dd){sum[0], sum[1]}, sum + 2, loose_product(left, right));
+        sum[0] = total.high, sum[1] = total.low;
+    }
+}
+
+/* Add a value's weighted products with the first entries of the row, and maybe with itself. */
+INLINE void add_line(int words, const reader *row, dd value, int64_t entries, bool with_square,
+                     double *line) {
+    dd weighted =
+        words == 2 ? dd_of(value.high * row->weight) : dd_multiply(value, dd_of(row->weight));
+    for (int64_t at = 0; at < entries; at++)
+        add_product(words, line + words * row->columns[at], weighted, row->values[at]);
+    if (with_square) add_product(words, line + words * (row->n + 1), weighted, value);
+}
+
+INLINE void count_row(const reader *row, double *tally) {
+    tally[0] += row->count > 0;
+    add_product(2, tally + 1, dd_of(row->weight), dd_of(1));
+}
+
+INLINE void add_moments(int words, const reader *row, double *part) {
+    for (int64_t at = 0; at < row->count; at++) {
+        double *line = part + words * row->columns[at] * (row->n + 2);
+        bool is_target = at >= row->design;
+        add_line(words, row, row->values[at], is_target ? row->design : at + 1, is_target, line);
+    }
+}
+
+CLONED_FOR_FMA fastreg_status fastreg_sparse_moments(const fastreg_sparse *job, int64_t first,
+                                                     int64_t last, int words, double *part,
+                                                     double *tally) {
+    reader row;
+    if (!open_reader(job, &row)) return FASTREG_NO_MEMORY;
+    for (; first < last && read_sparse_row(&row, first); first++) {
+        if (words == 2) add_moments(2, &row, part);
+        else add_moments(3, &row, part);
+        count_row(&row, tally);
+    }
+    return close_reader(&row, first == last);
+}
+
+INLINE double fitted_value(const reader *row, const double *parameters) {
+    double total = 0;
+    for (int64_t at = 0; at < row->design; at++)
+        total += row->values[at].high * parameters[row->columns[at]];
+    return total;
+}
+
+CLONED_FOR_FMA fastreg_status fastreg_sparse_residual(const fastreg_sparse *job, int64_t first,
+                                                      int64_t last, int words, double *part,
+                                                      double *tally, const double *parameters,
+                                                      const int64_t *targets, int64_t count,
+                                                      bool gradient) {
+    reader row;
+    if (!open_reader(job, &row)) return FASTREG_NO_MEMORY;
+    for (; first < last && read_sparse_row(&row, first); first++) {
+        for (int64_t k = 0; k < count && row.count > 0; k++) {
+            dd_run own = run_of(parameters, count * (row.n + 1), k * (row.n + 1));
+            dd left = targets[k] < 0 ? dd_of(0) : row.values[row.design + targets[k]];
+            double *line = part + words * k * (row.n + 2);
+            if (words == 2) {
+                left.high -= fitted_value(&row, own.high);
+                add_line(2, &row, left, gradient * row.design, true, line);
+                continue;
+            }
+            for (int64_t at = 0; at < row.design; at++)
+                left = dd_subtract(left, dd_multiply(row.values[at], dd_get(own, row.columns[at])));
+            add_line(3, &row, left, gradient * row.design, true, line);
+        }
+        count_row(&row, tally);
+    }
+    return close_reader(&row, first == last);
+}
+
+CLONED_FOR_FMA void fastreg_collect(int64_t lines, int64_t n, int64_t triangle, int words,
+                                    double *part, double *sums) {
+    dd_run totals = run_of(sums, lines * (n + 2), 0);
+    for (int64_t i = 0; i < lines; i++)
+        for (int64_t at = i * (n + 2); at < i * (n + 2) + (i < triangle ? i + 1 : n + 2); at++) {
+            double *sum = part + words * at;
+            dd own = two_sum(sum[0], words == 2 ? sum[1] : sum[1] + sum[2]);
+            dd_set(totals, at, dd_add(dd_get(totals, at), own));
+            sum[0] = sum[1] = sum[words - 1] = 0;
+        }
+}
+
+CLONED_FOR_FMA fastreg_status fastreg_sparse_predict(const fastreg_sparse *job, int64_t first,
+                                                     int64_t last, const double *parameters,
+                                                     int64_t targets, double *out) {
+    reader row;
+    if (!open_reader(job, &row)) return FASTREG_NO_MEMORY;
+    for (; first < last && read_sparse_row(&row, first); first++, out += targets) {
+        for (int64_t k = 0; k < targets; k++) out[k] = 0;
+        for (int64_t at = 0; at < row.design; at++) {
+            const double *own = parameters + row.columns[at] * targets;
+            for (int64_t k = 0; k < targets; k++) out[k] += row.values[at].high * own[k];
+        }
+    }
+    return close_reader(&row, first == last);
+}
+
+fastreg_status fastreg_sparse_descend(const fastreg_sparse *job, const double *moved, int64_t count,
+                                      const int64_t *order, const bool *ends_batch,
+                                      const double *rule, double *state) {
+    int64_t n = job->rows.x.columns, p = job->rows.y.columns;
+    reader row;
+    if (!open_reader(job, &row)) return FASTREG_NO_MEMORY;
+    for (int64_t first = 0, stop; first < count; first = stop) {
+        for (stop = first + 1; stop < count && !ends_batch[stop - 1];) stop++;
+        for (int64_t k = 0; k < p; k++) {
+            double *parameters = state + k * (n + 1), *pending = parameters + p * (n + 1);
+            double moved_fit = 0, errors = 0;
+            for (int64_t j = 0; j < n; j++) moved_fit += moved[j] * parameters[j];
+            for (int64_t at = first; at < stop; at++) {
+                if (!read_sparse_row(&row, order[at])) return close_reader(&row, false);
+                double fitted = fitted_value(&row, parameters) - moved_fit;
+                double error = row.weight * (row.values[row.design + k].high - fitted);
+                for (int64_t entry = 0; entry < row.design; entry++)
+                    pending[row.columns[entry]] += error * row.values[entry].high;
+                errors += error;
+            }
+            for (int64_t j = 0; j < n; j++) pending[j] -= errors * moved[j];
+        }
+        if (ends_batch[stop - 1]) fastreg_take_step(p * (n + 1), rule, state);
+    }
+    return close_reader(&row, true);
+}

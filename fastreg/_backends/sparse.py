@@ -1,0 +1,240 @@
+"""The passes for a sparse X, on the host. csrc/sparse.c says how they stay sparse."""
+
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any, cast
+
+import numpy as np
+from _fastreg_c import ffi, lib
+
+from fastreg._arrays import Array, Floats, Integers
+from fastreg._backends.blas.binding import address, check, doubles, frame_struct, matrix
+from fastreg._backends.choice import load_backend
+from fastreg._backends.cpu.pool import run_in_order
+from fastreg._backends.interface import Frame
+from fastreg._backends.recipes import Recipe
+from fastreg._double_double import DoubleDouble
+from fastreg._inputs.rows import NATIVE_DTYPES, Rows, native
+from fastreg._inputs.sparse import Sparse
+from fastreg._limits import max_bytes
+from fastreg._threads import default_threads
+
+# A task has so many products for each sum that it merges, within limits for Ctrl-C and the threads.
+_PRODUCTS_PER_SUM, _LEAST_PRODUCTS, _MOST_PRODUCTS = 16, 1 << 20, 1 << 27
+
+_PLAIN, _EXTENDED = 2, 3  # The words of a sum.
+
+
+class _Job:
+    """Sparse rows in a frame, as C takes them. It keeps all that C points at alive."""
+
+    def __init__(self, rows: Rows, frame: Frame, threads: int | None) -> None:
+        is_x = isinstance(rows.x, Sparse)
+        self.sparse = sparse = cast(Sparse, rows.x if is_x else rows.y)
+        self.threads = threads or default_threads()[0]
+        csr, other = sparse.matrix, native(np.asarray(rows.y if is_x else rows.x))
+        index_type = np.result_type(csr.indices, csr.indptr)
+        starts, indices = (
+            np.ascontiguousarray(a, index_type) for a in (sparse.starts, csr.indices)
+        )
+        weights = None if rows.weights is None else native(rows.weights)
+        self._kept = frame, starts, indices, other, weights
+
+        stored = address(csr.data), NATIVE_DTYPES[csr.dtype], csr.shape[1], csr.data.strides[0], 0
+        x, y = (stored, matrix(other)) if is_x else (matrix(other), stored)
+        described = len(sparse), x, y, () if weights is None else matrix(weights)
+        fields = described, frame_struct(frame)[0], address(starts), address(indices)
+        self.pointer = ffi.new("fastreg_sparse *", (*fields, index_type.itemsize == 8))
+        # The average number of entries of the design in a row.
+        self.entries = (
+            float(starts[-1] - starts[0]) / len(sparse) + np.count_nonzero(frame.shift) + 1
+        )
+
+    def tasks(self, products_per_row: float, sums: int = 0) -> list[tuple[int, int]]:
+        """Cut the rows by their shape alone, into a power of two of parts where that is close."""
+        count = len(self.sparse)
+        size = min(max(_PRODUCTS_PER_SUM * sums, _LEAST_PRODUCTS), _MOST_PRODUCTS)
+        parts = 1 << max(0, int(count * products_per_row / size).bit_length() - 1)
+        return list(itertools.pairwise(np.unique(np.arange(parts + 1) * count // parts).tolist()))
+
+    def add_up(
+        self, function: Any, products: float, shape: tuple[int, int, int], words: int, *more: Any
+    ) -> tuple[DoubleDouble, Floats]:
+        """Run a pass whose sums have the `shape` of fastreg_collect. Return them, and the tally."""
+        lines, n, _ = shape
+        tasks = self.tasks(products * (words - 1) ** 2, lines * (n + 2))
+        total, tallies = DoubleDouble.zeros(lines, n + 2), np.zeros((len(tasks), 3))
+        spare: list[Floats] = []
+
+        def run(index: int) -> Floats:
+            try:
+                part = spare.pop()
+            except IndexError:
+                part = np.zeros(words * lines * (n + 2))
+            outputs = doubles(part), doubles(tallies[index])
+            _check(function(self.pointer, *tasks[index], words, *outputs, *more))
+            return part
+
+        def merge(part: Floats) -> None:
+            lib.fastreg_collect(*shape, words, doubles(part), doubles(total.words))
+            spare.append(part)
+
+        in_flight = min(self.threads + 1, max_bytes() // (8 * words * max(lines, 1) * (n + 2)))
+        run_in_order(run, merge, len(tasks), self.threads, max(1, in_flight))
+        return total, np.array([tallies[:, 0].sum(), tallies[:, 1:].sum()])
+
+
+def _check(status: int) -> None:
+    if not check(status):
+        raise ValueError(
+            "X has column indices that are out of range. Check it with check_format()."
+        )
+
+
+def _unshifted(rows: Rows, frame: Frame) -> tuple[Frame, Floats]:
+    """Move the shifts of columns that are mostly zeros, which cannot cancel, out of the frame."""
+    x, n = cast(Sparse, rows.x), rows.x.shape[1]
+    if np.count_nonzero(frame.shift[:n]) * len(x) <= 2 * int(x.starts[-1] - x.starts[0]):
+        return frame, np.zeros(n)
+    moved = np.where(x.is_mostly_zero, frame.shift[:n], 0.0)
+    return frame._replace(shift=np.append(frame.shift[:n] - moved, frame.shift[n:])), moved
+
+
+def _with_moved(parameters: Floats, moved: Floats) -> Floats:
+    adjusted = np.array(parameters, order="C")
+    adjusted[-1] -= np.einsum("j,jk->k", moved, parameters[:-1])
+    return adjusted
+
+
+def _or_dense(method: Callable[..., Any]) -> Any:
+    """Hand rows that are not sparse, such as y alone, to the dense backend."""
+
+    @functools.wraps(method)
+    def choose(self: "SparseBackend", rows: Rows, *arguments: Any) -> Any:
+        if isinstance(rows.x, Sparse) or isinstance(rows.y, Sparse):
+            *others, threads = arguments
+            with np.errstate(all="ignore"):
+                return method(self, rows, *others, 1 if self.NAME == "blas" else threads)
+        return getattr(load_backend(self.NAME), method.__name__)(rows, *arguments)
+
+    return choose
+
+
+class SparseBackend:
+    """The passes of `fastreg._backends.interface`. `NAME` is that of the backend for dense rows."""
+
+    def __init__(self, name: str) -> None:
+        self.NAME = "cpu" if name == "cuda" else name
+
+    def _moments(self, rows: Rows, frame: Frame, threads: int | None, words: int) -> Any:
+        job, (n, p) = _Job(rows, frame, threads), (rows.x.shape[1], rows.y.shape[1])
+        products = job.entries * (job.entries / 2 + p if n else 2)
+        sums, tally = job.add_up(
+            lib.fastreg_sparse_moments, products, (rows.width, n, n + 1), words
+        )
+        return sums, int(tally[0])
+
+    @_or_dense
+    def moments(self, rows: Rows, frame: Frame, threads: int | None) -> tuple[Floats, int]:
+        """Return the sums of all columns, and the number of rows of positive weight."""
+        sums, counted = self._moments(rows, frame, threads, _PLAIN)
+        return sums.high, counted
+
+    @_or_dense
+    def extended_moments(self, rows: Rows, frame: Frame, threads: int | None) -> Any:
+        """As `moments`, in double-double."""
+        return self._moments(rows, frame, threads, _EXTENDED)
+
+    def _residual(
+        self, job: _Job, parameters: DoubleDouble, targets: Integers, words: int, gradient: bool
+    ) -> tuple[DoubleDouble, Floats]:
+        count, n = len(targets), parameters.shape[0] - 1
+        more = doubles(parameters.T.copy().words), ffi.new("int64_t[]", targets.tolist()), count
+        products = 2 * count * job.entries
+        return job.add_up(
+            lib.fastreg_sparse_residual, products, (count, n, 0), words, *more, gradient
+        )
+
+    @_or_dense
+    def residual(
+        self, rows: Rows, frame: Frame, parameters: Floats, gradient: bool, threads: int | None
+    ) -> tuple[Floats, float]:
+        """Return the sums of each column of ``Y - design @ parameters``, and the total weight."""
+        frame, moved = _unshifted(rows, frame)
+        adjusted = DoubleDouble.exactly(_with_moved(parameters, moved))
+        job, targets = _Job(rows, frame, threads), np.arange(parameters.shape[1])
+        sums, tally = self._residual(job, adjusted, targets, _PLAIN, gradient)
+        sums.high[:, :-2] -= np.outer(sums.high[:, -2], moved)
+        return sums.high, float(tally[1])
+
+    @_or_dense
+    def compensated_residual(
+        self,
+        rows: Rows,
+        frame: Frame,
+        parameters: DoubleDouble,
+        targets: Integers,
+        threads: int | None,
+    ) -> DoubleDouble:
+        """Return the sums of ``Y[:, targets] - design @ parameters``. Target -1 is all zeros."""
+        return self._residual(_Job(rows, frame, threads), parameters, targets, _EXTENDED, True)[0]
+
+    @_or_dense
+    def predict(
+        self, rows: Rows, frame: Frame, parameters: Floats, out: Array, threads: int | None
+    ) -> bool:
+        """Write ``design @ parameters`` to `out`, and return whether all of it is finite."""
+        frame, moved = _unshifted(rows, frame)
+        job, adjusted = (
+            _Job(Rows(rows.x, rows.x[:, :0], None), frame, threads),
+            _with_moved(parameters, moved),
+        )
+        tasks, targets = job.tasks(job.entries * parameters.shape[1]), parameters.shape[1]
+
+        def run(index: int) -> None:
+            first, last = tasks[index]
+            values = np.empty((last - first, targets))
+            arrays = doubles(adjusted), targets, doubles(values)
+            _check(lib.fastreg_sparse_predict(job.pointer, first, last, *arrays))
+            with np.errstate(over="ignore"):
+                out[first:last] = values
+
+        run_in_order(run, lambda _: None, len(tasks), job.threads, len(tasks))
+        return bool(np.isfinite(out).all())
+
+    @_or_dense
+    def forms(
+        self, rows: Rows, frame: Frame, parameters: Floats, mixes: Floats, threads: int | None
+    ) -> Floats:
+        """Return sums of squares of the first columns of ``design @ parameters``, and the rest."""
+        values = np.empty((len(rows.x), parameters.shape[1]))
+        self.predict(rows, frame, parameters, values, threads)
+        roots, others = np.hsplit(values, [len(mixes)])
+        return np.hstack([np.square(roots, out=roots) @ mixes, others])
+
+    def expander(self, recipe: Recipe) -> Callable[[Array], Array]:
+        """Return the dense backend's."""
+        return load_backend(self.NAME).expander(recipe)
+
+    @_or_dense
+    def descend(
+        self,
+        rows: Rows,
+        frame: Frame,
+        order: Integers,
+        ends_batch: Array,
+        rule: Floats,
+        state: Floats,
+        threads: int | None,
+    ) -> None:
+        """Take the steps of some minibatches, and update `state`."""
+        frame, moved = _unshifted(rows, frame)
+        job = _Job(rows, frame, threads)
+        walk = (
+            len(order),
+            ffi.from_buffer("int64_t[]", order),
+            ffi.from_buffer("bool[]", ends_batch),
+        )
+        arrays = doubles(rule), doubles(state)
+        _check(lib.fastreg_sparse_descend(job.pointer, doubles(moved), *walk, *arrays))

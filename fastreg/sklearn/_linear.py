@@ -1,0 +1,84 @@
+"""`LinearRegression` and `Ridge`."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn import linear_model
+
+from fastreg._arrays import Array, Floats
+from fastreg._inputs.arrays import read_features
+from fastreg._models.fitting import fit
+from fastreg._models.linear import LinearFit
+from fastreg._solvers.row_spectrum import Wide
+from fastreg._solvers.stored import stored_spectrum
+from fastreg.sklearn._base import PlaneWrapper, read_data
+
+
+def _refuse_positive(estimator: Any) -> None:
+    if estimator.positive:
+        raise ValueError(
+            "positive=True is not supported, since fastreg fits no bounds on single coefficients. "
+            f"Use scikit-learn's own {type(estimator).__name__} for it."
+        )
+
+
+def _sizes_of_wide(X: Any, sample_weight: Any, fit_intercept: bool) -> Floats:
+    """Return singular values from the products of the rows, which a fit does not keep."""
+    wide = Wide.of(read_features(X, sample_weight))
+    shares, roots = wide.weights / wide.weights.sum() * fit_intercept, np.sqrt(wide.weights)
+    blocks = (roots[:, None] * (b.cells - shares @ b.cells) for b in wide.blocks(fit_intercept))
+    squares = np.linalg.eigvalsh(sum(block @ block.T for block in blocks))
+    return np.sqrt(np.maximum(squares[::-1], 0.0))
+
+
+class LinearRegression(PlaneWrapper, linear_model.LinearRegression):  # type: ignore[misc]
+    """`fastreg.fit`, with the parameters and attributes of scikit-learn's ``LinearRegression``.
+
+    `n_jobs`, `tol` and `copy_X` have no effect, and ``positive=True`` is an error.
+    """
+
+    __module__ = "fastreg.sklearn"
+    _model: LinearFit
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the rows of X to y, and return self."""
+        X, y, weights = read_data(self, X, y, sample_weight)
+        _refuse_positive(self)
+        self._keep(fit(X, y, sample_weight=weights, fit_intercept=self.fit_intercept), X)
+        self.rank_, self._rows, self._sizes = self._model.rank, X.shape[0], None
+        if self._model._fields.solution.sums is None and not hasattr(X, "tocsr"):
+            self._sizes = _sizes_of_wide(X, weights, self.fit_intercept)[: self.rank_]
+        return self
+
+    @property
+    def singular_(self) -> Array:
+        """The singular values of X, weighted and centred as in the fit, found on demand."""
+        sizes, fields = self._sizes, self._model._fields
+        if sums := fields.solution.sums:
+            with np.errstate(all="ignore"):
+                sizes = stored_spectrum(sums, fields.options).sizes
+        if sizes is None:
+            raise AttributeError(
+                "singular_ is not kept for a sparse X with more columns than rows."
+            )
+        count = min(self._rows, self.n_features_in_)
+        return np.pad(sizes, (0, count))[:count].astype(self.coef_.dtype)
+
+
+class Ridge(PlaneWrapper, linear_model.Ridge):  # type: ignore[misc]
+    """`fastreg.fit`, with the parameters and attributes of scikit-learn's ``Ridge``.
+
+    `solver`, `max_iter`, `tol`, `random_state` and `copy_X` have no effect, and ``positive=True``
+    is an error. `n_iter_` is 1 for each target.
+    """
+
+    __module__ = "fastreg.sklearn"
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the rows of X to y, and return self."""
+        X, y, weights = read_data(self, X, y, sample_weight)
+        _refuse_positive(self)
+        options = {"alpha": self.alpha, "fit_intercept": self.fit_intercept}
+        self._keep(fit(X, y, sample_weight=weights, **options), X, is_flat=True)
+        self.n_iter_, self.solver_ = np.ones(len(np.atleast_2d(self.coef_)), np.int32), "cholesky"
+        return self

@@ -1,0 +1,125 @@
+"""`RidgeCV`."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn import linear_model
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import GridSearchCV, check_cv
+
+from fastreg._arrays import Floats
+from fastreg._models.cross_validation import fit_cv
+from fastreg._models.fitting import fit
+from fastreg._models.linear import LinearFit
+from fastreg.sklearn._base import PlaneWrapper, float_type, read_data
+from fastreg.sklearn._linear import Ridge
+
+# The scores that follow from the squared errors of each fold.
+_FROM_ERRORS = None, "r2", "neg_mean_squared_error", "neg_root_mean_squared_error"
+
+
+class _Predictions(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Lets a scorer take predictions in the place of X."""
+
+    def predict(self, X: Floats) -> Floats:
+        return X
+
+
+class RidgeCV(PlaneWrapper, linear_model.RidgeCV):  # type: ignore[misc]
+    """`fastreg.fit_cv`, with the parameters and attributes of scikit-learn's ``RidgeCV``.
+
+    As there, it leaves out one row at a time by default, and with `cv` takes the mean R² of
+    unshuffled folds. A `scoring` that does not follow from squared errors takes a fit for each
+    alpha and fold. `gcv_mode` has no effect.
+    """
+
+    __module__ = "fastreg.sklearn"
+
+    def _by_single_rows(
+        self, X: Any, y: Any, alphas: Floats, **options: Any
+    ) -> tuple[Floats, Floats, LinearFit | None]:
+        """Return (alphas, p) scores, (rows, alphas, p) results, and any fit that was made."""
+        weights = options["sample_weight"]
+        shares = np.broadcast_to(1.0 if weights is None else weights, len(y))
+        if self.scoring is None:
+            selection = fit_cv(
+                X, y, alphas=alphas, cv="loo", per_target=self.alpha_per_target, **options
+            )
+            errors = selection.fold_errors.reshape(-1, len(alphas), y.size // len(y))
+            scores = -selection.validation_error.reshape(errors.shape[1:]) * shares.mean()
+            results = np.zeros((len(y) * self.store_cv_results, *errors.shape[1:]))
+            if self.store_cv_results:
+                results[shares > 0] = errors * shares[shares > 0, None, None]
+            return scores, results, selection.model
+
+        scorer = get_scorer(self.scoring)
+        given = {} if weights is None else {"sample_weight": shares}
+        fits = (fit(X, y, alpha=alpha, **options) for alpha in alphas)
+        made = [y - model.influence(X, y, sample_weight=weights).loo_residuals for model in fits]
+        parts = np.arange(y.shape[1]) if self.alpha_per_target and y.ndim > 1 else [np.s_[:]]
+        rated = [
+            [scorer(_Predictions(), own[..., at], y[..., at], **given) for at in parts]
+            for own in made
+        ]
+        return np.array(rated), np.stack(made, axis=1).reshape(len(y), len(alphas), -1), None
+
+    def _by_folds(self, X: Any, y: Any, alphas: Floats, **options: Any) -> tuple[Floats, LinearFit]:
+        """Return the (alphas, 1) means of the folds' scores, and the fit of the least error."""
+        splits, weights = list(check_cv(self.cv).split(X, y)), options["sample_weight"]
+        shares = np.broadcast_to(1.0 if weights is None else weights, len(y))
+        selection = fit_cv(X, y, alphas=alphas, cv=splits, **options)
+        errors = selection.fold_errors.reshape(-1, len(alphas), y.size // len(y))
+        if self.scoring in (None, "r2"):
+            tests = (test for _, test in splits if shares[test].any())
+            spreads = np.array([_variances(y[test], shares[test]) for test in tests])[:, None]
+            with np.errstate(all="ignore"):
+                scores = np.where(spreads > 0, 1 - errors / spreads, errors == 0)
+        else:
+            scores = -(errors ** (0.5 if "root" in self.scoring else 1))
+        return scores.mean(axis=(0, 2))[:, None], selection.model
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        """Choose alpha, fit all rows, and return self. `params` go to the splitter and scorer."""
+        X, y, weights = read_data(self, X, y, sample_weight)
+        y, alphas = np.asarray(y), np.atleast_1d(self.alphas).astype(np.float64)
+        options = {"sample_weight": weights, "fit_intercept": self.fit_intercept}
+        if self.cv is not None and (self.store_cv_results or self.alpha_per_target):
+            raise ValueError("store_cv_results and alpha_per_target need cv=None. Leave cv out.")
+        if self.cv is None:
+            if len(y) == 1:
+                raise ValueError("There is 1 sample, so none can be left out. Pass more rows.")
+            if params:
+                raise ValueError(f"{', '.join(params)} cannot be used with cv=None. Pass a cv.")
+            scores, results, model = self._by_single_rows(X, y, alphas, **options)
+            if self.store_cv_results:
+                self.cv_results_ = (results[..., 0] if y.ndim == 1 else results.mT).astype(
+                    float_type(X)
+                )
+        elif self.scoring in _FROM_ERRORS and not params:
+            scores, model = self._by_folds(X, y, alphas, **options)
+        else:
+            ridge = Ridge(fit_intercept=self.fit_intercept)
+            search = GridSearchCV(
+                ridge, {"alpha": alphas}, scoring=self.scoring, cv=self.cv, refit=False
+            )
+            search.fit(X, y, **params, **{} if weights is None else {"sample_weight": weights})
+            scores, model = search.cv_results_["mean_test_score"][:, None], None
+
+        is_separate = self.alpha_per_target and scores.shape[1] > 1
+        scores = scores if is_separate else scores.mean(axis=1)
+        best = np.nan_to_num(scores, nan=-np.inf).argmax(axis=0)
+        self.alpha_, self.best_score_ = alphas[best], np.fmax.reduce(scores)
+        if self.alpha_per_target and y.shape[1:] == (1,):
+            self.best_score_ = np.atleast_1d(self.best_score_)
+        if model is None or not np.array_equal(model.alpha, self.alpha_):
+            model = fit(X, y, alpha=self.alpha_, **options)
+        self._keep(model, X, is_flat=True)
+        return self
+
+
+def _variances(y: Floats, weights: Floats) -> Floats:
+    columns = y.reshape(len(y), -1) - y[weights.argmax()]
+    squares = np.square(columns - np.average(columns, 0, weights))
+    variances: Floats = np.average(squares, 0, weights)
+    return variances

@@ -1,0 +1,156 @@
+"""`fastreg.sklearn`, against scikit-learn's checks and its own estimators."""
+
+import inspect
+import pickle
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn import kernel_ridge, linear_model
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import fastreg.sklearn as ours
+
+SHARED = [name for name in ours.__all__ if name != "GDRegressor"]
+
+
+def theirs(name):
+    return getattr(kernel_ridge if name == "KernelRidge" else linear_model, name)
+
+
+@parametrize_with_checks([getattr(ours, name)() for name in ours.__all__] + [ours.RidgeCV(cv=3)])
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("name", SHARED)
+def test_the_same_arguments(name):
+    for method in ("__init__", "fit", "predict"):
+        found, expected = (
+            inspect.signature(getattr(own, method)) for own in (getattr(ours, name), theirs(name))
+        )
+        assert [(p.name, p.default, p.kind) for p in found.parameters.values()] == [
+            (p.name, p.default, p.kind) for p in expected.parameters.values()
+        ]
+
+
+def scaled_product(a, b, factor):
+    return factor * a @ b
+
+
+CASES = [
+    ("LinearRegression", {"n_jobs": 2, "copy_X": True}),
+    ("LinearRegression", {"fit_intercept": False}),
+    ("Ridge", {"alpha": 3, "solver": "svd"}),
+    ("Ridge", {"fit_intercept": False}),
+    ("RidgeCV", {"store_cv_results": True}),
+    ("RidgeCV", {"alpha_per_target": True, "alphas": [0.01, 1, 30], "gcv_mode": "svd"}),
+    ("RidgeCV", {"scoring": "neg_mean_absolute_error", "store_cv_results": True}),
+    ("RidgeCV", {"scoring": "r2", "alpha_per_target": True}),
+    ("RidgeCV", {"cv": 3, "fit_intercept": False}),
+    ("RidgeCV", {"cv": TimeSeriesSplit(3), "scoring": "neg_root_mean_squared_error"}),
+    ("RidgeCV", {"cv": 3, "scoring": "neg_mean_absolute_error"}),
+    ("BayesianRidge", {"compute_score": True}),
+    ("BayesianRidge", {"fit_intercept": False, "max_iter": 2, "lambda_1": 2, "alpha_init": 3}),
+    ("KernelRidge", {}),
+    ("KernelRidge", {"kernel": "rbf", "gamma": 0.1}),
+    ("KernelRidge", {"kernel": "poly", "degree": 2}),
+    ("KernelRidge", {"kernel": "cosine"}),
+    ("KernelRidge", {"kernel": scaled_product, "kernel_params": {"factor": 2}}),
+]
+
+
+def attributes(estimator):
+    return {name for name in vars(estimator) if name.endswith("_") and not name.startswith("_")}
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.DataConversionWarning")
+@pytest.mark.parametrize(("name", "options"), CASES)
+@pytest.mark.parametrize("targets", [(), (1,), (2,)])
+@pytest.mark.parametrize(("n", "is_weighted"), [(4, False), (4, True), (45, True)])
+def test_the_same_results(rng, name, options, targets, n, is_weighted):
+    X = rng.normal(1, 1, (30, n))
+    y = X[:, :4] @ rng.normal(size=(4, *targets)) + rng.normal(size=(30, *targets))
+    y = y[:, :1] if name == "BayesianRidge" and targets else y
+    given = {"sample_weight": rng.random(30) + 0.5} if is_weighted else {}
+    found, expected = (
+        own(**options).fit(X, y, **given) for own in (getattr(ours, name), theirs(name))
+    )
+    assert attributes(found) <= attributes(expected)
+    for attribute in attributes(expected) - ({"n_iter_", "solver_"} if name == "Ridge" else set()):
+        values, wanted = getattr(found, attribute), getattr(expected, attribute)
+        assert np.shape(values) == np.shape(wanted), attribute
+        assert_allclose(values, wanted, rtol=1e-6, atol=1e-8, err_msg=attribute)
+    more = {"return_std": True} if name == "BayesianRidge" else {}
+    assert_allclose(*(own.predict(X + 1, **more) for own in (found, expected)), 1e-6, strict=True)
+
+
+def test_bayesian_ridge_on_dependent_columns(rng):
+    X, y = np.eye(3)[rng.integers(3, size=40)] * [1, 10, 1], rng.normal(size=40)
+    found, expected = (
+        own().fit(X, y + X[:, 0]) for own in (ours.BayesianRidge, theirs("BayesianRidge"))
+    )
+    assert_allclose(found.coef_, expected.coef_, rtol=1e-6)
+    assert_allclose(found.sigma_, expected.sigma_, rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ours.__all__)
+@pytest.mark.parametrize(
+    "form", [pd.DataFrame, pl.DataFrame, lambda c: sparse.csr_array(pd.DataFrame(c))]
+)
+def test_frames_sparse_input_and_float32(rng, name, form):
+    X, y = rng.normal(size=(40, 2)).astype("f4"), rng.normal(size=40).astype("f4")
+    given = form({"a": X[:, 0], "b": X[:, 1]})
+    found, expected = (getattr(ours, name)().fit(cells, y) for cells in (given, X))
+    assert_allclose(found.predict(given), expected.predict(X), atol=1e-6, strict=True)
+    assert getattr(found, "coef_", X).dtype == np.float32
+
+
+def test_a_categorical_column_of_numbers_stays_one_column():
+    frame = pd.DataFrame({"size": [1, 2, 4]}, dtype="category")
+    assert ours.LinearRegression().fit(frame, [2, 4, 8]).coef_ == pytest.approx([2])
+
+
+def test_in_a_pipeline_in_a_parallel_search(rng):
+    X = rng.normal(size=(90, 3))
+    steps = [clone(getattr(ours, name)()) for name in ours.__all__]
+    pipeline = make_pipeline(StandardScaler(), ours.Ridge())
+    search = GridSearchCV(pipeline, {"ridge": steps}, cv=3, n_jobs=2, error_score="raise")
+    search = pickle.loads(pickle.dumps(search.fit(X, X @ [1, 2, 3])))
+    assert search.cv_results_["mean_test_score"].min() > 0.9
+    assert search.score(X, X @ [1, 2, 3]) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("name", ["LinearRegression", "Ridge"])
+def test_positive_is_refused(name):
+    with pytest.raises(ValueError, match="positive=True is not supported"):
+        getattr(ours, name)(positive=True).fit([[0], [1]], [0, 1])
+
+
+def test_predictions_do_not_cancel_but_follow_attributes_that_are_set():
+    X = 1.7e15 + np.arange(5.0)[:, None]
+    estimator = ours.LinearRegression().fit(X, np.arange(5) / 3)
+    assert_allclose(estimator.predict(X), np.arange(5) / 3, atol=1e-12)
+    estimator.coef_[0], estimator.intercept_ = 2, 1
+    assert estimator.predict([[3]]) == [7]
+
+
+@pytest.mark.parametrize("name", ["LinearRegression", "Ridge", "BayesianRidge", "GDRegressor"])
+def test_x_is_neither_copied_nor_checked_again(rng, monkeypatch, name):
+    X, y = rng.normal(size=(100_000, 64)), rng.normal(size=100_000)
+    getattr(ours, name)().fit(X, y).predict(X)
+    monkeypatch.setattr("sklearn.utils.validation._assert_all_finite", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("fastreg.sklearn._bayes.column_or_1d", lambda y, warn: y)
+    tracemalloc.start()
+    getattr(ours, name)().fit(X, y).predict(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes / 8
