@@ -109,7 +109,7 @@ typedef struct {
 } fastreg_sparse;
 
 /* Add the rows from `first` to before `last` to some sums, each of which takes `words` adjacent
- * doubles: 2 for plain products, or 3 for extended ones. `tally` gains their count, and two
+ * doubles: 2 for plain products, or 3 for extended ones. `tally` receives their count, and two
  * words of their weight. */
 fastreg_status fastreg_sparse_moments(const fastreg_sparse *job, int64_t first, int64_t last,
                                       int words, double *part, double *tally);

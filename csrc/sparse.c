@@ -58,7 +58,8 @@ INLINE bool read_sparse_row(reader *row, int64_t number) {
     if (row->offset) append(row, 0, dd_of(1));
     const int64_t *shifted = row->shifted;
     int64_t stop = index_at(job, job->starts, number + 1), last = -1;
-    for (int64_t at = index_at(job, job->starts, number); at < stop; at++) {
+    int64_t at = index_at(job, job->starts, number);
+    for (; at < stop; at++) {
         int64_t index = index_at(job, job->indices, at), j = row->offset + index;
         if (index <= last || index >= stored->columns) return false;
         last = index;
@@ -101,24 +102,64 @@ INLINE void count_row(const reader *row, double *tally) {
     add_product(2, tally + 1, dd_of(row->weight), dd_of(1));
 }
 
-INLINE void add_moments(int words, const reader *row, double *part) {
-    for (int64_t at = 0; at < row->count; at++) {
-        double *line = part + words * row->columns[at] * (row->n + 2);
-        bool is_target = at >= row->design;
-        add_line(words, row, row->values[at], is_target ? row->design : at + 1, is_target, line);
+/* Plain sums of a few terms each, in a packed triangle. They take about half the cache that whole
+ * sums would. Each moves on to its whole sum before its rounding errors can add up. */
+typedef struct {
+    double *restrict sums;
+    uint8_t *restrict terms;
+} recent;
+
+enum { MOST_RECENT_TERMS = 64 };
+
+INLINE int64_t packed_start(int64_t n, int64_t i) {
+    return i <= n + 1 ? i * (i + 1) / 2 : (n + 2) * (n + 1) / 2 + (i - n - 1) * (n + 2);
+}
+
+INLINE void add_recent(recent line, int64_t at, double term, double *whole_line) {
+    line.sums[at] += term;
+    if (++line.terms[at] < MOST_RECENT_TERMS) return;
+    add_product(2, whole_line + 2 * at, dd_of(line.sums[at]), dd_of(1));
+    line.sums[at] = line.terms[at] = 0;
+}
+
+INLINE void add_moments(int words, const reader *row, recent all, double *part) {
+    const int64_t *columns = row->columns, n = row->n, count = row->count, design = row->design;
+    const dd *values = row->values;
+    const double weight = row->weight;
+    for (int64_t at = 0; at < count; at++) {
+        double *whole_line = part + words * columns[at] * (n + 2);
+        int64_t entries = at < design ? at + 1 : design, start = packed_start(n, columns[at]);
+        if (words == 3) {
+            add_line(3, row, values[at], entries, at >= design, whole_line);
+            continue;
+        }
+        recent line = {all.sums + start, all.terms + start};
+        double weighted = values[at].high * weight;
+        for (int64_t other = 0; other < entries; other++)
+            add_recent(line, columns[other], weighted * values[other].high, whole_line);
+        if (at >= design) add_recent(line, n + 1, weighted * values[at].high, whole_line);
     }
 }
 
 CLONED_FOR_FMA fastreg_status fastreg_sparse_moments(const fastreg_sparse *job, int64_t first,
                                                      int64_t last, int words, double *part,
                                                      double *tally) {
+    int64_t n = job->rows.x.columns, lines = words == 2 ? width_of(&job->rows) : 0;
+    int64_t size = packed_start(n, lines);
+    double *memory = calloc((size_t)size + 1, sizeof(double) + 1), own_tally[3] = {0};
     reader row;
-    if (!open_reader(job, &row)) return FASTREG_NO_MEMORY;
+    if (!memory || !open_reader(job, &row)) return free(memory), FASTREG_NO_MEMORY;
+    recent all = {memory, (uint8_t *)(memory + size)};
     for (; first < last && read_sparse_row(&row, first); first++) {
-        if (words == 2) add_moments(2, &row, part);
-        else add_moments(3, &row, part);
-        count_row(&row, tally);
+        if (words == 2) add_moments(2, &row, all, part);
+        else add_moments(3, &row, all, part);
+        count_row(&row, own_tally);
     }
+    for (int64_t i = 0, at = 0; i < lines; i++)
+        for (double *sum = part + 2 * i * (n + 2); at < packed_start(n, i + 1); at++, sum += 2)
+            add_product(2, sum, dd_of(memory[at]), dd_of(1));
+    memcpy(tally, own_tally, sizeof own_tally);
+    free(memory);
     return close_reader(&row, first == last);
 }
 
@@ -134,6 +175,7 @@ CLONED_FOR_FMA fastreg_status fastreg_sparse_residual(const fastreg_sparse *job,
                                                       double *tally, const double *parameters,
                                                       const int64_t *targets, int64_t count,
                                                       bool gradient) {
+    double own_tally[3] = {0}; /* Those of all tasks may share a cache line. */
     reader row;
     if (!open_reader(job, &row)) return FASTREG_NO_MEMORY;
     for (; first < last && read_sparse_row(&row, first); first++) {
@@ -150,8 +192,9 @@ CLONED_FOR_FMA fastreg_status fastreg_sparse_residual(const fastreg_sparse *job,
                 left = dd_subtract(left, dd_multiply(row.values[at], dd_get(own, row.columns[at])));
             add_line(3, &row, left, gradient * row.design, true, line);
         }
-        count_row(&row, tally);
+        count_row(&row, own_tally);
     }
+    memcpy(tally, own_tally, sizeof own_tally);
     return close_reader(&row, first == last);
 }
 

@@ -21,7 +21,7 @@ from fastreg._limits import max_bytes
 from fastreg._threads import default_threads
 
 # A task has so many products for each sum that it merges, within limits for Ctrl-C and the threads.
-_PRODUCTS_PER_SUM, _LEAST_PRODUCTS, _MOST_PRODUCTS = 16, 1 << 20, 1 << 27
+_PRODUCTS_PER_SUM, _LEAST_PRODUCTS, _MOST_PRODUCTS = 32, 1 << 20, 1 << 27
 
 _PLAIN, _EXTENDED = 2, 3  # The words of a sum.
 

@@ -1,6 +1,8 @@
 """One column of a data frame as numbers, or as dummies. Nulls become NaN."""
 
+import bisect
 import decimal
+import itertools
 import numbers
 import reprlib
 from collections.abc import Callable
@@ -56,17 +58,24 @@ def _by_blocks(series: Any, dtype: np.dtype[Any]) -> Lazy:
     return Lazy(lambda rows: series[rows].cast(wanted).to_numpy(), dtype)
 
 
-def _by_chunks(series: Any) -> Lazy:
-    """Read a column of Polars or Arrow that lies in several parts. Their own slices are quick."""
-    native = series.to_native()
+def _by_chunks(series: Any, chunks: list[Any]) -> Lazy:
+    """Read a column of Polars or Arrow that lies in several parts, each of them in place."""
+    parts = [np.asarray(chunk) for chunk in chunks]
+    starts = [0, *itertools.accumulate(map(len, parts))]
 
     def read(rows: slice | Integers) -> Array:
-        is_slice = isinstance(rows, slice)
-        part = native.slice(rows.start, rows.stop - rows.start) if is_slice else series[rows]  # type: ignore[union-attr]
-        cells: Array = part.to_numpy()
-        return cells
+        if not isinstance(rows, slice):
+            return np.asarray(series[rows].to_numpy())
+        at = min(bisect.bisect_right(starts, rows.start), len(parts)) - 1
+        taken = [
+            parts[own][max(0, rows.start - starts[own]) : rows.stop - starts[own]]
+            for own in range(
+                at, max(at + 1, min(bisect.bisect_left(starts, rows.stop), len(parts)))
+            )
+        ]
+        return taken[0] if len(taken) == 1 else np.concatenate(taken)
 
-    return Lazy(read, series[:1].to_numpy().dtype)
+    return Lazy(read, parts[0].dtype)
 
 
 def read_numbers(place: str, series: Any) -> Column:
@@ -93,8 +102,8 @@ def read_numbers(place: str, series: Any) -> Column:
         warn_of_rounding(place, series.drop_nulls().to_numpy())
     if nulls or dtype in (nw.Decimal, nw.Int128, nw.UInt128):
         return _by_blocks(series, np.dtype(np.float32) if dtype == nw.Float32 else _FLOAT64)
-    chunks = native.n_chunks() if hasattr(native, "n_chunks") else getattr(native, "num_chunks", 1)
-    cells: Column = _by_chunks(series) if chunks > 1 else series.to_numpy()
+    chunks = native.get_chunks() if hasattr(native, "get_chunks") else getattr(native, "chunks", [])
+    cells: Column = _by_chunks(series, chunks) if len(chunks) > 1 else series.to_numpy()
     return cells
 
 

@@ -69,6 +69,11 @@ class BayesianRidge(PlaneWrapper, linear_model.BayesianRidge):  # type: ignore[m
                 break
             prior = (kept.sum() + 2 * self.lambda_1) / (coef @ coef + 2 * self.lambda_2)
             noise = (total - kept.sum() + 2 * self.alpha_1) / (rss + 2 * self.alpha_2)
+            if not noise > 0:
+                raise ValueError(
+                    f"The weights count as {total:.3g} rows, which the coefficients use up. Scale "
+                    "sample_weight up, or call fastreg.fit_bayes."
+                )
             is_done, earlier = np.abs(earlier - coef).sum() < self.tol, coef
         self.n_iter_ = steps
         self.scores_: Any = np.array(scores) if self.compute_score else []

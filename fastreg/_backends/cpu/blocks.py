@@ -20,7 +20,8 @@ SCALE, SHIFT = range(2)
 class Task(NamedTuple):
     """The rows from `start` to `stop`, in blocks that take `strip_rows` from each strip.
 
-    If `is_picked`, the sources are those of `picking.PickedSources`.
+    If `is_picked`, the sources are those of `picking.PickedSources`. If `is_joined`, that of X is a
+    `joining.Joined`.
     """
 
     start: int
@@ -28,6 +29,7 @@ class Task(NamedTuple):
     block_rows: int
     strip_rows: int
     is_picked: bool
+    is_joined: bool
 
 
 @inline

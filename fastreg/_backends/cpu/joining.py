@@ -1,4 +1,4 @@
-"""Packing the separate columns of a data frame: a packer that calls that of each column."""
+"""Packing the separate columns of a data frame, through a table with a source for each."""
 
 import functools
 from typing import Any
@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numba.core import types
 
-from fastreg._inputs.columns import Columns
-from fastreg._inputs.rows import native
+from fastreg._arrays import Floats
+from fastreg._inputs.columns import Columns, Lazy, cells_of
+from fastreg._inputs.rows import NATIVE_DTYPES, native
 
-from .compiling import callback, intrinsic
+from .compiling import callback, inline, intrinsic
 from .packing import (
     BUFFER,
-    BlockRows,
     Placement,
     Source,
     arguments_of_pack,
@@ -21,11 +21,14 @@ from .packing import (
     row_panel_packer,
 )
 from .picking import word_at
+from .reading import read_listed_square
+from .simd import broadcast_group, store, transpose
 from .target import LANES
 from .vector_type import INT64, Definition
 
-# The words of a note, in bytes. Each column then has three: its packer, address and stride.
-_SECOND_PACKER, _BUFFER, _LENGTH, _COLUMNS = range(0, 32, 8)
+# A note starts with the address and the length of a buffer. Each column then has these words.
+_BUFFER, _LENGTH, _FIRST_COLUMN = range(0, 24, 8)
+_PACKER, _ADDRESS, _STRIDE, _IS_PLAIN, _COLUMN_BYTES = range(0, 40, 8)
 
 
 @intrinsic
@@ -42,44 +45,92 @@ def _doubles_at(_: Any, address: Any, count: Any) -> Definition:
     return BUFFER(types.int64, types.int64), emit
 
 
-@functools.cache
-def _joining_packer() -> Any:
-    def pack_columns(request: Any) -> None:
-        source, rows, place, scale, shift, block = arguments_of_pack(request)
-        note, n = source.address, source.columns
-        second, length = word_at(note + _SECOND_PACKER), word_at(note + _LENGTH)
-        # For row panels the columns go to a buffer first, which ends with ones and with zeros.
-        buffer = _doubles_at(word_at(note + _BUFFER), n * length + 2 * (n + LANES))
-        for column in range(n):
-            at = note + _COLUMNS + 24 * column
-            own = Source(word_at(at), word_at(at + 8), word_at(at + 16), 0, 1)
-            ahead = rows.length * own.row_stride
-            if second:
-                placement, out = Placement(0, LANES, ahead), buffer[column * length :]
-            else:
-                placement, out = Placement(place.column + column, place.pitch, ahead), block
-            pack(own, rows, placement, scale[column:], shift[column:], out)
-        if second:
-            joined = Source(second, word_at(note + _BUFFER), 8, 8 * length, n)
-            ones, zeros = buffer[n * length :], buffer[n * length + n + LANES :]
-            pack(joined, BlockRows(0, 1, rows.strips * rows.length, 0), place, ones, zeros, block)
+@inline
+def column_of(joined: Source, column: int) -> Source:
+    """Return the source of one column."""
+    at = joined.address + _FIRST_COLUMN + _COLUMN_BYTES * column
+    return Source(word_at(at + _PACKER), word_at(at + _ADDRESS), word_at(at + _STRIDE), 0, 1)
 
-    return callback(pack_columns, "any")
+
+def _to_column_panels(request: Any) -> None:
+    source, rows, place, scale, shift, block = arguments_of_pack(request)
+    for column in range(source.columns):
+        own = column_of(source, column)
+        placement = Placement(place.column + column, place.pitch, rows.length * own.row_stride)
+        pack(own, rows, placement, scale[column:], shift[column:], block)
+
+
+def _to_row_panels(request: Any) -> None:
+    """Transpose a panel's columns from where they are, or from a buffer if they need converting."""
+    source, rows, place, scale, shift, block = arguments_of_pack(request)
+    buffer_at, length = word_at(source.address + _BUFFER), word_at(source.address + _LENGTH)
+    buffer: Floats = _doubles_at(buffer_at, LANES * (length + 3))
+    scales, shifts, starts = buffer[:LANES], buffer[LANES:], buffer[2 * LANES :].view(np.int64)
+    for first in range(0, source.columns, LANES):
+        for lane in range(LANES):
+            column, at = first + lane, 3 * LANES + lane * length
+            starts[lane], scales[lane], shifts[lane] = buffer_at + 8 * at, 1.0, 0.0
+            if column >= source.columns:  # Like other packers, this leaves -shift past the end.
+                for row in range(rows.length):
+                    buffer[at + row] = -shift[column]
+                continue
+            own, note = column_of(source, column), source.address + _COLUMN_BYTES * column
+            if word_at(note + _FIRST_COLUMN + _IS_PLAIN) and rows.length % LANES == 0:
+                starts[lane] = own.address + 8 * rows.first
+                scales[lane], shifts[lane] = scale[column], shift[column]
+            else:
+                pack(own, rows, Placement(0, LANES, 0), scale[column:], shift[column:], buffer[at:])
+        each_scale, each_shift = (
+            broadcast_group(scales, 0, LANES),
+            broadcast_group(shifts, 0, LANES),
+        )
+        for row in range(0, rows.length, LANES):
+            square = read_listed_square(
+                "f8", buffer_at + 16 * LANES, 8 * row, each_scale, each_shift
+            )
+            store(block, first // LANES * place.pitch + row * LANES, transpose(square))
+
+
+@functools.cache
+def _packer(to_row_panels: bool) -> Any:
+    return callback(_to_row_panels if to_row_panels else _to_column_panels, "joined")
 
 
 class Joined:
-    """The source for the rows of a task, which kernels count from `start`. It owns their memory."""
+    """The source of X for one task at a time, in blocks of one strip. It owns what it points at."""
 
-    def __init__(self, part: Columns, start: int, packer: Any, block_rows: int) -> None:
-        n, is_staged = part.shape[1], packer is row_panel_packer
-        length = (block_rows + 8) * is_staged  # The odd length keeps columns out of one cache set.
-        self._buffer = np.zeros(n * length + 2 * (n + LANES))
-        self._buffer[n * length : -n - LANES] = 1.0
-        self._columns = list(map(native, part.each()))
-        words = [packer("f8").address if is_staged else 0, self._buffer.ctypes.data, length]
-        for cells in self._columns:
-            own, (stride,) = column_panel_packer(cells.dtype.str[1:]), cells.strides
-            words += own.address, cells.ctypes.data - start * stride, stride
-        self._note = np.array(words, np.int64)
+    def __init__(self, x: Columns, packer: Any, block_rows: int) -> None:
+        self._x, self._buffer = x, np.zeros(LANES * (block_rows + 3))
+        self._note = np.zeros(2 + 4 * x.shape[1], np.int64)
+        self._note[:2] = self._buffer.ctypes.data, block_rows
+        self._cells: dict[int, Any] = {}
+        self._converted = [at for at, own in enumerate(x.columns) if _is_converted(own)]
+        for at in {*range(x.shape[1])} - {*self._converted}:
+            self._point(at, x.columns[at], -x.rows.start)
+        self.copied = len(self._converted)
+        self.convert(0, 0)  # This compiles their packers.
         # With strides of 0 the kernels guess no addresses to prefetch.
-        self.source = _joining_packer().address, self._note.ctypes.data, 0, 0, n
+        self.source = (
+            _packer(packer is row_panel_packer).address,
+            self._note.ctypes.data,
+            0,
+            0,
+            x.shape[1],
+        )
+
+    def _point(self, at: int, cells: Any, start: int) -> None:
+        self._cells[at], (stride,) = cells, cells.strides
+        packer, is_plain = column_panel_packer(cells.dtype.str[1:]), cells.dtype == np.float64
+        words = packer.address, cells.ctypes.data - start * stride, stride, is_plain and stride == 8
+        self._note[2 + 4 * at : 6 + 4 * at] = words
+
+    def convert(self, start: int, stop: int) -> None:
+        """Prepare the columns that cannot be read in place, for some rows."""
+        rows = slice(self._x.rows.start + start, self._x.rows.start + stop)
+        for at in self._converted:
+            self._point(at, native(cells_of(self._x.columns[at], rows)), start)
+
+
+def _is_converted(column: Any) -> bool:
+    """Return whether each task has to fetch its own part of a column."""
+    return isinstance(column, Lazy) or column.dtype not in NATIVE_DTYPES

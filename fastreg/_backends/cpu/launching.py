@@ -1,13 +1,13 @@
 """Running a kernel over all rows: tasks, their memory, and the merge of their sums."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastreg._arrays import Array, Floats, Integers
 from fastreg._backends.interface import Frame
-from fastreg._inputs.columns import Columns, Lazy
+from fastreg._inputs.columns import Columns
 from fastreg._inputs.rows import Rows
 from fastreg._threads import default_threads
 
@@ -84,26 +84,6 @@ def _source_table(rows: Rows, launch: Launch) -> Integers:
     return np.array(table, dtype=np.int64)
 
 
-def _copied_columns(rows: Rows, launch: Launch) -> int:
-    """Return how many columns a task may have to convert, of rows that are not native."""
-    if not (isinstance(rows.x, Columns) and launch.sums.words == 2):
-        return rows.width
-    return rows.y.shape[1] + sum(isinstance(column, Lazy) for column in rows.x.columns)
-
-
-def _sources_of_part(rows: Rows, launch: Launch, start: int, stop: int) -> tuple[Integers, Any]:
-    """Return the sources of rows that are not native, and what keeps their memory alive."""
-    # Only a whole matrix has a source for what float64 misses of its integers.
-    is_joined = isinstance(rows.x, Columns) and launch.sums.words == 2
-    converted = (rows._replace(x=rows.x[:, :0]) if is_joined else rows).take(slice(start, stop))
-    table, joined = _source_table(converted, launch), None
-    table[:, 1] -= start * table[:, 2]  # Kernels go on counting rows from the very first.
-    if is_joined:
-        joined = Joined(cast(Columns, rows.x[start:stop]), start, launch.packer, launch.block_rows)
-        table[FEATURES] = joined.source
-    return table, (converted, joined)
-
-
 def padded_frame(rows: Rows, frame: Frame) -> Floats:
     """Return a frame as kernels take it."""
     padded = np.zeros((2, rows.width + 2 * LANES))
@@ -114,30 +94,62 @@ def padded_frame(rows: Rows, frame: Frame) -> Floats:
     return padded
 
 
+class _TaskSources:
+    """The sources for one task at a time. `copied` is the most columns that a task converts."""
+
+    def __init__(self, rows: Rows, launch: Launch) -> None:
+        self._launch, self._joined, self._picked = launch, None, None
+        self._converted: Rows | None = None
+        # Only a whole matrix has a source for what float64 misses of its integers.
+        if isinstance(x := rows.x, Columns) and launch.sums.words == 2:
+            self._joined, rows = (
+                Joined(x, launch.packer, launch.block_rows),
+                rows._replace(x=x[:, :0]),
+            )
+        picked_from, self._rows = all_rows_of(rows), rows
+        self._is_native = bool(picked_from or rows.is_native)
+        self._table = _source_table(
+            picked_from or (rows if self._is_native else rows.take(slice(0))), launch
+        )
+        if picked_from:
+            self._picked = PickedSources(self._table, rows, launch.block_rows)
+            self._table = self._picked.table
+        self.is_picked, self.is_joined = self._picked is not None, self._joined is not None
+        self.is_converted = not self._is_native
+        self.copied = rows.width * self.is_converted + (self._joined.copied if self._joined else 0)
+
+    def table(self, start: int, stop: int) -> Integers:
+        """Return the table for some rows. It holds until the next call."""
+        if not self._is_native:
+            self._converted = None  # The last part goes before the next is made.
+            self._converted = self._rows.take(slice(start, stop))
+            self._table = _source_table(self._converted, self._launch)
+            # Kernels go on counting rows from the very first.
+            self._table[:, 1] -= start * self._table[:, 2]
+        if self._joined:
+            self._joined.convert(start, stop)
+            self._table[FEATURES] = self._joined.source
+        return self._table
+
+
 def run(launch: Launch, rows: Rows, frame: Frame, threads: int | None) -> tuple[Floats, Any]:
     """Return the merged sums, as (words, rows, pitch), and the total of what the kernel returns."""
-    picked_from = all_rows_of(rows)
-    shape, row_count, is_native = launch.sums, len(rows.x), bool(picked_from or rows.is_native)
+    # Making sources compiles the packers, which is best done before any helper wants them.
+    first, shape, row_count = _TaskSources(rows, launch), launch.sums, len(rows.x)
     cells = shape.rows * shape.pitch
     step = tuning.rows_per_task(
         row_count, launch.block_rows, rows.width, launch.products_per_row, cells
     )
-    copied = 0 if is_native else _copied_columns(rows, launch)
-    if copied == rows.width:
+    if first.is_converted:
         step = min(step, tuning.rows_per_copy(launch.block_rows, rows.width, cells))
-    strips = 1 if picked_from or rows.is_mapped else tuning.strips(*rows.x.strides)
-    strip_rows = launch.block_rows // strips
+    is_one_strip = first.is_picked or first.is_joined or rows.is_mapped
+    strip_rows = launch.block_rows // (1 if is_one_strip else tuning.strips(*rows.x.strides))
     padded = padded_frame(rows, frame)
-    # Making the table compiles the packers, which is best done before any helper wants them.
-    if is_native:
-        sources = _source_table(picked_from or rows, launch)
-    else:
-        sources, _ = _sources_of_part(rows, launch, 0, 0)
     merge_sums = merge_three_words if shape.words == 3 else merge_two_words
     sums = np.zeros((shape.words, cells))
     returned = []
     spare: list[tuple[tuple[Floats, ...], Floats]] = []
-    spare_tables: list[PickedSources] = []
+    spare_sources = [first]
 
     def run_task(index: int) -> tuple[tuple[Floats, ...], Floats, Any]:
         try:
@@ -145,20 +157,15 @@ def run(launch: Launch, rows: Rows, frame: Frame, threads: int | None) -> tuple[
         except IndexError:
             buffers = aligned_zeros([*launch.scratch_sizes, sums.size])
             scratch, part = buffers[:-1], buffers[-1].reshape(sums.shape)
+        try:
+            sources = spare_sources.pop()
+        except IndexError:
+            sources = _TaskSources(rows, launch) if is_one_strip or first.is_converted else first
         start, stop = index * step, min(index * step + step, row_count)
-        table = sources
-        if not is_native:
-            table, _memory = _sources_of_part(rows, launch, start, stop)
-        elif picked_from:
-            try:
-                picked = spare_tables.pop()
-            except IndexError:
-                picked = PickedSources(sources, rows, launch.block_rows)
-            table = picked.table
-        task = Task(start, stop, launch.block_rows, strip_rows, picked_from is not None)
+        task = Task(start, stop, launch.block_rows, strip_rows, first.is_picked, first.is_joined)
+        table = sources.table(start, stop)
         value = launch.kernel(table, padded, task, scratch, part, *launch.arguments)
-        if picked_from:
-            spare_tables.append(picked)
+        spare_sources.append(sources)
         return scratch, part, value
 
     def merge(result: tuple[tuple[Floats, ...], Floats, Any]) -> None:
@@ -169,7 +176,7 @@ def run(launch: Launch, rows: Rows, frame: Frame, threads: int | None) -> tuple[
         spare.append((scratch, part))
 
     threads = threads or default_threads()[0]
-    task_bytes = 8 * (sum(launch.scratch_sizes) + sums.size + step * copied)
+    task_bytes = 8 * (sum(launch.scratch_sizes) + sums.size + step * first.copied)
     in_flight = tuning.tasks_in_flight(threads, cells, task_bytes)
     run_in_order(run_task, merge, -(-row_count // step), threads, in_flight)
     return sums.reshape(shape.words, shape.rows, shape.pitch), sum(returned)

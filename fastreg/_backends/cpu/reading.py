@@ -119,3 +119,21 @@ def read_square(
         return join(builder, lines)
 
     return Vectors(LANES)(kind, types.int64, types.int64, types.int64, scale, shift), emit
+
+
+@sized_intrinsic
+def read_listed_square(
+    _: Any, kind: Any, starts: Any, offset: Any, scale: Any, shift: Any
+) -> Definition:
+    """Read a register from `offset` bytes past each of the `LANES` addresses stored at `starts`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        table = builder.inttoptr(arguments[1], INT64.as_pointer())
+        scales, shifts = (split(builder, group) for group in arguments[3:])
+        lines = []
+        for line in range(LANES):
+            start = builder.add(builder.load(builder.gep(table, [INT64(line)])), arguments[2])
+            lines.append(_read(builder, kind, start, scales[line], shifts[line]))
+        return join(builder, lines)
+
+    return Vectors(LANES)(kind, types.int64, types.int64, scale, shift), emit

@@ -19,6 +19,7 @@ from .blocks import (
     weighted,
 )
 from .compiling import kernel, routine
+from .joining import column_of
 from .packing import BlockRows, Placement, Source, pack
 from .picking import list_picked_lines
 from .simd import load, load_group, multiply_add, splat, store, sum_registers, zeros
@@ -112,9 +113,11 @@ def wide_moments(
     operands = Operands(block, pitch, task.block_rows, sums[CARRY], sums_pitch, upcoming)
 
     lines = int(np.int64(0))  # A literal would have its callees compiled twice.
-    for which in range(len(sources)):
-        source = source_of(sources, which)
-        lines = _list_lines(source, rows_of_block(task, 0), upcoming, steps, lines)
+    for which in range(len(sources) + task.is_joined * x.columns):
+        is_column = which >= len(sources)
+        source = column_of(x, which - len(sources)) if is_column else source_of(sources, which)
+        if which != FEATURES or not task.is_joined:
+            lines = _list_lines(source, rows_of_block(task, 0), upcoming, steps, lines)
     lines = lines if lines <= _MAX_LINES else 0
 
     counted, blocks = 0, block_count(task)
