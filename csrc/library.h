@@ -110,7 +110,7 @@ typedef struct {
 
 /* Add the rows from `first` to before `last` to some sums, each of which takes `words` adjacent
  * doubles: 2 for plain products, or 3 for extended ones. `tally` receives their count, and two
- * words of their weight. */
+ * words of their weight. With 2 words, one more zero for each sum must follow the sums. */
 fastreg_status fastreg_sparse_moments(const fastreg_sparse *job, int64_t first, int64_t last,
                                       int words, double *part, double *tally);
 

@@ -102,42 +102,41 @@ INLINE void count_row(const reader *row, double *tally) {
     add_product(2, tally + 1, dd_of(row->weight), dd_of(1));
 }
 
-/* Plain sums of a few terms each, in a packed triangle. They take about half the cache that whole
- * sums would. Each moves on to its whole sum before its rounding errors can add up. */
-typedef struct {
-    double *restrict sums;
-    uint8_t *restrict terms;
-} recent;
-
-enum { MOST_RECENT_TERMS = 64 };
+/* Plain products go to recent sums in a packed triangle, which take a quarter of the room of whole
+ * ones. One row in 64 moves those that it touches on to their whole sums, before their rounding
+ * errors can add up. Counting each sum's terms would double the time, and every 64th row would miss
+ * columns that take turns, so a hash picks the rows. */
+INLINE bool settles_sums(int64_t number) {
+    uint64_t hash = (uint64_t)number * 0x9E3779B97F4A7C15u;
+    return (hash ^ hash >> 32) * 0xBF58476D1CE4E5B9u >> 58 == 0;
+}
 
 INLINE int64_t packed_start(int64_t n, int64_t i) {
     return i <= n + 1 ? i * (i + 1) / 2 : (n + 2) * (n + 1) / 2 + (i - n - 1) * (n + 2);
 }
 
-INLINE void add_recent(recent line, int64_t at, double term, double *whole_line) {
-    line.sums[at] += term;
-    if (++line.terms[at] < MOST_RECENT_TERMS) return;
-    add_product(2, whole_line + 2 * at, dd_of(line.sums[at]), dd_of(1));
-    line.sums[at] = line.terms[at] = 0;
+INLINE void add_recent(bool settles, double *line, double *whole_line, int64_t at, double term) {
+    line[at] += term;
+    if (!settles) return;
+    add_product(2, whole_line + 2 * at, dd_of(line[at]), dd_of(1));
+    line[at] = 0;
 }
 
-INLINE void add_moments(int words, const reader *row, recent all, double *part) {
+INLINE void add_moments(int words, bool settles, const reader *row, double *recent, double *part) {
     const int64_t *columns = row->columns, n = row->n, count = row->count, design = row->design;
     const dd *values = row->values;
     const double weight = row->weight;
     for (int64_t at = 0; at < count; at++) {
-        double *whole_line = part + words * columns[at] * (n + 2);
-        int64_t entries = at < design ? at + 1 : design, start = packed_start(n, columns[at]);
+        double *whole = part + words * columns[at] * (n + 2);
+        int64_t entries = at < design ? at + 1 : design;
         if (words == 3) {
-            add_line(3, row, values[at], entries, at >= design, whole_line);
+            add_line(3, row, values[at], entries, at >= design, whole);
             continue;
         }
-        recent line = {all.sums + start, all.terms + start};
-        double weighted = values[at].high * weight;
+        double *line = recent + packed_start(n, columns[at]), weighted = values[at].high * weight;
         for (int64_t other = 0; other < entries; other++)
-            add_recent(line, columns[other], weighted * values[other].high, whole_line);
-        if (at >= design) add_recent(line, n + 1, weighted * values[at].high, whole_line);
+            add_recent(settles, line, whole, columns[other], weighted * values[other].high);
+        if (at >= design) add_recent(settles, line, whole, n + 1, weighted * values[at].high);
     }
 }
 
@@ -146,20 +145,20 @@ CLONED_FOR_FMA fastreg_status fastreg_sparse_moments(const fastreg_sparse *job, 
                                                      double *tally) {
     int64_t n = job->rows.x.columns, lines = words == 2 ? width_of(&job->rows) : 0;
     int64_t size = packed_start(n, lines);
-    double *memory = calloc((size_t)size + 1, sizeof(double) + 1), own_tally[3] = {0};
+    double *recent = part + words * lines * (n + 2), own_tally[3] = {0};
     reader row;
-    if (!memory || !open_reader(job, &row)) return free(memory), FASTREG_NO_MEMORY;
-    recent all = {memory, (uint8_t *)(memory + size)};
+    if (!open_reader(job, &row)) return FASTREG_NO_MEMORY;
     for (; first < last && read_sparse_row(&row, first); first++) {
-        if (words == 2) add_moments(2, &row, all, part);
-        else add_moments(3, &row, all, part);
+        if (words == 3) add_moments(3, false, &row, recent, part);
+        else if (settles_sums(first)) add_moments(2, true, &row, recent, part);
+        else add_moments(2, false, &row, recent, part);
         count_row(&row, own_tally);
     }
     for (int64_t i = 0, at = 0; i < lines; i++)
         for (double *sum = part + 2 * i * (n + 2); at < packed_start(n, i + 1); at++, sum += 2)
-            add_product(2, sum, dd_of(memory[at]), dd_of(1));
+            add_product(2, sum, dd_of(recent[at]), dd_of(1));
     memcpy(tally, own_tally, sizeof own_tally);
-    free(memory);
+    memset(recent, 0, (size_t)size * sizeof(double));
     return close_reader(&row, first == last);
 }
 

@@ -3,6 +3,9 @@
 import numpy as np
 
 from fastreg._backends.cpu import passes
+from fastreg._backends.interface import Frame
+from fastreg._inputs.columns import Columns
+from fastreg._inputs.rows import Rows
 from tests.test_features import check_expander
 from tests.test_passes import check_all, make_rows
 
@@ -13,6 +16,15 @@ def main():
         for m, layout in [(3, "C"), (141, "C"), (141, "F"), (70, "strided")]:
             check_all("cpu", rng, make_rows(rng, m, n, p, weighted=p == 1, layout=layout))
     check_all("cpu", rng, make_rows(rng, 130, 25, 1, dtype="i8"))
+    columns = [rng.normal(size=141).astype(dtype) for dtype in ["f8"] * 21 + ["i8"]]
+    for n in (3, 22):
+        rows = Rows(
+            Columns(columns[-n:], range(141), np.dtype("f8"), None), np.ones((141, 1)), None
+        )
+        found, expected = (
+            np.tril(passes.moments(r, Frame.identity(r), 1)[0]) for r in (rows, rows.on_host())
+        )
+        np.testing.assert_allclose(found, expected, atol=1e-10)
     check_expander(passes, rng, 101, 3, 29)
     print("toured")
 

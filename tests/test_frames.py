@@ -175,13 +175,14 @@ def test_columns_of_any_dtype_and_stride_in_the_kernels(rng, monkeypatch, m, n):
     dtypes = ["f8", "f4", "i8", "u1", "f2"]
     columns = {f"c{j}": X[:, j].astype(dtypes[j % 5], copy=False) for j in range(n)}
     frame = pd.DataFrame(columns, copy=False)
-    for given in (None, weights):
+    chunked = pa.concat_tables(pa.table(part) for part in (frame[: m // 3], frame[m // 3 :]))
+    for given, table in ((None, frame), (weights, frame), (weights, chunked.select(range(n)))):
         found, expected = (
             [
                 fastreg.gram(x, sample_weight=given, backend="cpu"),
                 fastreg.gradient(x, y, np.ones(n), sample_weight=given, backend="cpu")[0],
             ]
-            for x in (frame, X)
+            for x in (table, X)
         )
         assert_same(found, expected)
 

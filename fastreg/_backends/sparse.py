@@ -66,12 +66,13 @@ class _Job:
         tasks = self.tasks(products * (words - 1) ** 2, lines * (n + 2))
         total, tallies = DoubleDouble.zeros(lines, n + 2), np.zeros((len(tasks), 3))
         spare: list[Floats] = []
+        room = _EXTENDED * lines * (n + 2)  # Plain moments keep their recent sums in the rest.
 
         def run(index: int) -> Floats:
             try:
                 part = spare.pop()
             except IndexError:
-                part = np.zeros(words * lines * (n + 2))
+                part = np.zeros(room)
             outputs = doubles(part), doubles(tallies[index])
             _check(function(self.pointer, *tasks[index], words, *outputs, *more))
             return part
@@ -80,7 +81,7 @@ class _Job:
             lib.fastreg_collect(*shape, words, doubles(part), doubles(total.words))
             spare.append(part)
 
-        in_flight = min(self.threads + 1, max_bytes() // (8 * words * max(lines, 1) * (n + 2)))
+        in_flight = min(self.threads + 1, max_bytes() // max(8 * room, 1))
         run_in_order(run, merge, len(tasks), self.threads, max(1, in_flight))
         return total, np.array([tallies[:, 0].sum(), tallies[:, 1:].sum()])
 

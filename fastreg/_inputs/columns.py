@@ -1,6 +1,6 @@
 """`Columns`, a matrix whose columns stay where a data frame has them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +10,15 @@ from fastreg._limits import check_work_matrix
 
 
 class Lazy(NamedTuple):
-    """A column that has to be converted, which is done for a slice or a list of rows at a time."""
+    """A column that has to be converted, which is done for a slice or a list of rows at a time.
+
+    One that only lies in several `parts` has those, and the row at which each `starts`.
+    """
 
     read: Callable[[slice | Integers], Array]
     dtype: np.dtype[Any]
+    parts: Sequence[Array] = ()
+    starts: Sequence[int] = ()
 
 
 Column = Array | Lazy

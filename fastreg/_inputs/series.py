@@ -59,23 +59,18 @@ def _by_blocks(series: Any, dtype: np.dtype[Any]) -> Lazy:
 
 
 def _by_chunks(series: Any, chunks: list[Any]) -> Lazy:
-    """Read a column of Polars or Arrow that lies in several parts, each of them in place."""
-    parts = [np.asarray(chunk) for chunk in chunks]
-    starts = [0, *itertools.accumulate(map(len, parts))]
+    """Read a column of Polars or Arrow that lies in several parts."""
+    parts = [chunk.to_numpy() for chunk in chunks if len(chunk)]
+    starts = [0, *itertools.accumulate(map(len, parts[:-1]))]
 
     def read(rows: slice | Integers) -> Array:
-        if not isinstance(rows, slice):
-            return np.asarray(series[rows].to_numpy())
-        at = min(bisect.bisect_right(starts, rows.start), len(parts)) - 1
-        taken = [
-            parts[own][max(0, rows.start - starts[own]) : rows.stop - starts[own]]
-            for own in range(
-                at, max(at + 1, min(bisect.bisect_left(starts, rows.stop), len(parts)))
-            )
-        ]
-        return taken[0] if len(taken) == 1 else np.concatenate(taken)
+        if isinstance(rows, slice):
+            at = bisect.bisect_right(starts, rows.start) - 1
+            if rows.stop - starts[at] <= len(parts[at]):
+                return np.asarray(parts[at][rows.start - starts[at] : rows.stop - starts[at]])
+        return np.asarray(series[rows].to_numpy())
 
-    return Lazy(read, parts[0].dtype)
+    return Lazy(read, parts[0].dtype, parts, starts)
 
 
 def read_numbers(place: str, series: Any) -> Column:
@@ -103,7 +98,9 @@ def read_numbers(place: str, series: Any) -> Column:
     if nulls or dtype in (nw.Decimal, nw.Int128, nw.UInt128):
         return _by_blocks(series, np.dtype(np.float32) if dtype == nw.Float32 else _FLOAT64)
     chunks = native.get_chunks() if hasattr(native, "get_chunks") else getattr(native, "chunks", [])
-    cells: Column = _by_chunks(series, chunks) if len(chunks) > 1 else series.to_numpy()
+    cells: Column = (
+        _by_chunks(series, chunks) if len(chunks) > 1 and dtype != nw.Boolean else series.to_numpy()
+    )
     return cells
 
 

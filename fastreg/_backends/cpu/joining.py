@@ -1,5 +1,6 @@
 """Packing the separate columns of a data frame, through a table with a source for each."""
 
+import bisect
 import functools
 from typing import Any
 
@@ -104,11 +105,19 @@ class Joined:
         self._note = np.zeros(2 + 4 * x.shape[1], np.int64)
         self._note[:2] = self._buffer.ctypes.data, block_rows
         self._cells: dict[int, Any] = {}
-        self._converted = [at for at, own in enumerate(x.columns) if _is_converted(own)]
-        for at in {*range(x.shape[1])} - {*self._converted}:
-            self._point(at, x.columns[at], -x.rows.start)
-        self.copied = len(self._converted)
-        self.convert(0, 0)  # This compiles their packers.
+        self._converted: list[int] = []
+        self._chunked: dict[int, Lazy] = {}
+        for at, column in enumerate(x.columns):
+            if column.dtype not in NATIVE_DTYPES or (isinstance(column, Lazy) and not column.parts):
+                self._converted.append(at)
+            elif isinstance(column, Lazy):
+                self._chunked[at] = column
+            else:
+                self._point(at, column, -x.rows.start)
+        self.copied, self._chunk = len(self._converted), -1
+        starts = {start - x.rows.start for own in self._chunked.values() for start in own.starts}
+        self.cuts: list[int] = sorted(start for start in starts if 0 < start < len(x))
+        self.convert(0, 0)  # This compiles the packers.
         # With strides of 0 the kernels guess no addresses to prefetch.
         self.source = (
             _packer(packer is row_panel_packer).address,
@@ -125,12 +134,13 @@ class Joined:
         self._note[2 + 4 * at : 6 + 4 * at] = words
 
     def convert(self, start: int, stop: int) -> None:
-        """Prepare the columns that cannot be read in place, for some rows."""
-        rows = slice(self._x.rows.start + start, self._x.rows.start + stop)
+        """Prepare for some rows, which lie between two of the `cuts`."""
+        first = self._x.rows.start
         for at in self._converted:
-            self._point(at, native(cells_of(self._x.columns[at], rows)), start)
-
-
-def _is_converted(column: Any) -> bool:
-    """Return whether each task has to fetch its own part of a column."""
-    return isinstance(column, Lazy) or column.dtype not in NATIVE_DTYPES
+            cells = cells_of(self._x.columns[at], slice(first + start, first + stop))
+            self._point(at, native(cells), start)
+        if (chunk := bisect.bisect_right(self.cuts, start)) != self._chunk:
+            self._chunk = chunk
+            for at, (_, _, parts, starts) in self._chunked.items():
+                own = bisect.bisect_right(starts, first + start) - 1
+                self._point(at, parts[own], starts[own] - first)

@@ -1,5 +1,6 @@
 """Running a kernel over all rows: tasks, their memory, and the merge of their sums."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -115,6 +116,7 @@ class _TaskSources:
             self._picked = PickedSources(self._table, rows, launch.block_rows)
             self._table = self._picked.table
         self.is_picked, self.is_joined = self._picked is not None, self._joined is not None
+        self.cuts: list[int] = self._joined.cuts if self._joined else []
         self.is_converted = not self._is_native
         self.copied = rows.width * self.is_converted + (self._joined.copied if self._joined else 0)
 
@@ -132,6 +134,14 @@ class _TaskSources:
         return self._table
 
 
+def _bounds(cuts: list[int], step: int, row_count: int) -> Sequence[int]:
+    """Return where each task starts, and a last entry that may lie past the end."""
+    if not cuts:
+        return range(0, row_count + step, step)
+    runs = itertools.pairwise([0, *cuts, row_count])
+    return [*(start for run in runs for start in range(*run, step)), row_count]
+
+
 def run(launch: Launch, rows: Rows, frame: Frame, threads: int | None) -> tuple[Floats, Any]:
     """Return the merged sums, as (words, rows, pitch), and the total of what the kernel returns."""
     # Making sources compiles the packers, which is best done before any helper wants them.
@@ -144,6 +154,7 @@ def run(launch: Launch, rows: Rows, frame: Frame, threads: int | None) -> tuple[
         step = min(step, tuning.rows_per_copy(launch.block_rows, rows.width, cells))
     is_one_strip = first.is_picked or first.is_joined or rows.is_mapped
     strip_rows = launch.block_rows // (1 if is_one_strip else tuning.strips(*rows.x.strides))
+    bounds = _bounds(first.cuts, step, row_count)
     padded = padded_frame(rows, frame)
     merge_sums = merge_three_words if shape.words == 3 else merge_two_words
     sums = np.zeros((shape.words, cells))
@@ -161,7 +172,7 @@ def run(launch: Launch, rows: Rows, frame: Frame, threads: int | None) -> tuple[
             sources = spare_sources.pop()
         except IndexError:
             sources = _TaskSources(rows, launch) if is_one_strip or first.is_converted else first
-        start, stop = index * step, min(index * step + step, row_count)
+        start, stop = bounds[index], min(bounds[index + 1], row_count)
         task = Task(start, stop, launch.block_rows, strip_rows, first.is_picked, first.is_joined)
         table = sources.table(start, stop)
         value = launch.kernel(table, padded, task, scratch, part, *launch.arguments)
@@ -178,5 +189,5 @@ def run(launch: Launch, rows: Rows, frame: Frame, threads: int | None) -> tuple[
     threads = threads or default_threads()[0]
     task_bytes = 8 * (sum(launch.scratch_sizes) + sums.size + step * first.copied)
     in_flight = tuning.tasks_in_flight(threads, cells, task_bytes)
-    run_in_order(run_task, merge, -(-row_count // step), threads, in_flight)
+    run_in_order(run_task, merge, len(bounds) - 1, threads, in_flight)
     return sums.reshape(shape.words, shape.rows, shape.pitch), sum(returned)
