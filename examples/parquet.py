@@ -34,8 +34,7 @@ def moments_of_batches(path, target, features):
     """Yield the moments of each batch of rows."""
     with pq.ParquetFile(path) as file, tqdm(total=file.metadata.num_rows, unit="row") as bar:
         for batch in file.iter_batches(BATCH_ROWS, columns=[target, *features]):
-            X = np.column_stack([batch[name].to_numpy(zero_copy_only=False) for name in features])
-            yield fastreg.moments(X, batch[target].to_numpy(zero_copy_only=False), missing="drop")
+            yield fastreg.moments(batch.select(features), batch[target], missing="drop")
             bar.update(len(batch))
 
 

@@ -28,8 +28,11 @@ def _describe(array: Any) -> Any:
 
 @overload(_describe)  # type: ignore[untyped-decorator]
 def _describe_for(array: Any) -> Any:
+    def describe_none(array: Any) -> Any:  # Numba compares annotations, which a lambda lacks.
+        return 0, 0, 0, 0, 0, -1
+
     if not isinstance(array, types.Array):
-        return lambda array: (0, 0, 0, 0, 0, -1)
+        return describe_none
     code, is_vector = NATIVE_DTYPES[as_dtype(array.dtype)], array.ndim == 1
 
     def describe(array: Any) -> Any:

@@ -24,3 +24,8 @@ def reference_data():
     if not (folder := os.environ.get("FASTREG_REFERENCE_DATA")):
         pytest.skip("FASTREG_REFERENCE_DATA does not name the folder of published data sets")
     return Path(folder)
+
+
+def pytest_collection_modifyitems(items):
+    if not os.getenv("FASTREG_ALL_TESTS"):
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]

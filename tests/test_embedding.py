@@ -167,6 +167,7 @@ def test_dependent_columns_and_weights_take_no_memory_per_row(rng):
     assert peak < len(x)
 
 
+@pytest.mark.slow
 def test_rows_past_32_bits_are_counted():
     m = 2**31 + 5
     x = np.broadcast_to(3.0, m)

@@ -26,13 +26,22 @@ def has_avx2():
 
 
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="needs an x86 CPU")
-@pytest.mark.parametrize(("cpu", "unit"), [("haswell", "AVX2"), ("generic", "generic")])
-def test_other_vector_units(cpu, unit):
+@pytest.mark.parametrize(
+    ("cpu", "unit", "settings"),
+    [
+        ("haswell", "AVX2", {"NUMBA_BOUNDSCHECK": "1", "NUMBA_OPT": "0"}),
+        pytest.param("haswell", "AVX2", {}, marks=pytest.mark.slow),
+        pytest.param("generic", "generic", {}, marks=pytest.mark.slow),
+    ],
+)
+def test_other_vector_units(cpu, unit, settings):
     if unit == "AVX2" and not has_avx2():
         pytest.skip("this CPU cannot run AVX2")
-    assert script(TOUR, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES="").split() == [unit, "toured"]
+    printed = script(TOUR, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES="", **settings)
+    assert printed.split() == [unit, "toured"]
 
 
+@pytest.mark.slow
 def test_with_bounds_checks():
     assert script(TOUR, NUMBA_BOUNDSCHECK="1").endswith("toured")
 

@@ -27,6 +27,7 @@ _SLOW_TO_EMULATE = (
     r"|sorted_rows|a_batch_of_all_rows|divergence_suggests|dependent_columns_reach|raw_published"
     r"|test_reaches_fit\[(moments|.*-1\]|.*scales0)|wide_ridge.*(-1|-32)\]|same_steps\[moments"
     r"|cover|those_of_refits\[(True-False|.*-True-True-(?!rare|plain))|test_splitters\[wide|the_evidence"
+    r"|those_of_refits\[False-True-(True|False-(?!plain|wide))|absent_rows\[.*(reversed|F-f4)"
 )
 
 
@@ -39,7 +40,7 @@ def pytest_collection_modifyitems(items):
     def is_left_out(item):
         if not item.nodeid.startswith(("tests/cuda/public/", "tests/cuda/test_conformance")):
             return False
-        is_slow = re.search(_SLOW_TO_EMULATE, item.nodeid) and not os.getenv("FASTREG_EMULATE_ALL")
+        is_slow = re.search(_SLOW_TO_EMULATE, item.nodeid) and not os.getenv("FASTREG_ALL_TESTS")
         return re.search(_HOST_ONLY, item.nodeid) or (is_slow and not has_real_gpu())
 
     items[:] = itertools.filterfalse(is_left_out, items)

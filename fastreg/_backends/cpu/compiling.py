@@ -17,8 +17,8 @@ _INTERNAL = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def _fingerprint() -> str:
-    """Digest what Numba's own cache key misses: callees in other files, and bounds checking."""
-    digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
+    """Digest what Numba's own cache key misses: callees in other files, and two settings."""
+    digest = hashlib.sha256(str((numba.config.BOUNDSCHECK, int(numba.config.OPT))).encode())
     folder = Path(__file__).parent
     for path in [*sorted(folder.glob("*.py")), *sorted(folder.parent.glob("*.py"))]:
         digest.update(path.read_bytes())
