@@ -161,7 +161,7 @@ static fastreg_report fit(const problem *given, double alpha, double *table) {
     fastreg_options options = {&alpha, 0, true, true, 0x1p-50};
     int64_t width = given->n + 1 + given->p;
     double *kept = alpha > 0 ? NULL : new_doubles(width * (given->n + 3));
-    return fastreg_fit(&host, &given->rows, &options, new_doubles(width), table, kept);
+    return fastreg_fit_and_keep(&host, &given->rows, &options, new_doubles(width), table, kept);
 }
 
 static void test_fit(problem given) {

@@ -6,8 +6,8 @@ from tests.processes import python
 
 
 @pytest.mark.parametrize(
-    "stop",
-    ["moments", "rows_and_parameters", "descent", "arrays", "features", "batches", "planted_fault"],
+    "stops", ["moments arrays features planted_fault", "rows_and_parameters", "descent batches"]
 )
-def test_in_the_simulator(stop):
-    assert python("-m", "tests.cuda.simulator.tour", stop, NUMBA_ENABLE_CUDASIM="1") == "toured"
+def test_in_the_simulator(stops):
+    tour = "-m", "tests.cuda.simulator.tour", *stops.split()
+    assert python(*tour, NUMBA_ENABLE_CUDASIM="1") == "toured"

@@ -1,4 +1,4 @@
-"""Run each kernel on a small ragged shape. Usage: python -m tests.cuda.simulator.tour STOP."""
+"""Run each kernel on a small ragged shape. Usage: python -m tests.cuda.simulator.tour STOP ..."""
 
 import sys
 
@@ -87,5 +87,6 @@ def planted_fault():
 
 
 if __name__ == "__main__":
-    globals()[sys.argv[1]]()
+    for stop in sys.argv[1:]:
+        globals()[stop]()
     print("toured")
