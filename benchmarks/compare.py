@@ -1,117 +1,35 @@
-"""Time whole calls beside the peers and the machine's floor, and check the answers.
+"""Print the tables of docs/performance.md. Run it with nothing else running.
 
-Usage: python benchmarks/compare.py [text that a row's name must contain ...]
-
-A row meets its target if it has that ratio over the fastest peer, or is within 1.3 of the floor.
+Usage: python benchmarks/compare.py [TABLE ...] [--pictures FOLDER]
 """
 
-import sys
-from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
+import argparse
+import importlib
+from pathlib import Path
 
 import floor
-import numpy as np
-from peers import peers_for
-from suite.problems import gaussian, ill_conditioned, with_dummies
-from timing import milliseconds, print_table, race
 
 import fastreg
 
-PEERS = ["LinearRegression", "Ridge", "lstsq", "by hand", "intelex"]
-NEAR_FLOOR = 1.3
-
-
-class Contest(NamedTuple):
-    calls: dict[str, Callable]
-    floor_seconds: float
-
-
-def fitting(make, *shape, only=None, **options):
-    X, y = make(*shape, **options)
-    peers = {name: peer for name, peer in peers_for(X).items() if only in (None, name)}
-    calls = {name: partial(peer, X, y) for name, peer in peers.items()}
-
-    # Compare fitted values, which unlike coefficients are unique and well-conditioned.
-    sample, coef = X[:1000] - X[:1000].mean(axis=0, dtype=float), fastreg.fit(X, y).coef
-    with_ones = np.column_stack([X, np.ones(len(X))])
-    expected = sample @ np.linalg.lstsq(with_ones, y.astype(float), rcond=1e-12)[0][:-1]
-    tolerance = 1e-4 if make is ill_conditioned else 1e-9  # The error of lstsq.
-    np.testing.assert_allclose(sample @ coef, expected, atol=tolerance)
-    for name, call in calls.items():
-        if not np.allclose(sample @ call(), expected, atol=1e-2):
-            print(f"{name} gives a wrong answer here, but is timed anyway.", file=sys.stderr)
-
-    (m, n), p = X.shape, y.size // len(y)
-    calls["fastreg"] = lambda: fastreg.fit(X, y).coef
-    return Contest(calls, floor.floor_seconds(X, y, m * n * (n + 1 + 2 * p)))
-
-
-def numpy_loss(X, y, coef, intercept):
-    residuals = X @ coef
-    residuals -= y
-    residuals += intercept
-    return residuals @ residuals / len(y)
-
-
-def numpy_gradient(X, y, coef, intercept):
-    residuals = X @ coef
-    residuals -= y
-    residuals += intercept
-    return 2 / len(y) * (residuals @ X), 2 * residuals.mean()
-
-
-def evaluating(ours, theirs, m, n):
-    X, y = gaussian(m, n)
-    arguments = X, y, np.linspace(-1, 1, n), 0.5
-    np.testing.assert_allclose(np.r_[ours(*arguments)], np.r_[theirs(*arguments)])
-    calls = {"by hand": partial(theirs, *arguments), "fastreg": partial(ours, *arguments)}
-    return Contest(calls, floor.floor_seconds(X, y, 2 * m * n))
-
-
-M = 1_000_000
-ROWS = {
-    "4,000,000 x 8": (4.5, partial(fitting, gaussian, 4 * M, 8)),
-    "1,000,000 x 32": (4, partial(fitting, gaussian, M, 32)),
-    "1,000,000 x 32, Fortran order": (3, partial(fitting, gaussian, M, 32, order="F")),
-    "1,000,000 x 32, float32": (1.5, partial(fitting, gaussian, M, 32, dtype=np.float32)),
-    "500,000 x 100": (2.5, partial(fitting, gaussian, 500_000, 100)),
-    "200,000 x 100, 50 targets": (2, partial(fitting, gaussian, 200_000, 100, 50)),
-    "40,000 x 1,000": (1, partial(fitting, gaussian, 40_000, 1000)),
-    "10,000 x 20": (1, partial(fitting, gaussian, 10_000, 20)),
-    "100 x 5": (1, partial(fitting, gaussian, 100, 5, only="lstsq")),
-    "loss, 1,000,000 x 32": (1, partial(evaluating, fastreg.loss, numpy_loss, M, 32)),
-    "gradient, 1,000,000 x 32": (2, partial(evaluating, fastreg.gradient, numpy_gradient, M, 32)),
-    "1,000,000 x 32, 8 dummies": (10, partial(fitting, with_dummies, M, 32, 8, only="lstsq")),
-    "1,000,000 x 32, condition 1e10": (
-        2,
-        partial(fitting, ill_conditioned, M, 32, 1e10, only="lstsq"),
-    ),
-}
-
-
-def measure(name):
-    target, prepare = ROWS[name]
-    contest = prepare()
-    times = race(contest.calls)
-    ours = times.pop("fastreg")
-    ratio, over_floor = min(times.values()) / ours, ours / contest.floor_seconds
-    verdict = "met" if ratio >= target else "at floor" if over_floor <= NEAR_FLOOR else "missed"
-    return [
-        name,
-        *(milliseconds(times[peer]) if peer in times else "" for peer in PEERS),
-        milliseconds(ours),
-        milliseconds(contest.floor_seconds) if contest.floor_seconds > 1e-3 else "",
-        f"{ratio:.2f}",
-        f"{target:g}, {verdict}",
-    ]
-
+# `many` is first, since it measures a child's peak memory, which starts from that of its parent.
+TABLES = ["many", "fit", "sweep", "footprint", "inputs", "descent", "selection", "kernels"]
+WITH_PICTURES = {"fit", "sweep"}
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("tables", nargs="*", help=f"some of {', '.join(TABLES)}; by default all")
+    parser.add_argument("--pictures", type=Path, help="the folder for fit.png and sweep.png")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.tables) - set(TABLES):
+        parser.error(f"There is no table {unknown.pop()}. Pick from {', '.join(TABLES)}.")
+
     fastreg.show_config()
+    for name in (name for name in TABLES if name in (arguments.tables or TABLES)):
+        print(f"\n## {name}\n")
+        is_drawn = arguments.pictures and name in WITH_PICTURES
+        picture = [arguments.pictures / f"{name}.png"] if is_drawn else []
+        importlib.import_module(f"tables.{name}").main(*picture)
     print(
         f"\nReads {floor.bytes_per_second() / 1e9:.1f} GB/s. "
-        f"dgemm does {floor.operations_per_second() / 1e9:.0f} GFLOP/s. Times are in ms.\n"
+        f"dgemm does {floor.operations_per_second() / 1e9:.0f} GFLOP/s."
     )
-    names = [name for name in ROWS if any(text in name for text in sys.argv[1:] or [""])]
-    print_table(["Work", *PEERS, "fastreg", "Floor", "Ratio", "Target"], map(measure, names))

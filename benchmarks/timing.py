@@ -9,10 +9,9 @@ _ROUND_SECONDS = 0.25
 _SLOW_SECONDS = 1.0
 
 
-def _burst(call):
-    """Return the median time of as many calls as fit in a round."""
-    time.sleep(PAUSE_SECONDS)
-    times, deadline = [], time.perf_counter() + _ROUND_SECONDS
+def median_seconds(call, seconds):
+    """Return the median time of as many calls as fit in some seconds."""
+    times, deadline = [], time.perf_counter() + seconds
     while not times or time.perf_counter() < deadline:
         start = time.perf_counter()
         call()
@@ -20,14 +19,15 @@ def _burst(call):
     return statistics.median(times)
 
 
-def race(calls, rounds=5):
+def race(calls, rounds=5, seconds=_ROUND_SECONDS):
     """Return each call's best round, in seconds. Rounds alternate, so that drift hits all alike."""
-    best = {name: _burst(call) for name, call in calls.items()}
-    for _ in range(rounds - 1):
+    best = {}
+    for _ in range(rounds):
         for name, call in calls.items():
-            is_out_of_reach = best[name] > max(_SLOW_SECONDS, 8 * min(best.values()))
-            if not is_out_of_reach:
-                best[name] = min(best[name], _burst(call))
+            if name in best and best[name] > max(_SLOW_SECONDS, 8 * min(best.values())):
+                continue
+            time.sleep(PAUSE_SECONDS)
+            best[name] = min(best.get(name, float("inf")), median_seconds(call, seconds))
     return best
 
 

@@ -26,7 +26,7 @@ INLINE bool any_pending(const fastreg_many *job, int64_t first, int64_t last) {
     return first < last;
 }
 
-/* Count some work, and return whether to give up. A task over long windows can take many seconds. */
+/* Count some work, and return whether to give up. A task of long windows can take many seconds. */
 INLINE bool should_stop(summer *sums, int64_t rows) {
     const fastreg_many *job = sums->work.job;
     sums->unpolled += rows * sums->work.shape.size * (IS_EXTENDED ? EXTENDED_COST : 1);

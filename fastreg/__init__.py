@@ -8,7 +8,7 @@ import typing as _typing
 
 from fastreg._config import get_include, show_config
 from fastreg._models.fitting import fit
-from fastreg._models.influence import Influence
+from fastreg._models.influence import _Influence  # noqa: F401  Pickles look for it here.
 from fastreg._models.linear import LinearFit
 from fastreg._models.loss import gradient, loss
 from fastreg._models.moments import Moments
@@ -20,6 +20,7 @@ if _typing.TYPE_CHECKING:
     from fastreg._features.fourier import RandomFourier
     from fastreg._features.nystroem import Nystroem
     from fastreg._features.polynomial import Polynomial
+    from fastreg._loading import load
     from fastreg._models.bayes import fit_bayes
     from fastreg._models.bayes_fit import BayesFit
     from fastreg._models.cross_validation import fit_cv
@@ -31,7 +32,6 @@ if _typing.TYPE_CHECKING:
     from fastreg._models.many_fits import ManyFits
     from fastreg._models.projection import project, projection_matrix
     from fastreg._models.selection import Selection
-    from fastreg._saving import load
     from fastreg._status import Status
 
 __version__ = "0.1.0"
@@ -41,7 +41,6 @@ __all__ = [
     "BayesFit",
     "ConvergenceWarning",
     "DescentFit",
-    "Influence",
     "KernelFit",
     "LinearFit",
     "ManyFits",
@@ -89,7 +88,7 @@ _LATER = {
     "fit_grouped": "_models.many",
     "fit_kernel": "_models.kernel_ridge",
     "fit_rolling": "_models.many",
-    "load": "_saving",
+    "load": "_loading",
     "project": "_models.projection",
     "projection_matrix": "_models.projection",
 }

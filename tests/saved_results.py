@@ -15,10 +15,12 @@ FOLDER = Path(__file__).parent / "saved"
 X = pd.DataFrame({"dose": [0, 1, 2, 3, 4, 5, 6, 7], "âge": [3, 1, 4, 1, 5, 9, 2, 6]}, dtype=float)
 Y = pd.Series([2, 7, 1, 8, 2, 8, np.nan, 9], name="effect")
 KEYS = np.array(["2026-01-01", "2025-01-01"] * 4, "M8[D]")
+WITH_LEVELS = X.assign(ward=pd.Categorical(list("abcabcab")))
 DROP = {"missing": "drop"}
 
 MAKERS = {
     "linear_fit": lambda: fastreg.fit(X, Y, **DROP),
+    "categorical_fit": lambda: fastreg.fit(WITH_LEVELS, Y, **DROP),
     "polynomial_fit": lambda: fastreg.fit(X, Y, features=fastreg.Polynomial(2, "dose"), **DROP),
     "nystroem_fit": lambda: fastreg.fit(X, Y, alpha=1, features=fastreg.Nystroem(4), **DROP),
     "moments": lambda: fastreg.moments(X, Y, **DROP),
@@ -39,7 +41,7 @@ def predictions(result):
     if isinstance(result, fastreg.ManyFits):
         return result.predict(X, KEYS if result.keys.dtype.kind == "M" else None)
     model = result.solve() if isinstance(result, fastreg.Moments) else result
-    return getattr(model, "model", model).predict(X)
+    return getattr(model, "model", model).predict(WITH_LEVELS)
 
 
 if __name__ == "__main__":

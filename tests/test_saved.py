@@ -97,3 +97,10 @@ def test_kernel_fit_of_format_1():
     assert curved.dual_coef == pytest.approx(np.array([-1, 1]) / (2 - np.exp(-1)))
     assert (*curved.predict([0.5]), curved.loo_error) == pytest.approx((1, 4))
     assert straight.predict([2]) == pytest.approx([2])
+
+
+@pytest.mark.parametrize("name", fastreg.sklearn.__all__)
+def test_estimators_of_format_1(name):
+    X, y = [[0], [1], [2], [3]], [0, 1, 1, 3]
+    expected = getattr(fastreg.sklearn, name)().fit(X, y).predict(X)
+    assert saved("estimators_1")[name].predict(X) == pytest.approx(expected, abs=1e-4)

@@ -1,9 +1,15 @@
 """Seeded data for the benchmarks."""
 
+from functools import partial
+
 import numpy as np
+
+# The test that every benchmark runs lowers this, since it measures nothing.
+most_cells = np.inf
 
 
 def gaussian(m, n, p=1, dtype=np.float64, order="C"):
+    m = int(min(m, max(most_cells / n, 64)))
     rng = np.random.default_rng(0)
     X = rng.standard_normal((m, n), dtype)
     y = X @ rng.standard_normal((n, p), dtype) + rng.standard_normal((m, p), dtype) + 3
@@ -12,7 +18,7 @@ def gaussian(m, n, p=1, dtype=np.float64, order="C"):
 
 def with_dummies(m, n, levels):
     X, y = gaussian(m, n)
-    X[:, :levels] = np.eye(levels)[np.random.default_rng(1).integers(levels, size=m)]
+    X[:, :levels] = np.eye(levels)[np.random.default_rng(1).integers(levels, size=len(X))]
     return X, y + X[:, 0]
 
 
@@ -20,3 +26,12 @@ def ill_conditioned(m, n, condition):
     X, y = gaussian(m, n)
     rotation = np.linalg.qr(np.random.default_rng(1).normal(size=(n, n)))[0]
     return X @ (np.geomspace(1, 1 / condition, n)[:, None] * rotation), y
+
+
+def on(make, *shape, **layout):
+    """Return a maker of cases, which call a function with X and y of this kind, and options."""
+
+    def case(function, **options):
+        return lambda: partial(function, *make(*shape, **layout), **options)
+
+    return case

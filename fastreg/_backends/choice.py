@@ -34,6 +34,22 @@ def choose_backend_name(name: BackendName, rows: Rows, width: int = 0) -> str:
         if hasattr(x, "gpu") and rows.gpu:
             return "cuda"
         return "blas" if (len(x) * width if width else x.size) + y.size <= MAX_BLAS_CELLS else "cpu"
+    return _checked(name)
+
+
+def _checked(name: str) -> str:
     if name not in ("blas", "cpu", "cuda"):
         raise ValueError(f"backend is {name!r}. Pass 'auto', 'blas', 'cpu' or 'cuda'.")
     return name
+
+
+def is_pinned_to_host(name: BackendName) -> bool:
+    """Return whether a name asks for the host, even for arrays on a GPU."""
+    return name in ("blas", "cpu")
+
+
+def name_for_host_work(name: BackendName) -> BackendName:
+    """Check that a backend can run, and return the name for work that only the host does."""
+    if name != "auto":
+        load_backend(_checked(name))
+    return name if is_pinned_to_host(name) else "auto"

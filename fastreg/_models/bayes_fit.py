@@ -123,6 +123,7 @@ class BayesFit(PlaneModel):
         from scipy.special import ndtri
 
         from fastreg._models import per_row
+        from fastreg._models.intervals import bounds
 
         linear, sigma2, _, wide = self._fields
         spread = -ndtri((1 - read_level(level)) / 2) * np.sqrt(sigma2)
@@ -133,7 +134,7 @@ class BayesFit(PlaneModel):
             facts = per_row.row_facts(linear, data, [] if wide else per_row.all_inverses(linear))
             if wide:
                 facts = facts._replace(variances=wide.variances(data.rows.x, linear.alphas))
-            ends = per_row.bounds(facts, spread, has_noise, data.rows, linear.about.is_vector)
+            ends = bounds(facts, spread, has_noise, data.rows, linear.about.is_vector)
         lower, upper = (deliver_with_gaps(data.rows, gaps, end) for end in ends)
         return lower, upper
 

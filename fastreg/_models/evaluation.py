@@ -8,8 +8,9 @@ from fastreg._backends.recipes import Pairs
 from fastreg._features.feature_map import Features
 from fastreg._inputs.bad_cells import check_cells
 from fastreg._solvers.gaps import check_all_but_gaps
+from fastreg._solvers.settling import settled
 from fastreg._solvers.solution import Plane
-from fastreg._solvers.sums import Data, plain_sums, settled
+from fastreg._solvers.sums import Data, plain_sums
 
 
 def without_projection(features: Features | None, plane: Plane) -> tuple[Features | None, Plane]:

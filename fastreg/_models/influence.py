@@ -1,4 +1,4 @@
-"""`Influence`, the result of `LinearFit.influence`."""
+"""The result of `LinearFit.influence`."""
 
 from typing import Any
 
@@ -8,25 +8,8 @@ from fastreg._arrays import Array
 from fastreg._result import Result, read_only
 
 
-class Influence(Result):
-    """How much each row sways a fit. The arrays are shaped like y, and lie where X does.
-
-    A value that does not exist is NaN: the last three in a row of leverage 1, and the last two for
-    a ridge fit. A row of weight 0 has no leverage, no studentised residual and no distance: all 0.
-
-    Attributes
-    ----------
-    leverage : array
-        As `LinearFit.leverage` gives it.
-    residuals : array
-        y less its fitted value.
-    loo_residuals : array
-        y less its prediction by a fit without the row. With `standardize`, the columns keep the
-        scales that all rows gave them; `fit_cv` learns those again too.
-    studentized : array
-        The residual over its standard error, with the noise estimated without the row.
-    cooks_distance : array
-    """
+class _Influence(Result):
+    """How much each row sways a fit. `LinearFit.influence` describes the arrays."""
 
     __module__ = "fastreg"
     __slots__ = ()

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastreg._arrays import Floats
-from fastreg._backends.choice import BackendName, choose_backend_name, load_backend
+from fastreg._backends.choice import BackendName, name_for_host_work
 from fastreg._features.kernels import Kernel, KernelFunction, read_kernel
 from fastreg._inputs.arrays import read_names, read_rows
 from fastreg._inputs.bad_cells import check_cells
@@ -143,7 +143,6 @@ def fit_kernel(
         check_work_matrix(count, count, _TOO_MANY_ROWS)
     rest = rows._replace(x=rows.x[:, :0]).on_host()
     check_cells(rest)
-    builder = load_backend(choose_backend_name(backend, rest, count)).NAME
     present = rest.present()
     training = Training(
         checked,
@@ -153,7 +152,7 @@ def fit_kernel(
         present,
         np.broadcast_to(options.alpha, rows.y.shape[1]).copy(),
         options.fit_intercept,
-        "auto" if backend in ("auto", "cuda") else builder,
+        name_for_host_work(backend),
         threads,
     )
     dual, plane = np.zeros(rows.y.shape), None

@@ -16,7 +16,7 @@ from fastreg._inputs.covariance_options import (
 )
 from fastreg._inputs.options import IntervalKind, Missing, is_observation, read_level
 from fastreg._models import linear_fields, tables
-from fastreg._models.influence import Influence
+from fastreg._models.influence import _Influence
 from fastreg._models.plane_model import PlaneModel
 from fastreg._models.problem import About, deliver_with_gaps
 from fastreg._models.summary import Summary
@@ -192,10 +192,10 @@ class LinearFit(PlaneModel):
         ValueError
             For a ridge fit, or one with no residual degrees of freedom. `fit_bayes` serves both.
         """
-        from fastreg._models import per_row
+        from fastreg._models.intervals import intervals
 
         data, gaps = self._data(self._read_features(X, sample_weight), missing, backend, threads)
-        ends = per_row.intervals(self._fields, data, read_level(level), is_observation(kind))
+        ends = intervals(self._fields, data, read_level(level), is_observation(kind))
         lower, upper = (deliver_with_gaps(data.rows, gaps, end) for end in ends)
         return lower, upper
 
@@ -242,7 +242,7 @@ class LinearFit(PlaneModel):
         missing: Missing | None = None,
         backend: BackendName = "auto",
         threads: int | None = None,
-    ) -> Influence:
+    ) -> _Influence:
         """Return leverage, leave-one-out and studentised residuals, and Cook's distance.
 
         Parameters
@@ -254,13 +254,25 @@ class LinearFit(PlaneModel):
 
         Returns
         -------
-        Influence
+        record
+            Of these arrays, which are shaped like y and lie where X does.
+
+            - `leverage`, as that method gives it.
+            - `residuals`: y less its fitted value.
+            - `loo_residuals`: y less its prediction by a fit without the row. With `standardize`,
+              the columns keep the scales that all rows gave them; `fit_cv` learns those again too.
+            - `studentized`: the residual over its standard error, with the noise estimated without
+              the row.
+            - `cooks_distance`.
+
+            A value that does not exist is NaN: the last three in a row of leverage 1, and the last
+            two for a ridge fit. In a row of weight 0, the leverage and the last two are 0.
         """
         from fastreg._models import per_row
 
         data, gaps = self._data(self._read_rows(X, y, sample_weight)[0], missing, backend, threads)
         arrays = per_row.influence(self._fields, data).items()
-        return Influence._of({name: deliver_with_gaps(data.rows, gaps, a) for name, a in arrays})
+        return _Influence._of({name: deliver_with_gaps(data.rows, gaps, a) for name, a in arrays})
 
     def _plane(self) -> Plane:
         return self._fields.plane

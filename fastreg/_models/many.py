@@ -5,7 +5,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from fastreg._arrays import Array
-from fastreg._backends.choice import BackendName
+from fastreg._backends.choice import BackendName, is_pinned_to_host
 from fastreg._backends.items import Batch, Items, Rules, Windows
 from fastreg._inputs.arrays import check_index, read_names, read_rows
 from fastreg._inputs.bad_cells import check_empty_columns
@@ -59,7 +59,7 @@ def _fitted(
     table = fit_all(items, rules, backend, check_count("threads", threads))
     about = about._replace(drops_missing=rules.drops_missing)
     fields = ManyFields(table, isinstance(items, Batch), about, keys)
-    return ManyFits._of(fields.placed_like(items.rows) if backend in ("auto", "cuda") else fields)
+    return ManyFits._of(fields if is_pinned_to_host(backend) else fields.placed_like(items.rows))
 
 
 def fit_batched(

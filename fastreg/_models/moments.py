@@ -215,7 +215,7 @@ class Moments(Savable):
         return f"{n:,} feature(s), {targets}, fit_intercept={self._fields.fit_intercept}{missing}"
 
     def __add__(self, other: "Moments") -> "Moments":
-        from fastreg._solvers.stored import add_sums
+        from fastreg._solvers.adding import add_sums
 
         if not isinstance(other, Moments):
             return NotImplemented

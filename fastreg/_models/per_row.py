@@ -1,12 +1,11 @@
-"""Leverage, residuals and intervals: what a linear fit says about each row."""
+"""Leverage and residuals: what a linear fit says about each row."""
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
-from scipy.special import stdtrit
 
-from fastreg._arrays import Array, Floats
+from fastreg._arrays import Floats
 from fastreg._backends.interface import Frame
 from fastreg._inputs.options import FLOAT64_TOLERANCE
 from fastreg._inputs.rows import Rows
@@ -173,13 +172,13 @@ def leverage(fields: LinearFields, data: Data) -> Floats:
     if fields.solution.sums is None:
         return _shaped_leverages(_of_wide_rows(fields, data.rows)[0])
     leverages = row_facts(fields, data, all_inverses(fields)).leverages
-    _warn_of_undetermined(leverages)
+    warn_of_undetermined(leverages)
     return _shaped_leverages(leverages)
 
 
 @np.errstate(all="ignore")
 def influence(fields: LinearFields, data: Data) -> dict[str, Floats]:
-    """Return the attributes of an `Influence`."""
+    """Return the attributes of an influence record."""
     require_options(fields)
     fields.plane.check_targets(data.rows)
     check_row_count(fields, data.rows)
@@ -217,53 +216,11 @@ def influence(fields: LinearFields, data: Data) -> dict[str, Floats]:
     }
 
 
-def _warn_of_undetermined(values: Floats) -> None:
+def warn_of_undetermined(values: Floats) -> None:
+    """Warn of the rows in which a value is NaN."""
     if len(rows := np.flatnonzero(np.isnan(values).any(axis=1))):
         warn_caller(
             f"The result is NaN in {len(rows):,} row(s), from row {rows[0]} on. They break a "
             "dependence among the fitted columns, so the fit does not determine their value.",
             RuntimeWarning,
         )
-
-
-def bounds(
-    facts: RowFacts, spread: Floats, is_observation: bool, rows: Rows, is_vector: bool
-) -> tuple[Array, Array]:
-    """Return intervals that reach `spread` far from the fitted value, for a variance of 1."""
-    _warn_of_undetermined(np.where(facts.weights > 0, facts.variances, 0.0))
-    reach = spread * np.sqrt(facts.variances + (1 / facts.weights if is_observation else 0.0))
-    which, dtype = np.s_[:, 0] if is_vector else np.s_[:], rows.prediction_dtype
-    lower, upper = (
-        (facts.values + sign * reach)[which].astype(dtype, copy=False) for sign in (-1, 1)
-    )
-    return lower, upper
-
-
-@np.errstate(all="ignore")
-def intervals(
-    fields: LinearFields, data: Data, level: float, is_observation: bool
-) -> tuple[Array, Array]:
-    """Return the lower and upper ends of classical intervals."""
-    require_options(fields)
-    fields.plane.check_features(data.rows)
-    if fields.alphas.any():
-        raise ValueError(
-            "A ridge fit is biased, so it has no classical intervals. Call fit_bayes, whose "
-            "intervals allow for the penalty"
-            + (", on columns that you have standardised." if fields.options.standardize else ".")
-        )
-    if fields.df_resid < 1 or fields.solution.sums is None:
-        raise ValueError(
-            "This fit has too few rows for its features to estimate the noise. Fit more rows or "
-            "fewer columns, or call fit_bayes."
-        )
-    spread = -stdtrit(fields.df_resid, (1 - level) / 2) * np.sqrt(
-        fields.solution.table[RSS] / fields.df_resid
-    )
-    return bounds(
-        row_facts(fields, data, all_inverses(fields)),
-        spread,
-        is_observation,
-        data.rows,
-        fields.about.is_vector,
-    )

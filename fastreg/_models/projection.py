@@ -14,7 +14,8 @@ from fastreg._inputs.rows import Rows
 from fastreg._limits import check_work_matrix
 from fastreg._models import doubt, evaluation
 from fastreg._solvers.dispatch import has_more_features_than_rows, solve
-from fastreg._solvers.sums import Data, plain_sums, settled
+from fastreg._solvers.settling import settled
+from fastreg._solvers.sums import Data, plain_sums
 
 
 @contextmanager

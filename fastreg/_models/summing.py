@@ -24,13 +24,8 @@ from fastreg._inputs.options import (
 from fastreg._models.moments import MomentFields, Moments, in_user_units
 from fastreg._models.problem import read_problem, some_complete_rows
 from fastreg._solvers.equations import Equations
-from fastreg._solvers.sums import (
-    Data,
-    in_range,
-    plain_sums,
-    settled,
-    symmetric,
-)
+from fastreg._solvers.settling import in_range, settled
+from fastreg._solvers.sums import Data, plain_sums, symmetric
 
 
 def moments(

@@ -21,9 +21,10 @@ from fastreg._solvers.equations import Equations
 from fastreg._solvers.estimates import LEAST_COEFFICIENT_NORM, dot_rows, relative, row_norms
 from fastreg._solvers.ladder import Ladder
 from fastreg._solvers.outcome import Outcome
+from fastreg._solvers.settling import settled
 from fastreg._solvers.shortest import Dependence, solve_with_identity
 from fastreg._solvers.solution import Doubt
-from fastreg._solvers.sums import EXTENDED_UNIT, ROUNDINGS, Data, exponents_of, plain_sums, settled
+from fastreg._solvers.sums import EXTENDED_UNIT, ROUNDINGS, Data, exponents_of, plain_sums
 
 # The other columns may leave this many times their noise, since plain arithmetic picks the basis.
 _SPAN_MARGIN = 64

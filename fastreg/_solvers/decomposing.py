@@ -11,8 +11,9 @@ from fastreg._solvers.dispatch import has_more_features_than_rows
 from fastreg._solvers.factor import Factor
 from fastreg._solvers.ladder import Ladder
 from fastreg._solvers.row_spectrum import Wide, spectrum_of_all
+from fastreg._solvers.settling import settled
 from fastreg._solvers.spectrum import ColumnSpectrum, Spectrum, spectrum_of
-from fastreg._solvers.sums import PLAIN_UNIT, Data, Sums, plain_sums, settled
+from fastreg._solvers.sums import PLAIN_UNIT, Data, Sums, plain_sums
 
 # Plain sums serve a spectrum up to this estimate of its error, which is some 64 times too large.
 MAX_CONTRACTION = 1e-9

@@ -13,9 +13,10 @@ from fastreg._solvers.equations import Equations
 from fastreg._solvers.estimates import Estimate, first_estimate
 from fastreg._solvers.factor import Factor
 from fastreg._solvers.outcome import Outcome, for_each_alpha, to_solution
+from fastreg._solvers.settling import settled
 from fastreg._solvers.shortest import Dependence
 from fastreg._solvers.solution import Solution
-from fastreg._solvers.sums import Data, Sums, extended_sums, is_worth_polishing, plain_sums, settled
+from fastreg._solvers.sums import Data, Sums, extended_sums, is_worth_polishing, plain_sums
 
 # Rounding errors of y are taken to be this many times those of its typical value.
 _TYPICAL_MARGIN = 16

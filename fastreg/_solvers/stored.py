@@ -1,10 +1,9 @@
-"""Sums whose rows cannot be read again: choosing their precision, adding them, and solving."""
+"""Sums whose rows cannot be read again: choosing their precision, and solving."""
 
 import numpy as np
 
-from fastreg._arrays import Floats, Integers
+from fastreg._arrays import Integers
 from fastreg._backends.blas.fitting import solve_sums
-from fastreg._backends.blas.merging import merge
 from fastreg._backends.interface import Frame
 from fastreg._double_double import DoubleDouble, rounded
 from fastreg._inputs.options import Options
@@ -15,6 +14,7 @@ from fastreg._solvers.estimates import first_estimate
 from fastreg._solvers.factor import Factor
 from fastreg._solvers.inverse import as_precise_as_they_are
 from fastreg._solvers.outcome import Outcome, for_each_alpha, to_solution
+from fastreg._solvers.settling import settled
 from fastreg._solvers.solution import Solution
 from fastreg._solvers.spectrum import ColumnSpectrum, spectrum_of
 from fastreg._solvers.sums import (
@@ -22,11 +22,9 @@ from fastreg._solvers.sums import (
     PLAIN_UNIT,
     Data,
     Sums,
-    exponents_of,
     extended_sums,
     is_worth_polishing,
     plain_sums,
-    settled,
 )
 from fastreg._solvers.uneven_rows import typical_magnitudes
 
@@ -86,50 +84,6 @@ def take_sums(data: Data, options: Options) -> tuple[Sums, int]:
         if not (_are_enough(sums, options) if is_open else options.precision == "double"):
             sums = extended_sums(data, sums.frame)
     return sums._replace(values=DoubleDouble.exactly(sums.values)), least_rank
-
-
-def _partners(sums: Sums) -> Integers:
-    """Return, for each entry of the sums, the column that its row's own is multiplied with."""
-    width, n = sums.values.shape[0], sums.features
-    partners = np.tile(np.arange(n + 2), (width, 1))
-    partners[:, n + 1] = np.arange(width)
-    return partners
-
-
-def _rescaled(sums: Sums, scale: Floats, weight_scale: float) -> Sums:
-    bits = exponents_of(scale) - exponents_of(sums.frame.scale)
-    weight_bits = exponents_of(weight_scale) - exponents_of(sums.frame.weight_scale)
-    if not (bits.any() or weight_bits):
-        return sums
-    values = sums.values.ldexp(bits[:, None] + bits[_partners(sums)] + weight_bits)
-    frame = Frame(np.ldexp(sums.frame.shift, bits), scale, weight_scale)
-    exposure = np.ldexp(sums.exposed_squares(), 2 * bits + weight_bits)
-    return sums._replace(values=values, frame=frame, exposure=exposure)
-
-
-@np.errstate(all="ignore")
-def _at_one_scale(a: Sums, b: Sums) -> tuple[Sums, Sums]:
-    # The smaller scale fits both, but that of a column of zeros means nothing.
-    a_scale, b_scale = (
-        np.where((s.frame.shift == 0) & (s.squares().high == 0), np.inf, s.frame.scale)
-        for s in (a, b)
-    )
-    scale = np.nan_to_num(np.minimum(a_scale, b_scale), posinf=1.0)
-    weight_scale = min(a.frame.weight_scale, b.frame.weight_scale)
-    return _rescaled(a, scale, weight_scale), _rescaled(b, scale, weight_scale)
-
-
-def add_sums(a: Sums, b: Sums) -> Sums:
-    """Return the sums of the rows of both, about their common mean."""
-    if not (a.n_rows and b.n_rows):
-        return a if a.n_rows else b
-    if a.frame.weight_scale != b.frame.weight_scale or (a.frame.scale != b.frame.scale).any():
-        a, b = _at_one_scale(a, b)
-    values, shift, exposure = merge(
-        *((s.values, s.frame.shift, s.unit, s.exposure) for s in (a, b))
-    )
-    frame = a.frame._replace(shift=shift)
-    return Sums(values, frame, a.n_rows + b.n_rows, max(a.unit, b.unit), exposure)
 
 
 def solve_stored(sums: Sums, options: Options, least_rank: int) -> Solution:

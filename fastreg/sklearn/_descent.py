@@ -24,7 +24,8 @@ class GDRegressor(PlaneWrapper, MultiOutputMixin, RegressorMixin, BaseEstimator)
     coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
     intercept_ : float or ndarray of shape (n_targets,)
     n_iter_ : int
-    loss_curve_ : ndarray of shape (n_iter_,)
+    loss_curve_ : ndarray
+        The loss after each iteration.
     """
 
     __module__ = "fastreg.sklearn"

@@ -9,7 +9,8 @@ from fastreg._backends.interface import Frame
 from fastreg._inputs.bad_cells import check_cells
 from fastreg._inputs.sparse import Sparse
 from fastreg._solvers.equations import Equations
-from fastreg._solvers.sums import Data, plain_sums, settled
+from fastreg._solvers.settling import settled
+from fastreg._solvers.sums import Data, plain_sums
 
 _SLAB_COLUMNS = 512
 

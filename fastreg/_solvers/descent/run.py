@@ -19,8 +19,9 @@ from fastreg._solvers.descent.objective import MomentObjective, Objective, RowOb
 from fastreg._solvers.descent.preconditioner import Preconditioner, preconditioner_for
 from fastreg._solvers.descent.probe import Probe, project_on_rows
 from fastreg._solvers.ladder import Ladder
+from fastreg._solvers.settling import settled
 from fastreg._solvers.solution import Plane
-from fastreg._solvers.sums import Data, exponents_of, plain_sums, settled
+from fastreg._solvers.sums import Data, exponents_of, plain_sums
 
 # The moments cost about one pass of a gradient for each this many features.
 _FEATURES_PER_PASS = 64

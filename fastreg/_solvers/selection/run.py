@@ -18,8 +18,9 @@ from fastreg._solvers.row_spectrum import RowSpectrum, Wide, leave_one_out, spec
 from fastreg._solvers.selection.from_moments import easy_rss, fold_errors, part_sums, total_of
 from fastreg._solvers.selection.single_rows import row_errors
 from fastreg._solvers.selection.wide_rows import wide_fold_errors
+from fastreg._solvers.settling import settled
 from fastreg._solvers.spectrum import Spectrum
-from fastreg._solvers.sums import Data, Sums, plain_sums, settled
+from fastreg._solvers.sums import Data, Sums, plain_sums
 
 _ALPHAS_PER_DECADE, _FEWEST_ALPHAS, _MOST_ALPHAS = 3, 20, 100
 

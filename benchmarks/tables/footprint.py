@@ -1,7 +1,4 @@
-"""Measure all but the speed of a large fit: memory, growth with the rows, import and compilation.
-
-Usage: python benchmarks/footprint.py
-"""
+"""Measure all but the speed of a large fit: memory, growth with the rows, import and compilation."""
 
 import os
 import statistics
@@ -58,5 +55,5 @@ def rows():
         yield work, f"{cold:.1f} s, {warm:.1f} s", "under 10 s"
 
 
-if __name__ == "__main__":
+def main():
     print_table(["What", "Measured", "Target"], rows())

@@ -1,7 +1,4 @@
-"""Time cross-validation and inference beside scikit-learn and statsmodels, and check the answers.
-
-Usage: python benchmarks/selection.py
-"""
+"""Time cross-validation and inference beside scikit-learn and statsmodels, and check the answers."""
 
 from functools import partial
 
@@ -63,7 +60,7 @@ def inference(X, y):
         ]
 
 
-if __name__ == "__main__":
+def main():
     data = gaussian(ROWS, FEATURES)
     print(f"{ROWS:,} x {FEATURES}, with {len(ALPHAS)} alphas. Times are in ms.\n")
     print_table(

@@ -1,7 +1,4 @@
-"""Time feature maps and kernel ridge beside scikit-learn, with the test error of both.
-
-Usage: python benchmarks/kernels.py
-"""
+"""Time feature maps and kernel ridge beside scikit-learn, with the test error of both."""
 
 from functools import partial
 
@@ -66,7 +63,7 @@ def measure(name):
     ]
 
 
-if __name__ == "__main__":
+def main():
     print(f"{COLUMNS} columns. Times are in ms.\n")
     header = ["Work", "scikit-learn", "fastreg", "Ratio", "Target", "Extra MB", "Test errors"]
     print_table(header, map(measure, WORK))

@@ -1,7 +1,4 @@
-"""Time data frames beside an array, sparse input and the wrappers beside scikit-learn.
-
-Usage: python benchmarks/inputs.py
-"""
+"""Time data frames beside an array, sparse input and the wrappers beside scikit-learn."""
 
 from functools import partial
 
@@ -57,7 +54,7 @@ def sparse_rows(rng):
     yield ["1,000,000 x 1,000, 1% filled", *shown]
 
 
-if __name__ == "__main__":
+def main():
     generator = np.random.default_rng(0)
     print_table(
         ["1,000,000 x 32 as", "ms", "Over the array", "Target", "Extra MB"], frames(generator)

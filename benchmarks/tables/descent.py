@@ -1,7 +1,4 @@
-"""Time `fit_gd` beside `fit` and scikit-learn's SGDRegressor, and measure its memory when wide.
-
-Usage: python benchmarks/descent.py
-"""
+"""Time `fit_gd` beside `fit` and scikit-learn's SGDRegressor, and measure its memory when wide."""
 
 import time
 import tracemalloc
@@ -79,6 +76,6 @@ def rows():
     yield from wide_rows()
 
 
-if __name__ == "__main__":
+def main():
     warnings.simplefilter("error", fastreg.ConvergenceWarning)
     print_table(["Work", "Measured", "Target"], rows())

@@ -1,7 +1,4 @@
-"""Time many fits at once beside NumPy and polars-ds, and the summing of chunks beside `fit`.
-
-Usage: python benchmarks/many.py
-"""
+"""Time many fits at once beside NumPy and polars-ds, and the summing of chunks beside `fit`."""
 
 import subprocess
 import sys
@@ -107,7 +104,7 @@ def measure_chunks(columns):
     return [f"{len(X):,} x {columns}", *shown]
 
 
-if __name__ == "__main__":
+def main():
     # First, since a child's peak memory starts from that of its parent.
     peak = float(subprocess.check_output([sys.executable, "-c", _STREAM]))
     print(f"{STREAMED_ROWS:,} x 32 in chunks: {peak:.0f} MB of 500, {verdict(peak < 500)}\n")

@@ -1,0 +1,53 @@
+"""Run the cases of the asv suite in this process, on whichever fastreg it imports.
+
+As a script it serves `regressions.py`: it reads the name of a case per line, and answers in JSON.
+"""
+
+import importlib
+import json
+import pkgutil
+import subprocess
+import sys
+
+import suite
+from suite.base import Calls, Cases
+from timing import extra_megabytes, median_seconds
+
+_TIMED = "import time\n{1}\nstart = time.perf_counter()\n{0}\nprint(time.perf_counter() - start)"
+
+
+def all_cases():
+    """Return the class and the key of each case, by its full name."""
+    for module in pkgutil.iter_modules(suite.__path__):
+        importlib.import_module(f"suite.{module.name}")
+    classes = (own for own in Cases.__subclasses__() + Calls.__subclasses__() if own is not Calls)
+    return {f"{own.__name__}: {key}": (own, key) for own in classes for key in own.cases}
+
+
+def seconds_in_new_process(code, set_up):
+    printed = subprocess.check_output([sys.executable, "-c", _TIMED.format(code, set_up)])
+    return float(printed.split()[-1])
+
+
+def prepare(kind, key, seconds=0.15):
+    """Set a case up, and return a function that measures it by unit. That of a skip is empty."""
+    benchmark = kind()
+    if hasattr(kind, "timeraw_first_call"):
+        return lambda: {"s": seconds_in_new_process(*benchmark.timeraw_first_call(key))}
+    if hasattr(kind, "track_correct_digits"):
+        return lambda: {"digits": benchmark.track_correct_digits(key)}
+    try:
+        benchmark.setup(key)
+    except NotImplementedError:
+        return dict
+    call = benchmark.call
+    return lambda: {"s": median_seconds(call, seconds), "MB": extra_megabytes(call)}
+
+
+if __name__ == "__main__":
+    cases, prepared = all_cases(), {}
+    for name in map(str.strip, sys.stdin):
+        if name not in prepared:
+            prepared.clear()
+            prepared[name] = prepare(*cases[name])
+        print(json.dumps(prepared[name]()), flush=True)

@@ -1,0 +1,41 @@
+"""Calls on arrays that lie on a GPU. They skip where there is none, or no CuPy."""
+
+from functools import partial
+
+import numpy as np
+
+import fastreg
+
+from .base import Calls
+from .models import in_items_of_64
+from .problems import gaussian
+
+
+def on_gpu(function, m, n, **options):
+    def case():
+        try:
+            import cupy
+
+            cupy.cuda.runtime.deviceSynchronize()
+        except (ImportError, RuntimeError) as error:
+            raise NotImplementedError("needs CuPy and a GPU") from error
+        call = partial(function, *map(cupy.asarray, gaussian(m, n)), **options)
+        return lambda: (call(), cupy.cuda.runtime.deviceSynchronize())
+
+    return case
+
+
+def fit_and_predict(X, y):
+    return fastreg.fit(X[:1000], y[:1000]).predict(X)
+
+
+class Cuda(Calls):
+    cases = {
+        "fit, 8 features": on_gpu(fastreg.fit, 16_000_000, 8),
+        "fit, 32 features": on_gpu(fastreg.fit, 4_000_000, 32),
+        "fit, 256 features": on_gpu(fastreg.fit, 500_000, 256),
+        "loss": on_gpu(fastreg.loss, 4_000_000, 32, coef=np.ones(32)),
+        "predict": on_gpu(fit_and_predict, 4_000_000, 32),
+        "fit_gd": on_gpu(fastreg.fit_gd, 1_000_000, 32, batch_size=4096, max_iter=2, tol=0),
+        "fit_batched": on_gpu(in_items_of_64, 6_400_000, 8),
+    }

@@ -1,0 +1,64 @@
+"""The other ways to fit, and the entries for scikit-learn and Numba."""
+
+import numpy as np
+
+import fastreg
+
+from .base import Calls
+from .problems import gaussian, on
+
+TALL, NARROW = on(gaussian, 200_000, 32), on(gaussian, 50_000, 10)
+ITEMS = on(gaussian, 640_000, 8)
+
+
+class Descent(Calls):
+    cases = {
+        "steps on the moments": TALL(fastreg.fit_gd, max_iter=1000, tol=0, learning_rate=0.01),
+        "steps on the rows": on(gaussian, 500, 10_000)(fastreg.fit_gd, max_iter=10, tol=0),
+        "epochs": TALL(fastreg.fit_gd, max_iter=3, tol=0, batch_size=64),
+    }
+
+
+class Selection(Calls):
+    cases = {
+        "5 folds": TALL(fastreg.fit_cv),
+        "leave-one-out": TALL(fastreg.fit_cv, cv="loo"),
+        "fit_bayes": TALL(fastreg.fit_bayes),
+    }
+
+
+class Kernels(Calls):
+    cases = {
+        "Polynomial": NARROW(fastreg.fit, alpha=1, features=fastreg.Polynomial(3)),
+        "RandomFourier": NARROW(fastreg.fit, alpha=1, features=fastreg.RandomFourier(200)),
+        "Nystroem": NARROW(fastreg.fit, alpha=1, features=fastreg.Nystroem(200)),
+        "fit_kernel": on(gaussian, 2000, 10)(fastreg.fit_kernel),
+    }
+
+
+def in_items_of_64(X, y):
+    whole = len(X) // 64 * 64
+    return fastreg.fit_batched(X[:whole].reshape(-1, 64, X.shape[1]), y[:whole].reshape(-1, 64))
+
+
+class Many(Calls):
+    cases = {
+        "fit_batched": ITEMS(in_items_of_64),
+        "fit_grouped": ITEMS(lambda X, y: fastreg.fit_grouped(X, y, np.arange(len(X)) // 64)),
+        "fit_rolling": on(gaussian, 100_000, 8)(fastreg.fit_rolling, window=52),
+    }
+
+
+def estimator(name):
+    return lambda X, y: getattr(fastreg.sklearn, name)().fit(X, y)
+
+
+class Entries(Calls):
+    cases = {
+        **{
+            name: TALL(estimator(name))
+            for name in ("LinearRegression", "Ridge", "RidgeCV", "BayesianRidge", "GDRegressor")
+        },
+        "KernelRidge": on(gaussian, 1000, 10)(estimator("KernelRidge")),
+        "jit.fit": on(gaussian, 1000, 8)(lambda X, y: fastreg.jit.fit(X, y)),
+    }

@@ -1,0 +1,52 @@
+"""Every benchmark of the asv suite runs, on small data, and two commits are judged rightly."""
+
+import itertools
+import sys
+
+import pytest
+
+import fastreg
+from tests.processes import ROOT
+
+sys.path.append(str(ROOT / "benchmarks"))
+import measuring
+import regressions
+from suite import problems
+
+CASES = measuring.all_cases()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.slow] * ("new machine" in name)) for name in CASES],
+)
+def test_a_case_runs(name, monkeypatch):
+    monkeypatch.setattr(problems, "most_cells", 20_000)
+    figures = measuring.prepare(*CASES[name], seconds=0)()
+    assert figures or name.startswith("Cuda")
+    assert all(figure > 0 for figure in figures.values())
+    assert figures.get("digits", 10) >= 10
+
+
+def test_every_public_function_has_a_benchmark():
+    source = "".join(path.read_text("utf-8") for path in (ROOT / "benchmarks/suite").glob("*.py"))
+    public = [name for name in fastreg.__all__ if name.islower()]
+    assert [name for name in public if f"fastreg.{name}" not in source] == []
+
+
+def rounds_of(*figures):
+    return itertools.chain(figures, itertools.repeat(figures[-1])).__next__
+
+
+@pytest.mark.parametrize(
+    ("new", "worse"),
+    [
+        ([{"s": 1.4, "MB": 0.9, "digits": 11.5}], []),
+        ([{"s": 3, "MB": 0.1, "digits": 12}] * 4 + [{"s": 1, "MB": 0.1, "digits": 12}], []),
+        ([{"s": 1.5, "MB": 0.1, "digits": 15}], ["s"]),
+        ([{"s": 0.1, "MB": 1.6, "digits": 10}], ["MB", "digits"]),
+    ],
+)
+def test_what_counts_as_worse(new, worse):
+    base = rounds_of({"s": 1, "MB": 0.1, "digits": 12})
+    assert regressions.compare(base, rounds_of(*new))[1] == worse

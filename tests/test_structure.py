@@ -1,0 +1,51 @@
+"""The rules of docs/development.md that keep the package in layers."""
+
+import ast
+
+import pytest
+
+import fastreg
+from tests.processes import ROOT
+
+# Each part imports only from those after it.
+LAYERS = [
+    *("sklearn", "jit", "_jit", "_loading", "_config"),
+    *("_models", "_features", "_solvers", "_backends", "_inputs", "_gpu", "_result", "_saving"),
+    *("_double_double", "_limits", "_optional", "_status", "_threads", "_warnings", "_arrays"),
+]
+
+
+def nodes_of(part):
+    folder = ROOT / "fastreg" / part
+    for path in folder.rglob("*.py") if folder.is_dir() else [folder.with_suffix(".py")]:
+        yield from ((path.name, node) for node in ast.walk(ast.parse(path.read_bytes())))
+
+
+def test_every_part_has_a_layer():
+    parts = {path.stem for path in (ROOT / "fastreg").iterdir() if not path.name.startswith("__")}
+    assert parts - {"py", "include"} == set(LAYERS)
+
+
+@pytest.mark.parametrize("part", LAYERS)
+def test_imports_point_one_way(part):
+    above = tuple(f"fastreg.{name}." for name in LAYERS[: LAYERS.index(part)])
+    imports = [(name, n.module) for name, n in nodes_of(part) if isinstance(n, ast.ImportFrom)]
+    assert [each for each in imports if f"{each[1]}.".startswith(above)] == []
+
+
+def test_no_model_asks_which_backend_it_has():
+    compared = [
+        (name, inner.value)
+        for name, node in nodes_of("_models")
+        if isinstance(node, ast.Compare | ast.Match)
+        for inner in ast.walk(node)
+        if isinstance(inner, ast.Constant)
+    ]
+    assert compared
+    assert [each for each in compared if each[1] in ("blas", "cpu", "cuda")] == []
+
+
+def test_the_reference_lists_all_public_names_and_no_others_exist():
+    reference = (ROOT / "docs" / "reference.md").read_text("utf-8")
+    assert [name for name in fastreg.__all__ if f":: {name}\n" not in reference] == []
+    assert {name for name in dir(fastreg) if name[0] != "_"} <= {*fastreg.__all__, "jit", "sklearn"}
