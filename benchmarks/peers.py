@@ -27,7 +27,7 @@ def _estimator(make):
 
 
 def _lstsq_for(X, weights):
-    """It gets its column of ones outside the timing."""
+    """Give it its column of ones outside the timing."""
     with_ones = np.column_stack([X, np.ones(len(X), X.dtype)])
     if weights is None:
         return lambda _, y: np.linalg.lstsq(with_ones, y)[0][:-1]

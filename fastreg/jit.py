@@ -2,6 +2,8 @@
 
 from typing import Any as _Any
 
+from numpy import asarray as _asarray
+
 from fastreg._jit import compile_for as _compile_for
 
 __all__ = ["fit"]
@@ -38,7 +40,9 @@ def fit(
     >>> fastreg.jit.fit(np.arange(3.0), np.array([1, 3, 5]))
     (array([2.]), 1.0, 0.0, 0)
     """
-    result: tuple[_Any, _Any, _Any, int] = _compiled(X, y, alpha, fit_intercept, sample_weight)
+    arrays = _asarray(X), _asarray(y)
+    weights = None if sample_weight is None else _asarray(sample_weight)
+    result: tuple[_Any, _Any, _Any, int] = _compiled(*arrays, alpha, fit_intercept, weights)
     return result
 
 

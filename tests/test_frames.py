@@ -357,3 +357,58 @@ def test_a_bound_map_keeps_its_columns(homes):
 def test_a_lazy_frame_is_refused():
     with pytest.raises(TypeError, match="Collect it first"):
         fastreg.fit(pl.LazyFrame({"a": [1, 2]}), [1, 2])
+
+
+class TestLevelsWithoutRows:
+    frame = pd.DataFrame({"x": [3.0, 1, 4, 1, 5, 9, 2, 6], "g": pd.Categorical(list("aabbccdd"))})
+    y = pd.Series([2.0, 7, 1, 8, 2, 8, 1, 9])
+
+    @pytest.mark.parametrize("absent", ["a", "c", "ab"])
+    @pytest.mark.parametrize("fit_intercept", [True, False])
+    def test_chunks_solve_as_a_fit_does(self, absent, fit_intercept):
+        frame = self.frame.assign(h=pd.Categorical(list("uv" * 4), list("tuv")))
+        X, y = frame[(kept := ~frame.g.isin([*absent]))], self.y[kept]
+        chunks = (fastreg.moments(X[at::2], y[at::2], fit_intercept=fit_intercept) for at in (0, 1))
+        found = sum(chunks).solve(alpha=1)
+        expected = fastreg.fit(X, y, alpha=1, fit_intercept=fit_intercept)
+        assert found.feature_names == expected.feature_names
+        assert_allclose(found.predict(X), expected.predict(X))
+
+    def test_loss_does_not_guess_the_dummies(self):
+        model = fastreg.fit(self.frame, self.y)
+        with pytest.raises(ValueError, match="no row of the level 'd'"):
+            fastreg.loss(self.frame[:6], self.y[:6], model.coef, model.intercept)
+        undeclared = pl.from_pandas(self.frame[:6])
+        with pytest.raises(ValueError, match="coef has shape"):
+            fastreg.loss(undeclared, self.y[:6], model.coef, model.intercept)
+
+
+@pytest.mark.parametrize("labels", [["a", "b", 2020], [("a", 1), ("a", 2), ("b", 1)]])
+def test_labels_that_are_partly_text_are_names(rng, labels):
+    X = pd.DataFrame(rng.normal(size=(9, 3)), columns=pd.Index(labels))
+    model = fastreg.fit(X, rng.normal(size=9))
+    assert_allclose(model.predict(X.iloc[:, ::-1]), model.predict(X))
+
+
+def test_a_stray_cell_does_not_make_a_perfect_fit_quietly(rng):
+    X = pd.DataFrame({"x": rng.normal(size=50), "stray": [1] + [None] * 49})
+    with pytest.warns(fastreg.AccuracyWarning, match="'stray' of X lacks 49 of 50"):
+        fastreg.fit(X, rng.normal(size=50), missing="drop")
+
+
+@pytest.mark.parametrize(("first", "dtype"), [(None, pl.Int64), (-(2**62), pl.Int128)])
+def test_large_integers_that_are_converted_warn(first, dtype):
+    times = pl.Series("t", [first, *range(-(2**62), 20 - 2**62)], dtype)
+    with pytest.warns(fastreg.AccuracyWarning, match="Subtract an offset"):
+        fastreg.fit(times, range(21), missing="drop")
+
+
+def test_indexes_may_differ_in_dtype():
+    x = pd.Series([0.0, 1, 2])
+    assert fastreg.fit(x, (2 * x).set_axis(x.index.astype("Int64"))).coef == [2]
+
+
+def test_an_arrow_column_in_pandas_keeps_its_order():
+    column = pa.DictionaryArray.from_arrays([0, 1, 0], ["low", "high"], ordered=True)
+    frame = pa.table({"g": column}).to_pandas(types_mapper=pd.ArrowDtype)
+    assert fastreg.fit(frame, [1, 2, 1]).feature_names == ("g[high]",)

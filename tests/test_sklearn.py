@@ -156,3 +156,13 @@ def test_x_is_neither_copied_nor_checked_again(rng, monkeypatch, name):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < X.nbytes / 8
+
+
+@pytest.mark.parametrize("dtype", ["u4", "i1", "?"])
+@pytest.mark.parametrize("name", ["RidgeCV", "BayesianRidge"])
+def test_targets_of_any_dtype(rng, name, dtype):
+    X = rng.normal(size=(60, 8))
+    y = rng.poisson(np.exp(X[:, 0] / 2)).astype(dtype)
+    options = {"alphas": np.logspace(-1, 3, 9), "cv": 3} if name == "RidgeCV" else {}
+    found, expected = (getattr(ours, name)(**options).fit(X, own) for own in (y, y.astype(float)))
+    assert found.alpha_ == pytest.approx(expected.alpha_)

@@ -102,7 +102,10 @@ def test_sums_of_equal_terms_do_not_drift():
 
 
 def test_threads_change_no_bit(rng):
-    X, y = sparse.random_array((300_000, 40), density=0.1, rng=rng), rng.normal(size=300_000)
+    X, y = (
+        sparse.random_array((300_000, 40), density=0.1, random_state=rng),
+        rng.normal(size=300_000),
+    )
     one, three = (fastreg.fit(X, y, threads=threads).coef for threads in (1, 3))
     np.testing.assert_array_equal(one, three)
 

@@ -1,4 +1,4 @@
-"""Measure all but the speed of a large fit: memory, growth with the rows, import and compilation."""
+"""Measure memory, growth with the rows, import and compilation."""
 
 import os
 import statistics

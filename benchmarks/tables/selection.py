@@ -1,4 +1,4 @@
-"""Time cross-validation and inference beside scikit-learn and statsmodels, and check the answers."""
+"""Time cross-validation and inference beside scikit-learn and statsmodels."""
 
 from functools import partial
 

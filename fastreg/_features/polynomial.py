@@ -35,7 +35,7 @@ def _position(column: int | str, n: int, names: tuple[str, ...] | None) -> int:
         if names is None or column not in names:
             raise ValueError(
                 f"columns names {column!r}, but X has no column of that name. Pass the names of a "
-                "data frame's columns, or positions."
+                "data frame's numeric columns or dummies, such as 'town[Leeds]', or positions."
             )
         return names.index(column)
     if not -n <= column < n:

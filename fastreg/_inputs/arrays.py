@@ -157,9 +157,8 @@ def read_x(X: Any, names: Names = NO_NAMES) -> Array:
 def _read_y(y: Any, names: Names) -> Array:
     if type(y) is not np.ndarray and (table := table_of("y", y)):
         # As many targets as the model has are taken by position, unless they share some names.
-        is_named = {*table.labels} & {*(names.targets or ())} or len(table.labels) != len(
-            names.targets or ()
-        )
+        wanted = names.targets or ()
+        is_named = {*(table.names or ())} & {*wanted} or len(table.labels) != len(wanted)
         cells = (table.picking("y", names.targets) if is_named else table).cells("y")
         return as_matrix(cells)
     return as_cells("y", y)

@@ -4,13 +4,14 @@ from typing import NoReturn
 
 import numpy as np
 
-from fastreg._arrays import Array, Floats
+from fastreg._arrays import Array, Floats, Integers
 from fastreg._inputs.columns import Legend, legend_of
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.sparse import Sparse
+from fastreg._warnings import AccuracyWarning, warn_caller
 
 _SAFE_MAGNITUDE = 1e140
-_OR_DROP = ". A fit drops such rows itself with missing='drop'"
+_OR_DROP = ". fastreg.fit drops such rows itself with missing='drop'"
 
 
 def _describe(value: float) -> str:
@@ -71,6 +72,19 @@ def check_empty_columns(rows: Rows) -> None:
                     f"Column {legend.labels[column]} of {name} is empty: every value is NaN or "
                     "null. Drop the column, or fill it in."
                 )
+
+
+def warn_of_nearly_empty_column(rows: Rows, gaps: Integers) -> None:
+    """Name a column of a frame whose gaps leave too few rows, as a stray cell in a file does."""
+    (count, n), legend = rows.x.shape, legend_of(rows.x)
+    if legend and count - len(gaps) <= min(n, count // 10):
+        empty = sum(np.isnan(piece.x).sum(axis=0) for _, piece in rows.pieces())
+        if (most := np.max(empty)) > count / 2:
+            warn_caller(
+                f"Column {legend.labels[np.argmax(empty)]} of X lacks {most:,} of {count:,} "
+                f"values, so only {count - len(gaps):,} row(s) are left. Drop it, or fill it in.",
+                AccuracyWarning,
+            )
 
 
 def check_cells(rows: Rows) -> None:

@@ -47,8 +47,9 @@ class Table:
 
     @property
     def names(self) -> tuple[str, ...] | None:
-        """The labels, if all are text."""
-        return tuple(self.labels) if all(isinstance(label, str) for label in self.labels) else None
+        """The labels as text, unless all are numbers, which are as likely to be positions."""
+        has_names = any(isinstance(label, str | tuple) for label in self.labels)
+        return tuple(map(str, self.labels)) if has_names else None
 
     def _series(self) -> list[Any]:
         return list(self.frame.iter_columns())
@@ -88,11 +89,9 @@ class Table:
 
     def picking(self, name: str, wanted: tuple[str, ...] | None) -> "Table":
         """Return the columns that a model was fitted on, if both have names to go by."""
-        if self.is_series or not wanted or self.names == wanted:
+        if self.is_series or not wanted or (names := self.names) in (None, wanted):
             return self
-        counts = Counter(self.labels)
-        if not any(isinstance(label, str) for label in counts):
-            return self
+        counts = Counter(names)
         if lacking := [column for column in wanted if column not in counts]:
             raise ValueError(
                 f"{name} lacks the column(s) {reprlib.repr(lacking)}, which the model was fitted "
@@ -100,7 +99,7 @@ class Table:
             )
         for column in (column for column in wanted if counts[column] > 1):
             raise ValueError(f"{name} has several columns named {column!r}. Keep only one of them.")
-        places = {label: at for at, label in enumerate(self.labels)}
+        places = {label: at for at, label in enumerate(names or ())}
         return Table(self.frame[:, [places[column] for column in wanted]], list(wanted), False)
 
     def _label(self, at: int) -> str:
@@ -174,9 +173,13 @@ def check_index(X: Any, name: str, other: Any) -> None:
     if not all(any(test(values) for test in is_pandas) for values in (X, other)):
         return
     if len(X) == len(other) and not X.index.equals(other.index):
+        pairs = zip(X.index.tolist(), other.index.tolist(), strict=True)
         row = next(
-            (at for at, (a, b) in enumerate(zip(X.index, other.index, strict=True)) if a != b), 0
+            (at for at, (a, b) in enumerate(pairs) if str(a) != str(b) or type(a) is not type(b)),
+            None,
         )
+        if row is None:
+            return  # Only their dtypes differ.
         raise ValueError(
             f"X and {name} have different indexes: row {row} is {X.index[row]} in X, and "
             f"{other.index[row]} in {name}. Pass {name}.loc[X.index] to match rows by label, or "

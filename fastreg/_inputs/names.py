@@ -43,6 +43,19 @@ class Names(NamedTuple):
         """Return the given names, or else numbered ones."""
         return self.targets or tuple(f"y{index}" for index in range(count))
 
+    def without_unseen(self, count: int) -> tuple["Names", list[int]]:
+        """Return the names that a fit on all rows has, and which of `count` features it keeps."""
+        categories, dropped, added = [], set(), 0
+        for own in self.categories:
+            dummies = own.levels[own.skipped :]
+            seen = tuple(level for level in own.levels if level not in own.unseen)
+            if kept := seen[own.skipped :]:  # A column keeps at least one dummy.
+                places = enumerate(dummies, own.position + added)
+                dropped |= {at for at, level in places if level not in kept}
+            categories.append(own._replace(levels=seen, unseen=()) if kept else own)
+            added += len(dummies) - 1
+        return self._replace(categories=tuple(categories)), sorted({*range(count)} - dropped)
+
     def shared_with(self, other: "Names") -> "Names":
         """Return the names of two chunks together, or refuse columns that differ."""
         if [own[:3] for own in self.categories] != [own[:3] for own in other.categories]:

@@ -88,14 +88,12 @@ def read_numbers(place: str, series: Any) -> Column:
         return _of_objects(place, series)
     if not is_plain:
         _refuse(place, series.drop_nulls()[:_SEARCHED_VALUES].to_list())
-    if (
-        nulls
-        and dtype in (nw.Int64, nw.UInt64)
-        and nulls < len(series)
-        and series.max() > LARGEST_EXACT_INTEGER
-    ):
-        warn_of_rounding(place, series.drop_nulls().to_numpy())
-    if nulls or dtype in (nw.Decimal, nw.Int128, nw.UInt128):
+    is_huge = dtype in (nw.Int128, nw.UInt128)
+    is_converted = is_huge or (nulls and dtype in (nw.Int64, nw.UInt64))
+    is_converted = is_converted and nulls < len(series)
+    if is_converted and max(series.max(), -int(series.min())) > LARGEST_EXACT_INTEGER:
+        warn_of_rounding(place, np.array(series.drop_nulls().to_list(), object))
+    if nulls or is_huge or dtype == nw.Decimal:
         return _by_blocks(series, np.dtype(np.float32) if dtype == nw.Float32 else _FLOAT64)
     chunks = native.get_chunks() if hasattr(native, "get_chunks") else getattr(native, "chunks", [])
     cells: Column = (
@@ -138,7 +136,7 @@ def _declared_levels(series: Any) -> list[Any] | None:
     if series.implementation.is_polars():
         return native.dtype.categories.to_list() if series.dtype == nw.Enum else None
     if hasattr(native.dtype, "pyarrow_dtype"):
-        return None
+        return _declared_levels(nw.from_native(native.array.__arrow_array__(), series_only=True))
     levels: list[Any] = native.dtype.categories.to_list()
     return levels
 

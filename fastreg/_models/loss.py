@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from fastreg._arrays import Floats
 from fastreg._backends.choice import BackendName
-from fastreg._inputs.arrays import as_numbers, place_of
+from fastreg._inputs.arrays import as_numbers, place_of, read_names
 from fastreg._inputs.lazy import all_gathered
 from fastreg._inputs.options import Missing
 from fastreg._inputs.rows import Rows
@@ -42,16 +42,24 @@ def _read_plane(
 def _read_data(
     X: ArrayLike,
     y: ArrayLike,
-    coef: ArrayLike,
+    plane: tuple[ArrayLike, ArrayLike],
     sample_weight: ArrayLike | None,
     missing: Missing,
     backend: BackendName,
     threads: int | None,
 ) -> tuple[Data, About]:
-    """Give categorical columns a dummy for every level only if `coef` has that many rows."""
-    arrays = all_gathered(X, y, sample_weight)
+    """Give categorical columns a dummy for every level only if the plane calls for that."""
+    arrays, (coef, intercept) = all_gathered(X, y, sample_weight), plane
     data, about = read_problem((*arrays, True, missing), None, backend, threads)
-    if about.names.categories and np.shape(coef)[:1] > data.rows.x.shape[1:]:
+    if not about.names.categories:
+        return data, about
+    for category in read_names(arrays[0], None, keeps_unseen=True).categories:
+        if category.unseen:
+            raise ValueError(
+                f"X has no row of the level {category.unseen[0]!r}, so it is unclear which dummies "
+                "coef belongs to. Call the model's own loss, or pass the dummies as columns."
+            )
+    if np.shape(coef)[:1] > data.rows.x.shape[1:] and not np.any(intercept):
         return read_problem((*arrays, False, missing), None, backend, threads)
     return data, about
 
@@ -88,7 +96,7 @@ def loss(
     >>> fastreg.loss([0, 1, 2, 3], [0, 1, 1, 3], [1.0])
     0.25
     """
-    data, about = _read_data(X, y, coef, sample_weight, missing, backend, threads)
+    data, about = _read_data(X, y, (coef, intercept), sample_weight, missing, backend, threads)
     plane, _ = _read_plane(data.rows, about.is_vector, coef, intercept)
     return evaluation.mean_squared_error(data, plane)
 
@@ -124,7 +132,7 @@ def gradient(
     >>> fastreg.gradient([0, 1, 2, 3], [0, 1, 1, 3], [1.0])
     (array([1.]), 0.5)
     """
-    data, about = _read_data(X, y, coef, sample_weight, missing, backend, threads)
+    data, about = _read_data(X, y, (coef, intercept), sample_weight, missing, backend, threads)
     plane, shape = _read_plane(data.rows, about.is_vector, coef, intercept)
     slopes = evaluation.slopes(data, plane)
     return slopes[:-1].reshape(shape), float(slopes[-1, 0]) if about.is_vector else slopes[-1]

@@ -198,6 +198,10 @@ class Moments(Savable):
                 "There is no row to fit: each has a missing value or a sample_weight of 0. Drop "
                 "the columns that are mostly empty, or give some row a positive weight."
             )
+        if about.features is None and any(own.unseen for own in about.names.categories):
+            names, kept = about.names.without_unseen(sums.features)
+            sums, about = sums.of_features(kept), about._replace(names=names)
+            least_rank = min(least_rank, len(kept))
         with np.errstate(all="ignore"):
             if bound is not None:
                 from fastreg._solvers.decay import multiplier  # SciPy's optimisers load slowly.

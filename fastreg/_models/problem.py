@@ -10,7 +10,7 @@ from fastreg._backends.choice import BackendName
 from fastreg._features.binding import bind, restore_features, state_of_features
 from fastreg._features.feature_map import Features
 from fastreg._inputs.arrays import read_names, read_rows, read_x
-from fastreg._inputs.bad_cells import check_empty_columns
+from fastreg._inputs.bad_cells import check_empty_columns, warn_of_nearly_empty_column
 from fastreg._inputs.names import NO_NAMES, Names
 from fastreg._inputs.options import Missing, check_count, check_flag, is_dropping
 from fastreg._inputs.rows import Rows
@@ -80,6 +80,8 @@ def read_complete(
     rows, gaps = (complete_rows if is_chunk else some_complete_rows)(
         rows, missing, backend, threads
     )
+    if len(gaps) and not is_chunk:
+        warn_of_nearly_empty_column(rows, gaps)
     if names.categories and rows.weights is not None:  # Some level may be in absent rows alone.
         every, names = names, read_names(X, y, *levels, rows.present())
         rows = rows if names == every else rows._replace(x=read_x(X, names))

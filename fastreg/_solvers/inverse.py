@@ -31,9 +31,9 @@ def whitener_of(factor: Factor) -> Floats:
     """Return an (n + 1, rank) matrix that turns the design into orthonormal centred columns."""
     n, size = factor.equations.n, len(factor.basis)
     whitener = np.zeros((n + 1, size))
-    whitener[factor.basis] = solve_triangular(
-        factor.lower, np.eye(size), lower=True, check_finite=False
-    ).T
+    if size:  # SciPy 1.13 refuses an empty matrix.
+        inverse = solve_triangular(factor.lower, np.eye(size), lower=True, check_finite=False)
+        whitener[factor.basis] = inverse.T
     whitener[n] = -rounded(factor.equations.offsets[:n]) @ whitener[:n]
     return whitener
 

@@ -95,6 +95,16 @@ class Sums(NamedTuple):
         columns, n = np.arange(self.values.shape[0]), self.features
         return self.values[np.maximum(columns, n), np.minimum(columns, n)]
 
+    def of_features(self, kept: list[int]) -> "Sums":
+        """Return the sums that some of X's columns would have had, in ascending order."""
+        n, (shift, scale, weight_scale) = self.features, self.frame
+        lines = np.array([*kept, *range(n, len(shift))])
+        return self._replace(
+            values=self.values[lines[:, None], np.array([*kept, n, n + 1])].copy(),
+            frame=Frame(shift[lines], scale[lines], weight_scale),
+            exposure=None if self.exposure is None else self.exposure[lines],
+        )
+
     def exposed_squares(self) -> Floats:
         """Return the squares that the rounding errors are relative to."""
         return rounded(self.squares()) if self.exposure is None else self.exposure

@@ -42,7 +42,7 @@ class KernelRidge(Wrapper, kernel_ridge.KernelRidge):  # type: ignore[misc]
         X, y, weights = read_data(self, X, y, sample_weight)
         options = {"alpha": self.alpha, "fit_intercept": False, **self._kernel_options()}
         self._model = fit_kernel(X, y, sample_weight=weights, **options)
-        self.dual_coef_ = np.array(self._model.dual_coef, float_type(X))
+        self.dual_coef_ = np.array(self._model.dual_coef, np.result_type(*map(float_type, (X, y))))
         self.X_fit_ = np.asarray(X) if hasattr(X, "columns") else X
         return self
 

@@ -56,7 +56,10 @@ class RidgeCV(PlaneWrapper, linear_model.RidgeCV):  # type: ignore[misc]
         scorer = get_scorer(self.scoring)
         given = {} if weights is None else {"sample_weight": shares}
         fits = (fit(X, y, alpha=alpha, **options) for alpha in alphas)
-        made = [y - model.influence(X, y, sample_weight=weights).loo_residuals for model in fits]
+        made = [
+            y.astype(float) - model.influence(X, y, sample_weight=weights).loo_residuals
+            for model in fits
+        ]
         parts = np.arange(y.shape[1]) if self.alpha_per_target and y.ndim > 1 else [np.s_[:]]
         rated = [
             [scorer(_Predictions(), own[..., at], y[..., at], **given) for at in parts]
@@ -119,7 +122,7 @@ class RidgeCV(PlaneWrapper, linear_model.RidgeCV):  # type: ignore[misc]
 
 
 def _variances(y: Floats, weights: Floats) -> Floats:
-    columns = y.reshape(len(y), -1) - y[weights.argmax()]
+    columns = np.subtract(y.reshape(len(y), -1), y[weights.argmax()], dtype=np.float64)
     squares = np.square(columns - np.average(columns, 0, weights))
     variances: Floats = np.average(squares, 0, weights)
     return variances
