@@ -7,6 +7,9 @@ import numpy as np
 import scipy.linalg
 from sklearn import linear_model
 
+# Up to here NumPy's LU beats SciPy's Cholesky, whose threads compete with those of NumPy's BLAS.
+_LU_ORDER = 1000
+
 
 def by_hand(X, y, sample_weight=None):
     """Solve the normal equations with a centring correction, and copy X only if there is need."""
@@ -18,6 +21,8 @@ def by_hand(X, y, sample_weight=None):
     x_mean, y_mean = roots @ X / total, roots @ y / total  # Several times faster than mean().
     xx = X.T @ X - total * np.outer(x_mean, x_mean)
     xy = X.T @ y - total * np.multiply.outer(x_mean, y_mean)
+    if len(xx) <= _LU_ORDER:
+        return np.linalg.solve(xx, xy)
     factor = scipy.linalg.cho_factor(xx, check_finite=False)
     return scipy.linalg.cho_solve(factor, xy, check_finite=False)
 

@@ -5,8 +5,10 @@
 
 #include "cells.h"
 
-/* Rounding errors of the BLAS grow with the rows of a block. Very wide ones are kept to 32 MB. */
-enum { BLOCK_ROWS = 256, EXACT_BLOCK_ROWS = 128, MIN_BLOCK_ROWS = 8, MAX_BLOCK_CELLS = 1 << 22 };
+/* Rounding errors of the BLAS grow with the rows of a block. Very wide ones are kept to 32 MB.
+ * With 256 rows, all columns would compete for a few cache sets. */
+enum { BLOCK_ROWS = 248, EXACT_BLOCK_ROWS = 128, MIN_BLOCK_ROWS = 8, MAX_BLOCK_CELLS = 1 << 22 };
+enum { LINE_BYTES = 64, TURNED_ROWS = 8 };
 
 double fastreg_read(const fastreg_matrix *matrix, int64_t row, int64_t column) {
     return read_cell(matrix->type, address_of(matrix, row, column)).high;
@@ -21,15 +23,29 @@ typedef struct {
 /* `stride` leads to the next cell along the lines of the block. */
 INLINE void pack_lines(fastreg_type type, int64_t stride, part what, const fastreg_frame *frame,
                        block *packed) {
+    bool by_rows = packed->cells.by_rows;
     const double *scales = frame->scale + what.column, *shifts = frame->shift + what.column;
     int64_t rows = packed->rows, columns = what.source->columns;
-    for (int64_t row = 0; packed->cells.by_rows && row < rows; row++) {
+    for (int64_t row = 0; by_rows && row < rows; row++) {
         const char *line = address_of(what.source, what.first + row, 0);
         double *restrict out = cell_at(packed->cells, row, what.column);
         for (int64_t at = 0; at < columns; at++)
             out[at] = in_frame(type, line + at * stride, scales[at], shifts[at]).high;
     }
-    for (int64_t column = 0; !packed->cells.by_rows && column < columns; column++) {
+    /* Rows are turned into columns a few at a time, so that each is still in cache for the next. */
+    int64_t turned = 0, across = what.source->column_stride;
+    bool turns = !by_rows && !packed->low && columns > 3 && llabs(across) < llabs(stride);
+    for (; turns && turned + TURNED_ROWS <= rows; turned += TURNED_ROWS) {
+        const char *cells = address_of(what.source, what.first + turned, 0);
+        double *restrict out = cell_at(packed->cells, turned, what.column);
+        for (int64_t column = 0, pitch = packed->cells.pitch; column < columns; column++) {
+            double scale = scales[column], shift = shifts[column];
+            for (int64_t at = 0; at < TURNED_ROWS; at++)
+                out[at] = in_frame(type, cells + at * stride, scale, shift).high;
+            cells += across, out += pitch;
+        }
+    }
+    for (int64_t column = 0; !by_rows && turned < rows && column < columns; column++) {
         const char *line = address_of(what.source, what.first, column);
         double scale = scales[column], shift = shifts[column];
         double *restrict out = cell_at(packed->cells, 0, what.column + column);
@@ -38,7 +54,7 @@ INLINE void pack_lines(fastreg_type type, int64_t stride, part what, const fastr
             for (int64_t at = 0; at < rows; at++)
                 dd_set((dd_run){out, low}, at, in_frame(type, line + at * stride, scale, shift));
         } else {
-            for (int64_t at = 0; at < rows; at++)
+            for (int64_t at = turned; at < rows; at++)
                 out[at] = in_frame(type, line + at * stride, scale, shift).high;
         }
     }
@@ -53,31 +69,56 @@ CLONED_FOR_FMA static void pack_part(part what, const fastreg_frame *frame, bloc
     else if (type == FASTREG_FLOAT64) pack_lines(FASTREG_FLOAT64, stride, what, frame, packed);
     else if (type == FASTREG_FLOAT32 && stride == 4)
         pack_lines(FASTREG_FLOAT32, 4, what, frame, packed);
+    else if (type == FASTREG_FLOAT32) pack_lines(FASTREG_FLOAT32, stride, what, frame, packed);
     else pack_lines(type, stride, what, frame, packed);
 }
 
-void fastreg_pack(const fastreg_rows *rows, const fastreg_frame *frame, int64_t first,
-                  block *packed) {
+INLINE void read_weights(fastreg_type type, int64_t stride, const char *first, int64_t count,
+                         double scale, double *restrict out) {
+    for (int64_t at = 0; at < count; at++) {
+        double weight = read_cell(type, first + at * stride).high * scale;
+        out[at] = isless(weight, 0) ? NAN : weight;
+    }
+}
+
+CLONED_FOR_FMA void fastreg_read_weights(const fastreg_matrix *weights, int64_t first,
+                                         int64_t count, double scale, double *out) {
+    const char *start = address_of(weights, first, 0);
+    fastreg_type type = weights->type;
+    int64_t stride = weights->row_stride;
+    if (type == FASTREG_FLOAT64 && stride == 8)
+        read_weights(FASTREG_FLOAT64, 8, start, count, scale, out);
+    else if (type == FASTREG_FLOAT32 && stride == 4)
+        read_weights(FASTREG_FLOAT32, 4, start, count, scale, out);
+    else read_weights(type, stride, start, count, scale, out);
+}
+
+CLONED_FOR_FMA void fastreg_pack(const fastreg_rows *rows, const fastreg_frame *frame,
+                                 int64_t first, block *packed) {
     int64_t constant = rows->x.columns, left = rows->count - first;
-    packed->rows = left < packed->capacity ? left : packed->capacity;
+    int64_t count = packed->rows = left < packed->capacity ? left : packed->capacity;
     pack_part((part){&rows->x, first, 0}, frame, packed);
     pack_part((part){&rows->y, first, constant + 1}, frame, packed);
-    for (int64_t row = 0; row < packed->rows; row++) {
-        *cell_at(packed->cells, row, constant) = 1.0;
-        packed->weights[row] = 1.0;
-    }
-    if (packed->low) memset(exact_column(packed, constant).low, 0, 8 * (size_t)packed->rows);
-    packed->counted += packed->rows;
+    packed->counted += count;
 
-    for (int64_t row = 0; rows->weights.columns > 0 && row < packed->rows; row++) {
-        double weight = fastreg_read(&rows->weights, first + row, 0) * frame->weight_scale;
-        packed->weights[row] = weight >= 0 ? weight : NAN;
-        packed->counted -= !(weight > 0);
-        for (int64_t column = 0; weight == 0 && column < width_of(rows); column++) {
+    /* Only weights change the ones, so without any those of the first block stay. */
+    bool is_weighted = rows->weights.columns > 0;
+    if (!is_weighted && packed->has_ones) return;
+    packed->has_ones = count == packed->capacity;
+    for (int64_t row = 0; row < count; row++)
+        *cell_at(packed->cells, row, constant) = packed->weights[row] = 1.0;
+    if (packed->low) memset(exact_column(packed, constant).low, 0, 8 * (size_t)count);
+    if (!is_weighted) return;
+
+    fastreg_read_weights(&rows->weights, first, count, frame->weight_scale, packed->weights);
+    int64_t absent = 0;
+    for (int64_t row = 0; row < count; row++) absent += !(packed->weights[row] > 0);
+    packed->counted -= absent;
+    for (int64_t row = 0; absent > 0 && row < count; row++)
+        for (int64_t column = 0; packed->weights[row] == 0 && column < width_of(rows); column++) {
             *cell_at(packed->cells, row, column) = 0;
             if (packed->low) exact_column(packed, column).low[row] = 0;
         }
-    }
 }
 
 bool fastreg_new_block(const fastreg_rows *rows, bool exact, int64_t spare_columns,
@@ -87,13 +128,14 @@ bool fastreg_new_block(const fastreg_rows *rows, bool exact, int64_t spare_colum
         capacity /= 2;
     if (capacity > rows->count) capacity = rows->count > 0 ? rows->count : 1;
 
-    /* The block lies as X does, so that the copy runs along memory. Short rows are not worth it. */
-    bool by_rows = !exact && rows->x.columns >= 8 &&
+    /* A block for the BLAS lies as X does, so that the copy runs along memory. */
+    bool by_rows = !exact && rows->x.columns + 2 > NARROW_ORDER &&
                    llabs(rows->x.column_stride) < llabs(rows->x.row_stride);
     int64_t cells = capacity * width, own = (exact ? 2 : 1) * cells + capacity;
     int64_t spare = spare_columns * capacity + spare_cells;
-    double *memory = malloc(sizeof(double) * (size_t)(own + spare));
-    if (!memory) return false;
+    double *allocated = malloc(sizeof(double) * (size_t)(own + spare) + LINE_BYTES);
+    if (!allocated) return false;
+    double *memory = allocated + -(uintptr_t)allocated % LINE_BYTES / sizeof(double);
     memset(memory + own, 0, sizeof(double) * (size_t)spare);
     *packed = (block){
         .cells = {memory, by_rows ? width : capacity, by_rows},
@@ -101,11 +143,12 @@ bool fastreg_new_block(const fastreg_rows *rows, bool exact, int64_t spare_colum
         .weights = memory + own - capacity,
         .spare = memory + own,
         .capacity = capacity,
+        .allocated = allocated,
     };
     return true;
 }
 
-void fastreg_free_block(block *packed) { free(packed->cells.cells); }
+void fastreg_free_block(block *packed) { free(packed->allocated); }
 
 void fastreg_fold(double *restrict totals, double *restrict carries, int64_t count) {
     for (int64_t at = 0; at < count; at++)

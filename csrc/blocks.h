@@ -12,6 +12,8 @@ typedef struct {
     double *weights; /* A negative one has become NaN. */
     double *spare;   /* Zeroed room for the pass. */
     int64_t capacity, rows, counted;
+    bool has_ones;
+    void *allocated;
 } block;
 
 static inline int64_t design_of(const fastreg_rows *rows) { return rows->x.columns + 1; }
@@ -34,6 +36,15 @@ void fastreg_free_block(block *packed);
 /* Fill the block with rows from `first` on, and add those of positive weight to `counted`. */
 void fastreg_pack(const fastreg_rows *rows, const fastreg_frame *frame, int64_t first,
                   block *packed);
+
+/* Write `count` weights from row `first` on, times a scale. A negative one becomes NaN. */
+void fastreg_read_weights(const fastreg_matrix *weights, int64_t first, int64_t count, double scale,
+                          double *out);
+
+/* As fastreg_add_gram with an alpha of 1, for a block that lies by columns. */
+enum { NARROW_ORDER = 160 };
+void fastreg_add_narrow_gram(int64_t n, int64_t rows, view a, view c);
+void fastreg_add_narrow_gram_512(int64_t n, int64_t rows, view a, view c);
 
 /* The nearest double to one cell. */
 double fastreg_read(const fastreg_matrix *matrix, int64_t row, int64_t column);

@@ -10,6 +10,7 @@ enum { EXTENDED_COST = 12 };
 
 /* Baseline x86-64 has short vectors and makes fma() a library call, so hot loops get a clone. */
 #if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__)
+#define HAS_X86_CLONES
 #define CLONED_FOR_FMA __attribute__((target_clones("fma", "default")))
 #else
 #define CLONED_FOR_FMA

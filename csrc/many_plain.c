@@ -3,18 +3,11 @@
 
 #include "equations.h"
 #include "many.h"
+#include "vector.h"
 
-#ifdef __GNUC__
-#pragma GCC diagnostic ignored "-Wpsabi" /* No vector crosses a call: all such are inlined. */
-enum { LANES = TILE };
-typedef double number __attribute__((vector_size(8 * TILE), aligned(8)));
-#define LANE(values, lane) (values)[lane]
-#else
-enum { LANES = 1 };
-typedef double number;
-#define LANE(values, lane) (values)
-#endif
-
+enum { LANES = VECTOR_LANES };
+_Static_assert(TILE % LANES == 0, "Strips are padded to whole vectors.");
+typedef vector number;
 typedef double scalar;
 typedef number rough;
 
@@ -33,16 +26,6 @@ static const double ROUNDING = SUM_ERROR, LEAST_PIVOT = 1e-11;
 INLINE scalar scalar_sum(scalar a, scalar b) { return a + b; }
 INLINE scalar scalar_of(dd value) { return value.high; }
 INLINE dd widened(scalar value) { return dd_of(value); }
-
-#define VECTOR_AT(address) (*(number *)(address))
-
-/* total += factor * *values. Lane by lane, which the compiler makes one instruction. */
-INLINE void add_multiple(number *total, double factor, const double *values) {
-    number sum = *total, cells = VECTOR_AT(values);
-    for (int lane = 0; lane < LANES; lane++)
-        LANE(sum, lane) = fma(factor, LANE(cells, lane), LANE(sum, lane));
-    *total = sum;
-}
 
 INLINE void add_magnitudes(number *total, const double *values) {
     number cells = VECTOR_AT(values);

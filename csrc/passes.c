@@ -11,11 +11,15 @@ static bool fold_is_due(const fastreg_rows *rows, const block *packed, int64_t f
 }
 
 /* With the root of its weight in each row, one block serves as both factors. */
-static void apply_root_weights(block *packed, int64_t width) {
-    for (int64_t row = 0; row < packed->rows; row++) {
-        double root = sqrt(packed->weights[row]);
-        for (int64_t column = 0; column < width; column++)
-            *cell_at(packed->cells, row, column) *= root;
+CLONED_FOR_FMA static void apply_root_weights(block *packed, int64_t width) {
+    const view cells = packed->cells;
+    const int64_t rows = packed->rows;
+    double *restrict roots = packed->weights;
+    for (int64_t row = 0; row < rows; row++) roots[row] = sqrt(roots[row]);
+    for (int64_t line = 0; line < (cells.by_rows ? rows : width); line++) {
+        double *restrict own = cells.cells + line * cells.pitch;
+        for (int64_t at = 0; cells.by_rows && at < width; at++) own[at] *= roots[line];
+        for (int64_t at = 0; !cells.by_rows && at < rows; at++) own[at] *= roots[at];
     }
 }
 
@@ -23,7 +27,9 @@ static void add_moments(const fastreg_host *host, const fastreg_rows *rows, cons
                         view carries) {
     /* The first target's row of sums is also the next row of the triangle. */
     int64_t design = design_of(rows), width = width_of(rows), triangle = design + (width > design);
-    fastreg_add_gram(host, triangle, packed->rows, 1.0, packed->cells, carries);
+    if (triangle <= NARROW_ORDER && !packed->cells.by_rows)
+        fastreg_add_narrow_gram(triangle, packed->rows, packed->cells, carries);
+    else fastreg_add_gram(host, triangle, packed->rows, 1.0, packed->cells, carries);
     if (triangle == width) return;
     fastreg_multiply(host, width - triangle, design, packed->rows, 1.0,
                      transposed(view_from(packed->cells, 0, triangle)), packed->cells, 1.0,

@@ -33,7 +33,7 @@ def choose_shift(rows: Rows) -> Floats:
 
 def log_weight(rows: Rows) -> float:
     """Return the sum of the logarithms of the positive weights."""
-    if rows.weights is None:
+    if rows.weights is None or rows.weights.dtype == bool:
         return 0.0
     if not isinstance(rows.weights, np.ndarray):
         return float(rows.weights.log_total())

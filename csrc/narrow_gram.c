@@ -1,0 +1,15 @@
+#include "narrow_gram.h"
+
+CLONED_FOR_FMA static void add_by_short_vectors(int64_t n, int64_t rows, view a, view c) {
+    add_tiles(n, rows, a, c);
+}
+
+void fastreg_add_narrow_gram(int64_t n, int64_t rows, view a, view c) {
+#ifdef HAS_X86_CLONES
+    if (__builtin_cpu_supports("avx512f")) {
+        fastreg_add_narrow_gram_512(n, rows, a, c);
+        return;
+    }
+#endif
+    add_by_short_vectors(n, rows, a, c);
+}
