@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from fastreg._arrays import Floats, Integers
 
 from .compiling import inline, routine
@@ -90,11 +92,13 @@ def pack_weights(
         last = frame.shape[1] - LANES
         placement = placed_at(0, LANES, source, rows)
         pack(source, rows, placement, frame[SCALE, last:], frame[SHIFT, last:], weights)
+    else:
+        weights[:present] = 1.0
+    weights[present : task.block_rows] = 0.0
     positive = 0
-    for row in range(task.block_rows):
-        weight = weights[row] if source.columns > 0 else 1.0
-        weight = weight if row < present else 0.0
-        weights[row] = weight if weight >= 0.0 else float("nan")
+    for row in range(np.uint64(task.block_rows)):  # LLVM vectorises this only if it is unsigned.
+        weight = weights[row]
+        weights[row] = weight if weight >= 0.0 else np.nan
         positive += weight > 0.0
     return positive
 

@@ -1,5 +1,7 @@
 """The moments of a few columns, with a register holding several rows of one column."""
 
+from typing import NamedTuple
+
 from fastreg._arrays import Floats, Integers
 
 from .blocks import (
@@ -18,7 +20,7 @@ from .blocks import (
     take_roots,
     weighted,
 )
-from .compiling import kernel, routine
+from .compiling import kernel, routine, template
 from .packing import pack
 from .simd import (
     add_lower_outer,
@@ -33,41 +35,67 @@ from .simd import (
 )
 from .summing import CARRY, TOTAL, fold
 from .target import LANES
-from .tuning import BLOCKS_PER_FOLD, NARROW_TILE, round_up
+from .tuning import BLOCKS_PER_FOLD, NARROW_TILE
 
 
 def scratch_sizes(width: int, block_rows: int) -> tuple[int, ...]:
     """Return the cells of the block, the weights and the sums per lane."""
-    side = round_up(width, NARROW_TILE)
-    return block_rows * (side + LANES), block_rows + LANES**2, side * side * LANES
+    return block_rows * (width + LANES), block_rows + LANES**2, width * width * LANES
+
+
+class _Operands(NamedTuple):
+    """A packed block, and the square of sums per lane that it adds to."""
+
+    block: Floats
+    pitch: int
+    groups: int
+    width: int
+    lane_sums: Floats
+
+
+@template
+def _add_band(operands: _Operands, row: int, height: int) -> None:
+    """Add some rows of the triangle, which start at a multiple of a full tile."""
+    block, pitch, groups, width, lane_sums = operands
+    for column in range(0, row, NARROW_TILE):
+        tile = zero_tile(NARROW_TILE, height)
+        for group in range(groups):
+            across = load_group(block, group * pitch + column * LANES, LANES, NARROW_TILE)
+            down = load_group(block, group * pitch + row * LANES, LANES, height)
+            tile = add_outer(tile, across, down)
+        add_tile(lane_sums, (row * width + column) * LANES, width * LANES, NARROW_TILE, tile)
+    corner = zero_tile(height, height)
+    for group in range(groups):
+        corner = add_lower_outer(corner, load_group(block, group * pitch + row * LANES, LANES, height))
+    add_tile(lane_sums, (row * width + row) * LANES, width * LANES, height, corner)
 
 
 @routine
-def _add_products(block: Floats, pitch: int, groups: int, side: int, lane_sums: Floats) -> None:
+def _add_products(operands: _Operands) -> None:
     """Add the lower triangle of the block's Gram matrix to the sums, lane by lane."""
-    for row in range(0, side, NARROW_TILE):
-        for column in range(0, row + 1, NARROW_TILE):
-            tile = zero_tile(NARROW_TILE, NARROW_TILE)
-            if column == row:
-                for group in range(groups):
-                    own = load_group(block, group * pitch + row * LANES, LANES, NARROW_TILE)
-                    tile = add_lower_outer(tile, own)
-            else:
-                for group in range(groups):
-                    across = load_group(block, group * pitch + column * LANES, LANES, NARROW_TILE)
-                    down = load_group(block, group * pitch + row * LANES, LANES, NARROW_TILE)
-                    tile = add_outer(tile, across, down)
-            add_tile(lane_sums, (row * side + column) * LANES, side * LANES, NARROW_TILE, tile)
+    for row in range(0, operands.width, NARROW_TILE):
+        # Each height is its own unrolled loop, so it must be a constant.
+        height = min(operands.width - row, NARROW_TILE)
+        if height == 1:
+            _add_band(operands, row, 1)
+        elif height == 2:
+            _add_band(operands, row, 2)
+        elif height == 3:
+            _add_band(operands, row, 3)
+        elif height == 4:
+            _add_band(operands, row, 4)
+        else:
+            _add_band(operands, row, 5)
 
 
 @routine
-def _collect_lanes(lane_sums: Floats, side: int, design: int, width: int, sums: Floats) -> None:
+def _collect_lanes(lane_sums: Floats, design: int, width: int, sums: Floats) -> None:
     """Move the sums per lane into the task's sums."""
     pitch = sums.shape[1] // width
     for row in range(width):
         for column in range(min(row, design) + 1):
             other = row if column == design else column  # A target's square follows the design.
-            at = (row * side + other) * LANES
+            at = (row * width + other) * LANES
             sums[CARRY, row * pitch + column] += total(load(lane_sums, at))
             store(lane_sums, at, zeros(1))
     fold(sums[TOTAL], sums[CARRY], 0, sums.shape[1])
@@ -82,8 +110,7 @@ def narrow_moments(
     x, y = source_of(sources, FEATURES), source_of(sources, TARGETS)
     design = x.columns + 1
     width = design + y.columns
-    side = (width + NARROW_TILE - 1) // NARROW_TILE * NARROW_TILE
-    pitch, groups = (side + LANES) * LANES, task.block_rows // LANES
+    pitch, groups = (width + LANES) * LANES, task.block_rows // LANES
 
     counted, blocks = 0, block_count(task)
     for index in range(blocks):
@@ -103,7 +130,7 @@ def narrow_moments(
         else:
             counted += task.block_rows
 
-        _add_products(block, pitch, groups, side, lane_sums)
+        _add_products(_Operands(block, pitch, groups, width, lane_sums))
         if (index + 1) % BLOCKS_PER_FOLD == 0 or index + 1 == blocks:
-            _collect_lanes(lane_sums, side, design, width, sums)
+            _collect_lanes(lane_sums, design, width, sums)
     return counted

@@ -22,8 +22,8 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from .compiling import callback, intrinsic
-from .reading import REMAINDERS_SUFFIX, read_cell, read_square, read_vector
+from .compiling import callback, intrinsic, template
+from .reading import REMAINDERS_SUFFIX, read_cell, read_short_rows, read_spaced, read_square, read_vector
 from .simd import broadcast_group, load, prefetch, splat, store, transpose
 from .target import LANES, LINE_BYTES
 from .vector_type import Definition
@@ -139,6 +139,17 @@ def row_panel_packer(dtype_name: str) -> Any:
                         store(block, at, transpose(square))
                         address += LANES * itemsize
                         at += LANES**2
+        elif abs(across) < abs(down):
+            last = whole
+            for strip in range(rows.strips):
+                for row in range(rows.length):
+                    address = start + (strip * rows.gap + row) * down + first * across
+                    at = first_at + (strip * rows.length + row) * LANES
+                    for column in range(first, whole, LANES):
+                        scales, shifts = load(scale, column), load(shift, column)
+                        store(block, at, read_spaced(kind, address, across, scales, shifts))
+                        address += LANES * across
+                        at += place.pitch
 
         for index in range(source.columns - (last - first)):
             column = index if index < first else index + last - first
@@ -153,6 +164,18 @@ def row_panel_packer(dtype_name: str) -> Any:
                     at += LANES
 
     return callback(pack_row_panels, dtype_name)
+
+
+@template
+def _pack_short_rows(request: Any, kind: str, address: int, at: int, columns: int) -> None:
+    """Pack a strip of dense rows, which whole registers can read since they are so short."""
+    source, rows, place, scale, shift, block = arguments_of_pack(request)
+    scales, shifts = broadcast_group(scale, 0, columns), broadcast_group(shift, 0, columns)
+    for group in range(rows.length // LANES):
+        start = address + group * LANES * source.row_stride
+        for line in range((columns * LANES * 8 + LINE_BYTES - 1) // LINE_BYTES):
+            prefetch(start + place.ahead + line * LINE_BYTES)
+        store(block, at + group * place.pitch, read_short_rows(kind, start, scales, shifts))
 
 
 @functools.cache
@@ -181,7 +204,14 @@ def column_panel_packer(dtype_name: str, remainders: bool = False) -> Any:
                         store(block, at, read_vector(kind, address, scales, shifts))
                         address += LANES * itemsize
                         at += place.pitch
-            elif whole_groups and across == itemsize:
+            elif whole_groups and across == itemsize and is_dense and source.columns <= 4:
+                if source.columns == 2:
+                    _pack_short_rows(request, kind, strip_address, strip_at, 2)
+                elif source.columns == 3:
+                    _pack_short_rows(request, kind, strip_address, strip_at, 3)
+                else:
+                    _pack_short_rows(request, kind, strip_address, strip_at, 4)
+            elif whole_groups and across == itemsize and source.columns > 1:
                 for group in range(groups):
                     address = strip_address + group * LANES * down
                     at, upcoming = strip_at + group * place.pitch, address + place.ahead
@@ -202,12 +232,23 @@ def column_panel_packer(dtype_name: str, remainders: bool = False) -> Any:
                             square = read_square(kind, address, down, left, scales, shifts)
                         store(block, at + column * LANES, transpose(square))
                         address += LANES * itemsize
+            elif whole_groups:
+                for group in range(groups):
+                    address = strip_address + group * LANES * down
+                    at = strip_at + group * place.pitch
+                    for column in range(source.columns):
+                        # In turn, the columns reach into every row.
+                        prefetch(address + column % LANES * down + place.ahead)
+                        prefetch(address + (column + LANES // 2) % LANES * down + place.ahead)
+                        scales, shifts = splat(scale[column]), splat(shift[column])
+                        cells = read_spaced(kind, address, down, scales, shifts)
+                        store(block, at + column * LANES, cells)
+                        address += across
             else:
                 for row in range(rows.length):
                     address = strip_address + row * down
                     at = strip_at + row // LANES * place.pitch + row % LANES
                     for column in range(source.columns):
-                        prefetch(address + place.ahead)
                         block[np.uint64(at + column * LANES)] = read_cell(
                             kind, address, scale[column], shift[column]
                         )

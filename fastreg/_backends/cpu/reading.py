@@ -20,6 +20,7 @@ from .vector_type import (
     call_math,
     join,
     repeat,
+    shuffle,
     split,
 )
 
@@ -64,12 +65,19 @@ def _load(builder: Any, dtype: np.dtype[Any], address: Any, lanes: int, mask: An
     return call_llvm(builder, name, cells, [pointer, INT32(1), mask, ir.Constant(cells, None)])
 
 
+def _dtype_of(kind: Any) -> np.dtype[Any]:
+    return np.dtype(kind.literal_value.removesuffix(REMAINDERS_SUFFIX))
+
+
 def _read(builder: Any, kind: Any, address: Any, scale: Any, shift: Any, mask: Any = None) -> Any:
     """Read as many cells as `scale` has lanes."""
-    name, remainders, _ = kind.literal_value.partition(REMAINDERS_SUFFIX)
-    cells = _load(builder, np.dtype(name), address, scale.type.count, mask)
-    nearest, remainder = _to_float64(builder, np.dtype(name), cells)
-    if remainders:
+    cells = _load(builder, _dtype_of(kind), address, scale.type.count, mask)
+    return _in_frame(builder, kind, cells, scale, shift)
+
+
+def _in_frame(builder: Any, kind: Any, cells: Any, scale: Any, shift: Any) -> Any:
+    nearest, remainder = _to_float64(builder, _dtype_of(kind), cells)
+    if kind.literal_value.endswith(REMAINDERS_SUFFIX):
         return builder.fmul(remainder, scale)
     shifted = call_math(builder, "fmuladd", nearest, scale, builder.fneg(shift))
     if remainder is None:
@@ -97,6 +105,39 @@ def read_vector(_: Any, kind: Any, address: Any, scale: Any, shift: Any) -> Defi
         return join(builder, [_read(builder, kind, arguments[1], *frame)])
 
     return Vectors(1)(kind, types.int64, scale, shift), emit
+
+
+@sized_intrinsic
+def read_spaced(_: Any, kind: Any, address: Any, stride: Any, scale: Any, shift: Any) -> Definition:
+    """Read a register of cells that lie `stride` bytes apart."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        cell = _cell_type(_dtype_of(kind))
+        cells = ir.Constant(ir.VectorType(cell, LANES), None)
+        for lane in range(LANES):
+            start = builder.add(arguments[1], builder.mul(arguments[2], INT64(lane)))
+            own = builder.load(builder.inttoptr(start, cell.as_pointer()), align=1)
+            cells = builder.insert_element(cells, own, INT32(lane))
+        frame = [split(builder, group)[0] for group in arguments[3:]]
+        return join(builder, [_in_frame(builder, kind, cells, *frame)])
+
+    return Vectors(1)(kind, types.int64, types.int64, scale, shift), emit
+
+
+@sized_intrinsic
+def read_short_rows(_: Any, kind: Any, address: Any, scale: Any, shift: Any) -> Definition:
+    """Read `LANES` adjacent rows as a register per column. `scale` has a register for each."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        cells = _load(builder, _dtype_of(kind), arguments[1], scale.count * LANES)
+        frames = zip(*(split(builder, group) for group in arguments[2:]), strict=True)
+        columns = []
+        for column, frame in enumerate(frames):
+            own = shuffle(builder, cells, cells, range(column, scale.count * LANES, scale.count))
+            columns.append(_in_frame(builder, kind, own, *frame))
+        return join(builder, columns)
+
+    return scale(kind, types.int64, scale, shift), emit
 
 
 @sized_intrinsic
