@@ -42,5 +42,8 @@ def operations_per_second():
     return 2 * len(a) ** 3 / race({"dgemm": lambda: np.matmul(a, b, out=out)})["dgemm"]
 
 
-def floor_seconds(X, y, operations):
-    return max((X.nbytes + y.nbytes) / bytes_per_second(), operations / operations_per_second())
+def floor_seconds(arrays, operations):
+    """Count all bytes that the arrays span, since memory is read a whole line at a time."""
+    spans = (np.lib.array_utils.byte_bounds(array) for array in arrays if array is not None)
+    size = sum(stop - start for start, stop in spans)
+    return max(size / bytes_per_second(), operations / operations_per_second())

@@ -44,6 +44,7 @@ void fastreg_read_weights(const fastreg_matrix *weights, int64_t first, int64_t 
 /* As fastreg_add_gram with an alpha of 1, for a block that lies by columns. */
 enum { NARROW_ORDER = 160 };
 void fastreg_add_narrow_gram(int64_t n, int64_t rows, view a, view c);
+void fastreg_add_narrow_gram_256(int64_t n, int64_t rows, view a, view c);
 void fastreg_add_narrow_gram_512(int64_t n, int64_t rows, view a, view c);
 
 /* The nearest double to one cell. */

@@ -1,6 +1,6 @@
 #include "narrow_gram.h"
 
-CLONED_FOR_FMA static void add_by_short_vectors(int64_t n, int64_t rows, view a, view c) {
+CLONED_FOR_FMA void fastreg_add_narrow_gram_256(int64_t n, int64_t rows, view a, view c) {
     add_tiles(n, rows, a, c);
 }
 
@@ -11,5 +11,5 @@ void fastreg_add_narrow_gram(int64_t n, int64_t rows, view a, view c) {
         return;
     }
 #endif
-    add_by_short_vectors(n, rows, a, c);
+    fastreg_add_narrow_gram_256(n, rows, a, c);
 }

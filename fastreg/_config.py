@@ -3,7 +3,6 @@
 import os
 import platform
 
-from fastreg._backends.choice import MAX_BLAS_CELLS
 from fastreg._gpu import presence
 from fastreg._limits import max_bytes
 from fastreg._threads import default_threads
@@ -45,7 +44,7 @@ def show_config() -> None:
         "blas": f"{blas['name']} {blas.get('version', '')}, {integer_bits}-bit integers",
         "cpu": f"{UNIT.name}, {UNIT.lanes} float64 lanes",
         "cuda": _describe_cuda(),
-        "auto": f"cuda for X on a GPU, else blas up to {MAX_BLAS_CELLS:,} cells, cpu above",
+        "auto": "cuda for X on a GPU, else blas for small inputs and cpu for large ones",
         "threads": f"{threads}, from {source}",
         "max bytes": f"{max_bytes():,} per work matrix",
     }

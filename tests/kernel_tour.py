@@ -15,6 +15,8 @@ def main():
     for n, p in [(1, 1), (7, 4), (14, 1), (22, 1), (24, 11), (33, 2)]:
         for m, layout in [(3, "C"), (141, "C"), (141, "F"), (70, "strided")]:
             check_all("cpu", rng, make_rows(rng, m, n, p, weighted=p == 1, layout=layout))
+    for n, p, layout in [(2, 1, "C"), (3, 4, "C"), (4, 1, "strided")]:
+        check_all("cpu", rng, make_rows(rng, 260, n, p, layout=layout))
     check_all("cpu", rng, make_rows(rng, 130, 25, 1, dtype="i8"))
     columns = [rng.normal(size=141).astype(dtype) for dtype in ["f8"] * 21 + ["i8"]]
     for n in (3, 22):

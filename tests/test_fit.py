@@ -121,7 +121,7 @@ def test_memory_maps_are_read(backend, data, tmp_path):
 
 
 def test_auto_picks_by_size(rng):
-    X = rng.normal(size=(200_000, 2))
+    X = rng.normal(size=(300_000, 2))
     assert [fastreg.fit(X[:m, 0], X[:m, 1]).backend for m in (100, None)] == ["blas", "cpu"]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from fastreg._backends.blas.shuffling import shuffle
+from fastreg._backends.blas.weights import log_weight
 from fastreg._backends.choice import load_backend
 from fastreg._backends.interface import GAIN, Frame
 from fastreg._double_double import DoubleDouble
@@ -167,6 +168,12 @@ def test_layouts(backend, rng, layout, n, weighted):
     check_all(backend, rng, make_rows(rng, 300, n, 2, weighted, layout=layout))
 
 
+@pytest.mark.parametrize("dtype", NATIVE_DTYPES)
+@pytest.mark.parametrize(("n", "p", "layout"), [(2, 4, "C"), (3, 1, "C"), (2, 1, "strided")])
+def test_whole_blocks_of_short_rows(rng, dtype, n, p, layout):
+    check_all("cpu", rng, make_rows(rng, 260, n, p, dtype=dtype, layout=layout))
+
+
 @pytest.mark.parametrize("dtype", NATIVE_DTYPES + CONVERTED_DTYPES)
 @pytest.mark.parametrize(("n", "layout"), [(5, "C"), (5, "F"), (27, "C"), (27, "F")])
 def test_dtypes(backend, rng, dtype, n, layout):
@@ -244,3 +251,15 @@ def test_a_bad_cell_shows_in_the_sums(backend, rng, n, bad, where):
     assert not np.isfinite(sums[np.tri(*sums.shape, dtype=bool)]).all()
     sums, _ = passes.residual(rows, frame, np.zeros((n + 1, 2)), False, None)
     assert not np.isfinite(sums[:, -1]).all()
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "f2", "i8"])
+@pytest.mark.parametrize("count", [1, 17, 513, 600_001])
+def test_the_logarithm_of_the_weights(rng, dtype, count):
+    tiny, huge = (1, 2**62) if dtype == "i8" else np.nextafter([0, np.inf], 1, dtype=dtype)
+    weights = rng.choice(np.array([tiny, huge, 0, 1, 3, 7], dtype), (count, 1))
+    weights[0] = tiny
+    rows = Rows(weights[:, :0], weights[:, :0], weights)
+    logarithms = np.log(weights[weights > 0].astype(float))
+    assert log_weight(rows, 1) == log_weight(rows, 3)
+    assert log_weight(rows, 1) == pytest.approx(logarithms.sum(), abs=1e-14 * abs(logarithms).sum())

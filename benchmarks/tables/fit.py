@@ -42,7 +42,7 @@ def fitting(make, *shape, only=None, **options):
 
     (m, n), p = X.shape, y.size // len(y)
     calls["fastreg"] = lambda: fastreg.fit(X, y).coef
-    return Contest(calls, floor.floor_seconds(X, y, m * n * (n + 1 + 2 * p)))
+    return Contest(calls, floor.floor_seconds([X, y], m * n * (n + 1 + 2 * p)))
 
 
 def numpy_loss(X, y, coef, intercept):
@@ -64,7 +64,7 @@ def evaluating(ours, theirs, m, n):
     arguments = X, y, np.linspace(-1, 1, n), 0.5
     np.testing.assert_allclose(np.r_[ours(*arguments)], np.r_[theirs(*arguments)])
     calls = {"by hand": partial(theirs, *arguments), "fastreg": partial(ours, *arguments)}
-    return Contest(calls, floor.floor_seconds(X, y, 2 * m * n))
+    return Contest(calls, floor.floor_seconds([X, y], 2 * m * n))
 
 
 M = 1_000_000

@@ -106,7 +106,7 @@ def measure(listed):
             if name != "cpu" or point.n > 200:  # Which leaves no BLAS threads spinning.
                 time.sleep(PAUSE_SECONDS / 2)
         best["auto"] = best[model.backend]
-        best["floor"] = floor.floor_seconds(X, y, X.size * (point.n + 1 + 2 * point.p))
+        best["floor"] = floor.floor_seconds([X, y, weights], X.size * (point.n + 1 + 2 * point.p))
     return results
 
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "blocks.h"
 #include "plain_blas.h"
 
 static fastreg_host host;
@@ -328,6 +329,23 @@ static void test_many_keys(void) {
     free_buffers();
 }
 
+/* The other tests reach only the widest vectors that this CPU has. */
+static void test_short_vectors(void) {
+    for (int64_t n = 1, rows = 3; n < 9; n++, rows += 5) {
+        view a = {new_doubles(n * rows), rows, false}, c = {new_doubles(n * n), n, true};
+        for (int64_t at = 0; at < n * rows; at++) a.cells[at] = (double)(at * at % 11);
+        fastreg_add_narrow_gram_256(n, rows, a, c);
+        for (int64_t i = 0; i < n; i++)
+            for (int64_t j = 0; j < n; j++) {
+                double expected = 0;
+                for (int64_t row = 0; j <= i && row < rows; row++)
+                    expected += *cell_at(a, row, i) * *cell_at(a, row, j);
+                CHECK(*cell_at(c, i, j) == expected);
+            }
+        free_buffers();
+    }
+}
+
 int main(void) {
     host = plain_host();
     for (layout order = 0; order < LAYOUTS; order++) {
@@ -343,6 +361,7 @@ int main(void) {
     test_fit(new_problem(700, 270, 60, FASTREG_FLOAT32, BY_ROWS)); /* Several panels. */
     test_ridge_and_refusals();
     test_ridge_path_and_weights();
+    test_short_vectors();
     test_merge();
     test_many_keys();
     test_sparse();

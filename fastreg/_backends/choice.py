@@ -10,9 +10,9 @@ from fastreg._inputs.rows import Rows
 
 BackendName = Literal["auto", "blas", "cpu", "cuda"]
 
-# Up to this many cells `blas` takes a fraction of a millisecond, which is not worth the seconds
-# that it takes to load or compile Numba's kernels.
-MAX_BLAS_CELLS = 1 << 17
+# One thread of `blas` is done with this much work, which is cells * (features + _CELL_WORK), before
+# the threads of `cpu` have made up for their start. A few cells are never worth compiling for.
+_MAX_BLAS_WORK, _CELL_WORK, _FEW_CELLS = 8_000_000, 16, 1 << 16
 
 
 @functools.cache
@@ -33,7 +33,10 @@ def choose_backend_name(name: BackendName, rows: Rows, width: int = 0) -> str:
         x, y, _ = rows
         if hasattr(x, "gpu") and rows.gpu:
             return "cuda"
-        return "blas" if (len(x) * width if width else x.size) + y.size <= MAX_BLAS_CELLS else "cpu"
+        n = width or x.shape[-1]
+        cells = (len(x) * n if width else x.size) + y.size
+        is_small = cells <= _FEW_CELLS or cells * (n + _CELL_WORK) <= _MAX_BLAS_WORK
+        return "blas" if is_small else "cpu"
     return _checked(name)
 
 

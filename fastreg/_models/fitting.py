@@ -3,7 +3,6 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastreg._backends.blas.fitting import log_weight
 from fastreg._backends.choice import BackendName
 from fastreg._features.binding import Map
 from fastreg._inputs.lazy import is_dask
@@ -30,7 +29,7 @@ def fitted_fields(data: Data, options: Options, about: About, sums: Sums | None)
     if solution.doubt:
         is_pinned = options.precision == "double"
         doubt.warn_of_doubt(solution, doubt.PINNED_REMEDY if is_pinned else doubt.LAST_STEP_REMEDY)
-    logarithms = 0.0 if data.rows.weights is None else log_weight(data.rows)
+    logarithms = 0.0 if data.rows.weights is None else data.log_weight()
     return LinearFields(solution, options, data.backend.NAME, logarithms, about)
 
 

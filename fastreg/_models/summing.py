@@ -4,7 +4,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastreg._arrays import Floats
-from fastreg._backends.blas.fitting import log_weight
 from fastreg._backends.choice import BackendName
 from fastreg._backends.interface import Frame
 from fastreg._double_double import rounded
@@ -80,7 +79,7 @@ def moments(
     options = read_options(0.0, fit_intercept, precision, None, rounding, data.rows.y.shape[1])
     with np.errstate(all="ignore"):
         sums, least_rank = take_sums(data, options)
-    facts = data.backend.NAME, log_weight(data.rows), about, least_rank
+    facts = data.backend.NAME, data.log_weight(), about, least_rank
     return Moments._of(MomentFields(sums, rounding, options.fit_intercept, *facts))
 
 

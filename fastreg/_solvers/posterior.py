@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg._arrays import Array, Floats
-from fastreg._backends.blas.fitting import log_weight
 from fastreg._double_double import shifted
 from fastreg._inputs.bad_cells import check_squares_of_y
 from fastreg._inputs.options import Options
@@ -100,7 +99,7 @@ def choose_prior(
         )
 
     check_squares_of_y(data.rows, spectrum.rss(np.array([np.inf]))[0] * spectrum.y_units**2)
-    constant, chosen = (log_weight(data.rows) - options.fit_intercept * log_total) / 2, []
+    constant, chosen = (data.log_weight() - options.fit_intercept * log_total) / 2, []
     for target, unit in enumerate(spectrum.y_units):
         rss = spectrum.least_rss[target] * unit * unit
         evidence = Evidence(spectrum.sizes, spectrum.loads[target] * unit, rss, count, constant)

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastreg._arrays import Floats, Integers
 from fastreg._backends.blas.fitting import choose_shift
+from fastreg._backends.blas.weights import log_weight
 from fastreg._backends.choice import (
     BackendName,
     choose_backend_name,
@@ -65,6 +66,10 @@ class Data(NamedTuple):
         if features:
             rows = features.applied(rows, chosen)
         return cls(rows, chosen, None if threads is None else check_count("threads", threads))
+
+    def log_weight(self) -> float:
+        """Return the sum of the logarithms of the positive weights."""
+        return log_weight(self.rows, 1 if self.backend.NAME == "blas" else self.threads)
 
 
 class Sums(NamedTuple):

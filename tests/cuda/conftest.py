@@ -19,7 +19,7 @@ _REASONS_TO_SKIP = "real GPU|FASTREG_REFERENCE_DATA"
 # Of the suites that run again here, these tests are about the host's memory and backends.
 _HOST_ONLY = "auto_picks_by_size|test_repr|no_gram_matrix_and_no_copy|no_square_matrix|a_shuffle"
 _HOST_ONLY += "|no_copy_of_x|summed_once|only_the_matrix_is_square|TestPresentation|TestChoice"
-_HOST_ONLY += "|TestOnManyRows|test_rules|takes_one_matrix|random_waves"
+_HOST_ONLY += "|TestOnManyRows|test_rules|takes_one_matrix|random_waves|short_rows|the_logarithm"
 
 # These take millions of rows or thousands of launches. Shorter ones cover the same code.
 _SLOW_TO_EMULATE = (

@@ -31,17 +31,6 @@ def choose_shift(rows: Rows) -> Floats:
     return shift
 
 
-def log_weight(rows: Rows) -> float:
-    """Return the sum of the logarithms of the positive weights."""
-    if rows.weights is None or rows.weights.dtype == bool:
-        return 0.0
-    if not isinstance(rows.weights, np.ndarray):
-        return float(rows.weights.log_total())
-    weights = Rows(rows.x[:, :0], rows.y[:, :0], rows.weights)
-    pieces = [(0, weights)] if weights.is_native else weights.pieces()
-    return float(sum(lib.fastreg_log_weight(rows_struct(piece)) for _, piece in pieces))
-
-
 def fit_rows(rows: Rows, options: Options, kept: Floats) -> Answer | None:
     """Fit rows of native dtypes in one call, and leave their sums and then their shift in `kept`.
 

@@ -66,7 +66,9 @@ def _add_band(operands: _Operands, row: int, height: int) -> None:
         add_tile(lane_sums, (row * width + column) * LANES, width * LANES, NARROW_TILE, tile)
     corner = zero_tile(height, height)
     for group in range(groups):
-        corner = add_lower_outer(corner, load_group(block, group * pitch + row * LANES, LANES, height))
+        corner = add_lower_outer(
+            corner, load_group(block, group * pitch + row * LANES, LANES, height)
+        )
     add_tile(lane_sums, (row * width + row) * LANES, width * LANES, height, corner)
 
 

@@ -23,7 +23,14 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from .compiling import callback, intrinsic, template
-from .reading import REMAINDERS_SUFFIX, read_cell, read_short_rows, read_spaced, read_square, read_vector
+from .reading import (
+    REMAINDERS_SUFFIX,
+    read_cell,
+    read_short_rows,
+    read_spaced,
+    read_square,
+    read_vector,
+)
 from .simd import broadcast_group, load, prefetch, splat, store, transpose
 from .target import LANES, LINE_BYTES
 from .vector_type import Definition

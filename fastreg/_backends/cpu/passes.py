@@ -40,7 +40,7 @@ def moments(rows: Rows, frame: Frame, threads: int | None) -> tuple[Floats, int]
             _moment_products(rows),
         )
     else:
-        block_rows = tuning.row_panel_rows(width)
+        block_rows = tuning.row_panel_rows(design, width)
         launch = Launch(
             wide_moments.wide_moments,
             block_rows,

@@ -66,7 +66,8 @@ def _load(builder: Any, dtype: np.dtype[Any], address: Any, lanes: int, mask: An
 
 
 def _dtype_of(kind: Any) -> np.dtype[Any]:
-    return np.dtype(kind.literal_value.removesuffix(REMAINDERS_SUFFIX))
+    name: str = kind.literal_value
+    return np.dtype(name.removesuffix(REMAINDERS_SUFFIX))
 
 
 def _read(builder: Any, kind: Any, address: Any, scale: Any, shift: Any, mask: Any = None) -> Any:

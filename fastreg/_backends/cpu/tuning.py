@@ -17,7 +17,7 @@ _IS_AMD = CPU_NAME.startswith("znver")
 BLOCKS_PER_FOLD = 32
 
 # Gram matrices up to this width use column panels, which waste no lanes on a short row.
-NARROW_WIDTH = 20 if LANES == 8 else 15
+NARROW_WIDTH = 15 if LANES < 8 else 17 if _IS_AMD else 20
 
 # The side of a tile over column panels. It takes side * (side + 1) + 1 registers.
 NARROW_TILE = 5 if _MANY_REGISTERS else 3
@@ -74,9 +74,14 @@ def strips(row_stride: int, column_stride: int) -> int:
     return 4 if lies_by_rows and not _IS_AMD else 1
 
 
-def row_panel_rows(width: int) -> int:
-    """Return the rows per block of row panels. Longer ones spread the cost of updating the sums."""
-    return 64 if width <= 200 else 128 if width <= 400 else 256
+def row_panel_rows(design: int, width: int) -> int:
+    """Return the rows per block of row panels. Longer ones spread the cost of updating the sums.
+
+    Where most columns are targets, reading costs more, so the block stays small enough to prefetch.
+    """
+    if width > 2 * design:
+        return 64 if width <= 600 else 32
+    return 64 if width <= 200 else 128 if width <= 400 or _IS_AMD else 256
 
 
 def column_panel_rows(width: int) -> int:
@@ -85,7 +90,7 @@ def column_panel_rows(width: int) -> int:
     AMD is fastest if the block and the next one share L1. Intel gains more by starting fewer.
     """
     if _IS_AMD:
-        return 128 if width <= 12 else 64 if width <= 40 else 32
+        return 256 if width <= 6 else 128 if width <= 17 else 64 if width <= 40 else 32
     return 256 if width <= 40 else 128 if width <= 128 else 32
 
 

@@ -19,52 +19,20 @@ from .blocks import (
     weighted,
 )
 from .compiling import kernel, routine
-from .joining import column_of
-from .packing import BlockRows, Placement, Source, pack
+from .packing import Placement, pack
 from .picking import list_picked_lines
 from .simd import load, load_group, multiply_add, splat, store, sum_registers, zeros
 from .summing import CARRY, TOTAL, fold
-from .target import LANES, LINE_BYTES
-from .tuning import BLOCKS_PER_FOLD, PREFETCH_BYTES, round_up
+from .target import LANES
+from .tuning import BLOCKS_PER_FOLD, round_up
+from .upcoming import LIST_SIZE, MAX_LINES, advance, list_upcoming
 from .wide_tiles import Operands, multiply_tiles
-
-_MAX_LINES = PREFETCH_BYTES // LINE_BYTES
 
 
 def scratch_sizes(width: int, block_rows: int) -> tuple[int, ...]:
     """Return the cells of the block, the weights, the squares, and two lists for prefetching."""
     padded = round_up(width + 1, LANES)
-    lines = _MAX_LINES + LANES
-    return padded * (block_rows + 1), block_rows + LANES**2, 2 * padded, lines, lines
-
-
-@routine
-def _list_lines(
-    source: Source, rows: BlockRows, addresses: Integers, steps: Integers, count: int
-) -> int:
-    """Append the cache lines of the block after `rows`, and how far each moves per block."""
-    down, across = source.row_stride, source.column_stride
-    if abs(across) * source.columns >= abs(down) >= abs(across) or source.columns == 1:
-        runs, run_stride, cells, stride = 1, 0, rows.length, down  # Dense: one run per strip.
-        if source.columns > 1:
-            cells, stride = abs(down) * rows.length // 8, 8 if down > 0 else -8
-    elif abs(across) < abs(down):
-        runs, run_stride, cells, stride = rows.length, down, source.columns, across
-    else:
-        runs, run_stride, cells, stride = source.columns, across, rows.length, down
-
-    next_block = source.address + (rows.first + rows.length) * down
-    cells_per_line = max(1, LINE_BYTES // max(1, abs(stride)))
-    for run in range(runs if source.columns > 0 else 0):
-        for cell in range(0, cells, cells_per_line):
-            # A run that starts inside a line ends in the next, which is the one not yet read.
-            address = next_block + run * run_stride + (cell + cells_per_line - 1) * stride
-            for strip in range(rows.strips):
-                if count < _MAX_LINES:
-                    addresses[count] = address + strip * rows.gap * down
-                    steps[count] = rows.length * down
-                count += 1
-    return count
+    return padded * (block_rows + 1), block_rows + LANES**2, 2 * padded, LIST_SIZE, LIST_SIZE
 
 
 @routine
@@ -112,14 +80,7 @@ def wide_moments(
     ones_at = x.columns // LANES * pitch + x.columns % LANES
     operands = Operands(block, pitch, task.block_rows, sums[CARRY], sums_pitch, upcoming)
 
-    lines = int(np.int64(0))  # A literal would have its callees compiled twice.
-    for which in range(len(sources) + task.is_joined * x.columns):
-        is_column = which >= len(sources)
-        source = column_of(x, which - len(sources)) if is_column else source_of(sources, which)
-        if which != FEATURES or not task.is_joined:
-            lines = _list_lines(source, rows_of_block(task, 0), upcoming, steps, lines)
-    lines = lines if lines <= _MAX_LINES else 0
-
+    lines = list_upcoming(sources, task, upcoming, steps)
     counted, blocks = 0, block_count(task)
     for index in range(blocks):
         rows = rows_of_block(task, index)
@@ -144,11 +105,10 @@ def wide_moments(
             counted += task.block_rows
 
         if task.is_picked:
-            lines = list_picked_lines(x, rows, upcoming, _MAX_LINES)
+            lines = list_picked_lines(x, rows, upcoming, MAX_LINES)
         multiply_tiles(operands, plan, lines)
         _add_squares(block, pitch, task.block_rows, range(design_panels, panels), square_carries)
-        for line in range(lines):
-            upcoming[line] += steps[line]
+        advance(upcoming, steps, lines)
 
         # The merge of tasks does the last fold.
         if (index + 1) % BLOCKS_PER_FOLD == 0 and index + 1 < blocks:
