@@ -47,6 +47,11 @@ void fastreg_add_narrow_gram(int64_t n, int64_t rows, view a, view c);
 void fastreg_add_narrow_gram_256(int64_t n, int64_t rows, view a, view c);
 void fastreg_add_narrow_gram_512(int64_t n, int64_t rows, view a, view c);
 
+/* As fastreg_cholesky, with no call to the host. Return whether there is a factor. */
+bool fastreg_serial_cholesky(int64_t n, double *lower);
+bool fastreg_serial_cholesky_256(int64_t n, double *lower);
+bool fastreg_serial_cholesky_512(int64_t n, double *lower);
+
 /* The nearest double to one cell. */
 double fastreg_read(const fastreg_matrix *matrix, int64_t row, int64_t column);
 

@@ -4,9 +4,14 @@
 #include <math.h>
 #include <stddef.h>
 
+#include "blocks.h"
+
 /* Up to these sizes, routines that start no threads are used. A threaded BLAS leaves its threads
  * spinning, and they would take cores from the next pass over the data. */
-enum { UNBLOCKED_ORDER = 256, UNBLOCKED_SOLVE_WORK = 1 << 22 };
+#ifndef SERIAL_ORDER /* The tests lower it. */
+#define SERIAL_ORDER 1200
+#endif
+enum { UNBLOCKED_SOLVE_WORK = 1 << 22 };
 
 enum { PANEL_COLUMNS = 256, OPERATIONS_PER_POLL = 50 * 1000 * 1000 };
 
@@ -77,7 +82,10 @@ static void solve_triangle(const fastreg_host *host, const char *form, int64_t n
 }
 
 fastreg_status fastreg_cholesky(const fastreg_host *host, int64_t n, double *lower) {
-    potrf *factor = (potrf *)(n <= UNBLOCKED_ORDER ? host->dpotf2 : host->dpotrf);
+#ifdef __GNUC__ /* Other compilers get no vectors. */
+    if (n <= SERIAL_ORDER) return fastreg_serial_cholesky(n, lower) ? FASTREG_OK : FASTREG_HARD;
+#endif
+    potrf *factor = (potrf *)(n <= PANEL_COLUMNS ? host->dpotf2 : host->dpotrf);
     view matrix = {lower, n, true};
     double unpolled = 0;
     /* Panel by panel, because one call to LAPACK could not be interrupted. */

@@ -28,9 +28,14 @@ INLINE void add_multiple(vector *total, double factor, const double *values) {
     *total = sum;
 }
 
+/* Without the volatile, GCC reads the cells again for each use. */
+INLINE void load_once(vector *cells, const double *address) {
+    *cells = *(const volatile vector *)address;
+}
+
 /* total += *left * *right. */
-INLINE void add_products(vector *total, const double *left, const double *right) {
-    vector sum = *total, a = VECTOR_AT(left), b = VECTOR_AT(right);
+INLINE void add_products(vector *total, const vector *left, const vector *right) {
+    vector sum = *total, a = *left, b = *right;
     for (int lane = 0; lane < VECTOR_LANES; lane++)
         LANE(sum, lane) = fma(LANE(a, lane), LANE(b, lane), LANE(sum, lane));
     *total = sum;

@@ -346,6 +346,17 @@ static void test_short_vectors(void) {
     }
 }
 
+/* The factor of min(i, j) + 1 is all ones. */
+static void test_cholesky(int64_t n, bool in_short_vectors) {
+    double *lower = new_doubles(n * n);
+    for (int64_t at = 0; at < n * n; at++) lower[at] = at % n <= at / n ? at % n + 1 : NAN;
+    CHECK(in_short_vectors ? fastreg_serial_cholesky_256(n, lower)
+                           : fastreg_cholesky(&host, n, lower) == FASTREG_OK);
+    for (int64_t at = 0; at < n * n; at++)
+        CHECK(at % n <= at / n ? lower[at] == 1 : isnan(lower[at]));
+    free_buffers();
+}
+
 int main(void) {
     host = plain_host();
     for (layout order = 0; order < LAYOUTS; order++) {
@@ -358,7 +369,9 @@ int main(void) {
         }
         test_passes(new_problem(2100, 3, 1, FASTREG_FLOAT64, order));
     }
-    test_fit(new_problem(700, 270, 60, FASTREG_FLOAT32, BY_ROWS)); /* Several panels. */
+    test_fit(new_problem(700, 270, 60, FASTREG_FLOAT32, BY_ROWS));
+    for (int64_t n = 1; n < 110; n++) test_cholesky(n, n % 2);
+    test_cholesky(300, false); /* By the host, in several panels. */
     test_ridge_and_refusals();
     test_ridge_path_and_weights();
     test_short_vectors();
