@@ -8,9 +8,7 @@ from numpy.typing import ArrayLike
 from fastreg._arrays import Floats
 from fastreg._backends.interface import Frame
 from fastreg._double_double import Numbers, rounded
-from fastreg._features.binding import (
-    are_same,
-)
+from fastreg._features.binding import are_same
 from fastreg._inputs.options import (
     Options,
     read_bound,

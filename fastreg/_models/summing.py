@@ -7,9 +7,7 @@ from fastreg._arrays import Floats
 from fastreg._backends.choice import BackendName
 from fastreg._backends.interface import Frame
 from fastreg._double_double import rounded
-from fastreg._features.binding import (
-    Map,
-)
+from fastreg._features.binding import Map
 from fastreg._inputs.arrays import read_features, read_names
 from fastreg._inputs.bad_cells import check_empty_columns
 from fastreg._inputs.lazy import gathered, is_dask
