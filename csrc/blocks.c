@@ -5,9 +5,6 @@
 
 #include "cells.h"
 
-/* Rounding errors of the BLAS grow with the rows of a block. Very wide ones are kept to 32 MB.
- * With 256 rows, all columns would compete for a few cache sets. */
-enum { BLOCK_ROWS = 248, EXACT_BLOCK_ROWS = 128, MIN_BLOCK_ROWS = 8, MAX_BLOCK_CELLS = 1 << 22 };
 enum { LINE_BYTES = 64, TURNED_ROWS = 8 };
 
 double fastreg_read(const fastreg_matrix *matrix, int64_t row, int64_t column) {
@@ -129,7 +126,7 @@ bool fastreg_new_block(const fastreg_rows *rows, bool exact, int64_t spare_colum
     if (capacity > rows->count) capacity = rows->count > 0 ? rows->count : 1;
 
     /* A block for the BLAS lies as X does, so that the copy runs along memory. */
-    bool by_rows = !exact && rows->x.columns + 2 > NARROW_ORDER &&
+    bool by_rows = !exact && triangle_of(rows) > NARROW_ORDER &&
                    llabs(rows->x.column_stride) < llabs(rows->x.row_stride);
     int64_t cells = capacity * width, own = (exact ? 2 : 1) * cells + capacity;
     int64_t spare = spare_columns * capacity + spare_cells;

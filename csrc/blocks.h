@@ -4,6 +4,7 @@
 
 #include "double_double.h"
 #include "host.h"
+#include "tuning.h"
 
 /* The columns [X, 1, Y] of some rows, with zeros in those of weight 0. */
 typedef struct {
@@ -19,6 +20,11 @@ typedef struct {
 static inline int64_t design_of(const fastreg_rows *rows) { return rows->x.columns + 1; }
 static inline int64_t width_of(const fastreg_rows *rows) {
     return design_of(rows) + rows->y.columns;
+}
+
+/* The order of the triangle of sums. The first target's row of sums is also its last. */
+static inline int64_t triangle_of(const fastreg_rows *rows) {
+    return design_of(rows) + (rows->y.columns > 0);
 }
 
 static inline dd_run exact_column(const block *packed, int64_t column) {
@@ -40,17 +46,6 @@ void fastreg_pack(const fastreg_rows *rows, const fastreg_frame *frame, int64_t 
 /* Write `count` weights from row `first` on, times a scale. A negative one becomes NaN. */
 void fastreg_read_weights(const fastreg_matrix *weights, int64_t first, int64_t count, double scale,
                           double *out);
-
-/* As fastreg_add_gram with an alpha of 1, for a block that lies by columns. */
-enum { NARROW_ORDER = 160 };
-void fastreg_add_narrow_gram(int64_t n, int64_t rows, view a, view c);
-void fastreg_add_narrow_gram_256(int64_t n, int64_t rows, view a, view c);
-void fastreg_add_narrow_gram_512(int64_t n, int64_t rows, view a, view c);
-
-/* As fastreg_cholesky, with no call to the host. Return whether there is a factor. */
-bool fastreg_serial_cholesky(int64_t n, double *lower);
-bool fastreg_serial_cholesky_256(int64_t n, double *lower);
-bool fastreg_serial_cholesky_512(int64_t n, double *lower);
 
 /* The nearest double to one cell. */
 double fastreg_read(const fastreg_matrix *matrix, int64_t row, int64_t column);

@@ -2,6 +2,8 @@
 #ifndef FASTREG_DOT_TILE_H
 #define FASTREG_DOT_TILE_H
 
+#include <stdbool.h>
+
 #include "vector.h"
 
 enum { SIDE = 3 };

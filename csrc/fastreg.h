@@ -25,7 +25,7 @@ typedef void (*fastreg_routine)(void);
 
 /* What the calling program provides. The routines follow the Fortran convention. */
 typedef struct {
-    fastreg_routine dgemm, dsyrk, dtrsm, dtrsv, dpotrf, dpotf2, dpocon;
+    fastreg_routine dgemm, dsyrk, dtrsm, dtrsv, dpotrf, dpocon;
     int integer_bytes;        /* Of the routines' integers: 4 or 8. */
     int (*interrupted)(void); /* Polled during long work, which ends if it is non-zero. Or NULL. */
 } fastreg_host;

@@ -4,16 +4,9 @@
 #include <math.h>
 #include <stddef.h>
 
-#include "blocks.h"
+#include "tiles.h"
 
-/* Up to these sizes, routines that start no threads are used. A threaded BLAS leaves its threads
- * spinning, and they would take cores from the next pass over the data. */
-#ifndef SERIAL_ORDER /* The tests lower it. */
-#define SERIAL_ORDER 1200
-#endif
-enum { UNBLOCKED_SOLVE_WORK = 1 << 22 };
-
-enum { PANEL_COLUMNS = 256, OPERATIONS_PER_POLL = 50 * 1000 * 1000 };
+enum { OPERATIONS_PER_POLL = 50 * 1000 * 1000 };
 
 typedef union {
     int32_t narrow;
@@ -85,7 +78,6 @@ fastreg_status fastreg_cholesky(const fastreg_host *host, int64_t n, double *low
 #ifdef __GNUC__ /* Other compilers get no vectors. */
     if (n <= SERIAL_ORDER) return fastreg_serial_cholesky(n, lower) ? FASTREG_OK : FASTREG_HARD;
 #endif
-    potrf *factor = (potrf *)(n <= PANEL_COLUMNS ? host->dpotf2 : host->dpotrf);
     view matrix = {lower, n, true};
     double unpolled = 0;
     /* Panel by panel, because one call to LAPACK could not be interrupted. */
@@ -94,7 +86,7 @@ fastreg_status fastreg_cholesky(const fastreg_host *host, int64_t n, double *low
         int64_t next = first + columns, rest = n - next;
         view corner = view_from(matrix, first, first);
         integer failed = {.wide = 0};
-        factor("U", INTEGER(columns), corner.cells, INTEGER(n), &failed, 1);
+        ((potrf *)host->dpotrf)("U", INTEGER(columns), corner.cells, INTEGER(n), &failed, 1);
         if (failed.wide != 0) return FASTREG_HARD;
         if (rest == 0) break;
         view panel = view_from(matrix, next, first);

@@ -1,7 +1,7 @@
 /* The Gram matrix of a block of few columns. A BLAS would first pack them again, which takes
  * several times as long as the arithmetic. */
-#include "blocks.h"
 #include "dot_tile.h"
+#include "tiles.h"
 
 INLINE void add_tile(int64_t n, int64_t rows, view a, int64_t i, int64_t j, bool is_diagonal,
                      view c) {

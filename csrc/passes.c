@@ -2,8 +2,7 @@
 #include <string.h>
 
 #include "blocks.h"
-
-enum { BLOCKS_PER_FOLD = 8 };
+#include "tiles.h"
 
 static bool fold_is_due(const fastreg_rows *rows, const block *packed, int64_t first) {
     return (first / packed->capacity + 1) % BLOCKS_PER_FOLD == 0 ||
@@ -25,9 +24,8 @@ CLONED_FOR_FMA static void apply_root_weights(block *packed, int64_t width) {
 
 static void add_moments(const fastreg_host *host, const fastreg_rows *rows, const block *packed,
                         view carries) {
-    /* The first target's row of sums is also the next row of the triangle. */
-    int64_t design = design_of(rows), width = width_of(rows), triangle = design + (width > design);
-    if (triangle <= NARROW_ORDER && !packed->cells.by_rows)
+    int64_t design = design_of(rows), width = width_of(rows), triangle = triangle_of(rows);
+    if (triangle <= NARROW_ORDER)
         fastreg_add_narrow_gram(triangle, packed->rows, packed->cells, carries);
     else fastreg_add_gram(host, triangle, packed->rows, 1.0, packed->cells, carries);
     if (triangle == width) return;

@@ -1,9 +1,9 @@
 /* A Cholesky factorisation on the calling thread, by tiles from left to right. */
-#include "blocks.h"
 #include "dot_tile.h"
+#include "tiles.h"
 
 /* So many rows stay in the L2 cache while all rows above them pass by. */
-enum { BAND_ROWS = 16 * SIDE };
+enum { BAND_ROWS = BAND_TILES * SIDE };
 
 /* Finish the tile at row i and column j, once all to its left and the diagonal above are done. */
 INLINE bool factor_tile(int64_t n, double *lower, int64_t i, int64_t j, bool is_diagonal) {

@@ -105,7 +105,6 @@ fastreg_host plain_host(void) {
         .dtrsm = (fastreg_routine)trsm,
         .dtrsv = (fastreg_routine)trsv,
         .dpotrf = (fastreg_routine)potrf,
-        .dpotf2 = (fastreg_routine)potrf,
         .dpocon = (fastreg_routine)pocon,
         .integer_bytes = sizeof(BLAS_INT),
     };

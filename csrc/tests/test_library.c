@@ -161,7 +161,8 @@ static void test_descend(problem given) {
 static fastreg_report fit(const problem *given, double alpha, double *table) {
     fastreg_options options = {&alpha, 0, true, true, 0x1p-50};
     int64_t width = given->n + 1 + given->p;
-    double *kept = alpha > 0 ? NULL : new_doubles(width * (given->n + 3));
+    if (alpha > 0) return fastreg_fit(&host, &given->rows, &options, new_doubles(width), table);
+    double *kept = new_doubles(width * (given->n + 3));
     return fastreg_fit_and_keep(&host, &given->rows, &options, new_doubles(width), table, kept);
 }
 

@@ -37,7 +37,7 @@ def host() -> Any:
     address_of = _capsule_function("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.c_char_p)
     capsules = cython_blas.__pyx_capi__ | cython_lapack.__pyx_capi__
     table = ffi.new("fastreg_host *", {"interrupted": lib.fastreg_check_signals})
-    for name in ("dgemm", "dsyrk", "dtrsm", "dtrsv", "dpotrf", "dpotf2", "dpocon"):
+    for name in ("dgemm", "dsyrk", "dtrsm", "dtrsv", "dpotrf", "dpocon"):
         address = address_of(capsules[name], signature_of(capsules[name]))
         setattr(table, name, ffi.cast("fastreg_routine", address))
     table.integer_bytes = integer_bytes(signature_of(capsules["dpotrf"]).decode())
