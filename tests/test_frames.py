@@ -239,6 +239,14 @@ class TestLevels:
             "g[high]": 8,
         }
 
+    @pytest.mark.parametrize("fit_intercept", [True, False])
+    def test_summed_dummies_keep_their_fit_intercept(self, fit_intercept):
+        X, y = pd.DataFrame({"g": pd.Categorical(list("aabb"))}), [10, 10, 20, 20]
+        total = fastreg.moments(X, y, fit_intercept=fit_intercept)
+        assert_allclose(total.solve(fit_intercept=fit_intercept).predict(X), y)
+        with pytest.raises(ValueError, match=f"Pass fit_intercept={not fit_intercept} to moments"):
+            total.solve(fit_intercept=not fit_intercept)
+
     def test_numbers_as_levels_match_across_types(self):
         model = fastreg.fit(pd.DataFrame({"year": [10, 9, 11]}, dtype="category"), [5, 1, 7])
         assert model.feature_names == ("year[10]", "year[11]")

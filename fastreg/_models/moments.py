@@ -151,7 +151,7 @@ class Moments(Savable):
         alpha, max_norm, standardize, rank_tol
             As in `fit`.
         fit_intercept : bool, optional
-            By default, as was passed to `moments`.
+            By default, as was passed to `moments`. With categorical columns it must be that.
 
         Returns
         -------
@@ -181,6 +181,12 @@ class Moments(Savable):
         rounding, targets = self._fields.rounding, self._shape()[1]
         with_intercept = self._fields.fit_intercept if fit_intercept is None else fit_intercept
         options = read_options(alpha, with_intercept, "auto", rank_tol, rounding, targets)
+        categories = self._fields.about.names.categories
+        if categories and options.fit_intercept != self._fields.fit_intercept:
+            raise ValueError(
+                "fit_intercept decides the dummies of categorical columns, which are summed "
+                f"already. Pass fit_intercept={options.fit_intercept} to moments instead."
+            )
         options = with_standardize(options, standardize)
         return options, None if max_norm is None else read_bound(max_norm, options)
 
