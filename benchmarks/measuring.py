@@ -26,7 +26,7 @@ def all_cases():
 
 def seconds_in_new_process(code, set_up):
     printed = subprocess.check_output([sys.executable, "-c", _TIMED.format(code, set_up)])
-    return float(printed.split()[-1])
+    return float(printed)  # As in asv, a case that prints anything fails.
 
 
 def prepare(kind, key, seconds=0.15):
