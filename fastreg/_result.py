@@ -20,7 +20,7 @@ class NewerFormat(ValueError):
 class Result:
     """A base for results, which fastreg makes and users only read.
 
-    A pickle names only the public class, and holds only built-in types and arrays. So private
+    A pickle names only a class in `fastreg` itself, and holds only built-in types and arrays. So
     code can move, and `_restore` can migrate the state of an earlier `_FORMAT`.
     """
 

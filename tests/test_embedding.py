@@ -14,7 +14,7 @@ import pytest
 
 import fastreg
 from fastreg._backends.blas.binding import integer_bytes
-from fastreg._backends.cpu.pool import run_in_order
+from fastreg._pool import run_in_order
 from fastreg._threads import default_threads, usable_cores
 from tests.processes import ROOT, script
 

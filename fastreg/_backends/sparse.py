@@ -11,13 +11,13 @@ from _fastreg_c import ffi, lib
 from fastreg._arrays import Array, Floats, Integers
 from fastreg._backends.blas.binding import address, check, doubles, frame_struct, matrix
 from fastreg._backends.choice import load_backend
-from fastreg._backends.cpu.pool import run_in_order
 from fastreg._backends.interface import Frame
 from fastreg._backends.recipes import Recipe
 from fastreg._double_double import DoubleDouble
 from fastreg._inputs.rows import NATIVE_DTYPES, Rows, native
 from fastreg._inputs.sparse import Sparse
 from fastreg._limits import max_bytes
+from fastreg._pool import run_in_order
 from fastreg._threads import default_threads
 
 # A task has so many products for each sum that it merges, within limits for Ctrl-C and the threads.

@@ -7,8 +7,8 @@ import numpy as np
 from _fastreg_c import ffi, lib
 
 from fastreg._arrays import Array, Integers
-from fastreg._backends.cpu.pool import run_in_order
 from fastreg._backends.items import Groups, Items, Rules, Table, Windows
+from fastreg._pool import run_in_order
 
 from .binding import check, doubles, rows_struct
 

@@ -3,8 +3,8 @@
 import numpy as np
 from _fastreg_c import lib
 
-from fastreg._backends.cpu.pool import run_in_order
 from fastreg._inputs.rows import Rows, native
+from fastreg._pool import run_in_order
 from fastreg._threads import default_threads
 
 from .binding import rows_struct

@@ -8,13 +8,13 @@ import numpy as np
 from fastreg._arrays import Array, Floats, Integers
 from fastreg._backends.interface import Frame
 from fastreg._inputs.rows import Rows
+from fastreg._pool import run_in_order
 from fastreg._threads import default_threads
 
 from . import tuning
 from .gathering import listed_row_packer
 from .launching import aligned_zeros, describe, padded_frame
 from .minibatches import gather_block, scratch_sizes, take_steps
-from .pool import run_in_order
 from .target import LANES
 
 

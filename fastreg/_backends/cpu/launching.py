@@ -10,6 +10,7 @@ from fastreg._arrays import Array, Floats, Integers
 from fastreg._backends.interface import Frame
 from fastreg._inputs.columns import Columns
 from fastreg._inputs.rows import Rows
+from fastreg._pool import run_in_order
 from fastreg._threads import default_threads
 
 from . import tuning
@@ -17,7 +18,6 @@ from .blocks import FEATURES, SCALE, SHIFT, Task
 from .joining import Joined
 from .packing import column_panel_packer
 from .picking import PickedSources, all_rows_of
-from .pool import run_in_order
 from .summing import merge_three_words, merge_two_words
 from .target import LANES
 

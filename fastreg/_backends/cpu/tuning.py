@@ -19,7 +19,8 @@ BLOCKS_PER_FOLD = 32
 # Gram matrices up to this width use column panels, which waste no lanes on a short row.
 NARROW_WIDTH = 15 if LANES < 8 else 17 if _IS_AMD else 20
 
-# The side of a tile over column panels. It takes side * (side + 1) + 1 registers.
+# The side of a tile over column panels. It takes side * (side + 1) + 1 registers, so 5 is the most
+# that fits, and the most that narrow_moments.py unrolls.
 NARROW_TILE = 5 if _MANY_REGISTERS else 3
 
 # A full tile over row panels is 3 registers across and this many columns down.
