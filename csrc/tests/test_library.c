@@ -6,6 +6,7 @@
 
 #include "blocks.h"
 #include "plain_blas.h"
+#include "tiles.h"
 
 static fastreg_host host;
 static int failures;
