@@ -154,7 +154,9 @@ def draw(results, path):
         if axis == "Rows":
             axes.set(ylim=(0.5, None), yscale="log")
         if len(lines) > 1:
-            axes.legend(frameon=False, fontsize=8)
+            # Little lies below the floor, so a long legend hides least there.
+            place = {"loc": "lower center", "ncols": 3} if is_named else {}
+            axes.legend(frameon=False, fontsize=8, **place)
     figure.savefig(path, dpi=90)
 
 

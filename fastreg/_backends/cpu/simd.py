@@ -14,6 +14,7 @@ from numba.extending import lower_builtin, type_callable
 
 from .compiling import intrinsic, sized_intrinsic
 from .target import LANES
+from .tuning import PREFETCH_LEVEL
 from .vector_type import (
     INT32,
     INT64,
@@ -287,9 +288,9 @@ def prefetch(_: Any, address: Any) -> Definition:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         pointer = builder.inttoptr(arguments[0], ir.IntType(8).as_pointer())
-        for_reading, every_level, data = INT32(0), INT32(3), INT32(1)
+        for_reading, locality, data = INT32(0), INT32(4 - PREFETCH_LEVEL), INT32(1)
         call_llvm(
-            builder, "llvm.prefetch.p0", ir.VoidType(), [pointer, for_reading, every_level, data]
+            builder, "llvm.prefetch.p0", ir.VoidType(), [pointer, for_reading, locality, data]
         )
 
     return types.void(types.int64), emit

@@ -32,6 +32,9 @@ RESIDENT_BYTES = 384 << 10
 # A larger block would leave the cache between its prefetch and its use.
 PREFETCH_BYTES = 384 << 10
 
+# The cache that prefetches fill. Intel reads narrow rows a tenth faster if they stop short of L1.
+PREFETCH_LEVEL = 1 if _IS_AMD else 2
+
 # A tile of residuals is this many registers of rows, by one target or by TARGET_TILE of them.
 ROW_TILE = 4
 TARGET_TILE = 3 if _MANY_REGISTERS else 2
