@@ -23,8 +23,8 @@ from timing import PAUSE_SECONDS
 HERE = Path(__file__).resolve().parent
 MOST_RATIO = 1.5
 
-# Noise only adds time, so a case that looks worse gets more rounds, and each side keeps its best.
-LEAST_ROUNDS, MOST_ROUNDS = 2, 8
+# A case goes on until it is clearly no worse, or has had the most rounds.
+LEAST_ROUNDS, MOST_ROUNDS = 2, 15
 
 # What must not grow, for each unit. Less than a megabyte is no matter.
 COSTS = {"s": float, "MB": lambda size: max(size, 1.0), "digits": lambda digits: 10**-digits}
@@ -59,25 +59,29 @@ def ask(worker, name):
     return json.loads(answer)
 
 
+def growth(unit, figures):
+    before, after = map(COSTS[unit], figures)
+    return after / before
+
+
 def compare(measure_base, measure_new):
-    """Return the best figures of both sides by unit, and the units in which the second is worse."""
-    base, new = [], []
+    """Return the figures of the median round by unit, and the units in which the second is worse.
+
+    Each side's best would not do: on a shared machine, one lucky round may never come again.
+    """
+    rounds = []
     for done in range(1, MOST_ROUNDS + 1):
-        turns = [(base, measure_base), (new, measure_new)]
-        for rounds, measure in turns[:: (-1) ** done]:
-            rounds.append(measure())
-        best = {
-            unit: [min((own[unit] for own in rounds), key=COSTS[unit]) for rounds in (base, new)]
-            for unit in base[0]
+        order = (-1) ** done
+        base, new = [measure() for measure in (measure_base, measure_new)[::order]][::order]
+        rounds.append({unit: (base[unit], new[unit]) for unit in base})
+        median = {
+            unit: sorted((own[unit] for own in rounds), key=partial(growth, unit))[done // 2]
+            for unit in base
         }
-        worse = [
-            unit
-            for unit, (before, after) in best.items()
-            if COSTS[unit](after) >= MOST_RATIOS[unit] * COSTS[unit](before)
-        ]
-        if done >= LEAST_ROUNDS and not worse:
+        is_clear = all(growth(unit, median[unit]) < MOST_RATIOS[unit] ** 0.5 for unit in median)
+        if done >= LEAST_ROUNDS and is_clear:
             break
-    return best, worse
+    return median, [unit for unit in median if growth(unit, median[unit]) >= MOST_RATIOS[unit]]
 
 
 def main():
@@ -96,8 +100,8 @@ def main():
             install(commit, folder := stack.enter_context(tempfile.TemporaryDirectory()))
             workers.append(stack.enter_context(start_worker(folder)))
         for name in names:
-            best, worse = compare(*(partial(ask, worker, name) for worker in workers))
-            shown = ", ".join(f"{a:.3g} -> {b:.3g} {unit}" for unit, (a, b) in best.items())
+            median, worse = compare(*(partial(ask, worker, name) for worker in workers))
+            shown = ", ".join(f"{a:.3g} -> {b:.3g} {unit}" for unit, (a, b) in median.items())
             print(f"{'WORSE' if worse else '':6}{name:44}{shown or 'skipped'}", flush=True)
             failures += [name] * bool(worse)
     if failures:

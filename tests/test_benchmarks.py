@@ -50,3 +50,9 @@ def rounds_of(*figures):
 def test_what_counts_as_worse(new, worse):
     base = rounds_of({"s": 1, "MB": 0.1, "digits": 12})
     assert regressions.compare(base, rounds_of(*new))[1] == worse
+
+
+@pytest.mark.parametrize(("base", "new", "worse"), [([0.5, 1], [1], []), ([1], [1, 2], ["s"])])
+def test_one_lucky_round_decides_nothing(base, new, worse):
+    sides = (rounds_of(*({"s": seconds} for seconds in side)) for side in (base, new))
+    assert regressions.compare(*sides)[1] == worse
