@@ -17,7 +17,7 @@ MOST_FITS, FOLDS_RATIO, LOO_RATIO = 2, 200, 15
 def cross_validation(X, y):
     for name, own, theirs, target in [
         ("5 folds", 5, 5, FOLDS_RATIO),
-        ("loo", "loo", None, LOO_RATIO),
+        ("Leave-one-out", "loo", None, LOO_RATIO),
     ]:
         peer = RidgeCV(ALPHAS, cv=theirs, scoring=theirs and "neg_mean_squared_error")
         ours = partial(fastreg.fit_cv, X, y, alphas=ALPHAS, cv=own)
