@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import sklearn
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn import kernel_ridge, linear_model
@@ -20,6 +21,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import fastreg.sklearn as ours
 
 SHARED = [name for name in ours.__all__ if name != "GDRegressor"]
+VERSION = tuple(map(int, sklearn.__version__.split(".")[:2]))
 
 
 def theirs(name):
@@ -77,6 +79,8 @@ def attributes(estimator):
 @pytest.mark.parametrize("targets", [(), (1,), (2,)])
 @pytest.mark.parametrize(("n", "is_weighted"), [(4, False), (4, True), (45, True)])
 def test_the_same_results(rng, name, options, targets, n, is_weighted):
+    if VERSION < (1, 7) and is_weighted and (name == "BayesianRidge" or "cv" in options):
+        pytest.skip("This scikit-learn leaves weights out of the noise, and of the folds' scores.")
     X = rng.normal(1, 1, (30, n))
     y = X[:, :4] @ rng.normal(size=(4, *targets)) + rng.normal(size=(30, *targets))
     y = y[:, :1] if name == "BayesianRidge" and targets else y
@@ -91,8 +95,18 @@ def test_the_same_results(rng, name, options, targets, n, is_weighted):
         values, wanted = getattr(found, attribute), getattr(expected, attribute)
         assert np.shape(values) == np.shape(wanted), attribute
         assert_allclose(values, wanted, rtol=1e-6, atol=1e-8, err_msg=attribute)
-    more = {"return_std": True} if name == "BayesianRidge" else {}
+    # Earlier versions do not centre X for the deviation.
+    more = {"return_std": True} if name == "BayesianRidge" and VERSION >= (1, 9) else {}
     assert_allclose(*(own.predict(X + 1, **more) for own in (found, expected)), 1e-6, strict=True)
+
+
+@pytest.mark.parametrize("option", ["store_cv_results", "store_cv_values"])
+def test_each_way_to_store_the_results(rng, option):
+    if option not in ours.RidgeCV().get_params():
+        pytest.skip("Only scikit-learn 1.6 has this name.")
+    X, y = rng.normal(size=(9, 2)), rng.normal(size=9)
+    assert ours.RidgeCV(**{option: True}).fit(X, y).cv_results_.shape == (9, 3)
+    assert not hasattr(ours.RidgeCV().fit(X, y), "cv_results_")
 
 
 def test_bayesian_ridge_on_dependent_columns(rng):

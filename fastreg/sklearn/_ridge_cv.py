@@ -36,6 +36,11 @@ class RidgeCV(PlaneWrapper, linear_model.RidgeCV):  # type: ignore[misc]
 
     __module__ = "fastreg.sklearn"
 
+    @property
+    def _stores_results(self) -> bool:
+        """In scikit-learn 1.6 the default is None, and the parameter still has an older name."""
+        return bool(self.store_cv_results) or getattr(self, "store_cv_values", None) is True
+
     def _by_single_rows(
         self, X: Any, y: Any, alphas: Floats, **options: Any
     ) -> tuple[Floats, Floats, LinearFit | None]:
@@ -48,8 +53,8 @@ class RidgeCV(PlaneWrapper, linear_model.RidgeCV):  # type: ignore[misc]
             )
             errors = selection.fold_errors.reshape(-1, len(alphas), y.size // len(y))
             scores = -selection.validation_error.reshape(errors.shape[1:]) * shares.mean()
-            results = np.zeros((len(y) * self.store_cv_results, *errors.shape[1:]))
-            if self.store_cv_results:
+            results = np.zeros((len(y) * self._stores_results, *errors.shape[1:]))
+            if self._stores_results:
                 results[shares > 0] = errors * shares[shares > 0, None, None]
             return scores, results, selection.model
 
@@ -87,7 +92,7 @@ class RidgeCV(PlaneWrapper, linear_model.RidgeCV):  # type: ignore[misc]
         X, y, weights = read_data(self, X, y, sample_weight)
         y, alphas = np.asarray(y), np.atleast_1d(self.alphas).astype(np.float64)
         options = {"sample_weight": weights, "fit_intercept": self.fit_intercept}
-        if self.cv is not None and (self.store_cv_results or self.alpha_per_target):
+        if self.cv is not None and (self._stores_results or self.alpha_per_target):
             raise ValueError("store_cv_results and alpha_per_target need cv=None. Leave cv out.")
         if self.cv is None:
             if len(y) == 1:
@@ -95,7 +100,7 @@ class RidgeCV(PlaneWrapper, linear_model.RidgeCV):  # type: ignore[misc]
             if params:
                 raise ValueError(f"{', '.join(params)} cannot be used with cv=None. Pass a cv.")
             scores, results, model = self._by_single_rows(X, y, alphas, **options)
-            if self.store_cv_results:
+            if self._stores_results:
                 self.cv_results_ = (results[..., 0] if y.ndim == 1 else results.mT).astype(
                     float_type(X)
                 )
