@@ -5,13 +5,18 @@ from itertools import permutations
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 from fastreg._backends.blas.shuffling import shuffle
 from fastreg._backends.blas.weights import log_weight
 from fastreg._backends.choice import load_backend
+from fastreg._backends.cpu.tuning import SLAB_COLUMNS
 from fastreg._backends.interface import GAIN, Frame
 from fastreg._double_double import DoubleDouble
+from fastreg._inputs.columns import Columns
+from fastreg._inputs.picked import pick
 from fastreg._inputs.rows import Rows
+from fastreg._inputs.sparse import Sparse
 from fastreg._solvers.sums import ROUNDINGS
 from tests import reference
 from tests.layouts import CONVERTED_DTYPES, LAYOUTS, NATIVE_DTYPES, random_cells
@@ -130,6 +135,46 @@ def check_all(backend, rng, rows):
         check(load_backend(backend), rng, rows)
 
 
+def as_columns(rows, rng):
+    columns = [column.copy() for column in rows.x.T]
+    return rows._replace(x=Columns(columns, range(len(rows.x)), rows.x.dtype, None))
+
+
+def as_picked(rows, rng):
+    order = rng.permutation(len(rows.x))
+    return pick(rows.take(np.argsort(order)), order)
+
+
+def as_sparse(rows, rng):
+    return rows._replace(x=Sparse.of(sparse.csr_array(rows.x), rows.x.dtype))
+
+
+class PassesOn:
+    """The passes over another kind of matrix, for callers that hold NumPy arrays."""
+
+    def __init__(self, convert, backend, rng):
+        self._convert, self._rng = convert, rng
+        self._passes = load_backend(backend, convert is as_sparse)
+
+    def __getattr__(self, name):
+        run = getattr(self._passes, name)
+        return lambda rows, *arguments: run(self._convert(rows, self._rng), *arguments)
+
+
+@pytest.mark.host_only
+@pytest.mark.parametrize("convert", [as_columns, as_picked, as_sparse])
+@pytest.mark.parametrize("n", [3, 27, SLAB_COLUMNS - 1, SLAB_COLUMNS + 1, 2 * SLAB_COLUMNS + 9])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_other_kinds_of_matrix(backend, rng, convert, n, weighted):
+    rows = make_rows(rng, 70 if n < 30 else 11, n, 2, weighted)
+    rows.x[rng.random(rows.x.shape) < 0.3] = 0
+    checks = [check_residuals, check_predict, check_forms]
+    checks += [check_moments] * (n < 30) + [check_descend] * (convert is as_sparse)
+    for check in checks:
+        check(PassesOn(convert, backend, rng), rng, rows)
+
+
+@pytest.mark.host_only
 def test_a_shuffle_makes_every_order_equally_likely(rng):
     def shuffled(count):
         order = np.arange(count)
@@ -170,6 +215,7 @@ def test_layouts(backend, rng, layout, n, weighted):
 
 @pytest.mark.parametrize("dtype", NATIVE_DTYPES)
 @pytest.mark.parametrize(("n", "p", "layout"), [(2, 4, "C"), (3, 1, "C"), (2, 1, "strided")])
+@pytest.mark.host_only
 def test_whole_blocks_of_short_rows(rng, dtype, n, p, layout):
     check_all("cpu", rng, make_rows(rng, 260, n, p, dtype=dtype, layout=layout))
 
@@ -202,6 +248,7 @@ def test_moments_without_targets(backend, rng, n):
         (1_201, 900, 3, "f8"),
     ],
 )
+@pytest.mark.slow_to_emulate
 def test_many_blocks_and_tasks(backend, rng, m, n, p, dtype):
     """Small whole numbers make every sum exact, so NumPy can be the reference."""
     x, y = (rng.integers(-9, 10, (m, columns)).astype(dtype) for columns in (n, p))
@@ -230,6 +277,7 @@ def test_many_blocks_and_tasks(backend, rng, m, n, p, dtype):
 
 
 @pytest.mark.parametrize(("n", "m"), [(1, 3_000_000), (24, 3_000_000)])
+@pytest.mark.slow_to_emulate
 def test_rounding_does_not_grow_with_the_rows(backend, n, m):
     """A repeated value is the worst case: plain running sums would be off by 1e5 roundings."""
     rows = Rows(np.broadcast_to(0.1, (m, n)), np.broadcast_to(0.3, (m, 1)), None)
@@ -255,6 +303,7 @@ def test_a_bad_cell_shows_in_the_sums(backend, rng, n, bad, where):
 
 @pytest.mark.parametrize("dtype", ["f8", "f4", "f2", "i8"])
 @pytest.mark.parametrize("count", [1, 17, 513, 600_001])
+@pytest.mark.host_only
 def test_the_logarithm_of_the_weights(rng, dtype, count):
     tiny, huge = (1, 2**62) if dtype == "i8" else np.nextafter([0, np.inf], 1, dtype=dtype)
     weights = rng.choice(np.array([tiny, huge, 0, 1, 3, 7], dtype), (count, 1))

@@ -38,7 +38,7 @@ class Task(NamedTuple):
 def source_of(sources: Integers, which: int) -> Source:
     """Read one row of a table of sources."""
     row = sources[which]
-    return Source(row[0], row[1], row[2], row[3], row[4])
+    return Source(row[0], row[1], row[2], row[3], row[4], 0)
 
 
 @inline

@@ -7,7 +7,7 @@ import numpy as np
 from numba.core import types
 
 from .compiling import callback
-from .packing import BUFFER, SOURCE, call_by_address
+from .packing import BUFFER, SOURCE, call_by_address, first_cell
 from .reading import read_cell, read_vector
 from .simd import load, prefetch, store
 from .target import LANES, LINE_BYTES
@@ -26,12 +26,12 @@ def listed_row_packer(dtype_name: str) -> Any:
 
     def pack_listed_rows(request: Any) -> None:
         source, order, pitch, scale, shift, block = _arguments_of_gather(request)
-        down, across = source.row_stride, source.column_stride
+        cells, down, across = first_cell(source), source.row_stride, source.column_stride
         if source.columns == 1 or abs(across) > abs(down):
             # Column by column, so that the misses in flight share a few pages.
             for first in range(0, len(order), GATHER_AHEAD_LINES):
                 for column in range(source.columns):
-                    start, at = source.address + column * across, first * pitch + column
+                    start, at = cells + column * across, first * pitch + column
                     factor, offset = scale[column], shift[column]
                     for listed in order[first : first + GATHER_AHEAD_LINES]:
                         address = start + listed * down
@@ -50,14 +50,14 @@ def listed_row_packer(dtype_name: str) -> Any:
 
         for row in range(len(order)):
             later = min(np.uint64(row + rows_ahead), reach)
-            upcoming = source.address + order[later] * down
+            upcoming = cells + order[later] * down
             last = upcoming + (fetched - 1) * across
             for _ in range(lines):
                 prefetch(upcoming)
                 upcoming += cells_per_line * across
             prefetch(last)
 
-            address, at = source.address + order[np.uint64(row)] * down, row * pitch
+            address, at = cells + order[np.uint64(row)] * down, row * pitch
             for index in range(registers):
                 column = index * LANES
                 scales, shifts = load(scale, column), load(shift, column)

@@ -47,10 +47,15 @@ def _doubles_at(_: Any, address: Any, count: Any) -> Definition:
 
 
 @inline
+def _words_of(joined: Source, column: int) -> int:
+    return joined.address + _FIRST_COLUMN + _COLUMN_BYTES * (joined.first + column)
+
+
+@inline
 def column_of(joined: Source, column: int) -> Source:
     """Return the source of one column."""
-    at = joined.address + _FIRST_COLUMN + _COLUMN_BYTES * column
-    return Source(word_at(at + _PACKER), word_at(at + _ADDRESS), word_at(at + _STRIDE), 0, 1)
+    at = _words_of(joined, column)
+    return Source(word_at(at + _PACKER), word_at(at + _ADDRESS), word_at(at + _STRIDE), 0, 1, 0)
 
 
 def _to_column_panels(request: Any) -> None:
@@ -75,8 +80,8 @@ def _to_row_panels(request: Any) -> None:
                 for row in range(rows.length):
                     buffer[at + row] = -shift[column]
                 continue
-            own, note = column_of(source, column), source.address + _COLUMN_BYTES * column
-            if word_at(note + _FIRST_COLUMN + _IS_PLAIN) and rows.length % LANES == 0:
+            own = column_of(source, column)
+            if word_at(_words_of(source, column) + _IS_PLAIN) and rows.length % LANES == 0:
                 starts[lane] = own.address + 8 * rows.first
                 scales[lane], shifts[lane] = scale[column], shift[column]
             else:

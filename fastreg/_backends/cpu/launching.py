@@ -63,7 +63,7 @@ def aligned_zeros(sizes: Sequence[int]) -> tuple[Floats, ...]:
 
 
 def describe(array: Array | None, packer: Callable[[str], Any]) -> tuple[int, ...]:
-    """Return the fields of a `Source`."""
+    """Return a row of a table of sources: the fields of a `Source` up to `columns`."""
     if array is None or array.shape[1] == 0:
         return 0, 0, 0, 0, 0
     address = packer(array.dtype.str[1:]).address

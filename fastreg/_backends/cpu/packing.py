@@ -22,7 +22,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from .compiling import callback, intrinsic, template
+from .compiling import callback, inline, intrinsic, template
 from .reading import (
     REMAINDERS_SUFFIX,
     read_cell,
@@ -37,13 +37,31 @@ from .vector_type import Definition
 
 
 class Source(NamedTuple):
-    """A matrix in the user's memory, and the address of its packer. Strides are in bytes."""
+    """The `columns` of a matrix from its `first` on, and the address of their packer.
+
+    Only that packer may read `address`. For an array it is that of the first cell, and strides are
+    in bytes. For other matrices it is that of a description, and the strides are 0.
+    """
 
     packer: int
     address: int
     row_stride: int
     column_stride: int
     columns: int
+    first: int
+
+
+@inline
+def slice_columns(source: Source, first: int, columns: int) -> Source:
+    """Return some columns of a source of any kind."""
+    packer, address, down, across, _, earlier = source
+    return Source(packer, address, down, across, columns, earlier + first)
+
+
+@inline
+def first_cell(array: Source) -> int:
+    """Return the address of the first cell of a source that is an array."""
+    return array.address + array.first * array.column_stride
 
 
 class BlockRows(NamedTuple):
@@ -112,7 +130,7 @@ def row_panel_packer(dtype_name: str) -> Any:
     def pack_row_panels(request: Any) -> None:
         source, rows, place, scale, shift, block = arguments_of_pack(request)
         down, across = source.row_stride, source.column_stride
-        start = source.address + rows.first * down
+        start = first_cell(source) + rows.first * down
 
         # Columns from `first` to `last` fill registers. The others go cell by cell.
         first = last = min(-place.column % LANES, source.columns)
@@ -199,7 +217,7 @@ def column_panel_packer(dtype_name: str, remainders: bool = False) -> Any:
         is_dense = down == source.columns * itemsize
 
         for strip in range(rows.strips):
-            strip_address = source.address + (rows.first + strip * rows.gap) * down
+            strip_address = first_cell(source) + (rows.first + strip * rows.gap) * down
             strip_at = strip * groups * place.pitch + place.column * LANES
             if whole_groups and down == itemsize:
                 for column in range(source.columns):

@@ -11,7 +11,7 @@ from fastreg._arrays import Integers
 from fastreg._inputs.picked import Picked
 from fastreg._inputs.rows import Rows
 
-from .compiling import callback, intrinsic, routine
+from .compiling import callback, inline, intrinsic, routine
 from .packing import BlockRows, Placement, Source, arguments_of_pack, pack
 from .simd import prefetch
 from .target import LINE_BYTES
@@ -41,15 +41,20 @@ def word_at(_: Any, address: Any) -> Definition:
     return types.int64(types.int64), emit
 
 
+@inline
+def _first_cell(picked: Source) -> int:
+    """Return the address of the first column, in the first row of the array that is picked from."""
+    return word_at(picked.address + _ADDRESS) + picked.first * word_at(picked.address + _ITEMSIZE)
+
+
 @routine
 def list_picked_lines(source: Source, rows: BlockRows, addresses: Integers, most: int) -> int:
     """Write the cache lines of the block after `rows`, and return how many have room."""
     note, count = source.address, 0
     size, first = source.columns * word_at(note + _ITEMSIZE), rows.first + rows.length
     for row in range(first, min(first + rows.length, word_at(note + _LENGTH))):
-        start = word_at(note + _ADDRESS) + word_at(note + _DOWN) * word_at(
-            word_at(note + _LIST) + 8 * row
-        )
+        listed = word_at(word_at(note + _LIST) + 8 * row)
+        start = _first_cell(source) + listed * word_at(note + _DOWN)
         for line in range(start - start % LINE_BYTES, start + size, LINE_BYTES):
             if count < most:
                 addresses[count] = line
@@ -62,7 +67,7 @@ def _picking_packer() -> Any:
     def pack_picked_rows(request: Any) -> None:
         source, rows, place, scale, shift, block = arguments_of_pack(request)
         note = source.address
-        address, down = word_at(note + _ADDRESS), word_at(note + _DOWN)
+        address, down = _first_cell(source), word_at(note + _DOWN)
         listed, last = word_at(note + _LIST), word_at(note + _LENGTH) - 1
         buffer, itemsize = word_at(note + _BUFFER), word_at(note + _ITEMSIZE)
         size = source.columns * itemsize
@@ -78,7 +83,7 @@ def _picking_packer() -> Any:
                 address + down * word_at(listed + 8 * (rows.first + row)),
                 size,
             )
-        copied = Source(word_at(note + _PACKER), buffer, size, itemsize, source.columns)
+        copied = Source(word_at(note + _PACKER), buffer, size, itemsize, source.columns, 0)
         pack(
             copied,
             BlockRows(0, 1, rows.length, 0),

@@ -20,7 +20,7 @@ from .blocks import (
     source_of,
 )
 from .compiling import inline, kernel, routine, template
-from .packing import BlockRows, Placement, Source, pack
+from .packing import BlockRows, Placement, Source, pack, slice_columns
 from .simd import (
     add_outer,
     add_tile,
@@ -69,8 +69,7 @@ def pack_slab(
     design = x.columns + 1
     pitch = (min(design, SLAB_COLUMNS) + LANES) * LANES
     features = min(x.columns - first, SLAB_COLUMNS)
-    address = x.address + first * x.column_stride
-    part = Source(x.packer, address, x.row_stride, x.column_stride, features)
+    part = slice_columns(x, first, features)
     placement = placed_at(0, pitch, x, rows)
     if design > SLAB_COLUMNS:
         placement = Placement(0, pitch, 4 * LANES * x.column_stride)  # The next block is far off.

@@ -7,7 +7,7 @@ from fastreg._arrays import Integers
 from .blocks import FEATURES, Task, rows_of_block, source_of
 from .compiling import inline, routine
 from .joining import column_of
-from .packing import BlockRows, Source
+from .packing import BlockRows, Source, first_cell
 from .target import LANES, LINE_BYTES
 from .tuning import PREFETCH_BYTES
 
@@ -32,7 +32,7 @@ def _list_lines(
     else:
         runs, run_stride, cells, stride = source.columns, across, rows.length, down
 
-    next_block = source.address + (rows.first + rows.length) * down
+    next_block = first_cell(source) + (rows.first + rows.length) * down
     cells_per_line = max(1, LINE_BYTES // max(1, abs(stride)))
     for run in range(runs if source.columns > 0 else 0):
         for cell in range(0, cells, cells_per_line):
