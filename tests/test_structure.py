@@ -34,16 +34,16 @@ def test_imports_point_one_way(part):
     assert [each for each in imports if f"{each[1]}.".startswith(above)] == []
 
 
-def test_no_model_asks_which_backend_it_has():
-    compared = [
-        (name, inner.value)
-        for name, node in nodes_of("_models")
+def test_only_the_choice_of_a_backend_compares_their_names():
+    asking = {
+        name
+        for part in LAYERS
+        for name, node in nodes_of(part)
         if isinstance(node, ast.Compare | ast.Match)
         for inner in ast.walk(node)
-        if isinstance(inner, ast.Constant)
-    ]
-    assert compared
-    assert [each for each in compared if each[1] in ("blas", "cpu", "cuda")] == []
+        if isinstance(inner, ast.Constant) and inner.value in ("blas", "cpu", "cuda")
+    }
+    assert asking == {"choice.py"}
 
 
 def test_the_reference_lists_all_public_names_and_no_others_exist():

@@ -51,6 +51,16 @@ def is_pinned_to_host(name: BackendName) -> bool:
     return name in ("blas", "cpu")
 
 
+def is_serial(name: str) -> bool:
+    """Return whether a backend is the C library, which runs on the caller's thread alone."""
+    return name == "blas"
+
+
+def is_gpu(name: str) -> bool:
+    """Return whether a backend runs on a GPU."""
+    return name == "cuda"
+
+
 def name_for_host_work(name: BackendName) -> BackendName:
     """Check that a backend can run, and return the name for work that only the host does."""
     if name != "auto":

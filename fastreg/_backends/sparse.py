@@ -10,7 +10,7 @@ from _fastreg_c import ffi, lib
 
 from fastreg._arrays import Array, Floats, Integers
 from fastreg._backends.blas.binding import address, check, doubles, frame_struct, matrix
-from fastreg._backends.choice import load_backend
+from fastreg._backends.choice import is_gpu, is_serial, load_backend
 from fastreg._backends.interface import Frame
 from fastreg._backends.recipes import Recipe
 from fastreg._double_double import DoubleDouble
@@ -116,7 +116,7 @@ def _or_dense(method: Callable[..., Any]) -> Any:
         if isinstance(rows.x, Sparse) or isinstance(rows.y, Sparse):
             *others, threads = arguments
             with np.errstate(all="ignore"):
-                return method(self, rows, *others, 1 if self.NAME == "blas" else threads)
+                return method(self, rows, *others, 1 if is_serial(self.NAME) else threads)
         return getattr(load_backend(self.NAME), method.__name__)(rows, *arguments)
 
     return choose
@@ -126,7 +126,7 @@ class SparseBackend:
     """The passes of `fastreg._backends.interface`. `NAME` is that of the backend for dense rows."""
 
     def __init__(self, name: str) -> None:
-        self.NAME = "cpu" if name == "cuda" else name
+        self.NAME = "cpu" if is_gpu(name) else name
 
     def _moments(self, rows: Rows, frame: Frame, threads: int | None, words: int) -> Any:
         job, (n, p) = _Job(rows, frame, threads), (rows.x.shape[1], rows.y.shape[1])

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastreg._arrays import Array, Floats, Integers
+from fastreg._backends.choice import is_serial
 from fastreg._backends.interface import Backend
 from fastreg._features.foreign import Foreign, expansion_of
 from fastreg._features.kernels import MOST_ASYMMETRY, Kernel
@@ -57,7 +58,7 @@ def fill_by_kernel(
         if is_foreign:
             _check_symmetry(block[:, part], block[:, part], listed[part], listed[part])
 
-    threads = (threads or default_threads()[0]) if backend.NAME == "cpu" and not is_foreign else 1
+    threads = 1 if is_foreign or is_serial(backend.NAME) else threads or default_threads()[0]
     run_in_order(fill, lambda _: None, len(parts), threads, len(parts))
 
 

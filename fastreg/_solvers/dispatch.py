@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastreg._backends.blas import fitting
+from fastreg._backends.choice import is_serial
 from fastreg._inputs.options import Options
 from fastreg._limits import check_work_matrix
 from fastreg._solvers.solution import Solution
@@ -40,7 +41,7 @@ def _solve_tall(data: Data, options: Options, sums: Sums | None) -> Solution:
     may_be_plain = options.precision != "extended" and not (
         options.standardize and options.alpha.any()
     )
-    is_small = backend.NAME == "blas" and x.size + y.size <= _ONE_CALL_CELLS
+    is_small = is_serial(backend.NAME) and x.size + y.size <= _ONE_CALL_CELLS
     if may_be_plain and is_small:
         readable = rows if rows.is_native else rows.take(slice(None))
         kept = np.empty((n + 1 + y.shape[1]) * (n + 3))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastreg._arrays import Array, Integers
-from fastreg._backends.choice import BackendName
+from fastreg._backends.choice import BackendName, is_gpu
 from fastreg._backends.interface import Frame
 from fastreg._inputs.bad_cells import check_cells
 from fastreg._inputs.rows import Rows
@@ -67,6 +67,6 @@ def refuse_only_gaps(rows: Rows, gaps: Integers) -> None:
 def check_all_but_gaps(data: Data) -> None:
     """As `check_cells` on rows without y or weights, but let those with NaN pass."""
     rows, backend, threads = data
-    has_nan, infinite = _scan(rows.raw_x, "cuda" if backend.NAME == "cuda" else "auto", threads)
+    has_nan, infinite = _scan(rows.raw_x, "cuda" if is_gpu(backend.NAME) else "auto", threads)
     if infinite or (rows.is_mapped and not has_nan.all()):
         check_cells(leaving_out(rows, has_nan)[0])

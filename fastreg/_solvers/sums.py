@@ -11,6 +11,7 @@ from fastreg._backends.choice import (
     BackendName,
     choose_backend_name,
     is_pinned_to_host,
+    is_serial,
     load_backend,
 )
 from fastreg._backends.interface import Backend, Frame
@@ -69,7 +70,7 @@ class Data(NamedTuple):
 
     def log_weight(self) -> float:
         """Return the sum of the logarithms of the positive weights."""
-        return log_weight(self.rows, 1 if self.backend.NAME == "blas" else self.threads)
+        return log_weight(self.rows, 1 if is_serial(self.backend.NAME) else self.threads)
 
 
 class Sums(NamedTuple):

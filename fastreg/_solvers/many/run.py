@@ -5,7 +5,13 @@ from typing import Any
 import numpy as np
 
 from fastreg._backends.blas.many import fit_items
-from fastreg._backends.choice import BackendName, choose_backend_name, load_backend
+from fastreg._backends.choice import (
+    BackendName,
+    choose_backend_name,
+    is_gpu,
+    is_serial,
+    load_backend,
+)
 from fastreg._backends.items import PENDING, STATUSES, Batch, Groups, Items, Rules, Table
 from fastreg._inputs.columns import Columns
 from fastreg._inputs.rows import Rows, native
@@ -51,7 +57,7 @@ def _in_parts(groups: Groups, rules: Rules, threads: int) -> Table:
 
 
 def _on_host(items: Items, rules: Rules, backend: BackendName, threads: int) -> Table:
-    fitters = 1 if backend == "blas" else threads
+    fitters = 1 if is_serial(backend) else threads
     if isinstance(items, Batch):
         table = fit_items(items := Batch(*map(_readable, items)), rules, fitters)
     elif isinstance(items, Groups) and isinstance(items.rows.x, Columns | Sparse):
@@ -59,7 +65,7 @@ def _on_host(items: Items, rules: Rules, backend: BackendName, threads: int) -> 
     else:  # The results of windows take three times the memory of their X.
         items = items._replace(rows=Rows(*map(_readable, items.rows)))
         table = fit_items(items, rules, fitters)
-    _finish(items, rules, table, "blas" if backend == "blas" else "auto", threads)
+    _finish(items, rules, table, backend if is_serial(backend) else "auto", threads)
     return table
 
 
@@ -82,7 +88,7 @@ def fit_all(items: Items, rules: Rules, backend: BackendName, threads: int | Non
     """Return the table of all items. Only a batch has kernels for a GPU."""
     rows = items.rows
     threads = threads or default_threads()[0]
-    if choose_backend_name(backend, rows) == "cuda":
+    if is_gpu(choose_backend_name(backend, rows)):
         load_backend("cuda")  # This says what is missing.
         if isinstance(items, Batch):
             return _on_gpu(items, rules, threads)
