@@ -1,6 +1,8 @@
 """Every benchmark of the asv suite runs, on small data, and two commits are judged rightly."""
 
+import ast
 import itertools
+import re
 import sys
 
 import pytest
@@ -13,7 +15,8 @@ import measuring
 import regressions
 from suite import problems
 
-CASES = measuring.all_cases()
+# Those of the GPU run in tests/cuda.
+CASES = {name: case for name, case in measuring.all_cases().items() if not name.startswith("Cuda")}
 
 
 @pytest.mark.parametrize(
@@ -23,15 +26,24 @@ CASES = measuring.all_cases()
 def test_a_case_runs(name, monkeypatch):
     monkeypatch.setattr(problems, "most_cells", 20_000)
     figures = measuring.prepare(*CASES[name], seconds=0)()
-    assert figures or name.startswith("Cuda")
+    assert figures
     assert all(figure > 0 for figure in figures.values())
     assert figures.get("digits", 10) >= 10
 
 
+def names_used_in(source):
+    """Yield the attributes of fastreg in some code, and in the code that it holds as text."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Attribute) and ast.unparse(node.value) == "fastreg":
+            yield node.attr
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+            yield from re.findall(r"\bfastreg\.(\w+)\(", node.value)
+
+
 def test_every_public_function_has_a_benchmark():
-    source = "".join(path.read_text("utf-8") for path in (ROOT / "benchmarks/suite").glob("*.py"))
-    public = [name for name in fastreg.__all__ if name.islower()]
-    assert [name for name in public if f"fastreg.{name}" not in source] == []
+    paths = (ROOT / "benchmarks/suite").glob("*.py")
+    used = {name for path in paths for name in names_used_in(path.read_text("utf-8"))}
+    assert {name for name in fastreg.__all__ if name.islower()} - used == set()
 
 
 def rounds_of(*figures):

@@ -1,4 +1,4 @@
-"""benchmarks/gpu.py runs to its end, on the emulator with NumPy dressed up as CuPy."""
+"""The benchmarks of the GPU run to their end, on the emulator with NumPy dressed up as CuPy."""
 
 import importlib
 import sys
@@ -13,6 +13,9 @@ from fastreg._gpu.driver import device_at
 from tests.cuda.libraries import as_if_on_gpu
 from tests.cuda.placing import selected
 from tests.processes import ROOT
+from tests.test_benchmarks import measuring, problems
+
+SUITE = {name: case for name, case in measuring.all_cases().items() if name.startswith("Cuda")}
 
 
 def numpy_as_cupy(emulated):
@@ -80,3 +83,13 @@ def test_it_fills_its_tables(benchmark, capsys):
 def test_it_leaves_out_what_there_is_no_time_for(benchmark, capsys):
     benchmark.main(gigabytes=1e-4, minutes=0)
     assert capsys.readouterr().out.count("Out of time") == 3
+
+
+def test_every_case_of_the_suite_gives_figures(emulated, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", numpy_as_cupy(emulated))
+    monkeypatch.setattr(problems, "most_cells", 2_000)
+    assert SUITE
+    for name, case in SUITE.items():
+        emulated.counts.clear()
+        assert measuring.prepare(*case, seconds=0)()["s"] > 0, name
+        assert any(emulated.counts[kernel] for kernel, _ in emulated.kernels), name
