@@ -122,6 +122,7 @@ class TestBayes:
 
     @pytest.mark.parametrize("given", [{}, {"alpha": 3.0}, {"sigma2": 2.0}])
     @pytest.mark.filterwarnings("ignore:X can fit y exactly")
+    @pytest.mark.slow_to_emulate
     def test_what_is_not_given_maximises_the_evidence(self, data, given):
         X, y, weights = data
         model = fastreg.fit_bayes(X, y, sample_weight=weights, **given)
@@ -144,6 +145,7 @@ class TestBayes:
         )
         assert_allclose(model.coef_cov, expected.sigma_, rtol=1e-7)
 
+    @pytest.mark.slow_to_emulate
     def test_credible_intervals_cover_draws_from_the_prior(self, rng):
         X = rng.normal(size=(6, 8))
         new = rng.normal(size=(3, 8))

@@ -85,6 +85,7 @@ class TestFixedRate:
 
     @pytest.mark.parametrize("batch_size", [None, 1, 16])
     @pytest.mark.parametrize("rate", [0.1, 1e300])
+    @pytest.mark.slow_to_emulate
     def test_divergence_suggests_a_stable_rate(self, fit_gd, rng, batch_size, rate):
         X = np.c_[np.arange(100.0, 200), rng.normal(size=100)]
         y, options = X @ [2, 1] + 1, {"batch_size": batch_size, "max_iter": 100, "tol": 0}
@@ -126,6 +127,7 @@ class TestFixedRate:
         model = start(init=earlier, fit_intercept=False)
         np.testing.assert_allclose(model.predict(data[0]), data[0] @ earlier.coef)
 
+    @pytest.mark.slow_to_emulate
     def test_a_batch_of_all_rows_is_a_full_batch(self, fit_gd, data):
         whole, batched = (fit_gd(*data, learning_rate=0.02, batch_size=b) for b in (None, 400))
         np.testing.assert_array_equal(batched.losses, whole.losses)
@@ -148,6 +150,9 @@ class TestAutomatic:
     @pytest.mark.parametrize("alpha", [0.0, [0.0, 50.0]])
     @pytest.mark.parametrize("fit_intercept", [True, False])
     @pytest.mark.parametrize("scales", [[1, 1e-3, 1e5, 7], [1e-170, 1, 1e170, 1]])
+    @pytest.mark.slow_to_emulate(
+        unless={"fit_gd": ["rows"], "batch_size": [None, 32], "scales": [[1e-170, 1, 1e170, 1]]}
+    )
     def test_reaches_fit(self, fit_gd, rng, data, batch_size, alpha, fit_intercept, scales):
         X, y = data[0] * scales, data[1]
         options = {"alpha": alpha, "fit_intercept": fit_intercept, "sample_weight": rng.random(400)}
@@ -167,6 +172,7 @@ class TestAutomatic:
         np.testing.assert_allclose(model.predict(X), y, atol=1e-3)
 
     @pytest.mark.parametrize("kind", ["heavy tails", "heavy weights", "rare dummy"])
+    @pytest.mark.slow_to_emulate
     def test_uneven_rows(self, fit_gd, rng, batch_size, kind):
         X, w = rng.normal(size=(5000, 20)), np.ones(5000)
         y = X.sum(axis=1) + rng.normal(size=5000)
@@ -181,6 +187,7 @@ class TestAutomatic:
         assert model.loss(X, y, sample_weight=w) == pytest.approx(least, rel=1e-9)
 
     @pytest.mark.parametrize("max_iter", [None, 300])
+    @pytest.mark.slow_to_emulate
     def test_dependent_columns_reach_the_least_loss(self, fit_gd, rng, batch_size, max_iter):
         X = np.c_[np.eye(4)[rng.integers(4, size=200)], rng.normal(size=200), np.full(200, 7)]
         y = rng.normal(size=200)
@@ -190,6 +197,7 @@ class TestAutomatic:
         assert np.abs(model.coef).max() < 1
         assert model.n_iter == max_iter or max_iter is None
 
+    @pytest.mark.slow_to_emulate(unless={"batch_size": [None]})
     def test_wide_ridge_on_columns_of_many_scales(self, fit_gd, rng, batch_size):
         X, y = rng.normal(size=(40, 300)) * 10 ** rng.uniform(-2, 2, 300), rng.normal(size=40)
         exact = fastreg.fit(X, y, alpha=1).coef
@@ -198,6 +206,7 @@ class TestAutomatic:
 
     @pytest.mark.parametrize("decades", [(5, 5), (0, 6)])
     @pytest.mark.parametrize("from_other_data", [False, True])
+    @pytest.mark.slow_to_emulate(unless={"batch_size": [None]})
     def test_wide_ridge_with_a_weak_penalty(
         self, fit_gd, rng, batch_size, decades, from_other_data
     ):
@@ -244,6 +253,7 @@ def test_a_weak_penalty_decides_among_dependent_columns(rng):
 
 
 @pytest.mark.parametrize("name", ["winequality-red.csv", "prostate.data"])
+@pytest.mark.slow_to_emulate
 def test_raw_published_data_to_4_digits(reference_data, fit_gd, name):
     is_wine = name.startswith("wine")
     table = np.loadtxt(reference_data / name, delimiter=";" if is_wine else None, skiprows=1)
@@ -252,6 +262,7 @@ def test_raw_published_data_to_4_digits(reference_data, fit_gd, name):
 
 
 @pytest.mark.parametrize("rate", ["auto", 0.01])
+@pytest.mark.slow_to_emulate
 def test_sorted_rows_converge_as_well_as_shuffled_ones(backend, rng, rate):
     X = rng.normal(size=(20_000, 10))
     y = X.sum(axis=1) + 3 * rng.normal(size=20_000)
@@ -279,6 +290,7 @@ def test_the_seed_alone_decides_the_bits(rng, rate):
 
 
 @pytest.mark.parametrize(("dtype", "layout"), [("f2", "C"), (">f8", "F"), ("i1", "strided")])
+@pytest.mark.slow_to_emulate(unless={"fit_gd": ["rows"]})
 def test_any_dtype_and_layout_takes_the_same_steps(fit_gd, rng, dtype, layout):
     X, y = rng.integers(-3, 4, (30_000, 40)), rng.normal(size=30_000)
     options = {"learning_rate": 1e-3, "batch_size": 777, "max_iter": 1, "tol": 0, "init": "zeros"}
@@ -286,6 +298,7 @@ def test_any_dtype_and_layout_takes_the_same_steps(fit_gd, rng, dtype, layout):
     assert_same_model(model, fit_gd(X * 1.0, y, **options), 1e-9)
 
 
+@pytest.mark.slow_to_emulate
 class TestStopping:
     @pytest.mark.parametrize("options", [{}, {"batch_size": 50}, {"learning_rate": 0.01}])
     def test_stopping_short_warns(self, fit_gd, data, options):
@@ -381,6 +394,7 @@ class TestResult:
 
 @pytest.mark.parametrize("dtype", ["f4", "f2"])
 @pytest.mark.parametrize("batch_size", [None, 16])
+@pytest.mark.host_only
 def test_wide_data_needs_no_gram_matrix_and_no_copy(rng, dtype, batch_size):
     X, y = rng.random((600, 50_000), "f4").astype(dtype), rng.normal(size=600)
     options = {"batch_size": batch_size, "max_iter": 2, "tol": 0, "threads": 16}

@@ -86,6 +86,7 @@ class TestPolynomial:
             fastreg.fit(np.ones((3, 100)), [1, 2, 3], features=Polynomial(degree))
 
 
+@pytest.mark.host_only
 def test_random_waves_approximate_the_kernel(rng):
     X = rng.normal(size=(10, 3))
     for gamma in (None, 2.0):

@@ -120,6 +120,7 @@ def test_memory_maps_are_read(backend, data, tmp_path):
     np.testing.assert_array_equal(mapped.coef, fastreg.fit(*data, backend=backend).coef)
 
 
+@pytest.mark.host_only
 def test_auto_picks_by_size(rng):
     X = rng.normal(size=(300_000, 2))
     assert [fastreg.fit(X[:m, 0], X[:m, 1]).backend for m in (100, None)] == ["blas", "cpu"]
@@ -147,6 +148,7 @@ def test_a_result_pickles_and_copies_without_the_data(data):
         np.testing.assert_array_equal(twin.predict(data[0]), model.predict(data[0]))
 
 
+@pytest.mark.host_only
 def test_repr():
     assert repr(fastreg.fit([0, 1, 2, 3], [0, 1, 1, 3])).splitlines() == [
         "LinearFit: 4 rows, 1 feature, 1 target",
@@ -159,6 +161,7 @@ def test_repr():
     ]
 
 
+@pytest.mark.host_only
 def test_repr_of_a_wide_model_stays_short(rng):
     assert len(repr(fastreg.fit(rng.normal(size=(5, 5000)), rng.normal(size=(5, 99))))) < 1500
 

@@ -244,6 +244,7 @@ class TestMoreFeaturesThanRows:
         assert Oracle(X, y).errors(fit(X, y, alpha=1e-3)).keep_promise()
 
     @pytest.mark.parametrize("alpha", [0.0, 1e4])
+    @pytest.mark.host_only
     def test_no_square_matrix_of_features_is_formed(self, fit, rng, alpha):
         X, y = rng.normal(size=(50, 100_000)), rng.normal(size=50)
         fit(X[:, :200], y)  # Loading the kernels takes memory too.

@@ -155,6 +155,7 @@ class TestSummary:
         assert caught[0].filename == __file__
         assert_allclose(rough, fastreg.fit(X, y, precision="extended").summary().stderr, rtol=1e-4)
 
+    @pytest.mark.slow_to_emulate
     def test_intervals_cover_95_percent(self, rng):
         """Each of the targets is a simulation."""
         X, weights, runs = rng.normal(size=(9, 2)), rng.uniform(0.2, 4, 9), 20_000
@@ -168,6 +169,7 @@ class TestSummary:
         ]:
             assert_allclose(((lower < truth) & (truth < upper)).mean(axis=1), 0.95, atol=0.006)
 
+    @pytest.mark.slow_to_emulate
     def test_robust_intervals_cover_where_classical_ones_do_not(self, rng):
         x = rng.normal(size=500)
         y = x[:, None] * (1 + rng.normal(size=(500, 1500)))
@@ -296,6 +298,7 @@ class TestRows:
         assert_allclose((lower + upper) / 2, fastreg.fit(X, y).predict(X), atol=1e-4, strict=True)
 
 
+@pytest.mark.host_only
 class TestPresentation:
     @pytest.fixture
     def named(self, data):

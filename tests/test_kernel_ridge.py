@@ -160,6 +160,7 @@ def test_absent_rows_and_later_changes_to_x(backend, data, kernel):
     assert_allclose(model.predict(new), expected.predict(new), rtol=1e-6)
 
 
+@pytest.mark.host_only
 def test_it_takes_one_matrix_and_threads_change_no_bit(rng):
     X, y = rng.normal(size=(1500, 4)), rng.normal(size=1500)
     expected = fastreg.fit_kernel(X, y, threads=1)

@@ -209,6 +209,7 @@ def test_bad_maps(data, features, message):
         fastreg.fit(*data, features=features)
 
 
+@pytest.mark.host_only
 class TestOnManyRows:
     @pytest.mark.parametrize("features", [Polynomial(3), Nystroem(120)], ids=repr)
     def test_the_matrix_never_exists_and_threads_change_no_bit(self, rng, features):
@@ -263,6 +264,7 @@ class TestComplexity:
             assert selection.alphas[0] <= own[0] < own[-1] <= selection.alphas[-1]
 
     @pytest.mark.parametrize("per_target", [False, True])
+    @pytest.mark.host_only
     def test_rules(self, data, per_target):
         maps, alphas = [Polynomial(degree) for degree in range(1, 8)], np.logspace(-3, 2, 11)
         least, simplest = (

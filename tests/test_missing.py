@@ -150,6 +150,7 @@ def test_chunks_with_no_complete_row_add_nothing(backend, gappy):
     np.testing.assert_allclose(total.solve().coef, expected.coef)
 
 
+@pytest.mark.host_only
 def test_dropping_makes_no_copy_of_x(rng):
     X, y = rng.normal(size=(300_000, 32)), rng.normal(size=300_000)
     X[::7, 3] = np.nan

@@ -59,6 +59,7 @@ def test_chunks_with_dummies_give_the_shortest_fit(backend, rng):
     assert Oracle(X, y).errors(in_chunks(X, y, [3000], backend=backend).solve()).keep_promise()
 
 
+@pytest.mark.slow_to_emulate
 def test_many_small_chunks_lose_nothing(rng):
     X, y = rng.normal(size=(600, 2)) + 1e8, rng.normal(size=600)
     assert Oracle(X, y).errors(in_chunks(X, y, range(1, 600)).solve()).keep_promise()
@@ -125,6 +126,7 @@ def test_the_summary_of_chunks_is_that_of_all_rows(backend, rng):
         np.testing.assert_allclose(getattr(found, name), getattr(expected, name), rtol=1e-8)
 
 
+@pytest.mark.host_only
 def test_a_memory_map_is_read_with_no_copy_of_x(rng, tmp_path):
     X, y = rng.normal(size=(200_000, 20)), rng.normal(size=200_000)
     np.save(tmp_path / "x.npy", X)

@@ -32,6 +32,7 @@ def test_vectors():
     assert fastreg.projection_matrix([0, 0]).tolist() == [[0, 0], [0, 0]]
 
 
+@pytest.mark.host_only
 def test_only_the_matrix_is_square(rng):
     A, b = rng.normal(size=(40_000, 2)), rng.normal(size=40_000)
     model = fastreg.fit(A, b)

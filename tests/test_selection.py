@@ -103,6 +103,7 @@ WIDE = [
 @pytest.mark.parametrize(
     ("standardize", "fit_intercept"), [(False, True), (True, True), (True, False)]
 )
+@pytest.mark.slow_to_emulate(unless={"standardize": [False]})
 def test_errors_are_those_of_refits(rng, kind, is_loo, standardize, fit_intercept):
     X, y = make_problem(kind, rng)
     if kind == "timestamps":
@@ -126,6 +127,7 @@ def test_errors_are_those_of_refits(rng, kind, is_loo, standardize, fit_intercep
 )
 @pytest.mark.parametrize("kind", ["plain", "rare dummy", "all but exact", "wide"])
 @pytest.mark.parametrize("is_loo", [False, True])
+@pytest.mark.slow_to_emulate(unless={"layout": ["C", "strided"]})
 def test_every_backend_with_absent_rows(backend, rng, layout, dtype, kind, is_loo):
     X, y = make_problem(kind, rng)
     X, weights = LAYOUTS[layout]((10 * X).astype(dtype)), rng.random(24) * (np.arange(24) % 5 > 0)
@@ -218,6 +220,7 @@ class Bootstrap:
     ids=lambda splitter: type(splitter).__name__,
 )
 @pytest.mark.parametrize("kind", ["plain", "wide"])
+@pytest.mark.slow_to_emulate(unless={"kind": ["plain"]})
 def test_splitters(backend, rng, splitter, kind):
     X, y = make_problem(kind, rng)
     selection = fastreg.fit_cv(X, y, alphas=ALPHAS, cv=splitter, backend=backend)
@@ -254,6 +257,7 @@ def test_labels_of_any_type(rng):
 @pytest.mark.parametrize(
     "cv", [5, model_selection.TimeSeriesSplit(), "loo"], ids=["5", "time", "loo"]
 )
+@pytest.mark.host_only
 def test_x_is_summed_once_and_not_copied(monkeypatch, rng, cv):
     X, y = rng.normal(size=(200_000, 60)), rng.normal(size=200_000)
     fastreg.fit_cv(X[:9000], y[:9000], cv=cv)
@@ -270,6 +274,7 @@ def test_x_is_summed_once_and_not_copied(monkeypatch, rng, cv):
     assert peak < X.nbytes / 3
 
 
+@pytest.mark.host_only
 class TestChoice:
     @pytest.fixture
     def data(self, rng):

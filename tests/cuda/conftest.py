@@ -4,6 +4,7 @@ import itertools
 import os
 import re
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -16,32 +17,26 @@ else:
 _REASONS_TO_SKIP = "real GPU|FASTREG_REFERENCE_DATA"
 
 
-# Of the suites that run again here, these tests are about the host's memory and backends.
-_HOST_ONLY = "auto_picks_by_size|test_repr|no_gram_matrix_and_no_copy|no_square_matrix|a_shuffle"
-_HOST_ONLY += "|no_copy_of_x|summed_once|only_the_matrix_is_square|TestPresentation|TestChoice"
-_HOST_ONLY += "|TestOnManyRows|test_rules|takes_one_matrix|random_waves|short_rows|the_logarithm"
-
-# These take millions of rows or thousands of launches. Shorter ones cover the same code.
-_SLOW_TO_EMULATE = (
-    r"many_blocks_and_tasks|rounding_does_not_grow|many_small_chunks|TestStopping|uneven_rows"
-    r"|sorted_rows|a_batch_of_all_rows|divergence_suggests|dependent_columns_reach|raw_published"
-    r"|test_reaches_fit\[(moments|.*-1\]|.*scales0)|wide_ridge.*(-1|-32)\]|same_steps\[moments"
-    r"|cover|those_of_refits\[(True-False|.*-True-True-(?!rare|plain))|test_splitters\[wide|the_evidence"
-    r"|those_of_refits\[False-True-(True|False-(?!plain|wide))|absent_rows\[.*(reversed|F-f4)"
-)
-
-
 def pytest_terminal_summary(terminalreporter):
     if sys.platform == "linux":
         terminalreporter.line(f"CUDA tests use {'a GPU' if has_real_gpu() else 'the emulator'}.")
 
 
+def _is_slow_to_emulate(item):
+    if not (marker := item.get_closest_marker("slow_to_emulate")):
+        return False
+    quick = marker.kwargs.get("unless")
+    return not (quick and all(item.callspec.params[name] in quick[name] for name in quick))
+
+
 def pytest_collection_modifyitems(items):
+    """Apply the markers of the host's suites, where those run again in this folder."""
+
     def is_left_out(item):
-        if not item.nodeid.startswith(("tests/cuda/public/", "tests/cuda/test_conformance")):
+        if not item.path.is_relative_to(Path(__file__).parent):
             return False
-        is_slow = re.search(_SLOW_TO_EMULATE, item.nodeid) and not os.getenv("FASTREG_ALL_TESTS")
-        return re.search(_HOST_ONLY, item.nodeid) or (is_slow and not has_real_gpu())
+        is_slow = _is_slow_to_emulate(item) and not os.getenv("FASTREG_ALL_TESTS")
+        return item.get_closest_marker("host_only") or (is_slow and not has_real_gpu())
 
     items[:] = itertools.filterfalse(is_left_out, items)
 
