@@ -133,13 +133,15 @@ static void clear_dust(const equations *system, estimate *fit) {
     if (fit->rss <= fmin(fit->rss_error + error * error, DUST_SQUARE * norm * norm)) fit->rss = 0;
 }
 
-/* Write a column of the table. The intercept cancels, so it is rounded last. */
-CLONED_FOR_FMA static void finish(const equations *system, const estimate *fit, const double *shift,
+/* Write a column of the table. The intercept cancels, so it is rounded last. The target's shift
+ * has now served, and gives way to what rounding took from the level. */
+CLONED_FOR_FMA static void finish(const equations *system, const estimate *fit, double *shift,
                                   double *column) {
     int64_t n = system->n, p = system->p;
     dd intercept = dd_add(dd_get(fit->parameters, n), dd_of(shift[fit->column]));
     column[(n + FASTREG_LEVEL) * p] = intercept.high;
     double terms = fabs(intercept.high) + system->norms[fit->column] / sqrt(system->weight);
+    shift[fit->column] = fabs(intercept.low) < DUST * terms ? 0 : intercept.low;
     for (int64_t j = 0; j < n; j++) {
         dd coefficient = dd_get(fit->parameters, j);
         column[j * p] = coefficient.high;

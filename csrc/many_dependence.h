@@ -56,6 +56,7 @@ INLINE bool find_dependences(solver *work) {
     bool are_sure = true;
     for (int64_t i = 0; i < work->shape.n; i++) {
         if (!is_left_out(work->columns + i)) continue;
+        if (should_stop(work, i * i)) return false;
         dd *entries = line_of(work, work->inverse, i);
         are_sure &= is_dependence(work, i, entries);
         for (int64_t k = 0; k < i; k++)

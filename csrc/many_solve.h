@@ -11,6 +11,9 @@
 #define DUST_SHARE 0x1p-102
 enum { MAX_TERMS_OVER_Y = 1024 };
 
+/* Work between two looks for Ctrl-C. A factor with fewer lines than this is not worth counting. */
+enum { PRODUCTS_PER_POLL = 1 << 24, LEAST_POLLED_LINES = 32 };
+
 #define EACH_LANE for (int lane = 0; lane < LANES; lane++)
 
 /* What is known of one of the columns [X, 1, Y]. */
@@ -31,6 +34,8 @@ typedef struct {
     layout shape;
     int64_t items[LANES];
     int waiting;
+    bool is_stopped;
+    int64_t unpolled;
     number *sums, *lower, *inverse; /* L has the layout of the sums, and so has its inverse. */
     column *columns;
     bool is_sound[LANES];
@@ -43,6 +48,17 @@ typedef struct {
  * that it left out depend on the others, and return whether that is sure. Then shorten a fit. */
 INLINE bool find_dependences(solver *work);
 INLINE void shorten(solver *work);
+
+/* Count some work, and return whether to give up. Even one wide window can take seconds. */
+INLINE bool should_stop(solver *work, int64_t products) {
+    const fastreg_many *job = work->job;
+    work->unpolled += products * (IS_EXTENDED ? EXTENDED_COST : 1);
+    if (work->unpolled > PRODUCTS_PER_POLL && !work->is_stopped) {
+        work->is_stopped = job->is_over || (job->interrupted && job->interrupted());
+        work->unpolled = 0;
+    }
+    return work->is_stopped;
+}
 
 INLINE number *line_of(const solver *work, number *matrix, int64_t i) {
     return matrix + line_start(&work->shape, i);
@@ -97,6 +113,7 @@ INLINE void factor(solver *work, double alpha) {
     rough none = {0};
     work->rank = none;
     for (int64_t i = 0; i < n; i++) {
+        if (i >= LEAST_POLLED_LINES && should_stop(work, i * i)) return;
         number *line = line_of(work, work->sums, i), *lower = line_of(work, work->lower, i);
         number *inverse = line_of(work, work->inverse, i);
         number pivot = ADD(line[i], EXACT(none + alpha));
@@ -313,6 +330,7 @@ CLONED_FOR_FMA static void solve_waiting(solver *work) {
     for (int64_t target = -1; target < work->shape.p; target++) { /* Round -1 is for the ranks. */
         double alpha = target < 0 ? 0.0 : options->alpha[target * options->alpha_step];
         if (alpha != factored) factor(work, factored = alpha);
+        if (work->is_stopped) break;
         if (target < 0) {
             judge_ranks(work, is_all_ridge, has_ridge);
             continue;

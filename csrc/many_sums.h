@@ -3,15 +3,11 @@
  * The including file also defines sum_strip, add_row, and the name FIT_RANGE. */
 #include <stdlib.h>
 
-enum { PRODUCTS_PER_POLL = 1 << 26 };
-
 typedef struct {
     solver work;
     source from;
     strip staged;
     bool is_last; /* Whether no item follows the one in hand. */
-    bool is_stopped;
-    int64_t unpolled;
     double *shift;
     dd *total;               /* Over strips, so that its error does not grow with the rows. */
     scalar *part;            /* The sums of one strip. */
@@ -24,17 +20,6 @@ INLINE bool any_pending(const fastreg_many *job, int64_t first, int64_t last) {
     const int64_t *statuses = job->counts + FASTREG_STATUSES * job->count;
     while (first < last && statuses[first] != FASTREG_FIT_PENDING) first++;
     return first < last;
-}
-
-/* Count some work, and return whether to give up. A task of long windows can take many seconds. */
-INLINE bool should_stop(summer *sums, int64_t rows) {
-    const fastreg_many *job = sums->work.job;
-    sums->unpolled += rows * sums->work.shape.size * (IS_EXTENDED ? EXTENDED_COST : 1);
-    if (sums->unpolled > PRODUCTS_PER_POLL && !sums->is_stopped) {
-        sums->is_stopped = job->is_over || (job->interrupted && job->interrupted());
-        sums->unpolled = 0;
-    }
-    return sums->is_stopped;
 }
 
 INLINE void stage(summer *sums, int64_t start, int64_t stop) {
@@ -70,7 +55,8 @@ INLINE void add_part_to_total(summer *sums) {
 }
 
 CLONED_FOR_FMA static void add_to_total(summer *sums, int64_t start, int64_t stop) {
-    for (; start < stop && !should_stop(sums, STRIP_ROWS); start += STRIP_ROWS) {
+    int64_t products = STRIP_ROWS * sums->work.shape.size;
+    for (; start < stop && !should_stop(&sums->work, products); start += STRIP_ROWS) {
         take_part(sums, start, stop);
         add_part_to_total(sums);
     }
@@ -131,7 +117,7 @@ CLONED_FOR_FMA static void fit_windows(summer *sums, int64_t anchor, int64_t fir
     add_to_total(sums, anchor, first);
     for (int64_t start = first; start < last; start += STRIP_ROWS) {
         int64_t stop = smaller(start + STRIP_ROWS, last);
-        if (should_stop(sums, STRIP_ROWS * sums->work.shape.width)) return;
+        if (should_stop(&sums->work, STRIP_ROWS * sums->work.shape.width * size)) return;
         if (!any_pending(job, start, stop)) {
             add_to_total(sums, start, stop);
             continue;
@@ -147,7 +133,7 @@ CLONED_FOR_FMA static void fit_windows(summer *sums, int64_t anchor, int64_t fir
 
         stage(sums, start, stop);
         memset(sums->part, 0, sizeof(scalar) * (size_t)size);
-        for (int64_t row = 0; row < stop - start; row++) {
+        for (int64_t row = 0; row < stop - start && !sums->work.is_stopped; row++) {
             add_counted_row(sums, row, sums->part, sums->part);
             const scalar *suffix = sums->suffixes + smaller(row, leaving) * size;
             if (any_pending(job, start + row, start + row + 1))
@@ -193,12 +179,12 @@ fastreg_status FIT_RANGE(const fastreg_many *job, const layout *shape, int64_t f
     char *memory = calloc((size_t)lay_out(&sums, NULL, windows) + 64, 1);
     if (!memory) return FASTREG_NO_MEMORY;
     lay_out(&sums, memory + -(uintptr_t)memory % 64, windows);
-    for (int64_t item = first, next; item < last && !sums.is_stopped; item = next) {
+    for (int64_t item = first, next; item < last && !sums.work.is_stopped; item = next) {
         next = window ? smaller(item - item % window + window, last) : item + 1;
         if (!window) fit_item(&sums, item);
         else if (any_pending(job, item, next)) fit_windows(&sums, item - item % window, item, next);
     }
     if (sums.work.waiting) solve_waiting(&sums.work);
     free(memory);
-    return sums.is_stopped ? FASTREG_INTERRUPTED : FASTREG_OK;
+    return sums.work.is_stopped ? FASTREG_INTERRUPTED : FASTREG_OK;
 }

@@ -1,6 +1,6 @@
 """`load`, for the files of `_saving`."""
 
-import datetime
+import io
 import json
 import os
 import zipfile
@@ -13,6 +13,7 @@ import numpy as np
 import fastreg
 from fastreg._arrays import Array
 from fastreg._result import NewerFormat, Result
+from fastreg._saved_keys import put_together
 from fastreg._saving import VERSION, Path
 
 
@@ -26,8 +27,6 @@ def _decoded(node: Any, arrays: Mapping[str, Array]) -> Any:
             return np.fromiter(_decoded(entries, arrays), object)
         case {"float": text}:
             return float(text)
-        case {"datetime": text}:
-            return datetime.datetime.fromisoformat(text)
         case {"tuple": entries}:
             return tuple(_decoded(entries, arrays))
         case {"dict": entries}:
@@ -38,6 +37,9 @@ def _decoded(node: Any, arrays: Mapping[str, Array]) -> Any:
             result = object.__new__(getattr(fastreg, name))
             result.__setstate__(_decoded(state, arrays))
             return result
+        case dict():
+            ((name, parts),) = node.items()
+            return put_together(name, _decoded(parts, arrays))
     return node
 
 
@@ -75,10 +77,19 @@ def load(path: Path) -> Any:
     ValueError
         If the file is damaged, is not one of fastreg's, or comes from a later version.
     """
-    faults = AttributeError, EOFError, LookupError, OSError, RuntimeError, TypeError, ValueError
+    faults = (
+        ArithmeticError,
+        AttributeError,
+        EOFError,
+        LookupError,
+        OSError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+    )
     with open(os.fspath(path), "rb") as file:
         try:
-            return _read(file)
+            return _read(file if file.seekable() else io.BytesIO(file.read()))
         except NewerFormat as error:
             raise ValueError(f"Cannot load {os.fspath(path)}. {error}") from None
         except (*faults, zipfile.BadZipFile, zlib.error) as error:

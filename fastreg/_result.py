@@ -4,6 +4,7 @@ from os import PathLike
 from typing import Any, ClassVar, NoReturn, Self
 
 from fastreg._arrays import Array
+from fastreg._state import State
 
 
 def read_only(array: Array) -> Array:
@@ -45,21 +46,28 @@ class Result:
     def _state(self) -> dict[str, Any]:
         raise NotImplementedError
 
-    @staticmethod
-    def _restore(state: dict[str, Any]) -> object:
-        """Return the fields that a saved state stands for."""
+    @classmethod
+    def _restore(cls, state: State) -> object:
+        """Return the fields that a saved state stands for, or raise an error if it is unsound."""
         raise NotImplementedError
 
     def __getstate__(self) -> dict[str, Any]:
         return {"format": self._FORMAT, **self._state()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["format"] > self._FORMAT:
+        name = type(self).__name__
+        try:
+            version = State(state, is_old=False).count("format")
+            if version <= self._FORMAT:
+                fields = self._restore(State(state, is_old=version < self._FORMAT))
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise ValueError(f"This {name} is damaged: {error}. Save the result again.") from error
+        if version > self._FORMAT:
             raise NewerFormat(
-                f"This {type(self).__name__} was saved in format {state['format']}, and this "
-                f"version of fastreg reads up to {self._FORMAT}. Upgrade fastreg."
+                f"This {name} was saved in format {version}, and this version of fastreg reads up "
+                f"to {self._FORMAT}. Upgrade fastreg."
             )
-        object.__setattr__(self, "_fields", self._restore(state))
+        object.__setattr__(self, "_fields", fields)
 
 
 class Savable(Result):

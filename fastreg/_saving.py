@@ -1,7 +1,6 @@
 """The files that `save` writes. docs/saving.md describes their format."""
 
 import contextlib
-import datetime
 import json
 import os
 import uuid
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastreg._arrays import Array
+from fastreg._saved_keys import take_apart
 
 Path = str | os.PathLike[str]
 
@@ -23,6 +23,8 @@ def _encoded(value: Any, arrays: dict[str, Array]) -> Any:
             return {"objects": _encoded(value.tolist(), arrays)}
         arrays[name := f"array_{len(arrays)}"] = value
         return {"array": name}
+    if key := take_apart(value):
+        return {key[0]: _encoded(key[1], arrays)}
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or isinstance(value, bool | int | str):
@@ -34,10 +36,7 @@ def _encoded(value: Any, arrays: dict[str, Array]) -> Any:
         return {"tuple": entries} if isinstance(value, tuple) else entries
     if isinstance(value, dict):
         return {"dict": {name: _encoded(entry, arrays) for name, entry in value.items()}}
-    if isinstance(value, datetime.datetime):
-        if datetime.datetime.fromisoformat(text := value.isoformat()) == value:
-            return {"datetime": text}
-    elif type(value).__module__ == "fastreg":  # Only results and maps say so.
+    if type(value).__module__ == "fastreg":  # Only results and maps say so.
         return {"class": type(value).__name__, "state": _encoded(value.__getstate__(), arrays)}
     raise TypeError(
         f"This cannot be saved, since it holds {value!r}, and a file holds no code or Python "
@@ -50,6 +49,10 @@ def save(result: object, path: Path) -> None:
     arrays: dict[str, Array] = {}
     contents = json.dumps(_encoded(result, arrays)).encode()
     arrays |= {"format_version": np.array(VERSION), "fastreg": np.frombuffer(contents, np.uint8)}
+    if os.path.exists(path) and not os.path.isfile(path):
+        with open(path, "wb") as file:  # A pipe or a device must be written to, and not replaced.
+            np.savez(file, **arrays)  # type: ignore[arg-type]
+        return
     target = os.path.realpath(path)
     draft = os.path.join(os.path.dirname(target), f".fastreg-{uuid.uuid4().hex}")
     try:

@@ -13,7 +13,7 @@ class Status(IntEnum):
     RANK_DEFICIENT
         So does this, but columns are dependent and the coefficients are the shortest that fit.
     INACCURATE
-        `fit` would have warned, or have found a coefficient beyond the range of float64.
+        `fit` or its `summary` would have warned, or a coefficient is beyond the range of float64.
     TOO_FEW_ROWS
         It has fewer usable rows than parameters, than `min_rows`, or with a penalty than 1.
     NOT_FINITE

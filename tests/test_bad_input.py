@@ -79,7 +79,7 @@ def test_all_weights_zero(backend, call, n):
         ({"y": np.array([1, 2, "3", 4], object)}, TypeError, "'3' at row 2"),
         ({"y": [1, 2, None, 4]}, ValueError, "NaN at row 2"),
         ({"y": None}, TypeError, "y is a NoneType"),
-        ({"X": np.arange(4).astype("M8[D]")}, TypeError, "dates.*astype"),
+        ({"X": np.arange(4).astype("M8[D]")}, TypeError, "dates.*count days"),
         ({"X": [datetime.date(2020, 1, 1)] * 4}, TypeError, "at row 0"),
         ({"X": np.ma.masked_greater(X4, 1)}, ValueError, "masked entry at row 0, column 0"),
         ({"sample_weight": [1, 2]}, ValueError, "one weight per row"),

@@ -113,6 +113,19 @@ def test_ctrl_c_ends_one_long_task_of_windows():
     assert printed.split() == ["4", "4"]
 
 
+def test_every_solve_of_wide_windows_looks_for_an_interrupt():
+    printed = script("""
+        from fastreg._backends.blas import binding, many
+        polls = []
+        binding.ffi.def_extern("fastreg_check_signals")(lambda: polls.append(0) or 0)
+        many._tasks = lambda items, *_: [0, items.size]
+        X = np.random.default_rng(0).normal(size=(64, 400))
+        fastreg.fit_rolling(X, X[:, 0], 64, backend="blas")
+        print(len(polls))
+    """)
+    assert int(printed) >= 64 // 4  # One vector solves up to 4 windows.
+
+
 def test_kernels_run_where_no_cache_can_be_written(tmp_path):
     (tmp_path / "file").touch()  # Not even root can make a folder below a file.
     printed = script(

@@ -5,6 +5,7 @@ import pickle
 from decimal import Decimal
 from fractions import Fraction
 
+import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import given
@@ -172,3 +173,12 @@ def test_strict_numpy_error_settings_change_nothing(backend, rng):
         model = fastreg.fit(X, y, backend=backend)
         merged = (fastreg.moments(X[:9], y[:9]) + fastreg.moments(X[9:], y[9:])).solve()
         assert model.score(X, y) == pytest.approx(merged.r2)
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.int4])
+def test_types_that_widen_to_float32(rng, backend, dtype):
+    X, y = rng.uniform(-7, 7, (2, 50, 3)).astype(dtype)
+    model = fastreg.fit(X, y, sample_weight=np.ones(50, dtype), backend=backend)
+    expected = fastreg.fit(X.astype("f8"), y.astype("f8"))
+    np.testing.assert_allclose(model.coef, expected.coef, rtol=1e-10)
+    assert model.predict(X).dtype == np.float32

@@ -101,13 +101,21 @@ def test_hard_items_in_a_batch_keep_the_promise(rng, backend, options):
         with warnings.catch_warnings(record=True) as doubts:
             warnings.simplefilter("always")
             model = fastreg.fit(X[item], y[item], backend="blas", **options)
+            errors = model.summary().stderr[-4:]
         assert (fits.status[item] == Status.INACCURATE) == bool(doubts)
         if not doubts:
             assert_keeps_promise(fits, item, X[item], y[item], **options)
             assert fits.rank[item] == model.rank
         if not doubts and model.rss > 1e-20 * y[item] @ y[item] and "rotations" not in model.solver:
-            errors = model.summary().stderr[-4:]
             np.testing.assert_allclose(fits.coef_stderr[item], errors, rtol=1e-7, err_msg=str(item))
+
+
+@pytest.mark.parametrize(("gap", "status"), [(1e-8, Status.OK), (2e-14, Status.INACCURATE)])
+def test_an_item_whose_errors_have_few_digits_is_inaccurate(rng, gap, status):
+    x, other, y = rng.normal(size=(3, 40))
+    X = np.c_[x, x + gap * other]
+    for fits in (fastreg.fit_batched(X, [y]), fastreg.fit_grouped(X, y, np.zeros(40))):
+        assert (fits.status[0], fits.rank[0]) == (status, 2)
 
 
 @pytest.mark.parametrize("missing", ["raise", "drop"])

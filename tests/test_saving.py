@@ -1,8 +1,12 @@
 """`save` and `load`."""
 
+import datetime
 import decimal
+import fractions
 import os
 import pickle
+import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -62,6 +66,9 @@ def test_loaded_moments_add_and_summarise(path):
     np.testing.assert_allclose(model.summary().stderr, MODEL.summary().stderr)
 
 
+REPEATED_HOUR = pd.date_range("2026-11-01 05:30Z", periods=2, freq="h").tz_convert("US/Eastern")
+
+
 @pytest.mark.parametrize(
     "keys",
     [
@@ -69,13 +76,34 @@ def test_loaded_moments_add_and_summarise(path):
         [2**70, 1],
         [b"a", b"b"],
         [1.5, 2],
+        [decimal.Decimal("0.1"), decimal.Decimal(2)],
+        [uuid.UUID(int=1), uuid.UUID(int=2)],
+        [datetime.time(9), datetime.time(9, 30)],
         pd.date_range("2026", periods=2, tz="Asia/Tokyo"),
+        pd.date_range("2026", periods=2, freq="ns", tz="Asia/Tokyo"),
+        REPEATED_HOUR,
+        list(REPEATED_HOUR.to_pydatetime()),
+        pd.period_range("2026", periods=2, freq="M"),
+        pd.Series(pd.period_range("2026", periods=2, freq="Q-NOV")),
+        pd.cut([1, 9], 2),
+        pd.interval_range(REPEATED_HOUR[0], periods=2, freq="h"),
+        pd.interval_range(pd.Timedelta(0), periods=2),
+        [(datetime.date(2026, 1, 1), datetime.timedelta(at, 2, 3), b"\0") for at in (1, 2)],
+        [(np.datetime64(at, "ns"), np.timedelta64(1, "M"), pd.Timedelta(1)) for at in (1, 2)],
     ],
 )
 def test_keys(path, keys):
-    fits = fastreg.fit_grouped([1, 2], [1, 2], keys, alpha=1)
-    fits.save(path)
-    np.testing.assert_array_equal(fastreg.load(path).keys, fits.keys, strict=True)
+    fastreg.fit_grouped([1, 2], [1, 2], keys, alpha=1).save(path)
+    assert fastreg.load(path).predict([1, 2], keys) == pytest.approx([1, 2])
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="There are no named pipes here.")
+def test_a_pipe_is_written_to_and_stays(path):
+    os.mkfifo(path)
+    with ThreadPoolExecutor() as pool:
+        loading = pool.submit(fastreg.load, path)
+        MODEL.save(path)
+    assert (loading.result().coef, path.is_fifo()) == (MODEL.coef, True)
 
 
 class Doubled:
@@ -89,7 +117,7 @@ class Doubled:
         lambda x: fastreg.fit_kernel(x, x, kernel=lambda a, b: a @ b.T),
         lambda x: fastreg.fit(x, x, features=Doubled()),
         lambda x: fastreg.fit(x, x, features=fastreg.Nystroem(2, kernel=lambda a, b: a @ b.T)),
-        lambda x: fastreg.fit_grouped(x, x, list(map(decimal.Decimal, x))),
+        lambda x: fastreg.fit_grouped(x, x, list(map(fractions.Fraction, x))),
     ],
 )
 def test_a_users_object_is_refused_and_the_old_file_stays(path, make):

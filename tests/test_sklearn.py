@@ -13,7 +13,8 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn import kernel_ridge, linear_model
 from sklearn.base import clone
-from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
+from sklearn.exceptions import UndefinedMetricWarning
+from sklearn.model_selection import GridSearchCV, LeaveOneOut, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -180,3 +181,22 @@ def test_targets_of_any_dtype(rng, name, dtype):
     options = {"alphas": np.logspace(-1, 3, 9), "cv": 3} if name == "RidgeCV" else {}
     found, expected = (getattr(ours, name)(**options).fit(X, own) for own in (y, y.astype(float)))
     assert found.alpha_ == pytest.approx(expected.alpha_)
+
+
+@pytest.mark.parametrize("cv", [LeaveOneOut(), 20])
+def test_folds_of_one_row_have_no_r2(rng, cv):
+    X, y, alphas = rng.normal(size=(30, 2)), rng.normal(size=30), [1e-3, 1, 10, 100]
+    with pytest.warns(UserWarning, match="not well-defined|non-finite"):
+        peer = linear_model.RidgeCV(alphas, cv=cv).fit(X, y)
+    with pytest.warns(UndefinedMetricWarning, match="not well-defined"):
+        own = ours.RidgeCV(alphas, cv=cv).fit(X, y)
+    np.testing.assert_equal([own.best_score_, own.alpha_], [peer.best_score_, peer.alpha_])
+
+
+@pytest.mark.parametrize(("n", "noise"), [(1, 1), (3, 1), (5, 0.1), (10, 5)])
+def test_bayesian_ridge_with_weights_that_add_up_to_1(rng, n, noise):
+    X, weights = rng.normal(size=(100, n)), rng.dirichlet(np.ones(100))
+    y = X @ np.arange(1, n + 1) + noise * rng.normal(size=100)
+    own, peer = (module.BayesianRidge().fit(X, y, weights) for module in (ours, linear_model))
+    for name in ("coef_", "intercept_", "alpha_", "lambda_"):
+        np.testing.assert_allclose(getattr(own, name), getattr(peer, name), rtol=1e-6)

@@ -11,6 +11,7 @@ from tests.processes import ROOT
 LAYERS = [
     *("sklearn", "jit", "_jit", "_loading", "_config"),
     *("_models", "_features", "_solvers", "_backends", "_inputs", "_gpu", "_result", "_saving"),
+    *("_saved_keys", "_state"),
     *("_double_double", "_limits", "_optional", "_pool", "_status", "_threads", "_warnings"),
     "_arrays",
 ]

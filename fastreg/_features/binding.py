@@ -13,9 +13,14 @@ from fastreg._features.foreign import Foreign, checked_result
 from fastreg._inputs.bad_cells import check_cells
 from fastreg._inputs.names import Names
 from fastreg._inputs.rows import Rows
+from fastreg._limits import check_work_matrix
 from fastreg._result import read_only
+from fastreg._state import State, is_index, require
 
 _PROBED_ROWS = 2
+
+# However few the rows are, a fit holds about this many numbers for each feature.
+_VECTORS_OF_A_FIT = 24
 
 
 class Map(Protocol):
@@ -75,6 +80,7 @@ def bind(given: object, rows: Rows, names: Names) -> Features | None:
         return None
     check_map(given)
     if isinstance(given, FeatureMap):
+        check_work_matrix(given._least_width(), _VECTORS_OF_A_FIT, "Use fewer components")
         return given._bound(rows, names)._features()
     return _bind_own_map(given, rows)
 
@@ -125,8 +131,17 @@ def state_of_features(features: Features | None) -> tuple[Any, int, int] | None:
     return features and (features.map, features.inputs, features.width)
 
 
-def restore_features(state: tuple[Any, int, int] | None) -> Features | None:
-    """Undo `state_of_features`."""
-    if state is None:
+def restore_features(state: State, n: int) -> Features | None:
+    """Undo `state_of_features`, for a model of n features."""
+    if not state.has("features"):
         return None
-    return state[0]._features() if isinstance(state[0], FeatureMap) else _of_own_map(*state)
+    bound, inputs, width = state.of_type("features", tuple)
+    require(is_index(inputs, np.inf) and is_index(width, np.inf), "features")
+    if isinstance(bound, FeatureMap):
+        require(bound._fields.learnt, "features")
+        features = bound._features()
+    else:
+        require(hasattr(bound, "transform"), "features")
+        features = _of_own_map(bound, inputs, width)
+    require(features.inputs == inputs and features.width == width == n, "features")
+    return features

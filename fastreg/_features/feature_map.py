@@ -18,8 +18,11 @@ from fastreg._inputs.rows import Rows
 from fastreg._limits import check_work_matrix
 from fastreg._result import Result
 from fastreg._solvers.sums import Data
+from fastreg._state import State, require
 
 _TRANSFORMED_CELLS = 1 << 21
+
+_FIT_INSTEAD = "Pass the map to a fit, as features="
 
 
 class Features(NamedTuple):
@@ -52,7 +55,7 @@ class FeatureMap(Result):
     """A base for immutable maps. All that they learn is saved, so no random stream need last."""
 
     __slots__ = ()
-    _FORMAT = 1
+    _FORMAT = 2
     _fields: MapFields
 
     # Whether binding looks at the cells of X, and not only at its columns.
@@ -67,6 +70,14 @@ class FeatureMap(Result):
         """Return built-in types and arrays, from the rows of positive weight."""
         raise NotImplementedError
 
+    def _check_learnt(self, learnt: State, n: int) -> dict[str, Any]:
+        """Return what `_learn` gave for n columns, from a saved state."""
+        raise NotImplementedError
+
+    def _least_width(self) -> int:
+        """Return a number of features that is sure before binding, which may take long."""
+        return 1
+
     def _recipe(self, learnt: dict[str, Any]) -> Recipe | Foreign:
         raise NotImplementedError
 
@@ -75,21 +86,20 @@ class FeatureMap(Result):
 
     def _known_names(self) -> Names | None:
         learnt = self._fields.learnt
-        return Names.restore(learnt.get("names", ())) if learnt else None
+        return Names.restore(learnt["names"]) if learnt else None
 
     def _bound(self, rows: Rows, names: Names) -> Self:
         if self._fields.learnt:
             rows.check_width(self._fields.learnt["inputs"])
-            known = (self._known_names() or names).features
-            if known and names.features not in (None, known):
+            if not (known := self._known_names() or names).goes_with(names):
+                bound, given = (reprlib.repr(n.features or n.column_labels) for n in (known, names))
                 raise ValueError(
-                    f"{self!r} is bound to the columns {reprlib.repr(known)}, but X has "
-                    f"{reprlib.repr(names.features)}. Pass the same ones, in the same order."
+                    f"{self!r} is bound to the columns {bound}, but X has {given}. Pass the same "
+                    "ones, in the same order."
                 )
             return self
-        kept = names._replace(
-            targets=None, categories=tuple(c._replace(unseen=()) for c in names.categories)
-        )
+        categories = tuple(category._replace(unseen=()) for category in names.categories)
+        kept = names._replace(targets=None, target_labels=None, categories=categories)
         learnt = {
             "inputs": rows.x.shape[1],
             "names": kept.state(),
@@ -102,10 +112,10 @@ class FeatureMap(Result):
         assert learnt
         return Features(self, learnt["inputs"], self._recipe(learnt))
 
-    def _read(self, X: ArrayLike) -> tuple[Rows, Names]:
+    def _read(self, X: ArrayLike, may_be_empty: bool = False) -> tuple[Rows, Names]:
         """Read a frame as a fit with an intercept does, or as it was read for binding."""
         names = self._known_names() or read_names(X, None, skips_first=True)
-        return read_features(X, None, names), names
+        return read_features(X, None, names, may_be_empty), names
 
     def bind(self, X: ArrayLike) -> Self:
         """Return a copy that has fixed all that depends on data. A bound map returns itself.
@@ -134,10 +144,11 @@ class FeatureMap(Result):
         """
         if self._READS_CELLS and not self._fields.learnt:
             raise ValueError(f"{self!r} is not bound to any rows. Call .bind(X).transform(X).")
-        raw, names = self._read(X)
+        raw, names = self._read(X, may_be_empty=True)
+        check_work_matrix(len(raw.x), self._least_width(), _FIT_INSTEAD)
         features = self._bound(raw, names)._features()
         rows = Data.of(raw, "auto", None, features).rows
-        check_work_matrix(len(rows.x), features.width, "Pass the map to a fit, as features=")
+        check_work_matrix(len(rows.x), features.width, _FIT_INSTEAD)
 
         def fill(out: Array) -> None:
             step = max(1, _TRANSFORMED_CELLS // features.recipe.room)
@@ -161,6 +172,15 @@ class FeatureMap(Result):
     def _state(self) -> dict[str, Any]:
         return self._fields._asdict()
 
-    @staticmethod
-    def _restore(state: dict[str, Any]) -> object:
-        return MapFields(state["arguments"], state["learnt"])
+    @classmethod
+    def _restore(cls, state: State) -> object:
+        unbound = cls(**state.of_type("arguments", dict))
+        require(unbound._fields.arguments == state["arguments"], "arguments")
+        if not state.has("learnt"):
+            return unbound._fields
+        learnt = state.part("learnt")
+        learnt.fill_in(names=())
+        n, names = learnt.count("inputs"), Names.restore(learnt["names"])
+        names.check(n, 0)
+        own = unbound._check_learnt(learnt, n)
+        return unbound._fields._replace(learnt={"inputs": n, "names": names.state(), **own})

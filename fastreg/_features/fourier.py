@@ -11,6 +11,7 @@ from fastreg._features.kernels import read_gamma
 from fastreg._inputs.options import read_seed, read_size
 from fastreg._inputs.rows import Rows
 from fastreg._limits import check_work_matrix
+from fastreg._state import State
 
 
 class RandomFourier(FeatureMap):
@@ -46,6 +47,9 @@ class RandomFourier(FeatureMap):
         """The number of features."""
         return int(self._fields.arguments["n_components"])
 
+    def _least_width(self) -> int:
+        return self.n_components
+
     def _learn(self, rows: Rows, names: tuple[str, ...] | None) -> dict[str, Any]:
         (count, gamma, seed), n = self._fields.arguments.values(), rows.x.shape[1]
         check_work_matrix(count, n + 1, "Use fewer components")
@@ -53,6 +57,10 @@ class RandomFourier(FeatureMap):
         # Both are in turns, which unlike radians can be reduced without error.
         frequencies = rng.normal(0.0, math.sqrt(2 * (gamma or 1 / n)) / math.tau, (count, n))
         return {"frequencies": frequencies, "phases": rng.random(count)}
+
+    def _check_learnt(self, learnt: State, n: int) -> dict[str, Any]:
+        frequencies = learnt.array("frequencies", self.n_components, n)
+        return {"frequencies": frequencies, "phases": learnt.array("phases", self.n_components)}
 
     def _recipe(self, learnt: dict[str, Any]) -> Pairs:
         origin, amplitude = np.zeros(learnt["inputs"]), math.sqrt(2 / self.n_components)

@@ -11,7 +11,7 @@ from fastreg._arrays import Array, Floats
 from fastreg._backends.recipes import LAPLACIAN, POWER, RBF, Pairs
 from fastreg._double_double import shifted
 from fastreg._features.foreign import Foreign, checked_result
-from fastreg._inputs.options import read_size
+from fastreg._inputs.options import as_float, read_size
 
 KernelFunction = Callable[[Any, Any], Any]
 
@@ -29,7 +29,7 @@ def read_gamma(gamma: object) -> float | None:
     remedy = "Pass a number above 0, or None for 1 over the number of columns."
     if isinstance(gamma, bool) or not isinstance(gamma, numbers.Real):
         raise TypeError(f"gamma is {gamma!r}. {remedy}")
-    if not 0 < float(gamma) < math.inf:
+    if not 0 < as_float(gamma) < math.inf:
         raise ValueError(f"gamma is {gamma}. {remedy}")
     return float(gamma)
 
@@ -106,7 +106,7 @@ def read_kernel(
 ) -> Kernel:
     """Check the arguments of `fit_kernel`."""
     check_kernel(kernel, (*NAMES, "precomputed"))
-    if not isinstance(coef0, numbers.Real) or not math.isfinite(coef0):
+    if not isinstance(coef0, numbers.Real) or not math.isfinite(as_float(coef0)):
         error = ValueError if isinstance(coef0, numbers.Real) else TypeError
         raise error(f"coef0 is {coef0!r}. Pass a finite number.")
     whole = int(degree) if isinstance(degree, float) and degree.is_integer() else degree

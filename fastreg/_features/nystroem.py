@@ -21,6 +21,7 @@ from fastreg._inputs.bad_cells import check_cells
 from fastreg._inputs.options import read_seed, read_size
 from fastreg._inputs.rows import Rows
 from fastreg._limits import check_work_matrix
+from fastreg._state import ANY, State, require
 
 # A valid kernel that was computed in float32 misses its factor by less than this.
 _MOST_MISSED = 1e-4
@@ -119,6 +120,11 @@ class Nystroem(FeatureMap):
         expansion = expansion_of(self._kernel.against(landmarks), load_backend("blas"))
         kept, whitener = _whitener(expansion.expand(landmarks))
         return {"landmarks": landmarks[kept], "whitener": whitener}
+
+    def _check_learnt(self, learnt: State, n: int) -> dict[str, Any]:
+        count = len(landmarks := learnt.cells("landmarks", ANY, n))
+        require(0 < count <= self.n_components, "landmarks")
+        return {"landmarks": landmarks, "whitener": learnt.array("whitener", count, count)}
 
     def _recipe(self, learnt: dict[str, Any]) -> Pairs | Foreign:
         values, whitener = self._kernel.against(learnt["landmarks"]), learnt["whitener"]

@@ -11,11 +11,16 @@ import numpy as np
 
 from fastreg._backends.recipes import Monomials
 from fastreg._features.feature_map import FeatureMap, Features
+from fastreg._inputs.columns import blame_for_width
 from fastreg._inputs.options import read_size
 from fastreg._inputs.rows import Rows
 from fastreg._limits import max_bytes
+from fastreg._state import State, is_index, require
 
 _COUNTABLE_DIGITS = 18
+
+# While terms are listed, each has room for `degree` factors in two tuples and an array.
+_WORDS_PER_FACTOR = 3
 
 
 def _read_columns(columns: Any) -> list[int | str] | None:
@@ -43,19 +48,21 @@ def _position(column: int | str, n: int, names: tuple[str, ...] | None) -> int:
     return column % n
 
 
-def _check_terms(degree: int, expanded: int, others: int) -> None:
-    """Refuse terms whose moments would be over the limit, before any is listed."""
+def _check_terms(degree: int, expanded: int, rows: Rows) -> None:
+    """Refuse terms whose moments or whose list would be over the limit, before any is listed."""
+    others = rows.x.shape[1] - expanded
     logs = (math.log10(degree + k) - math.log10(k) for k in range(1, expanded + 1))
     if (digits := sum(logs)) > _COUNTABLE_DIGITS:
         terms, count = math.inf, f"about 1e{digits:.0f}"
     else:
         terms = math.comb(expanded + degree, expanded) - 1 + others
         count = f"{terms:,}"
-    if 8 * terms**2 > (limit := max_bytes()):
+    if 8 * terms * max(terms, _WORDS_PER_FACTOR * min(degree, terms)) > (limit := max_bytes()):
         raise ValueError(
-            f"Degree {degree} in {expanded:,} column(s) has {count} terms, whose moments are over "
+            f"Degree {degree} in {expanded:,} column(s) has {count} terms, which need more than "
             f"the limit of {limit:,} bytes. Lower the degree, expand fewer columns, call "
             "fit_kernel with kernel='polynomial', or raise the limit with FASTREG_MAX_BYTES."
+            + blame_for_width(rows.x)
         )
 
 
@@ -92,7 +99,15 @@ class Polynomial(FeatureMap):
         expanded = [_position(column, n, names) for column in columns or range(n)]
         if len(set(expanded)) < len(expanded):
             raise ValueError(f"columns is {columns}, which repeats a column. Name each only once.")
-        _check_terms(self.degree, len(expanded), n - len(expanded))
+        _check_terms(self.degree, len(expanded), rows)
+        return {"expanded": expanded}
+
+    def _check_learnt(self, learnt: State, n: int) -> dict[str, Any]:
+        expanded, columns = learnt.of_type("expanded", list), self._fields.arguments["columns"]
+        is_sound = all(is_index(column, n) for column in expanded)
+        require(
+            is_sound and len({*expanded}) == len(expanded) == len(columns or range(n)), "expanded"
+        )
         return {"expanded": expanded}
 
     def _terms(self, learnt: dict[str, Any]) -> list[tuple[int, ...]]:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from fastreg._arrays import Array, Floats, Integers
 from fastreg._gpu import presence
 from fastreg._inputs.columns import as_matrix
+from fastreg._inputs.indexes import check_index
 from fastreg._inputs.lazy import is_dask, refuse_dask
 from fastreg._inputs.names import NO_NAMES, Names
 from fastreg._inputs.rounded_integers import warn_of_rounded_lists
@@ -23,11 +24,15 @@ if TYPE_CHECKING:
 _NEVER_TABLES = np.ndarray, list, tuple, range, numbers.Number, type(None)
 
 _TEXT_REMEDY = "Parse numbers first, and turn categories into dummy columns."
-_DATE_REMEDY = "Convert them to numbers in the unit you want, for example with .astype('int64')."
+# Unlike a cast to integers, a division turns NaT into NaN. A fixed origin suits new rows too.
+_DATE_REMEDY = "Pass ({name} - np.datetime64('1970-01-01')) / np.timedelta64(1, 'D') to count days."
+_DURATION_REMEDY = (
+    "Divide them by the unit that you want, as in {name} / np.timedelta64(1, '{unit}')."
+)
 _REFUSED_KINDS = {
     "c": ("complex numbers", "Pass the real and imaginary parts as separate columns."),
     "M": ("dates", _DATE_REMEDY),
-    "m": ("durations", _DATE_REMEDY),
+    "m": ("durations", _DURATION_REMEDY),
     "V": ("records", "Convert them with numpy.lib.recfunctions.structured_to_unstructured."),
     **dict.fromkeys("SUT", ("text", _TEXT_REMEDY)),
 }
@@ -62,6 +67,8 @@ def _from_objects(name: str, array: Array) -> Floats:
 def _refuse_other_kinds(name: str, array: Array) -> None:
     if array.dtype.kind in _REFUSED_KINDS:
         what, remedy = _REFUSED_KINDS[array.dtype.kind]
+        is_in_months = array.dtype.str.endswith(("[M]", "[Y]"))  # They have no length in days.
+        remedy = remedy.format(name=name, unit="M" if is_in_months else "D")
         raise TypeError(f"{name} holds {what} (dtype {array.dtype}), not real numbers. {remedy}")
 
 
@@ -121,6 +128,8 @@ def _from_host(name: str, values: ArrayLike) -> Array:
         raise ValueError(
             f"{name} has a masked entry at {place_of(first)}. Drop such rows, or fill them in."
         )
+    if str(getattr(values, "dtype", "")) == "torch.bfloat16":
+        values = values.float()  # type: ignore[union-attr]
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -129,6 +138,8 @@ def _from_host(name: str, values: ArrayLike) -> Array:
         if array.ndim == 0 and not hasattr(values, "__float__"):
             raise TypeError(f"{name} is a {type(values).__name__}. Pass an array or a list.")
         array = _from_objects(name, array)
+    if array.dtype.kind == "V" and np.can_cast(array.dtype, np.float32):
+        array = array.astype(np.float32)  # bfloat16 and its kin, which this widens exactly.
     _refuse_other_kinds(name, array)
     warn_of_rounded_lists(name, values, array)
     return array if array.dtype.kind in "fiub" else array.astype(np.float64)
@@ -147,7 +158,8 @@ def read_x(X: Any, names: Names = NO_NAMES) -> Array:
     if type(X) is np.ndarray and X.dtype.kind in "fiub":
         return X
     if table := table_of("X", X):
-        return cast(Array, table.picking("X", names.columns).cells("X", names.categories))
+        table = table.picking("X", names.columns, names.column_labels)
+        return cast(Array, table.cells("X", names.categories))
     if not (_is_sparse(X) and X.ndim <= 2):
         return as_cells("X", X)
     _refuse_other_kinds("X", X)
@@ -157,21 +169,11 @@ def read_x(X: Any, names: Names = NO_NAMES) -> Array:
 def _read_y(y: Any, names: Names) -> Array:
     if type(y) is not np.ndarray and (table := table_of("y", y)):
         # As many targets as the model has are taken by position, unless they share some names.
-        wanted = names.targets or ()
-        is_named = {*(table.names or ())} & {*wanted} or len(table.labels) != len(wanted)
-        cells = (table.picking("y", names.targets) if is_named else table).cells("y")
-        return as_matrix(cells)
+        wanted, own = names.targets, table.names
+        if not (wanted and own and len(own) == len(wanted) and {*own}.isdisjoint(wanted)):
+            table = table.picking("y", wanted, names.target_labels)
+        return as_matrix(table.cells("y"))
     return as_cells("y", y)
-
-
-def check_index(X: Any, name: str, other: Any) -> None:
-    """Refuse pandas objects whose rows are labelled differently."""
-    if not (isinstance(X, _NEVER_TABLES) or isinstance(other, _NEVER_TABLES)) and hasattr(
-        X, "index"
-    ):
-        from fastreg._inputs import frames
-
-        frames.check_index(X, name, other)
 
 
 def read_names(
@@ -187,10 +189,11 @@ def read_names(
     features, targets = table_of("X", X), table_of("y", y)
     categories = features.categories(skips_first, keeps_unseen, present) if features else ()
     columns, target_names = (table.names if table else None for table in (features, targets))
-    return Names(columns, target_names, categories)
+    labels = (table.optional_labels if table else None for table in (features, targets))
+    return Names(columns, target_names, categories, *labels)
 
 
-def _as_columns(name: str, array: Array) -> Array:
+def _as_columns(name: str, array: Array, may_be_empty: bool = False) -> Array:
     if array.ndim == 1:
         array = array[:, None]
     elif array.ndim != 2:
@@ -198,7 +201,7 @@ def _as_columns(name: str, array: Array) -> Array:
             f"{name} has {array.ndim} dimensions, with shape {array.shape}. "
             "Reshape it to (rows,) or (rows, columns)."
         )
-    if array.size == 0:
+    if array.size == 0 and (len(array) or not may_be_empty):
         lacking = "columns" if len(array) else "rows"
         raise ValueError(f"{name} has no {lacking}. Pass at least one.")
     return array
@@ -217,10 +220,13 @@ def _as_weights(sample_weight: ArrayLike, count: int) -> Array:
 
 
 def read_features(
-    X: ArrayLike, sample_weight: ArrayLike | None = None, names: Names = NO_NAMES
+    X: ArrayLike,
+    sample_weight: ArrayLike | None = None,
+    names: Names = NO_NAMES,
+    may_be_empty: bool = False,
 ) -> Rows:
     """Return rows without targets. `names` are those of `read_names`, or of a model."""
-    x = _as_columns("X", read_x(X, names))
+    x = _as_columns("X", read_x(X, names), may_be_empty)
     check_index(X, "sample_weight", sample_weight)
     weights = None if sample_weight is None else _as_weights(sample_weight, len(x))
     return Rows(x, x[:, :0], weights).beside_x()

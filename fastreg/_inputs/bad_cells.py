@@ -5,7 +5,8 @@ from typing import NoReturn
 import numpy as np
 
 from fastreg._arrays import Array, Floats, Integers
-from fastreg._inputs.columns import Legend, legend_of
+from fastreg._inputs.columns import Legend, cells_of, legend_of
+from fastreg._inputs.rounded_integers import warn_of_rounding
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.sparse import Sparse
 from fastreg._warnings import AccuracyWarning, warn_caller
@@ -85,6 +86,20 @@ def warn_of_nearly_empty_column(rows: Rows, gaps: Integers) -> None:
                 f"values, so only {count - len(gaps):,} row(s) are left. Drop it, or fill it in.",
                 AccuracyWarning,
             )
+
+
+def warn_of_rounded_columns(rows: Rows, is_split: bool = False) -> None:
+    """Look at the integers of a frame again, if a fit lacks the first row, by which they passed.
+
+    Most fits lack it if the rows are split among them.
+    """
+    for name, cells in (("X", rows.x), ("y", rows.y)):
+        if not ((legend := legend_of(cells)) and legend.integers):
+            continue
+        if is_split or (rows.weights is not None and not np.asarray(rows.weights[:1]).any()):
+            for at, column in legend.integers.items():
+                whole = cells_of(column, slice(0, legend.rows))
+                warn_of_rounding(f"column {legend.labels[at]} of {name}", whole)
 
 
 def check_cells(rows: Rows) -> None:

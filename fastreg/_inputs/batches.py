@@ -17,7 +17,7 @@ def _repeated(array: Any, shape: tuple[int, ...]) -> Any:
     return np.broadcast_to(array, shape) if is_on_host else array.broadcast_to(shape)
 
 
-def read_stack(X: ArrayLike, count: int, names: Names) -> Array:
+def read_stack(X: ArrayLike, count: int, names: Names, may_be_empty: bool = False) -> Array:
     """Return X as (count, m, n), whether it has that shape or is one (m, n) or (m,) for all."""
     x = read_x(X, names)
     x = x if getattr(x, "gpu", None) else as_matrix(x)
@@ -26,7 +26,7 @@ def read_stack(X: ArrayLike, count: int, names: Names) -> Array:
             f"X has shape {x.shape}, but there are {count:,} fits. Pass ({count}, rows, columns), "
             "or (rows, columns) for an X that all share."
         )
-    if x.size == 0:
+    if x.size == 0 and (x.shape[x.ndim == 3] or not may_be_empty):
         raise ValueError(f"X has shape {x.shape}. Pass at least one row and one column.")
     x = x if x.ndim == 3 else x[None] if x.ndim == 2 else x[None, :, None]
     stack: Array = _repeated(x, (count, *x.shape[1:]))

@@ -1,12 +1,16 @@
 """`Columns`, a matrix whose columns stay where a data frame has them."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastreg._arrays import Array, Integers
-from fastreg._limits import check_work_matrix
+from fastreg._limits import TooLarge, check_work_matrix
+
+# A categorical column is named in a refusal if it has this share of all columns.
+_BLAMED_SHARE = 0.2
 
 
 class Lazy(NamedTuple):
@@ -33,11 +37,13 @@ class Legend(NamedTuple):
     """For errors: the name behind each column of a matrix, and for a dummy how to find its level.
 
     A dummy is infinite in a row whose level has no dummy, so that the passes find it.
+    `integers` are the 64-bit columns that the matrix's dtype may round, and are small in row 0.
     """
 
     rows: int
     labels: list[str]
     level_at: dict[int, Callable[[int], str]]
+    integers: dict[int, Column]
 
 
 class _Labelled:
@@ -59,6 +65,28 @@ def legend_of(cells: Any) -> Legend | None:
         owner = owner.base
     legend: Legend | None = getattr(owner, "legend", None)
     return legend if legend and cells.shape == (legend.rows, len(legend.labels)) else None
+
+
+def blame_for_width(cells: Any) -> str:
+    """Return a sentence about any categorical column that makes up much of a matrix."""
+    legend = cells.legend if isinstance(cells, Columns) else legend_of(cells)
+    if not (legend and legend.level_at):
+        return ""
+    label, dummies = Counter(legend.labels[at] for at in legend.level_at).most_common(1)[0]
+    if dummies < _BLAMED_SHARE * len(legend.labels):
+        return ""
+    return (
+        f" The categorical column {label} makes {dummies:,} of the {len(legend.labels):,} columns "
+        "of X. Drop it, or merge its rare levels."
+    )
+
+
+def check_matrix_for(cells: Any, rows: int, columns: int, remedy: str, words: int = 1) -> None:
+    """As `check_work_matrix`, for one that is needed because X has so many columns."""
+    try:
+        check_work_matrix(rows, columns, remedy, words)
+    except TooLarge as error:
+        raise TooLarge(f"{error}{blame_for_width(cells)}") from None
 
 
 class Columns:
@@ -89,7 +117,7 @@ class Columns:
         return [cells_of(column, index) for column in self.columns]
 
     def _gather(self, index: slice | Integers, count: int) -> Array:
-        check_work_matrix(count, len(self.columns), "Use fewer rows or columns")
+        check_matrix_for(self, count, len(self.columns), "Use fewer rows or columns")
         out = np.empty((len(self.columns), count), self.dtype)
         for line, column in zip(out, self.columns if count else (), strict=False):
             line[:] = cells_of(column, index)

@@ -4,10 +4,15 @@ import numbers
 from typing import Literal, NamedTuple, get_args
 
 from fastreg._arrays import Integers
-from fastreg._inputs.labels import read_labels
+from fastreg._inputs.labels import number_groups, read_labels
 from fastreg._inputs.rows import Rows
 
 Covariance = Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster"]
+
+_ONE_WAY_ONLY = (
+    "Two-way clustered errors are not supported, so choose one column. Joining columns into one "
+    "label would not give them: that clusters on their intersection."
+)
 
 
 class CovarianceOptions(NamedTuple):
@@ -42,7 +47,8 @@ def check_kind(cov: object, lags: object, clusters: object, has_data: bool) -> N
 def read_robust_options(cov: str, lags: object, clusters: object, rows: Rows) -> CovarianceOptions:
     """Check the rest."""
     if cov == "cluster":
-        groups = read_labels("clusters", clusters, len(rows.x), rows.present())
+        labels = read_labels("clusters", clusters, len(rows.x), _ONE_WAY_ONLY)
+        groups = number_groups("clusters", labels, rows.present())
         if groups.max() == 0:
             raise ValueError("clusters has the same label in every row. Pass at least 2 clusters.")
         return CovarianceOptions(cov, clusters=groups)

@@ -4,7 +4,7 @@ import math
 import numbers
 from typing import NamedTuple
 
-from fastreg._inputs.options import check_count, read_seed
+from fastreg._inputs.options import as_float, check_count, read_seed
 
 # The defaults of max_iter, the distance to stop at, and the one that still counts as converged.
 _FULL_BATCH = 10_000, 1e-8, 1e-5
@@ -28,7 +28,7 @@ def _read_number(name: str, value: object, remedy: str, may_be_zero: bool) -> fl
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         error = ValueError if isinstance(value, str) else TypeError
         raise error(f"{name} is {value!r}. {remedy}")
-    number = math.inf if isinstance(value, int) and value.bit_length() > 1023 else float(value)
+    number = as_float(value)
     if not (0 < number < math.inf or (may_be_zero and number == 0)):
         raise ValueError(f"{name} is {value}. {remedy}")
     return number

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastreg._arrays import Array, Integers
 from fastreg._inputs.bad_cells import check_cells
-from fastreg._inputs.labels import read_labels
+from fastreg._inputs.labels import number_groups, read_labels
 from fastreg._inputs.rows import Rows
 from fastreg._limits import check_work_matrix
 
@@ -181,7 +181,7 @@ def read_folds(cv: Any, rows: Rows, seed: int | None) -> Folds | None:
         return _split_by(list(cv), rows, present)
     if not hasattr(cv, "__len__"):
         raise TypeError(f"cv is {cv!r}. {_CHOICES}")
-    groups = read_labels("cv", cv, len(rows.x), present)
+    groups = number_groups("cv", read_labels("cv", cv, len(rows.x)), present)
     if groups.max() == 0:
         raise ValueError("cv has the same label in every row. Pass at least 2 different ones.")
     return Folds.of_groups(present, groups)

@@ -1,4 +1,4 @@
-"""The tables and series of pandas, Polars and Arrow as matrices. It imports narwhals."""
+"""The tables and series of pandas, Polars, Arrow and xarray as matrices. It imports narwhals."""
 
 import reprlib
 from collections import Counter
@@ -9,23 +9,35 @@ import numpy as np
 
 from fastreg._arrays import Array, Integers
 from fastreg._inputs.columns import Column, Columns, Legend, cells_of, with_legend
-from fastreg._inputs.names import Category
+from fastreg._inputs.indexes import as_pandas, is_data_array
+from fastreg._inputs.levels import levels_of, read_dummies
+from fastreg._inputs.names import Category, Texts, are_positions, is_reordered, text_of
 from fastreg._inputs.rounded_integers import LARGEST_EXACT_INTEGER, warn_of_rounding
-from fastreg._inputs.series import is_categorical, levels_of, read_dummies, read_numbers
+from fastreg._inputs.series import is_categorical, read_numbers
+from fastreg._warnings import warn_caller
 
 # Up to this many cells, one copy is quicker than going to the columns in each pass.
 _GATHERED_CELLS = 1 << 17
 
 
 class Table:
-    """A frame or a series, whose columns go by position. `labels` are what the user calls them."""
+    """A frame or a series, whose columns go by position. `labels` are what the user calls them.
 
-    def __init__(self, frame: Any, labels: list[Any], is_series: bool) -> None:
+    Unless it `requires_names`, data with other names is still read by position.
+    """
+
+    def __init__(
+        self, frame: Any, labels: list[Any], is_series: bool, requires_names: bool = True
+    ) -> None:
         self.frame, self.labels, self.is_series = frame, labels, is_series
+        self.requires_names = requires_names
 
     @classmethod
     def of(cls, name: str, values: Any) -> "Table | None":
-        """Return None for anything but a frame or a series."""
+        """Return None for anything but a frame, a series, or a ``DataArray`` like one of those."""
+        if is_data_array(values):
+            table = cls.of(name, as_pandas(values))
+            return table and cls(table.frame, table.labels, table.is_series, requires_names=False)
         if pyarrow := nw.dependencies.get_pyarrow():
             if isinstance(values, pyarrow.Array):
                 values = pyarrow.chunked_array([values])
@@ -50,6 +62,17 @@ class Table:
         """The labels as text, unless all are numbers, which are as likely to be positions."""
         has_names = any(isinstance(label, str | tuple) for label in self.labels)
         return tuple(map(str, self.labels)) if has_names else None
+
+    @property
+    def _texts(self) -> Texts:
+        return self.names or tuple(map(text_of, self.labels))
+
+    @property
+    def optional_labels(self) -> Texts | None:
+        """The labels as text, if they are more than positions and new data need not have them."""
+        if self.is_series or (self.names and self.requires_names):
+            return None
+        return None if are_positions(texts := self._texts) else texts
 
     def _series(self) -> list[Any]:
         return list(self.frame.iter_columns())
@@ -80,18 +103,31 @@ class Table:
         """Learn the levels of the categorical columns, from all rows or the present ones."""
         found = []
         for at in self.categorical():
-            levels, seen = levels_of(self.frame[:, at], present)
-            unseen = tuple(sorted({*levels} - seen)) if keeps_unseen else ()
-            levels = [level for level in levels if keeps_unseen or level in seen] or [""]
+            place = f"Column {self._label(at)} of X"
+            levels, unseen = levels_of(place, self.frame[:, at], present, keeps_unseen)
+            levels = levels or [""]
             # A single level keeps its dummy, which shows that the column says nothing.
             found.append(Category(at, tuple(levels), skips_first and len(levels) > 1, unseen))
         return tuple(found)
 
-    def picking(self, name: str, wanted: tuple[str, ...] | None) -> "Table":
-        """Return the columns that a model was fitted on, if both have names to go by."""
-        if self.is_series or not wanted or (names := self.names) in (None, wanted):
+    def picking(self, name: str, names: Texts | None, labels: Texts | None) -> "Table":
+        """Return the columns that a model was fitted on, by the `Names` that it has of them."""
+        if self.is_series or not (wanted := names or labels) or (own := self._texts) == wanted:
             return self
-        counts = Counter(names)
+        if not ((names and self.names) or is_reordered(wanted, own)):
+            return self
+        counts = Counter(own)
+        is_renamed = len(own) == len(wanted) and not any(
+            old != new and old in counts for old, new in zip(wanted, own, strict=True)
+        )
+        if is_renamed and (labels or not self.requires_names):
+            warn_caller(
+                f"{name} has the columns {reprlib.repr(own)}, but the model has "
+                f"{reprlib.repr(wanted)}. They are matched by position. If that is right, pass "
+                f"{name}.to_numpy(), and otherwise rename them.",
+                UserWarning,
+            )
+            return self
         if lacking := [column for column in wanted if column not in counts]:
             raise ValueError(
                 f"{name} lacks the column(s) {reprlib.repr(lacking)}, which the model was fitted "
@@ -99,7 +135,7 @@ class Table:
             )
         for column in (column for column in wanted if counts[column] > 1):
             raise ValueError(f"{name} has several columns named {column!r}. Keep only one of them.")
-        places = {label: at for at, label in enumerate(names or ())}
+        places = {label: at for at, label in enumerate(own)}
         return Table(self.frame[:, [places[column] for column in wanted]], list(wanted), False)
 
     def _label(self, at: int) -> str:
@@ -117,17 +153,18 @@ class Table:
 
     def _columns(self, name: str, categories: tuple[Category, ...]) -> tuple[list[Column], Legend]:
         columns: list[Column] = []
-        legend, expanded = Legend(len(self.frame), [], {}), {c.position: c for c in categories}
+        legend, expanded = Legend(len(self.frame), [], {}, {}), {c.position: c for c in categories}
         for at, series in enumerate(self._series()):
             place = f"Column {self._label(at)} of {name}"
             if at in expanded:
-                own, level_at = read_dummies(series, expanded[at])
+                own, level_at = read_dummies(place, series, expanded[at])
                 legend.level_at.update(
                     dict.fromkeys(range(len(columns), len(columns) + len(own)), level_at)
                 )
             elif is_categorical(series.dtype):
                 raise TypeError(
-                    f"{place} is categorical, where numbers are needed. Cast it to a numeric type."
+                    f"{place} is categorical, where numbers are needed. Cast it to text and then "
+                    "to a numeric type, since a direct cast may give its codes."
                 )
             else:
                 own = [read_numbers(place, series)]
@@ -138,10 +175,14 @@ class Table:
     def cells(self, name: str, categories: tuple[Category, ...] = ()) -> Any:
         """Return a matrix or a stand-in for one, and for a series of numbers a vector."""
         count = len(self.frame)
-        if not (count and self.labels):
-            return np.empty((count, len(self.labels)))
+        if not self.labels:
+            return np.empty((count, 0))
+        if not count:  # Its types may be any, as in a frame that was made without rows.
+            width = len(self.labels) + sum(len(c.levels) - c.skipped - 1 for c in categories)
+            is_float32 = all(series.dtype == nw.Float32 for series in self._series())
+            return np.empty((0, width), np.float32 if is_float32 else np.float64)
         if not categories and (cells := self._as_one_block()) is not None:
-            legend = Legend(count, list(map(self._label, range(len(self.labels)))), {})
+            legend = Legend(count, list(map(self._label, range(len(self.labels)))), {}, {})
         else:
             columns, legend = self._columns(name, categories)
             joined = _side_by_side(name, columns, legend)
@@ -159,29 +200,13 @@ def _side_by_side(name: str, columns: list[Column], legend: Legend) -> Columns:
     ):
         dtype = np.dtype(np.float64)
     for at, column in enumerate(columns):
-        is_long = dtype.kind == "f" and column.dtype.kind in "iu" and column.dtype.itemsize == 8
-        if is_long and abs(int(cells_of(column, slice(0, 1))[0])) > LARGEST_EXACT_INTEGER:
+        if not (dtype.kind == "f" and column.dtype.kind in "iu" and column.dtype.itemsize == 8):
+            continue
+        # Rounding matters only if all rows of a fit are large, so any one of those tells.
+        if abs(int(cells_of(column, slice(0, 1))[0])) < LARGEST_EXACT_INTEGER // 2:
+            legend.integers[at] = column
+        else:
             whole = cells_of(column, slice(0, legend.rows))
             warn_of_rounding(f"column {legend.labels[at]} of {name}", whole)
             columns[at] = whole.astype(np.float64)
     return Columns(columns, range(legend.rows), dtype, legend)
-
-
-def check_index(X: Any, name: str, other: Any) -> None:
-    """Refuse pandas objects whose rows are labelled differently, since rows go by position."""
-    is_pandas = nw.dependencies.is_pandas_like_dataframe, nw.dependencies.is_pandas_like_series
-    if not all(any(test(values) for test in is_pandas) for values in (X, other)):
-        return
-    if len(X) == len(other) and not X.index.equals(other.index):
-        pairs = zip(X.index.tolist(), other.index.tolist(), strict=True)
-        row = next(
-            (at for at, (a, b) in enumerate(pairs) if str(a) != str(b) or type(a) is not type(b)),
-            None,
-        )
-        if row is None:
-            return  # Only their dtypes differ.
-        raise ValueError(
-            f"X and {name} have different indexes: row {row} is {X.index[row]} in X, and "
-            f"{other.index[row]} in {name}. Pass {name}.loc[X.index] to match rows by label, or "
-            f"{name}.to_numpy() to match them by position."
-        )

@@ -1,37 +1,38 @@
-"""Labels that put rows into groups."""
+"""The one reader of labels that put rows into groups, clusters, folds or levels."""
 
-import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from _fastreg_c import ffi, lib
 
 from fastreg._arrays import Array, Integers
 from fastreg._gpu import presence
-from fastreg._inputs.arrays import as_numbers
+from fastreg._inputs.arrays import as_numbers, table_of
+from fastreg._inputs.keys import are_missing, comparable, has_time_zones, plain_keys
 from fastreg._inputs.lazy import refuse_dask
+from fastreg._inputs.rounded_integers import LARGEST_EXACT_INTEGER
+
+MISSING = -1
+
+_COMBINE = "To combine columns, pass a tuple for each row, as list(zip(first, second)) gives."
 
 
-def _is_missing(label: Any) -> bool:
-    try:
-        return label is None or bool(label != label)
-    except TypeError:
-        return True  # pandas' NA is neither equal to itself nor not.
+def _number_cells(cells: Array) -> tuple[Integers, Integers]:
+    """Return a code for each cell, in the order of appearance, and the first row of each code."""
+    codes, firsts = np.empty((2, len(cells)), np.int64)
+    outputs = (ffi.from_buffer("int64_t[]", array) for array in (codes, firsts))
+    data = ffi.from_buffer(np.ascontiguousarray(cells).view(np.uint8))
+    if (count := lib.fastreg_number_keys(data, cells.itemsize, len(cells), *outputs)) < 0:
+        raise MemoryError("There is no memory left to number the labels. Use fewer distinct ones.")
+    return codes, firsts[:count]
 
 
-def are_missing(labels: Array) -> Array:
-    """Return which labels are None, NaN, NaT or NA."""
-    if labels.dtype.kind in "OT":
-        return np.array(list(map(_is_missing, labels.tolist())), bool)
-    is_missing: Array = labels != labels
-    return is_missing
-
-
-def codes_of_objects(labels: Array) -> tuple[Integers, Integers]:
-    """Return a code for each label, in the order of appearance, and the first row of each code."""
+def _number_objects(objects: Array) -> tuple[Integers, Integers]:
+    """As `_number_cells`, by Python's equality."""
     seen: dict[Any, int] = {}
     try:
-        numbered = (seen.setdefault(label, len(seen)) for label in labels.tolist())
-        codes = np.fromiter(numbered, np.int64, len(labels))
+        numbered = (seen.setdefault(label, len(seen)) for label in objects.tolist())
+        codes = np.fromiter(numbered, np.int64, len(objects))
     except TypeError as error:
         raise TypeError(
             f"A label cannot be used: {error}. Pass numbers, strings or dates."
@@ -39,48 +40,96 @@ def codes_of_objects(labels: Array) -> tuple[Integers, Integers]:
     return codes, np.searchsorted(np.maximum.accumulate(codes), np.arange(len(seen)))
 
 
-def plain_keys(keys: Array) -> Array:
-    """Return objects as NumPy's own strings, numbers or dates, if that changes none of them."""
-    listed = keys.tolist() if keys.dtype.kind in "OT" else []
-    if len(set(map(type, listed))) != 1 or getattr(listed[0], "tzinfo", None):
-        return keys
-    if isinstance(listed[0], datetime.date | datetime.timedelta):
-        kind = "m8" if isinstance(listed[0], datetime.timedelta) else "M8"
-        plain = np.array(listed, f"{kind}[{'D' if type(listed[0]) is datetime.date else 'us'}]")
-    else:
-        plain = np.array(listed) if np.isscalar(listed[0]) else keys
-    return plain if plain.tolist() == listed else keys
+class Labels(NamedTuple):
+    """A code for each row, or `MISSING`. For each code, its first row and its key.
+
+    Keys that are equal may have several codes, as 0.0 and -0.0 do.
+    """
+
+    codes: Integers
+    firsts: Integers
+    keys: Array
+
+    @classmethod
+    def of_array(cls, array: Array) -> "Labels":
+        """Read a vector of any dtype."""
+        codes, firsts = (_number_objects if array.dtype.kind in "OT" else _number_cells)(array)
+        if has_time_zones(array[firsts]):
+            codes, firsts = _number_objects(comparable(array))
+        return cls(codes, firsts, array[firsts])._without(are_missing(array[firsts]))
+
+    @classmethod
+    def of_series(cls, series: Any) -> "Labels":
+        """Read a series of narwhals.
+
+        Its nulls never reach NumPy, which would give Arrow's the key of another row, and would
+        turn the integers beside them into floats.
+        """
+        from fastreg._inputs.series import library_codes, without_null_levels
+
+        series = without_null_levels(series)
+        if (own := library_codes(series)) is None:
+            return cls.of_array(np.asarray(series.to_native()))
+        codes, firsts = _number_cells(own)
+        coded = cls(codes, firsts, firsts)._without(own[firsts] == MISSING)
+        keys = np.asarray(series[coded.firsts].to_native())
+        return coded._replace(keys=keys)._without(are_missing(keys))
+
+    def _without(self, is_missing: Array) -> "Labels":
+        if not is_missing.any():
+            return self
+        renumbered = np.append(np.where(is_missing, MISSING, np.cumsum(~is_missing) - 1), MISSING)
+        return Labels(renumbered[self.codes], self.firsts[~is_missing], self.keys[~is_missing])
+
+    def missing_rows(self) -> Integers:
+        """Return the rows that have no label."""
+        return np.flatnonzero(self.codes == MISSING)
+
+    def sorted_keys(self) -> tuple[Array, Integers]:
+        """Return the distinct keys in order, and the place of each code among those."""
+        keys = plain_keys(self.keys)
+        _, chosen, places = np.unique(comparable(keys), return_index=True, return_inverse=True)
+        return keys[chosen], places
 
 
-def read_vector(name: str, labels: Any, count: int) -> Array:
-    """Return a label for each row, in any dtype."""
-    refuse_dask(name, labels)
-    array = as_numbers(name, labels) if presence.is_on_gpu(labels) else np.asarray(labels)
-    if array.ndim == 2 and isinstance(labels, list) and isinstance(labels[0], tuple):
-        array = np.fromiter(labels, object)
-    elif array.dtype.kind in "US" and not isinstance(labels, np.ndarray):
-        array = np.asarray(labels, object)  # NumPy has made text of any number or NaN among them.
-    elif array.dtype.kind == "f" and (np.abs(array) >= np.float64(2**53)).any():
+def _as_array(name: str, given: Any) -> Array:
+    if presence.is_on_gpu(given):
+        return as_numbers(name, given)
+    if isinstance(given, list | tuple) and any(issubclass(t, tuple) for t in set(map(type, given))):
+        return np.fromiter(given, object)
+    array = np.asarray(given)
+    if array.dtype.kind in "US" and not isinstance(given, np.ndarray):
+        return np.asarray(given, object)  # NumPy has made text of any number or NaN among them.
+    if array.dtype.kind == "f" and (np.abs(array) >= np.float64(LARGEST_EXACT_INTEGER)).any():
         # It has made floats of whole numbers beside a gap, and so may have merged large ones.
-        array = np.array(labels.to_list() if hasattr(labels, "to_list") else labels, object)
-    if array.shape not in ((count,), (count, 1)):
-        raise ValueError(
-            f"{name} has shape {array.shape}, but X has {count:,} rows. Pass one label per row"
-            + (", such as a list of tuples." if array.ndim == 2 else ".")
-        )
-    if np.ma.is_masked(labels):
-        array = np.where(np.ma.getmaskarray(labels), np.array(None), array)
-    return array.reshape(count)
+        array = np.array(given.to_list() if hasattr(given, "to_list") else given, object)
+    if np.ma.is_masked(given):
+        return np.where(np.ma.getmaskarray(given), np.array(None), array)
+    return array
 
 
-def read_labels(name: str, labels: Any, count: int, present: Integers) -> Integers:
-    """Return the group of each present row, from 0 up in the labels' order if they have one."""
-    array = read_vector(name, labels, count)[present]
-    codes, firsts = codes_of_objects(array) if array.dtype.kind in "OT" else (None, np.s_[:])
-    keys = array[firsts]
-    for row in present[firsts][are_missing(keys)][:1]:
+def read_labels(name: str, given: Any, count: int, on_columns: str = _COMBINE) -> Labels:
+    """Read a label for each of `count` rows. `on_columns` is the advice for a table of them."""
+    refuse_dask(name, given)
+    table = table_of(name, given)
+    if table and table.frame.shape == (count, 1) and not table.frame[:, 0].dtype.is_nested():
+        return Labels.of_series(table.frame[:, 0])
+    if (array := _as_array(name, given)).shape in ((count,), (count, 1)):
+        return Labels.of_array(array.reshape(count))
+    advice = f" {on_columns}" * (array.ndim == 2 and len(array) == count)
+    raise ValueError(
+        f"{name} has shape {array.shape}, but X has {count:,} rows. Pass one label per row.{advice}"
+    )
+
+
+def number_groups(name: str, labels: Labels, present: Integers) -> Integers:
+    """Return the group of each present row, from 0 up in the order of the keys if they have one."""
+    codes = labels.codes[present]
+    for row in present[codes == MISSING][:1]:
         raise ValueError(f"{name} has no label at row {row}. Fill it in or drop it.")
-    if (keys := plain_keys(keys)).dtype.kind == "O" and codes is not None:
-        return codes
-    places = np.unique(keys, return_inverse=True)[1]
-    return places if codes is None else places[codes]
+    # Absent rows count nowhere, so their keys may not decide the order either.
+    codes, firsts = _number_cells(codes)
+    keys = plain_keys(labels.keys[labels.codes[present[firsts]]])
+    if keys.dtype.kind == "O":
+        return _number_objects(comparable(keys))[0][codes]
+    return np.unique(keys, return_inverse=True)[1][codes]

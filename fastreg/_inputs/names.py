@@ -2,6 +2,46 @@
 
 from typing import Any, NamedTuple
 
+from fastreg._state import are_texts, is_index, require
+
+Texts = tuple[str, ...]
+
+
+def text_of(label: Any) -> str:
+    """Name a level or a column. Whole numbers must still match once they are floats."""
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
+
+
+def are_positions(labels: Texts) -> bool:
+    """Return whether labels are those that a frame gets from an array: 0 to n - 1, in order."""
+    return labels == tuple(map(str, range(len(labels))))
+
+
+def is_reordered(labels: Texts | None, others: Texts | None) -> bool:
+    """Return whether two sides have the same labels in another order, other than positions."""
+    if not labels or not others or labels == others or sorted(labels) != sorted(others):
+        return False
+    return not (are_positions(labels) or are_positions(others))
+
+
+def _check_same_order(name: str, labels: Texts | None, others: Texts | None) -> None:
+    for place, pair in enumerate(zip(labels or (), others or (), strict=False)):
+        if pair[0] != pair[1]:
+            raise ValueError(
+                f"Column {place} of {name} is {pair[0]!r} in one chunk, and {pair[1]!r} in "
+                "another. Select the same columns, in the same order."
+            )
+
+
+def _shared(name: str, own: tuple[Any, Any], other: tuple[Any, Any]) -> tuple[Any, Any]:
+    """Return the names and the labels of X or y in two chunks, from those of each."""
+    (names, labels), (other_names, other_labels) = own, other
+    texts, other_texts = names or labels, other_names or other_labels
+    are_required = names and other_names and not (labels or other_labels)
+    if are_required or is_reordered(texts, other_texts):
+        _check_same_order(name, texts, other_texts)
+    return own if names or (labels and not other_names) else other
+
 
 class Category(NamedTuple):
     """A column that becomes dummies: one for each of its levels but the `skipped` first.
@@ -16,11 +56,22 @@ class Category(NamedTuple):
 
 
 class Names(NamedTuple):
-    """The names of the columns of X and of y, where they had any, and X's categorical columns."""
+    """The names of the columns of X and of y, where they had any, and X's categorical columns.
 
-    columns: tuple[str, ...] | None = None
-    targets: tuple[str, ...] | None = None
+    The `labels` are those that new data need not have, such as years. They only set its order.
+    """
+
+    columns: Texts | None = None
+    targets: Texts | None = None
     categories: tuple[Category, ...] = ()
+    column_labels: Texts | None = None
+    target_labels: Texts | None = None
+
+    def goes_with(self, other: "Names") -> bool:
+        """Return whether the features of two calls may be paired by position."""
+        if self.columns and other.columns and not (self.column_labels or other.column_labels):
+            return self.features == other.features
+        return not is_reordered(*(names.columns or names.column_labels for names in (self, other)))
 
     def _with_dummies(self, columns: tuple[str, ...]) -> tuple[str, ...]:
         dummies = {
@@ -64,28 +115,41 @@ class Names(NamedTuple):
                 "the same levels everywhere: pandas' CategoricalDtype, Polars' Enum, or Dask's "
                 "categorize() do that."
             )
-        for name, own, others in zip(("X", "y"), self[:2], other[:2], strict=True):
-            for place, pair in enumerate(zip(own or (), others or (), strict=False)):
-                if pair[0] != pair[1]:
-                    raise ValueError(
-                        f"Column {place} of {name} is {pair[0]!r} in one chunk, and {pair[1]!r} in "
-                        "another. Select the same columns, in the same order."
-                    )
+        of_x = ((names.columns, names.column_labels) for names in (self, other))
+        of_y = ((names.targets, names.target_labels) for names in (self, other))
+        (columns, column_labels), (targets, target_labels) = (
+            _shared("X", *of_x),
+            _shared("y", *of_y),
+        )
         categories = tuple(
             own._replace(unseen=tuple(sorted({*own.unseen} & {*others.unseen})))
             for own, others in zip(self.categories, other.categories, strict=True)
         )
-        return Names(self.columns or other.columns, self.targets or other.targets, categories)
+        return Names(columns, targets, categories, column_labels, target_labels)
 
     def state(self) -> tuple[Any, ...]:
         """Return built-in types."""
-        return self.columns, self.targets, tuple(map(tuple, self.categories))
+        return self.columns, self.targets, tuple(map(tuple, self.categories)), *self[3:]
 
     @classmethod
     def restore(cls, state: tuple[Any, ...]) -> "Names":
         """Undo `state`."""
+        require(isinstance(state, tuple), "names")
         names = cls(*state)
         return names._replace(categories=tuple(Category(*own) for own in names.categories))
+
+    def check(self, n: int, p: int) -> None:
+        """Refuse restored names that are not of n columns, dummies included, and p targets."""
+        earlier = -1
+        for position, levels, skipped, unseen in self.categories:
+            require(are_texts(levels) and are_texts(unseen) and {*unseen} <= {*levels}, "names")
+            require(is_index(skipped, min(len(levels), 2)) and is_index(position, n), "names")
+            require(position > earlier, "names")
+            earlier, n = position, n - (len(levels) - skipped - 1)
+        of_x, of_y = (self.columns, self.column_labels), (self.targets, self.target_labels)
+        for both, count in ((of_x, n), (of_y, p)):
+            require(all(own is None or are_texts(own, count) for own in both), "names")
+        require(earlier < n, "names")
 
 
 NO_NAMES = Names()

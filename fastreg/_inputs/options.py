@@ -37,6 +37,14 @@ def rounding_of(dtype: np.dtype[Any]) -> float:
     return _RANK_TOLERANCES.get(dtype.itemsize, FLOAT64_TOLERANCE) if dtype.kind == "f" else 0.0
 
 
+def as_float(number: numbers.Real) -> float:
+    """Convert a number. One beyond the range of float64, as an integer may be, is infinite."""
+    try:
+        return float(number)
+    except OverflowError:
+        return -np.inf if number < 0 else np.inf
+
+
 def check_flag(name: str, value: object) -> bool:
     """Refuse values such as ``"False"`` and None, whose truth is not what was meant."""
     if isinstance(value, bool | np.bool_ | int | np.integer) and value in (0, 1):
@@ -122,18 +130,18 @@ def read_bound(max_norm: object, options: Options) -> float:
     """Check a `max_norm` that was given."""
     if isinstance(max_norm, bool) or not isinstance(max_norm, numbers.Real):
         raise TypeError(f"max_norm is {max_norm!r}. Pass a number, or None for no bound.")
-    if not float(max_norm) > 0:
+    if not as_float(max_norm) > 0:
         raise ValueError(f"max_norm is {max_norm}. Pass a number above 0, or None for no bound.")
     if options.alpha.any():
         raise ValueError("max_norm chooses alpha, so both cannot be given. Pass only one of them.")
-    return float(max_norm)
+    return as_float(max_norm)
 
 
 def read_level(level: object) -> float:
     """Check the level of an interval."""
     if not isinstance(level, numbers.Real):
         raise TypeError(f"level is {level!r}. Pass a number between 0 and 1, such as 0.95.")
-    if not 0 < float(level) < 1:
+    if not 0 < as_float(level) < 1:
         raise ValueError(f"level is {level}. Pass a number between 0 and 1, such as 0.95.")
     return float(level)
 

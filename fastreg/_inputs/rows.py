@@ -84,7 +84,7 @@ class Rows(NamedTuple):
     def check_width(self, n: int) -> None:
         """Refuse an X that does not have the n columns that were fitted."""
         count, width = self.x.shape
-        if width != n:
+        if width != n and (count or width > 1):  # An empty list has no width to go by.
             is_one_row = width == 1 and count == n
             remedy = "For one row, pass shape (1, n)." if is_one_row else "Pass the same columns."
             raise ValueError(f"X has {width} column(s), but the model has {n}. {remedy}")

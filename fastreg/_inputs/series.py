@@ -1,11 +1,10 @@
-"""One column of a data frame as numbers, or as dummies. Nulls become NaN."""
+"""One column of a data frame as numbers, in which nulls become NaN, or as codes."""
 
 import bisect
 import decimal
 import itertools
 import numbers
 import reprlib
-from collections.abc import Callable
 from typing import Any, NoReturn
 
 import narwhals.stable.v2 as nw
@@ -13,12 +12,14 @@ import numpy as np
 
 from fastreg._arrays import Array, Integers
 from fastreg._inputs.columns import Column, Lazy
-from fastreg._inputs.names import Category
-from fastreg._inputs.rounded_integers import LARGEST_EXACT_INTEGER, warn_of_rounding
+from fastreg._inputs.rounded_integers import (
+    LARGEST_EXACT_INTEGER,
+    warn_of_rounded_objects,
+    warn_of_rounding,
+)
 
 _FLOAT64 = np.dtype(np.float64)
 _REAL = numbers.Real, decimal.Decimal, np.bool_
-_MISSING, _UNSEEN = -1, -2
 _SEARCHED_VALUES = 100_000
 
 
@@ -36,7 +37,10 @@ def _refuse(place: str, values: list[Any]) -> NoReturn:
     if isinstance(value, str | bytes):
         what, remedy = "text", "Parse it as numbers, cast it to a categorical type to get dummies"
     elif hasattr(value, "isoformat") or hasattr(value, "total_seconds"):
-        what, remedy = "dates or times", "Convert them to numbers in the unit you want"
+        what, remedy = (
+            "dates or times",
+            "Convert them to floats in the unit you want, with NaN for gaps",
+        )
         value = str(value)
     else:
         what, remedy = "values that are not real numbers", "Convert them"
@@ -50,7 +54,10 @@ def _of_objects(place: str, series: Any) -> Array:
     values[series.is_null().to_numpy()] = np.nan
     if not all(issubclass(kind, _REAL) for kind in set(map(type, values))):
         _refuse(place, [value for value in values if not isinstance(value, _REAL)])
-    return values.astype(np.float64)
+    floats = values.astype(np.float64)
+    if (np.abs(floats) >= LARGEST_EXACT_INTEGER).any():
+        warn_of_rounded_objects(place, values)
+    return floats
 
 
 def _by_blocks(series: Any, dtype: np.dtype[Any]) -> Lazy:
@@ -107,66 +114,41 @@ def is_categorical(dtype: Any) -> bool:
     return isinstance(dtype, nw.Categorical | nw.Enum)
 
 
-def _text(level: Any) -> str:
-    """Name a level. Whole numbers turn into floats beside a gap, and must still match."""
-    return str(int(level) if isinstance(level, float) and level.is_integer() else level)
-
-
-def _coded(series: Any) -> tuple[Array, list[Any]]:
-    """Return codes, with -1 for null, and the value of each. Narwhals has no way to these."""
+def without_null_levels(series: Any) -> Any:
+    """Decode a column of Arrow whose dictionaries hold nulls. Arrow cannot take rows from that."""
     native = series.to_native()
-    if series.implementation.is_polars():
-        values = native.unique().drop_nulls()
-        physical, known = native.to_physical(), values.to_physical()
-        codes = physical.replace_strict(known, np.arange(len(known)), default=_MISSING)
-        return codes.to_numpy(), values.to_list()
+    if hasattr(getattr(native, "dtype", None), "pyarrow_dtype"):
+        native = native.array.__arrow_array__()
+    chunks = getattr(native, "chunks", ()) if is_categorical(series.dtype) else ()
+    if not any(chunk.dictionary.null_count for chunk in chunks):
+        return series
+    return nw.from_native(native.cast(native.type.value_type), series_only=True)
+
+
+def _arrow_codes(chunks: list[Any]) -> Array:
+    """Return places in all dictionaries, which may differ by chunk."""
+    parts, earlier = [], 0
+    for chunk in (chunk.dictionary_encode() for chunk in chunks):
+        parts.append(chunk.indices.cast("int64").fill_null(-1 - earlier).to_numpy() + earlier)
+        earlier += len(chunk.dictionary)
+    return np.concatenate(parts)
+
+
+def library_codes(series: Any) -> Array | None:
+    """Return codes that tell values apart, with -1 for null, or None if NumPy can hold the values.
+
+    Narwhals has no way to these.
+    """
+    native, dtype = series.to_native(), series.dtype
+    if hasattr(getattr(native, "dtype", None), "pyarrow_dtype"):
+        return library_codes(nw.from_native(native.array.__arrow_array__(), series_only=True))
+    if series.implementation.is_pandas_like():
+        return None if isinstance(native.dtype, np.dtype) else np.asarray(native.factorize()[0])
+    if not (is_categorical(dtype) or dtype == nw.String or series.null_count()):
+        return None
+    if series.null_count() == len(series):
+        return np.full(len(series), -1)
     if series.implementation.is_pyarrow():
-        encoded = native.combine_chunks().dictionary_encode()
-        codes = encoded.indices.cast("int64").fill_null(_MISSING)
-        return codes.to_numpy(), encoded.dictionary.to_pylist()
-    codes, values = native.factorize()
-    return codes, values.to_list()
-
-
-def _declared_levels(series: Any) -> list[Any] | None:
-    """Return the levels that are part of a column's type, and do not just follow from its rows."""
-    native = series.to_native()
-    if series.implementation.is_pyarrow():
-        return native.combine_chunks().dictionary.to_pylist() if native.type.ordered else None
-    if series.implementation.is_polars():
-        return native.dtype.categories.to_list() if series.dtype == nw.Enum else None
-    if hasattr(native.dtype, "pyarrow_dtype"):
-        return _declared_levels(nw.from_native(native.array.__arrow_array__(), series_only=True))
-    levels: list[Any] = native.dtype.categories.to_list()
-    return levels
-
-
-def levels_of(series: Any, present: Integers | None) -> tuple[list[str], set[str]]:
-    """Return all levels, in their declared order or else sorted, and those in some or all rows."""
-    codes, values = _coded(series)
-    counts = np.bincount((codes if present is None else codes[present]) + 1, minlength=1)[1:]
-    seen = {_text(values[code]) for code in np.flatnonzero(counts) if values[code] is not None}
-    declared = _declared_levels(series)
-    levels = (
-        sorted(value for value in values if value is not None) if declared is None else declared
-    )
-    return list(dict.fromkeys(map(_text, levels))), seen
-
-
-def read_dummies(series: Any, category: Category) -> tuple[list[Column], Callable[[int], str]]:
-    """Return the dummies of a column of any type, and a function from a row to its level."""
-    codes, values = _coded(series)
-    known = {level: at for at, level in enumerate(category.levels) if level not in category.unseen}
-    places = [_MISSING if v is None or v != v else known.get(_text(v), _UNSEEN) for v in values]
-    levels = np.array([*places, _MISSING], np.min_scalar_type(-len(category.levels) - 2))[codes]
-    is_whole = len(levels) == 0 or levels.min() >= 0
-
-    def dummy(level: int) -> Lazy:
-        if is_whole:
-            return Lazy(lambda rows: levels[rows] == level, np.dtype(bool))
-        table = np.zeros(len(category.levels) + 2, np.float32)
-        table[[level, _MISSING, _UNSEEN]] = 1, np.nan, np.inf
-        return Lazy(lambda rows: table[levels[rows]], table.dtype)
-
-    dummies: list[Column] = [dummy(at) for at in range(category.skipped, len(category.levels))]
-    return dummies, lambda row: _text(values[codes[row]])
+        return _arrow_codes(native.chunks)
+    known = (physical := native.to_physical()).unique().drop_nulls()
+    return np.asarray(physical.replace_strict(known, np.arange(len(known)), default=-1))

@@ -14,6 +14,7 @@ from fastreg._models.plane_model import PlaneModel
 from fastreg._models.problem import About, deliver_with_gaps
 from fastreg._result import read_only
 from fastreg._solvers.solution import INTERCEPT, Plane
+from fastreg._state import ANY, State, require
 
 if TYPE_CHECKING:
     from fastreg._solvers.posterior import WidePosterior
@@ -43,7 +44,7 @@ class BayesFit(PlaneModel):
 
     __module__ = "fastreg"
     __slots__ = ()
-    _FORMAT = 1
+    _FORMAT = 2
     _fields: BayesFields
 
     def _plane(self) -> Plane:
@@ -148,11 +149,16 @@ class BayesFit(PlaneModel):
         own = {"sigma2": sigma2, "log_evidence": log_evidence, "wide": wide and wide._asdict()}
         return linear_fields.state_of(linear) | own
 
-    @staticmethod
-    def _restore(state: dict[str, Any]) -> object:
+    @classmethod
+    def _restore(cls, state: State) -> object:
         from fastreg._solvers.posterior import WidePosterior
 
-        wide = state["wide"] and WidePosterior(**state["wide"])
-        return BayesFields(
-            linear_fields.restore(state), state["sigma2"], state["log_evidence"], wide
-        )
+        linear, wide = linear_fields.restore(state), None
+        n, p = linear.plane.coef.shape
+        if state.has("wide"):
+            saved = state.part("wide")
+            axes = saved.array("axes", n, ANY)
+            arrays = axes, saved.array("sizes", axes.shape[1]), saved.array("x_mean", n)
+            wide = WidePosterior(*arrays, saved.number("intercept_variance"))
+        require(wide or linear.solution.sums, "wide")
+        return BayesFields(linear, state.array("sigma2", p), state.array("log_evidence", p), wide)

@@ -52,8 +52,9 @@ class Reduction:
         if learns_from_rows(options["features"]):
             raise ValueError(
                 "features has to learn from rows, which are spread over Dask's chunks. Bind it "
-                "first, as in features.bind(X[:10_000].compute()). A bound map of your own must "
-                "have no bind method."
+                "first, as in features.bind(X[:10_000].compute()) for a Dask array, or "
+                "features.bind(X.partitions[0].compute()) for a frame. A bound map of your own "
+                "must have no bind method."
             )
         self._chunked = Chunked(X, y, sample_weight)
         self._options = options | ({"threads": 1} if options["threads"] is None else {})

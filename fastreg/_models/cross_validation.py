@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from fastreg._backends.choice import BackendName
 from fastreg._features.binding import Map, check_map
-from fastreg._inputs.arrays import check_index
 from fastreg._inputs.folds import read_folds
+from fastreg._inputs.indexes import check_index
 from fastreg._inputs.options import (
     FLOAT64_TOLERANCE,
     Missing,

@@ -40,9 +40,9 @@ def _read_start(init: object, rows: Rows, about: About, fit_intercept: bool) -> 
             "init has {} feature(s) and {} target(s), but the data has {} and {}. "
             "Pass a fit of the same columns.".format(*plane.coef.shape, *shape)
         )
-    if (own := init.feature_names) and about.names.features not in (None, own):
+    if not init._about().names.goes_with(about.names):
         raise ValueError("init was fitted on other columns. Pass the same ones, in the same order.")
-    return plane if fit_intercept else Plane(plane.coef, 0 * plane.origin, 0 * plane.level)
+    return plane if fit_intercept else Plane.of(plane.coef, 0 * plane.level)
 
 
 @contextmanager

@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fastreg._arrays import Floats
+from fastreg._models.linear_fields import restore_plane
 from fastreg._models.plane_model import PlaneModel
 from fastreg._models.problem import About
 from fastreg._optional import import_optional
 from fastreg._result import read_only
 from fastreg._solvers.solution import Plane
+from fastreg._state import ANY, State, require
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,6 +25,7 @@ class DescentFields(NamedTuple):
     coef: Floats
     origin: Floats
     level: Floats
+    remainder: Floats
     intercept: Floats
     losses: Floats
     converged: bool
@@ -48,11 +51,11 @@ class DescentFit(PlaneModel):
 
     __module__ = "fastreg"
     __slots__ = ()
-    _FORMAT = 2
+    _FORMAT = 3
     _fields: DescentFields
 
     def _plane(self) -> Plane:
-        return Plane(*self._fields[:3])
+        return Plane(*self._fields[:4])
 
     def _about(self) -> About:
         return self._fields.about
@@ -128,7 +131,18 @@ class DescentFit(PlaneModel):
         numbers = {name: value for name, value in self._fields._asdict().items() if name != "about"}
         return numbers | self._fields.about.state()
 
-    @staticmethod
-    def _restore(state: dict[str, Any]) -> object:
-        state = state | {"about": About.restore(state)}
-        return DescentFields(*(state[name] for name in DescentFields._fields))
+    @classmethod
+    def _restore(cls, state: State) -> object:
+        plane = restore_plane(state)
+        n, p = plane.coef.shape
+        require(len(losses := state.array("losses", ANY)), "losses")
+        return DescentFields(
+            *plane,
+            intercept=state.array("intercept", p),
+            losses=losses,
+            converged=state.flag("converged"),
+            learning_rate=state.number("learning_rate"),
+            is_automatic=state.flag("is_automatic"),
+            step_name=state.of_type("step_name", str),
+            about=About.restore(state, n, p),
+        )

@@ -21,7 +21,7 @@ def without_projection(features: Features | None, plane: Plane) -> tuple[Feature
     coef = np.einsum("ck,kp->cp", *map(np.ascontiguousarray, (recipe.projection, plane.coef)))
     level = plane.level - (plane.origin[:, None] * np.ascontiguousarray(plane.coef)).sum(axis=0)
     unprojected = features._replace(recipe=recipe._replace(projection=None))
-    return unprojected, Plane(coef, np.zeros(len(coef)), level)
+    return unprojected, Plane.of(coef, level)
 
 
 def predictions(data: Data, plane: Plane, is_vector: bool, allows_gaps: bool = False) -> Array:
@@ -32,7 +32,8 @@ def predictions(data: Data, plane: Plane, is_vector: bool, allows_gaps: bool = F
     parameters = np.vstack([plane.coef, plane.level])
 
     def fill(out: Array) -> None:
-        if backend.predict(rows, frame, parameters, out[:, None] if is_vector else out, threads):
+        matrix = out[:, None] if is_vector else out
+        if len(out) == 0 or backend.predict(rows, frame, parameters, matrix, threads):
             return
         if allows_gaps:
             check_all_but_gaps(data)
@@ -48,7 +49,7 @@ def _mean_residual_sums(data: Data, plane: Plane, gradient: bool) -> Floats:
     rows, backend, threads = data
     plane.check_targets(rows)
     frame = Frame(np.concatenate([plane.origin, [0.0], plane.level]), np.ones(rows.width))
-    parameters = np.vstack([plane.coef, np.zeros_like(plane.level)])
+    parameters = np.vstack([plane.coef, plane.remainder])
     sums, weight = backend.residual(rows, frame, parameters, gradient, threads)
     is_finite = np.isfinite(sums if gradient else sums[:, -1]).all()
     if not (is_finite and 2.0**-100 < weight < 2.0**100):
@@ -91,7 +92,7 @@ def scores(data: Data, plane: Plane) -> Floats:
             np.append(np.ones(n + 1), y_scale),
             spread.frame.weight_scale,
         )
-        parameters = np.vstack([plane.coef * y_scale, np.zeros_like(y_scale)])
+        parameters = np.vstack([plane.coef, plane.remainder]) * y_scale
         rss = backend.residual(rows, frame, parameters, False, threads)[0][:, -1]
         if not np.isfinite(rss).all():
             check_cells(rows)

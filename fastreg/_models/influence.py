@@ -6,6 +6,9 @@ import numpy as np
 
 from fastreg._arrays import Array
 from fastreg._result import Result, read_only
+from fastreg._state import State, require
+
+_ARRAYS = "leverage", "residuals", "loo_residuals", "studentized", "cooks_distance"
 
 
 class _Influence(Result):
@@ -51,6 +54,16 @@ class _Influence(Result):
     def _state(self) -> dict[str, Any]:
         return dict(self._fields)
 
-    @staticmethod
-    def _restore(state: dict[str, Any]) -> object:
-        return {name: values for name, values in state.items() if name != "format"}
+    @classmethod
+    def _restore(cls, state: State) -> object:
+        count, *targets = shape = state["residuals"].shape
+        require(len(targets) < 2 and state["leverage"].shape in ((count,), shape), "leverage")
+        for name in _ARRAYS:
+            require(name == "leverage" or state[name].shape == shape, name)
+        # Those that lie on a GPU are of its library, and no code of fastreg reads them.
+        return {
+            name: state.array(name, *own.shape)
+            if isinstance(own := state[name], np.ndarray)
+            else own
+            for name in _ARRAYS
+        }

@@ -6,22 +6,27 @@ import numpy as np
 
 from fastreg._arrays import Floats
 from fastreg._features.feature_map import Features
-from fastreg._features.kernels import Kernel
 from fastreg._inputs.rows import Rows
 from fastreg._models.cross_validation import fit_cv
 from fastreg._models.kernel_training import Training, without_absent_columns
+from fastreg._models.linear_fields import restore_plane
 from fastreg._models.model import Model
 from fastreg._models.problem import About
 from fastreg._result import read_only
 from fastreg._solvers.solution import Plane
+from fastreg._state import ANY, State, require
 
 
 class KernelFields(NamedTuple):
-    """The linear kernel has a `plane` over X itself. `later` holds what was computed on demand."""
+    """The linear kernel has a `plane` over X itself. `later` holds what was computed on demand.
+
+    `remainders` are what rounding took from the intercepts.
+    """
 
     training: Training
     dual: Floats
     intercepts: Floats
+    remainders: Floats
     plane: Plane | None
     about: About
     later: dict[str, Any]
@@ -55,13 +60,13 @@ class KernelFit(Model):
 
     __module__ = "fastreg"
     __slots__ = ()
-    _FORMAT = 1
+    _FORMAT = 2
     _fields: KernelFields
 
     def _plane(self) -> Plane:
-        training, dual, intercepts, plane, _, _ = self._fields
+        training, dual, intercepts, remainders, plane, _, _ = self._fields
         coef = dual if training.kernel.function == "precomputed" else dual[training.present]
-        return plane or Plane(coef, np.zeros(len(coef)), intercepts)
+        return plane or Plane(coef, np.zeros(len(coef)), intercepts, remainders)
 
     def _about(self) -> About:
         training, about, later = self._fields.training, self._fields.about, self._fields.later
@@ -74,7 +79,7 @@ class KernelFit(Model):
 
     def _checked(self, rows: Rows) -> Rows:
         training, count = self._fields.training, len(self._fields.dual)
-        if training.kernel.function != "precomputed":
+        if training.kernel.function != "precomputed" or len(rows.x) == 0:
             return rows
         if rows.x.shape[1] != count:
             raise ValueError(
@@ -116,16 +121,18 @@ class KernelFit(Model):
         return self._describe({"row": len(training.y)}, ["intercept", "alpha"], words)
 
     def _state(self) -> dict[str, Any]:
-        training, dual, intercepts, plane, about, _ = self._fields
-        own = {"dual": dual, "intercepts": intercepts, **about.state()}
+        training, dual, intercepts, remainders, plane, about, _ = self._fields
+        own = {"dual": dual, "intercepts": intercepts, "remainders": remainders, **about.state()}
         parts = {"kernel": training.kernel._asdict(), "plane": plane and plane._asdict()}
         return training._asdict() | own | parts
 
-    @staticmethod
-    def _restore(state: dict[str, Any]) -> object:
-        state = state | {"kernel": Kernel(**state["kernel"])}
-        training = Training(*(state[name] for name in Training._fields))
-        plane = state["plane"] and Plane(**state["plane"])
-        return KernelFields(
-            training, state["dual"], state["intercepts"], plane, About.restore(state), {}
-        )
+    @classmethod
+    def _restore(cls, state: State) -> object:
+        training = Training.restore(state)
+        (_, n), (_, p) = training.x.shape, training.y.shape
+        require(len(dual := state.array("dual", ANY, p)) > training.present[-1], "dual")
+        state.fill_in(remainders=np.zeros(p))
+        intercepts = state.array("intercepts", p), state.array("remainders", p)
+        require(state.has("plane") == (training.kernel.function == "linear"), "plane")
+        plane = restore_plane(state.part("plane"), n, p) if state.has("plane") else None
+        return KernelFields(training, dual, *intercepts, plane, About.restore(state, n, p), {})

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from fastreg._arrays import Floats
 from fastreg._backends.choice import BackendName, name_for_host_work
+from fastreg._double_double import DoubleDouble, shifted
 from fastreg._features.kernels import Kernel, KernelFunction, read_kernel
 from fastreg._inputs.arrays import read_names, read_rows
 from fastreg._inputs.bad_cells import check_cells
@@ -144,10 +145,13 @@ def fit_kernel(
     rest = rows._replace(x=rows.x[:, :0]).on_host()
     check_cells(rest)
     present = rest.present()
+    targets, y_origin = rest.y[present], np.zeros(rows.y.shape[1])
+    if options.fit_intercept and targets.dtype.kind in "iu":
+        y_origin = np.median(targets, axis=0)  # Nanoseconds are moved before they are rounded.
     training = Training(
         checked,
         _training_x(rows, checked),
-        rest.y[present].astype(np.float64),
+        shifted(targets, np.ones(1), y_origin),
         np.ones(count) if rest.weights is None else rest.weights[present, 0].astype(np.float64),
         present,
         np.broadcast_to(options.alpha, rows.y.shape[1]).copy(),
@@ -159,6 +163,9 @@ def fit_kernel(
     with np.errstate(all="ignore"):
         if checked.function == "linear":
             dual[present], intercepts, plane = _as_linear_fit(training)
+            level = DoubleDouble.of(plane.level, plane.remainder) + y_origin
+            plane = plane._replace(level=level.high, remainder=level.low)
         else:
             dual[present], intercepts = solve(training.system())
-    return KernelFit._of(KernelFields(training, dual, intercepts, plane, about, {}))
+    whole = DoubleDouble.of(intercepts, y_origin)
+    return KernelFit._of(KernelFields(training, dual, whole.high, whole.low, plane, about, {}))

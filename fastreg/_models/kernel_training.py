@@ -6,16 +6,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fastreg._arrays import Array, Floats, Integers
-from fastreg._backends.choice import choose_backend_name, load_backend
-from fastreg._features.kernels import Kernel
+from fastreg._backends.choice import choose_backend_name, load_backend, name_for_host_work
+from fastreg._features.kernels import Kernel, read_kernel
+from fastreg._inputs.options import check_count
 from fastreg._inputs.rows import Rows
+from fastreg._state import ANY, State, require
 
 if TYPE_CHECKING:
     from fastreg._solvers.kernel_ridge import System
 
 
 class Training(NamedTuple):
-    """Copies of the rows of positive weight, their numbers in X, and the options of the fit."""
+    """Copies of the rows of positive weight, their numbers in X, and the options of the fit.
+
+    Where there is an intercept, `y` may be less a constant.
+    """
 
     kernel: Kernel
     x: Array
@@ -26,6 +31,26 @@ class Training(NamedTuple):
     fit_intercept: bool
     backend: Any
     threads: int | None
+
+    @classmethod
+    def restore(cls, state: State) -> "Training":
+        """Return the one whose fields are entries of a state."""
+        kernel = read_kernel(*(state.part("kernel")[name] for name in Kernel._fields))
+        count, p = (y := state.array("y", ANY, ANY)).shape
+        x = state.cells("x", count, count if kernel.function == "precomputed" else ANY)
+        present = state.array("present", count, dtype=np.int64)
+        require(count and (np.diff(present, prepend=-1) > 0).all(), "present")
+        return cls(
+            kernel,
+            x,
+            y,
+            state.array("weights", count),
+            present,
+            state.array("alphas", p),
+            state.flag("fit_intercept"),
+            name_for_host_work(state["backend"]),
+            check_count("threads", state["threads"]),
+        )
 
     def linear_options(self) -> dict[str, Any]:
         """Return the options for `fit` and `fit_cv`, which serve the linear kernel."""

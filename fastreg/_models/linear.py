@@ -7,13 +7,13 @@ from numpy.typing import ArrayLike
 
 from fastreg._arrays import Array, Floats
 from fastreg._backends.choice import BackendName
-from fastreg._inputs.arrays import check_index
 from fastreg._inputs.covariance_options import (
     Covariance,
     CovarianceOptions,
     check_kind,
     read_robust_options,
 )
+from fastreg._inputs.indexes import check_index
 from fastreg._inputs.options import IntervalKind, Missing, is_observation, read_level
 from fastreg._models import linear_fields, tables
 from fastreg._models.influence import _Influence
@@ -22,6 +22,7 @@ from fastreg._models.problem import About, deliver_with_gaps
 from fastreg._models.summary import Summary
 from fastreg._result import read_only
 from fastreg._solvers.solution import INTERCEPT, LEVEL, R2, RSS, Plane
+from fastreg._state import State
 
 _NAMED_COLUMNS = 20
 
@@ -45,7 +46,7 @@ class LinearFit(PlaneModel):
 
     __module__ = "fastreg"
     __slots__ = ()
-    _FORMAT = 2
+    _FORMAT = 3
     _fields: linear_fields.LinearFields
 
     @property
@@ -222,6 +223,11 @@ class LinearFit(PlaneModel):
         array of shape (m,)
             Or (m, p) if the targets differ in alpha. It lies where X does.
 
+        Warns
+        -----
+        UserWarning
+            If the fit had weights, and none are given.
+
         Examples
         --------
         >>> import fastreg
@@ -231,7 +237,10 @@ class LinearFit(PlaneModel):
         from fastreg._models import per_row
 
         data, gaps = self._data(self._read_features(X, sample_weight), missing, backend, threads)
-        return deliver_with_gaps(data.rows, gaps, per_row.leverage(self._fields, data))
+        leverages = per_row.leverage(self._fields, data)
+        if sample_weight is None:
+            per_row.warn_of_forgotten_weights(self._fields)
+        return deliver_with_gaps(data.rows, gaps, leverages)
 
     def influence(
         self,
@@ -301,6 +310,6 @@ class LinearFit(PlaneModel):
     def _state(self) -> dict[str, Any]:
         return linear_fields.state_of(self._fields)
 
-    @staticmethod
-    def _restore(state: dict[str, Any]) -> object:
+    @classmethod
+    def _restore(cls, state: State) -> object:
         return linear_fields.restore(state)

@@ -12,6 +12,7 @@ from fastreg._inputs.options import Options
 from fastreg._models.problem import About
 from fastreg._solvers.solution import INTERCEPT, R2, RSS, Plane, Solution
 from fastreg._solvers.sums import Sums
+from fastreg._state import ANY, State, is_index, require
 
 
 class LinearFields(NamedTuple):
@@ -69,23 +70,31 @@ def state_of_sums(sums: Sums) -> dict[str, Any]:
     }
 
 
-def restore_sums(state: dict[str, Any]) -> Sums:
+def restore_sums(state: State, n: int, p: int) -> Sums:
     """Undo `state_of_sums`."""
-    frame = Frame(state["shift"], state["scale"], state["weight_scale"])
-    return Sums(
-        DoubleDouble(state["sums"]), frame, state["n_rows"], state["unit"], state["exposure"]
-    )
+    width = n + 1 + p
+    values = DoubleDouble(state.array("sums", 2, width, n + 2))
+    shift, scale = state.array("shift", width), state.array("scale", width)
+    frame = Frame(shift, scale, state.number("weight_scale"))
+    exposure = state.array("exposure", width) if state.has("exposure") else None
+    return Sums(values, frame, state.count("n_rows"), state.number("unit"), exposure)
+
+
+def restore_plane(state: State, n: int = ANY, p: int = ANY) -> Plane:
+    """Return the plane whose fields are entries of a state."""
+    n, p = (coef := state.array("coef", n, p)).shape
+    state.fill_in(remainder=np.zeros(p))
+    level, remainder = state.array("level", p), state.array("remainder", p)
+    return Plane(coef, state.array("origin", n), level, remainder)
 
 
 def state_of(fields: LinearFields) -> dict[str, Any]:
     """Return a fit as built-in types and arrays."""
-    solution, options, (coef, origin, level) = fields.solution, fields.options, fields.plane
+    solution, options = fields.solution, fields.options
     table = solution.table
     settings = {name: getattr(options, name) for name in _SAVED_OPTIONS}
     return {
-        "coef": coef.copy(),
-        "origin": origin.copy(),
-        "level": level.copy(),
+        **{name: values.copy() for name, values in fields.plane._asdict().items()},
         "intercept": table[INTERCEPT].copy(),
         "rss": table[RSS].copy(),
         "r2": table[R2].copy(),
@@ -104,16 +113,32 @@ def state_of(fields: LinearFields) -> dict[str, Any]:
 
 
 _SAVED_OPTIONS = "fit_intercept", "rank_tolerance", "standardize"
-_MISSING_FROM_FORMAT_1 = {"options": None, "moments": None, "log_weight": np.nan}
 
 
-def restore(state: dict[str, Any]) -> LinearFields:
+def _restore_options(state: State, p: int) -> Options:
+    require(len(alpha := state.array("alpha", ANY)) in (1, p), "alpha")
+    if not state.has("options"):
+        return Options(alpha, True, "auto", 0.0)
+    saved = state.part("options")
+    options = Options(alpha, saved.flag("fit_intercept"), "auto", saved.number("rank_tolerance"))
+    return options._replace(standardize=saved.flag("standardize"))
+
+
+def restore(state: State) -> LinearFields:
     """Undo `state_of`, of this version or an earlier one."""
-    state = _MISSING_FROM_FORMAT_1 | state
-    table = np.vstack([state[name] for name in ("coef", "level", "intercept", "rss", "r2")])
-    names = ("origin", "rank", "n_rows", "condition", "solver", "dependent")
-    sums = state["moments"] and restore_sums(state["moments"])
-    solution = Solution(table, *(state[name] for name in names))._replace(kept=sums)
-    options = Options(state["alpha"], True, "auto", 0.0)._replace(**state["options"] or {})
-    facts = state["backend"], state["log_weight"], About.restore(state)
-    return LinearFields(solution, options, *facts, state["options"] is not None)
+    state.fill_in(options=None, moments=None, log_weight=np.nan)
+    coef, origin, level, remainder = restore_plane(state)
+    (n, p), dependent = coef.shape, state.of_type("dependent", tuple)
+    require(all(is_index(column, n) for column in dependent), "dependent")
+    solution = Solution(
+        np.vstack([coef, level, *(state.array(name, p) for name in ("intercept", "rss", "r2"))]),
+        np.concatenate([origin, [0.0], remainder]),
+        state.count("rank", n),
+        state.count("n_rows"),
+        state.number("condition"),
+        state.of_type("solver", str),
+        dependent,
+        kept=restore_sums(state.part("moments"), n, p) if state.has("moments") else None,
+    )
+    facts = state.of_type("backend", str), state.number("log_weight"), About.restore(state, n, p)
+    return LinearFields(solution, _restore_options(state, p), *facts, state.has("options"))

@@ -36,7 +36,7 @@ def _read_plane(
     shapes += [(n,)] * (p == 1) + [()] * (n == p == 1)
     slopes = _read_parameter("coef", coef, shapes)
     level = np.broadcast_to(_read_parameter("intercept", intercept, [(p,), ()]), p)
-    return Plane(slopes.reshape(n, p), np.zeros(n), level), slopes.shape
+    return Plane.of(slopes.reshape(n, p), level), slopes.shape
 
 
 def _read_data(

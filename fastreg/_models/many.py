@@ -7,10 +7,12 @@ from numpy.typing import ArrayLike
 from fastreg._arrays import Array
 from fastreg._backends.choice import BackendName, is_pinned_to_host
 from fastreg._backends.items import Batch, Items, Rules, Windows
-from fastreg._inputs.arrays import check_index, read_names, read_rows
-from fastreg._inputs.bad_cells import check_empty_columns
+from fastreg._inputs.arrays import read_names, read_rows
+from fastreg._inputs.bad_cells import check_empty_columns, warn_of_rounded_columns
 from fastreg._inputs.batches import read_batch
-from fastreg._inputs.labels import read_vector
+from fastreg._inputs.columns import check_matrix_for
+from fastreg._inputs.indexes import check_index
+from fastreg._inputs.labels import read_labels
 from fastreg._inputs.names import Names
 from fastreg._inputs.options import (
     Missing,
@@ -22,7 +24,6 @@ from fastreg._inputs.options import (
     rounding_of,
 )
 from fastreg._inputs.rows import Rows
-from fastreg._limits import check_work_matrix
 from fastreg._models.many_fits import ManyFields, ManyFits
 from fastreg._models.problem import About
 from fastreg._solvers.many.grouping import group
@@ -45,6 +46,7 @@ def _read(
     names = read_names(X, y, check_flag("fit_intercept", fit_intercept))
     rows, is_vector = read_rows(X, y, sample_weight, names)
     check_empty_columns(rows)
+    warn_of_rounded_columns(rows, is_split=True)
     return rows, is_vector, names
 
 
@@ -105,6 +107,7 @@ def fit_batched(
     names = read_names(X, None, check_flag("fit_intercept", fit_intercept))
     arrays, is_vector = read_batch(X, y, sample_weight, names)
     batch = Batch(*arrays)
+    warn_of_rounded_columns(batch.rows, is_split=True)
     rules = _rules(batch.rows, alpha, fit_intercept, missing)
     return _fitted(batch, rules, backend, threads, About(is_vector, names))
 
@@ -147,7 +150,7 @@ def fit_grouped(
     rows, is_vector, names = _read(X, y, sample_weight, fit_intercept)
     rules = _rules(rows, alpha, fit_intercept, missing)
     check_index(X, "groups", groups)
-    items, keys = group(rows, read_vector("groups", groups, len(rows.x)), rules.drops_missing)
+    items, keys = group(rows, read_labels("groups", groups, len(rows.x)), rules.drops_missing)
     return _fitted(items, rules, backend, threads, About(is_vector, names), keys)
 
 
@@ -199,7 +202,7 @@ def fit_rolling(
         raise ValueError(
             f"min_rows is {least_rows}, but a window has only {length} rows. Lower it."
         )
-    check_work_matrix(_KEPT_MOMENTS * rows.width, n + 2, "Use fewer columns", words=2)
+    check_matrix_for(rows.x, _KEPT_MOMENTS * rows.width, n + 2, "Use fewer columns", words=2)
     least_rows = least_rows or max(length or n + rules.options.fit_intercept, rules.least_rows)
     rules = rules._replace(least_rows=min(least_rows, len(rows.x) + 1))
     items = Windows(rows, min(length or len(rows.x), len(rows.x)))

@@ -8,14 +8,16 @@ from numpy.typing import ArrayLike
 from fastreg._arrays import Array
 from fastreg._backends import items
 from fastreg._backends.items import Table
-from fastreg._inputs.arrays import check_index, read_features
+from fastreg._inputs.arrays import read_features
 from fastreg._inputs.batches import read_stack
+from fastreg._inputs.indexes import check_index
 from fastreg._inputs.names import Names
 from fastreg._inputs.rows import Rows
 from fastreg._models import many_predictions
 from fastreg._models.frames import Library, as_frame, for_arrow
 from fastreg._models.problem import About
 from fastreg._result import Savable, read_only
+from fastreg._state import ANY, State, require
 from fastreg._status import Status
 
 _SCALARS = {
@@ -73,7 +75,7 @@ class ManyFits(Savable):
 
     __module__ = "fastreg"
     __slots__ = ()
-    _FORMAT = 1
+    _FORMAT = 2
     _fields: ManyFields
 
     def _array(self, name: str) -> Array:
@@ -172,10 +174,10 @@ class ManyFits(Savable):
             )
         if self._fields.is_batch:
             return many_predictions.of_batch(
-                table, read_stack(X, len(table.coef), about.names), about
+                table, read_stack(X, len(table.coef), about.names, may_be_empty=True), about
             )
         check_index(X, "groups", groups)
-        rows = read_features(X, None, about.names)
+        rows = read_features(X, None, about.names, may_be_empty=True)
         return many_predictions.of_rows(table, rows, about, keys, groups)
 
     def to_frame(self, library: Library = "pandas") -> Any:
@@ -222,7 +224,16 @@ class ManyFits(Savable):
         own = {"is_batch": fields.is_batch, "keys": fields.keys}
         return fields.table._asdict() | fields.about.state() | own
 
-    @staticmethod
-    def _restore(state: dict[str, Any]) -> object:
-        table = Table(*(state[name] for name in Table._fields))
-        return ManyFields(table, state["is_batch"], About.restore(state), state["keys"])
+    @classmethod
+    def _restore(cls, state: State) -> object:
+        count, n, p = (coef := state.array("coef", ANY, ANY, ANY)).shape
+        table = Table(
+            coef,
+            state.array("errors", count, n, p),
+            state.array("origins", count, n),
+            state.array("scalars", items.SCALARS, count, p),
+            state.array("counts", items.COUNTS, count, dtype=np.int64),
+        )
+        require(np.isin(table.counts[items.STATUSES], list(Status)).all(), "counts")
+        keys = state.array("keys", count, dtype=None) if state.has("keys") else None
+        return ManyFields(table, state.flag("is_batch"), About.restore(state, n, p), keys)

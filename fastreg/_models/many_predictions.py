@@ -8,7 +8,7 @@ from fastreg._arrays import Array, Floats, Integers
 from fastreg._backends.items import LEVELS, Table
 from fastreg._double_double import shifted
 from fastreg._inputs.bad_cells import check_levels
-from fastreg._inputs.labels import read_vector
+from fastreg._inputs.labels import read_labels
 from fastreg._inputs.rows import Rows
 from fastreg._models.problem import About
 from fastreg._solvers.many.grouping import places_among
@@ -32,8 +32,8 @@ def of_batch(table: Table, x: Array, about: About) -> Array:
     rows.check_width(n)
     check_levels(rows.x)
     out = np.empty((count, x.shape[1], p), rows.prediction_dtype)
-    step = max(1, _BLOCK_CELLS // (x.shape[1] * max(n, p)))
-    for part in (slice(first, first + step) for first in range(0, count, step)):
+    step = max(1, _BLOCK_CELLS // max(1, x.shape[1] * max(n, p)))
+    for part in (slice(first, first + step) for first in range(0, count * (out.size > 0), step)):
         out[part] = _fitted(table, part, np.asarray(x[part]))
     return rows.deliver(out[..., 0] if about.is_vector else out)
 
@@ -50,7 +50,7 @@ def of_rows(
     rows.check_width(n)
     check_levels(rows.x)
     if keys is not None:
-        which = places_among(keys, read_vector("groups", groups, len(rows.x)), about.drops_missing)
+        which = places_among(keys, read_labels("groups", groups, len(rows.x)), about.drops_missing)
     elif len(rows.x) == count:
         which = np.arange(count)
     else:

@@ -31,7 +31,7 @@ class Model(Savable):
         raise NotImplementedError
 
     def _read_features(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> Rows:
-        return read_features(X, sample_weight, self._about().names)
+        return read_features(X, sample_weight, self._about().names, may_be_empty=True)
 
     def _read_rows(
         self, X: ArrayLike, y: ArrayLike, weights: ArrayLike | None

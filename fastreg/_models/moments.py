@@ -26,6 +26,7 @@ from fastreg._solvers.sums import (
     Sums,
     exponents_of,
 )
+from fastreg._state import ANY, State
 
 
 def in_user_units(frame: Frame, products: Numbers, left: Any, right: Any) -> Floats:
@@ -67,7 +68,7 @@ class Moments(Savable):
 
     __module__ = "fastreg"
     __slots__ = ()
-    _FORMAT = 2
+    _FORMAT = 3
     _fields: MomentFields
 
     def _per_target(self, values: Floats) -> Any:
@@ -262,8 +263,17 @@ class Moments(Savable):
         state = {name: value for name, value in self._fields._asdict().items() if name != "about"}
         return state | state_of_sums(self._fields.sums) | self._fields.about.state()
 
-    @staticmethod
-    def _restore(state: dict[str, Any]) -> object:
-        parts = {"sums": restore_sums(state), "about": About.restore(state)}
-        state = {"log_weight": np.nan, "least_rank": 0} | state | parts  # Format 1 had neither.
-        return MomentFields(*(state[name] for name in MomentFields._fields))
+    @classmethod
+    def _restore(cls, state: State) -> object:
+        state.fill_in(log_weight=np.nan, least_rank=0)
+        _, width, length = state.array("sums", 2, ANY, ANY).shape
+        n, p = length - 2, width - length + 1
+        return MomentFields(
+            restore_sums(state, n, p),
+            state.number("rounding"),
+            state.flag("fit_intercept"),
+            state.of_type("backend", str),
+            state.number("log_weight"),
+            About.restore(state, n, p),
+            state.count("least_rank", n),
+        )

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
-from fastreg._arrays import Floats
+from fastreg._arrays import Array, Floats
 from fastreg._backends.interface import Frame
+from fastreg._double_double import rounded
 from fastreg._inputs.options import FLOAT64_TOLERANCE
 from fastreg._inputs.rows import Rows
 from fastreg._models.linear_fields import LinearFields
@@ -14,11 +15,8 @@ from fastreg._solvers.inverse import Inverse
 from fastreg._solvers.row_spectrum import Wide, leave_one_out, spectrum_of_all
 from fastreg._solvers.row_values import row_values
 from fastreg._solvers.solution import RSS
-from fastreg._solvers.sums import PLAIN_UNIT, ROUNDINGS, Data
+from fastreg._solvers.sums import PLAIN_UNIT, ROUNDINGS, Data, Sums
 from fastreg._warnings import AccuracyWarning, warn_caller
-
-# Standard errors and leverage warn below this many correct digits.
-_DIGITS = 6
 
 # Other rows than the fitted ones show in an rss that is off by more than this share.
 _RSS_AGREEMENT = 1e-5
@@ -38,7 +36,7 @@ def inverse_for(fields: LinearFields, alpha: float) -> Inverse:
     """Invert the normal equations of a fit that has kept its sums."""
     assert fields.solution.sums
     inverse = Inverse(fields.solution.sums, alpha, fields.options, fields.solution.rank)
-    if not inverse.error <= 10.0**-_DIGITS * ROUNDINGS:
+    if not inverse.is_accurate:
         digits = int(max(0, -np.log10(inverse.error / ROUNDINGS)))
         is_plain = fields.solution.sums.unit == PLAIN_UNIT
         remedy = "Fit with precision='extended'." if is_plain else "Drop nearly dependent columns."
@@ -77,11 +75,12 @@ def _layout(inverses: list[Inverse]) -> tuple[Floats, Floats]:
 
 def row_facts(fields: LinearFields, data: Data, inverses: list[Inverse]) -> RowFacts:
     """Read the rows once, with an inverse for each distinct alpha, or none for residuals alone."""
-    rows, (coef, origin, level) = data.rows, fields.plane
+    rows, (coef, origin, level, remainder) = data.rows, fields.plane
     n, has_y = len(coef), rows.y.shape[1] > 0
     frame = inverses[0].frame if inverses else Frame(np.append(origin, 0.0), np.ones(n + 1))
     shift, scale = frame.shift[: n + 1], frame.scale[: n + 1]
-    parameters = np.vstack([coef / scale[:n, None], (shift[:n] / scale[:n] - origin) @ coef])
+    at_shift = (shift[:n] / scale[:n] - origin) @ coef + remainder
+    parameters = np.vstack([coef / scale[:n, None], at_shift])
     combinations, mixes = (
         _layout(inverses) if inverses else (np.empty((n + 1, 0)), np.empty((0, 0)))
     )
@@ -95,6 +94,8 @@ def row_facts(fields: LinearFields, data: Data, inverses: list[Inverse]) -> RowF
         variances[block.rows] = np.where(is_determined, forms * frame.weight_scale, np.nan)
         values[block.rows] = block.y - block.fitted if has_y else block.fitted + level
         weights[block.rows, 0] = block.weights
+    # A row of weight 0 may hold anything, such as a level that has no coefficient.
+    values[np.isinf(values) & (weights == 0)] = np.nan
     if len(inverses) > 1:
         variances = variances[:, fields.distinct_alphas[1]]
     errors = [max(i.error, ROUNDINGS * PLAIN_UNIT * i.factor.condition) for i in inverses]
@@ -117,17 +118,35 @@ def check_row_count(fields: LinearFields, rows: Rows) -> None:
         )
 
 
-def _squared_errors(fields: LinearFields, rows: Rows, weight: float, share: float) -> Floats:
-    """Return the rss that comes of y's rounding, and of an error of `share` in each term."""
-    coef, _, level = fields.plane
+def _total_weight(sums: Sums) -> float:
+    return float(rounded(sums.weight)) / sums.frame.weight_scale
+
+
+def rss_of_errors(fields: LinearFields, rows: Rows | None, share: float) -> Floats:
+    """Return the rss that comes of y's rounding, and of an error of `share` in each term.
+
+    Only a fit that has kept no sums needs its rows for this.
+    """
+    (coef, origin, level, _), n = fields.plane, len(fields.plane.coef)
     if sums := fields.solution.sums:
-        squares = sums.exposed_squares()[: len(coef)] / sums.exposed_squares()[len(coef)]
-        spreads = np.sqrt(squares) / sums.frame.scale[: len(coef)]
+        squares, (shift, scale, _) = sums.exposed_squares(), sums.frame
+        # The sums are about a shift. The terms are about the origin, which is 0 with no intercept.
+        spreads = np.sqrt(squares[:n] / squares[n]) / scale[:n]
+        spreads += np.abs(shift[:n] / scale[:n] - origin)
+        weight = _total_weight(sums)
     else:
-        blocks = Wide.of(rows).blocks(fields.options.fit_intercept)
+        assert rows
+        wide = Wide.of(rows)
+        blocks, weight = wide.blocks(fields.options.fit_intercept), wide.weights.sum()
         spreads = np.concatenate([np.abs(block.cells).max(axis=0) for block in blocks])
     errors: Floats = share * (spreads @ np.abs(coef)) + min(share, 1e-14) * np.abs(level)
     return weight * errors**2
+
+
+def is_perfect(fields: LinearFields, rows: Rows | None = None) -> Array:
+    """Return for each target whether its residuals are only rounding."""
+    perfect: Array = fields.solution.table[RSS] <= rss_of_errors(fields, rows, FLOAT64_TOLERANCE)
+    return perfect
 
 
 def check_residuals(fields: LinearFields, rows: Rows, facts: RowFacts) -> None:
@@ -136,7 +155,7 @@ def check_residuals(fields: LinearFields, rows: Rows, facts: RowFacts) -> None:
     weights, expected = facts.weights[present, 0], fields.solution.table[RSS]
     found = np.einsum("i,ij->j", weights, np.square(facts.values[present]))
     # The coefficients are good to 10 digits, and the residuals to as many of their terms.
-    rounding = _squared_errors(fields, rows, weights.sum(), 1e-9)
+    rounding = rss_of_errors(fields, rows, 1e-9)
     allowed = _RSS_AGREEMENT * expected + rounding + 2 * np.sqrt(rounding * expected)
     for target in np.flatnonzero(np.abs(found - expected) > allowed)[:1]:
         raise ValueError(
@@ -148,7 +167,7 @@ def check_residuals(fields: LinearFields, rows: Rows, facts: RowFacts) -> None:
 def _of_wide_rows(fields: LinearFields, rows: Rows) -> tuple[Floats, Floats]:
     """Return leverages and leave-one-out residuals. Such a fit has kept nothing to find them by."""
     check_row_count(fields, rows)
-    wide, (alphas, which) = Wide.of(rows), fields.distinct_alphas
+    wide, (alphas, which) = Wide.of(rows, fields.options.fit_intercept), fields.distinct_alphas
     standardize = fields.options.standardize and bool(alphas.any())
     own_leverages, own_residuals = leave_one_out(
         spectrum_of_all(wide, fields.options, standardize), wide, alphas
@@ -160,6 +179,19 @@ def _of_wide_rows(fields: LinearFields, rows: Rows) -> tuple[Floats, Floats]:
     return leverages, residuals
 
 
+def warn_of_forgotten_weights(fields: LinearFields) -> None:
+    """Warn if a fit had weights other than 0 and 1, for a call that was given none."""
+    # Only weights of 1 have both a product of 1 and a mean of 1.
+    sums, count = fields.solution.sums, fields.solution.n_rows
+    total = _total_weight(sums) if sums else count
+    if abs(fields.log_weight) > 0 or total != count:
+        warn_caller(
+            "The fit had weights, but these rows have none, so each is taken at a weight of 1. "
+            "Pass the sample_weight of the fit, or sample_weight=1 for new rows of that weight.",
+            UserWarning,
+        )
+
+
 def _shaped_leverages(leverages: Floats) -> Floats:
     return leverages[:, 0] if leverages.shape[1] == 1 else leverages
 
@@ -169,6 +201,8 @@ def leverage(fields: LinearFields, data: Data) -> Floats:
     """Return (m,) leverages, or (m, p) if the targets differ in alpha."""
     require_options(fields)
     fields.plane.check_features(data.rows)
+    if len(data.rows.x) == 0:
+        return _shaped_leverages(np.empty((0, len(fields.alphas) if np.ptp(fields.alphas) else 1)))
     if fields.solution.sums is None:
         return _shaped_leverages(_of_wide_rows(fields, data.rows)[0])
     leverages = row_facts(fields, data, all_inverses(fields)).leverages
@@ -196,8 +230,7 @@ def influence(fields: LinearFields, data: Data) -> dict[str, Floats]:
 
     # Residuals that are only rounding show no outliers.
     rss, freedom = fields.solution.table[RSS], fields.df_resid
-    rounding = _squared_errors(fields, data.rows, facts.weights.sum(), FLOAT64_TOLERANCE)
-    rss = np.where((fields.alphas == 0) & (rss > rounding), rss, np.nan)
+    rss = np.where((fields.alphas == 0) & ~is_perfect(fields, data.rows), rss, np.nan)
     standardised = np.where(facts.weights > 0, np.sqrt(facts.weights / slack) * facts.values, 0.0)
     variance_without = np.maximum(rss - standardised**2, 0.0) / (
         freedom - 1 if freedom > 1 else np.nan

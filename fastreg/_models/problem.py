@@ -10,12 +10,17 @@ from fastreg._backends.choice import BackendName
 from fastreg._features.binding import bind, restore_features, state_of_features
 from fastreg._features.feature_map import Features
 from fastreg._inputs.arrays import read_names, read_rows, read_x
-from fastreg._inputs.bad_cells import check_empty_columns, warn_of_nearly_empty_column
+from fastreg._inputs.bad_cells import (
+    check_empty_columns,
+    warn_of_nearly_empty_column,
+    warn_of_rounded_columns,
+)
 from fastreg._inputs.names import NO_NAMES, Names
 from fastreg._inputs.options import Missing, check_count, check_flag, is_dropping
 from fastreg._inputs.rows import Rows
 from fastreg._solvers.gaps import NO_GAPS, refuse_only_gaps, without_gaps
 from fastreg._solvers.sums import Data
+from fastreg._state import State, require
 
 
 class About(NamedTuple):
@@ -33,21 +38,25 @@ class About(NamedTuple):
         return self._asdict() | saved
 
     @classmethod
-    def restore(cls, state: dict[str, Any]) -> "About":
-        """Undo `state`. The first formats had only `is_vector`."""
-        names = Names.restore(state.get("names", ()))
-        features = restore_features(state.get("features"))
-        dropping = state.get("drops_missing", False), state.get("n_dropped", 0)
-        return cls(state["is_vector"], names, features, *dropping)
+    def restore(cls, state: State, n: int, p: int) -> "About":
+        """Undo `state`, for n features and p targets. The first formats had only `is_vector`."""
+        state.fill_in(names=(), features=None, drops_missing=False, n_dropped=0)
+        names, features = Names.restore(state["names"]), restore_features(state, n)
+        names.check(features.inputs if features else n, p)
+        require(n > 0 < p and (p == 1 or not state.flag("is_vector")), "is_vector")
+        dropping = state.flag("drops_missing"), state.count("n_dropped")
+        return cls(state.flag("is_vector"), names, features, *dropping)
 
 
 def complete_rows(
     rows: Rows, missing: Missing, backend: BackendName, threads: int | None
 ) -> tuple[Rows, Integers]:
     """Apply a `missing` argument, and return the numbers of the dropped rows too."""
-    if not is_dropping(missing):
-        return rows, NO_GAPS
-    return without_gaps(rows, backend, check_count("threads", threads))
+    gaps = NO_GAPS
+    if is_dropping(missing):
+        rows, gaps = without_gaps(rows, backend, check_count("threads", threads))
+    warn_of_rounded_columns(rows)
+    return rows, gaps
 
 
 def some_complete_rows(

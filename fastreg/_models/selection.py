@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fastreg._arrays import Floats
+from fastreg._features.binding import check_map
 from fastreg._models.linear import LinearFit
 from fastreg._optional import import_optional
 from fastreg._result import Savable, read_only
+from fastreg._state import ANY, State
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -185,6 +187,21 @@ class Selection(Savable):
     def _state(self) -> dict[str, Any]:
         return self._fields._asdict()
 
-    @staticmethod
-    def _restore(state: dict[str, Any]) -> object:
-        return SelectionFields(*(state[name] for name in SelectionFields._fields))
+    @classmethod
+    def _restore(cls, state: State) -> object:
+        model, features = state.of_type("model", LinearFit), state["features"]
+        maps = features if isinstance(features, list) else [features]
+        for given in maps:
+            check_map(given)
+        alphas = state.array("alphas", ANY)
+        shape = len(maps), len(alphas), len(model._plane().level)
+        return SelectionFields(
+            model,
+            alphas,
+            features,
+            state.count("place", len(maps) - 1),
+            state.array("train_error", *shape),
+            state.array("validation_error", *shape),
+            state.array("fold_errors", ANY, *shape),
+            state.of_type("diagnosis", str),
+        )

@@ -5,12 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg._arrays import Array, Floats
+from fastreg._double_double import DoubleDouble, rounded
 from fastreg._inputs.covariance_options import CovarianceOptions
+from fastreg._inputs.options import FLOAT64_TOLERANCE
 from fastreg._limits import check_work_matrix
 from fastreg._models import per_row
 from fastreg._models.linear_fields import LinearFields
 from fastreg._models.summary import SummaryFields
 from fastreg._solvers.equations import Equations
+from fastreg._solvers.estimates import COEFFICIENT_TOLERANCE, LEAST_COEFFICIENT_NORM
 from fastreg._solvers.factor import Factor
 from fastreg._solvers.inverse import Inverse, as_precise_as_they_are
 from fastreg._solvers.sandwich import Grouping, sandwich
@@ -21,6 +24,10 @@ _LEVERAGE_POWERS = {"HC2": 0.5, "HC3": 1.0}
 
 # A robust covariance of the slopes with a smaller eigenvalue than this supports no joint test.
 _LEAST_EIGENVALUE = 1e-12
+
+# A robust variance is rounding if it is below this share of the classical one, and also below what
+# the coefficients' own errors could give.
+_LEAST_SHARE_OF_CLASSICAL = 1e-4
 
 _NOTES = {
     "ridge": "A ridge fit is biased, so standard errors, tests and the likelihood do not apply to "
@@ -33,6 +40,12 @@ _NOTES = {
     "weights": "These moments were saved without what the likelihood needs of the weights.",
     "singular": "There is no F, since the covariance of the slopes is singular, as it is with no "
     "more clusters than slopes.",
+    "constant": "The columns already hold a constant, so pass fit_intercept=False.",
+    "no slopes": "There is no F, since the model fits no more than a constant.",
+    "perfect": "The fit is perfect to within rounding, so a parameter that is 0 to within rounding "
+    "has no t or p.",
+    "cancelled": "Some standard errors do not exist, since their scores are 0 by construction, as "
+    "for a regressor that singles out one cluster or row. Use finer clusters, or cov='classical'.",
     "lone": "Some row has a leverage of 1, so its error cannot be estimated. Use HC0 or HC1.",
 }
 
@@ -43,7 +56,7 @@ class Covariances(NamedTuple):
     matrices: Floats
     factors: Floats
     fvalues: Floats | None = None
-    note: str | None = None
+    notes: tuple[str, ...] = ()
 
 
 def _has_constant(fields: LinearFields) -> bool:
@@ -71,21 +84,66 @@ def _r_squared(fields: LinearFields, has_constant: bool) -> tuple[Floats, Floats
     return centred if has_constant else 1 - unexplained, unexplained
 
 
-def _wald(inverse: Inverse, covariance: Floats, target: int) -> float:
+def _restrictions(inverse: Inverse, has_constant: bool) -> Floats | None:
+    """Return the combinations of the basis's coefficients that are 0 if the fit is a constant.
+
+    None stands for the coefficients themselves, which it is unless they hold the constant.
+    """
+    equations, basis = inverse.equations, inverse.factor.basis
+    if equations.fit_intercept or not has_constant:
+        return None
+    totals = DoubleDouble.exactly(equations.means[None, : equations.n] * equations.weight)
+    constant = rounded(inverse.factor.solve(totals))[0, basis]
+    pivot = np.argmax(np.abs(constant) * equations.norms[basis])
+    restrictions = np.eye(len(basis))
+    restrictions[:, pivot] -= constant / constant[pivot]
+    return np.delete(restrictions, pivot, axis=0)
+
+
+def _wald(inverse: Inverse, covariance: Floats, target: int, restrictions: Floats | None) -> float:
     """Return the F statistic of all slopes, for a covariance in the frame's units of X."""
     equations, basis = inverse.equations, inverse.factor.basis
     slopes = inverse.slopes_on_basis(target) / equations.frame.scale[equations.n + 1 + target]
     block = covariance[np.ix_(basis + equations.fit_intercept, basis + equations.fit_intercept)]
+    if restrictions is not None:
+        slopes, block = restrictions @ slopes, restrictions @ block @ restrictions.T
     errors = np.sqrt(block.diagonal())
-    if len(basis) == 0 or not (errors > 0).all():
+    if len(slopes) == 0 or not (errors > 0).all():
         return np.nan
     values, vectors = np.linalg.eigh(block / errors / errors[:, None])
-    statistic = np.square(slopes / errors @ vectors) @ (1 / values) / len(basis)
+    statistic = np.square(slopes / errors @ vectors) @ (1 / values) / len(slopes)
     return float(statistic) if values[0] > _LEAST_EIGENVALUE else np.nan
 
 
+def _variances(inverse: Inverse, rss: Floats) -> Floats:
+    """Return the most that residuals of some sums of squares can add to the (p, k) variances."""
+    return np.outer(rss * inverse.frame.weight_scale, inverse.response.covariance.diagonal())
+
+
+def _are_cancelled(fields: LinearFields, inverse: Inverse, variances: Floats) -> Array:
+    """Return which of the (p, k) robust variances are 0 but for rounding."""
+    rss = fields.solution.table[RSS]
+    errors = per_row.rss_of_errors(fields, None, COEFFICIENT_TOLERANCE)
+    errors += max(inverse.error, COEFFICIENT_TOLERANCE * LEAST_COEFFICIENT_NORM) ** 2 * rss
+    limits = np.minimum(errors, _LEAST_SHARE_OF_CLASSICAL * rss / fields.df_resid)
+    return (variances < _variances(inverse, limits)) & ~per_row.is_perfect(fields)[:, None]
+
+
+def _are_untestable(fields: LinearFields, inverse: Inverse, params: Floats) -> Array:
+    """Return which of the (k, p) parameters of perfect fits are 0 to within rounding."""
+    rounding = per_row.rss_of_errors(fields, None, FLOAT64_TOLERANCE)
+    reach = np.sqrt(_variances(inverse, rounding)).T * inverse.response.units[:, None]
+    is_zero: Array = np.abs(params) <= reach
+    is_zero &= per_row.is_perfect(fields) & (fields.alphas == 0)
+    return is_zero
+
+
 def _robust(
-    fields: LinearFields, inverse: Inverse, data: Data, settings: CovarianceOptions
+    fields: LinearFields,
+    inverse: Inverse,
+    data: Data,
+    settings: CovarianceOptions,
+    restrictions: Floats | None,
 ) -> Covariances:
     power = _LEVERAGE_POWERS.get(settings.kind)
     count = fields.solution.n_rows
@@ -102,7 +160,7 @@ def _robust(
     if power:
         slack = 1 - facts.leverages
         if not (slack > facts.least_slack).all():
-            return Covariances(matrices, fvalues, fvalues, _NOTES["lone"])
+            return Covariances(matrices, fvalues, fvalues, (_NOTES["lone"],))
         factors /= slack**power
 
     correction = count / fields.df_resid if settings.kind == "HC1" else 1.0
@@ -114,10 +172,18 @@ def _robust(
         matrices[target] = correction * sandwich(
             data, inverse, factors[:, target], present, grouping
         )
-        fvalues[target] = _wald(inverse, matrices[target], target)
-    is_untestable = len(inverse.factor.basis) and np.isnan(fvalues[targets]).any()
-    note = _NOTES["singular"] if is_untestable else None
-    return Covariances(matrices, np.ones(len(matrices)), fvalues, note)
+    are_cancelled = _are_cancelled(fields, inverse, matrices.diagonal(axis1=1, axis2=2))
+    are_cancelled &= inverse.is_identified()
+    matrices[are_cancelled[:, None] | are_cancelled[:, :, None]] = np.nan
+    for target in targets:
+        fvalues[target] = _wald(inverse, matrices[target], target, restrictions)
+    slopes = len(inverse.factor.basis if restrictions is None else restrictions)
+    reasons = {
+        "cancelled": are_cancelled.any(),
+        "singular": slopes and np.isnan(fvalues[targets]).any(),
+    }
+    notes = tuple(_NOTES[name] for name, applies in reasons.items() if applies)
+    return Covariances(matrices, np.ones(len(matrices)), fvalues, notes)
 
 
 def _usable_inverse(fields: LinearFields) -> tuple[Inverse | None, str | None]:
@@ -152,22 +218,27 @@ def summarise(
     inverse, obstacle = _usable_inverse(fields)
     is_identified: Array = np.full(len(params), fields.solution.rank == len(fields.plane.coef))
     covariances, units = Covariances(np.full((1, 1, 1), np.nan), sigma2), np.ones(len(params))
+    is_untestable = np.zeros(params.shape, bool)
     if inverse:
         is_identified, (_, matrix, units) = inverse.is_identified(), inverse.response
+        is_untestable = _are_untestable(fields, inverse, params) & is_identified[:, None]
         covariances = Covariances(matrix[None], sigma2 * inverse.frame.weight_scale)
         if data:
-            covariances = _robust(fields, inverse, data, settings)
+            restrictions = _restrictions(inverse, has_constant)
+            covariances = _robust(fields, inverse, data, settings, restrictions)
     if data:
-        # Slopes that hold the constant cannot be tested against it.
-        is_testable = covariances.fvalues is not None and has_constant == fit_intercept
-        fvalues = np.array(covariances.fvalues) if is_testable else np.nan * fvalues
+        fvalues = np.nan * fvalues if covariances.fvalues is None else covariances.fvalues.copy()
+    fvalues[is_untestable[int(fit_intercept) :].all(axis=0)] = np.nan
 
     notes = [
         _NOTES["ridge"] if fields.alphas.any() else None,
         obstacle,
         _NOTES["free"] if not (is_identified.all() or fields.alphas.all()) else None,
+        _NOTES["constant"] if inverse and fit_intercept and not is_identified[0] else None,
+        _NOTES["no slopes"] if inverse and df_model == 0 else None,
+        _NOTES["perfect"] if is_untestable.any() else None,
         _NOTES["weights"] if np.isnan(fields.log_weight) else None,
-        covariances.note,
+        *covariances.notes,
     ]
     return SummaryFields(
         names=("intercept",) * fit_intercept + fields.coefficient_names,
@@ -176,6 +247,7 @@ def summarise(
         is_vector=fields.about.is_vector,
         params=params,
         is_free=~is_identified[:, None] & (fields.alphas == 0),
+        is_untestable=is_untestable,
         units=np.where(is_identified, units, np.nan),
         matrices=covariances.matrices,
         factors=covariances.factors,

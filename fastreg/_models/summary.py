@@ -9,6 +9,7 @@ from fastreg._inputs.options import read_level
 from fastreg._models import tables
 from fastreg._models.frames import Library, as_frame
 from fastreg._result import Result, read_only
+from fastreg._state import ANY, State, require
 
 _PRINTED_LEVEL = 0.95
 _STATISTIC_LABELS = {
@@ -23,13 +24,17 @@ _STATISTIC_LABELS = {
 
 
 class SummaryFields(NamedTuple):
-    """A target's covariance is its matrix, or the one for all, times its factor and the units."""
+    """A target's covariance is its matrix, or the one for all, times its factor and the units.
+
+    A parameter `is_untestable` if both it and its standard error are only rounding.
+    """
 
     names: tuple[str, ...]
     targets: tuple[str, ...]
     is_vector: bool
     params: Floats
     is_free: Array
+    is_untestable: Array
     units: Floats
     matrices: Floats
     factors: Floats
@@ -59,7 +64,7 @@ class Summary(Result):
 
     __module__ = "fastreg"
     __slots__ = ()
-    _FORMAT = 1
+    _FORMAT = 2
     _fields: SummaryFields
 
     def _per_parameter(self, values: Floats) -> Floats:
@@ -77,7 +82,8 @@ class Summary(Result):
         variances = np.maximum(fields.matrices.diagonal(axis1=1, axis2=2).T, 0.0)
         errors = np.sqrt(variances) * np.sqrt(fields.factors) * fields.units[:, None]
         freedom = fields.df_resid if fields.is_classical else np.inf
-        ratios, reach = fields.params / errors, -stdtrit(freedom, (1 - level) / 2) * errors
+        ratios = np.where(fields.is_untestable, np.nan, fields.params / errors)
+        reach = -stdtrit(freedom, (1 - level) / 2) * errors
         return {
             "coef": fields.params,
             "stderr": errors,
@@ -249,6 +255,31 @@ class Summary(Result):
     def _state(self) -> dict[str, Any]:
         return self._fields._asdict()
 
-    @staticmethod
-    def _restore(state: dict[str, Any]) -> object:
-        return SummaryFields(*(state[name] for name in SummaryFields._fields))
+    @classmethod
+    def _restore(cls, state: State) -> object:
+        k, p = (params := state.array("params", ANY, ANY)).shape
+        matrices, is_classical = state.array("matrices", ANY, ANY, ANY), state.flag("is_classical")
+        is_absent = matrices.shape == (1, 1, 1) and np.isnan(matrices).all()
+        require(is_absent or matrices.shape == (1 if is_classical else p, k, k), "matrices")
+        require(p == 1 or not state.flag("is_vector"), "is_vector")
+        state.fill_in(is_untestable=np.zeros((k, p), bool))
+        statistics = state.part("statistics")
+        return SummaryFields(
+            names=state.texts("names", k),
+            targets=state.texts("targets", p),
+            is_vector=state.flag("is_vector"),
+            params=params,
+            is_free=state.array("is_free", k, p, dtype=bool),
+            is_untestable=state.array("is_untestable", k, p, dtype=bool),
+            units=state.array("units", k),
+            matrices=matrices,
+            factors=state.array("factors", p),
+            statistics={
+                name: statistics.array(name, p) for name in (*_STATISTIC_LABELS, "sigma2_mle")
+            },
+            n_rows=state.count("n_rows"),
+            df_resid=int(state.of_type("df_resid", int | np.integer)),
+            covariance=state.of_type("covariance", str),
+            is_classical=is_classical,
+            notes=state.texts("notes"),
+        )

@@ -58,6 +58,7 @@ class Whole:
 def decompose(data: Data, options: Options) -> tuple[Spectrum, Sums | None]:
     """Return the spectrum, and the plain sums if it took any."""
     if has_more_features_than_rows(data):
-        return spectrum_of_all(Wide.of(data.rows), options, options.standardize), None
+        wide = Wide.of(data.rows, options.fit_intercept)
+        return spectrum_of_all(wide, options, options.standardize), None
     sums = settled(data, plain_sums(data))
     return Whole(data, sums, options).spectrum, sums

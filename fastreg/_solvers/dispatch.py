@@ -4,8 +4,8 @@ import numpy as np
 
 from fastreg._backends.blas import fitting
 from fastreg._backends.choice import is_serial
+from fastreg._inputs.columns import check_matrix_for
 from fastreg._inputs.options import Options
-from fastreg._limits import check_work_matrix
 from fastreg._solvers.solution import Solution
 from fastreg._solvers.sums import (
     PLAIN_UNIT,
@@ -77,7 +77,7 @@ def solve(data: Data, options: Options, sums: Sums | None = None) -> Solution:
 
             with np.errstate(all="ignore"):
                 return solve_wide(data, options)
-        check_work_matrix(data.rows.width, n + 2, "Use fewer columns")
+        check_matrix_for(data.rows.raw_x, data.rows.width, n + 2, "Use fewer columns")
 
     solution = _solve_tall(data, options, sums)
     if solution.condition > _MAX_PLAIN_CONDITION and options.precision == "auto":

@@ -13,9 +13,9 @@ from fastreg._arrays import Array, Floats, Integers
 from fastreg._backends.blas import algebra
 from fastreg._backends.interface import Frame
 from fastreg._double_double import DoubleDouble, Numbers
+from fastreg._inputs.columns import check_matrix_for
 from fastreg._inputs.options import Options
 from fastreg._inputs.rows import Rows
-from fastreg._limits import check_work_matrix
 from fastreg._solvers import estimates
 from fastreg._solvers.estimates import dot_rows, relative, row_norms
 from fastreg._solvers.factor import MAX_CONTRACTION, PLAIN_RESOLUTION, one_norm, pivoted_cholesky
@@ -71,7 +71,7 @@ class Dual:
         self.total_weight = float(weights.sum())
 
         count = len(self.others)
-        check_work_matrix(count, count, "Use fewer rows")
+        check_matrix_for(data.rows.raw_x, count, count, "Use fewer rows")
         self.products, self.norms = np.zeros((count, count)), np.empty(self.n)
         for features, block in self._plain_blocks():
             self.norms[features] = self._norms(block, options.fit_intercept)

@@ -21,6 +21,9 @@ _OBEYED_SHARE = 1e-6
 # ... or than this many times their rounding.
 _ROUNDING_MARGIN = 256
 
+# With fewer correct digits than this, standard errors and leverage are flagged.
+_LEAST_DIGITS = 6
+
 
 def as_precise_as_they_are(sums: Sums) -> Sums:
     """Drop the low words of plain sums, which would only make their algebra slow."""
@@ -82,6 +85,11 @@ class Inverse:
         self.error = ROUNDINGS * unit * factor.inverse_norm * factor.amplification**2
         if len(factor.basis) != wanted:
             self.error = np.inf
+
+    @property
+    def is_accurate(self) -> bool:
+        """Whether what rests on it has enough digits to pass without a warning."""
+        return bool(self.error <= 10.0**-_LEAST_DIGITS * ROUNDINGS)
 
     @property
     def frame(self) -> Frame:

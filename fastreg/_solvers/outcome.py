@@ -87,7 +87,8 @@ def in_user_units(coefficients: Floats, bits: Integers, x_norms: Floats, y_norms
     return converted.T + 0.0
 
 
-def _columns_of_table(outcome: Outcome, origin: Floats) -> Floats:
+def _columns_of_table(outcome: Outcome, origin: Floats) -> tuple[Floats, Floats]:
+    """Return the remainders of their levels too."""
     frame, n = outcome.frame, len(origin)
     columns = n + 1 + outcome.targets
     x_bits, y_bits = exponents_of(frame.scale[:n]), exponents_of(frame.scale[columns])
@@ -107,7 +108,7 @@ def _columns_of_table(outcome: Outcome, origin: Floats) -> Floats:
     rss = np.maximum(outcome.rss, 0.0)
     table[RSS] = np.ldexp(rss, -2 * y_bits - exponents_of(frame.weight_scale))
     table[R2] = r_squared(rss, outcome.centred_squares, rss == 0)
-    return table
+    return table, np.ldexp(np.where(np.abs(level.low) < DUST * terms, 0.0, level.low), -y_bits)
 
 
 def to_solution(
@@ -117,8 +118,10 @@ def to_solution(
     frame, n = outcomes[0].frame, outcomes[0].parameters.shape[1] - 1
     origin = frame.shift[:n] / frame.scale[:n]
     table = np.empty((n + EXTRA_ROWS, sum(len(outcome.targets) for outcome in outcomes)))
+    remainders = np.empty(table.shape[1])
     for outcome in outcomes:
-        table[:, outcome.targets] = _columns_of_table(outcome, origin)
+        table[:, outcome.targets], remainders[outcome.targets] = _columns_of_table(outcome, origin)
+    origin = np.concatenate([origin, [0.0], remainders])
     check_in_range(table[:RSS])
     missed = [outcome.errors for outcome in outcomes if not outcome.keeps_promise]
     doubt = Doubt(*(max(values) for values in zip(*missed, strict=True))) if missed else None

@@ -7,8 +7,8 @@ import numpy as np
 from fastreg._arrays import Array, Floats
 from fastreg._double_double import shifted
 from fastreg._inputs.bad_cells import check_squares_of_y
+from fastreg._inputs.columns import check_matrix_for
 from fastreg._inputs.options import Options
-from fastreg._limits import check_work_matrix
 from fastreg._solvers.decay import Evidence
 from fastreg._solvers.decomposing import decompose
 from fastreg._solvers.graded_svd import cleared
@@ -60,7 +60,9 @@ class WidePosterior(NamedTuple):
 
 def wide_posterior(wide: Wide, spectrum: RowSpectrum, fit_intercept: bool) -> WidePosterior:
     """Turn the directions of some rows into axes among their features."""
-    check_work_matrix(wide.x.shape[1], len(spectrum.sizes), "Call fit, which keeps no covariance")
+    check_matrix_for(
+        wide.x, wide.x.shape[1], len(spectrum.sizes), "Call fit, which keeps no covariance"
+    )
     shares, roots = wide.weights / wide.weights.sum() * fit_intercept, np.sqrt(wide.weights)
     to_axes = roots[:, None] * spectrum.directions / spectrum.sizes
     parts = [(cells.T @ to_axes, shares @ cells) for cells, _, _ in wide.blocks(fit_intercept)]

@@ -11,11 +11,11 @@ from scipy.linalg import qr
 
 from fastreg._arrays import Array, Floats, Integers
 from fastreg._backends.interface import Frame
-from fastreg._double_double import DoubleDouble
+from fastreg._double_double import DoubleDouble, shifted
 from fastreg._inputs.bad_cells import check_cells
+from fastreg._inputs.columns import check_matrix_for
 from fastreg._inputs.options import FLOAT64_TOLERANCE, Options
 from fastreg._inputs.rows import Rows
-from fastreg._limits import check_work_matrix
 from fastreg._solvers.graded_svd import graded_svd
 from fastreg._solvers.spectrum import Spectrum
 from fastreg._solvers.sums import PLAIN_UNIT
@@ -35,22 +35,27 @@ class Columns(NamedTuple):
 
 
 class Wide(NamedTuple):
-    """Checked rows of positive weight: where they are in X, their y, and their weights."""
+    """Checked rows of positive weight: where they are in X, their y, and their weights.
+
+    `y` is less `y_origin`, so that large integers are moved before they are rounded.
+    """
 
     x: Array
     listed: Integers
     y: Floats
     weights: Floats
+    y_origin: Floats
 
     @classmethod
-    def of(cls, rows: Rows) -> "Wide":
-        """Check some rows."""
+    def of(cls, rows: Rows, fit_intercept: bool = False) -> "Wide":
+        """Check some rows. Only an intercept lets y be moved."""
         check_cells(rows)
         _, y, weights = rows._replace(x=rows.x[:, :0]).on_host()
         listed = rows.present()
-        check_work_matrix(len(listed), len(listed), "Use fewer rows")
+        check_matrix_for(rows.raw_x, len(listed), len(listed), "Use fewer rows")
         shares = np.ones(len(listed)) if weights is None else weights[listed, 0].astype(np.float64)
-        return cls(rows.x, listed, y[listed].astype(np.float64), shares)
+        origin = y[listed[shares.argmax()]].astype(np.float64) * fit_intercept
+        return cls(rows.x, listed, shifted(y[listed], np.ones(1), origin), shares, origin)
 
     def blocks(self, fit_intercept: bool, scales_from: Integers | None = None) -> Iterator[Columns]:
         """Yield columns, less the first row if there is an intercept.

@@ -5,7 +5,7 @@ B is `Response.to_scores`, and V has the scores, or their sums over clusters or 
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -20,8 +20,10 @@ from fastreg._solvers.sums import Data, symmetric
 
 _BLOCK_CELLS = 1 << 18
 
-# Up to this error of the inverse, V'V may be rounded before it meets B.
+# Up to this error of the inverse, V'V may be rounded before it meets B ...
 _MAX_ERROR_FOR_MOMENTS = 1e-10
+# ... unless a variance then cancels to less than this share of its terms.
+_LEAST_SHARE_OF_TERMS = 1e-7
 
 
 class Grouping(NamedTuple):
@@ -98,18 +100,24 @@ def sandwich(
     """Return the covariance in the frame's units, for scores of the design times `factors`."""
     bread, width, (clusters, lags) = inverse.response.to_scores, inverse.n + 1, grouping
     may_round = inverse.factor.inverse_norm * np.finfo(float).eps < _MAX_ERROR_FOR_MOMENTS
-    if may_round and clusters is None and lags == 0:
-        covariance: Floats = bread.T @ _by_moments(data, inverse.frame, factors) @ bread
-        return (covariance + covariance.T) / 2
 
-    step = max(_BLOCK_CELLS // width, 2 * lags, 1)
-    blocks = _scores(data, inverse.frame, factors, present, step)
-    if clusters is not None:
-        blocks = iter([_cluster_sums(blocks, clusters, width)])
-    elif lags:
-        blocks = _windows(blocks, lags, width)
-    if may_round:
-        covariance = bread.T @ sum(block.T @ block for block in blocks) @ bread
-    else:
-        covariance = np.sum([part.T @ part for part in (block @ bread for block in blocks)], axis=0)
-    return (covariance + covariance.T) / (2 * (lags + 1))
+    def blocks() -> Iterator[Floats]:
+        step = max(_BLOCK_CELLS // width, 2 * lags, 1)
+        scores = _scores(data, inverse.frame, factors, present, step)
+        if clusters is not None:
+            return iter([_cluster_sums(scores, clusters, width)])
+        return _windows(scores, lags, width) if lags else scores
+
+    covariance: Any = None
+    if may_round and clusters is None:
+        meat: Any = (
+            sum(b.T @ b for b in blocks()) if lags else _by_moments(data, inverse.frame, factors)
+        )
+        covariance = bread.T @ meat @ bread
+        terms = np.square(bread).T @ meat.diagonal()
+        if (covariance.diagonal() < _LEAST_SHARE_OF_TERMS * terms).any():
+            covariance = None
+    if covariance is None:
+        covariance = sum(part.T @ part for part in (block @ bread for block in blocks()))
+    symmetrised: Floats = (covariance + covariance.T) / (2 * (lags + 1))
+    return symmetrised

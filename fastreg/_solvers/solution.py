@@ -27,6 +27,7 @@ class Solution(NamedTuple):
 
     `table` has a column per target, with the coefficients first. Its level is the fitted value at
     the first n entries of `origin`, a point amid the data from which predictions do not cancel.
+    As in csrc/fit.c, `origin` goes on with a 0 and then the remainder of each level.
     `dependent` lists the columns that take part in a dependence. Sums are `kept` for inference,
     unless there are more features than rows.
     """
@@ -53,16 +54,26 @@ class Solution(NamedTuple):
     @property
     def plane(self) -> "Plane":
         """The model."""
-        coef = self.table[:LEVEL]
-        return Plane(coef, self.origin[: len(coef)], self.table[LEVEL])
+        coef, n = self.table[:LEVEL], len(self.table) - EXTRA_ROWS
+        return Plane(coef, self.origin[:n], self.table[LEVEL], self.origin[n + 1 :])
 
 
 class Plane(NamedTuple):
-    """The model ``(x - origin) @ coef + level``, with (n, p) coefficients."""
+    """The model ``(x - origin) @ coef + level + remainder``, with (n, p) coefficients.
+
+    `remainder` is what rounding took from `level`. It shows in the residuals of a y whose offset
+    dwarfs its noise, as that of nanoseconds does.
+    """
 
     coef: Floats
     origin: Floats
     level: Floats
+    remainder: Floats
+
+    @classmethod
+    def of(cls, coef: Floats, intercept: Floats) -> "Plane":
+        """Return ``x @ coef + intercept``."""
+        return cls(coef, np.zeros(len(coef)), intercept, np.zeros(len(intercept)))
 
     def check_features(self, rows: Rows) -> None:
         """Refuse an X of another width."""

@@ -16,10 +16,10 @@ from fastreg._backends.choice import (
 )
 from fastreg._backends.interface import Backend, Frame
 from fastreg._double_double import DoubleDouble, Numbers, rounded
+from fastreg._inputs.columns import check_matrix_for
 from fastreg._inputs.options import check_count
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.sparse import Sparse
-from fastreg._limits import check_work_matrix
 
 PLAIN_UNIT = 2.0**-53
 EXTENDED_UNIT = PLAIN_UNIT**2
@@ -135,7 +135,7 @@ def exponents_of(powers_of_two: Floats | float) -> Integers:
 def plain_sums(data: Data, frame: Frame | None = None) -> Sums:
     """Make one plain pass, by default about the medians of a few rows. Nothing is checked yet."""
     rows, backend, threads = data
-    check_work_matrix(rows.width, rows.x.shape[1] + 2, _FEWER_COLUMNS)
+    check_matrix_for(rows.raw_x, rows.width, rows.x.shape[1] + 2, _FEWER_COLUMNS)
     frame = frame or Frame(choose_shift(rows), np.ones(rows.width))
     values, n_rows = backend.moments(rows, frame, threads)
     return Sums(values, frame, n_rows, PLAIN_UNIT)
@@ -145,7 +145,7 @@ def extended_sums(data: Data, frame: Frame) -> Sums:
     """Make one double-double pass."""
     rows, backend, threads = data
     remedy = f"{_FEWER_COLUMNS}, pass precision='double'"
-    check_work_matrix(rows.width, rows.x.shape[1] + 2, remedy, words=2)
+    check_matrix_for(rows.raw_x, rows.width, rows.x.shape[1] + 2, remedy, words=2)
     values, n_rows = backend.extended_moments(rows, frame, threads)
     return Sums(values, frame, n_rows, EXTENDED_UNIT)
 

@@ -4,19 +4,21 @@ import functools
 
 import numpy as np
 
-from fastreg._arrays import Integers
+from fastreg._arrays import Floats, Integers
+from fastreg._double_double import DoubleDouble
 from fastreg._inputs.bad_cells import check_cells
+from fastreg._inputs.columns import check_matrix_for
 from fastreg._inputs.options import Options
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.sparse import Sparse
-from fastreg._limits import check_work_matrix
 from fastreg._solvers.column_basis import ColumnBasis
 from fastreg._solvers.dual import Dual
+from fastreg._solvers.estimates import dot_rows
 from fastreg._solvers.outcome import Outcome, for_each_alpha, to_solution
 from fastreg._solvers.repeated_rows import Distinct, merge_repeats
 from fastreg._solvers.resident_dual import ResidentDual
 from fastreg._solvers.row_spectrum import Wide
-from fastreg._solvers.solution import INTERCEPT, LEVEL, Solution
+from fastreg._solvers.solution import INTERCEPT, LEVEL, Plane, Solution
 from fastreg._solvers.sparse_dual import SparseDual
 from fastreg._solvers.sums import Data
 
@@ -61,25 +63,35 @@ def _by_column_basis(data: Data, options: Options) -> Solution:
     return to_solution(outcomes, len(data.rows.x), rank, ())
 
 
+def _value_at(plane: Plane, point: Floats) -> DoubleDouble:
+    rise: Floats = (point - plane.origin) @ plane.coef
+    return DoubleDouble.of(plane.level, plane.remainder) + rise
+
+
 def _on_standardised_copy(data: Data, options: Options) -> Solution:
     """Fit the penalised targets on scaled columns, and the others on the columns as they are."""
-    wide, fit_intercept = Wide.of(data.rows), options.fit_intercept
-    check_work_matrix(len(wide.listed), wide.x.shape[1], "Standardise X yourself")
+    fit_intercept = options.fit_intercept
+    wide = Wide.of(data.rows, fit_intercept)
+    check_matrix_for(wide.x, len(wide.listed), wide.x.shape[1], "Standardise X yourself")
     blocks = list(wide.blocks(fit_intercept, np.arange(len(wide.listed))))
     rows = Rows(np.hstack([block.cells for block in blocks]), wide.y, wide.weights[:, None])
     unscaled = options._replace(standardize=False)
     solution = solve_wide(data._replace(rows=rows), unscaled)
 
     table, scales = solution.table, np.concatenate([block.scales for block in blocks])
-    first_row = wide.x[wide.listed[0]].astype(np.float64) * fit_intercept
+    at_first_row = _value_at(solution.plane, np.zeros(len(scales))) + wide.y_origin
     table[:LEVEL] /= scales[:, None]
-    table[LEVEL] = table[INTERCEPT]
-    table[INTERCEPT] -= first_row @ table[:LEVEL]
+    first_row = DoubleDouble.exactly(np.asarray(wide.x[wide.listed[0]]) * fit_intercept)
+    level = at_first_row - dot_rows(table[:LEVEL].T, first_row.low)
+    table[INTERCEPT] = (
+        at_first_row - dot_rows(DoubleDouble.exactly(table[:LEVEL].T), first_row)
+    ).high
     if not options.alpha.all():
         shortest, which = solve_wide(data, unscaled), options.alpha == 0
         table[:, which] = shortest.table[:, which]
-        table[LEVEL, which] += (first_row - shortest.origin) @ table[:LEVEL, which]
-    return solution._replace(origin=first_row)
+        level[which] = _value_at(shortest.plane, first_row.high)[which]
+    table[LEVEL] = level.high
+    return solution._replace(origin=np.concatenate([first_row.high, [0.0], level.low]))
 
 
 def solve_wide(data: Data, options: Options) -> Solution:

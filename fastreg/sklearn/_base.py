@@ -87,7 +87,7 @@ class PlaneWrapper(Wrapper):
             intercept = np.atleast_1d(model.intercept).astype(dtype)
             if np.array_equal(own.coef.astype(dtype), coef) and np.array_equal(intercept, level):
                 return own  # type: ignore[no-any-return]
-        return Plane(coef.astype(np.float64), np.zeros(len(coef)), level.astype(np.float64))
+        return Plane.of(coef.astype(np.float64), level.astype(np.float64))
 
     def predict(self, X: Any) -> Array:
         """Return the fitted values.

@@ -46,10 +46,10 @@ class BayesianRidge(PlaneWrapper, linear_model.BayesianRidge):  # type: ignore[m
         self, noise: float, prior: float, sizes: Floats, misfit: float, total: float
     ) -> float:
         """Return the log evidence, with the priors of the precisions."""
-        of_priors = self.lambda_1 * math.log(prior) - self.lambda_2 * prior
-        of_priors += self.alpha_1 * math.log(noise) - self.alpha_2 * noise
+        of_priors = self.lambda_1 * np.log(prior) - self.lambda_2 * prior
+        of_priors += self.alpha_1 * np.log(noise) - self.alpha_2 * noise
         spread = np.log1p(noise * sizes**2 / prior).sum()
-        return float(of_priors + (total * math.log(noise / math.tau) - misfit - spread) / 2)
+        return float(of_priors + (total * np.log(noise / math.tau) - misfit - spread) / 2)
 
     def _precisions(
         self, spectrum: Spectrum, axes: Floats, total: float, variance: float
@@ -59,8 +59,10 @@ class BayesianRidge(PlaneWrapper, linear_model.BayesianRidge):  # type: ignore[m
         noise = self.alpha_init or 1 / (variance + np.finfo(float).eps)
         prior, scores, earlier, is_done = self.lambda_init or 1.0, [], np.inf, False
         for steps in range(self.max_iter + 1):
-            alpha = np.array([prior / noise])
-            kept, rss = spectrum.kept(alpha)[:, 0], spectrum.rss(alpha).item() * unit**2
+            # If the weights add up to less than the rank, the noise may be negative on the way.
+            ratios = prior / noise / sizes / sizes
+            kept, lost = 1 / (1 + ratios), 1 / (1 + 1 / ratios)
+            rss = (spectrum.least_rss[0] + np.square(lost * spectrum.loads[0]).sum()) * unit**2
             coef = axes @ (kept * spectrum.loads[0] * unit / sizes)
             scores.append(
                 self._score(noise, prior, sizes, noise * rss + prior * coef @ coef, total)
@@ -69,12 +71,12 @@ class BayesianRidge(PlaneWrapper, linear_model.BayesianRidge):  # type: ignore[m
                 break
             prior = (kept.sum() + 2 * self.lambda_1) / (coef @ coef + 2 * self.lambda_2)
             noise = (total - kept.sum() + 2 * self.alpha_1) / (rss + 2 * self.alpha_2)
-            if not noise > 0:
-                raise ValueError(
-                    f"The weights count as {total:.3g} rows, which the coefficients use up. Scale "
-                    "sample_weight up, or call fastreg.fit_bayes."
-                )
             is_done, earlier = np.abs(earlier - coef).sum() < self.tol, coef
+        if not (noise > 0 and prior > 0):
+            raise ValueError(
+                f"The weights count as {total:.3g} rows, which the coefficients use up. Scale "
+                "sample_weight up, or call fastreg.fit_bayes."
+            )
         self.n_iter_ = steps
         self.scores_: Any = np.array(scores) if self.compute_score else []
         return noise, prior

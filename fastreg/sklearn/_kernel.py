@@ -9,6 +9,7 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.utils.validation import check_is_fitted
 
 from fastreg._arrays import Array
+from fastreg._inputs.arrays import as_numbers, table_of
 from fastreg._models.kernel_ridge import fit_kernel
 from fastreg.sklearn._base import Wrapper, float_type, read_data, read_x
 
@@ -40,10 +41,11 @@ class KernelRidge(Wrapper, kernel_ridge.KernelRidge):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the rows of X to y, and return self."""
         X, y, weights = read_data(self, X, y, sample_weight)
+        X = as_numbers("X", X) if table_of("X", X) else X  # Its columns then go by position.
         options = {"alpha": self.alpha, "fit_intercept": False, **self._kernel_options()}
         self._model = fit_kernel(X, y, sample_weight=weights, **options)
         self.dual_coef_ = np.array(self._model.dual_coef, np.result_type(*map(float_type, (X, y))))
-        self.X_fit_ = np.asarray(X) if hasattr(X, "columns") else X
+        self.X_fit_ = X
         return self
 
     def predict(self, X: Any) -> Array:

@@ -5,13 +5,16 @@ from typing import Any, Self
 import numpy as np
 from sklearn import linear_model
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV, check_cv
 
 from fastreg._arrays import Floats
+from fastreg._double_double import shifted
 from fastreg._models.cross_validation import fit_cv
 from fastreg._models.fitting import fit
 from fastreg._models.linear import LinearFit
+from fastreg._warnings import warn_caller
 from fastreg.sklearn._base import PlaneWrapper, float_type, read_data
 from fastreg.sklearn._linear import Ridge
 
@@ -78,7 +81,15 @@ class RidgeCV(PlaneWrapper, linear_model.RidgeCV):  # type: ignore[misc]
         shares = np.broadcast_to(1.0 if weights is None else weights, len(y))
         selection = fit_cv(X, y, alphas=alphas, cv=splits, **options)
         errors = selection.fold_errors.reshape(-1, len(alphas), y.size // len(y))
-        if self.scoring in (None, "r2"):
+        if self.scoring in (None, "r2") and min(len(test) for _, test in splits) < 2:
+            warn_caller(
+                "R^2 score is not well-defined with less than two samples, so all scores are NaN "
+                "and alpha_ is just the first of alphas. Pass cv=None to leave one row out, or "
+                "scoring='neg_mean_squared_error'.",
+                UndefinedMetricWarning,
+            )
+            scores = np.full(errors.shape, np.nan)
+        elif self.scoring in (None, "r2"):
             tests = (test for _, test in splits if shares[test].any())
             spreads = np.array([_variances(y[test], shares[test]) for test in tests])[:, None]
             with np.errstate(all="ignore"):
@@ -127,7 +138,7 @@ class RidgeCV(PlaneWrapper, linear_model.RidgeCV):  # type: ignore[misc]
 
 
 def _variances(y: Floats, weights: Floats) -> Floats:
-    columns = np.subtract(y.reshape(len(y), -1), y[weights.argmax()], dtype=np.float64)
+    columns = shifted(y.reshape(len(y), -1), np.ones(1), y[weights.argmax()].astype(np.float64))
     squares = np.square(columns - np.average(columns, 0, weights))
     variances: Floats = np.average(squares, 0, weights)
     return variances

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from _fastreg_c import ffi, lib
 
-from fastreg._arrays import Array, Integers
+from fastreg._arrays import Integers
 from fastreg._backends.items import Groups, Items, Rules, Table, Windows
 from fastreg._pool import run_in_order
 
@@ -80,16 +80,6 @@ def fit_items(items: Items, rules: Rules, threads: int) -> Table:
     finally:
         job.is_over = True
     return table
-
-
-def number_keys(keys: Array) -> tuple[Integers, Integers]:
-    """Return a code for each key, in the order of appearance, and the first row of each code."""
-    cells = np.ascontiguousarray(keys).view(np.uint8)
-    codes, firsts = np.empty((2, len(keys)), np.int64)
-    arguments = ffi.from_buffer(cells), keys.itemsize, len(keys), *map(_integers, (codes, firsts))
-    if (count := lib.fastreg_number_keys(*arguments)) < 0:
-        raise MemoryError("There is no memory left to number the groups. Use fewer.")
-    return codes, firsts[:count]
 
 
 def list_rows(codes: Integers, starts: Integers) -> Integers:

@@ -44,7 +44,9 @@ def word_at(_: Any, address: Any) -> Definition:
 @inline
 def _first_cell(picked: Source) -> int:
     """Return the address of the first column, in the first row of the array that is picked from."""
-    return word_at(picked.address + _ADDRESS) + picked.first * word_at(picked.address + _ITEMSIZE)
+    start: int = word_at(picked.address + _ADDRESS)
+    itemsize: int = word_at(picked.address + _ITEMSIZE)
+    return start + picked.first * itemsize
 
 
 @routine

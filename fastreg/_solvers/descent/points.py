@@ -27,7 +27,8 @@ def point_of(objective: Objective, plane: Plane) -> Floats:
     coef_bits, level_bits = _bits_to_frame(objective)
     coef = np.ldexp(plane.coef.T, coef_bits)
     to_mean = frame.shift[:n] - plane.origin * frame.scale[:n] + offsets[:n]
-    height = np.ldexp(plane.level, level_bits) - frame.shift[n + 1 :] - offsets[n + 1 :]
+    level, remainder = np.ldexp([plane.level, plane.remainder], level_bits)
+    height = level - frame.shift[n + 1 :] + remainder - offsets[n + 1 :]
     return np.column_stack([coef, height + dot_rows(coef, to_mean)])
 
 
@@ -40,12 +41,12 @@ def plane_of(objective: Objective, point: Floats) -> tuple[Plane, Floats]:
     intercept = level - dot_rows(DoubleDouble.exactly(coef), frame.shift[:n])
 
     coef_bits, level_bits = _bits_to_frame(objective)
-    levels = np.ldexp([level.high, intercept.high], -level_bits) + 0.0
+    levels = np.ldexp([level.high, level.low, intercept.high], -level_bits) + 0.0
     spreads = np.sqrt(objective.columns.mean_squares)
     converted = in_user_units(coef, -coef_bits, spreads[:n], spreads[n + 1 :])
-    plane = Plane(converted, frame.shift[:n] / frame.scale[:n], levels[0])
+    plane = Plane(converted, frame.shift[:n] / frame.scale[:n], levels[0], levels[1])
     check_in_range(plane.coef, levels)
-    return plane, levels[1]
+    return plane, levels[2]
 
 
 def with_intercepts(objective: Objective, point: Floats, sign: int = 1) -> Floats:

@@ -20,12 +20,12 @@ from fastreg._status import Status
 _MAX_INVERSE_ERROR = 1e-9
 
 
-def _standard_errors(data: Data, solution: Solution, options: Options) -> Floats:
-    """Return them as (1 + n, p), with the intercept first, and NaN where `summary` has that."""
+def _standard_errors(data: Data, solution: Solution, options: Options) -> tuple[Floats, bool]:
+    """Return them as `summary` does, but as (1 + n, p), and whether it would do without warning."""
     errors = np.full((len(solution.plane.coef) + 1, solution.table.shape[1]), np.nan)
     freedom, sums = solution.n_rows - solution.rank - options.fit_intercept, solution.sums
     if freedom < 1 or options.alpha.all() or sums is None:
-        return errors
+        return errors, True
     inverse = Inverse(sums, 0.0, options, solution.rank)
     if not inverse.error <= _MAX_INVERSE_ERROR and sums.unit == PLAIN_UNIT:
         inverse = Inverse(extended_sums(data, sums.frame), 0.0, options, solution.rank)
@@ -34,7 +34,7 @@ def _standard_errors(data: Data, solution: Solution, options: Options) -> Floats
         roots = np.where(inverse.is_identified(), np.sqrt(covariance.diagonal()) * units, np.nan)
         noise = np.sqrt(solution.table[RSS] / freedom) * np.sqrt(inverse.frame.weight_scale)
         errors[-len(roots) :] = np.outer(roots, np.where(options.alpha == 0, noise, np.nan))
-    return errors
+    return errors, inverse.is_accurate
 
 
 def _fault_of(rows: Rows) -> Status | None:
@@ -67,12 +67,12 @@ def _fit(data: Data, rules: Rules, out: Table) -> Status:
         raise
     except ValueError:  # Where the cells are sound, a coefficient is out of range.
         return _fault_of(rows) or Status.INACCURATE
-    table, errors = solution.table, _standard_errors(data, solution, options)
-    out.coef[0], out.origins[0], _ = solution.plane
+    table, (errors, are_accurate) = solution.table, _standard_errors(data, solution, options)
+    out.coef[0], out.origins[0] = solution.plane[:2]
     out.errors[0] = errors[1:]
     out.scalars[:, 0] = table[LEVEL], table[INTERCEPT], errors[0], table[RSS], table[R2]
     out.counts[[RANKS, USED_ROWS], 0] = solution.rank, solution.n_rows
-    if solution.doubt:
+    if solution.doubt or not are_accurate:
         return Status.INACCURATE
     is_unique = solution.rank == rows.x.shape[1] or options.alpha.all()
     return Status.OK if is_unique else Status.RANK_DEFICIENT

@@ -9,10 +9,10 @@ from fastreg._backends.blas.algebra import ridge_path
 from fastreg._backends.blas.fitting import solve_sums
 from fastreg._backends.interface import Frame
 from fastreg._double_double import DoubleDouble, rounded
+from fastreg._inputs.columns import check_matrix_for
 from fastreg._inputs.folds import Folds
 from fastreg._inputs.options import Options
 from fastreg._inputs.picked import pick
-from fastreg._limits import check_work_matrix
 from fastreg._solvers import rank
 from fastreg._solvers.decomposing import MAX_CONTRACTION, Whole
 from fastreg._solvers.equations import Equations
@@ -43,8 +43,12 @@ _MAX_PLAINLY_ADDED = 8
 def part_sums(data: Data, folds: Folds, frame: Frame, is_extended: bool = False) -> list[Sums]:
     """Read each part once."""
     rows, take = data.rows, extended_sums if is_extended else plain_sums
-    check_work_matrix(
-        len(folds.parts) * rows.width, rows.x.shape[1] + 2, "Use fewer folds", 1 + is_extended
+    check_matrix_for(
+        rows.raw_x,
+        len(folds.parts) * rows.width,
+        rows.x.shape[1] + 2,
+        "Use fewer folds",
+        1 + is_extended,
     )
     return [take(data._replace(rows=pick(rows, part)), frame) for part in folds.parts]
 

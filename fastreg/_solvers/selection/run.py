@@ -59,7 +59,7 @@ class _OfWideRows:
 
     def __init__(self, data: Data, folds: Folds | None, options: Options) -> None:
         self._data, self._folds, self._options = data, folds, options
-        self._wide = Wide.of(data.rows)
+        self._wide = Wide.of(data.rows, options.fit_intercept)
         self.count = len(self._wide.listed)
 
     @cached_property
