@@ -168,9 +168,11 @@ def _of_wide_rows(fields: LinearFields, rows: Rows) -> tuple[Floats, Floats]:
     """Return leverages and leave-one-out residuals. Such a fit has kept nothing to find them by."""
     check_row_count(fields, rows)
     wide, (alphas, which) = Wide.of(rows, fields.options.fit_intercept), fields.distinct_alphas
-    standardize = fields.options.standardize and bool(alphas.any())
+    options, standardize = fields.options, fields.options.standardize and bool(alphas.any())
+    if alphas.all() or fields.df_resid == 0:  # The fit has used even what rounding put into X.
+        options = options._replace(rank_tolerance=min(options.rank_tolerance, FLOAT64_TOLERANCE))
     own_leverages, own_residuals = leave_one_out(
-        spectrum_of_all(wide, fields.options, standardize), wide, alphas
+        spectrum_of_all(wide, options, standardize), wide, alphas
     )
     leverages = np.zeros((len(rows.x), len(which) if len(alphas) > 1 else 1))
     residuals, targets = np.full(rows.y.shape, np.nan), np.arange(rows.y.shape[1])
