@@ -113,3 +113,20 @@ def test_its_own_rows_far_from_the_origin_pass_without_an_intercept(rng, backend
     assert model.influence(t, u).residuals.std() == pytest.approx(1e-5, rel=0.3)
     with pytest.raises(ValueError, match="rows have an rss"):
         model.summary(t, 2 * u, cov="HC1")
+
+
+def test_a_wide_ridge_without_an_intercept_says_why_it_has_no_r2(rng):
+    X, y = rng.normal(size=(5, 30)), rng.normal(size=5)
+    assert fastreg.fit(X, y, fit_intercept=False).summary().r2 == 1
+    summary = fastreg.fit(X, y, alpha=1, fit_intercept=False).summary()
+    assert np.isnan(summary.r2)
+    assert "too little for R2" in words_of(summary)
+
+
+@pytest.mark.parametrize("alpha", [0, 1e-4])
+def test_the_leverage_of_wide_rows_has_the_rank_of_their_fit(rng, alpha):
+    X, y = rng.normal(size=(30, 31)), rng.normal(size=30)
+    X[0] = X[1] + 0.05 * X[0]
+    short, exact = X.astype("f2"), X.astype("f2").astype("f8")
+    found, expected = (fastreg.fit(own, y, alpha=alpha).influence(own, y) for own in (short, exact))
+    assert_allclose(found.loo_residuals, expected.loo_residuals, rtol=1e-7)

@@ -57,3 +57,9 @@ def test_errors_name_the_arguments():
 def test_an_error_quotes_cells_as_they_are():
     with pytest.raises(TypeError, match="A holds 'y'"):
         fastreg.project(np.array([1, "y"], object), [1, 2])
+
+
+@pytest.mark.parametrize("dtype", ["longdouble", "f2", ">f8"])
+def test_dtypes_that_lapack_lacks(dtype):
+    matrix = fastreg.projection_matrix(np.array([1, 2], dtype))
+    np.testing.assert_allclose(matrix, [[0.2, 0.4], [0.4, 0.8]])

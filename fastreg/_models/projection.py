@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from fastreg._arrays import Array, Floats
 from fastreg._inputs.arrays import read_features, read_names, read_rows
 from fastreg._inputs.options import Options, read_options, rounding_of
-from fastreg._inputs.rows import Rows
+from fastreg._inputs.rows import Rows, native
 from fastreg._limits import check_work_matrix
 from fastreg._models import doubt, evaluation
 from fastreg._solvers.dispatch import has_more_features_than_rows, solve
@@ -81,7 +81,7 @@ def _orthonormal_basis(data: Data) -> Floats:
         ).directions
     ladder = Ladder(data, settled(data, plain_sums(data)), options)
     basis = ladder.climb(0.0, np.arange(0)).dependence.basis
-    columns = np.asarray(data.rows.x)[:, basis] * ladder.sums.frame.scale[basis]
+    columns = native(np.asarray(data.rows.x)[:, basis]) * ladder.sums.frame.scale[basis]
     return np.linalg.qr(columns)[0]
 
 

@@ -42,6 +42,8 @@ _NOTES = {
     "more clusters than slopes.",
     "constant": "The columns already hold a constant, so pass fit_intercept=False.",
     "no slopes": "There is no F, since the model fits no more than a constant.",
+    "wide": "With more features than rows and no intercept, a fit keeps too little for R2. "
+    "The model's own r2 is the centred one.",
     "perfect": "The fit is perfect to within rounding, so a parameter that is 0 to within rounding "
     "has no t or p.",
     "cancelled": "Some standard errors do not exist, since their scores are 0 by construction, as "
@@ -72,7 +74,7 @@ def _r_squared(fields: LinearFields, has_constant: bool) -> tuple[Floats, Floats
     """Return R² and 1 less R², which are not centred unless the model has a constant."""
     sums, rss, centred = fields.solution.sums, *fields.solution.table[[RSS, R2]]
     if sums is None:
-        r2 = centred if has_constant else np.where(rss == 0, 1.0, np.nan)
+        r2 = centred if has_constant else np.where(centred == 1, 1.0, np.nan)
         return r2, 1 - r2
     equations = Equations(sums, has_constant)
     targets = np.s_[equations.n + 1 :]
@@ -236,6 +238,7 @@ def summarise(
         _NOTES["free"] if not (is_identified.all() or fields.alphas.all()) else None,
         _NOTES["constant"] if inverse and fit_intercept and not is_identified[0] else None,
         _NOTES["no slopes"] if inverse and df_model == 0 else None,
+        _NOTES["wide"] if fields.solution.sums is None and np.isnan(r2).any() else None,
         _NOTES["perfect"] if is_untestable.any() else None,
         _NOTES["weights"] if np.isnan(fields.log_weight) else None,
         *covariances.notes,

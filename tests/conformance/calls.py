@@ -114,10 +114,13 @@ def _descent(given, rng):
 
 def _fit_cv(given, rng):
     cv = _pick(rng, 3, 11 if given.shape[1] < 200 else 2, "loo", given.rows % 4)
-    alphas = _pick(rng, [0.0, 20.0, 700.0], [5.0, 700.0])
+    m, n, _ = given.shape
+    # The errors of a nearly square training set, without a penalty, magnify any rounding.
+    least = 5.0 if n > 30 and m / 2 < n < 1.2 * m else _pick(rng, 0.0, 5.0)
+    alphas = [least, 20.0, 700.0]
     options = {name: rng.random() < 0.3 for name in ("standardize", "per_target", "shuffle")}
     # Without each row, the columns have other scales, which takes a factorisation for each.
-    options["standardize"] &= not isinstance(cv, str) or given.shape[0] * given.shape[1] ** 3 < 1e8
+    options["standardize"] &= not isinstance(cv, str) or m * n**3 < 1e8
     return fastreg.fit_cv(given.X, given.y, alphas=alphas, cv=cv, **options, **given.fitting)
 
 

@@ -111,7 +111,7 @@ class Squashed:
         return np.c_[X[:, 1:], np.sin(X[:, 0]), np.cos(X[:, 0])]
 
 
-def _map_of(name, X, n):
+def _map_of(name, X, n, rng):
     """Return a map that makes about n features, and those features by other means."""
     if name == "own":
         return Squashed(), Squashed().transform(X)
@@ -120,7 +120,9 @@ def _map_of(name, X, n):
         return fastreg.Polynomial(2, [0, 1]), np.c_[a, b, a * a, a * b, b * b, X[:, 2:]]
     gamma = 1 / X.var(axis=0).mean()
     waves, landmarks = fastreg.RandomFourier(n, gamma), fastreg.Nystroem(n, gamma=gamma / 8)
-    bound = (waves if name == "fourier" else landmarks).bind(X)
+    # At its own landmarks, some of a map's features are only rounding.
+    others = rng.normal(X.mean(axis=0), X.std(axis=0), (n, X.shape[1]))
+    bound = (waves if name == "fourier" else landmarks).bind(others)
     return bound, bound.transform(X)
 
 
@@ -146,7 +148,7 @@ def make(case):
     rng, function = np.random.default_rng([case.seed, 7]), FUNCTIONS[case.function]
     kind, (m, n, p) = _ALL_KINDS[case.kind], case.shape
     columns, X = _draw_table(case, kind, function, rng)
-    features, X = _map_of(case.map, X, n) if case.map else (None, X)
+    features, X = _map_of(case.map, X, n, rng) if case.map else (None, X)
     spreads = np.where(X.std(axis=0) > 0, X.std(axis=0), 1) * np.sqrt(X.shape[1])
     y = (X - X.mean(axis=0)) / spreads @ rng.normal(size=(X.shape[1], p))
     y = y + rng.normal(3, 1, size=(m, p))

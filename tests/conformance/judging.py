@@ -115,6 +115,8 @@ def faults_of(case):
     given, plain, kept = cases.make(case)
     function, faults = FUNCTIONS[case.function], []
     unread = *function.unread, *("n_dropped", "keys") * bool(case.gaps)
+    if case.is_lazy and not case.fit_intercept and plain.shape[0] < plain.shape[1]:
+        unread += (("summary", "r2"),)  # The manual says that only moments keep enough for this.
     expected = outcomes(case, plain)
     with sizes.shrunk_budgets(case.shrink):
         found = outcomes(case, given)
@@ -128,7 +130,9 @@ def faults_of(case):
         )
 
     # A path is lacking on one side only below a refusal, which is judged by itself.
-    for path in (path for path in expected if path in found and path[-1] not in unread):
+    for path in (
+        path for path in expected if path in found and {path[-1], path[-2:]}.isdisjoint(unread)
+    ):
         (value, messages), (wanted, wanted_messages), label = (
             found[path],
             expected[path],

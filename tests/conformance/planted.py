@@ -1,0 +1,62 @@
+"""Plant faults in a copy of the package, and check that the sample of the tests catches each.
+
+Usage: python -m tests.conformance.planted
+"""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.conformance.test_sample import SAMPLE
+from tests.processes import ROOT
+
+# Each is a file, some of its text, and a faulty text that matters only beyond a threshold.
+FAULTS = {
+    "A frame's later slabs read its first columns": (
+        "_backends/cpu/joining.py",
+        "(joined.first + column)",
+        "column",
+    ),
+    "Wide rows lose a column between two blocks of features": (
+        "_solvers/dual.py",
+        "slice(first, first + step) for first in range(0, self.n, step)",
+        "slice(first + (first > 0), first + step) for first in range(0, self.n, step)",
+    ),
+    "The first width past the narrow kernel loses its weights": (
+        "_backends/cpu/passes.py",
+        "        block_rows = tuning.row_panel_rows(design, width)\n",
+        "        block_rows = tuning.row_panel_rows(design, width)\n"
+        "        rows = rows._replace(weights=None) if width == tuning.NARROW_WIDTH + 1 else rows\n",
+    ),
+    "The scan for gaps misplaces those after its first block of rows": (
+        "_solvers/gaps.py",
+        "(first + suspects[at : at + step] for",
+        "(suspects[at : at + step] for",
+    ),
+}
+
+
+def first_catch(name):
+    """Return the first case of the sample that fails with a fault planted, or None."""
+    file, sound, faulty = FAULTS[name]
+    with tempfile.TemporaryDirectory() as copy:
+        for folder in ("fastreg", "tests", "csrc"):
+            shutil.copytree(ROOT / folder, Path(copy, folder))
+        path = Path(copy, "fastreg", file)
+        assert (text := path.read_text("utf-8")).count(sound) == 1, f"{file} has changed."
+        path.write_text(text.replace(sound, faulty), "utf-8")
+        command = sys.executable, "-m", "tests.conformance.sweep", str(len(SAMPLE))
+        with subprocess.Popen(command, cwd=copy, stdout=subprocess.PIPE, text=True) as sweep:
+            case, fault = sweep.stdout.readline(), sweep.stdout.readline()
+            sweep.kill()
+    return case + fault if case.startswith("Case") else None
+
+
+if __name__ == "__main__":
+    catches = []
+    for name in FAULTS:
+        catches.append(first_catch(name))
+        print(name, catches[-1] or "was missed.", sep="\n", flush=True)
+    sys.exit(not all(catches))
