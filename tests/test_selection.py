@@ -398,3 +398,13 @@ def test_shuffled_folds_are_even_and_every_split_is_as_likely():
     counts = Counter(tuple(read_folds(2, rows, seed).parts[1]) for seed in range(2000))
     assert sorted(counts) == list(combinations(range(5), 2))
     assert all(150 < count < 250 for count in counts.values())
+
+
+def test_training_sets_with_fewer_rows_than_features_keep_their_digits(rng):
+    x, y = rng.normal(size=(220, 3)) * (rng.random((220, 3)) < 0.35), rng.normal(size=220)
+    X = fastreg.Nystroem(150, gamma=0.5).bind(rng.normal(size=(150, 3))).transform(x)
+    labels = np.arange(220) % 2
+    splits = [(np.flatnonzero(labels != at), np.flatnonzero(labels == at)) for at in range(2)]
+    expected = refits(X, y, splits, [5.0])[0]
+    found = fastreg.fit_cv(X, y, alphas=[5], cv=labels).fold_errors
+    assert_allclose(found.ravel(), np.ravel(expected), rtol=1e-10)

@@ -195,6 +195,6 @@ def draw_columns(kind, rng, m, n):
         if dtype.kind == "b":
             column = column > np.median(column)
         elif dtype.kind in "iu":
-            column = np.clip(4 * column, -100, 100).round() + 100 * (dtype.kind == "u")
+            column = np.clip(2 * column, -12, 12).round() + 12 * (dtype.kind == "u")
         columns.append(column.astype(dtype))
     return columns

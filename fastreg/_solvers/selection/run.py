@@ -27,6 +27,10 @@ _ALPHAS_PER_DECADE, _FEWEST_ALPHAS, _MOST_ALPHAS = 3, 20, 100
 # The default grid ends where a fit keeps this share of its largest direction.
 _LEAST_KEPT = 1e-3
 
+# Training sets with fewer rows than features have singular moments, which may lose many digits. If
+# so, and there are at most twice as many rows in all, the slower products of the rows serve.
+_MAX_DOUBT_OF_MOMENTS = 1e-9
+
 
 class Errors(NamedTuple):
     """Mean squared errors in the user's units, each fold's share of all weight, and a doubt.
@@ -121,6 +125,10 @@ class _OfTallRows:
         _check_size(folds, self.count, alphas, data)
         if folds:
             errors, weights, doubt = fold_errors(data, folds, self._parts, alphas, options, whole)
+            if doubt > _MAX_DOUBT_OF_MOMENTS and has_more_features_than_rows(
+                data, self.count // 2 + 1
+            ):
+                return _OfWideRows(data, folds, options).errors(alphas)
         else:
             errors, weights, doubt = row_errors(data, whole, alphas, options)
         return Errors(self._in_user_units(errors), weights / self.sums.weight, doubt)
