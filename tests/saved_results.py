@@ -3,6 +3,7 @@
 ``python -m tests.saved_results`` adds the files that tests/saved lacks. It rewrites none.
 """
 
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ FOLDER = Path(__file__).parent / "saved"
 X = pd.DataFrame({"dose": [0, 1, 2, 3, 4, 5, 6, 7], "âge": [3, 1, 4, 1, 5, 9, 2, 6]}, dtype=float)
 Y = pd.Series([2, 7, 1, 8, 2, 8, np.nan, 9], name="effect")
 KEYS = np.array(["2026-01-01", "2025-01-01"] * 4, "M8[D]")
+MONTHS = pd.Series(KEYS).dt.to_period("M")
 WITH_LEVELS = X.assign(ward=pd.Categorical(list("abcabcab")))
 DROP = {"missing": "drop"}
 
@@ -33,15 +35,18 @@ MAKERS = {
     ),
     "batched_fits": lambda: fastreg.fit_batched(X, [Y, 2 * Y], **DROP),
     "grouped_fits": lambda: fastreg.fit_grouped(X, Y, KEYS, **DROP),
+    "monthly_fits": lambda: fastreg.fit_grouped(X, Y, MONTHS, **DROP),
+    "numbered_fit": lambda: fastreg.fit(X.set_axis([7, 5], axis=1), Y, **DROP),
     "rolling_fits": lambda: fastreg.fit_rolling(X, Y, 5, min_rows=4, **DROP),
 }
 
 
 def predictions(result):
     if isinstance(result, fastreg.ManyFits):
-        return result.predict(X, KEYS if result.keys.dtype.kind == "M" else None)
+        return result.predict(X, {"M": KEYS, "O": MONTHS}.get(result.keys.dtype.kind))
     model = result.solve() if isinstance(result, fastreg.Moments) else result
-    return getattr(model, "model", model).predict(WITH_LEVELS)
+    model = getattr(model, "model", model)
+    return model.predict(WITH_LEVELS if model.feature_names else X)
 
 
 if __name__ == "__main__":
@@ -49,3 +54,8 @@ if __name__ == "__main__":
         if not (path := FOLDER / f"{name}_1.npz").exists():
             (result := make()).save(path)
             np.savetxt(path.with_suffix(".txt"), predictions(result))
+    if not (path := FOLDER / f"results_{fastreg.LinearFit._FORMAT}.pickle").exists():
+        # Periods would tie the file to a version of pandas.
+        results = {name: make() for name, make in MAKERS.items() if name != "monthly_fits"}
+        results["summary"] = results["linear_fit"].summary(X, Y, cov="HC1")
+        path.write_bytes(pickle.dumps(results))

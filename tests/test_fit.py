@@ -182,3 +182,18 @@ def test_types_that_widen_to_float32(rng, backend, dtype):
     expected = fastreg.fit(X.astype("f8"), y.astype("f8"))
     np.testing.assert_allclose(model.coef, expected.coef, rtol=1e-10)
     assert model.predict(X).dtype == np.float32
+
+
+def test_a_tensor_of_bfloat16_is_widened_by_its_library():
+    class Tensor:
+        """Like PyTorch's, it cannot hand this dtype to NumPy."""
+
+        dtype = "torch.bfloat16"
+
+        def __array__(self, dtype=None, copy=None):
+            raise TypeError("Got unsupported ScalarType BFloat16")
+
+        def float(self):
+            return np.arange(4, dtype=np.float32)
+
+    assert fastreg.fit(Tensor(), [0, 1, 1, 3]).coef == pytest.approx([0.9])

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import fastreg
+from tests.saved_results import FOLDER, X, Y, predictions
 
 
 def saved(name):
@@ -104,3 +105,15 @@ def test_estimators_of_format_1(name):
     X, y = [[0], [1], [2], [3]], [0, 1, 1, 3]
     expected = getattr(fastreg.sklearn, name)().fit(X, y).predict(X)
     assert saved("estimators_1")[name].predict(X) == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FOLDER.glob("results_*.pickle")), ids=lambda path: path.stem
+)
+def test_a_result_of_every_kind(path):
+    results = pickle.loads(path.read_bytes())
+    summary = results.pop("summary")
+    assert summary.pvalues == pytest.approx(results["linear_fit"].summary(X, Y, cov="HC1").pvalues)
+    for name, result in results.items():
+        expected = np.loadtxt(FOLDER / f"{name}_1.txt")
+        np.testing.assert_allclose(predictions(result), expected, atol=1e-9)
