@@ -109,7 +109,7 @@ def test_a_data_array_has_names_and_matches_by_them(name):
     for new in (labelled()[:, ::-1], wider, wider.to_pandas()):
         assert_allclose(np.ravel(model.predict(new)), Y, atol=1e-6)
     with pytest.raises(ValueError, match=r"lacks the column\(s\) \['a'\]"):
-        model.predict(labelled(columns="bc"))
+        model.predict(labelled(np.c_[CELLS, Y], "bcd"))
 
 
 @pytest.mark.parametrize("X", [labelled(), labelled().to_pandas()], ids=["xarray", "pandas"])
@@ -131,9 +131,18 @@ def test_rows_in_another_order_are_refused(X):
 def test_a_data_array_with_other_labels_goes_by_position_with_a_warning():
     with pytest.warns(UserWarning, match="now matched by position"):
         model = fastreg.fit(labelled(), series(rows=[11, 12, 13, 14]))
-    for new in (labelled(columns="cd"), frame(["c", "d"])):
+    for new in (labelled(columns="cd"), labelled(columns="bc"), frame(["c", "d"])):
         with pytest.warns(UserWarning, match="matched by position"):
             assert_allclose(model.predict(new), Y)
+        with pytest.warns(UserWarning, match="matched by position"):
+            fastreg.moments(labelled(), Y) + fastreg.moments(new, Y)
+        with pytest.warns(UserWarning, match="matched by position"):
+            fastreg.fit(new, Y, features=fastreg.Polynomial(1).bind(labelled()))
+
+
+def test_reordered_rows_are_known_in_another_dtype():
+    with pytest.raises(ValueError, match="different indexes"):
+        fastreg.fit(labelled(), series(rows=[13.0, 12.0, 11.0, 10.0]))
 
 
 def test_a_data_array_without_coordinates_is_an_array():

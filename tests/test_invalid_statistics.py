@@ -112,7 +112,7 @@ def test_its_own_rows_far_from_the_origin_pass_without_an_intercept(rng, backend
     assert_allclose(model.summary(t, u, cov="HC1").stderr, model.summary().stderr, rtol=1e-2)
     assert model.influence(t, u).residuals.std() == pytest.approx(1e-5, rel=0.3)
     with pytest.raises(ValueError, match="rows have an rss"):
-        model.summary(t, 2 * u, cov="HC1")
+        model.summary(t, u + 1e-3 * rng.normal(size=count), cov="HC1")
 
 
 def test_a_wide_ridge_without_an_intercept_says_why_it_has_no_r2(rng):
@@ -130,3 +130,32 @@ def test_the_leverage_of_wide_rows_has_the_rank_of_their_fit(rng, alpha):
     short, exact = X.astype("f2"), X.astype("f2").astype("f8")
     found, expected = (fastreg.fit(own, y, alpha=alpha).influence(own, y) for own in (short, exact))
     assert_allclose(found.loo_residuals, expected.loo_residuals, rtol=1e-7)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_scores_that_are_0_give_no_f_with_all_dummies_either(rng, fit_intercept):
+    level, y = np.arange(200) % 3, rng.normal(size=200)
+    X = np.eye(3)[level]
+    model = fastreg.fit(X, y, fit_intercept=fit_intercept)
+    summary = model.summary(X, y, cov="cluster", clusters=level)
+    assert np.isnan(summary.fvalue)
+    assert "0 by construction" in words_of(summary)
+
+
+@pytest.mark.parametrize("offset", [1e6, 1.7e9])
+def test_the_robust_f_keeps_its_digits_beside_an_offset(rng, offset):
+    x, noise = rng.normal(size=(2, 200))
+    X, y = np.c_[np.eye(3)[np.arange(200) % 3], x + offset], x + noise
+    found, expected = (
+        fastreg.fit(X, y, fit_intercept=own).summary(X, y, cov="HC1").fvalue
+        for own in (False, True)
+    )
+    assert found == pytest.approx(expected, rel=1e-6)
+
+
+def test_groups_of_wildly_different_noise_have_their_errors(rng):
+    (x, noise), is_loud = rng.normal(size=(2, 200)), np.arange(200) % 2 == 1
+    X = np.c_[is_loud, x * is_loud, x * ~is_loud]
+    y = np.where(is_loud, 1e9 * x + 1e6 * noise, x + 0.01 * noise)
+    quiet = fastreg.fit(x[::2], y[::2]).summary(x[::2], y[::2], cov="HC0").stderr
+    assert_allclose(fastreg.fit(X, y).summary(X, y, cov="HC0").stderr[[0, 3]], quiet, rtol=1e-3)

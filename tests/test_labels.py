@@ -72,6 +72,8 @@ WITH_GAPS = {
     "Arrow dictionary of integers": in_chunks(NUMBERS),
     "Arrow dictionary in chunks": in_chunks(TEXT),
     "Arrow dictionary that holds null": in_chunks(TEXT, null_encoding="encode"),
+    "Arrow views": pa.array(TEXT, pa.string_view()),
+    "Arrow dictionary from Polars": pa.table(pl.DataFrame({"k": TEXT}).cast(pl.Categorical))["k"],
     "Arrow table": pa.table({"k": encoded(TEXT)}),
     "xarray": xr.DataArray(thrice(1, 2, np.nan)),
     "tuples with NaN": list(zip(thrice(0, 0, 1), pd.Series(thrice(1, 2, np.nan)), strict=True)),
@@ -121,6 +123,12 @@ def test_levels_know_the_same_gaps(name):
     assert_allclose(fastreg.fit(frame, Y, missing="drop").coef, [1.5, 1])
 
 
+def test_a_model_finds_its_levels_among_views_of_text():
+    frame = pl.DataFrame({"x": X[:6], "k": TEXT[:6]})
+    model = fastreg.fit(frame.cast({"k": pl.Categorical}), Y[:6])
+    assert_allclose(model.predict(pa.table(frame)), model.predict(frame))
+
+
 def test_a_level_that_is_a_tuple_with_nan_is_missing():
     frame = pd.DataFrame({"x": X, "k": pd.Series(pairs(np.nan)).astype("category")})
     assert_allclose(fastreg.fit(frame, Y, missing="drop").coef, [1.5, 1])
@@ -156,7 +164,7 @@ def test_the_hour_that_daylight_saving_repeats_has_two_keys(wrap):
     assert_allclose(fits.predict(X, in_utc), Y, atol=1e-12)
 
 
-@pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, pa.table, lambda d: [*d.values()]])
 def test_two_columns_of_clusters_are_not_taken_for_two_way_errors(table):
     clusters = table({"firm": thrice(0, 1, 2), "year": [0, 1, 2] * 3})
     with pytest.raises(ValueError, match=r"Two-way .* not supported") as refusal:

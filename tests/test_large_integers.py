@@ -95,3 +95,13 @@ def test_those_that_span_days_need_no_warning(rng):
     X = pd.DataFrame({"t": t, "z": rng.normal(size=60)})
     model = fastreg.fit(X, (t - EPOCH) / 1e9, sample_weight=np.arange(60) > 0)
     assert_array_equal(model.coef[0].round(18), 1e-9)
+
+
+@pytest.mark.parametrize("cov", ["classical", "HC1"])
+def test_noise_below_the_spacing_of_floats_is_still_noise(rng, cov):
+    x, noise = rng.normal(size=(2, 200))
+    y = (50 * x + 100 * noise).astype(np.int64)
+    near, far = (fastreg.fit(x, own).summary(x, own, cov=cov) for own in (y, EPOCH + y))
+    assert (far.pvalues[1], far.fvalue) == pytest.approx((near.pvalues[1], near.fvalue))
+    near, far = (fastreg.fit(x, own).influence(x, own).studentized for own in (y, EPOCH + y))
+    assert_allclose(far, near, rtol=1e-8)

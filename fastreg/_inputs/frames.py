@@ -11,10 +11,16 @@ from fastreg._arrays import Array, Integers
 from fastreg._inputs.columns import Column, Columns, Legend, cells_of, with_legend
 from fastreg._inputs.indexes import as_pandas, is_data_array
 from fastreg._inputs.levels import levels_of, read_dummies
-from fastreg._inputs.names import Category, Texts, are_positions, is_reordered, text_of
+from fastreg._inputs.names import (
+    Category,
+    Texts,
+    are_positions,
+    is_reordered,
+    text_of,
+    warn_of_renaming,
+)
 from fastreg._inputs.rounded_integers import LARGEST_EXACT_INTEGER, warn_of_rounding
 from fastreg._inputs.series import is_categorical, read_numbers
-from fastreg._warnings import warn_caller
 
 # Up to this many cells, one copy is quicker than going to the columns in each pass.
 _GATHERED_CELLS = 1 << 17
@@ -117,16 +123,9 @@ class Table:
         if not ((names and self.names) or is_reordered(wanted, own)):
             return self
         counts = Counter(own)
-        is_renamed = len(own) == len(wanted) and not any(
-            old != new and old in counts for old, new in zip(wanted, own, strict=True)
-        )
-        if is_renamed and (labels or not self.requires_names):
-            warn_caller(
-                f"{name} has the columns {reprlib.repr(own)}, but the model has "
-                f"{reprlib.repr(wanted)}. They are matched by position. If that is right, pass "
-                f"{name}.to_numpy(), and otherwise rename them.",
-                UserWarning,
-            )
+        is_renamed = len(own) == len(wanted) and not is_reordered(wanted, own)
+        if is_renamed and (labels or not self.requires_names) and not counts.keys() >= {*wanted}:
+            warn_of_renaming(name, wanted, own)
             return self
         if lacking := [column for column in wanted if column not in counts]:
             raise ValueError(

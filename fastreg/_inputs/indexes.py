@@ -48,7 +48,8 @@ def check_index(X: Any, name: str, other: Any) -> None:
         f"{name}.to_numpy() to match them by position."
     )
     # Programs that pair a DataArray with its own lags have been promised to keep working.
-    if (is_data_array(X) or is_data_array(other)) and Counter(rows) != Counter(other_rows):
+    are_others = Counter(index.tolist()) != Counter(others.tolist())
+    if are_others and (is_data_array(X) or is_data_array(other)):
         warn_caller(f"{message} They are now matched by position.", UserWarning)
     else:
         raise ValueError(message)

@@ -65,9 +65,9 @@ class Labels(NamedTuple):
         Its nulls never reach NumPy, which would give Arrow's the key of another row, and would
         turn the integers beside them into floats.
         """
-        from fastreg._inputs.series import library_codes, without_null_levels
+        from fastreg._inputs.series import indexable, library_codes
 
-        series = without_null_levels(series)
+        series = indexable(series)
         if (own := library_codes(series)) is None:
             return cls.of_array(np.asarray(series.to_native()))
         codes, firsts = _number_cells(own)
@@ -116,7 +116,7 @@ def read_labels(name: str, given: Any, count: int, on_columns: str = _COMBINE) -
         return Labels.of_series(table.frame[:, 0])
     if (array := _as_array(name, given)).shape in ((count,), (count, 1)):
         return Labels.of_array(array.reshape(count))
-    advice = f" {on_columns}" * (array.ndim == 2 and len(array) == count)
+    advice = f" {on_columns}" * (array.ndim == 2 and count in array.shape)
     raise ValueError(
         f"{name} has shape {array.shape}, but X has {count:,} rows. Pass one label per row.{advice}"
     )

@@ -11,7 +11,7 @@ from fastreg._arrays import Integers
 from fastreg._inputs.columns import Column, Lazy
 from fastreg._inputs.labels import MISSING, Labels
 from fastreg._inputs.names import Category, text_of
-from fastreg._inputs.series import without_null_levels
+from fastreg._inputs.series import indexable
 
 _UNSEEN = MISSING - 1  # Dummies are NaN in a row with no level, and infinite with an unseen one.
 
@@ -31,7 +31,7 @@ def _names(place: str, levels: Iterable[Any]) -> list[str]:
 
 def _read(series: Any) -> tuple[Integers, list[Any]]:
     """Return a code for each row, and the level of each code as the library shows it."""
-    labels = Labels.of_series(series := without_null_levels(series))
+    labels = Labels.of_series(series := indexable(series))
     return labels.codes, series[labels.firsts].to_list()
 
 

@@ -1,8 +1,10 @@
 """`Names`: what a result keeps of the columns of data frames."""
 
+import reprlib
 from typing import Any, NamedTuple
 
 from fastreg._state import are_texts, is_index, require
+from fastreg._warnings import warn_caller
 
 Texts = tuple[str, ...]
 
@@ -24,6 +26,16 @@ def is_reordered(labels: Texts | None, others: Texts | None) -> bool:
     return not (are_positions(labels) or are_positions(others))
 
 
+def warn_of_renaming(name: str, earlier: Texts, later: Texts) -> None:
+    """Warn that columns go by position, as those of a ``DataArray`` do if they have other names."""
+    warn_caller(
+        f"{name} has the columns {reprlib.repr(later)}, where earlier data had "
+        f"{reprlib.repr(earlier)}. They are matched by position. If that is right, pass "
+        f"{name}.to_numpy(), and otherwise rename them.",
+        UserWarning,
+    )
+
+
 def _check_same_order(name: str, labels: Texts | None, others: Texts | None) -> None:
     for place, pair in enumerate(zip(labels or (), others or (), strict=False)):
         if pair[0] != pair[1]:
@@ -40,6 +52,8 @@ def _shared(name: str, own: tuple[Any, Any], other: tuple[Any, Any]) -> tuple[An
     are_required = names and other_names and not (labels or other_labels)
     if are_required or is_reordered(texts, other_texts):
         _check_same_order(name, texts, other_texts)
+    elif names and other_names and names != other_names:
+        warn_of_renaming(name, names, other_names)
     return own if names or (labels and not other_names) else other
 
 
@@ -71,7 +85,11 @@ class Names(NamedTuple):
         """Return whether the features of two calls may be paired by position."""
         if self.columns and other.columns and not (self.column_labels or other.column_labels):
             return self.features == other.features
-        return not is_reordered(*(names.columns or names.column_labels for names in (self, other)))
+        if is_reordered(*(names.columns or names.column_labels for names in (self, other))):
+            return False
+        if self.columns and other.columns and self.columns != other.columns:
+            warn_of_renaming("X", self.columns, other.columns)
+        return True
 
     def _with_dummies(self, columns: tuple[str, ...]) -> tuple[str, ...]:
         dummies = {

@@ -17,7 +17,8 @@ def _spread(distinct: list[int]) -> int:
     """Return the range of sorted numbers, less a few far ones such as stand in for gaps."""
     if len(distinct) < 4:
         return min(map(int.__sub__, distinct[1:], distinct), default=0)
-    return distinct[-1 - len(distinct) // 4] - distinct[len(distinct) // 4]
+    trimmed = 1 + len(distinct) // 100
+    return distinct[-1 - trimmed] - distinct[trimmed]
 
 
 def warn_of_rounding(place: str, column: Array) -> None:
@@ -33,8 +34,8 @@ def warn_of_rounding(place: str, column: Array) -> None:
     lost = max((abs(cell - int(float(cell))) for cell in distinct), default=0)
     if lost > _HARMLESS_ROUNDING * _spread(distinct) > 0:
         warn_caller(
-            f"The whole numbers in {place} change by up to {lost:,} in float64, which is a "
-            "noticeable part of their range. Subtract an offset first.",
+            f"The whole numbers in {place[0].lower()}{place[1:]} change by up to {lost:,} in "
+            "float64, which is a noticeable part of their range. Subtract an offset first.",
             AccuracyWarning,
         )
 

@@ -21,6 +21,7 @@ from fastreg._inputs.rounded_integers import (
 _FLOAT64 = np.dtype(np.float64)
 _REAL = numbers.Real, decimal.Decimal, np.bool_
 _SEARCHED_VALUES = 100_000
+_WITHOUT_VIEWS = {"string_view": "large_string", "binary_view": "large_binary"}
 
 
 def _is_number(value: Any) -> bool:
@@ -114,15 +115,23 @@ def is_categorical(dtype: Any) -> bool:
     return isinstance(dtype, nw.Categorical | nw.Enum)
 
 
-def without_null_levels(series: Any) -> Any:
-    """Decode a column of Arrow whose dictionaries hold nulls. Arrow cannot take rows from that."""
+def indexable(series: Any) -> Any:
+    """Convert a column that Arrow cannot take rows from: of views, or with a null as a level."""
     native = series.to_native()
     if hasattr(getattr(native, "dtype", None), "pyarrow_dtype"):
         native = native.array.__arrow_array__()
-    chunks = getattr(native, "chunks", ()) if is_categorical(series.dtype) else ()
-    if not any(chunk.dictionary.null_count for chunk in chunks):
+    if not hasattr(native, "chunks"):
         return series
-    return nw.from_native(native.cast(native.type.value_type), series_only=True)
+    pyarrow, is_encoded = nw.dependencies.get_pyarrow(), is_categorical(series.dtype)
+    values = [chunk.dictionary if is_encoded else chunk for chunk in native.chunks]
+    kind = native.type.value_type if is_encoded else native.type
+    plain = _WITHOUT_VIEWS.get(str(kind), kind)
+    if plain is kind and not (is_encoded and any(own.null_count for own in values)):
+        return series
+    chunks = [own.cast(plain) for own in values]
+    if is_encoded:
+        chunks = [own.take(chunk.indices) for own, chunk in zip(chunks, native.chunks, strict=True)]
+    return nw.from_native(pyarrow.chunked_array(chunks, plain), series_only=True)
 
 
 def _arrow_codes(chunks: list[Any]) -> Array:

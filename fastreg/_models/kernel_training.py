@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fastreg._arrays import Array, Floats, Integers
-from fastreg._backends.choice import choose_backend_name, load_backend, name_for_host_work
+from fastreg._backends.choice import choose_backend_name, is_pinned_to_host, load_backend
 from fastreg._features.kernels import Kernel, read_kernel
 from fastreg._inputs.options import check_count
 from fastreg._inputs.rows import Rows
@@ -40,6 +40,8 @@ class Training(NamedTuple):
         x = state.cells("x", count, count if kernel.function == "precomputed" else ANY)
         present = state.array("present", count, dtype=np.int64)
         require(count and (np.diff(present, prepend=-1) > 0).all(), "present")
+        backend = state.of_type("backend", str)
+        require(backend == "auto" or is_pinned_to_host(backend), "backend")
         return cls(
             kernel,
             x,
@@ -48,7 +50,7 @@ class Training(NamedTuple):
             present,
             state.array("alphas", p),
             state.flag("fit_intercept"),
-            name_for_host_work(state["backend"]),
+            backend,
             check_count("threads", state["threads"]),
         )
 

@@ -21,6 +21,9 @@ from fastreg._warnings import AccuracyWarning, warn_caller
 # Other rows than the fitted ones show in an rss that is off by more than this share.
 _RSS_AGREEMENT = 1e-5
 
+# However good the coefficients are, residuals lose this share of the offsets that cancel in them.
+_OFFSET_ERROR = 1e-14
+
 _FITTED_ROWS = "Pass the X, y and sample_weight of the fit."
 
 
@@ -122,30 +125,34 @@ def _total_weight(sums: Sums) -> float:
     return float(rounded(sums.weight)) / sums.frame.weight_scale
 
 
-def rss_of_errors(fields: LinearFields, rows: Rows | None, share: float) -> Floats:
+def rss_of_errors(
+    fields: LinearFields, rows: Rows | None, share: float, y_is_exact: bool = False
+) -> Floats:
     """Return the rss that comes of y's rounding, and of an error of `share` in each term.
 
-    Only a fit that has kept no sums needs its rows for this.
+    A fit that has kept no sums needs its rows for this.
     """
     (coef, origin, level, _), n = fields.plane, len(fields.plane.coef)
+    offsets = np.abs(level) * (not y_is_exact)
     if sums := fields.solution.sums:
         squares, (shift, scale, _) = sums.exposed_squares(), sums.frame
+        spreads, weight = np.sqrt(squares[:n] / squares[n]) / scale[:n], _total_weight(sums)
         # The sums are about a shift. The terms are about the origin, which is 0 with no intercept.
-        spreads = np.sqrt(squares[:n] / squares[n]) / scale[:n]
-        spreads += np.abs(shift[:n] / scale[:n] - origin)
-        weight = _total_weight(sums)
+        offsets += np.abs(shift[:n] / scale[:n] - origin) @ np.abs(coef)
     else:
         assert rows
         wide = Wide.of(rows)
         blocks, weight = wide.blocks(fields.options.fit_intercept), wide.weights.sum()
         spreads = np.concatenate([np.abs(block.cells).max(axis=0) for block in blocks])
-    errors: Floats = share * (spreads @ np.abs(coef)) + min(share, 1e-14) * np.abs(level)
+    errors: Floats = share * (spreads @ np.abs(coef)) + min(share, _OFFSET_ERROR) * offsets
     return weight * errors**2
 
 
 def is_perfect(fields: LinearFields, rows: Rows | None = None) -> Array:
     """Return for each target whether its residuals are only rounding."""
-    perfect: Array = fields.solution.table[RSS] <= rss_of_errors(fields, rows, FLOAT64_TOLERANCE)
+    y_is_exact = rows is not None and rows.y.dtype.kind in "iu"
+    rounding = rss_of_errors(fields, rows, FLOAT64_TOLERANCE, y_is_exact)
+    perfect: Array = fields.solution.table[RSS] <= rounding
     return perfect
 
 

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg._arrays import Array, Floats
-from fastreg._double_double import DoubleDouble, rounded
 from fastreg._inputs.covariance_options import CovarianceOptions
 from fastreg._inputs.options import FLOAT64_TOLERANCE
 from fastreg._limits import check_work_matrix
@@ -18,7 +17,7 @@ from fastreg._solvers.factor import Factor
 from fastreg._solvers.inverse import Inverse, as_precise_as_they_are
 from fastreg._solvers.sandwich import Grouping, sandwich
 from fastreg._solvers.solution import INTERCEPT, R2, RSS
-from fastreg._solvers.sums import Data
+from fastreg._solvers.sums import PLAIN_UNIT, ROUNDINGS, Data
 
 _LEVERAGE_POWERS = {"HC2": 0.5, "HC3": 1.0}
 
@@ -28,6 +27,8 @@ _LEAST_EIGENVALUE = 1e-12
 # A robust variance is rounding if it is below this share of the classical one, and also below what
 # the coefficients' own errors could give.
 _LEAST_SHARE_OF_CLASSICAL = 1e-4
+
+_LEAST_UNEXPLAINED = 1e-12
 
 _NOTES = {
     "ridge": "A ridge fit is biased, so standard errors, tests and the likelihood do not apply to "
@@ -46,7 +47,7 @@ _NOTES = {
     "The model's own r2 is the centred one.",
     "perfect": "The fit is perfect to within rounding, so a parameter that is 0 to within rounding "
     "has no t or p.",
-    "cancelled": "Some standard errors do not exist, since their scores are 0 by construction, as "
+    "cancelled": "Some statistics do not exist, since their scores are 0 by construction, as "
     "for a regressor that singles out one cluster or row. Use finer clusters, or cov='classical'.",
     "lone": "Some row has a leverage of 1, so its error cannot be estimated. Use HC0 or HC1.",
 }
@@ -58,7 +59,7 @@ class Covariances(NamedTuple):
     matrices: Floats
     factors: Floats
     fvalues: Floats | None = None
-    notes: tuple[str, ...] = ()
+    note: str | None = None
 
 
 def _has_constant(fields: LinearFields) -> bool:
@@ -86,29 +87,11 @@ def _r_squared(fields: LinearFields, has_constant: bool) -> tuple[Floats, Floats
     return centred if has_constant else 1 - unexplained, unexplained
 
 
-def _restrictions(inverse: Inverse, has_constant: bool) -> Floats | None:
-    """Return the combinations of the basis's coefficients that are 0 if the fit is a constant.
-
-    None stands for the coefficients themselves, which it is unless they hold the constant.
-    """
-    equations, basis = inverse.equations, inverse.factor.basis
-    if equations.fit_intercept or not has_constant:
-        return None
-    totals = DoubleDouble.exactly(equations.means[None, : equations.n] * equations.weight)
-    constant = rounded(inverse.factor.solve(totals))[0, basis]
-    pivot = np.argmax(np.abs(constant) * equations.norms[basis])
-    restrictions = np.eye(len(basis))
-    restrictions[:, pivot] -= constant / constant[pivot]
-    return np.delete(restrictions, pivot, axis=0)
-
-
-def _wald(inverse: Inverse, covariance: Floats, target: int, restrictions: Floats | None) -> float:
+def _wald(inverse: Inverse, covariance: Floats, target: int) -> float:
     """Return the F statistic of all slopes, for a covariance in the frame's units of X."""
     equations, basis = inverse.equations, inverse.factor.basis
     slopes = inverse.slopes_on_basis(target) / equations.frame.scale[equations.n + 1 + target]
     block = covariance[np.ix_(basis + equations.fit_intercept, basis + equations.fit_intercept)]
-    if restrictions is not None:
-        slopes, block = restrictions @ slopes, restrictions @ block @ restrictions.T
     errors = np.sqrt(block.diagonal())
     if len(slopes) == 0 or not (errors > 0).all():
         return np.nan
@@ -122,13 +105,21 @@ def _variances(inverse: Inverse, rss: Floats) -> Floats:
     return np.outer(rss * inverse.frame.weight_scale, inverse.response.covariance.diagonal())
 
 
+def _is_perfect(fields: LinearFields) -> Array:
+    """Return which targets' residuals are rounding, and not just small beside an offset."""
+    is_explained: Array = fields.solution.table[R2] > 1 - _LEAST_UNEXPLAINED
+    is_explained &= per_row.is_perfect(fields)
+    return is_explained
+
+
 def _are_cancelled(fields: LinearFields, inverse: Inverse, variances: Floats) -> Array:
     """Return which of the (p, k) robust variances are 0 but for rounding."""
     rss = fields.solution.table[RSS]
-    errors = per_row.rss_of_errors(fields, None, COEFFICIENT_TOLERANCE)
+    share = np.clip(inverse.error, ROUNDINGS * PLAIN_UNIT, COEFFICIENT_TOLERANCE)
+    errors = per_row.rss_of_errors(fields, None, share)
     errors += max(inverse.error, COEFFICIENT_TOLERANCE * LEAST_COEFFICIENT_NORM) ** 2 * rss
     limits = np.minimum(errors, _LEAST_SHARE_OF_CLASSICAL * rss / fields.df_resid)
-    return (variances < _variances(inverse, limits)) & ~per_row.is_perfect(fields)[:, None]
+    return (variances < _variances(inverse, limits)) & ~_is_perfect(fields)[:, None]
 
 
 def _are_untestable(fields: LinearFields, inverse: Inverse, params: Floats) -> Array:
@@ -136,7 +127,7 @@ def _are_untestable(fields: LinearFields, inverse: Inverse, params: Floats) -> A
     rounding = per_row.rss_of_errors(fields, None, FLOAT64_TOLERANCE)
     reach = np.sqrt(_variances(inverse, rounding)).T * inverse.response.units[:, None]
     is_zero: Array = np.abs(params) <= reach
-    is_zero &= per_row.is_perfect(fields) & (fields.alphas == 0)
+    is_zero &= _is_perfect(fields) & (fields.alphas == 0)
     return is_zero
 
 
@@ -145,7 +136,7 @@ def _robust(
     inverse: Inverse,
     data: Data,
     settings: CovarianceOptions,
-    restrictions: Floats | None,
+    has_constant: bool,
 ) -> Covariances:
     power = _LEVERAGE_POWERS.get(settings.kind)
     count = fields.solution.n_rows
@@ -157,12 +148,11 @@ def _robust(
     factors = np.where(
         facts.weights > 0, facts.weights * inverse.frame.weight_scale * facts.values, 0.0
     )
-    matrices = np.full((len(fields.alphas), size, size), np.nan)
     fvalues = np.full(len(fields.alphas), np.nan)
     if power:
         slack = 1 - facts.leverages
         if not (slack > facts.least_slack).all():
-            return Covariances(matrices, fvalues, fvalues, (_NOTES["lone"],))
+            return Covariances(np.full((1, 1, 1), np.nan), fvalues, fvalues, _NOTES["lone"])
         factors /= slack**power
 
     correction = count / fields.df_resid if settings.kind == "HC1" else 1.0
@@ -170,22 +160,30 @@ def _robust(
         groups = int(settings.clusters.max()) + 1
         correction = groups / (groups - 1) * (count - 1) / fields.df_resid
     grouping, present = Grouping(settings.clusters, settings.lags), data.rows.present()
+
+    def covariances(own: Inverse) -> Floats:
+        found = np.full((len(fields.alphas), *own.response.covariance.shape), np.nan)
+        for target in targets:
+            found[target] = correction * sandwich(data, own, factors[:, target], present, grouping)
+        are_cancelled = _are_cancelled(fields, own, found.diagonal(axis1=1, axis2=2))
+        found[are_cancelled[:, None] | are_cancelled[:, :, None]] = np.nan
+        return found
+
+    tested, matrices = inverse, covariances(inverse)
+    if has_constant and not fields.options.fit_intercept:
+        # The slopes to test are those of the same model with an intercept.
+        assert fields.solution.sums
+        centred = fields.options._replace(fit_intercept=True)
+        tested = Inverse(fields.solution.sums, 0.0, centred, fields.solution.rank - 1)
+    of_tested = matrices if tested is inverse else covariances(tested)
     for target in targets:
-        matrices[target] = correction * sandwich(
-            data, inverse, factors[:, target], present, grouping
-        )
-    are_cancelled = _are_cancelled(fields, inverse, matrices.diagonal(axis1=1, axis2=2))
-    are_cancelled &= inverse.is_identified()
-    matrices[are_cancelled[:, None] | are_cancelled[:, :, None]] = np.nan
-    for target in targets:
-        fvalues[target] = _wald(inverse, matrices[target], target, restrictions)
-    slopes = len(inverse.factor.basis if restrictions is None else restrictions)
-    reasons = {
-        "cancelled": are_cancelled.any(),
-        "singular": slopes and np.isnan(fvalues[targets]).any(),
-    }
-    notes = tuple(_NOTES[name] for name, applies in reasons.items() if applies)
-    return Covariances(matrices, np.ones(len(matrices)), fvalues, notes)
+        fvalues[target] = _wald(tested, of_tested[target], target)
+    note = None
+    if np.isnan(matrices[targets]).any() or np.isnan(of_tested[targets]).any():
+        note = _NOTES["cancelled"]
+    elif len(tested.factor.basis) and np.isnan(fvalues[targets]).any():
+        note = _NOTES["singular"]
+    return Covariances(matrices, np.ones(len(matrices)), fvalues, note)
 
 
 def _usable_inverse(fields: LinearFields) -> tuple[Inverse | None, str | None]:
@@ -226,8 +224,7 @@ def summarise(
         is_untestable = _are_untestable(fields, inverse, params) & is_identified[:, None]
         covariances = Covariances(matrix[None], sigma2 * inverse.frame.weight_scale)
         if data:
-            restrictions = _restrictions(inverse, has_constant)
-            covariances = _robust(fields, inverse, data, settings, restrictions)
+            covariances = _robust(fields, inverse, data, settings, has_constant)
     if data:
         fvalues = np.nan * fvalues if covariances.fvalues is None else covariances.fvalues.copy()
     fvalues[is_untestable[int(fit_intercept) :].all(axis=0)] = np.nan
@@ -241,7 +238,7 @@ def summarise(
         _NOTES["wide"] if fields.solution.sums is None and np.isnan(r2).any() else None,
         _NOTES["perfect"] if is_untestable.any() else None,
         _NOTES["weights"] if np.isnan(fields.log_weight) else None,
-        *covariances.notes,
+        covariances.note,
     ]
     return SummaryFields(
         names=("intercept",) * fit_intercept + fields.coefficient_names,

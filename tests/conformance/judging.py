@@ -15,7 +15,11 @@ from tests.conformance.calls import EXCUSED, FUNCTIONS, GATHERING, METHODS
 # and 1e-8 of rss, on which most other values rest.
 _COEFFICIENT_TOLERANCE, _TOLERANCE, _FLOAT32_TOLERANCE = 1e-9, 2e-8, 1e-6
 
-# Standard errors, and features that each side has rounded, lose twice the digits of the condition.
+# Values that have no promise may be ill-conditioned, as a test with one degree of freedom is. They
+# may differ by some times what a change in the last digits of the plain X does, up to a limit.
+_NUDGES, _TIMES_THE_CHANGE, _MOST_EXCUSED = (2.0**-44, 2.0**-45, 2.0**-46), 30, 1e-5
+
+# NumPy's least squares lose up to twice the digits of the condition number.
 _ERROR_PER_SQUARED_CONDITION = 256 * 2.0**-53
 
 # Above this many features, each method is slow, and a case calls only some.
@@ -120,14 +124,20 @@ def faults_of(case):
     expected = outcomes(case, plain)
     with sizes.shrunk_budgets(case.shrink):
         found = outcomes(case, given)
-    squared_condition = functools.cache(lambda: _squared_condition(plain))
 
-    def is_close(error, name):
-        is_promised = name == "coef" and not case.map
-        tolerance = function.tolerance or (_COEFFICIENT_TOLERANCE if is_promised else _TOLERANCE)
-        return error <= tolerance or (
-            not is_promised and error <= _ERROR_PER_SQUARED_CONDITION * squared_condition()
-        )
+    @functools.cache
+    def nudged():
+        changed = (plain.X * (1 + nudge) for nudge in _NUDGES)
+        return [outcomes(case, plain._replace(X=X, again=X)) for X in changed]
+
+    def is_close(error, path):
+        is_promised = path[-1] == "coef" and not case.map
+        if error <= (function.tolerance or (_COEFFICIENT_TOLERANCE if is_promised else _TOLERANCE)):
+            return True
+        if is_promised or error > _MOST_EXCUSED:
+            return False
+        change = max(_error(own[path][0], expected[path][0], ()) for own in nudged())
+        return error <= _TIMES_THE_CHANGE * change
 
     # A path is lacking on one side only below a refusal, which is judged by itself.
     for path in (
@@ -146,7 +156,7 @@ def faults_of(case):
         if isinstance(value, Exception | type) or isinstance(wanted, Exception | type):
             if _words(value) != _words(wanted):
                 faults.append(f"{label} gives {value!r:.300}, and not {wanted!r:.300}")
-        elif not is_close(error := _error(value, wanted, kept), path[-1]):
+        elif not is_close(error := _error(value, wanted, kept), path):
             faults.append(f"{label} is off by {error:.1e}")
     return faults + _faults_of_plain_fit(case, plain, expected)
 

@@ -111,6 +111,7 @@ _FRAMES = {
     "Polars in chunks": _in_chunks(pl.from_pandas, partial(pl.concat, rechunk=False)),
     "Arrow": _whole(_arrow),
     "Arrow in chunks": _arrow_in_chunks,
+    "Arrow from Polars": _whole(lambda frame: pa.table(pl.from_pandas(frame))),
 }
 
 _SPARSE = {

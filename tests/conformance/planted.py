@@ -28,7 +28,8 @@ FAULTS = {
         "_backends/cpu/passes.py",
         "        block_rows = tuning.row_panel_rows(design, width)\n",
         "        block_rows = tuning.row_panel_rows(design, width)\n"
-        "        rows = rows._replace(weights=None) if width == tuning.NARROW_WIDTH + 1 else rows\n",
+        "        if width == tuning.NARROW_WIDTH + 1:\n"
+        "            rows = rows._replace(weights=None)\n",
     ),
     "The scan for gaps misplaces those after its first block of rows": (
         "_solvers/gaps.py",
@@ -45,7 +46,8 @@ def first_catch(name):
         for folder in ("fastreg", "tests", "csrc"):
             shutil.copytree(ROOT / folder, Path(copy, folder))
         path = Path(copy, "fastreg", file)
-        assert (text := path.read_text("utf-8")).count(sound) == 1, f"{file} has changed."
+        text = path.read_text("utf-8")
+        assert text.count(sound) == 1, f"{file} has changed."
         path.write_text(text.replace(sound, faulty), "utf-8")
         command = sys.executable, "-m", "tests.conformance.sweep", str(len(SAMPLE))
         with subprocess.Popen(command, cwd=copy, stdout=subprocess.PIPE, text=True) as sweep:
