@@ -68,10 +68,11 @@ class Labels(NamedTuple):
         from fastreg._inputs.series import indexable, library_codes
 
         series = indexable(series)
-        if (own := library_codes(series)) is None:
+        if (codes := library_codes(series)) is None:
             return cls.of_array(np.asarray(series.to_native()))
-        codes, firsts = _number_cells(own)
-        coded = cls(codes, firsts, firsts)._without(own[firsts] == MISSING)
+        firsts = np.full(codes.max(initial=MISSING) + 2, len(codes))  # The last is for nulls.
+        np.minimum.at(firsts, codes, np.arange(len(codes)))
+        coded = cls(codes, firsts[:-1], firsts[:-1])._without(firsts[:-1] == len(codes))
         keys = np.asarray(series[coded.firsts].to_native())
         return coded._replace(keys=keys)._without(are_missing(keys))
 

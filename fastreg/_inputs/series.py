@@ -160,4 +160,4 @@ def library_codes(series: Any) -> Array | None:
     if series.implementation.is_pyarrow():
         return _arrow_codes(native.chunks)
     known = (physical := native.to_physical()).unique().drop_nulls()
-    return np.asarray(physical.replace_strict(known, np.arange(len(known)), default=-1))
+    return np.asarray(physical.replace_strict(known, np.arange(len(known)), default=-1), np.int64)
