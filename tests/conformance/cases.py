@@ -26,7 +26,7 @@ def _in_turn(options, seed, stream):
 
 
 class Case(NamedTuple):
-    """`gaps` is how extra rows are made absent, and `shrink` divides the budgets of memory."""
+    """`gaps` is how extra rows are made absent, and `budget` caps the sizes of blocks."""
 
     seed: int
     function: str
@@ -38,7 +38,7 @@ class Case(NamedTuple):
     fit_intercept: bool
     gaps: str | None
     map: str | None
-    shrink: int
+    budget: int | None
 
     @property
     def is_lazy(self):
@@ -88,7 +88,8 @@ def draw(seed, on_gpu=False):
     function = _draw_function(rng, name, (m, n, p), backend == "cuda")
     takes = FUNCTIONS[function].takes
     is_mapped = "maps" in takes and n > 2 and m > 8 and rng.random() < 0.25
-    shrinks = [1, 1, 16, 256, 4096][: 5 if m * n < 2e4 else 4 if m * n < 2e5 else 3]
+    # A part of the cells, or where that is quick a part of the rows.
+    budgets = None, m * n // 4 + 16, m // 3 + 16 if n < 32 and not on_gpu else m * n // 9 + 16
     return Case(
         seed,
         function,
@@ -100,7 +101,7 @@ def draw(seed, on_gpu=False):
         fit_intercept=bool(rng.random() < 0.75),
         gaps=_draw_gaps(rng, takes, _ALL_KINDS[name]),
         map=str(rng.choice(["polynomial", "fourier", "nystroem", "own"])) if is_mapped else None,
-        shrink=int(rng.choice(shrinks)),
+        budget=budgets[rng.integers(3)],
     )
 
 

@@ -122,7 +122,7 @@ def faults_of(case):
     if case.is_lazy and not case.fit_intercept and plain.shape[0] < plain.shape[1]:
         unread += (("summary", "r2"),)  # The manual says that only moments keep enough for this.
     expected = outcomes(case, plain)
-    with sizes.shrunk_budgets(case.shrink):
+    with sizes.budgets_of(case.budget):
         found = outcomes(case, given)
 
     @functools.cache

@@ -53,6 +53,7 @@ def first_catch(name):
         with subprocess.Popen(command, cwd=copy, stdout=subprocess.PIPE, text=True) as sweep:
             case, fault = sweep.stdout.readline(), sweep.stdout.readline()
             sweep.kill()
+    assert case, "The sample did not run."
     return case + fault if case.startswith("Case") else None
 
 

@@ -17,10 +17,8 @@ _TUNING_TABLES = "fastreg._backends.cpu.tuning", "fastreg._backends.cuda.tuning"
 # Outside those tables, a size is a constant with one of these words in its name.
 _SIZE = re.compile("ROWS|COLUMNS|ORDER|WIDTH|FEATURES|TARGETS|MOMENTS|CELLS|PRODUCTS|WORK|BYTES")
 
-# No case reaches larger sizes than these. Larger budgets are crossed by shrinking them.
+# No case reaches larger sizes than these. Larger budgets are crossed by capping them.
 MOST_TARGETS, MOST_COLUMNS, MOST_ROWS, MOST_CELLS = 64, 1300, 1 << 13, 1 << 20
-
-_LEAST_BUDGET = 512
 
 
 def _host_modules():
@@ -63,11 +61,11 @@ def thresholds():
 
 
 @contextlib.contextmanager
-def shrunk_budgets(factor):
-    """Divide the budgets of cells, products and bytes, so that small data takes several blocks."""
+def budgets_of(most):
+    """Cap the budgets of rows, cells and the like, so that small data takes several blocks."""
     with pytest.MonkeyPatch.context() as patch:
-        for module, name, value in _BUDGETS if factor > 1 else ():
-            patch.setattr(module, name, max(value // factor, _LEAST_BUDGET))
+        for module, name, value in _BUDGETS if most else ():
+            patch.setattr(module, name, min(value, most))
         yield
 
 
