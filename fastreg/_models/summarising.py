@@ -28,6 +28,7 @@ _LEAST_EIGENVALUE = 1e-12
 # the coefficients' own errors could give.
 _LEAST_SHARE_OF_CLASSICAL = 1e-4
 
+# A fit that leaves more than this share of y's variance is not perfect, however large y's offset.
 _LEAST_UNEXPLAINED = 1e-12
 
 _NOTES = {

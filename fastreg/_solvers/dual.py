@@ -81,13 +81,15 @@ class Dual:
         self.y = self._exact_differences(self.given_y)
         self.unpenalised = _ScaledFactor(self.products)
 
-    def _blocks(self, cells: int = _BLOCK_CELLS) -> Iterator[slice]:
+    def _blocks(self, cells: int) -> Iterator[slice]:
         step = max(cells // max(len(self.others), 1), _MIN_BLOCK_FEATURES)
         return (slice(first, first + step) for first in range(0, self.n, step))
 
     def _plain_blocks(self) -> Iterator[tuple[slice, Floats]]:
         """Yield some features, and their columns of D in float64."""
-        return ((part, self._differences(self.rows.x[:, part])) for part in self._blocks())
+        return (
+            (part, self._differences(self.rows.x[:, part])) for part in self._blocks(_BLOCK_CELLS)
+        )
 
     def _products_of(self, block: Floats) -> Floats:
         """Return the lower triangle of the products of a block's rows."""
@@ -152,7 +154,7 @@ class Dual:
         """Return the coefficients ``D' a``, and their fit ``D D' a``."""
         coefficients = DoubleDouble.zeros(multipliers.shape[0], self.n)
         fitted = DoubleDouble.zeros(*multipliers.shape)
-        for features in self._blocks():
+        for features in self._blocks(_BLOCK_CELLS):
             block = self._exact_differences(self.rows.x[:, features])
             coefficients[:, features] = part = algebra.extended_products(multipliers, block.T)
             fitted = fitted + algebra.extended_products(part, block)
