@@ -170,3 +170,12 @@ def test_two_columns_of_clusters_are_not_taken_for_two_way_errors(table):
     with pytest.raises(ValueError, match=r"Two-way .* not supported") as refusal:
         fastreg.fit(X, NOISY).summary(X, NOISY, cov="cluster", clusters=clusters)
     assert "tuple" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda keys: pd.Series(keys, dtype="category"), pl.Series, encoded]
+)
+def test_a_key_that_first_shows_in_a_late_row(wrap):
+    x, keys = np.arange(9000.0), ["b"] * 8997 + ["a"] * 3
+    fits = fastreg.fit_grouped(x, x * np.repeat([2, 5], [8997, 3]), wrap(keys))
+    assert (fits.keys.tolist(), fits.coef[:, 0]) == (["a", "b"], pytest.approx([5, 2]))

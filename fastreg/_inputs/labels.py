@@ -14,6 +14,9 @@ from fastreg._inputs.rounded_integers import LARGEST_EXACT_INTEGER
 
 MISSING = -1
 
+# Mostly all levels show in so many rows, which spares a search of the others.
+_ROWS_TO_SEE_FEW_LEVELS = 4096
+
 _COMBINE = "To combine columns, pass a tuple for each row, as list(zip(first, second)) gives."
 
 
@@ -71,7 +74,9 @@ class Labels(NamedTuple):
         if (codes := library_codes(series)) is None:
             return cls.of_array(np.asarray(series.to_native()))
         firsts = np.full(codes.max(initial=MISSING) + 2, len(codes))  # The last is for nulls.
-        np.minimum.at(firsts, codes, np.arange(len(codes)))
+        for part in (codes[:_ROWS_TO_SEE_FEW_LEVELS], codes):
+            if (firsts[:-1] == len(codes)).any():
+                np.minimum.at(firsts, part, np.arange(len(part)))
         coded = cls(codes, firsts[:-1], firsts[:-1])._without(firsts[:-1] == len(codes))
         keys = np.asarray(series[coded.firsts].to_native())
         return coded._replace(keys=keys)._without(are_missing(keys))

@@ -15,8 +15,8 @@ SIZES, _ALL_KINDS = sizes.all_sizes(), KINDS | GPU_KINDS
 # The emulator is slow, so cases on a GPU have at most this many cells times columns.
 _MOST_EMULATED_WORK = 3e7
 
-# Calls that read X in many ways come up most.
-_ODDS = {"fit": 5, "fit_cv": 4, "fit_gd": 2, "moments": 2}
+# Calls that read X in many ways come up most, and so does one that few kinds suit.
+_ODDS = {"fit": 5, "fit_cv": 4, "fit_gd": 2, "moments": 2, "jit.fit": 8}
 
 
 def _in_turn(options, seed, stream):

@@ -244,6 +244,6 @@ def test_a_device_array_indexes_like_numpy(rng, layout):
 
 def test_no_rows_give_an_empty_array_on_the_gpu(rng):
     X, y = rng.normal(size=(30, 3)), rng.normal(size=30)
-    model, empty = fastreg.fit(X, y), to_gpu(X)[:0]
+    model, empty = fastreg.fit(X, y), to_gpu(X[:0])
     for found in (model.predict(empty), model.predict_interval(empty)[0], model.leverage(empty)):
         assert (type(found), found.shape) == (type(empty), (0,))
