@@ -80,6 +80,8 @@ class State:
             expected = str(shape).replace(str(ANY), "any")
             raise ValueError(f"{name} has shape {array.shape}, where the rest calls for {expected}")
         native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
+        if self._is_old and dtype is np.float64 and native == np.longdouble:
+            native = np.dtype(dtype)  # The mean of an X of long doubles was saved as such.
         if dtype is not None and native != dtype:
             raise ValueError(f"{name} has dtype {array.dtype}, and not {np.dtype(dtype)}")
         return np.ascontiguousarray(array, native)

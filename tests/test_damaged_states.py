@@ -154,3 +154,12 @@ def test_another_order_of_cells_or_bytes_is_no_damage(convert):
     model = fastreg.fit(LEVELS, Y)
     loaded = pickle.loads(pickle.dumps(Forged(model, converted(model.__getstate__()))))
     np.testing.assert_array_equal(loaded.predict_interval(LEVELS), model.predict_interval(LEVELS))
+
+
+def test_a_wide_posterior_of_long_doubles_opens_also_from_format_1():
+    model = fastreg.fit_bayes(WIDE.to_numpy(np.longdouble), Y, alpha=1)
+    state = model.__getstate__()
+    wide = state["wide"] | {"x_mean": state["wide"]["x_mean"].astype(np.longdouble)}
+    for saved in (model, Forged(model, state | {"format": 1, "wide": wide})):
+        loaded = pickle.loads(pickle.dumps(saved))
+        np.testing.assert_array_equal(loaded.predict_interval(WIDE), model.predict_interval(WIDE))

@@ -67,7 +67,7 @@ def wide_posterior(wide: Wide, spectrum: RowSpectrum, fit_intercept: bool) -> Wi
     to_axes = roots[:, None] * spectrum.directions / spectrum.sizes
     parts = [(cells.T @ to_axes, shares @ cells) for cells, _, _ in wide.blocks(fit_intercept)]
     axes, offsets = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-    x_mean = wide.x[wide.listed[0]] * fit_intercept + offsets
+    x_mean = wide.x[wide.listed[0]].astype(np.float64) * fit_intercept + offsets
     variance = fit_intercept / wide.weights.sum()
     return WidePosterior(cleared(np.linalg.qr(axes)[0]), spectrum.sizes, x_mean, variance)
 
