@@ -177,7 +177,7 @@ class Table:
         if not self.labels:
             return np.empty((count, 0))
         if not count:  # Its types may be any, as in a frame that was made without rows.
-            width = len(self.labels) + sum(len(c.levels) - c.skipped - 1 for c in categories)
+            width = len(self.labels) + sum(category.added_columns for category in categories)
             is_float32 = all(series.dtype == nw.Float32 for series in self._series())
             return np.empty((0, width), np.float32 if is_float32 else np.float64)
         if not categories and (cells := self._as_one_block()) is not None:

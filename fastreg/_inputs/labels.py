@@ -59,7 +59,8 @@ class Labels(NamedTuple):
         codes, firsts = (_number_objects if array.dtype.kind in "OT" else _number_cells)(array)
         if has_time_zones(array[firsts]):
             codes, firsts = _number_objects(comparable(array))
-        return cls(codes, firsts, array[firsts])._without(are_missing(array[firsts]))
+        keys = array[firsts]
+        return cls(codes, firsts, keys)._without(are_missing(keys))
 
     @classmethod
     def of_series(cls, series: Any) -> "Labels":

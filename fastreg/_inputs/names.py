@@ -68,6 +68,11 @@ class Category(NamedTuple):
     skipped: int
     unseen: tuple[str, ...] = ()
 
+    @property
+    def added_columns(self) -> int:
+        """How many more columns its dummies are than itself."""
+        return len(self.levels) - self.skipped - 1
+
 
 class Names(NamedTuple):
     """The names of the columns of X and of y, where they had any, and X's categorical columns.
@@ -105,7 +110,7 @@ class Names(NamedTuple):
 
     def of_features(self, count: int) -> tuple[str, ...]:
         """Return the given names, or else numbered ones."""
-        added = sum(len(levels) - skipped - 1 for _, levels, skipped, _ in self.categories)
+        added = sum(category.added_columns for category in self.categories)
         return self.features or self._with_dummies(tuple(f"x{at}" for at in range(count - added)))
 
     def of_targets(self, count: int) -> tuple[str, ...]:

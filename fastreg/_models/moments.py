@@ -100,8 +100,7 @@ class Moments(Savable):
     @property
     def weight(self) -> float:
         """The total weight."""
-        sums = self._fields.sums
-        return float(rounded(sums.weight)) / sums.frame.weight_scale
+        return self._fields.sums.given_weight
 
     @property
     def x_mean(self) -> Floats:

@@ -7,7 +7,6 @@ from scipy.linalg import block_diag
 
 from fastreg._arrays import Array, Floats
 from fastreg._backends.interface import Frame
-from fastreg._double_double import rounded
 from fastreg._inputs.options import FLOAT64_TOLERANCE
 from fastreg._inputs.rows import Rows
 from fastreg._models.linear_fields import LinearFields
@@ -15,7 +14,7 @@ from fastreg._solvers.inverse import Inverse
 from fastreg._solvers.row_spectrum import Wide, leave_one_out, spectrum_of_all
 from fastreg._solvers.row_values import row_values
 from fastreg._solvers.solution import RSS
-from fastreg._solvers.sums import PLAIN_UNIT, ROUNDINGS, Data, Sums
+from fastreg._solvers.sums import PLAIN_UNIT, ROUNDINGS, Data
 from fastreg._warnings import AccuracyWarning, warn_caller
 
 # Other rows than the fitted ones show in an rss that is off by more than this share.
@@ -121,10 +120,6 @@ def check_row_count(fields: LinearFields, rows: Rows) -> None:
         )
 
 
-def _total_weight(sums: Sums) -> float:
-    return float(rounded(sums.weight)) / sums.frame.weight_scale
-
-
 def rss_of_errors(
     fields: LinearFields, rows: Rows | None, share: float, y_is_exact: bool = False
 ) -> Floats:
@@ -136,7 +131,7 @@ def rss_of_errors(
     offsets = np.abs(level) * (not y_is_exact)
     if sums := fields.solution.sums:
         squares, (shift, scale, _) = sums.exposed_squares(), sums.frame
-        spreads, weight = np.sqrt(squares[:n] / squares[n]) / scale[:n], _total_weight(sums)
+        spreads, weight = np.sqrt(squares[:n] / squares[n]) / scale[:n], sums.given_weight
         # The sums are about a shift. The terms are about the origin, which is 0 with no intercept.
         offsets += np.abs(shift[:n] / scale[:n] - origin) @ np.abs(coef)
     else:
@@ -192,7 +187,7 @@ def warn_of_forgotten_weights(fields: LinearFields) -> None:
     """Warn if a fit had weights other than 0 and 1, for a call that was given none."""
     # Only weights of 1 have both a product of 1 and a mean of 1.
     sums, count = fields.solution.sums, fields.solution.n_rows
-    total = _total_weight(sums) if sums else count
+    total = sums.given_weight if sums else count
     if abs(fields.log_weight) > 0 or total != count:
         warn_caller(
             "The fit had weights, but these rows have none, so each is taken at a weight of 1. "

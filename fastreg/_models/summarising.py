@@ -94,10 +94,10 @@ def _wald(inverse: Inverse, covariance: Floats, target: int) -> float:
     slopes = inverse.slopes_on_basis(target) / equations.frame.scale[equations.n + 1 + target]
     block = covariance[np.ix_(basis + equations.fit_intercept, basis + equations.fit_intercept)]
     errors = np.sqrt(block.diagonal())
-    if len(slopes) == 0 or not (errors > 0).all():
+    if len(basis) == 0 or not (errors > 0).all():
         return np.nan
     values, vectors = np.linalg.eigh(block / errors / errors[:, None])
-    statistic = np.square(slopes / errors @ vectors) @ (1 / values) / len(slopes)
+    statistic = np.square(slopes / errors @ vectors) @ (1 / values) / len(basis)
     return float(statistic) if values[0] > _LEAST_EIGENVALUE else np.nan
 
 

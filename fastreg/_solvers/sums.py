@@ -96,6 +96,11 @@ class Sums(NamedTuple):
         """The total weight."""
         return self.values[self.features, self.features]
 
+    @property
+    def given_weight(self) -> float:
+        """The total weight, in the user's units."""
+        return float(rounded(self.weight)) / self.frame.weight_scale
+
     def totals(self) -> Numbers:
         """Return the weighted sum of each column of ``[X, 1, Y]``."""
         columns, n = np.arange(self.values.shape[0]), self.features
