@@ -19,10 +19,11 @@ import numpy as np
 from timing import milliseconds, print_table
 
 import fastreg
-from fastreg._backends.cuda import gram, gram_choice, tuning
-from fastreg._backends.interface import Frame
-from fastreg._inputs.arrays import read_rows
-from fastreg._threads import usable_cores
+from fastreg._backends.cuda import tuning
+from fastreg._backends.cuda.gram import choice, kernel
+from fastreg._base.threads import usable_cores
+from fastreg._data.read.arrays import read_rows
+from fastreg._data.shift_scale import ShiftScale
 
 PEERS = ["cuBLAS", "lstsq", "cuML"]
 NARROW = 64
@@ -185,20 +186,20 @@ def contest(size, bandwidth, work):
 def tile_rows(size, bandwidth, n):
     """Time the moments pass alone, in the chosen shape and in its neighbours."""
     rows, _ = read_rows(*problem(size, n), None)
-    chosen = gram_choice.fastest_shape(rows.gpu, rows)
+    chosen = choice.fastest_shape(rows.gpu, rows)
     shapes = {chosen, tuning.shape_for(rows.width, tuning.PLAIN_SHAPES)}
     if rows.gpu.has_fp64_tensor_cores:
-        method = gram_choice.tensor_method(rows.gpu.capability)
+        method = choice.tensor_method(rows.gpu.capability)
         shapes |= {shape._replace(method=method) for shape in tuning.TENSOR_SHAPES.values()}
     if chosen.slots > 1:
         shapes.add(chosen._replace(slots=chosen.slots // 2, depth=chosen.depth * 2))
-    expected = gram.sum_moments(rows, Frame.identity(rows), chosen)[0].rounded()
+    expected = kernel.sum_moments(rows, ShiftScale.identity(rows), chosen)[0].rounded()
     for shape in sorted({shape._replace(cell_size=8) for shape in shapes}):
-        cells, found = [], gram.sum_moments(rows, Frame.identity(rows), shape)[0].rounded()
+        cells, found = [], kernel.sum_moments(rows, ShiftScale.identity(rows), shape)[0].rounded()
         np.testing.assert_allclose(found, expected, rtol=0, atol=1e-13 * np.abs(expected).max())
         for grid_share in GRID_SHARES:
             with mock.patch.object(tuning, "GRID_SHARE", grid_share):
-                taken = seconds(partial(gram.sum_moments, rows, Frame.identity(rows), shape))
+                taken = seconds(partial(kernel.sum_moments, rows, ShiftScale.identity(rows), shape))
             cells.append(
                 f"{milliseconds(taken)}, {8 * (rows.x.size + rows.y.size) / taken / bandwidth:.0%}"
             )

@@ -2,7 +2,7 @@
  *
  * The including file defines `number`, with a lane per item, its float64 form `rough`, `scalar`
  * for one lane, their arithmetic, ROUNDING as the relative error of a sum, and LEAST_PIVOT.
- * fastreg/_backends/cuda/item_solves.py repeats the estimates, so change them together. */
+ * fastreg/_backends/cuda/many/item_solves.py repeats the estimates, so change them together. */
 
 /* The most relative error of the inverse, and so of standard errors and of the spread of y. */
 #define MAX_INVERSE_ERROR 1e-9

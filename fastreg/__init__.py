@@ -6,33 +6,33 @@ Only the names in ``__all__`` are public. Numba and SciPy are loaded when first 
 import importlib as _importlib
 import typing as _typing
 
+from fastreg._base.warnings import AccuracyWarning, ConvergenceWarning
 from fastreg._config import get_include, show_config
-from fastreg._models.fitting import fit
-from fastreg._models.influence import _Influence  # noqa: F401  Pickles look for it here.
-from fastreg._models.linear import LinearFit
-from fastreg._models.loss import gradient, loss
-from fastreg._models.moments import Moments
-from fastreg._models.summary import Summary
-from fastreg._models.summing import gram, moments
-from fastreg._warnings import AccuracyWarning, ConvergenceWarning
+from fastreg._models.inference.influence import _Influence  # noqa: F401  Pickles look for it here.
+from fastreg._models.inference.summary import Summary
+from fastreg._models.linear.fit import fit
+from fastreg._models.linear.loss import gradient, loss
+from fastreg._models.linear.result import LinearFit
+from fastreg._models.moments.functions import gram, moments
+from fastreg._models.moments.result import Moments
 
 if _typing.TYPE_CHECKING:
+    from fastreg._base.status import Status
     from fastreg._features.fourier import RandomFourier
     from fastreg._features.nystroem import Nystroem
     from fastreg._features.polynomial import Polynomial
-    from fastreg._loading import load
-    from fastreg._models.bayes import fit_bayes
-    from fastreg._models.bayes_fit import BayesFit
-    from fastreg._models.cross_validation import fit_cv
-    from fastreg._models.descent import fit_gd
-    from fastreg._models.descent_fit import DescentFit
-    from fastreg._models.kernel_fit import KernelFit
-    from fastreg._models.kernel_ridge import fit_kernel
-    from fastreg._models.many import fit_batched, fit_grouped, fit_rolling
-    from fastreg._models.many_fits import ManyFits
-    from fastreg._models.projection import project, projection_matrix
-    from fastreg._models.selection import Selection
-    from fastreg._status import Status
+    from fastreg._models.bayes.fit import fit_bayes
+    from fastreg._models.bayes.result import BayesFit
+    from fastreg._models.cv.fit import fit_cv
+    from fastreg._models.cv.result import Selection
+    from fastreg._models.descent.fit import fit_gd
+    from fastreg._models.descent.result import DescentFit
+    from fastreg._models.kernel.fit import fit_kernel
+    from fastreg._models.kernel.result import KernelFit
+    from fastreg._models.linear.projection import project, projection_matrix
+    from fastreg._models.many.fit import fit_batched, fit_grouped, fit_rolling
+    from fastreg._models.many.result import ManyFits
+    from fastreg._saving.load import load
 
 __version__ = "0.1.0"
 
@@ -72,25 +72,25 @@ __all__ = [
 
 # These load at first use, so that a program which only calls `fit` does not wait for them.
 _LATER = {
-    "BayesFit": "_models.bayes_fit",
-    "DescentFit": "_models.descent_fit",
-    "KernelFit": "_models.kernel_fit",
-    "ManyFits": "_models.many_fits",
+    "BayesFit": "_models.bayes.result",
+    "DescentFit": "_models.descent.result",
+    "KernelFit": "_models.kernel.result",
+    "ManyFits": "_models.many.result",
     "Nystroem": "_features.nystroem",
     "Polynomial": "_features.polynomial",
     "RandomFourier": "_features.fourier",
-    "Selection": "_models.selection",
-    "Status": "_status",
-    "fit_batched": "_models.many",
-    "fit_bayes": "_models.bayes",
-    "fit_cv": "_models.cross_validation",
-    "fit_gd": "_models.descent",
-    "fit_grouped": "_models.many",
-    "fit_kernel": "_models.kernel_ridge",
-    "fit_rolling": "_models.many",
-    "load": "_loading",
-    "project": "_models.projection",
-    "projection_matrix": "_models.projection",
+    "Selection": "_models.cv.result",
+    "Status": "_base.status",
+    "fit_batched": "_models.many.fit",
+    "fit_bayes": "_models.bayes.fit",
+    "fit_cv": "_models.cv.fit",
+    "fit_gd": "_models.descent.fit",
+    "fit_grouped": "_models.many.fit",
+    "fit_kernel": "_models.kernel.fit",
+    "fit_rolling": "_models.many.fit",
+    "load": "_saving.load",
+    "project": "_models.linear.projection",
+    "projection_matrix": "_models.linear.projection",
 }
 
 if not _typing.TYPE_CHECKING:  # A type checker would then accept any misspelt name.

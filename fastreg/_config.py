@@ -3,9 +3,9 @@
 import os
 import platform
 
-from fastreg._gpu import presence
-from fastreg._limits import max_bytes
-from fastreg._threads import default_threads
+from fastreg._backends.cuda.runtime import presence
+from fastreg._base.limits import max_bytes
+from fastreg._base.threads import default_threads
 
 
 def _describe_cuda() -> str:
@@ -13,7 +13,7 @@ def _describe_cuda() -> str:
 
     if obstacle := presence.obstacle():
         return f"not available. {obstacle}"
-    from fastreg._gpu.driver import current_device
+    from fastreg._backends.cuda.runtime.driver import current_device
 
     try:
         gpu = current_device()
@@ -31,8 +31,8 @@ def show_config() -> None:
     import scipy
 
     import fastreg
-    from fastreg._backends.blas.binding import host
     from fastreg._backends.cpu.target import UNIT
+    from fastreg._native.binding import host
 
     blas = scipy.show_config(mode="dicts")["Build Dependencies"]["blas"]
     integer_bits = 8 * host().integer_bytes

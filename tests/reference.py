@@ -55,15 +55,15 @@ class Exact:
         return (self.integers / (1 << self.bits)).astype(np.float64)
 
 
-def columns_and_weights(rows, frame):
+def columns_and_weights(rows, scaling):
     """Return ``[X, 1, Y]`` and a column of weights, in a frame and without absent rows."""
     weights = np.ones((len(rows.x), 1)) if rows.weights is None else rows.weights
     present = weights[:, 0] != 0
     parts = rows.x[present], np.ones((present.sum(), 1)), rows.y[present]
     columns = Exact.join([Exact.of(part) for part in parts])
     return (
-        columns * Exact.of(frame.scale) - Exact.of(frame.shift),
-        Exact.of(weights[present]) * Exact.of([frame.weight_scale]),
+        columns * Exact.of(scaling.scale) - Exact.of(scaling.shift),
+        Exact.of(weights[present]) * Exact.of([scaling.weight_scale]),
     )
 
 
@@ -74,26 +74,26 @@ def sums_of(columns, design, weights):
     return Exact.join([weighted @ design, squares])
 
 
-def moments(rows, frame):
-    columns, weights = columns_and_weights(rows, frame)
+def moments(rows, scaling):
+    columns, weights = columns_and_weights(rows, scaling)
     return sums_of(columns, columns[:, : rows.x.shape[1] + 1], weights)
 
 
-def residual(rows, frame, parameters, targets):
-    columns, weights = columns_and_weights(rows, frame)
+def residual(rows, scaling, parameters, targets):
+    columns, weights = columns_and_weights(rows, scaling)
     design = columns[:, : rows.x.shape[1] + 1]
     y = columns[:, rows.x.shape[1] + 1 + targets] * Exact.of(targets >= 0)
     return sums_of(y - design @ parameters, design, weights)
 
 
-def predict(rows, frame, parameters):
-    return (columns_and_weights(rows, frame)[0] @ Exact.of(parameters)).floats()
+def predict(rows, scaling, parameters):
+    return (columns_and_weights(rows, scaling)[0] @ Exact.of(parameters)).floats()
 
 
-def descend(rows, frame, order, ends_batch, rule, state):
+def descend(rows, scaling, order, ends_batch, rule, state):
     """Return the new state. Only the cells are exact here."""
     listed = type(rows)(*(None if array is None else array[order] for array in rows))
-    columns, weights = (part.floats() for part in columns_and_weights(listed, frame))
+    columns, weights = (part.floats() for part in columns_and_weights(listed, scaling))
     (gain, decay, drift), (parameters, pending, visited) = rule, state.copy()
     for row, weight, is_last in zip(columns, weights, ends_batch, strict=True):
         design, y = np.split(row, [rows.x.shape[1] + 1])

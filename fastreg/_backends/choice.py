@@ -4,9 +4,9 @@ import functools
 import importlib
 from typing import Literal, cast
 
+from fastreg._backends.cuda.runtime import presence
 from fastreg._backends.interface import Backend
-from fastreg._gpu import presence
-from fastreg._inputs.rows import Rows
+from fastreg._data.rows import Rows
 
 BackendName = Literal["auto", "blas", "cpu", "cuda"]
 

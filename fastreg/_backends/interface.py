@@ -13,93 +13,75 @@ NaN or infinity in a row of non-zero weight, or a negative weight, makes some su
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
-import numpy as np
-
-from fastreg._arrays import Array, Floats, Integers
 from fastreg._backends.recipes import Recipe
-from fastreg._double_double import DoubleDouble
-from fastreg._inputs.rows import Rows
+from fastreg._base.arrays import Array, Floats, Integers
+from fastreg._base.double_double import DoubleDouble
+from fastreg._data.rows import Rows
+from fastreg._data.shift_scale import ShiftScale
 
 # The layers of the rule and of the state of a descent. Each is (p, n + 1).
 GAIN, DECAY, DRIFT = range(3)
 PARAMETERS, PENDING, VISITED = range(3)
 
 
-class Frame(NamedTuple):
-    """The units and origin in which a pass sees the data: ``cell * scale - shift``.
-
-    Shifts keep sums from cancelling. Scales are powers of two, which keep them in range.
-    The constant column has a shift of 0 and a scale of 1.
-    """
-
-    shift: Floats
-    scale: Floats
-    weight_scale: float = 1.0
-
-    @property
-    def is_unscaled(self) -> bool:
-        """Whether all scales are 1."""
-        return bool(self.weight_scale == 1 and (self.scale == 1).all())
-
-    @classmethod
-    def identity(cls, rows: Rows) -> "Frame":
-        """Return the frame that leaves the rows as they are."""
-        return cls(np.zeros(rows.width), np.ones(rows.width))
-
-
 class Quadratic(NamedTuple):
-    """The objective of a descent, in the terms of `fastreg._solvers.descent`.
+    """The objective of a descent, in the terms of `fastreg._models.descent`.
 
     `offsets` are the means of ``[X, 1, Y]`` in the frame, and `penalty` is (p, n + 1).
     """
 
-    frame: Frame
+    scaling: ShiftScale
     offsets: Floats
     weight: float
     penalty: Floats
 
 
-class Trail(NamedTuple):
+class Trajectory(NamedTuple):
     """For each step of a run, a (p, n + 1) vector, and the objective's slope and values there."""
 
     vectors: Floats
-    slopes: Floats
+    grads: Floats
     values: Floats
 
 
-class Runner(Protocol):
+class StepRunner(Protocol):
     """Takes runs of full-batch steps by itself, for a backend that is slow to hear back from."""
 
-    def fixed_steps(self, count: int, point: Floats, factors: Floats, means: Floats) -> Trail:
+    def fixed_steps(self, count: int, point: Floats, factors: Floats, means: Floats) -> Trajectory:
         """Return a point and those that follow it at a fixed rate."""
 
     def conjugate_steps(
-        self, count: int, slope: Floats, factors: Floats, least_bends: Floats, depth: int
-    ) -> Trail:
+        self, count: int, grad: Floats, factors: Floats, flat_scales: Floats, depth: int
+    ) -> Trajectory:
         """Return the next directions from a slope, each conjugate to the last `depth` of any run.
 
-        A direction counts as flat if it curves less than its squared norm in `least_bends`.
+        A direction counts as flat if it curves less than its squared norm in `flat_scales`.
         """
 
 
 class Backend(Protocol):
     """The passes. `threads` is the most threads to use, or None for the default.
 
-    A backend may also have a class `Runner`, which is made from `Rows` and a `Quadratic`.
+    A backend may also have a class `StepRunner`, which is made from `Rows` and a `Quadratic`.
     """
 
     NAME: str
 
-    def moments(self, rows: Rows, frame: Frame, threads: int | None) -> tuple[Floats, int]:
+    def moments(self, rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple[Floats, int]:
         """Return the sums of all columns, and the number of rows of positive weight."""
 
     def extended_moments(
-        self, rows: Rows, frame: Frame, threads: int | None
+        self, rows: Rows, scaling: ShiftScale, threads: int | None
     ) -> tuple[DoubleDouble, int]:
         """As `moments`, in double-double and with an exact shift."""
 
     def residual(
-        self, rows: Rows, frame: Frame, parameters: Floats, gradient: bool, threads: int | None
+        self,
+        rows: Rows,
+        scaling: ShiftScale,
+        parameters: Floats,
+        gradient: bool,
+        threads: int | None,
     ) -> tuple[Floats, float]:
         """Return the sums of each column of ``Y - design @ parameters``, and the total weight.
 
@@ -109,7 +91,7 @@ class Backend(Protocol):
     def compensated_residual(
         self,
         rows: Rows,
-        frame: Frame,
+        scaling: ShiftScale,
         parameters: DoubleDouble,
         targets: Integers,
         threads: int | None,
@@ -117,12 +99,17 @@ class Backend(Protocol):
         """Return the sums of ``Y[:, targets] - design @ parameters``. Target -1 is all zeros."""
 
     def predict(
-        self, rows: Rows, frame: Frame, parameters: Floats, out: Array, threads: int | None
+        self, rows: Rows, scaling: ShiftScale, parameters: Floats, out: Array, threads: int | None
     ) -> bool:
         """Write ``design @ parameters`` to `out`, and return whether all of it is finite."""
 
     def forms(
-        self, rows: Rows, frame: Frame, parameters: Floats, mixes: Floats, threads: int | None
+        self,
+        rows: Rows,
+        scaling: ShiftScale,
+        parameters: Floats,
+        mixes: Floats,
+        threads: int | None,
     ) -> Floats:
         """Return ``[z[:, :r]**2 @ mixes, z[:, r:]]`` on the host, where `mixes` has r rows.
 
@@ -135,7 +122,7 @@ class Backend(Protocol):
     def descend(
         self,
         rows: Rows,
-        frame: Frame,
+        scaling: ShiftScale,
         order: Integers,
         ends_batch: Array,
         rule: Floats,

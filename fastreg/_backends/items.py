@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._arrays import Array, Floats, Integers
-from fastreg._inputs.options import Options
-from fastreg._inputs.rows import Rows
+from fastreg._base.arrays import Array, Floats, Integers
+from fastreg._data.options import Options
+from fastreg._data.rows import Rows
 
 # The layers of a table, in the order of csrc/library.h. A level is the fitted value at an origin.
 LEVELS, INTERCEPTS, INTERCEPT_ERRORS, RSS_VALUES, R2_VALUES = range(SCALARS := 5)
@@ -86,7 +86,7 @@ class Rules(NamedTuple):
     least_rows: int
 
 
-class Table(NamedTuple):
+class FitTable(NamedTuple):
     """(B, n, p) coefficients and their errors, (B, n) origins, and layers of (B, p) and of (B,)."""
 
     coef: Floats
@@ -96,13 +96,13 @@ class Table(NamedTuple):
     counts: Integers
 
     @classmethod
-    def empty(cls, count: int, n: int, p: int) -> "Table":
+    def empty(cls, count: int, n: int, p: int) -> "FitTable":
         """Allocate a table."""
         shapes = (count, n, p), (count, n, p), (count, n), (SCALARS, count, p)
         coef, errors, origins, scalars = map(np.empty, shapes)
         return cls(coef, errors, origins, scalars, np.empty((COUNTS, count), np.int64))
 
-    def put(self, items: slice | Integers, other: "Table") -> None:
+    def put(self, items: slice | Integers, other: "FitTable") -> None:
         """Overwrite some items with all those of another table."""
         self.coef[items], self.errors[items], self.origins[items] = other[:3]
         self.scalars[:, items], self.counts[:, items] = other.scalars, other.counts

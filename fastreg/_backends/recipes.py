@@ -7,7 +7,7 @@ that is not finite.
 import math
 from typing import NamedTuple
 
-from fastreg._arrays import Floats, Integers
+from fastreg._base.arrays import Floats, Integers
 
 # What a row x and a centre c give, with s for `factor`:
 RBF = 0  # exp(-s * |x - c|^2)

@@ -8,17 +8,17 @@ from typing import Any, cast
 import numpy as np
 from _fastreg_c import ffi, lib
 
-from fastreg._arrays import Array, Floats, Integers
-from fastreg._backends.blas.binding import address, check, doubles, frame_struct, matrix
 from fastreg._backends.choice import is_gpu, is_serial, load_backend
-from fastreg._backends.interface import Frame
 from fastreg._backends.recipes import Recipe
-from fastreg._double_double import DoubleDouble
-from fastreg._inputs.rows import NATIVE_DTYPES, Rows, native
-from fastreg._inputs.sparse import Sparse
-from fastreg._limits import max_bytes
-from fastreg._pool import run_in_order
-from fastreg._threads import default_threads
+from fastreg._base.arrays import Array, Floats, Integers
+from fastreg._base.double_double import DoubleDouble
+from fastreg._base.limits import max_bytes
+from fastreg._base.pool import run_in_order
+from fastreg._base.threads import default_threads
+from fastreg._data.rows import NATIVE_DTYPES, Rows, native
+from fastreg._data.shift_scale import ShiftScale
+from fastreg._data.sparse import Sparse
+from fastreg._native.binding import address, check, doubles, matrix, scaling_struct
 
 # A task has so many products for each sum that it merges, within limits for Ctrl-C and the threads.
 _PRODUCTS_PER_SUM, _LEAST_PRODUCTS, _MOST_PRODUCTS = 32, 1 << 20, 1 << 27
@@ -26,10 +26,10 @@ _PRODUCTS_PER_SUM, _LEAST_PRODUCTS, _MOST_PRODUCTS = 32, 1 << 20, 1 << 27
 _PLAIN, _EXTENDED = 2, 3  # The words of a sum.
 
 
-class _Job:
+class _SparseRows:
     """Sparse rows in a frame, as C takes them. It keeps all that C points at alive."""
 
-    def __init__(self, rows: Rows, frame: Frame, threads: int | None) -> None:
+    def __init__(self, rows: Rows, scaling: ShiftScale, threads: int | None) -> None:
         is_x = isinstance(rows.x, Sparse)
         self.sparse = sparse = cast(Sparse, rows.x if is_x else rows.y)
         self.threads = threads or default_threads()[0]
@@ -39,16 +39,16 @@ class _Job:
             np.ascontiguousarray(a, index_type) for a in (sparse.starts, csr.indices)
         )
         weights = None if rows.weights is None else native(rows.weights)
-        self._kept = frame, starts, indices, other, weights
+        self._kept = scaling, starts, indices, other, weights
 
         stored = address(csr.data), NATIVE_DTYPES[csr.dtype], csr.shape[1], csr.data.strides[0], 0
         x, y = (stored, matrix(other)) if is_x else (matrix(other), stored)
         described = len(sparse), x, y, () if weights is None else matrix(weights)
-        fields = described, frame_struct(frame)[0], address(starts), address(indices)
+        fields = described, scaling_struct(scaling)[0], address(starts), address(indices)
         self.pointer = ffi.new("fastreg_sparse *", (*fields, index_type.itemsize == 8))
         # The average number of entries of the design in a row.
         self.entries = (
-            float(starts[-1] - starts[0]) / len(sparse) + np.count_nonzero(frame.shift) + 1
+            float(starts[-1] - starts[0]) / len(sparse) + np.count_nonzero(scaling.shift) + 1
         )
 
     def tasks(self, products_per_row: float, sums: int = 0) -> list[tuple[int, int]]:
@@ -93,13 +93,13 @@ def _check(status: int) -> None:
         )
 
 
-def _unshifted(rows: Rows, frame: Frame) -> tuple[Frame, Floats]:
+def _unshifted(rows: Rows, scaling: ShiftScale) -> tuple[ShiftScale, Floats]:
     """Move the shifts of columns that are mostly zeros, which cannot cancel, out of the frame."""
     x, n = cast(Sparse, rows.x), rows.x.shape[1]
-    if np.count_nonzero(frame.shift[:n]) * len(x) <= 2 * int(x.starts[-1] - x.starts[0]):
-        return frame, np.zeros(n)
-    moved = np.where(x.is_mostly_zero, frame.shift[:n], 0.0)
-    return frame._replace(shift=np.append(frame.shift[:n] - moved, frame.shift[n:])), moved
+    if np.count_nonzero(scaling.shift[:n]) * len(x) <= 2 * int(x.starts[-1] - x.starts[0]):
+        return scaling, np.zeros(n)
+    moved = np.where(x.is_mostly_zero, scaling.shift[:n], 0.0)
+    return scaling._replace(shift=np.append(scaling.shift[:n] - moved, scaling.shift[n:])), moved
 
 
 def _with_moved(parameters: Floats, moved: Floats) -> Floats:
@@ -128,8 +128,8 @@ class SparseBackend:
     def __init__(self, name: str) -> None:
         self.NAME = "cpu" if is_gpu(name) else name
 
-    def _moments(self, rows: Rows, frame: Frame, threads: int | None, words: int) -> Any:
-        job, (n, p) = _Job(rows, frame, threads), (rows.x.shape[1], rows.y.shape[1])
+    def _moments(self, rows: Rows, scaling: ShiftScale, threads: int | None, words: int) -> Any:
+        job, (n, p) = _SparseRows(rows, scaling, threads), (rows.x.shape[1], rows.y.shape[1])
         products = job.entries * (job.entries / 2 + p if n else 2)
         sums, tally = job.add_up(
             lib.fastreg_sparse_moments, products, (rows.width, n, n + 1), words
@@ -137,18 +137,23 @@ class SparseBackend:
         return sums, int(tally[0])
 
     @_or_dense
-    def moments(self, rows: Rows, frame: Frame, threads: int | None) -> tuple[Floats, int]:
+    def moments(self, rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple[Floats, int]:
         """Return the sums of all columns, and the number of rows of positive weight."""
-        sums, counted = self._moments(rows, frame, threads, _PLAIN)
+        sums, counted = self._moments(rows, scaling, threads, _PLAIN)
         return sums.high, counted
 
     @_or_dense
-    def extended_moments(self, rows: Rows, frame: Frame, threads: int | None) -> Any:
+    def extended_moments(self, rows: Rows, scaling: ShiftScale, threads: int | None) -> Any:
         """As `moments`, in double-double."""
-        return self._moments(rows, frame, threads, _EXTENDED)
+        return self._moments(rows, scaling, threads, _EXTENDED)
 
     def _residual(
-        self, job: _Job, parameters: DoubleDouble, targets: Integers, words: int, gradient: bool
+        self,
+        job: _SparseRows,
+        parameters: DoubleDouble,
+        targets: Integers,
+        words: int,
+        gradient: bool,
     ) -> tuple[DoubleDouble, Floats]:
         count, n = len(targets), parameters.shape[0] - 1
         more = doubles(parameters.T.copy().words), ffi.new("int64_t[]", targets.tolist()), count
@@ -159,12 +164,17 @@ class SparseBackend:
 
     @_or_dense
     def residual(
-        self, rows: Rows, frame: Frame, parameters: Floats, gradient: bool, threads: int | None
+        self,
+        rows: Rows,
+        scaling: ShiftScale,
+        parameters: Floats,
+        gradient: bool,
+        threads: int | None,
     ) -> tuple[Floats, float]:
         """Return the sums of each column of ``Y - design @ parameters``, and the total weight."""
-        frame, moved = _unshifted(rows, frame)
+        scaling, moved = _unshifted(rows, scaling)
         adjusted = DoubleDouble.exactly(_with_moved(parameters, moved))
-        job, targets = _Job(rows, frame, threads), np.arange(parameters.shape[1])
+        job, targets = _SparseRows(rows, scaling, threads), np.arange(parameters.shape[1])
         sums, tally = self._residual(job, adjusted, targets, _PLAIN, gradient)
         sums.high[:, :-2] -= np.outer(sums.high[:, -2], moved)
         return sums.high, float(tally[1])
@@ -173,22 +183,24 @@ class SparseBackend:
     def compensated_residual(
         self,
         rows: Rows,
-        frame: Frame,
+        scaling: ShiftScale,
         parameters: DoubleDouble,
         targets: Integers,
         threads: int | None,
     ) -> DoubleDouble:
         """Return the sums of ``Y[:, targets] - design @ parameters``. Target -1 is all zeros."""
-        return self._residual(_Job(rows, frame, threads), parameters, targets, _EXTENDED, True)[0]
+        return self._residual(
+            _SparseRows(rows, scaling, threads), parameters, targets, _EXTENDED, True
+        )[0]
 
     @_or_dense
     def predict(
-        self, rows: Rows, frame: Frame, parameters: Floats, out: Array, threads: int | None
+        self, rows: Rows, scaling: ShiftScale, parameters: Floats, out: Array, threads: int | None
     ) -> bool:
         """Write ``design @ parameters`` to `out`, and return whether all of it is finite."""
-        frame, moved = _unshifted(rows, frame)
+        scaling, moved = _unshifted(rows, scaling)
         job, adjusted = (
-            _Job(Rows(rows.x, rows.x[:, :0], None), frame, threads),
+            _SparseRows(Rows(rows.x, rows.x[:, :0], None), scaling, threads),
             _with_moved(parameters, moved),
         )
         tasks, targets = job.tasks(job.entries * parameters.shape[1]), parameters.shape[1]
@@ -206,11 +218,16 @@ class SparseBackend:
 
     @_or_dense
     def forms(
-        self, rows: Rows, frame: Frame, parameters: Floats, mixes: Floats, threads: int | None
+        self,
+        rows: Rows,
+        scaling: ShiftScale,
+        parameters: Floats,
+        mixes: Floats,
+        threads: int | None,
     ) -> Floats:
         """Return sums of squares of the first columns of ``design @ parameters``, and the rest."""
         values = np.empty((len(rows.x), parameters.shape[1]))
-        self.predict(rows, frame, parameters, values, threads)
+        self.predict(rows, scaling, parameters, values, threads)
         roots, others = np.hsplit(values, [len(mixes)])
         return np.hstack([np.square(roots, out=roots) @ mixes, others])
 
@@ -222,7 +239,7 @@ class SparseBackend:
     def descend(
         self,
         rows: Rows,
-        frame: Frame,
+        scaling: ShiftScale,
         order: Integers,
         ends_batch: Array,
         rule: Floats,
@@ -230,8 +247,8 @@ class SparseBackend:
         threads: int | None,
     ) -> None:
         """Take the steps of some minibatches, and update `state`."""
-        frame, moved = _unshifted(rows, frame)
-        job = _Job(rows, frame, threads)
+        scaling, moved = _unshifted(rows, scaling)
+        job = _SparseRows(rows, scaling, threads)
         walk = (
             len(order),
             ffi.from_buffer("int64_t[]", order),

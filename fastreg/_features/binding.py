@@ -7,15 +7,15 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from fastreg._arrays import Array, Floats
+from fastreg._base.arrays import Array, Floats
+from fastreg._base.limits import check_work_matrix
+from fastreg._data.bad_cells import check_cells
+from fastreg._data.names import Names
+from fastreg._data.rows import Rows
 from fastreg._features.feature_map import FeatureMap, Features
 from fastreg._features.foreign import Foreign, checked_result
-from fastreg._inputs.bad_cells import check_cells
-from fastreg._inputs.names import Names
-from fastreg._inputs.rows import Rows
-from fastreg._limits import check_work_matrix
-from fastreg._result import read_only
-from fastreg._state import State, is_index, require
+from fastreg._saving.result import read_only
+from fastreg._saving.state import State, is_index, require
 
 _PROBED_ROWS = 2
 

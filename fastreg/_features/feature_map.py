@@ -6,19 +6,19 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastreg._arrays import Array
 from fastreg._backends.interface import Backend
 from fastreg._backends.recipes import Recipe
+from fastreg._base.arrays import Array
+from fastreg._base.limits import check_work_matrix
+from fastreg._data.bad_cells import check_cells
+from fastreg._data.mapped import Mapped
+from fastreg._data.names import Names
+from fastreg._data.read.arrays import read_features, read_names
+from fastreg._data.rows import Rows
 from fastreg._features.foreign import Foreign, expansion_of
-from fastreg._inputs.arrays import read_features, read_names
-from fastreg._inputs.bad_cells import check_cells
-from fastreg._inputs.mapped import Mapped
-from fastreg._inputs.names import Names
-from fastreg._inputs.rows import Rows
-from fastreg._limits import check_work_matrix
-from fastreg._result import Result
-from fastreg._solvers.sums import Data
-from fastreg._state import State, require
+from fastreg._linalg.gram import Problem
+from fastreg._saving.result import Result
+from fastreg._saving.state import State, require
 
 _TRANSFORMED_CELLS = 1 << 21
 
@@ -147,7 +147,7 @@ class FeatureMap(Result):
         raw, names = self._read(X, may_be_empty=True)
         check_work_matrix(len(raw.x), self._least_width(), _FIT_INSTEAD)
         features = self._bound(raw, names)._features()
-        rows = Data.of(raw, "auto", None, features).rows
+        rows = Problem.of(raw, "auto", None, features).rows
         check_work_matrix(len(rows.x), features.width, _FIT_INSTEAD)
 
         def fill(out: Array) -> None:

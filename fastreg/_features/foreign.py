@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg._arrays import Array, Floats
 from fastreg._backends.interface import Backend
 from fastreg._backends.recipes import Recipe
-from fastreg._inputs.arrays import as_numbers
-from fastreg._inputs.mapped import Expansion
+from fastreg._base.arrays import Array, Floats
+from fastreg._data.mapped import Expansion
+from fastreg._data.read.arrays import as_numbers
 
 
 class Foreign(NamedTuple):

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from fastreg._backends.recipes import WAVE, Pairs
+from fastreg._base.limits import check_work_matrix
+from fastreg._data.options import read_seed, read_size
+from fastreg._data.rows import Rows
 from fastreg._features.feature_map import FeatureMap
 from fastreg._features.kernels import read_gamma
-from fastreg._inputs.options import read_seed, read_size
-from fastreg._inputs.rows import Rows
-from fastreg._limits import check_work_matrix
-from fastreg._state import State
+from fastreg._saving.state import State
 
 
 class RandomFourier(FeatureMap):

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from fastreg._arrays import Array, Floats, Integers
 from fastreg._backends.choice import is_serial
 from fastreg._backends.interface import Backend
+from fastreg._base.arrays import Array, Floats, Integers
+from fastreg._base.pool import run_in_order
+from fastreg._base.threads import default_threads
 from fastreg._features.foreign import Foreign, expansion_of
 from fastreg._features.kernels import MOST_ASYMMETRY, Kernel
-from fastreg._pool import run_in_order
-from fastreg._threads import default_threads
 
 _BLOCK_CELLS = 1 << 18
 

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg._arrays import Array, Floats
 from fastreg._backends.recipes import LAPLACIAN, POWER, RBF, Pairs
-from fastreg._double_double import shifted
+from fastreg._base.arrays import Array, Floats
+from fastreg._base.double_double import shifted
+from fastreg._data.options import as_float, read_size
 from fastreg._features.foreign import Foreign, checked_result
-from fastreg._inputs.options import as_float, read_size
 
 KernelFunction = Callable[[Any, Any], Any]
 

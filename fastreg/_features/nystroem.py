@@ -4,9 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from fastreg._arrays import Floats, Integers
 from fastreg._backends.choice import load_backend
 from fastreg._backends.recipes import Pairs
+from fastreg._base.arrays import Floats, Integers
+from fastreg._base.limits import check_work_matrix
+from fastreg._data.bad_cells import check_cells
+from fastreg._data.options import read_seed, read_size
+from fastreg._data.rows import Rows
 from fastreg._features.feature_map import FeatureMap
 from fastreg._features.foreign import Foreign, expansion_of
 from fastreg._features.kernels import (
@@ -17,11 +21,7 @@ from fastreg._features.kernels import (
     check_kernel,
     read_gamma,
 )
-from fastreg._inputs.bad_cells import check_cells
-from fastreg._inputs.options import read_seed, read_size
-from fastreg._inputs.rows import Rows
-from fastreg._limits import check_work_matrix
-from fastreg._state import ANY, State, require
+from fastreg._saving.state import ANY, State, require
 
 # A valid kernel that was computed in float32 misses its factor by less than this.
 _MOST_MISSED = 1e-4

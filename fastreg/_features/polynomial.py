@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from fastreg._backends.recipes import Monomials
+from fastreg._base.limits import max_bytes
+from fastreg._data.columns import blame_for_width
+from fastreg._data.options import read_size
+from fastreg._data.rows import Rows
 from fastreg._features.feature_map import FeatureMap, Features
-from fastreg._inputs.columns import blame_for_width
-from fastreg._inputs.options import read_size
-from fastreg._inputs.rows import Rows
-from fastreg._limits import max_bytes
-from fastreg._state import State, is_index, require
+from fastreg._saving.state import State, is_index, require
 
 _COUNTABLE_DIGITS = 18
 

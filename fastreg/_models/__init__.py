@@ -1,1 +1,1 @@
-"""The public functions and their results."""
+"""The public functions and their results, in a folder for each subject."""

@@ -1,6 +1,6 @@
 """Estimators for scikit-learn. Those that share a name with its own take their place."""
 
-from fastreg._optional import import_optional as _import_optional
+from fastreg._base.optional import import_optional as _import_optional
 
 _import_optional("sklearn", "fastreg.sklearn")
 

@@ -10,13 +10,13 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from fastreg._arrays import Array
-from fastreg._gpu.presence import is_on_gpu
-from fastreg._inputs.arrays import read_features, table_of
-from fastreg._models import evaluation
-from fastreg._models.plane_model import PlaneModel
-from fastreg._solvers.solution import Plane
-from fastreg._solvers.sums import Data
+from fastreg._backends.cuda.runtime.presence import is_on_gpu
+from fastreg._base.arrays import Array
+from fastreg._data.read.arrays import read_features, table_of
+from fastreg._linalg.gram import Problem
+from fastreg._linalg.solution import LinearPredictor
+from fastreg._models.common import evaluation
+from fastreg._models.common.linear_model import LinearModel
 
 
 def _checked(values: Any, name: str, **options: Any) -> Any:
@@ -76,18 +76,18 @@ class PlaneWrapper(Wrapper):
         dtype, coef = float_type(X), model.coef.T
         self.coef_ = np.array(coef[0] if is_flat and coef.shape[:-1] == (1,) else coef, dtype)
         self.intercept_ = np.array(model.intercept, dtype)[()] if self.fit_intercept else 0.0
-        self._model: PlaneModel = model
+        self._model: LinearModel = model
 
-    def _plane(self) -> Plane:
+    def _predictor(self) -> LinearPredictor:
         """Return the fitted plane, which does not cancel, unless a user has set the attributes."""
         coef = np.atleast_2d(self.coef_).T
         level = np.broadcast_to(self.intercept_, coef.shape[1])
         if model := getattr(self, "_model", None):
-            own, dtype = model._plane(), coef.dtype
+            own, dtype = model._predictor(), coef.dtype
             intercept = np.atleast_1d(model.intercept).astype(dtype)
             if np.array_equal(own.coef.astype(dtype), coef) and np.array_equal(intercept, level):
                 return own  # type: ignore[no-any-return]
-        return Plane.of(coef.astype(np.float64), level.astype(np.float64))
+        return LinearPredictor.of(coef.astype(np.float64), level.astype(np.float64))
 
     def predict(self, X: Any) -> Array:
         """Return the fitted values.
@@ -101,5 +101,5 @@ class PlaneWrapper(Wrapper):
         array of shape (n_samples,) or (n_samples, n_targets)
         """
         check_is_fitted(self, "coef_")
-        data = Data.of(read_features(read_x(self, X, reset=False)), "auto", None)
-        return evaluation.predictions(data, self._plane(), np.ndim(self.coef_) == 1)
+        problem = Problem.of(read_features(read_x(self, X, reset=False)), "auto", None)
+        return evaluation.predictions(problem, self._predictor(), np.ndim(self.coef_) == 1)

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 
-from fastreg._models.descent import fit_gd
+from fastreg._models.descent.fit import fit_gd
 from fastreg.sklearn._base import PlaneWrapper, read_data
 
 

@@ -5,12 +5,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn import linear_model
 
-from fastreg._arrays import Array, Floats
-from fastreg._inputs.arrays import read_features
-from fastreg._models.fitting import fit
-from fastreg._models.linear import LinearFit
-from fastreg._solvers.row_spectrum import Wide
-from fastreg._solvers.stored import stored_spectrum
+from fastreg._base.arrays import Array, Floats
+from fastreg._data.read.arrays import read_features
+from fastreg._linalg.stored import stored_spectrum
+from fastreg._linalg.underdetermined.svd_path import WideRows
+from fastreg._models.linear.fit import fit
+from fastreg._models.linear.result import LinearFit
 from fastreg.sklearn._base import PlaneWrapper, read_data
 
 
@@ -24,7 +24,7 @@ def _refuse_positive(estimator: Any) -> None:
 
 def _sizes_of_wide(X: Any, sample_weight: Any, fit_intercept: bool) -> Floats:
     """Return singular values from the products of the rows, which a fit does not keep."""
-    wide = Wide.of(read_features(X, sample_weight))
+    wide = WideRows.of(read_features(X, sample_weight))
     shares, roots = wide.weights / wide.weights.sum() * fit_intercept, np.sqrt(wide.weights)
     blocks = (roots[:, None] * (b.cells - shares @ b.cells) for b in wide.blocks(fit_intercept))
     squares = np.linalg.eigvalsh(sum(block @ block.T for block in blocks))
@@ -46,23 +46,23 @@ class LinearRegression(PlaneWrapper, linear_model.LinearRegression):  # type: ig
         _refuse_positive(self)
         self._keep(fit(X, y, sample_weight=weights, fit_intercept=self.fit_intercept), X)
         self.rank_, self._rows, self._sizes = self._model.rank, X.shape[0], None
-        if self._model._fields.solution.sums is None and not hasattr(X, "tocsr"):
+        if self._model._fields.solution.gram is None and not hasattr(X, "tocsr"):
             self._sizes = _sizes_of_wide(X, weights, self.fit_intercept)[: self.rank_]
         return self
 
     @property
     def singular_(self) -> Array:
         """The singular values of X, weighted and centred as in the fit, found on demand."""
-        sizes, fields = self._sizes, self._model._fields
-        if sums := fields.solution.sums:
+        singular_values, fields = self._sizes, self._model._fields
+        if gram := fields.solution.gram:
             with np.errstate(all="ignore"):
-                sizes = stored_spectrum(sums, fields.options).sizes
-        if sizes is None:
+                singular_values = stored_spectrum(gram, fields.options).singular_values
+        if singular_values is None:
             raise AttributeError(
                 "singular_ is not kept for a sparse X with more columns than rows."
             )
         count = min(self._rows, self.n_features_in_)
-        return np.pad(sizes, (0, count))[:count].astype(self.coef_.dtype)
+        return np.pad(singular_values, (0, count))[:count].astype(self.coef_.dtype)
 
 
 class Ridge(PlaneWrapper, linear_model.Ridge):  # type: ignore[misc]

@@ -9,12 +9,12 @@ from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV, check_cv
 
-from fastreg._arrays import Floats
-from fastreg._double_double import shifted
-from fastreg._models.cross_validation import fit_cv
-from fastreg._models.fitting import fit
-from fastreg._models.linear import LinearFit
-from fastreg._warnings import warn_caller
+from fastreg._base.arrays import Floats
+from fastreg._base.double_double import shifted
+from fastreg._base.warnings import warn_caller
+from fastreg._models.cv.fit import fit_cv
+from fastreg._models.linear.fit import fit
+from fastreg._models.linear.result import LinearFit
 from fastreg.sklearn._base import PlaneWrapper, float_type, read_data
 from fastreg.sklearn._linear import Ridge
 

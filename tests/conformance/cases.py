@@ -159,16 +159,16 @@ def make(case):
     on_blas = {"backend": "blas"} if "backends" in function.takes else {}
     plain = Given(X, X, y, weights, np.arange(m), y, weights, *shared, on_blas)
 
-    is_gap = np.zeros(m, bool)
+    is_missing = np.zeros(m, bool)
     if case.gaps:
-        is_gap = rng.permutation(np.arange(m + m // 8 + 1) >= m)
-    rows = np.maximum(np.cumsum(~is_gap) - 1, 0)
+        is_missing = rng.permutation(np.arange(m + m // 8 + 1) >= m)
+    rows = np.maximum(np.cumsum(~is_missing) - 1, 0)
     columns, y = {name: column[rows] for name, column in columns.items()}, y[rows]
     weights = None if weights is None else weights[rows]
     if case.gaps == "weight 0":
-        weights, y[is_gap] = ~is_gap * (1 if weights is None else weights), 1e6
+        weights, y[is_missing] = ~is_missing * (1 if weights is None else weights), 1e6
     elif case.gaps:
-        (columns["c0"] if case.gaps == "NaN in X" else y)[is_gap] = np.nan
+        (columns["c0"] if case.gaps == "NaN in X" else y)[is_missing] = np.nan
 
     if kind.family == "frame":
         table = pd.DataFrame(columns)
@@ -181,4 +181,4 @@ def make(case):
     common = {"backend": case.backend, "threads": case.threads} if on_blas else {}
     common |= {"missing": "drop"} if case.gaps and "NaN" in case.gaps else {}
     given = Given(held, again, *others, rows, y, weights, *shared, common, features)
-    return given, plain, np.flatnonzero(~is_gap)
+    return given, plain, np.flatnonzero(~is_missing)

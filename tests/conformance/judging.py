@@ -7,7 +7,7 @@ import zlib
 
 import numpy as np
 
-from fastreg._result import Result
+from fastreg._saving.result import Result
 from tests.conformance import cases, sizes
 from tests.conformance.calls import EXCUSED, FUNCTIONS, GATHERING, METHODS
 
@@ -62,7 +62,7 @@ def outcomes(case, given):
 
 def _on_host(value):
     if hasattr(value, "copy_to_host"):
-        from tests.cuda.placing import to_host
+        from tests.backends.cuda.placing import to_host
 
         return to_host(value)
     return np.asarray(value)

@@ -147,7 +147,7 @@ def _frame_kinds():
 
 
 def _on_gpu(array, rng):
-    from tests.cuda.placing import to_gpu
+    from tests.backends.cuda.placing import to_gpu
 
     return to_gpu(np.asarray(array, order=rng.choice(["C", "F"])))
 

@@ -20,7 +20,7 @@ FAULTS = {
         "column",
     ),
     "Wide rows lose a column between two blocks of features": (
-        "_solvers/dual.py",
+        "_linalg/underdetermined/dual.py",
         "slice(first, first + step) for first in range(0, self.n, step)",
         "slice(first + (first > 0), first + step) for first in range(0, self.n, step)",
     ),
@@ -32,7 +32,7 @@ FAULTS = {
         "            rows = rows._replace(weights=None)\n",
     ),
     "The scan for gaps misplaces those after its first block of rows": (
-        "_solvers/gaps.py",
+        "_models/common/missing_rows.py",
         "(first + suspects[at : at + step] for",
         "(suspects[at : at + step] for",
     ),

@@ -24,7 +24,7 @@ MOST_TARGETS, MOST_COLUMNS, MOST_ROWS, MOST_CELLS = 64, 1300, 1 << 13, 1 << 20
 def _host_modules():
     """Yield all that import without NVIDIA's packages."""
     for module in pkgutil.walk_packages(fastreg.__path__, "fastreg."):
-        if module.name in _TUNING_TABLES or not re.search(r"\._gpu\.|\.cuda\.", module.name):
+        if module.name in _TUNING_TABLES or ".cuda." not in module.name:
             yield importlib.import_module(module.name)
 
 

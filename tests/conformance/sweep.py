@@ -36,7 +36,7 @@ def main():
     given, failed = parser.parse_args(), 0
     with tempfile.TemporaryDirectory() as cache:
         if given.gpu:
-            from tests.cuda.emulator.installing import Emulator, has_real_gpu
+            from tests.backends.cuda.emulator.installing import Emulator, has_real_gpu
 
             if not has_real_gpu():
                 Emulator(cache)

@@ -1,1 +1,1 @@
-"""The `blas` backend, and the small dense algebra of all backends: the C library in csrc/."""
+"""The `blas` backend: the passes of the C library, on the caller's thread."""

@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from fastreg._arrays import Array, Floats
 from fastreg._backends.recipes import LAPLACIAN, POWER, RBF, Monomials, Pairs, Recipe
-from fastreg._double_double import shifted
+from fastreg._base.arrays import Array, Floats
+from fastreg._base.double_double import shifted
 
 
 def about_origin(recipe: Pairs, x: Array, out: Floats | None = None) -> Floats:

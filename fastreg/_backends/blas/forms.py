@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from fastreg._arrays import Floats
-from fastreg._backends.interface import Frame
-from fastreg._double_double import shifted
-from fastreg._inputs.rows import Rows
+from fastreg._base.arrays import Floats
+from fastreg._base.double_double import shifted
+from fastreg._data.rows import Rows
+from fastreg._data.shift_scale import ShiftScale
 
 # A block and its products fit the second-level caches, and are long enough for the BLAS.
 _BLOCK_CELLS, _MIN_BLOCK_ROWS = 1 << 17, 256
 
 
 def forms(
-    rows: Rows, frame: Frame, parameters: Floats, mixes: Floats, threads: int | None
+    rows: Rows, scaling: ShiftScale, parameters: Floats, mixes: Floats, threads: int | None
 ) -> Floats:
     """Return sums of squares of the first columns of ``design @ parameters``, then the others."""
     (count, n), (squared, mixed) = rows.x.shape, mixes.shape
@@ -24,7 +24,7 @@ def forms(
         for first in range(0, count, step):
             x = np.asarray(rows.x[first : first + step])
             block, part = np.s_[: len(x)], out[first : first + step]
-            shifted(x, frame.scale[:n], frame.shift[:n], out=design[block, :n])
+            shifted(x, scaling.scale[:n], scaling.shift[:n], out=design[block, :n])
             np.square(np.matmul(design[block], to_square, out=roots[block]), out=roots[block])
             np.matmul(roots[block], mixes, out=part[:, :mixed])
             np.matmul(design[block], as_they_are, out=part[:, mixed:])

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from _fastreg_c import ffi, lib
 
-from fastreg._arrays import Integers
-from fastreg._backends.items import Groups, Items, Rules, Table, Windows
-from fastreg._pool import run_in_order
-
-from .binding import check, doubles, rows_struct
+from fastreg._backends.items import FitTable, Groups, Items, Rules, Windows
+from fastreg._base.arrays import Integers
+from fastreg._base.pool import run_in_order
+from fastreg._native.binding import check, doubles, rows_struct
 
 # A task takes about this many products, or a millisecond or two.
 _PRODUCTS_PER_TASK = 1 << 22
@@ -49,13 +48,13 @@ def _placement(items: Items) -> dict[str, Any]:
     return dict(zip(("x_step", "y_step", "weights_step"), steps, strict=True))
 
 
-def fit_items(items: Items, rules: Rules, threads: int) -> Table:
+def fit_items(items: Items, rules: Rules, threads: int) -> FitTable:
     """Fit items of native dtypes on the host, and leave hard or large ones pending."""
     rows = items.rows
     n, options = rows.x.shape[1], rules.options
-    table, products = Table.empty(items.size, n, rows.y.shape[1]), (n + 2) * rows.width
+    table, products = FitTable.empty(items.size, n, rows.y.shape[1]), (n + 2) * rows.width
     pointers = {
-        **{name: doubles(getattr(table, name)) for name in Table._fields[:-1]},
+        **{name: doubles(getattr(table, name)) for name in FitTable._fields[:-1]},
         "counts": _integers(table.counts),
         **_placement(items),
     }

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from _fastreg_c import ffi, lib
 
-from fastreg._arrays import Array, Floats, Integers
-from fastreg._backends.interface import Frame
-from fastreg._double_double import DoubleDouble, Numbers, rounded
-from fastreg._inputs.rows import Rows
+from fastreg._base.arrays import Array, Floats, Integers
+from fastreg._base.double_double import DoubleDouble, Numbers, rounded
+from fastreg._data.rows import Rows
+from fastreg._data.shift_scale import ShiftScale
+from fastreg._native.binding import check, doubles, host, rows_struct, scaling_struct
 
-from .binding import check, doubles, frame_struct, host, rows_struct
 from .expanding import expander as expander
 from .forms import forms as forms
 
@@ -28,7 +28,7 @@ def _readable_pieces(rows: Rows) -> Iterable[tuple[int, Rows]]:
 def _add_up(
     function: Callable[..., int],
     rows: Rows,
-    frame: Frame,
+    scaling: ShiftScale,
     inputs: tuple[Any, ...],
     room: Numbers,
     tally: Any = None,
@@ -39,60 +39,72 @@ def _add_up(
         sums = room if total is None else room.copy()
         cells = doubles(sums.words if isinstance(sums, DoubleDouble) else sums)
         outputs = [cells] if tally is None else [cells, tally]
-        check(function(host(), rows_struct(piece), frame_struct(frame), *inputs, *outputs))
+        check(function(host(), rows_struct(piece), scaling_struct(scaling), *inputs, *outputs))
         with np.errstate(all="ignore"):
             total = sums if total is None else DoubleDouble.exactly(total) + sums
         total_tally += 0 if tally is None else tally[0]
     return total, total_tally
 
 
-def moments(rows: Rows, frame: Frame, threads: int | None) -> tuple[Floats, int]:
+def moments(rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple[Floats, int]:
     """Return the sums of all columns, and the number of rows of positive weight."""
     empty = np.empty((rows.width, rows.x.shape[1] + 2))
-    sums, counted = _add_up(lib.fastreg_moments, rows, frame, (), empty, ffi.new("int64_t *"))
+    sums, counted = _add_up(lib.fastreg_moments, rows, scaling, (), empty, ffi.new("int64_t *"))
     return rounded(sums), counted
 
 
-def extended_moments(rows: Rows, frame: Frame, threads: int | None) -> tuple[DoubleDouble, int]:
+def extended_moments(
+    rows: Rows, scaling: ShiftScale, threads: int | None
+) -> tuple[DoubleDouble, int]:
     """As `moments`, in double-double and with an exact shift."""
     empty = DoubleDouble.zeros(rows.width, rows.x.shape[1] + 2)
-    return _add_up(lib.fastreg_extended_moments, rows, frame, (), empty, ffi.new("int64_t *"))
+    return _add_up(lib.fastreg_extended_moments, rows, scaling, (), empty, ffi.new("int64_t *"))
 
 
 def residual(
-    rows: Rows, frame: Frame, parameters: Floats, gradient: bool, threads: int | None
+    rows: Rows, scaling: ShiftScale, parameters: Floats, gradient: bool, threads: int | None
 ) -> tuple[Floats, float]:
     """Return the sums of each column of ``Y - design @ parameters``, and the total weight."""
     inputs = doubles(np.ascontiguousarray(parameters)), gradient
     empty = np.empty((parameters.shape[1], len(parameters) + 1))
-    sums, weight = _add_up(lib.fastreg_residual, rows, frame, inputs, empty, ffi.new("double *"))
+    sums, weight = _add_up(lib.fastreg_residual, rows, scaling, inputs, empty, ffi.new("double *"))
     return rounded(sums), weight
 
 
 def compensated_residual(
-    rows: Rows, frame: Frame, parameters: DoubleDouble, targets: Integers, threads: int | None
+    rows: Rows,
+    scaling: ShiftScale,
+    parameters: DoubleDouble,
+    targets: Integers,
+    threads: int | None,
 ) -> DoubleDouble:
     """Return the sums of ``Y[:, targets] - design @ parameters``. Target -1 is all zeros."""
     inputs = doubles(parameters.T.copy().words), targets.tolist(), len(targets)
     empty = DoubleDouble.zeros(len(targets), parameters.shape[0] + 1)
-    sums: DoubleDouble = _add_up(lib.fastreg_compensated_residual, rows, frame, inputs, empty)[0]
+    sums: DoubleDouble = _add_up(lib.fastreg_compensated_residual, rows, scaling, inputs, empty)[0]
     return sums
 
 
-def predict(rows: Rows, frame: Frame, parameters: Floats, out: Array, threads: int | None) -> bool:
+def predict(
+    rows: Rows, scaling: ShiftScale, parameters: Floats, out: Array, threads: int | None
+) -> bool:
     """Write ``design @ parameters`` to `out`, and return whether all of it is finite."""
     model = doubles(np.ascontiguousarray(parameters)), parameters.shape[1]
     finite, all_finite = ffi.new("bool *"), True
     for start, piece in _readable_pieces(rows):
         output = ffi.from_buffer(out[start:]), out.dtype == np.float32, finite
-        check(lib.fastreg_predict(host(), rows_struct(piece), frame_struct(frame), *model, *output))
+        check(
+            lib.fastreg_predict(
+                host(), rows_struct(piece), scaling_struct(scaling), *model, *output
+            )
+        )
         all_finite &= finite[0]
     return all_finite
 
 
 def descend(
     rows: Rows,
-    frame: Frame,
+    scaling: ShiftScale,
     order: Integers,
     ends_batch: Array,
     rule: Floats,
@@ -102,4 +114,4 @@ def descend(
     """Take the steps of some minibatches, and update `state`."""
     walk = len(order), ffi.from_buffer("int64_t[]", order), ffi.from_buffer("bool[]", ends_batch)
     arrays = doubles(rule), doubles(state)
-    check(lib.fastreg_descend(rows_struct(rows), frame_struct(frame), *walk, *arrays))
+    check(lib.fastreg_descend(rows_struct(rows), scaling_struct(scaling), *walk, *arrays))

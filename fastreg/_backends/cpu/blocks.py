@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg._arrays import Floats, Integers
+from fastreg._base.arrays import Floats, Integers
 
 from .compiling import inline, routine
 from .packing import BlockRows, Placement, Source, pack
@@ -79,7 +79,7 @@ def needs_weights(sources: Integers, task: Task, rows: BlockRows) -> bool:
 
 @routine
 def pack_weights(
-    sources: Integers, frame: Floats, task: Task, rows: BlockRows, weights: Floats
+    sources: Integers, scaling: Floats, task: Task, rows: BlockRows, weights: Floats
 ) -> int:
     """Write a weight for each row of the block, and count the positive ones.
 
@@ -89,9 +89,9 @@ def pack_weights(
     source = source_of(sources, WEIGHTS)
     present = rows.strips * rows.length
     if source.columns > 0:
-        last = frame.shape[1] - LANES
+        last = scaling.shape[1] - LANES
         placement = placed_at(0, LANES, source, rows)
-        pack(source, rows, placement, frame[SCALE, last:], frame[SHIFT, last:], weights)
+        pack(source, rows, placement, scaling[SCALE, last:], scaling[SHIFT, last:], weights)
     else:
         weights[:present] = 1.0
     weights[present : task.block_rows] = 0.0

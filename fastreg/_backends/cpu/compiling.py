@@ -2,11 +2,12 @@
 
 import hashlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numba.extending
+
+from fastreg._backends.fingerprint import source_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -17,12 +18,9 @@ _INTERNAL = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def _fingerprint() -> str:
-    """Digest what Numba's own cache key misses: callees in other files, and two settings."""
-    digest = hashlib.sha256(str((numba.config.BOUNDSCHECK, int(numba.config.OPT))).encode())
-    folder = Path(__file__).parent
-    for path in [*sorted(folder.glob("*.py")), *sorted(folder.parent.glob("*.py"))]:
-        digest.update(path.read_bytes())
-    return digest.hexdigest()[:12]
+    """Digest what Numba's own cache key misses: other files, and two settings."""
+    settings = str((numba.config.BOUNDSCHECK, int(numba.config.OPT))).encode()
+    return hashlib.sha256(settings + source_digest("cpu")).hexdigest()[:12]
 
 
 _FINGERPRINT = _fingerprint()

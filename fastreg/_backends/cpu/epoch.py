@@ -5,22 +5,22 @@ Rows in random order take longer to fetch than to use, and only the fetching can
 
 import numpy as np
 
-from fastreg._arrays import Array, Floats, Integers
-from fastreg._backends.interface import Frame
-from fastreg._inputs.rows import Rows
-from fastreg._pool import run_in_order
-from fastreg._threads import default_threads
+from fastreg._base.arrays import Array, Floats, Integers
+from fastreg._base.pool import run_in_order
+from fastreg._base.threads import default_threads
+from fastreg._data.rows import Rows
+from fastreg._data.shift_scale import ShiftScale
 
 from . import tuning
 from .gathering import listed_row_packer
-from .launching import aligned_zeros, describe, padded_frame
+from .launching import aligned_zeros, describe, padded_scaling
 from .minibatches import gather_block, scratch_sizes, take_steps
 from .target import LANES
 
 
 def descend(
     rows: Rows,
-    frame: Frame,
+    scaling: ShiftScale,
     order: Integers,
     ends_batch: Array,
     rule: Floats,
@@ -34,7 +34,7 @@ def descend(
     padded = aligned_zeros([6 * targets * pitch])[0].reshape(2, 3, targets, pitch)
     padded[0, ..., :design], padded[1, ..., :design] = rule, state
     sources = np.array([describe(array, listed_row_packer) for array in rows], np.int64)
-    shifts_and_scales = padded_frame(rows, frame)
+    shifts_and_scales = padded_scaling(rows, scaling)
     spare: list[tuple[Floats, ...]] = []
 
     def gather(index: int) -> tuple[slice, tuple[Floats, ...]]:

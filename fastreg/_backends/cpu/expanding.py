@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from fastreg._arrays import Array, Floats, Integers
 from fastreg._backends.blas.expanding import about_origin
 from fastreg._backends.recipes import POWER, Monomials, Pairs, Recipe
+from fastreg._base.arrays import Array, Floats, Integers
 
 from .compiling import kernel
 from .launching import aligned_zeros

@@ -5,7 +5,7 @@ A block is two buffers, of high and of low words, that hold the shifted data exa
 
 from typing import Any, NamedTuple
 
-from fastreg._arrays import Floats, Integers
+from fastreg._base.arrays import Floats, Integers
 
 from .blocks import (
     FEATURES,
@@ -78,21 +78,21 @@ def _add_product(high: Any, low: Any, a_high: Any, a_low: Any, b_high: Any, b_lo
 
 @routine
 def _pack_exactly(
-    sources: Integers, frame: Floats, task: Task, rows: BlockRows, block: Block
+    sources: Integers, scaling: Floats, task: Task, rows: BlockRows, block: Block
 ) -> int:
     """Fill the block with ``[X, 1, Y]``, and count its rows of positive weight."""
-    counted = pack_weights(sources, frame, task, rows, block.weights)
+    counted = pack_weights(sources, scaling, task, rows, block.weights)
     first = 0
     for which in (FEATURES, TARGETS):
         source, remainders = source_of(sources, which), source_of(sources, REMAINDERS + which)
         placement = placed_at(first, block.pitch, source, rows)
-        pack(source, rows, placement, frame[SCALE, first:], block.no_shift, block.high)
-        pack(remainders, rows, placement, frame[SCALE, first:], block.no_shift, block.low)
+        pack(source, rows, placement, scaling[SCALE, first:], block.no_shift, block.high)
+        pack(remainders, rows, placement, scaling[SCALE, first:], block.no_shift, block.low)
         for group in range(block.groups):
             weights = load(block.weights, group * LANES)
             for column in range(first, first + source.columns):
                 at = group * block.pitch + column * LANES
-                high, low = two_sum(load(block.high, at), splat(-frame[SHIFT, column]))
+                high, low = two_sum(load(block.high, at), splat(-scaling[SHIFT, column]))
                 if remainders.columns > 0:
                     high, spill = two_sum(high, load(block.low, at))
                     low = low + spill
@@ -159,7 +159,7 @@ def _add_row_of_sums(block: Block, column: int, design: int, sums: Floats, row: 
 
 @kernel
 def extended_moments(
-    sources: Integers, frame: Floats, task: Task, scratch: tuple[Floats, ...], sums: Floats
+    sources: Integers, scaling: Floats, task: Task, scratch: tuple[Floats, ...], sums: Floats
 ) -> int:
     """Add the task's moments to `sums`, and count its rows of positive weight."""
     block = _block_of(scratch, task)
@@ -168,7 +168,7 @@ def extended_moments(
     pitch = sums.shape[1] // width
     counted = 0
     for index in range(block_count(task)):
-        counted += _pack_exactly(sources, frame, task, rows_of_block(task, index), block)
+        counted += _pack_exactly(sources, scaling, task, rows_of_block(task, index), block)
         for column in range(width):
             _add_row_of_sums(
                 block, column, design, sums, range(column * pitch, (column + 1) * pitch)
@@ -202,7 +202,7 @@ def _form_residual(block: Block, target: int, high_of: Floats, low_of: Floats, o
 @kernel
 def compensated_residual(
     sources: Integers,
-    frame: Floats,
+    scaling: Floats,
     task: Task,
     scratch: tuple[Floats, ...],
     sums: Floats,
@@ -215,7 +215,7 @@ def compensated_residual(
     spare_column = design + source_of(sources, TARGETS).columns
     pitch = sums.shape[1] // len(targets)
     for index in range(block_count(task)):
-        _pack_exactly(sources, frame, task, rows_of_block(task, index), block)
+        _pack_exactly(sources, scaling, task, rows_of_block(task, index), block)
         for row, target in enumerate(targets):
             column = design + target if target >= 0 else -1
             _form_residual(block, column, parameters[0, row], parameters[1, row], spare_column)

@@ -1,6 +1,6 @@
 """Sums of squares of many fitted values, which never leave the cache."""
 
-from fastreg._arrays import Floats, Integers
+from fastreg._base.arrays import Floats, Integers
 
 from .blocks import FEATURES, Task, block_count, rows_of_block, source_of
 from .compiling import kernel, routine, template
@@ -43,7 +43,7 @@ def _write(values: Floats, rows: int, count: int, out: Floats) -> None:
 @kernel
 def forms(
     sources: Integers,
-    frame: Floats,
+    scaling: Floats,
     task: Task,
     scratch: tuple[Floats, ...],
     _: Floats,
@@ -58,7 +58,7 @@ def forms(
     for index in range(block_count(task)):
         rows = rows_of_block(task, index)
         for first in range(0, x.columns + 1, SLAB_COLUMNS):
-            add_fitted(pack_slab(x, frame, task, rows, first, block), parameters, fitted)
+            add_fitted(pack_slab(x, scaling, task, rows, first, block), parameters, fitted)
         _mix(fitted, rows_per_block, mixes, mixed)
         for strip in range(rows.strips):
             part, at = out[:, rows.first + strip * rows.gap :], strip * rows.length

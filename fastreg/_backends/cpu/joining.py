@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numba.core import types
 
-from fastreg._arrays import Floats
-from fastreg._inputs.columns import Columns, Lazy, cells_of
-from fastreg._inputs.rows import NATIVE_DTYPES, native
+from fastreg._base.arrays import Floats
+from fastreg._data.columns import Columns, Lazy, cells_of
+from fastreg._data.rows import NATIVE_DTYPES, native
 
 from .compiling import callback, inline, intrinsic
 from .packing import (

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg._arrays import Array, Floats, Integers
-from fastreg._backends.interface import Frame
-from fastreg._inputs.columns import Columns
-from fastreg._inputs.rows import Rows
-from fastreg._pool import run_in_order
-from fastreg._threads import default_threads
+from fastreg._base.arrays import Array, Floats, Integers
+from fastreg._base.pool import run_in_order
+from fastreg._base.threads import default_threads
+from fastreg._data.columns import Columns
+from fastreg._data.rows import Rows
+from fastreg._data.shift_scale import ShiftScale
 
 from . import tuning
 from .blocks import FEATURES, SCALE, SHIFT, Task
@@ -39,7 +39,7 @@ class SumsShape(NamedTuple):
 
 
 class Launch(NamedTuple):
-    """A kernel, called as ``kernel(sources, frame, task, scratch, sums, *arguments)``."""
+    """A kernel, called as ``kernel(sources, scaling, task, scratch, sums, *arguments)``."""
 
     kernel: Callable[..., Any]
     block_rows: int
@@ -85,13 +85,13 @@ def _source_table(rows: Rows, launch: Launch) -> Integers:
     return np.array(table, dtype=np.int64)
 
 
-def padded_frame(rows: Rows, frame: Frame) -> Floats:
+def padded_scaling(rows: Rows, scaling: ShiftScale) -> Floats:
     """Return a frame as kernels take it."""
     padded = np.zeros((2, rows.width + 2 * LANES))
-    padded[SCALE, : rows.width] = frame.scale
-    padded[SHIFT, : rows.width] = frame.shift
+    padded[SCALE, : rows.width] = scaling.scale
+    padded[SHIFT, : rows.width] = scaling.shift
     padded[SHIFT, rows.x.shape[1]] = -1.0  # A packer that overruns X writes the constant column.
-    padded[SCALE, -LANES] = frame.weight_scale
+    padded[SCALE, -LANES] = scaling.weight_scale
     return padded
 
 
@@ -142,7 +142,7 @@ def _bounds(cuts: list[int], step: int, row_count: int) -> Sequence[int]:
     return [*(start for run in runs for start in range(*run, step)), row_count]
 
 
-def run(launch: Launch, rows: Rows, frame: Frame, threads: int | None) -> tuple[Floats, Any]:
+def run(launch: Launch, rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple[Floats, Any]:
     """Return the merged sums, as (words, rows, pitch), and the total of what the kernel returns."""
     # Making sources compiles the packers, which is best done before any helper wants them.
     first, shape, row_count = _TaskSources(rows, launch), launch.sums, len(rows.x)
@@ -155,7 +155,7 @@ def run(launch: Launch, rows: Rows, frame: Frame, threads: int | None) -> tuple[
     is_one_strip = first.is_picked or first.is_joined or rows.is_mapped
     strip_rows = launch.block_rows // (1 if is_one_strip else tuning.strips(*rows.x.strides))
     bounds = _bounds(first.cuts, step, row_count)
-    padded = padded_frame(rows, frame)
+    padded = padded_scaling(rows, scaling)
     merge_sums = merge_three_words if shape.words == 3 else merge_two_words
     sums = np.zeros((shape.words, cells))
     returned = []

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._arrays import Array, Floats, Integers
 from fastreg._backends.interface import DECAY, DRIFT, GAIN, PARAMETERS, PENDING, VISITED
+from fastreg._base.arrays import Array, Floats, Integers
 
 from .blocks import FEATURES, SCALE, SHIFT, TARGETS, WEIGHTS, source_of
 from .compiling import inline, kernel, template
@@ -25,11 +25,11 @@ from .tuning import ROW_TILE
 
 
 def scratch_sizes(pitch: int, targets: int, block_rows: int) -> tuple[int, ...]:
-    """Return the cells of the buffers of a `Block`."""
+    """Return the cells of the buffers of a `GatheredBlock`."""
     return block_rows * pitch, block_rows * targets, block_rows, ROW_TILE * LANES
 
 
-class Block(NamedTuple):
+class GatheredBlock(NamedTuple):
     """Whole rows of the design, `pitch` cells apart, their targets and weights, and spare room."""
 
     design: Floats
@@ -41,7 +41,7 @@ class Block(NamedTuple):
 
 
 @template
-def _add_tile(block: Block, first: int, target: int, state: Floats, rows: int) -> None:
+def _add_tile(block: GatheredBlock, first: int, target: int, state: Floats, rows: int) -> None:
     """Add some rows times their weighted residuals to the pending sums of one target."""
     parameters, pending = state[PARAMETERS], state[PENDING]
     start, own = first * block.pitch, target * block.pitch
@@ -72,21 +72,23 @@ def _take_step(rule: Floats, state: Floats) -> None:
 
 
 @inline
-def _block_of(scratch: tuple[Floats, ...]) -> Block:
+def _block_of(scratch: tuple[Floats, ...]) -> GatheredBlock:
     cells, y, weights, errors = scratch
-    return Block(cells, y, weights, errors, len(cells) // len(weights), len(y) // len(weights))
+    return GatheredBlock(
+        cells, y, weights, errors, len(cells) // len(weights), len(y) // len(weights)
+    )
 
 
 @kernel
 def gather_block(
-    sources: Integers, frame: Floats, order: Integers, scratch: tuple[Floats, ...]
+    sources: Integers, scaling: Floats, order: Integers, scratch: tuple[Floats, ...]
 ) -> None:
     """Pack the listed rows, and leave the constant column, and absent weights, as they are."""
     x, y, w = source_of(sources, FEATURES), source_of(sources, TARGETS), source_of(sources, WEIGHTS)
-    block, design, last = _block_of(scratch), x.columns + 1, frame.shape[1] - LANES
-    gather(x, order, block.pitch, frame[SCALE], frame[SHIFT], block.design)
-    gather(y, order, block.targets, frame[SCALE, design:], frame[SHIFT, design:], block.y)
-    gather(w, order, 1, frame[SCALE, last:], frame[SHIFT, last:], block.weights)
+    block, design, last = _block_of(scratch), x.columns + 1, scaling.shape[1] - LANES
+    gather(x, order, block.pitch, scaling[SCALE], scaling[SHIFT], block.design)
+    gather(y, order, block.targets, scaling[SCALE, design:], scaling[SHIFT, design:], block.y)
+    gather(w, order, 1, scaling[SCALE, last:], scaling[SHIFT, last:], block.weights)
 
 
 @kernel

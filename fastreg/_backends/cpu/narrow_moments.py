@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from fastreg._arrays import Floats, Integers
+from fastreg._base.arrays import Floats, Integers
 
 from .blocks import (
     FEATURES,
@@ -105,7 +105,7 @@ def _collect_lanes(lane_sums: Floats, design: int, width: int, sums: Floats) -> 
 
 @kernel
 def narrow_moments(
-    sources: Integers, frame: Floats, task: Task, scratch: tuple[Floats, ...], sums: Floats
+    sources: Integers, scaling: Floats, task: Task, scratch: tuple[Floats, ...], sums: Floats
 ) -> int:
     """Add the task's moments to `sums`, and count its rows of positive weight."""
     block, weights, lane_sums = scratch
@@ -117,13 +117,13 @@ def narrow_moments(
     counted, blocks = 0, block_count(task)
     for index in range(blocks):
         rows = rows_of_block(task, index)
-        pack(x, rows, placed_at(0, pitch, x, rows), frame[SCALE], frame[SHIFT], block)
+        pack(x, rows, placed_at(0, pitch, x, rows), scaling[SCALE], scaling[SHIFT], block)
         fill_column(block, x.columns, pitch, groups, 1.0)
         placement = placed_at(design, pitch, y, rows)
-        pack(y, rows, placement, frame[SCALE, design:], frame[SHIFT, design:], block)
+        pack(y, rows, placement, scaling[SCALE, design:], scaling[SHIFT, design:], block)
 
         if needs_weights(sources, task, rows):
-            counted += pack_weights(sources, frame, task, rows, weights)
+            counted += pack_weights(sources, scaling, task, rows, weights)
             take_roots(weights, task.block_rows)
             for group in range(groups):
                 roots = load(weights, group * LANES)

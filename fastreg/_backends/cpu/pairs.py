@@ -5,8 +5,8 @@ Distances are sums of differences. Expanding them into products would cancel far
 
 from typing import Any, NamedTuple
 
-from fastreg._arrays import Floats, Integers
 from fastreg._backends.recipes import LAPLACIAN, POWER, RBF
+from fastreg._base.arrays import Floats, Integers
 
 from .compiling import kernel, routine, sized_intrinsic, template
 from .elementary import cos_of_turns, exp_of_negative

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fastreg._arrays import Array, Floats, Integers
-from fastreg._backends.interface import Frame
-from fastreg._double_double import DoubleDouble
-from fastreg._inputs.rows import Rows
+from fastreg._base.arrays import Array, Floats, Integers
+from fastreg._base.double_double import DoubleDouble
+from fastreg._data.rows import Rows
+from fastreg._data.shift_scale import ShiftScale
 
 from . import extended_sums, narrow_moments, residuals, tuning, wide_moments
 from .epoch import descend as descend
@@ -27,7 +27,7 @@ def _moment_products(rows: Rows) -> float:
     return float(design * (rows.width - design / 2))
 
 
-def moments(rows: Rows, frame: Frame, threads: int | None) -> tuple[Floats, int]:
+def moments(rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple[Floats, int]:
     """Return the sums of all columns, and the number of rows of positive weight."""
     design, width = rows.x.shape[1] + 1, rows.width
     if width <= tuning.NARROW_WIDTH:
@@ -50,21 +50,23 @@ def moments(rows: Rows, frame: Frame, threads: int | None) -> tuple[Floats, int]
             (tile_plan(design, width, block_rows),),
             row_panel_packer,
         )
-    sums, counted = run(launch, rows, frame, threads)
+    sums, counted = run(launch, rows, scaling, threads)
     return sums[0, :width, : design + 1], counted
 
 
 def _run_extended(
-    launch: Launch, rows: Rows, frame: Frame, threads: int | None
+    launch: Launch, rows: Rows, scaling: ShiftScale, threads: int | None
 ) -> tuple[DoubleDouble, int]:
-    sums, counted = run(launch, rows, frame, threads)
+    sums, counted = run(launch, rows, scaling, threads)
     design = rows.x.shape[1] + 1
     sums[:, :, design] = sums[:, :, -LANES]
     high, middle, low = sums[:, :, : design + 1]
     return DoubleDouble.of(high, middle + low), counted
 
 
-def extended_moments(rows: Rows, frame: Frame, threads: int | None) -> tuple[DoubleDouble, int]:
+def extended_moments(
+    rows: Rows, scaling: ShiftScale, threads: int | None
+) -> tuple[DoubleDouble, int]:
     """As `moments`, in double-double and with an exact shift."""
     design, block_rows = rows.x.shape[1] + 1, tuning.extended_rows(rows.width)
     launch = Launch(
@@ -74,11 +76,11 @@ def extended_moments(rows: Rows, frame: Frame, threads: int | None) -> tuple[Dou
         SumsShape(rows.width, design + 2 * LANES, triangle=design, words=3),
         _EXTENDED_COST * _moment_products(rows),
     )
-    return _run_extended(launch, rows, frame, threads)
+    return _run_extended(launch, rows, scaling, threads)
 
 
 def residual(
-    rows: Rows, frame: Frame, parameters: Floats, gradient: bool, threads: int | None
+    rows: Rows, scaling: ShiftScale, parameters: Floats, gradient: bool, threads: int | None
 ) -> tuple[Floats, float]:
     """Return the sums of each column of ``Y - design @ parameters``, and the total weight."""
     design, targets = parameters.shape
@@ -91,13 +93,17 @@ def residual(
         (1 + gradient) * parameters.size,
         (parameters.flatten(), gradient),
     )
-    sums, weight = run(launch, rows, frame, threads)
+    sums, weight = run(launch, rows, scaling, threads)
     sums[0, :, design] = sums[0, :, -1]
     return sums[0, :, : design + 1], weight
 
 
 def compensated_residual(
-    rows: Rows, frame: Frame, parameters: DoubleDouble, targets: Integers, threads: int | None
+    rows: Rows,
+    scaling: ShiftScale,
+    parameters: DoubleDouble,
+    targets: Integers,
+    threads: int | None,
 ) -> DoubleDouble:
     """Return the sums of ``Y[:, targets] - design @ parameters``. Target -1 is all zeros."""
     design, block_rows = rows.x.shape[1] + 1, tuning.extended_rows(rows.width)
@@ -109,10 +115,12 @@ def compensated_residual(
         2 * _EXTENDED_COST * design * len(targets),
         (parameters.T.words.copy(), targets.astype(np.int64)),
     )
-    return _run_extended(launch, rows, frame, threads)[0]
+    return _run_extended(launch, rows, scaling, threads)[0]
 
 
-def predict(rows: Rows, frame: Frame, parameters: Floats, out: Array, threads: int | None) -> bool:
+def predict(
+    rows: Rows, scaling: ShiftScale, parameters: Floats, out: Array, threads: int | None
+) -> bool:
     """Write ``design @ parameters`` to `out`, and return whether all of it is finite."""
     design, targets = parameters.shape
     block_rows = tuning.column_panel_rows(design + targets)
@@ -124,11 +132,11 @@ def predict(rows: Rows, frame: Frame, parameters: Floats, out: Array, threads: i
         parameters.size,
         (parameters.flatten(), out),
     )
-    return bool(run(launch, rows, frame, threads)[1] == 0)
+    return bool(run(launch, rows, scaling, threads)[1] == 0)
 
 
 def forms(
-    rows: Rows, frame: Frame, parameters: Floats, mixes: Floats, threads: int | None
+    rows: Rows, scaling: ShiftScale, parameters: Floats, mixes: Floats, threads: int | None
 ) -> Floats:
     """Return sums of squares of the first columns of ``design @ parameters``, then the others."""
     (design, columns), (squared, mixed) = parameters.shape, mixes.shape
@@ -143,5 +151,5 @@ def forms(
         parameters.size + mixes.size,
         (parameters.flatten(), np.array(mixes, order="C"), out),
     )
-    run(launch, rows, frame, threads)
+    run(launch, rows, scaling, threads)
     return out.T

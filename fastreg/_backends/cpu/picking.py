@@ -7,9 +7,9 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from fastreg._arrays import Integers
-from fastreg._inputs.picked import Picked
-from fastreg._inputs.rows import Rows
+from fastreg._base.arrays import Integers
+from fastreg._data.rows import Rows
+from fastreg._data.subset import Picked
 
 from .compiling import callback, inline, intrinsic, routine
 from .packing import BlockRows, Placement, Source, arguments_of_pack, pack

@@ -91,8 +91,8 @@ def read_cell(_: Any, kind: Any, address: Any, scale: Any, shift: Any) -> Defini
     """Read one cell."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        frame = [repeat(builder, value, 1) for value in arguments[2:]]
-        return builder.extract_element(_read(builder, kind, arguments[1], *frame), INT32(0))
+        scaling = [repeat(builder, value, 1) for value in arguments[2:]]
+        return builder.extract_element(_read(builder, kind, arguments[1], *scaling), INT32(0))
 
     return types.float64(kind, types.int64, types.float64, types.float64), emit
 
@@ -102,8 +102,8 @@ def read_vector(_: Any, kind: Any, address: Any, scale: Any, shift: Any) -> Defi
     """Read a register of adjacent cells."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        frame = [split(builder, group)[0] for group in arguments[2:]]
-        return join(builder, [_read(builder, kind, arguments[1], *frame)])
+        scaling = [split(builder, group)[0] for group in arguments[2:]]
+        return join(builder, [_read(builder, kind, arguments[1], *scaling)])
 
     return Vectors(1)(kind, types.int64, scale, shift), emit
 
@@ -119,8 +119,8 @@ def read_spaced(_: Any, kind: Any, address: Any, stride: Any, scale: Any, shift:
             start = builder.add(arguments[1], builder.mul(arguments[2], INT64(lane)))
             own = builder.load(builder.inttoptr(start, cell.as_pointer()), align=1)
             cells = builder.insert_element(cells, own, INT32(lane))
-        frame = [split(builder, group)[0] for group in arguments[3:]]
-        return join(builder, [_in_frame(builder, kind, cells, *frame)])
+        scaling = [split(builder, group)[0] for group in arguments[3:]]
+        return join(builder, [_in_frame(builder, kind, cells, *scaling)])
 
     return Vectors(1)(kind, types.int64, types.int64, scale, shift), emit
 
@@ -133,9 +133,9 @@ def read_short_rows(_: Any, kind: Any, address: Any, scale: Any, shift: Any) -> 
         cells = _load(builder, _dtype_of(kind), arguments[1], scale.count * LANES)
         frames = zip(*(split(builder, group) for group in arguments[2:]), strict=True)
         columns = []
-        for column, frame in enumerate(frames):
+        for column, scaling in enumerate(frames):
             own = shuffle(builder, cells, cells, range(column, scale.count * LANES, scale.count))
-            columns.append(_in_frame(builder, kind, own, *frame))
+            columns.append(_in_frame(builder, kind, own, *scaling))
         return join(builder, columns)
 
     return scale(kind, types.int64, scale, shift), emit

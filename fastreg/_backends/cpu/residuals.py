@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from fastreg._arrays import Array, Floats, Integers
+from fastreg._base.arrays import Array, Floats, Integers
 
 from .blocks import (
     FEATURES,
@@ -63,7 +63,7 @@ def scratch_sizes(design: int, targets: int, block_rows: int) -> tuple[int, ...]
 
 @inline
 def pack_slab(
-    x: Source, frame: Floats, task: Task, rows: BlockRows, first: int, block: Floats
+    x: Source, scaling: Floats, task: Task, rows: BlockRows, first: int, block: Floats
 ) -> Slab:
     """Pack the columns of the design from `first` on."""
     design = x.columns + 1
@@ -73,7 +73,7 @@ def pack_slab(
     placement = placed_at(0, pitch, x, rows)
     if design > SLAB_COLUMNS:
         placement = Placement(0, pitch, 4 * LANES * x.column_stride)  # The next block is far off.
-    pack(part, rows, placement, frame[SCALE, first:], frame[SHIFT, first:], block)
+    pack(part, rows, placement, scaling[SCALE, first:], scaling[SHIFT, first:], block)
     if features < SLAB_COLUMNS:
         fill_column(block, features, pitch, task.block_rows // LANES, 1.0)
     return Slab(block, pitch, task.block_rows, first, min(design - first, SLAB_COLUMNS))
@@ -131,7 +131,7 @@ def _add_gradient(slab: Slab, residuals: Floats, sums: Floats, pitch: int) -> No
 @kernel
 def residual(
     sources: Integers,
-    frame: Floats,
+    scaling: Floats,
     task: Task,
     scratch: tuple[Floats, ...],
     sums: Floats,
@@ -149,14 +149,14 @@ def residual(
     for index in range(block_count(task)):
         rows = rows_of_block(task, index)
         for first in range(0, design, SLAB_COLUMNS):
-            slab = pack_slab(x, frame, task, rows, first, block)
+            slab = pack_slab(x, scaling, task, rows, first, block)
             add_fitted(slab, parameters, fitted)
         placement = placed_at(0, y_pitch, y, rows)
-        pack(y, rows, placement, frame[SCALE, design:], frame[SHIFT, design:], packed_y)
+        pack(y, rows, placement, scaling[SCALE, design:], scaling[SHIFT, design:], packed_y)
 
         is_weighted = needs_weights(sources, task, rows)
         if is_weighted:
-            pack_weights(sources, frame, task, rows, weights)
+            pack_weights(sources, scaling, task, rows, weights)
             lane_weights = zeros(1)
             for group in range(groups):
                 lane_weights = lane_weights + load(weights, group * LANES)
@@ -180,7 +180,7 @@ def residual(
             # Backwards, because the last slab is still packed.
             for first in range(last_slab, -1, -SLAB_COLUMNS):
                 if first != last_slab:
-                    slab = pack_slab(x, frame, task, rows, first, block)
+                    slab = pack_slab(x, scaling, task, rows, first, block)
                 if is_weighted:
                     clear_absent_rows(block, slab.columns, slab.pitch, weights, task.block_rows)
                 _add_gradient(slab, fitted, sums[CARRY], sums_pitch)
@@ -194,7 +194,7 @@ def residual(
 @kernel
 def predict(
     sources: Integers,
-    frame: Floats,
+    scaling: Floats,
     task: Task,
     scratch: tuple[Floats, ...],
     _: Floats,
@@ -208,7 +208,7 @@ def predict(
     for index in range(block_count(task)):
         rows = rows_of_block(task, index)
         for first in range(0, x.columns + 1, SLAB_COLUMNS):
-            add_fitted(pack_slab(x, frame, task, rows, first, block), parameters, fitted)
+            add_fitted(pack_slab(x, scaling, task, rows, first, block), parameters, fitted)
         for strip in range(rows.strips):
             strip_out = out[rows.first + strip * rows.gap :]
             for target in range(out.shape[1]):

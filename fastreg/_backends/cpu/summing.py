@@ -6,7 +6,7 @@ all of the carry that it can hold. A double-double pass keeps three words, large
 
 from typing import Any
 
-from fastreg._arrays import Floats
+from fastreg._base.arrays import Floats
 
 from .compiling import inline, kernel, routine
 from .simd import load, store, zeros

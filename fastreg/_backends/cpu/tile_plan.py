@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastreg._arrays import Integers
+from fastreg._base.arrays import Integers
 
 from .target import LANES
 from .tuning import RESIDENT_BYTES, WIDE_TILE_HEIGHT

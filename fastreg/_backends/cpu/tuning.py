@@ -6,7 +6,7 @@ CPU, but never on the number of threads, because they decide the order in which 
 
 import math
 
-from fastreg._limits import max_bytes
+from fastreg._base.limits import max_bytes
 
 from .target import CPU_NAME, LANES, UNIT
 

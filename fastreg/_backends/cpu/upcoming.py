@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastreg._arrays import Integers
+from fastreg._base.arrays import Integers
 
 from .blocks import FEATURES, Task, rows_of_block, source_of
 from .compiling import inline, routine

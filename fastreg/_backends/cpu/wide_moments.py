@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastreg._arrays import Floats, Integers
+from fastreg._base.arrays import Floats, Integers
 
 from .blocks import (
     FEATURES,
@@ -61,7 +61,7 @@ def _place_squares(sums: Floats, pitch: int, design: int, width: int, squares: F
 @kernel
 def wide_moments(
     sources: Integers,
-    frame: Floats,
+    scaling: Floats,
     task: Task,
     scratch: tuple[Floats, ...],
     sums: Floats,
@@ -84,9 +84,9 @@ def wide_moments(
     counted, blocks = 0, block_count(task)
     for index in range(blocks):
         rows = rows_of_block(task, index)
-        pack(x, rows, Placement(0, pitch, 0), frame[SCALE], frame[SHIFT], block)
+        pack(x, rows, Placement(0, pitch, 0), scaling[SCALE], scaling[SHIFT], block)
         placement = Placement(design, pitch, 0)
-        pack(y, rows, placement, frame[SCALE, design:], frame[SHIFT, design:], block)
+        pack(y, rows, placement, scaling[SCALE, design:], scaling[SHIFT, design:], block)
 
         # The frame makes a packer's overrun leave ones in place, but weights change them.
         is_weighted = needs_weights(sources, task, rows)
@@ -94,7 +94,7 @@ def wide_moments(
             for row in range(task.block_rows):
                 block[ones_at + row * LANES] = 1.0
         if is_weighted:
-            counted += pack_weights(sources, frame, task, rows, weights)
+            counted += pack_weights(sources, scaling, task, rows, weights)
             take_roots(weights, task.block_rows)
             for row in range(task.block_rows):
                 root = splat(weights[row])

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._arrays import Floats, Integers
+from fastreg._base.arrays import Floats, Integers
 
 from .compiling import routine, template
 from .simd import add_panel_outer, add_tile, load_group, prefetch, zero_tile

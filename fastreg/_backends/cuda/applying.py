@@ -10,14 +10,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._arrays import Floats, Integers
-from fastreg._gpu.instructions import advance, divide, pointer_to, rounded_product, small
-from fastreg._gpu.language import Doubles, Indices, cuda, device_function, thread_in_block
+from fastreg._backends.cuda.runtime.instructions import (
+    advance,
+    divide,
+    pointer_to,
+    rounded_product,
+    small,
+)
+from fastreg._backends.cuda.runtime.language import (
+    Doubles,
+    Indices,
+    cuda,
+    device_function,
+    thread_in_block,
+)
+from fastreg._base.arrays import Floats, Integers
 
 from . import panels, tuning
 from .numbers import Number, add, add_product, add_to_total, load, multiply, normalised, store
 from .panels import LOW_WORDS, Layout, Walk
-from .sources import Feed, Source
+from .sources import DeviceRows, Feed
 from .tuning import DOT_CELLS, MOST_DEPTH, PANEL_CELLS, ROW_THREADS, RowShape
 
 # Where the low words of double-double dot products start.
@@ -34,7 +46,7 @@ class Cut(NamedTuple):
     lead: int
 
 
-class Model(NamedTuple):
+class Parameters(NamedTuple):
     """A row of parameters for each of the `targets`, then as many rows of low words.
 
     `columns` names each target among ``[X, 1, Y, weights, 0]``. Zeros fill up the last job.
@@ -61,7 +73,9 @@ def cut_of(
     return Cut(layout, chunks, lead)
 
 
-def model_of(feed: Feed, layers: Floats, shape: RowShape, targets: Integers | None = None) -> Model:
+def model_of(
+    feed: Feed, layers: Floats, shape: RowShape, targets: Integers | None = None
+) -> Parameters:
     """Upload layers of parameters, for all columns of Y or the listed ones. Target -1 is zeros."""
     (_, count, design), zeros = layers.shape, feed.rows.width + 1
     listed = np.arange(count) if targets is None else targets
@@ -69,7 +83,7 @@ def model_of(feed: Feed, layers: Floats, shape: RowShape, targets: Integers | No
     parameters[:, :count] = layers
     columns = np.full(parameters.shape[1], zeros, np.int64)
     columns[:count] = np.where(listed >= 0, design + listed, zeros)
-    return Model(feed.gpu.upload(parameters), feed.gpu.upload(columns), len(columns))
+    return Parameters(feed.gpu.upload(parameters), feed.gpu.upload(columns), len(columns))
 
 
 class Job(NamedTuple):
@@ -79,9 +93,9 @@ class Job(NamedTuple):
     column from `part` on, of `row` and of each row that lies a whole block of threads further.
     """
 
-    source: Source
+    source: DeviceRows
     cut: Cut
-    model: Model
+    model: Parameters
     shape: RowShape
     first_target: int
     panel: Doubles
@@ -103,7 +117,7 @@ class Stretch(NamedTuple):
 
 
 @device_function
-def start_job(source: Source, cut: Cut, model: Model, shape: RowShape) -> Job:
+def start_job(source: DeviceRows, cut: Cut, model: Parameters, shape: RowShape) -> Job:
     """Set up this thread for job ``blockIdx.x``."""
     panel = pointer_to(cuda.shared.array(PANEL_CELLS, cuda.types.float64))
     dots = pointer_to(cuda.shared.array(DOT_CELLS, cuda.types.float64))

@@ -6,14 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg._arrays import Array
-from fastreg._backends.interface import Frame
+from fastreg._backends.cuda.runtime.arrays import DeviceArray
+from fastreg._backends.cuda.runtime.cells import Matrix, value_at
+from fastreg._backends.cuda.runtime.driver import Device, current_device
+from fastreg._backends.cuda.runtime.kernels import kernel
+from fastreg._backends.cuda.runtime.language import (
+    Doubles,
+    Indices,
+    device_function,
+    thread_in_grid,
+)
 from fastreg._backends.recipes import LAPLACIAN, POWER, RBF, SINE_SERIES, Monomials, Recipe
-from fastreg._gpu.arrays import DeviceArray
-from fastreg._gpu.cells import Matrix, value_at
-from fastreg._gpu.driver import Device, current_device
-from fastreg._gpu.kernels import kernel
-from fastreg._gpu.language import Doubles, Indices, device_function, thread_in_grid
+from fastreg._base.arrays import Array
+from fastreg._data.shift_scale import ShiftScale
 
 from .predictions import predicted
 from .sources import on_device
@@ -111,7 +116,7 @@ def expander(recipe: Recipe) -> Callable[[Array], Array]:
         write.launch_threads(gpu, out.size, x.matrix, len(x), *uploaded[gpu], out.address)
         if isinstance(recipe, Monomials) or recipe.projection is None:
             return out
-        identity = Frame(np.zeros(shape[1] + 1), np.ones(shape[1] + 1))
+        identity = ShiftScale(np.zeros(shape[1] + 1), np.ones(shape[1] + 1))
         return predicted(out, identity, np.pad(recipe.projection, ((0, 1), (0, 0))))
 
     return expand

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from fastreg._arrays import Floats
-from fastreg._backends.interface import Frame
-from fastreg._gpu.driver import current_device
-from fastreg._gpu.kernels import kernel
-from fastreg._gpu.language import Doubles, thread_in_grid
-from fastreg._inputs.rows import Rows
+from fastreg._backends.cuda.runtime.driver import current_device
+from fastreg._backends.cuda.runtime.kernels import kernel
+from fastreg._backends.cuda.runtime.language import Doubles, thread_in_grid
+from fastreg._base.arrays import Floats
+from fastreg._data.rows import Rows
+from fastreg._data.shift_scale import ShiftScale
 
 from .predictions import predicted
 from .sources import on_device
@@ -21,13 +21,13 @@ def square(cells: Doubles, count: int) -> None:
 
 
 def forms(
-    rows: Rows, frame: Frame, parameters: Floats, mixes: Floats, threads: int | None
+    rows: Rows, scaling: ShiftScale, parameters: Floats, mixes: Floats, threads: int | None
 ) -> Floats:
     """Return sums of squares of the first columns of ``design @ parameters``, then the others."""
     x = on_device(rows.gpu or current_device(), rows.x)
     squared = len(mixes)
-    squares = predicted(x, frame, parameters[:, :squared])
+    squares = predicted(x, scaling, parameters[:, :squared])
     square.launch_threads(x.gpu, squares.size, squares.address, squares.size)
-    identity = Frame(np.zeros(squared + 1), np.ones(squared + 1))
+    identity = ShiftScale(np.zeros(squared + 1), np.ones(squared + 1))
     sums = predicted(squares, identity, np.pad(mixes, ((0, 1), (0, 0))))
-    return np.hstack([sums, predicted(x, frame, parameters[:, squared:])])
+    return np.hstack([sums, predicted(x, scaling, parameters[:, squared:])])

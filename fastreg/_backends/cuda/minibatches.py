@@ -10,11 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._arrays import Array, Floats, Integers
-from fastreg._backends.interface import DECAY, DRIFT, GAIN, PARAMETERS, PENDING, VISITED, Frame
-from fastreg._gpu.instructions import advance, pointer_to
-from fastreg._gpu.kernels import kernel
-from fastreg._gpu.language import (
+from fastreg._backends.cuda.runtime.instructions import advance, pointer_to
+from fastreg._backends.cuda.runtime.kernels import kernel
+from fastreg._backends.cuda.runtime.language import (
     Doubles,
     Indices,
     cuda,
@@ -22,12 +20,15 @@ from fastreg._gpu.language import (
     thread_in_block,
     thread_in_grid,
 )
-from fastreg._inputs.rows import Rows
+from fastreg._backends.interface import DECAY, DRIFT, GAIN, PARAMETERS, PENDING, VISITED
+from fastreg._base.arrays import Array, Floats, Integers
+from fastreg._data.rows import Rows
+from fastreg._data.shift_scale import ShiftScale
 
 from . import applying, tuning
-from .applying import Cut, Model
+from .applying import Cut, Parameters
 from .numbers import kept_words
-from .sources import Feed, Source
+from .sources import DeviceRows, Feed
 from .totals import Totals
 from .tuning import ROW_THREADS
 
@@ -36,7 +37,7 @@ _SHAPE = tuning.MINIBATCH
 _WORDS = kept_words(is_extended=False)
 
 
-class Descent(NamedTuple):
+class Update(NamedTuple):
     """The layers of the rule and of the state, which have `size` entries each."""
 
     rule: Doubles
@@ -54,7 +55,7 @@ class Batches(NamedTuple):
 
 
 @device_function
-def _settle(descent: Descent, entry: int, parts: Doubles, count: int, takes_step: bool) -> None:
+def _settle(descent: Update, entry: int, parts: Doubles, count: int, takes_step: bool) -> None:
     """Move an entry's partial sums to the pending ones, and take a step if the batch has ended."""
     rule, state, size = advance(descent.rule, entry), advance(descent.state, entry), descent.size
     pending = state[PENDING * size]
@@ -73,7 +74,7 @@ def _settle(descent: Descent, entry: int, parts: Doubles, count: int, takes_step
 
 
 @kernel(ROW_THREADS)
-def settle(descent: Descent, parts: Doubles, count: int, takes_step: int) -> None:
+def settle(descent: Update, parts: Doubles, count: int, takes_step: int) -> None:
     """Settle all entries."""
     if thread_in_grid() < descent.size:
         _settle(descent, thread_in_grid(), parts, count, takes_step != 0)
@@ -81,11 +82,11 @@ def settle(descent: Descent, parts: Doubles, count: int, takes_step: int) -> Non
 
 @kernel(ROW_THREADS, _SHAPE.blocks)
 def walk_batches(
-    source: Source,
+    source: DeviceRows,
     cut: Cut,
-    model: Model,
+    model: Parameters,
     batches: Batches,
-    descent: Descent,
+    descent: Update,
     parts: Doubles,
     settles: int,
 ) -> None:
@@ -110,7 +111,7 @@ def walk_batches(
 
 
 def _walk(
-    feed: Feed, source: Source, model: Model, descent: Descent, order: Integers, ends: Array
+    feed: Feed, source: DeviceRows, model: Parameters, descent: Update, order: Integers, ends: Array
 ) -> None:
     """Queue the steps of some rows on the device."""
     gpu, stops = feed.gpu, np.flatnonzero(ends) + 1
@@ -139,7 +140,7 @@ def _walk(
 
 def descend(
     rows: Rows,
-    frame: Frame,
+    scaling: ShiftScale,
     order: Integers,
     ends_batch: Array,
     rule: Floats,
@@ -149,9 +150,9 @@ def descend(
     """Take the steps of some minibatches, and update `state`."""
     if len(order) == 0:
         return
-    feed = Feed(rows, frame)
+    feed = Feed(rows, scaling)
     model = applying.model_of(feed, state, _SHAPE)  # The parameters are the first layer.
-    descent = Descent(feed.gpu.upload(rule), model.parameters, state[PARAMETERS].size)
+    descent = Update(feed.gpu.upload(rule), model.parameters, state[PARAMETERS].size)
     for part, source in feed.blocks(order):
         listed = order if rows.gpu and not rows.is_mapped else np.arange(source.rows)
         _walk(feed, source, model, descent, listed.astype(np.int64, copy=False), ends_batch[part])

@@ -5,9 +5,9 @@ Kernels that use this never multiply floats with ``*``. The compiler would fuse 
 addition, and so spoil the error terms.
 """
 
-from fastreg._gpu.cells import two_sum
-from fastreg._gpu.instructions import multiply_add, rounded_product
-from fastreg._gpu.language import Doubles, device_function
+from fastreg._backends.cuda.runtime.cells import two_sum
+from fastreg._backends.cuda.runtime.instructions import multiply_add, rounded_product
+from fastreg._backends.cuda.runtime.language import Doubles, device_function
 
 Number = tuple[float, float]
 

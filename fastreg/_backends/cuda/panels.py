@@ -7,8 +7,8 @@ memory, so their loads coalesce. `fetch` starts the loads, and only `deposit` wa
 
 from typing import NamedTuple
 
-from fastreg._gpu.cells import FLOAT, load_bits, two_sum, value_of
-from fastreg._gpu.instructions import (
+from fastreg._backends.cuda.runtime.cells import FLOAT, load_bits, two_sum, value_of
+from fastreg._backends.cuda.runtime.instructions import (
     bits_of,
     divide,
     from_float32_bits,
@@ -17,10 +17,16 @@ from fastreg._gpu.instructions import (
     rounded_product,
     small,
 )
-from fastreg._gpu.language import WARP, Doubles, Indices, device_function, thread_in_block
+from fastreg._backends.cuda.runtime.language import (
+    WARP,
+    Doubles,
+    Indices,
+    device_function,
+    thread_in_block,
+)
 
 from .numbers import store
-from .sources import Source
+from .sources import DeviceRows
 from .tuning import ANY_SIZE, PANEL_CELLS
 
 # Where the low words of a double-double panel start.
@@ -86,7 +92,7 @@ def place_and_lane(layout: Layout) -> tuple[int, int]:
 
 
 @device_function
-def column_at(source: Source, index: int, cell_size: int) -> Column:
+def column_at(source: DeviceRows, index: int, cell_size: int) -> Column:
     """Return a column of ``[X, 1, Y, weights, 0]``. `cell_size` is a constant, or `ANY_SIZE`."""
     design = source.x.columns + 1
     width = design + source.y.columns
@@ -99,7 +105,7 @@ def column_at(source: Source, index: int, cell_size: int) -> Column:
     if within >= matrix.columns:
         # A constant reads a zero as if from X, so that its threads branch like their neighbours.
         address, down = source.zero, 0
-    scale, shift = source.frame[small(2 * index)], source.frame[small(2 * index) + 1]
+    scale, shift = source.scaling[small(2 * index)], source.scaling[small(2 * index) + 1]
     size = matrix.size if cell_size == ANY_SIZE else cell_size
     return Column(address, down, small(size), small(matrix.family), scale, shift)
 

@@ -10,18 +10,18 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from fastreg._arrays import Floats, Integers
-from fastreg._backends.interface import Frame
-from fastreg._double_double import DoubleDouble, Numbers
-from fastreg._gpu.driver import current_device
-from fastreg._inputs.rows import Rows
+from fastreg._backends.cuda.runtime.driver import current_device
+from fastreg._base.arrays import Floats, Integers
+from fastreg._base.double_double import DoubleDouble, Numbers
+from fastreg._data.rows import Rows
+from fastreg._data.shift_scale import ShiftScale
 
 from . import applying, minibatches, predictions, tuning
 from .expanding import expander as expander
 from .forms import forms as forms
 from .full_batches import Runner as Runner
-from .gram import sum_moments
-from .gram_choice import fastest_shape
+from .gram.choice import fastest_shape
+from .gram.kernel import sum_moments
 from .residuals import sum_residuals
 from .sources import Feed
 
@@ -52,26 +52,28 @@ def _with_count(sums: Numbers, counted: float) -> tuple[Numbers, int]:
 
 
 @_on_its_device
-def moments(rows: Rows, frame: Frame, threads: int | None) -> tuple[Floats, int]:
+def moments(rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple[Floats, int]:
     """Return the sums of all columns, and the number of rows of positive weight."""
     shape = fastest_shape(rows.gpu or current_device(), rows)
-    sums, counted = sum_moments(rows, frame, shape)
+    sums, counted = sum_moments(rows, scaling, shape)
     return _with_count(sums.rounded().reshape(rows.width, -1), counted)
 
 
 @_on_its_device
-def extended_moments(rows: Rows, frame: Frame, threads: int | None) -> tuple[DoubleDouble, int]:
+def extended_moments(
+    rows: Rows, scaling: ShiftScale, threads: int | None
+) -> tuple[DoubleDouble, int]:
     """As `moments`, in double-double and with an exact shift."""
-    sums, counted = sum_moments(rows, frame, tuning.shape_for(rows.width, tuning.EXTENDED_SHAPES))
+    sums, counted = sum_moments(rows, scaling, tuning.shape_for(rows.width, tuning.EXTENDED_SHAPES))
     return _with_count(DoubleDouble(sums.extended().words.reshape(2, rows.width, -1)), counted)
 
 
 @_on_its_device
 def residual(
-    rows: Rows, frame: Frame, parameters: Floats, gradient: bool, threads: int | None
+    rows: Rows, scaling: ShiftScale, parameters: Floats, gradient: bool, threads: int | None
 ) -> tuple[Floats, float]:
     """Return the sums of each column of ``Y - design @ parameters``, and the total weight."""
-    feed, (design, targets) = Feed(rows, frame), parameters.shape
+    feed, (design, targets) = Feed(rows, scaling), parameters.shape
     shape = tuning.row_shape(targets)
     model = applying.model_of(feed, parameters.T[None], shape)
     products, squares = sum_residuals(feed, model, shape, gradient)
@@ -84,10 +86,14 @@ def residual(
 
 @_on_its_device
 def compensated_residual(
-    rows: Rows, frame: Frame, parameters: DoubleDouble, targets: Integers, threads: int | None
+    rows: Rows,
+    scaling: ShiftScale,
+    parameters: DoubleDouble,
+    targets: Integers,
+    threads: int | None,
 ) -> DoubleDouble:
     """Return the sums of ``Y[:, targets] - design @ parameters``. Target -1 is all zeros."""
-    feed, design = Feed(rows, frame), parameters.shape[0]
+    feed, design = Feed(rows, scaling), parameters.shape[0]
     model = applying.model_of(feed, parameters.T.words, tuning.COMPENSATED, targets)
     products, squares = sum_residuals(feed, model, tuning.COMPENSATED, gradient=True)
     assert products is not None

@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg._arrays import Array, Floats
-from fastreg._backends.interface import Frame
-from fastreg._gpu.arrays import DeviceArray
-from fastreg._gpu.kernels import Kernel, kernel
-from fastreg._gpu.language import Doubles, Indices, Singles, cuda, thread_in_block
-from fastreg._inputs.rows import Rows
+from fastreg._backends.cuda.runtime.arrays import DeviceArray
+from fastreg._backends.cuda.runtime.kernels import GpuKernel, kernel
+from fastreg._backends.cuda.runtime.language import Doubles, Indices, Singles, cuda, thread_in_block
+from fastreg._base.arrays import Array, Floats
+from fastreg._data.rows import Rows
+from fastreg._data.shift_scale import ShiftScale
 
 from . import applying, tuning
-from .applying import Cut, Model
-from .sources import Feed, Source
+from .applying import Cut, Parameters
+from .sources import DeviceRows, Feed
 from .tuning import ROW_THREADS, RowShape
 
 
@@ -30,11 +30,11 @@ class Output(NamedTuple):
 
 
 @functools.cache
-def predict_kernel(shape: RowShape) -> Kernel:
+def predict_kernel(shape: RowShape) -> GpuKernel:
     """Return the kernel of a shape. Block (job, split) takes every n-th panel of rows."""
 
     @kernel(ROW_THREADS, shape.blocks, variant=shape)
-    def predict(source: Source, cut: Cut, model: Model, out: Output) -> None:
+    def predict(source: DeviceRows, cut: Cut, model: Parameters, out: Output) -> None:
         job = applying.start_job(source, cut, model, shape)
         first = int(cuda.blockIdx.y) * cut.layout.rows
         while first < source.rows:
@@ -56,9 +56,11 @@ def predict_kernel(shape: RowShape) -> Kernel:
     return predict
 
 
-def predict(rows: Rows, frame: Frame, parameters: Floats, out: Array, threads: int | None) -> bool:
+def predict(
+    rows: Rows, scaling: ShiftScale, parameters: Floats, out: Array, threads: int | None
+) -> bool:
     """Write ``design @ parameters`` to `out`, which lies where X does, and say if it is finite."""
-    feed, targets = Feed(rows, frame), parameters.shape[1]
+    feed, targets = Feed(rows, scaling), parameters.shape[1]
     gpu, shape, row_bytes = feed.gpu, tuning.row_shape(targets), targets * out.itemsize
     cut = applying.cut_of(feed, shape, has_targets=False)
     model = applying.model_of(feed, parameters.T[None], shape)
@@ -73,10 +75,10 @@ def predict(rows: Rows, frame: Frame, parameters: Floats, out: Array, threads: i
     return not gpu.download(flag.address, np.empty(1, np.int64))[0]
 
 
-def predicted(x: Any, frame: Frame, parameters: Floats) -> Any:
+def predicted(x: Any, scaling: ShiftScale, parameters: Floats) -> Any:
     """Return the float64 predictions for an array on a device, and leave them there."""
     shape = len(x), parameters.shape[1]
     out: Any = DeviceArray.over(x.gpu.allocate(8 * shape[0] * shape[1]), shape, np.dtype(float))
     if out.size:
-        predict(Rows(x, x[:, :0], None), frame, parameters, out, None)
+        predict(Rows(x, x[:, :0], None), scaling, parameters, out, None)
     return out

@@ -3,14 +3,14 @@
 import functools
 from typing import NamedTuple
 
-from fastreg._gpu.instructions import advance, pointer_to
-from fastreg._gpu.kernels import Kernel, kernel
-from fastreg._gpu.language import Doubles, cuda, thread_in_block
+from fastreg._backends.cuda.runtime.instructions import advance, pointer_to
+from fastreg._backends.cuda.runtime.kernels import GpuKernel, kernel
+from fastreg._backends.cuda.runtime.language import Doubles, cuda, thread_in_block
 
 from . import applying, tuning
-from .applying import Cut, Model
+from .applying import Cut, Parameters
 from .numbers import kept_words
-from .sources import Feed, Source
+from .sources import DeviceRows, Feed
 from .totals import Totals
 from .tuning import ROW_THREADS, RowShape
 
@@ -23,14 +23,19 @@ class ResidualSums(NamedTuple):
 
 
 @functools.cache
-def residual_kernel(shape: RowShape) -> Kernel:
+def residual_kernel(shape: RowShape) -> GpuKernel:
     """Return the kernel of a shape. Block (job, split) takes every n-th panel of rows."""
     words, per_word = kept_words(shape.is_extended), shape.targets + 1
     kept = words * per_word
 
     @kernel(ROW_THREADS, shape.blocks, variant=shape)
     def residual(
-        source: Source, cut: Cut, model: Model, squares: Doubles, gradient: int, products: Doubles
+        source: DeviceRows,
+        cut: Cut,
+        model: Parameters,
+        squares: Doubles,
+        gradient: int,
+        products: Doubles,
     ) -> None:
         job, split = applying.start_job(source, cut, model, shape), int(cuda.blockIdx.y)
         totals = pointer_to(cuda.local.array(kept, cuda.types.float64))
@@ -58,7 +63,7 @@ def residual_kernel(shape: RowShape) -> Kernel:
     return residual
 
 
-def sum_residuals(feed: Feed, model: Model, shape: RowShape, gradient: bool) -> ResidualSums:
+def sum_residuals(feed: Feed, model: Parameters, shape: RowShape, gradient: bool) -> ResidualSums:
     """Queue a pass."""
     gpu, cut, residual = feed.gpu, applying.cut_of(feed, shape), residual_kernel(shape)
     jobs, cells = model.targets // shape.targets, model.targets * (feed.rows.x.shape[1] + 1)

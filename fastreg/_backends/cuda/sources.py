@@ -6,15 +6,15 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from fastreg._arrays import Array, Integers
-from fastreg._backends.interface import Frame
-from fastreg._gpu.arrays import DeviceArray
-from fastreg._gpu.cells import Matrix
-from fastreg._gpu.driver import Device, PinnedBuffer, current_device
-from fastreg._gpu.language import Doubles
-from fastreg._inputs.mapped import Mapped
-from fastreg._inputs.picked import pick
-from fastreg._inputs.rows import Rows, native, native_dtype
+from fastreg._backends.cuda.runtime.arrays import DeviceArray
+from fastreg._backends.cuda.runtime.cells import Matrix
+from fastreg._backends.cuda.runtime.driver import Device, PinnedBuffer, current_device
+from fastreg._backends.cuda.runtime.language import Doubles
+from fastreg._base.arrays import Array, Integers
+from fastreg._data.mapped import Mapped
+from fastreg._data.rows import Rows, native, native_dtype
+from fastreg._data.shift_scale import ShiftScale
+from fastreg._data.subset import pick
 
 from . import tuning
 
@@ -24,10 +24,10 @@ _NO_CELLS = Matrix(0, 0, 0, 0, 0, 0)
 _ALIGNMENT = 256
 
 
-class Source(NamedTuple):
+class DeviceRows(NamedTuple):
     """Rows on a device, as the columns ``[X, 1, Y, weights, 0]``.
 
-    `frame` has a scale and a shift for each. Constant columns are all shift, and read the 8 bytes
+    `scaling` has a scale and a shift for each. Constant columns are all shift, and read the 8 bytes
     at the address `zero`.
     """
 
@@ -35,7 +35,7 @@ class Source(NamedTuple):
     x: Matrix
     y: Matrix
     weights: Matrix
-    frame: Doubles
+    scaling: Doubles
     zero: int
     weight_scale: float
 
@@ -57,23 +57,23 @@ def on_device(gpu: Device, array: Any) -> DeviceArray:
 class Feed:
     """The rows of a pass, in a frame, and the device that they go to."""
 
-    def __init__(self, rows: Rows, frame: Frame) -> None:
+    def __init__(self, rows: Rows, scaling: ShiftScale) -> None:
         self.gpu: Device = rows.gpu or current_device()
         self.rows = rows
         self.by_columns = lies_by_columns(rows)
         pairs = np.zeros((rows.width + 2, 2))
-        pairs[: rows.width, 0], pairs[: rows.width, 1] = frame.scale, frame.shift
+        pairs[: rows.width, 0], pairs[: rows.width, 1] = scaling.scale, scaling.shift
         pairs[rows.x.shape[1]], pairs[rows.width] = (0.0, -1.0), (1.0, 0.0)
         table = self.gpu.upload(pairs)
-        self._frame = table, table.address + table.size - 8, frame.weight_scale
+        self._scaling = table, table.address + table.size - 8, scaling.weight_scale
 
-    def _source(self, x: Any, y: Any, weights: Any = None) -> Source:
+    def _source(self, x: Any, y: Any, weights: Any = None) -> DeviceRows:
         weight_cells = _NO_CELLS if weights is None else weights.matrix
-        return Source(len(x), x.matrix, y.matrix, weight_cells, *self._frame)
+        return DeviceRows(len(x), x.matrix, y.matrix, weight_cells, *self._scaling)
 
     def blocks(
         self, order: Integers | None = None, output_bytes: int = 0
-    ) -> Iterator[tuple[slice, Source]]:
+    ) -> Iterator[tuple[slice, DeviceRows]]:
         """Yield rows that kernels can read until the next are taken, and which part they are.
 
         Arrays on a GPU come all at once, and as they are. Of other rows, the parts of `order` come

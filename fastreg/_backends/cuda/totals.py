@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from fastreg._arrays import Floats
-from fastreg._double_double import DoubleDouble
-from fastreg._gpu.driver import Device, Memory
-from fastreg._gpu.instructions import pointer_to
-from fastreg._gpu.kernels import kernel
-from fastreg._gpu.language import Doubles, cuda, thread_in_grid
+from fastreg._backends.cuda.runtime.driver import Device, Memory
+from fastreg._backends.cuda.runtime.instructions import pointer_to
+from fastreg._backends.cuda.runtime.kernels import kernel
+from fastreg._backends.cuda.runtime.language import Doubles, cuda, thread_in_grid
+from fastreg._base.arrays import Floats
+from fastreg._base.double_double import DoubleDouble
 
 from .numbers import add_to_total, kept_words
 from .tuning import FAN_IN

@@ -1,0 +1,64 @@
+"""Which variant of the moments kernel runs. One on tensor cores has to prove itself first."""
+
+import functools
+import warnings
+
+import numpy as np
+
+from fastreg._backends.cuda import tuning
+from fastreg._backends.cuda.runtime.arrays import DeviceArray
+from fastreg._backends.cuda.runtime.driver import Device
+from fastreg._backends.cuda.tuning import GramShape
+from fastreg._data.rows import Rows, native_dtype
+from fastreg._data.shift_scale import ShiftScale
+
+from .kernel import sum_moments
+
+# These end in the middle of a patch and of a step, and fill more than a panel.
+_TRIAL_ROWS, _TRIAL_SPARE_COLUMNS = 301, 5
+
+
+def _sums(rows: Rows, shape: GramShape) -> bytes:
+    return sum_moments(rows, ShiftScale.identity(rows), shape)[0].rounded().tobytes()
+
+
+@functools.cache
+def _agrees_with_plain_kernel(gpu: Device, shape: GramShape) -> bool:
+    """Compare on whole numbers, which make both exact, and whose products fill float64."""
+    columns = shape.side + _TRIAL_SPARE_COLUMNS
+    cells = np.random.default_rng(0).integers(1, 1 << 14, (_TRIAL_ROWS, columns))
+    x = DeviceArray.copy_of(gpu, cells.astype(f"f{shape.cell_size or 8}"))
+    rows = Rows(x[:, 3:], x[:, 1:3], x[:, :1])
+    if _sums(rows, shape) == _sums(rows, tuning.shape_for(1, tuning.PLAIN_SHAPES)):
+        return True
+    warnings.warn(
+        f"On {gpu}, fastreg's tensor-core kernel disagrees with its plain kernel, so the slower "
+        "plain one is used. Results are not affected. Please report this, with show_config().",
+        RuntimeWarning,
+        stacklevel=2,
+    )
+    return False
+
+
+def _cell_size(rows: Rows) -> int:
+    """Return the size that all cells have in the kernel, if it has a variant for that."""
+    dtypes = [array.dtype for array in rows if array is not None]
+    sizes = {(dtype if rows.gpu else native_dtype(dtype)).itemsize for dtype in dtypes}
+    return sizes.pop() if len(sizes) == 1 and sizes <= set(tuning.KNOWN_SIZES) else tuning.ANY_SIZE
+
+
+def tensor_method(capability: tuple[int, int]) -> int:
+    """Return the largest tensor-core instruction that a device has."""
+    return tuning.TENSOR if capability >= (9, 0) else tuning.TENSOR_IN_HALVES
+
+
+def fastest_shape(gpu: Device, rows: Rows) -> GramShape:
+    """Return the shape for plain moments."""
+    plain = tuning.shape_for(rows.width, tuning.PLAIN_SHAPES)
+    if not gpu.has_fp64_tensor_cores:
+        return plain  # Its arithmetic is so slow that it never waits for loads.
+    if rows.width < tuning.MIN_TENSOR_WIDTH:
+        return plain._replace(cell_size=_cell_size(rows))
+    shape = tuning.shape_for(rows.width, tuning.TENSOR_SHAPES)
+    shape = shape._replace(method=tensor_method(gpu.capability), cell_size=_cell_size(rows))
+    return shape if _agrees_with_plain_kernel(gpu, shape) else plain

@@ -1,0 +1,125 @@
+"""From a Python function to machine code for a GPU, kept on disk between processes."""
+
+import contextlib
+import functools
+import hashlib
+import inspect
+import os
+import re
+import tempfile
+import typing
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cuda.bindings import nvjitlink, nvrtc, nvvm
+
+from fastreg._backends.fingerprint import source_digest
+
+from .language import cuda
+
+Capability = tuple[int, int]
+
+
+class Program(NamedTuple):
+    """A function, how it is launched, and a name for the constants that it closes over.
+
+    The compiler keeps to so few registers that a processor can run `blocks` blocks at once.
+    """
+
+    function: Callable[..., None]
+    threads: int
+    blocks: int
+    variant: object
+
+    @property
+    def name(self) -> str:
+        """What a profiler shows."""
+        return f"fastreg_{self.function.__name__}"
+
+
+def check_compiler() -> None:
+    """Load the three libraries that compilation needs, or raise their error."""
+    if cuda.config.ENABLE_CUDASIM or cuda.config.DISABLE_CUDA:
+        raise RuntimeError("NUMBA_ENABLE_CUDASIM or NUMBA_DISABLE_CUDA is set")
+    nvvm.version()
+    nvrtc.nvrtcVersion()
+    nvjitlink.version()
+
+
+def _type_of(annotation: Any) -> Any:
+    if annotation in (int, float):
+        return cuda.types.int64 if annotation is int else cuda.types.float64
+    if typing.get_origin(annotation) is typing.Annotated:
+        return cuda.types.CPointer(getattr(cuda.types, annotation.__metadata__[0]))
+    fields = [_type_of(field) for field in annotation.__annotations__.values()]
+    return cuda.types.BaseTuple.from_types(fields, annotation)
+
+
+def signature_of(program: Program) -> tuple[Any, ...]:
+    """Return the types of the arguments: numbers, pointers, and named tuples of those."""
+    parameters = inspect.signature(program.function).parameters.values()
+    return tuple(_type_of(parameter.annotation) for parameter in parameters)
+
+
+def ptx_of(program: Program, capability: Capability) -> str:
+    """Compile to PTX."""
+    bounds = program.threads, program.blocks
+    signature = signature_of(program)
+    ptx: str = cuda.compile_ptx(program.function, signature, cc=capability, launch_bounds=bounds)[0]
+    (mangled_name,) = re.findall(r"\.entry (\w+)", ptx)
+    return ptx.replace(mangled_name, program.name)
+
+
+def _log(linker: int, kind: str) -> str:
+    text = bytearray(getattr(nvjitlink, f"get_{kind}_log_size")(linker))
+    getattr(nvjitlink, f"get_{kind}_log")(linker, text)
+    return text.decode(errors="replace").rstrip("\0")
+
+
+def assemble(ptx: str, capability: Capability) -> tuple[bytes, str]:
+    """Return machine code and ptxas' report. A driver would refuse PTX newer than itself."""
+    options = ["-arch=sm_{}{}".format(*capability), "-Xptxas=-v"]
+    linker = nvjitlink.create(len(options), options)
+    try:
+        nvjitlink.add_data(linker, nvjitlink.InputType.PTX, ptx.encode(), len(ptx), "fastreg")
+        nvjitlink.complete(linker)
+        cubin = bytearray(nvjitlink.get_linked_cubin_size(linker))
+        nvjitlink.get_linked_cubin(linker, cubin)
+        return bytes(cubin), _log(linker, "info")
+    except nvjitlink.nvJitLinkError as error:
+        raise RuntimeError(
+            f"A kernel did not assemble: {_log(linker, 'error')} Check that nvidia-nvjitlink is no "
+            "older than the other CUDA packages."
+        ) from error
+    finally:
+        nvjitlink.destroy(linker)
+
+
+@functools.cache
+def _fingerprint() -> bytes:
+    """Digest what all kernels depend on: the source, and the tools."""
+    versions = version("numba"), version("numba-cuda"), nvvm.ir_version(), nvrtc.nvrtcVersion()[1:]
+    return repr((versions, nvjitlink.version())).encode() + source_digest("cuda")
+
+
+def cache_key(program: Program) -> str:
+    """Return a file name that changes with the program's code."""
+    digest = hashlib.sha256(_fingerprint() + repr(program[1:]).encode())
+    return f"{program.name}-{digest.hexdigest()[:20]}"
+
+
+def cubin_of(program: Program, capability: Capability) -> bytes:
+    """Return machine code, from the cache if it is there."""
+    folder = Path(cuda.config.CACHE_DIR or os.path.expanduser("~/.cache"), "fastreg")
+    path = folder / "{}.sm_{}{}.cubin".format(cache_key(program), *capability)
+    with contextlib.suppress(OSError):
+        return path.read_bytes()
+    cubin, _ = assemble(ptx_of(program, capability), capability)
+    with contextlib.suppress(OSError):  # With no folder to write to, each process compiles.
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
+            file.write(cubin)
+        os.replace(file.name, path)
+    return cubin

@@ -1,0 +1,64 @@
+"""`GpuKernel`, which compiles at its first launch on a device."""
+
+import functools
+import struct
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from . import compiling
+from .driver import Device
+from .language import cuda
+
+
+def _flattened(values: Iterable[Any], nested: Any) -> list[Any]:
+    flat = []
+    for value in values:
+        if isinstance(value, nested):
+            flat += _flattened(value, nested)
+        else:
+            flat.append(value)
+    return flat
+
+
+class GpuKernel:
+    """A function that runs on a grid of blocks."""
+
+    def __init__(self, program: compiling.Program) -> None:
+        self.program = program
+        self._loaded: dict[Device, tuple[Any, int]] = {}
+
+    @functools.cached_property
+    def _packing(self) -> struct.Struct:
+        """Numba passes each field of a tuple as an argument of its own."""
+        fields = _flattened(compiling.signature_of(self.program), cuda.types.BaseTuple)
+        return struct.Struct(
+            "".join("d" if field == cuda.types.float64 else "q" for field in fields)
+        )
+
+    def _load(self, device: Device) -> tuple[Any, int]:
+        if device not in self._loaded:
+            program = self.program
+            cubin = device.while_current(lambda: compiling.cubin_of(program, device.capability))
+            self._loaded[device] = device.load(cubin, program.name, program.threads)
+        return self._loaded[device]
+
+    def capacity(self, device: Device) -> int:
+        """Return how many blocks a device runs at once."""
+        return self._load(device)[1]
+
+    def launch(self, device: Device, grid: tuple[int, int], *arguments: Any) -> None:
+        """Queue a run of a two-dimensional grid."""
+        words = self._packing.pack(*_flattened(arguments, tuple))
+        device.launch(self._load(device)[0], grid, self.program.threads, words)
+
+    def launch_threads(self, device: Device, count: int, *arguments: Any) -> None:
+        """Queue a run of at least this many threads, numbered by `thread_in_grid`."""
+        if count:
+            self.launch(device, (-(-count // self.program.threads), 1), *arguments)
+
+
+def kernel(
+    threads: int, blocks: int = 1, variant: object = None
+) -> Callable[[Callable[..., None]], GpuKernel]:
+    """Make a kernel of a function whose arguments are annotated. See `compiling.Program`."""
+    return lambda function: GpuKernel(compiling.Program(function, threads, blocks, variant))

@@ -1,0 +1,192 @@
+"""Checks of the arguments that follow the data."""
+
+import numbers
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastreg._base.arrays import Floats
+from fastreg._data.read.arrays import as_numbers
+
+Precision = Literal["auto", "double", "extended"]
+Missing = Literal["raise", "drop"]
+IntervalKind = Literal["observation", "mean"]
+
+_NO_PENALTY = np.zeros(1)
+_NO_PENALTY.flags.writeable = False
+
+# By the size of a floating-point cell. Integers are exact, and longer floats are read as float64.
+_RANK_TOLERANCES = {2: 2 * 2.0**-10, 4: 2 * 2.0**-23}
+FLOAT64_TOLERANCE = 4 * 2.0**-52
+
+
+class Options(NamedTuple):
+    """What to solve for. `alpha` has one entry, or one per target."""
+
+    alpha: Floats
+    fit_intercept: bool
+    precision: Precision
+    rank_tolerance: float
+    tolerance_was_given: bool = False
+    standardize: bool = False
+
+
+def rounding_of(dtype: np.dtype[Any]) -> float:
+    """Return the default `rank_tol` for the dtype of X."""
+    return _RANK_TOLERANCES.get(dtype.itemsize, FLOAT64_TOLERANCE) if dtype.kind == "f" else 0.0
+
+
+def as_float(number: numbers.Real) -> float:
+    """Convert a number. One beyond the range of float64, as an integer may be, is infinite."""
+    try:
+        return float(number)
+    except OverflowError:
+        return -np.inf if number < 0 else np.inf
+
+
+def check_flag(name: str, value: object) -> bool:
+    """Refuse values such as ``"False"`` and None, whose truth is not what was meant."""
+    if isinstance(value, bool | np.bool_ | int | np.integer) and value in (0, 1):
+        return bool(value)
+    raise TypeError(f"{name} is {value!r}. Pass True or False.")
+
+
+def check_count(name: str, count: object) -> int | None:
+    """Return a whole number from 1 up, or None for the default."""
+    if count is None:
+        return None
+    if isinstance(count, bool) or not isinstance(count, numbers.Integral):
+        raise TypeError(f"{name} is {count!r}. Pass a whole number, or None for the default.")
+    if int(count) < 1:
+        raise ValueError(f"{name} is {count}. Pass 1 or more, or None for the default.")
+    return int(count)
+
+
+def read_size(name: str, size: object) -> int:
+    """Return a whole number from 1 up."""
+    if isinstance(size, bool) or not isinstance(size, numbers.Integral) or int(size) < 1:
+        error = ValueError if isinstance(size, numbers.Integral) else TypeError
+        raise error(f"{name} is {size!r}. Pass a whole number from 1 up.")
+    return int(size)
+
+
+def _per_target(name: str, given: ArrayLike, targets: int) -> Floats:
+    values = np.array(as_numbers(name, given), dtype=np.float64, ndmin=1)
+    if values.shape not in ((1,), (targets,)):
+        raise ValueError(
+            f"{name} has shape {values.shape}, but y has {targets} target(s). "
+            "Pass one number, or one per target."
+        )
+    return values
+
+
+def _check_penalties(name: str, values: Floats) -> None:
+    for value in values.tolist():
+        if not 0 <= value < np.inf:
+            raise ValueError(f"{name} holds {value}. It must be finite and at least 0.")
+
+
+def _read_alpha(alpha: ArrayLike, targets: int) -> Floats:
+    if type(alpha) in (float, int) and alpha == 0:
+        return _NO_PENALTY
+    if alpha is None or isinstance(alpha, str):
+        raise TypeError(f"alpha is {alpha!r}. Pass a number, such as 0 for no penalty.")
+    values = _per_target("alpha", alpha, targets)
+    _check_penalties("alpha", values)
+    return values
+
+
+def read_options(
+    alpha: ArrayLike,
+    fit_intercept: bool,
+    precision: Precision,
+    rank_tol: float | None,
+    rounding: float,
+    targets: int,
+) -> Options:
+    """Check the options of a fit. `rounding` is the default for `rank_tol`."""
+    if type(fit_intercept) is not bool:
+        fit_intercept = check_flag("fit_intercept", fit_intercept)
+    if precision not in ("auto", "double", "extended"):
+        raise ValueError(f"precision is {precision!r}. Pass 'auto', 'double' or 'extended'.")
+    if rank_tol is None:
+        return Options(_read_alpha(alpha, targets), fit_intercept, precision, rounding)
+    if not isinstance(rank_tol, numbers.Real):
+        raise TypeError(f"rank_tol is {rank_tol!r}. Pass a number, or None for the default.")
+    if not 0 <= rank_tol < 1:
+        raise ValueError(
+            f"rank_tol is {rank_tol}. Pass the relative rounding error of X, from 0 to below 1."
+        )
+    return Options(_read_alpha(alpha, targets), fit_intercept, precision, float(rank_tol), True)
+
+
+def with_standardize(options: Options, standardize: bool) -> Options:
+    """Add the `standardize` argument."""
+    return options._replace(standardize=check_flag("standardize", standardize))
+
+
+def read_bound(max_norm: object, options: Options) -> float:
+    """Check a `max_norm` that was given."""
+    if isinstance(max_norm, bool) or not isinstance(max_norm, numbers.Real):
+        raise TypeError(f"max_norm is {max_norm!r}. Pass a number, or None for no bound.")
+    if not as_float(max_norm) > 0:
+        raise ValueError(f"max_norm is {max_norm}. Pass a number above 0, or None for no bound.")
+    if options.alpha.any():
+        raise ValueError("max_norm chooses alpha, so both cannot be given. Pass only one of them.")
+    return as_float(max_norm)
+
+
+def read_level(level: object) -> float:
+    """Check the level of an interval."""
+    if not isinstance(level, numbers.Real):
+        raise TypeError(f"level is {level!r}. Pass a number between 0 and 1, such as 0.95.")
+    if not 0 < as_float(level) < 1:
+        raise ValueError(f"level is {level}. Pass a number between 0 and 1, such as 0.95.")
+    return float(level)
+
+
+def read_positive(name: str, values: ArrayLike | None, targets: int) -> Floats | None:
+    """Return a number above 0 for each target, or None if none was given."""
+    if values is None:
+        return None
+    array = _per_target(name, values, targets)
+    if not ((array > 0) & (array < np.inf)).all():
+        raise ValueError(
+            f"{name} holds {array[~((array > 0) & (array < np.inf))][0]}. It must be finite and "
+            "above 0. Pass None to choose it by the evidence."
+        )
+    return np.broadcast_to(array, targets)
+
+
+def read_alphas(alphas: ArrayLike | None) -> Floats | None:
+    """Check a grid of alphas, if one was given."""
+    if alphas is None:
+        return None
+    grid = np.array(as_numbers("alphas", alphas), dtype=np.float64, ndmin=1)
+    if grid.ndim != 1 or grid.size == 0:
+        raise ValueError(f"alphas has shape {grid.shape}. Pass a list of numbers, or None.")
+    _check_penalties("alphas", grid)
+    return grid
+
+
+def is_observation(kind: object) -> bool:
+    """Check the kind of an interval, and return whether it includes the noise."""
+    if not isinstance(kind, str) or kind not in ("observation", "mean"):
+        raise ValueError(f"kind is {kind!r}. Pass 'observation' or 'mean'.")
+    return kind == "observation"
+
+
+def is_dropping(missing: object) -> bool:
+    """Check the `missing` argument, and return whether it drops rows."""
+    if not isinstance(missing, str) or missing not in ("raise", "drop"):
+        raise ValueError(f"missing is {missing!r}. Pass 'raise' or 'drop'.")
+    return missing == "drop"
+
+
+def read_seed(seed: object) -> int:
+    """Check a seed."""
+    if isinstance(seed, bool) or not isinstance(seed, numbers.Integral) or int(seed) < 0:
+        error = ValueError if isinstance(seed, numbers.Integral) else TypeError
+        raise error(f"seed is {seed!r}. Pass a whole number from 0 up.")
+    return int(seed)

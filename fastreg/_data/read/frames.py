@@ -1,0 +1,213 @@
+"""The tables and series of pandas, Polars, Arrow and xarray as matrices. It imports narwhals."""
+
+import reprlib
+from collections import Counter
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from fastreg._base.arrays import Array, Integers
+from fastreg._data.columns import Column, Columns, Legend, cells_of, with_legend
+from fastreg._data.names import (
+    Category,
+    Texts,
+    are_positions,
+    is_reordered,
+    text_of,
+    warn_of_renaming,
+)
+from fastreg._data.read.indexes import as_pandas, is_data_array
+from fastreg._data.read.levels import levels_of, read_dummies
+from fastreg._data.read.series import is_categorical, read_numbers
+from fastreg._data.rounded_integers import LARGEST_EXACT_INTEGER, warn_of_rounding
+
+# Up to this many cells, one copy is quicker than going to the columns in each pass.
+_GATHERED_CELLS = 1 << 17
+
+
+class FrameReader:
+    """A frame or a series, whose columns go by position. `labels` are what the user calls them.
+
+    Unless it `requires_names`, data with other names is still read by position.
+    """
+
+    def __init__(
+        self, frame: Any, labels: list[Any], is_series: bool, requires_names: bool = True
+    ) -> None:
+        self.frame, self.labels, self.is_series = frame, labels, is_series
+        self.requires_names = requires_names
+
+    @classmethod
+    def of(cls, name: str, values: Any) -> "FrameReader | None":
+        """Return None for anything but a frame, a series, or a ``DataArray`` like one of those."""
+        if is_data_array(values):
+            table = cls.of(name, as_pandas(values))
+            return table and cls(table.frame, table.labels, table.is_series, requires_names=False)
+        if pyarrow := nw.dependencies.get_pyarrow():
+            if isinstance(values, pyarrow.Array):
+                values = pyarrow.chunked_array([values])
+            elif isinstance(values, pyarrow.RecordBatch):
+                values = pyarrow.Table.from_batches([values])
+            if isinstance(values, pyarrow.Table):
+                numbered = values.rename_columns(list(map(str, range(values.num_columns))))
+                return cls(nw.from_native(numbered), values.column_names, False)
+        if nw.dependencies.is_pandas_like_dataframe(values):  # Its labels may repeat.
+            is_simple = values.columns.is_unique and values.columns.nlevels == 1
+            unique = values if is_simple else values.set_axis(range(values.shape[1]), axis=1)
+            return cls(nw.from_native(unique), list(values.columns), False)
+        table = nw.from_native(values, pass_through=True, allow_series=True)
+        if isinstance(table, nw.LazyFrame):
+            raise TypeError(f"{name} is a lazy frame. Collect it first, or pass chunks to moments.")
+        if isinstance(table, nw.Series) and table.dtype != nw.Array:
+            return cls(table.alias("0").to_frame(), [table.name or None], True)
+        return cls(table, table.columns, False) if isinstance(table, nw.DataFrame) else None
+
+    @property
+    def names(self) -> tuple[str, ...] | None:
+        """The labels as text, unless all are numbers, which are as likely to be positions."""
+        has_names = any(isinstance(label, str | tuple) for label in self.labels)
+        return tuple(map(str, self.labels)) if has_names else None
+
+    @property
+    def _texts(self) -> Texts:
+        return self.names or tuple(map(text_of, self.labels))
+
+    @property
+    def optional_labels(self) -> Texts | None:
+        """The labels as text, if they are more than positions and new data need not have them."""
+        if self.is_series or (self.names and self.requires_names):
+            return None
+        return None if are_positions(texts := self._texts) else texts
+
+    def _series(self) -> list[Any]:
+        return list(self.frame.iter_columns())
+
+    def _dtypes(self) -> list[Any]:
+        native = self.frame.to_native()
+        if self.frame.implementation.is_pandas_like() and all(
+            isinstance(dtype, np.dtype) for dtype in set(native.dtypes)
+        ):
+            return []  # None is categorical, and narwhals is slow to say so of thousands.
+        dtypes: list[Any] = self.frame.schema.dtypes()
+        return dtypes
+
+    def categorical(self) -> list[int]:
+        """Return the positions of the columns of categorical or enum type."""
+        return [at for at, dtype in enumerate(self._dtypes()) if is_categorical(dtype)]
+
+    def is_numeric(self) -> bool:
+        """Return whether all columns are of a numeric or boolean type."""
+        native = self.frame.to_native()
+        if self.frame.implementation.is_pandas_like():
+            return all(getattr(dtype, "kind", "O") in "fiub" for dtype in set(native.dtypes))
+        return all(dtype.is_numeric() or dtype == nw.Boolean for dtype in self._dtypes())
+
+    def categories(
+        self, skips_first: bool, keeps_unseen: bool, present: Integers | None
+    ) -> tuple[Category, ...]:
+        """Learn the levels of the categorical columns, from all rows or the present ones."""
+        found = []
+        for at in self.categorical():
+            place = f"Column {self._label(at)} of X"
+            levels, unseen = levels_of(place, self.frame[:, at], present, keeps_unseen)
+            levels = levels or [""]
+            # A single level keeps its dummy, which shows that the column says nothing.
+            found.append(Category(at, tuple(levels), skips_first and len(levels) > 1, unseen))
+        return tuple(found)
+
+    def picking(self, name: str, names: Texts | None, labels: Texts | None) -> "FrameReader":
+        """Return the columns that a model was fitted on, by the `Names` that it has of them."""
+        if self.is_series or not (wanted := names or labels) or (own := self._texts) == wanted:
+            return self
+        if not ((names and self.names) or is_reordered(wanted, own)):
+            return self
+        counts = Counter(own)
+        is_renamed = len(own) == len(wanted) and not is_reordered(wanted, own)
+        if is_renamed and (labels or not self.requires_names) and not counts.keys() >= {*wanted}:
+            warn_of_renaming(name, wanted, own)
+            return self
+        if lacking := [column for column in wanted if column not in counts]:
+            raise ValueError(
+                f"{name} lacks the column(s) {reprlib.repr(lacking)}, which the model was fitted "
+                f"on. It has {reprlib.repr(self.labels)}. Add or rename them, or pass an array."
+            )
+        for column in (column for column in wanted if counts[column] > 1):
+            raise ValueError(f"{name} has several columns named {column!r}. Keep only one of them.")
+        places = {label: at for at, label in enumerate(own)}
+        return FrameReader(
+            self.frame[:, [places[column] for column in wanted]], list(wanted), False
+        )
+
+    def _label(self, at: int) -> str:
+        return repr(at if self.labels[at] is None else self.labels[at])
+
+    def _as_one_block(self) -> Array | None:
+        """Return the matrix in which pandas keeps all columns, if it keeps them in one."""
+        native = self.frame.to_native()
+        if not self.frame.implementation.is_pandas() or len(dtypes := set(native.dtypes)) != 1:
+            return None
+        if not (isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind in "fiub"):
+            return None
+        top = native.iloc[:1]
+        return native.to_numpy() if np.shares_memory(top.to_numpy(), top.to_numpy()) else None
+
+    def _columns(self, name: str, categories: tuple[Category, ...]) -> tuple[list[Column], Legend]:
+        columns: list[Column] = []
+        legend, expanded = Legend(len(self.frame), [], {}, {}), {c.position: c for c in categories}
+        for at, series in enumerate(self._series()):
+            place = f"Column {self._label(at)} of {name}"
+            if at in expanded:
+                own, level_at = read_dummies(place, series, expanded[at])
+                legend.level_at.update(
+                    dict.fromkeys(range(len(columns), len(columns) + len(own)), level_at)
+                )
+            elif is_categorical(series.dtype):
+                raise TypeError(
+                    f"{place} is categorical, where numbers are needed. Cast it to text and then "
+                    "to a numeric type, since a direct cast may give its codes."
+                )
+            else:
+                own = [read_numbers(place, series)]
+            columns += own
+            legend.labels.extend([self._label(at)] * len(own))
+        return columns, legend
+
+    def cells(self, name: str, categories: tuple[Category, ...] = ()) -> Any:
+        """Return a matrix or a stand-in for one, and for a series of numbers a vector."""
+        count = len(self.frame)
+        if not self.labels:
+            return np.empty((count, 0))
+        if not count:  # Its types may be any, as in a frame that was made without rows.
+            width = len(self.labels) + sum(category.added_columns for category in categories)
+            is_float32 = all(series.dtype == nw.Float32 for series in self._series())
+            return np.empty((0, width), np.float32 if is_float32 else np.float64)
+        if not categories and (cells := self._as_one_block()) is not None:
+            legend = Legend(count, list(map(self._label, range(len(self.labels)))), {}, {})
+        else:
+            columns, legend = self._columns(name, categories)
+            joined = _side_by_side(name, columns, legend)
+            if joined.size > _GATHERED_CELLS and len(columns) > 1:
+                return joined
+            cells = joined.each()[0][:, None] if len(columns) == 1 else np.asarray(joined)
+        return with_legend(cells[:, 0] if self.is_series and not categories else cells, legend)
+
+
+def _side_by_side(name: str, columns: list[Column], legend: Legend) -> Columns:
+    """Bring columns to a common dtype. Dummies have no say in it, unless they hold NaN."""
+    dtype = np.result_type(*{column.dtype for column in columns})
+    if dtype.kind == "f" and not any(
+        c.dtype.kind == "f" for at, c in enumerate(columns) if at not in legend.level_at
+    ):
+        dtype = np.dtype(np.float64)
+    for at, column in enumerate(columns):
+        if not (dtype.kind == "f" and column.dtype.kind in "iu" and column.dtype.itemsize == 8):
+            continue
+        # Rounding matters only if all rows of a fit are large, so any one of those tells.
+        if abs(int(cells_of(column, slice(0, 1))[0])) < LARGEST_EXACT_INTEGER // 2:
+            legend.integers[at] = column
+        else:
+            whole = cells_of(column, slice(0, legend.rows))
+            warn_of_rounding(f"column {legend.labels[at]} of {name}", whole)
+            columns[at] = whole.astype(np.float64)
+    return Columns(columns, range(legend.rows), dtype, legend)

@@ -1,0 +1,55 @@
+"""The labels that pandas and xarray give to rows. fastreg goes by position, so they must agree."""
+
+import sys
+from collections import Counter
+from typing import Any
+
+from fastreg._base.warnings import warn_caller
+
+
+def is_data_array(values: Any) -> bool:
+    """Return whether something is a vector or a matrix of xarray."""
+    xarray = sys.modules.get("xarray")
+    return bool(xarray and isinstance(values, xarray.DataArray) and values.ndim in (1, 2))
+
+
+def as_pandas(array: Any) -> Any:
+    """Return a ``DataArray`` as a series or a frame. Unlike ``to_pandas``, this makes no copy."""
+    import pandas
+
+    if array.ndim == 1:
+        return pandas.Series(array.values, name=array.name, copy=False)
+    return pandas.DataFrame(array.values, columns=array.get_index(array.dims[1]), copy=False)
+
+
+def _index_of(values: Any) -> Any:
+    if is_data_array(values):
+        return values.indexes.get(values.dims[0])
+    return values.index if hasattr(values, "iloc") else None
+
+
+def _rows_of(index: Any) -> list[tuple[str, type]]:
+    return [(str(label), type(label)) for label in index.tolist()]
+
+
+def check_index(X: Any, name: str, other: Any) -> None:
+    """Refuse an argument whose rows are labelled otherwise than those of X."""
+    if (index := _index_of(X)) is None or (others := _index_of(other)) is None:
+        return
+    if len(index) != len(others) or index.equals(others):
+        return
+    if (rows := _rows_of(index)) == (other_rows := _rows_of(others)):
+        return  # Only their dtypes differ.
+    row = next(at for at, own in enumerate(rows) if own != other_rows[at])
+    labels = f"X.indexes[{X.dims[0]!r}]" if is_data_array(X) else "X.index"
+    message = (
+        f"X and {name} have different indexes: row {row} is {index[row]} in X, and "
+        f"{others[row]} in {name}. Pass {name}.loc[{labels}] to match rows by label, or "
+        f"{name}.to_numpy() to match them by position."
+    )
+    # Programs that pair a DataArray with its own lags have been promised to keep working.
+    are_others = Counter(index.tolist()) != Counter(others.tolist())
+    if are_others and (is_data_array(X) or is_data_array(other)):
+        warn_caller(f"{message} They are now matched by position.", UserWarning)
+    else:
+        raise ValueError(message)

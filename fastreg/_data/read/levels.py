@@ -1,0 +1,85 @@
+"""A categorical column of a data frame as dummies."""
+
+import itertools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from fastreg._base.arrays import Integers
+from fastreg._data.columns import Column, Lazy
+from fastreg._data.names import Category, text_of
+from fastreg._data.read.labels import MISSING, Labels
+from fastreg._data.read.series import indexable
+
+_UNSEEN = MISSING - 1  # Dummies are NaN in a row with no level, and infinite with an unseen one.
+
+
+def _names(place: str, levels: Iterable[Any]) -> list[str]:
+    """Return the text by which levels match across libraries, and which must tell them apart."""
+    names, named = [], dict[str, Any]()
+    for level in levels:
+        names.append(name := text_of(level))
+        if (other := named.setdefault(name, level)) != level:
+            raise ValueError(
+                f"{place} has the levels {other!r} and {level!r}, which have the same name. Rename "
+                "one if they differ, or else merge them."
+            )
+    return names
+
+
+def _read(series: Any) -> tuple[Integers, list[Any]]:
+    """Return a code for each row, and the level of each code as the library shows it."""
+    labels = Labels.of_series(series := indexable(series))
+    return labels.codes, series[labels.firsts].to_list()
+
+
+def _declared_levels(series: Any) -> list[Any] | None:
+    """Return the levels that are part of a column's type, and do not just follow from its rows."""
+    native = series.to_native()
+    if series.implementation.is_pyarrow():
+        dictionaries = (chunk.dictionary.drop_null().to_pylist() for chunk in native.chunks)
+        return [*itertools.chain(*dictionaries)] if native.type.ordered else None
+    if series.implementation.is_polars():
+        return native.dtype.categories.to_list() if series.dtype == nw.Enum else None
+    if hasattr(native.dtype, "pyarrow_dtype"):
+        return _declared_levels(nw.from_native(native.array.__arrow_array__(), series_only=True))
+    levels: list[Any] = native.dtype.categories.to_list()
+    return levels
+
+
+def levels_of(
+    place: str, series: Any, present: Integers | None, keeps_unseen: bool
+) -> tuple[list[str], tuple[str, ...]]:
+    """Return the levels, in their declared order or else sorted, and those in no present row."""
+    (codes, values), declared = _read(series), _declared_levels(series)
+    counts = np.bincount((codes if present is None else codes[present]) + 1, minlength=1)[1:]
+    seen = set(_names(place, (values[code] for code in np.flatnonzero(counts))))
+    levels = sorted(values) if declared is None else declared
+    if keeps_unseen:
+        names = list(dict.fromkeys(_names(place, levels)))
+        return names, tuple(sorted({*names} - seen))
+    return [name for name in dict.fromkeys(map(text_of, levels)) if name in seen], ()
+
+
+def read_dummies(
+    place: str, series: Any, category: Category
+) -> tuple[list[Column], Callable[[int], str]]:
+    """Return the dummies of a column of any type, and a function from a row to its level."""
+    codes, values = _read(series)
+    known = {level: at for at, level in enumerate(category.levels) if level not in category.unseen}
+    names = _names(place, values)
+    places = [known.get(name, _UNSEEN) for name in names]
+    levels = np.array([*places, MISSING], np.min_scalar_type(-len(category.levels) - 2))[codes]
+    flags = None
+    if len(levels) and levels.min() < 0:
+        flags = np.array([0, np.inf, np.nan], np.float32)[np.minimum(levels, 0)]
+
+    def dummy(level: int) -> Lazy:
+        if flags is None:
+            return Lazy(lambda rows: levels[rows] == level, np.dtype(bool))
+        return Lazy(lambda rows: flags[rows] + (levels[rows] == level), flags.dtype)
+
+    dummies: list[Column] = [dummy(at) for at in range(category.skipped, len(category.levels))]
+    return dummies, lambda row: names[codes[row]]

@@ -1,1 +1,0 @@
-"""From the user's arguments to checked rows and options."""

@@ -1,0 +1,1 @@
+"""From Gram matrices or products with X to solutions that meet docs/accuracy.md."""

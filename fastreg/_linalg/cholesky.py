@@ -1,0 +1,98 @@
+"""Pivoted Cholesky factors of the normal equations, which leave dependent columns out."""
+
+import numpy as np
+from scipy.linalg.lapack import dpstrf
+
+from fastreg._base.arrays import Floats, Integers
+from fastreg._base.double_double import DoubleDouble, Numbers, rounded
+from fastreg._base.tolerances import MAX_CONTRACTION, PLAIN_RESOLUTION, ROUNDINGS
+from fastreg._linalg.normal_equations import NormalEquations
+from fastreg._native import algebra
+
+
+def pivoted_cholesky(matrix: Floats, noise: Floats) -> tuple[Floats, Integers]:
+    """Return the factor of the columns whose remainders exceed their noise, and their order."""
+    noise = np.where(noise > 0, noise, 1.0)
+    factor, order, rank, _ = dpstrf((matrix / noise / noise[:, None]).T, tol=1.0, overwrite_a=True)
+    rank = np.count_nonzero(factor.diagonal()[:rank] > 1)  # LAPACK takes any first pivot.
+    basis = order[:rank].astype(np.int64) - 1
+    return np.tril(factor[:rank, :rank].T) * noise[basis, None], basis
+
+
+def one_norm(matrix: Floats) -> float:
+    """Return the 1-norm of a matrix with a unit diagonal, or 1 if it is empty."""
+    return float(np.abs(matrix).sum(axis=0).max(initial=1.0))
+
+
+class Cholesky:
+    """The factor for one alpha, as precise as the equations.
+
+    With a penalty, columns are left out only if the arithmetic cannot resolve them.
+
+    Attributes
+    ----------
+    basis, dependent : array
+        The columns that were taken and those that were not.
+    spans_the_rows : bool
+        Whether the basis is so large that any other column is exactly a combination of it.
+    scales : array
+        The roots of the diagonal. Errors are measured on coefficients times these.
+    noise : array
+        For each column, the norm of a change that could be due to rounding.
+    contraction : float
+        The most that a step of refinement leaves of the error.
+    """
+
+    def __init__(self, equations: NormalEquations, alpha: float, tolerance: float) -> None:
+        n = equations.n
+        self.equations, self.alpha, self.penalty = equations, alpha, equations.penalty(alpha)
+        self.tolerance = 0.0 if alpha else tolerance
+        self.scales = np.hypot(equations.norms[:n], np.sqrt(self.penalty.values))
+        matrix, diagonal = equations.xx.copy(), np.diag_indices(n)
+        matrix[diagonal] = matrix[diagonal] + self.penalty.values
+
+        error_norms = np.maximum(equations.error_norms[:n], self.scales)
+        cell_noise = self.tolerance * equations.uncentred[:n]
+        self._lower: Numbers
+        if isinstance(matrix, DoubleDouble):
+            self.noise = np.maximum(cell_noise, np.sqrt(ROUNDINGS * equations.unit) * error_norms)
+            means = equations.means[:n] * equations.fit_intercept
+            constant_noise = self.tolerance * np.sqrt(equations.weight) * means
+            self._lower, self.basis = algebra.extended_cholesky(matrix, self.noise, constant_noise)
+        else:
+            self.noise = np.maximum(cell_noise, np.sqrt(PLAIN_RESOLUTION) * error_norms)
+            self._lower, self.basis = pivoted_cholesky(matrix, self.noise)
+        self.dependent = np.setdiff1d(np.arange(n), self.basis)
+        self.spans_the_rows = len(self.basis) + equations.fit_intercept == equations.n_rows
+
+        scales = self.scales[self.basis]
+        scaled = rounded(matrix)[np.ix_(self.basis, self.basis)] / scales / scales[:, None]
+        self.inverse_norm = algebra.inverse_norm(rounded(self._lower) / scales[:, None])
+        self.condition = float(np.sqrt(one_norm(scaled) * self.inverse_norm))
+        self.amplification = float((error_norms[self.basis] / scales).max(initial=1.0))
+        self.sum_error = ROUNDINGS * equations.unit
+        self.contraction = self.sum_error * self.inverse_norm * self.amplification**2
+
+    @property
+    def lower(self) -> Floats:
+        """The factor of the basis, in float64."""
+        return rounded(self._lower)
+
+    def solve(self, rhs: Numbers) -> Numbers:
+        """Solve for each row of (k, n) sides, on the basis alone."""
+        if isinstance(self._lower, DoubleDouble):
+            solutions: Numbers = DoubleDouble.zeros(*rhs.shape)
+            solutions[:, self.basis] = algebra.extended_solve(self._lower, rhs[:, self.basis])
+        else:
+            solutions = np.zeros(rhs.shape)
+            lower = np.ascontiguousarray(self._lower)
+            solutions[:, self.basis] = algebra.cholesky_solve(lower, rounded(rhs)[:, self.basis])
+        return solutions
+
+    def basis_is_surely_independent(self) -> bool:
+        """Return whether every combination of the basis is well above the cells' rounding."""
+        equations = self.equations
+        ratios = equations.means[self.basis] / self.scales[self.basis] * equations.fit_intercept
+        uncentred = 1 + 2 * equations.weight * (ratios @ ratios)
+        is_clear = 4 * self.tolerance**2 * uncentred * self.inverse_norm < 1
+        return bool(is_clear and self.contraction < MAX_CONTRACTION)

@@ -1,0 +1,65 @@
+"""The spectrum of all rows, whichever form suits their shape."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fastreg._base.tolerances import PLAIN_UNIT
+from fastreg._data.options import Options
+from fastreg._linalg import rank
+from fastreg._linalg.adaptive import AdaptiveSolver
+from fastreg._linalg.attempt import Attempt
+from fastreg._linalg.cholesky import Cholesky
+from fastreg._linalg.gram import Gram, Problem, plain_gram
+from fastreg._linalg.recenter import recenter_and_rescale
+from fastreg._linalg.solve import has_more_features_than_rows
+from fastreg._linalg.svd_path import ColumnSpectrum, Spectrum, spectrum_of
+from fastreg._linalg.underdetermined.svd_path import WideRows, spectrum_of_all
+
+# Plain sums serve a spectrum up to this estimate of its error, which is some 64 times too large.
+MAX_PATH_ERROR = 1e-9
+
+
+class FullFit:
+    """The least-squares fit of all rows and its spectrum, each found only once it is asked for."""
+
+    def __init__(self, problem: Problem, gram: Gram, options: Options) -> None:
+        self.gram, self._options = gram, options
+        self._solver = AdaptiveSolver(problem, gram, options._replace(standardize=False))
+
+    @cached_property
+    def _attempt(self) -> Attempt:
+        return self._solver.solve(0.0, np.arange(self._solver.problem.rows.y.shape[1]))
+
+    @cached_property
+    def factor(self) -> Cholesky:
+        """An unpenalised factor that is precise enough to decompose."""
+        factor, options = self._attempt.factor, self._options
+        if factor.contraction <= MAX_PATH_ERROR or options.precision == "double":
+            return factor
+        return Cholesky(self._solver.extended, 0.0, options.rank_tolerance)
+
+    @cached_property
+    def spectrum(self) -> ColumnSpectrum:
+        """The spectrum of `factor`."""
+        factor, attempt = self.factor, self._attempt
+        dependence = attempt.dependence
+        if not (factor is attempt.factor and np.array_equal(factor.basis, dependence.basis)):
+            dependence = rank.dependence_of(factor, rank.null_vectors(factor))
+        return spectrum_of(factor, dependence, self._options.standardize, attempt.fits.rss)
+
+    def meets_tolerance(self, part: Cholesky) -> bool:
+        """Return whether a plain factor of some rows drops only what all rows have confirmed."""
+        is_alike = (
+            len(part.basis) == len(self.factor.basis) and self.factor.equations.unit == PLAIN_UNIT
+        )
+        return is_alike and part.contraction <= MAX_PATH_ERROR
+
+
+def decompose(problem: Problem, options: Options) -> tuple[Spectrum, Gram | None]:
+    """Return the spectrum, and the plain sums if it took any."""
+    if has_more_features_than_rows(problem):
+        wide = WideRows.of(problem.rows, options.fit_intercept)
+        return spectrum_of_all(wide, options, options.standardize), None
+    gram = recenter_and_rescale(problem, plain_gram(problem))
+    return FullFit(problem, gram, options).spectrum, gram

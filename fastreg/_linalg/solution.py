@@ -1,0 +1,90 @@
+"""What a solver returns: numbers in the user's units, and how they were found."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg._base.arrays import Floats
+from fastreg._base.tolerances import PLAIN_UNIT
+from fastreg._data.rows import Rows
+from fastreg._data.shift_scale import ShiftScale
+from fastreg._linalg.gram import Gram
+
+# The last rows of a table, in the order of csrc/fastreg.h.
+EXTRA_ROWS = 4
+LEVEL, INTERCEPT, RSS, R2 = range(-EXTRA_ROWS, 0)
+
+
+class ErrorEstimate(NamedTuple):
+    """The estimated relative errors of a solution that misses the promise."""
+
+    coefficient_error: float
+    rss_error: float
+    rank_is_unsure: bool
+
+
+class Solution(NamedTuple):
+    """A linear model.
+
+    `table` has a column per target, with the coefficients first. Its level is the fitted value at
+    the first n entries of `origin`, a point amid the data from which predictions do not cancel.
+    As in csrc/fit.c, `origin` goes on with a 0 and then the remainder of each level.
+    `dependent` lists the columns that take part in a dependence. Sums are `kept` for inference,
+    unless there are more features than rows.
+    """
+
+    table: Floats
+    origin: Floats
+    rank: int
+    n_rows: int
+    condition: float
+    solver: str
+    dependent: tuple[int, ...] = ()
+    error_estimate: ErrorEstimate | None = None
+    kept: Gram | Floats | None = None
+
+    @property
+    def gram(self) -> Gram | None:
+        """Those of `kept`. A small fit leaves them as C wrote them, since most are never read."""
+        if not isinstance(self.kept, np.ndarray):
+            return self.kept
+        values, shift = self.kept[: -len(self.origin)], self.kept[-len(self.origin) :]
+        scaling = ShiftScale(shift, np.ones(len(shift)))
+        return Gram(values.reshape(len(shift), -1), scaling, self.n_rows, PLAIN_UNIT)
+
+    @property
+    def predictor(self) -> "LinearPredictor":
+        """The model."""
+        coef, n = self.table[:LEVEL], len(self.table) - EXTRA_ROWS
+        return LinearPredictor(coef, self.origin[:n], self.table[LEVEL], self.origin[n + 1 :])
+
+
+class LinearPredictor(NamedTuple):
+    """The model ``(x - origin) @ coef + level + remainder``, with (n, p) coefficients.
+
+    `remainder` is what rounding took from `level`. It shows in the residuals of a y whose offset
+    dwarfs its noise, as that of nanoseconds does.
+    """
+
+    coef: Floats
+    origin: Floats
+    level: Floats
+    remainder: Floats
+
+    @classmethod
+    def of(cls, coef: Floats, intercept: Floats) -> "LinearPredictor":
+        """Return ``x @ coef + intercept``."""
+        return cls(coef, np.zeros(len(coef)), intercept, np.zeros(len(intercept)))
+
+    def check_features(self, rows: Rows) -> None:
+        """Refuse an X of another width."""
+        rows.check_width(len(self.coef))
+
+    def check_targets(self, rows: Rows) -> None:
+        """Refuse an X or a y of another width."""
+        self.check_features(rows)
+        if rows.y.shape[1] != len(self.level):
+            raise ValueError(
+                f"y has {rows.y.shape[1]} column(s), but the model has {len(self.level)} "
+                "target(s). Pass the same targets."
+            )

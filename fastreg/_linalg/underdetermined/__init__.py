@@ -1,0 +1,1 @@
+"""More features than rows, without an n x n matrix. `solve.py` is the way in."""

@@ -1,0 +1,125 @@
+"""Rows of very different size or weight, whose sums keep only the large ones.
+
+One huge row makes independent columns look dependent. Checking row by row exposes that. Rank does
+not depend on the scale of rows, so it is then judged with all rows made alike, and the fit is found
+by rotations, which form no sums.
+"""
+
+import numpy as np
+
+from fastreg._base.arrays import Array, Floats, Integers
+from fastreg._base.double_double import DoubleDouble
+from fastreg._data.options import FLOAT64_TOLERANCE
+from fastreg._data.rows import Rows
+from fastreg._linalg.cholesky import Cholesky
+from fastreg._linalg.error_bounds import Iterate, dot_rows, row_norms
+from fastreg._linalg.min_norm import Dependence
+from fastreg._native import algebra
+
+_SAMPLE_ROWS = 512
+
+# True dependence leaves a row a few roundings, and a hidden column leaves it millions.
+_ROW_MARGIN = 256
+
+# Rows count as uneven if their mean size is this many times their median size.
+_UNEVEN = 64
+
+# Two runs that share no rounding errors differ by about their error. This allows for chance.
+_AGREEMENT_MARGIN = 256
+
+
+def sample_of(rows: Rows) -> tuple[Floats, Floats]:
+    """Return x and y in some evenly spaced rows of positive weight."""
+    count = rows.count_present()
+    picked = np.arange(0, count, -(-count // _SAMPLE_ROWS))
+    if count < len(rows.x):
+        ranks, found = picked, []
+        for start, piece in rows._replace(x=rows.x[:, :0], y=rows.y[:, :0]).pieces():
+            assert piece.weights is not None
+            present = np.flatnonzero(piece.weights)
+            found.append(start + present[ranks[(ranks >= 0) & (ranks < len(present))]])
+            ranks = ranks - len(present)
+        picked = np.concatenate(found)
+    return rows.x[picked].astype(np.float64), rows.y[picked].astype(np.float64)
+
+
+def typical_magnitudes(sample: Floats) -> Floats:
+    """Return the lower median of each column's non-zero magnitudes, or 0 if it has none."""
+    ordered = np.sort(np.abs(sample), axis=0)
+    zeros = np.count_nonzero(ordered == 0, axis=0)
+    typical: Floats = ordered[(zeros + len(ordered) - 1) // 2, np.arange(ordered.shape[1])]
+    return typical
+
+
+def _null_vectors(factor: Cholesky, dependence: Dependence) -> Floats:
+    """Return the combinations of ``[X, 1]``, without a shift, that should be zero in each row."""
+    equations, n = factor.equations, factor.equations.n
+    nulls = dependence.combinations(n + 1)
+    if equations.fit_intercept:
+        constants = -dot_rows(nulls[:, :n], (equations.offsets + equations.scaling.shift)[:n]).high
+        # The mean, and so the constant, is off by as much as the entries are.
+        terms = dot_rows(np.abs(nulls.high[:, :n]), np.abs(equations.means[:n]))
+        is_junk = np.abs(constants) <= FLOAT64_TOLERANCE * terms
+        is_junk |= np.abs(constants) * np.sqrt(equations.weight) <= dependence.slack
+        nulls[:, n] = np.where(is_junk, 0.0, constants)
+    return nulls.high
+
+
+def exceptions(rows: Rows, sample: Floats, factor: Cholesky, dependence: Dependence) -> Floats:
+    """Return some rows of X in which the dependence does not hold up to rounding, if there are any.
+
+    A sample is enough, unless the sums are far larger than its rows can explain.
+    """
+    equations, nulls = factor.equations, _null_vectors(factor, dependence)
+    used = np.flatnonzero(nulls[:, :-1].any(axis=0))
+    entries, constants = nulls[:, used], nulls[:, -1]
+
+    def check(x: Array) -> tuple[Floats, Floats]:
+        # einsum, because a matrix product would leave the BLAS's threads spinning in the next pass.
+        cells = x[:, used] * equations.scaling.scale[used]
+        left = np.abs(np.einsum("ij,kj->ik", cells, entries) + constants)
+        terms = np.einsum("ij,kj->ik", np.abs(cells), np.abs(entries)) + np.abs(constants)
+        fails = left > _ROW_MARGIN * max(factor.tolerance, FLOAT64_TOLERANCE) * terms
+        return x[fails.any(axis=1)][:_SAMPLE_ROWS].astype(np.float64), terms
+
+    found, terms = check(sample)
+    mean_terms = row_norms(entries * equations.uncentred[used]) / np.sqrt(equations.weight)
+    if len(found) == 0 and (mean_terms > _UNEVEN * np.median(terms, axis=0)).any():
+        for _, (x, _, weights) in rows.pieces():
+            if len(found := check(x if weights is None else x[weights[:, 0] > 0])[0]):
+                break
+    return found
+
+
+def balanced(rows: Rows, sample: Floats, fit_intercept: bool) -> Rows:
+    """Return X alone, with weights that give all its present rows about the same size."""
+    typical = typical_magnitudes(sample)
+    typical[typical == 0] = np.inf
+    weights = np.empty((len(rows.x), 1))
+    for start, piece in rows.pieces():
+        sizes = np.abs(piece.x / typical).max(axis=1, initial=float(fit_intercept), keepdims=True)
+        piece_weights = np.clip(np.where(sizes > 0, sizes, 1.0), 1e-150, 1e150) ** -2
+        if piece.weights is not None:
+            piece_weights[piece.weights == 0] = 0.0
+        weights[start : start + len(sizes)] = piece_weights
+    return Rows(rows.x, rows.y[:, :0], weights).beside_x()
+
+
+def by_rotations(rows: Rows, factor: Cholesky, basis: Integers, columns: Integers) -> Iterate:
+    """Fit targets twice, with rows and columns in opposite orders, and compare for the error."""
+    equations, n = factor.equations, factor.equations.n
+    penalties, targets = np.append(factor.penalty.values, 0.0), columns - n - 1
+    runs = []
+    for direction in (1, -1):
+        order = np.append([n] * equations.fit_intercept, basis[::direction]).astype(np.int64)
+        ordered_rows = rows.take(slice(None, None, direction))
+        found, minima = algebra.rotate(ordered_rows, equations.scaling, order, penalties[order])
+        parameters = DoubleDouble.zeros(len(targets), n + 1)
+        parameters[:, order] = found[targets]
+        runs.append((parameters, minima[targets] - dot_rows(parameters * penalties, parameters)))
+    (parameters, rss), (other_parameters, other_rss) = runs
+    error = row_norms((parameters - other_parameters).high[:, :n] * factor.scales)
+    rss_error = np.abs((rss - other_rss).high)
+    return Iterate(
+        columns, parameters, _AGREEMENT_MARGIN * error, rss.high, _AGREEMENT_MARGIN * rss_error
+    )

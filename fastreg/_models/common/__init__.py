@@ -1,0 +1,1 @@
+"""What all models share: reading a call's data, and predicting."""

@@ -1,0 +1,113 @@
+"""Predictions and errors of given coefficients, for any linear model."""
+
+import numpy as np
+
+from fastreg._backends.recipes import Pairs
+from fastreg._base.arrays import Array, Floats
+from fastreg._data.bad_cells import check_cells
+from fastreg._data.shift_scale import ShiftScale
+from fastreg._features.feature_map import Features
+from fastreg._linalg.gram import Problem, plain_gram
+from fastreg._linalg.recenter import recenter_and_rescale
+from fastreg._linalg.solution import LinearPredictor
+from fastreg._models.common.missing_rows import check_all_but_nan
+
+
+def without_projection(
+    features: Features | None, predictor: LinearPredictor
+) -> tuple[Features | None, LinearPredictor]:
+    """Move a map's last matrix product into the coefficients, where it is taken only once."""
+    if not (features and isinstance(recipe := features.recipe, Pairs)) or recipe.projection is None:
+        return features, predictor
+    # einsum, because a BLAS gives other bits for other layouts, such as that of a loaded model.
+    coef = np.einsum("ck,kp->cp", *map(np.ascontiguousarray, (recipe.projection, predictor.coef)))
+    level = predictor.level - (
+        predictor.origin[:, None] * np.ascontiguousarray(predictor.coef)
+    ).sum(axis=0)
+    unprojected = features._replace(recipe=recipe._replace(projection=None))
+    return unprojected, LinearPredictor.of(coef, level)
+
+
+def predictions(
+    problem: Problem, predictor: LinearPredictor, is_vector: bool, allows_nan: bool = False
+) -> Array:
+    """Return (m,) or (m, p) predictions where X lies, in its array type, and in float32 if X is."""
+    rows, backend, threads = problem
+    predictor.check_features(rows)
+    scaling = ShiftScale(np.append(predictor.origin, 0.0), np.ones(rows.width))
+    parameters = np.vstack([predictor.coef, predictor.level])
+
+    def fill(out: Array) -> None:
+        matrix = out[:, None] if is_vector else out
+        if len(out) == 0 or backend.predict(rows, scaling, parameters, matrix, threads):
+            return
+        if allows_nan:
+            check_all_but_nan(problem)
+        else:
+            check_cells(rows)
+
+    trailing = () if is_vector else (len(predictor.level),)
+    return rows.new_output((len(rows.x), *trailing), rows.prediction_dtype, fill)
+
+
+def _mean_residual_sums(problem: Problem, predictor: LinearPredictor, gradient: bool) -> Floats:
+    """Return the sums of a residual pass, over the total weight."""
+    rows, backend, threads = problem
+    predictor.check_targets(rows)
+    scaling = ShiftScale(
+        np.concatenate([predictor.origin, [0.0], predictor.level]), np.ones(rows.width)
+    )
+    parameters = np.vstack([predictor.coef, predictor.remainder])
+    sums, weight = backend.residual(rows, scaling, parameters, gradient, threads)
+    is_finite = np.isfinite(sums if gradient else sums[:, -1]).all()
+    if not (is_finite and 2.0**-100 < weight < 2.0**100):
+        check_cells(rows)
+        # The cells are sound, so try weights that add up to at most 1.
+        peak = 1.0 if rows.weights is None else float(np.max(rows.weights))
+        bits = int(np.frexp(peak)[1]) + len(rows.x).bit_length()
+        scaling = scaling._replace(weight_scale=2.0 ** -max(min(bits, 1070), -1020))
+        sums, weight = backend.residual(rows, scaling, parameters, gradient, threads)
+    with np.errstate(all="ignore"):
+        return np.where(np.isnan(sums), np.inf, sums / weight)
+
+
+def mean_squared_error(problem: Problem, predictor: LinearPredictor) -> float:
+    """Return the loss."""
+    return float(sum(_mean_residual_sums(problem, predictor, gradient=False)[:, -1].tolist()))
+
+
+def slopes(problem: Problem, predictor: LinearPredictor) -> Floats:
+    """Return the (n + 1, p) gradient of the loss."""
+    with np.errstate(all="ignore"):
+        return np.ascontiguousarray(
+            -2 * _mean_residual_sums(problem, predictor, gradient=True)[:, :-1].T
+        )
+
+
+def scores(problem: Problem, predictor: LinearPredictor) -> Floats:
+    """Return the centred R² of each target."""
+    from fastreg._linalg.normal_equations import NormalEquations
+    from fastreg._linalg.outcome import r_squared
+
+    rows, backend, threads = problem
+    predictor.check_targets(rows)
+    n = len(predictor.coef)
+    targets_alone = problem._replace(rows=rows._replace(x=rows.x[:, :0]))
+    with np.errstate(all="ignore"):
+        spread = NormalEquations(
+            recenter_and_rescale(targets_alone, plain_gram(targets_alone)), fit_intercept=True
+        )
+        # Residuals are taken in the units that kept the squares of y in range.
+        y_scale = spread.scaling.scale[1:]
+        scaling = ShiftScale(
+            np.concatenate([predictor.origin, [0.0], predictor.level * y_scale]),
+            np.append(np.ones(n + 1), y_scale),
+            spread.scaling.weight_scale,
+        )
+        parameters = np.vstack([predictor.coef, predictor.remainder]) * y_scale
+        rss = backend.residual(rows, scaling, parameters, False, threads)[0][:, -1]
+        if not np.isfinite(rss).all():
+            check_cells(rows)
+        is_perfect = np.sqrt(rss) <= 2.0**-50 * spread.uncentred[1:]
+        rss[np.isnan(rss)] = np.inf  # The cells are sound, so a residual overflowed.
+        return r_squared(rss, spread.centred_squares[1:], is_perfect)

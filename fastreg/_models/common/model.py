@@ -1,0 +1,182 @@
+"""What all models do: each is a plane over X, or over some features of it."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastreg._backends.choice import BackendName
+from fastreg._base.arrays import Array, Floats, Integers
+from fastreg._data.options import Missing, is_dropping
+from fastreg._data.read.arrays import read_features, read_rows
+from fastreg._data.read.lazy import all_gathered, gathered
+from fastreg._data.rows import Rows
+from fastreg._linalg.gram import Problem
+from fastreg._linalg.solution import LinearPredictor
+from fastreg._models.common import evaluation
+from fastreg._models.common.missing_rows import refuse_all_missing
+from fastreg._models.common.reading import Metadata, complete_rows
+from fastreg._saving.result import Savable, read_only
+
+
+class Model(Savable):
+    """A base for results that predict."""
+
+    __slots__ = ()
+
+    def _predictor(self) -> LinearPredictor:
+        raise NotImplementedError
+
+    def _metadata(self) -> Metadata:
+        raise NotImplementedError
+
+    def _read_features(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> Rows:
+        return read_features(X, sample_weight, self._metadata().names, may_be_empty=True)
+
+    def _read_rows(
+        self, X: ArrayLike, y: ArrayLike, weights: ArrayLike | None
+    ) -> tuple[Rows, bool]:
+        return read_rows(X, y, weights, self._metadata().names)
+
+    def _checked(self, rows: Rows) -> Rows:
+        """Return the rows of a later call, for a model that has its own demands on them."""
+        return rows
+
+    def _missing(self, missing: Missing | None) -> Missing:
+        return (
+            missing
+            if missing is not None
+            else "drop"
+            if self._metadata().drops_missing
+            else "raise"
+        )
+
+    def _problem(
+        self, rows: Rows, missing: Missing | None, backend: BackendName, threads: int | None
+    ) -> tuple[Problem, Integers]:
+        """Return the complete rows as the plane sees them, and the numbers of the dropped ones."""
+        rows, missing_rows = complete_rows(
+            self._checked(rows), self._missing(missing), backend, threads
+        )
+        if rows.y.shape[1]:
+            refuse_all_missing(rows, missing_rows)
+        return Problem.of(rows, backend, threads, self._metadata().features), missing_rows
+
+    def _per_target(self, values: Floats) -> Any:
+        return float(values[0]) if self._metadata().is_vector else read_only(values)
+
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        """The names of X's columns and dummies, or None if it had none."""
+        return self._metadata().names.features
+
+    @property
+    def target_names(self) -> tuple[str, ...] | None:
+        """The names of y's columns, or None if it had none."""
+        return self._metadata().names.targets
+
+    @property
+    def n_dropped(self) -> int:
+        """The number of rows that ``missing="drop"`` left out of the fit."""
+        return self._metadata().n_dropped
+
+    def predict(
+        self,
+        X: ArrayLike,
+        *,
+        missing: Missing | None = None,
+        backend: BackendName = "auto",
+        threads: int | None = None,
+    ) -> Array:
+        """Return the fitted values, computed so that large offsets in X do not cancel.
+
+        Parameters
+        ----------
+        X : array_like of shape (m, n) or (m,)
+        missing : {"raise", "drop"}, optional
+            Whether a row with NaN is an error, or is predicted as NaN. By default as in the fit.
+        backend, threads
+            As in `fit`.
+
+        Returns
+        -------
+        array of shape (m,) or (m, p)
+            Shaped like the fitted y. It is float32 if X is, and otherwise float64. If X is on a
+            GPU, so is this, in X's array type.
+        """
+        rows, metadata = self._read_features(gathered("X", X)), self._metadata()
+        features, predictor = evaluation.without_projection(metadata.features, self._predictor())
+        problem = Problem.of(self._checked(rows), backend, threads, features)
+        allows_nan = is_dropping(self._missing(missing))
+        return evaluation.predictions(problem, predictor, metadata.is_vector, allows_nan)
+
+    def score(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        sample_weight: ArrayLike | None = None,
+        missing: Missing | None = None,
+        backend: BackendName = "auto",
+        threads: int | None = None,
+    ) -> Any:
+        """Return the centred R² of each target on some rows.
+
+        Parameters
+        ----------
+        X, y, sample_weight, missing, backend, threads
+            As in `fit`. By default `missing` is that of the fit.
+
+        Returns
+        -------
+        float or ndarray of shape (p,)
+            A number if y is a vector. A constant target scores 1 if it is predicted, else 0.
+        """
+        rows, is_vector = self._read_rows(*all_gathered(X, y, sample_weight))
+        problem, _ = self._problem(rows, missing, backend, threads)
+        scores = evaluation.scores(problem, self._predictor())
+        return float(scores[0]) if is_vector else scores
+
+    def loss(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        sample_weight: ArrayLike | None = None,
+        missing: Missing | None = None,
+        backend: BackendName = "auto",
+        threads: int | None = None,
+    ) -> float:
+        """Return the mean squared residual on some rows, summed over targets.
+
+        Parameters
+        ----------
+        X, y, sample_weight, missing, backend, threads
+            As in `fit`. By default `missing` is that of the fit.
+
+        Returns
+        -------
+        float
+        """
+        rows, _ = self._read_rows(*all_gathered(X, y, sample_weight))
+        problem, _ = self._problem(rows, missing, backend, threads)
+        return evaluation.mean_squared_error(problem, self._predictor())
+
+    def _describe(self, counts: dict[str, int], shown: list[str], words: dict[str, Any]) -> str:
+        """Return a repr, of some things to count, some attributes, and some ready lines."""
+        counts = {**counts, "target": len(self._predictor().level)}
+        title = ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+        lines = {
+            name: np.array2string(
+                np.asarray(getattr(self, name)),
+                formatter={"float_kind": "{:.6g}".format},
+                threshold=60,
+                max_line_width=100,
+                prefix=" " * 13,
+            )
+            for name in shown
+        }
+        if self.n_dropped:
+            words = words | {"dropped": f"{self.n_dropped:,} row(s) with missing values"}
+        body = (f"  {name:<10} {text}" for name, text in (lines | words).items())
+        return "\n".join([f"{type(self).__name__}: {title}", *body])

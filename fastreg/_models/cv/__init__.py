@@ -1,0 +1,1 @@
+"""`fit_cv`. Errors are (folds, alphas, targets) unless noted."""

@@ -1,0 +1,72 @@
+"""What the curves of a cross-validation suggest, in words. docs/selection.md states the rule."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg._base.arrays import Floats
+from fastreg._models.cv.rules import Choice
+
+_OVERFITTED = "Looks overfitted"
+
+_MAX_GAP = 1.5
+_MAX_UNEXPLAINED = 0.5
+
+# Below this share of y's variance, errors are too small for their ratio to matter.
+_NEGLIGIBLE = 1e-4
+
+
+class ErrorTable(NamedTuple):
+    """(maps, alphas, p) errors, and those of fitting no feature."""
+
+    alphas: Floats
+    train: Floats
+    validation: Floats
+    variances: Floats
+    has_default_alphas: bool
+
+
+def _fit_in_words(train: float, validation: float, variance: float) -> str:
+    if validation <= _NEGLIGIBLE * variance or variance == 0:
+        return "Looks balanced: it predicts held-out rows all but exactly."
+    if validation > _MAX_GAP * train:
+        return (
+            f"{_OVERFITTED}: the validation error, {validation:.3g}, is over {_MAX_GAP} times "
+            f"the training error, {train:.3g}. More rows or fewer features may help."
+        )
+    share = f"it leaves {train / variance:.0%} of y's variance unexplained in the training rows"
+    if train > _MAX_UNEXPLAINED * variance:
+        return f"Looks underfitted: {share}. More features may help, unless that is noise."
+    return f"Looks balanced: {share}, and {validation / variance:.0%} in held-out rows."
+
+
+def _edge_in_words(alphas: Floats, best: float, is_default: bool) -> str:
+    # The default grid reaches so far that there is nothing to try beyond it.
+    if best == alphas.max() > alphas.min():
+        edge, advice = "upper", "no feature helps" if is_default else "try larger ones"
+    elif 0 < best == alphas.min() < alphas.max():
+        edge, advice = "lower", "no penalty is needed" if is_default else "try smaller ones"
+    else:
+        return ""
+    return f" The best alpha, {best:.3g}, lies at the {edge} edge of the grid: {advice}."
+
+
+def diagnose(table: ErrorTable, chosen: Choice, best: Choice, names: tuple[str, ...] | None) -> str:
+    """Judge the choice on the sum of all targets, or each target's own alpha in a line."""
+    lines, is_shared, is_best_map = [], len(chosen.alphas) == 1, chosen.map == best.map
+    for index, (place, least) in enumerate(zip(chosen.alphas, best.alphas, strict=True)):
+        targets = np.s_[:] if is_shared else np.s_[index]
+        errors = (
+            table.train[chosen.map, place],
+            table.validation[chosen.map, place],
+            table.variances,
+        )
+        line = _fit_in_words(*(float(np.sum(error[targets])) for error in errors))
+        label = "" if is_shared else f"Target {repr(names[index]) if names else index}: "
+        best_alpha = table.alphas[least]
+        edge = _edge_in_words(table.alphas, best_alpha, table.has_default_alphas) * is_best_map
+        lines.append(label + line + edge)
+    is_overfitted = any(_OVERFITTED in line for line in lines)
+    if 0 < chosen.map == len(table.train) - 1 and not is_overfitted:
+        lines.append("The chosen map is the last of the list: try richer ones.")
+    return "\n".join(lines)

@@ -1,0 +1,152 @@
+"""`fit_cv`, for choosing alpha by cross-validation."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastreg._backends.choice import BackendName
+from fastreg._base.warnings import AccuracyWarning, warn_caller
+from fastreg._data.options import (
+    FLOAT64_TOLERANCE,
+    Missing,
+    check_flag,
+    read_alphas,
+    read_options,
+    read_seed,
+    rounding_of,
+    with_standardize,
+)
+from fastreg._data.read.indexes import check_index
+from fastreg._features.binding import Map, check_map
+from fastreg._models.common.reading import read_problem
+from fastreg._models.cv.diagnosis import ErrorTable, diagnose
+from fastreg._models.cv.folds import read_folds
+from fastreg._models.cv.result import Selection, SelectionFields
+from fastreg._models.cv.rules import choose
+from fastreg._models.linear.fit import fitted_fields
+from fastreg._models.linear.result import LinearFit
+
+_MAX_ERROR = 1e-4
+
+
+def _read_maps(features: object) -> list[object]:
+    maps = list(features) if isinstance(features, list | tuple) else [features]
+    if not maps:
+        raise ValueError("features is an empty list. Pass at least one map, or None.")
+    for given in maps:
+        check_map(given)
+    return maps
+
+
+def fit_cv(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    alphas: ArrayLike | None = None,
+    features: Map | Sequence[Map | None] | None = None,
+    cv: Any = 5,
+    shuffle: bool = True,
+    seed: int = 0,
+    rule: Literal["min", "1se"] = "min",
+    per_target: bool = False,
+    standardize: bool = False,
+    sample_weight: ArrayLike | None = None,
+    fit_intercept: bool = True,
+    missing: Missing = "raise",
+    backend: BackendName = "auto",
+    threads: int | None = None,
+) -> Selection:
+    """Choose the alpha of a ridge fit, and its features, by the error on rows it has not seen.
+
+    The errors are those of a call of `fit` for each fold and alpha, but X is mostly read only once.
+
+    Parameters
+    ----------
+    X, y
+        As in `fit`.
+    alphas : array_like, optional
+        The penalties to try, in any order. By default they span the scale of X.
+    features : map or list of maps, optional
+        As in `fit`, or several to compare, the simplest first. In a list, None stands for X itself.
+        A map that learns from rows is bound to each fold's training rows, except with ``"loo"``.
+    cv : int, "loo", array_like of shape (m,), or splitter, default 5
+        A number of folds, leaving out one row at a time, a fold or group label for each row, a
+        scikit-learn splitter such as ``TimeSeriesSplit``, or (train, test) pairs of row numbers.
+    shuffle : bool, default True
+        Whether a number of folds takes rows at random. If not, each fold is a run of rows.
+    seed : int, default 0
+        For the shuffle.
+    rule : {"min", "1se"}, default "min"
+        Take the least error, or the first map and then the largest alpha that come within one
+        standard error of it.
+    per_target : bool, default False
+        Whether each target gets its own alpha. If not, their errors are summed. They always share
+        the map.
+    standardize : bool, default False
+        As in `fit`. Each fold is standardised by its own training rows.
+    sample_weight, fit_intercept, missing, backend, threads
+        As in `fit`. The weights apply to the errors too.
+
+    Returns
+    -------
+    Selection
+
+    Examples
+    --------
+    >>> import fastreg
+    >>> selection = fastreg.fit_cv([0, 1, 2, 3], [0, 1, 1, 3], alphas=[0, 10], cv="loo")
+    >>> selection.validation_error.round(3), selection.model.alpha
+    (array([0.743, 1.697]), 0.0)
+    """
+    from fastreg._models.cv.candidates import Candidate
+    from fastreg._models.cv.validation import default_alphas
+
+    check_index(X, "cv", cv)
+    problem, metadata = read_problem(
+        (X, y, sample_weight, fit_intercept, missing), None, backend, threads
+    )
+    rows, names = problem.rows, metadata.names
+    options = read_options(
+        0.0, fit_intercept, "auto", None, rounding_of(rows.x.dtype), rows.y.shape[1]
+    )
+    options, grid = with_standardize(options, standardize), read_alphas(alphas)
+    if grid is not None and grid.all():
+        # A penalised fit uses even what rounding to float32 has put into the columns.
+        options = options._replace(rank_tolerance=min(options.rank_tolerance, FLOAT64_TOLERANCE))
+    maps = _read_maps(features)
+    if rule not in ("min", "1se"):
+        raise ValueError(f"rule is {rule!r}. Pass 'min' or '1se'.")
+    is_separate, seed = check_flag("per_target", per_target), read_seed(seed)
+    folds = read_folds(cv, rows, seed if check_flag("shuffle", shuffle) else None)
+    if rule == "1se" and folds and len(folds.tests_on) < 2:
+        raise ValueError("rule='1se' needs the spread of at least 2 splits. Pass more, or 'min'.")
+
+    with np.errstate(all="ignore"):
+        candidates = [Candidate(given, problem, names, folds, options, backend) for given in maps]
+        tried = default_alphas([each.validation for each in candidates]) if grid is None else grid
+        curves = [candidate.curves(tried) for candidate in candidates]
+        errors, shares, error_estimates = zip(*(each.held_out for each in curves), strict=True)
+        by_fold = np.stack(errors, axis=1) if len(maps) > 1 else errors[0][:, None]
+        fold_shares = shares[0] / shares[0].sum()
+        train = np.array([each.train for each in curves])
+        validation = np.einsum("f,fmap->map", fold_shares, by_fold)
+        choices = choose(tried, validation, by_fold, fold_shares, is_separate)
+        table = ErrorTable(tried, train, validation, curves[0].variances, grid is None)
+        diagnosis = diagnose(table, choices[rule], choices["min"], names.targets)
+    if max(error_estimates) > _MAX_ERROR:
+        warn_caller(
+            "Some training rows have columns that are too close to dependent for accurate errors "
+            "at small alphas. Drop or combine such columns, or check for huge rows or weights.",
+            AccuracyWarning,
+        )
+    place, chosen = choices[rule]
+    winner = candidates[place]
+    options = winner.options._replace(alpha=tried[chosen])
+    facts = metadata._replace(features=winner.features), winner.validation.gram
+    model = LinearFit._of(fitted_fields(winner.problem, options, *facts))
+    given = maps if isinstance(features, list | tuple) else features
+    return Selection._of(
+        SelectionFields(model, tried, given, place, train, validation, by_fold, diagnosis)
+    )

@@ -1,0 +1,187 @@
+"""The `cv` argument as `Folds`."""
+
+import numbers
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastreg._base.arrays import Array, Integers
+from fastreg._base.limits import check_work_matrix
+from fastreg._data.bad_cells import check_cells
+from fastreg._data.read.labels import number_groups, read_labels
+from fastreg._data.rows import Rows
+
+_CHOICES = "Pass a number of folds, 'loo', a label per row, a splitter, or (train, test) pairs."
+
+# Splits that cut the rows into more parts than this, for each of them, are read one by one.
+_PARTS_PER_SPLIT = 4
+
+# So few groups are quicker to find one by one than by a sort.
+_FEW_GROUPS = 10
+
+
+class Folds(NamedTuple):
+    """Parts of the present rows, and for each split, which parts it trains and tests on.
+
+    `is_partition` says that each present row is in exactly one part.
+    """
+
+    parts: list[Integers]
+    trains_on: Array
+    tests_on: Array
+    is_partition: bool = True
+
+    @classmethod
+    def of_groups(cls, present: Integers, groups: Integers) -> "Folds":
+        """Test on each group in turn, and train on the others."""
+        parts = _parts_of(present, groups)
+        check_work_matrix(len(parts), -(-len(parts) // 2), "Use fewer folds, or cv='loo'")
+        tests_on = np.eye(len(parts), dtype=bool)
+        return cls(parts, ~tests_on, tests_on)
+
+    @classmethod
+    def of_single_rows(cls, present: Integers, places: Integers) -> "Folds":
+        """Test in turn on the rows at some places among the present ones."""
+        tested = len(places)
+        groups = np.full(len(present), tested)
+        groups[places] = np.arange(tested)
+        folds = cls.of_groups(present, groups)
+        return folds._replace(trains_on=folds.trains_on[:tested], tests_on=folds.tests_on[:tested])
+
+    @classmethod
+    def of_one_split(cls, present: Integers, train: Integers, test: Integers) -> "Folds":
+        """Train on some rows, and test on some."""
+        is_partition = np.array_equal(np.sort(np.concatenate([train, test])), present)
+        uses = np.eye(2, dtype=bool)
+        return cls([np.sort(train), np.sort(test)], uses[:1], uses[1:], is_partition)
+
+    def splits(self) -> Iterator[list[Integers]]:
+        """Yield the training rows and the test rows of each split."""
+        for split in zip(self.trains_on, self.tests_on, strict=True):
+            yield [
+                np.concatenate([self.parts[at] for at in np.flatnonzero(uses)]) for uses in split
+            ]
+
+
+def _parts_of(present: Integers, groups: Integers) -> list[Integers]:
+    count = int(groups.max()) + 1
+    short = groups.astype(np.min_scalar_type(count))  # NumPy compares and sorts these much quicker.
+    if count <= _FEW_GROUPS:
+        places = [np.flatnonzero(short == group) for group in range(count)]
+    else:
+        places = np.split(np.argsort(short, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
+    return places if present[-1] == len(present) - 1 else [present[part] for part in places]
+
+
+def _even_folds(count: int, present: Integers, seed: int | None) -> Folds:
+    if not 2 <= count <= len(present):
+        raise ValueError(
+            f"cv is {count}, but there are {len(present):,} row(s) of positive weight. "
+            "Pass a number of folds from 2 up to the number of rows."
+        )
+    sizes = len(present) // count + (np.arange(count) < len(present) % count)
+    if seed is None:
+        return Folds.of_groups(present, np.repeat(np.arange(count), sizes))
+    return Folds.of_groups(present, _shuffled_groups(sizes, np.random.default_rng(seed)))
+
+
+def _shuffled_groups(sizes: Integers, rng: "np.random.Generator") -> Integers:
+    """Deal rows to groups of given sizes at random.
+
+    Independent draws and a small correction take a fraction of the time of a whole shuffle.
+    """
+    count = len(sizes)
+    if count > _FEW_GROUPS:
+        return rng.permutation(np.repeat(np.arange(count), sizes))
+    groups: Array = rng.integers(count, size=sizes.sum(), dtype=np.uint8)
+    excess = np.array([np.count_nonzero(groups == group) for group in range(count)]) - sizes
+    moved = [
+        rng.choice(np.flatnonzero(groups == g), excess[g], replace=False)
+        for g in np.flatnonzero(excess > 0).tolist()
+    ]
+    if moved:
+        groups[np.concatenate(moved)] = rng.permutation(
+            np.repeat(np.arange(count), np.maximum(-excess, 0))
+        )
+    return groups
+
+
+def _splits_of(splitter: Any, rows: Rows) -> list[Any]:
+    y = np.asarray(rows.y)
+    try:
+        return list(splitter.split(np.empty((len(y), 0)), y[:, 0] if y.shape[1] == 1 else y))
+    except ValueError as error:
+        remedy = " To split by groups, pass their labels as cv." * ("groups" in str(error))
+        raise ValueError(f"cv cannot split the rows: {error}{remedy}") from error
+
+
+def _is_split(entry: Any) -> bool:
+    return isinstance(entry, tuple | list) and len(entry) == 2 and all(map(np.ndim, entry))
+
+
+def _present_splits(given: list[Any], is_present: Array) -> list[list[Integers]]:
+    numbered = np.arange(len(is_present))
+    splits = []
+    for index, split in enumerate(given):
+        try:
+            train, test = (
+                np.sort(numbered[np.asarray(side) if len(side) else []]) for side in split
+            )
+        except IndexError as error:
+            raise ValueError(
+                f"Split {index} of cv does not list rows of X: {error}. Pass row numbers."
+            ) from None
+        train, test = train[is_present[train]], test[is_present[test]]
+        if len(test) and not len(train):
+            raise ValueError(
+                f"Split {index} of cv has no training row of positive weight. Use other splits."
+            )
+        splits += [[train, test]] * (len(test) > 0)
+    if not splits:
+        raise ValueError(f"cv gives no split with a test row of positive weight. {_CHOICES}")
+    return splits
+
+
+def _split_by(given: list[Any], rows: Rows, present: Integers) -> Folds:
+    """Put rows that all splits treat alike into one part, so that each is read once."""
+    is_present = np.zeros(len(rows.x), bool)
+    is_present[present] = True
+    splits, groups = _present_splits(given, is_present), np.zeros(len(rows.x), np.int64)
+    rhs = [side for split in splits for side in split]
+    for side in rhs:
+        groups *= 2
+        groups[side] += 1
+        groups[present] = (np.cumsum(np.bincount(groups[present]) > 0) - 1)[groups[present]]
+        groups[~is_present] = 0
+        if groups.max() >= _PARTS_PER_SPLIT * len(splits) or (np.diff(side) == 0).any():
+            uses = np.eye(len(rhs), dtype=bool)
+            return Folds(rhs, uses[::2], uses[1::2], is_partition=False)
+    parts = _parts_of(present, groups[present])
+    uses = np.array([np.bincount(groups[side], minlength=len(parts)) > 0 for side in rhs])
+    return Folds(parts, uses[::2], uses[1::2])
+
+
+def read_folds(cv: Any, rows: Rows, seed: int | None) -> Folds | None:
+    """Return the folds, or None for leaving one row out. Without a seed, rows stay in order."""
+    if len(present := rows.present()) == 0:
+        check_cells(rows)
+    if isinstance(cv, str):
+        if cv != "loo":
+            raise ValueError(f"cv is {cv!r}. {_CHOICES}")
+        if len(present) < 2:
+            raise ValueError("Leaving one row out takes 2 rows of positive weight. Pass more rows.")
+        return None
+    if isinstance(cv, numbers.Integral) and not isinstance(cv, bool):
+        return _even_folds(int(cv), present, seed)
+    if hasattr(cv, "split") and not isinstance(cv, type) and not hasattr(cv, "shape"):
+        return _split_by(_splits_of(cv, rows), rows, present)
+    cv = list(cv) if isinstance(cv, Iterator) else cv
+    if isinstance(cv, list | tuple) and cv and _is_split(cv[0]):
+        return _split_by(list(cv), rows, present)
+    if not hasattr(cv, "__len__"):
+        raise TypeError(f"cv is {cv!r}. {_CHOICES}")
+    groups = number_groups("cv", read_labels("cv", cv, len(rows.x)), present)
+    if groups.max() == 0:
+        raise ValueError("cv has the same label in every row. Pass at least 2 different ones.")
+    return Folds.of_groups(present, groups)

@@ -1,0 +1,181 @@
+"""``loss + alpha / sum(w) |W|^2`` as a function of a point, from the moments or from the rows."""
+
+import copy
+from abc import ABC, abstractmethod
+from typing import Self
+
+import numpy as np
+
+from fastreg._backends.interface import Quadratic, StepRunner
+from fastreg._base.arrays import Floats
+from fastreg._data.options import Options
+from fastreg._data.shift_scale import ShiftScale
+from fastreg._linalg.adaptive import AdaptiveSolver
+from fastreg._linalg.error_bounds import row_norms
+from fastreg._linalg.gram import Problem, exponents_of
+from fastreg._models.descent.column_stats import ColumnStats, column_stats
+
+# A penalty is cut off here, where it leaves nothing of any column that is in range.
+MAX_PENALTY = 2.0**700
+
+# Below this share of a column's curvature, a penalty's pull gets lost in the rounding of a slope.
+WEAK_PENALTY = 1e-6
+
+
+class Objective(ABC):
+    """A quadratic for each target.
+
+    Attributes
+    ----------
+    penalty : array
+        The factor of each entry's square.
+    scales : array
+        The roots of the curvature along each entry. A point times these is standardised.
+    inverse_scales : array
+        Their reciprocals, with 0 for a constant column that has no penalty.
+    spread : array
+        The value of each target at the zero point.
+    """
+
+    def __init__(self, problem: Problem, columns: ColumnStats, options: Options) -> None:
+        self.problem, self.columns, self.fit_intercept = problem, columns, options.fit_intercept
+        self.n = n = problem.rows.x.shape[1]
+        self.y_variance, scaling = columns.mean_squares[n + 1 :], columns.scaling
+
+        fraction, bits = np.frexp(np.broadcast_to(options.alpha, len(self.y_variance))[:, None])
+        bits = bits + exponents_of(scaling.weight_scale) + 2 * exponents_of(scaling.scale[: n + 1])
+        self.penalty = np.minimum(np.ldexp(fraction / columns.weight, bits), MAX_PENALTY)
+        self.penalty[:, n] = 0.0
+        self.scales = np.sqrt(np.append(columns.mean_squares[:n], 1.0) + self.penalty)
+        self.inverse_scales = np.where(self.scales > 0, 1 / self.scales, 0.0)
+
+    @abstractmethod
+    def evaluate(self, point: Floats) -> tuple[Floats, Floats]:
+        """Return the value of each target, and the slope."""
+
+    @abstractmethod
+    def hessian_product(self, direction: Floats) -> Floats:
+        """Return how the slope changes when a direction is added to the point."""
+
+    def shorten(self, point: Floats) -> bool:
+        """Move along known dependences to where a weak penalty is least, if there are any."""
+        return False
+
+    def runner(self, for_directions: bool) -> StepRunner | None:
+        """Return who takes steps ahead of the host, if steps take passes and the backend can."""
+        return None
+
+    def homogeneous(self, penalty: Floats) -> Self:
+        """Return a copy with Y at zero, on which descent leaves only what has no curvature."""
+        other = copy.copy(self)
+        other.penalty, other.y_variance, other.columns = (
+            penalty,
+            0 * self.y_variance,
+            self._without_y(),
+        )
+        return other
+
+    def _without_y(self) -> ColumnStats:
+        scaling, offsets, _, _ = self.columns
+        offsets = offsets * (np.arange(len(offsets)) <= self.n)
+        return self.columns._replace(scaling=self.without_targets(scaling), offsets=offsets)
+
+    def penalty_share(self) -> Floats:
+        """Return the least standardised curvature that the penalty alone gives each target."""
+        least: Floats = (self.penalty * self.inverse_scales**2)[:, :-1].min(axis=1)
+        return least
+
+    def length(self, direction: Floats) -> Floats:
+        """Return the standardised norm of a point or a direction, for each target."""
+        return row_norms(direction * self.scales)
+
+    def gradient_norm(self, grad: Floats) -> Floats:
+        """Return the standardised norm of a slope, for each target."""
+        return row_norms(grad * self.inverse_scales)
+
+    def without_targets(self, scaling: ShiftScale) -> ShiftScale:
+        """Return a frame in which Y is zero, so that the residuals are those of a direction."""
+        keep = np.arange(len(scaling.shift)) <= self.n
+        return ShiftScale(scaling.shift * keep, scaling.scale * keep, scaling.weight_scale)
+
+
+class GramObjective(Objective):
+    """Takes no pass over the rows."""
+
+    def __init__(self, problem: Problem, solver: AdaptiveSolver, options: Options) -> None:
+        self._solver, equations = solver, solver.plain
+        super().__init__(problem, column_stats(equations), options)
+        self._products = np.pad(equations.xx / equations.weight, (0, 1))
+        self._products[-1, -1] = 1.0
+        self._pull = np.pad(equations.xy / equations.weight, ((0, 0), (0, 1)))
+        self._is_penalised = bool(options.alpha.any())
+
+    def evaluate(self, point: Floats) -> tuple[Floats, Floats]:
+        """Return the value of each target, and the slope."""
+        grad = self.hessian_product(point)
+        grad -= self._pull
+        return self.y_variance + np.vecdot(point, grad - self._pull), grad
+
+    def hessian_product(self, direction: Floats) -> Floats:
+        """Return how the slope changes when a direction is added to the point."""
+        change: Floats = direction.dot(self._products)
+        if self._is_penalised:
+            change += self.penalty * direction
+        return change
+
+    def shorten(self, point: Floats) -> bool:
+        """Move along known dependences to where a weak penalty is least, if there are any."""
+        targets = np.flatnonzero(self.penalty.any(axis=1) & (self.penalty_share() < WEAK_PENALTY))
+        if len(targets) == 0:
+            return False
+        nulls = self._solver.solve(0.0, targets[:1]).dependence.combinations(self.n + 1).high
+        for target in targets:
+            roots = np.sqrt(self.penalty[target])
+            sizes = np.abs(nulls * roots).max(axis=1, keepdims=True).clip(min=1e-300)
+            amounts = np.linalg.lstsq((nulls * roots / sizes).T, point[target] * roots)[0]
+            point[target] -= amounts @ (nulls / sizes)
+        return len(nulls) > 0
+
+    def homogeneous(self, penalty: Floats) -> Self:
+        """Return a copy with Y at zero, on which descent leaves only what has no curvature."""
+        other = super().homogeneous(penalty)
+        other._pull = 0 * self._pull
+        return other
+
+
+class RowObjective(Objective):
+    """Takes one pass for each answer, and no memory beyond a few points."""
+
+    def _pass(
+        self, point: Floats, scaling: ShiftScale, y_offsets: Floats | float
+    ) -> tuple[Floats, Floats]:
+        (rows, backend, threads), n = self.problem, self.n
+        offsets, parameters = self.columns.offsets[:n], point.copy()
+        # einsum, because a matrix product would leave the BLAS's threads spinning in the pass.
+        parameters[:, n] += y_offsets - np.einsum("ij,j->i", point[:, :n], offsets)
+        means = (
+            backend.residual(rows, scaling, parameters.T, True, threads)[0] / self.columns.weight
+        )
+        grad = self.penalty * point
+        values = means[:, -1] + np.einsum("ij,ij->i", grad, point)
+        grad[:, :n] += means[:, [n]] * offsets - means[:, :n]
+        grad[:, n] = point[:, n]
+        return values, grad
+
+    def evaluate(self, point: Floats) -> tuple[Floats, Floats]:
+        """Return the value of each target, and the slope."""
+        return self._pass(point, self.columns.scaling, self.columns.offsets[self.n + 1 :])
+
+    def hessian_product(self, direction: Floats) -> Floats:
+        """Return how the slope changes when a direction is added to the point."""
+        return self._pass(direction, self.without_targets(self.columns.scaling), 0.0)[1]
+
+    def runner(self, for_directions: bool) -> StepRunner | None:
+        """Return who takes steps ahead of the host, if steps take passes and the backend can."""
+        if not (make := getattr(self.problem.backend, "Runner", None)):
+            return None
+        scaling, offsets, _, weight = self._without_y() if for_directions else self.columns
+        runner: StepRunner = make(
+            self.problem.rows, Quadratic(scaling, offsets, weight, self.penalty)
+        )
+        return runner

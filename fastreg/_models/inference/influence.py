@@ -1,0 +1,69 @@
+"""The result of `LinearFit.influence`."""
+
+from typing import Any
+
+import numpy as np
+
+from fastreg._base.arrays import Array
+from fastreg._saving.result import Result, read_only
+from fastreg._saving.state import State, require
+
+_ARRAYS = "leverage", "residuals", "loo_residuals", "studentized", "cooks_distance"
+
+
+class _Influence(Result):
+    """How much each row sways a fit. `LinearFit.influence` describes the arrays."""
+
+    __module__ = "fastreg"
+    __slots__ = ()
+    _FORMAT = 1
+    _fields: dict[str, Array]
+
+    def _get(self, name: str) -> Array:
+        values = self._fields[name]
+        return read_only(values) if isinstance(values, np.ndarray) else values
+
+    @property
+    def leverage(self) -> Array:
+        """The share of each row's y in its own fitted value."""
+        return self._get("leverage")
+
+    @property
+    def residuals(self) -> Array:
+        """The values of y less the fitted ones."""
+        return self._get("residuals")
+
+    @property
+    def loo_residuals(self) -> Array:
+        """The residual that each row has in a fit without it."""
+        return self._get("loo_residuals")
+
+    @property
+    def studentized(self) -> Array:
+        """The externally studentised residuals, as R's ``rstudent`` gives them."""
+        return self._get("studentized")
+
+    @property
+    def cooks_distance(self) -> Array:
+        """How far leaving each row out moves the fitted values, in units of their error."""
+        return self._get("cooks_distance")
+
+    def __repr__(self) -> str:
+        return f"Influence: {len(self.leverage):,} row(s) of {', '.join(self._fields)}"
+
+    def _state(self) -> dict[str, Any]:
+        return dict(self._fields)
+
+    @classmethod
+    def _restore(cls, state: State) -> object:
+        count, *targets = shape = state["residuals"].shape
+        require(len(targets) < 2 and state["leverage"].shape in ((count,), shape), "leverage")
+        for name in _ARRAYS:
+            require(name == "leverage" or state[name].shape == shape, name)
+        # Those that lie on a GPU are of its library, and no code of fastreg reads them.
+        return {
+            name: state.array(name, *own.shape)
+            if isinstance(own := state[name], np.ndarray)
+            else own
+            for name in _ARRAYS
+        }

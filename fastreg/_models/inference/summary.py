@@ -1,0 +1,285 @@
+"""`Summary`, the result of `LinearFit.summary`."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastreg._base.arrays import Array, Floats
+from fastreg._data.options import read_level
+from fastreg._models.common.to_frame import Library, as_frame
+from fastreg._models.inference import tables
+from fastreg._saving.result import Result, read_only
+from fastreg._saving.state import ANY, State, require
+
+_PRINTED_LEVEL = 0.95
+_STATISTIC_LABELS = {
+    "r2": "R2",
+    "r2_adj": "adjusted R2",
+    "fvalue": "F",
+    "sigma2": "sigma2",
+    "log_likelihood": "log-likelihood",
+    "aic": "AIC",
+    "bic": "BIC",
+}
+
+
+class SummaryFields(NamedTuple):
+    """A target's covariance is its matrix, or the one for all, times its factor and the units.
+
+    A parameter `is_untestable` if both it and its standard error are only rounding.
+    """
+
+    names: tuple[str, ...]
+    targets: tuple[str, ...]
+    is_vector: bool
+    params: Floats
+    is_free: Array
+    is_untestable: Array
+    units: Floats
+    matrices: Floats
+    factors: Floats
+    statistics: dict[str, Floats]
+    n_rows: int
+    df_resid: int
+    covariance: str
+    is_classical: bool
+    notes: tuple[str, ...]
+
+
+class Summary(Result):
+    """Standard errors, tests and the likelihood of a fit, as statsmodels defines them.
+
+    It prints as a table. There are k parameters, with the intercept first if there is one. If y
+    was a vector, arrays lose their axis of p targets. Whatever does not apply is NaN, and the
+    printed table says why.
+
+    Attributes
+    ----------
+    names : tuple of str
+    params, stderr, tvalues, pvalues : ndarray of shape (k, p)
+    cov : ndarray of shape (p, k, k)
+    sigma2, sigma2_mle, log_likelihood, aic, bic, fvalue, r2, r2_adj : float or ndarray
+    df_resid : int
+    """
+
+    __module__ = "fastreg"
+    __slots__ = ()
+    _FORMAT = 2
+    _fields: SummaryFields
+
+    def _per_parameter(self, values: Floats) -> Floats:
+        return read_only(values[:, 0] if self._fields.is_vector else values)
+
+    def _statistic(self, name: str) -> Any:
+        values = self._fields.statistics[name]
+        return float(values[0]) if self._fields.is_vector else read_only(values)
+
+    @np.errstate(all="ignore")
+    def _columns(self, level: float = _PRINTED_LEVEL) -> dict[str, Floats]:
+        from scipy.special import stdtr, stdtrit
+
+        fields = self._fields
+        variances = np.maximum(fields.matrices.diagonal(axis1=1, axis2=2).T, 0.0)
+        errors = np.sqrt(variances) * np.sqrt(fields.factors) * fields.units[:, None]
+        df = fields.df_resid if fields.is_classical else np.inf
+        ratios = np.where(fields.is_untestable, np.nan, fields.params / errors)
+        reach = -stdtrit(df, (1 - level) / 2) * errors
+        return {
+            "coef": fields.params,
+            "stderr": errors,
+            "t": ratios,
+            "p": 2 * stdtr(df, -np.abs(ratios)),
+            "lower": fields.params - reach,
+            "upper": fields.params + reach,
+        }
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The name of each parameter: that of its column in a data frame, or else x0, x1, ..."""
+        return self._fields.names
+
+    @property
+    def params(self) -> Floats:
+        """The intercept and the coefficients."""
+        return self._per_parameter(self._fields.params)
+
+    @property
+    def stderr(self) -> Floats:
+        """The standard errors."""
+        return self._per_parameter(self._columns()["stderr"])
+
+    @property
+    def tvalues(self) -> Floats:
+        """The parameters over their standard errors."""
+        return self._per_parameter(self._columns()["t"])
+
+    @property
+    def pvalues(self) -> Floats:
+        """Two-sided p-values: from Student's t, or with a robust covariance from the normal."""
+        return self._per_parameter(self._columns()["p"])
+
+    @property
+    def cov(self) -> Floats:
+        """The covariance of the parameters."""
+        fields = self._fields
+        with np.errstate(all="ignore"):
+            matrices = (
+                fields.matrices
+                * fields.factors[:, None, None]
+                * np.outer(fields.units, fields.units)
+            )
+        return read_only(matrices[0] if fields.is_vector else matrices)
+
+    def conf_int(self, level: float = 0.95) -> Floats:
+        """Return confidence intervals, from the same distribution as `pvalues`.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+
+        Returns
+        -------
+        ndarray of shape (k, 2) or (k, p, 2)
+            The lower and upper ends.
+        """
+        columns = self._columns(read_level(level))
+        return self._per_parameter(np.stack([columns["lower"], columns["upper"]], axis=-1))
+
+    @property
+    def sigma2(self) -> Any:
+        """The unbiased estimate of the noise variance at a weight of 1: ``rss / df_resid``."""
+        return self._statistic("sigma2")
+
+    @property
+    def sigma2_mle(self) -> Any:
+        """Its maximum-likelihood estimate: ``rss / n_rows``."""
+        return self._statistic("sigma2_mle")
+
+    @property
+    def log_likelihood(self) -> Any:
+        """The Gaussian log-likelihood at its maximum."""
+        return self._statistic("log_likelihood")
+
+    @property
+    def aic(self) -> Any:
+        """Akaike's criterion. The noise variance does not count as a parameter."""
+        return self._statistic("aic")
+
+    @property
+    def bic(self) -> Any:
+        """The Bayesian information criterion, counted likewise."""
+        return self._statistic("bic")
+
+    @property
+    def fvalue(self) -> Any:
+        """The F statistic of all slopes. With a robust covariance it is Wald's."""
+        return self._statistic("fvalue")
+
+    @property
+    def r2(self) -> Any:
+        """R². Unlike `LinearFit.r2`, it is not centred if the model cannot fit a constant."""
+        return self._statistic("r2")
+
+    @property
+    def r2_adj(self) -> Any:
+        """R², adjusted for the number of parameters."""
+        return self._statistic("r2_adj")
+
+    @property
+    def df_resid(self) -> int:
+        """The rows of positive weight, less the rank and the intercept."""
+        return self._fields.df_resid
+
+    def to_frame(self, library: Library = "pandas") -> Any:
+        """Return the table, with 95% intervals and a row for each parameter of each target.
+
+        Parameters
+        ----------
+        library : {"pandas", "polars", "pyarrow"}, default "pandas"
+
+        Returns
+        -------
+        DataFrame or Table
+            With the columns target (unless y was a vector), name, coef, stderr, t, p, lower and
+            upper. In pandas the first two are the index.
+        """
+        fields = self._fields
+        keys = {
+            "target": [t for t in fields.targets for _ in fields.names],
+            "name": list(fields.names) * len(fields.targets),
+        }
+        if fields.is_vector:
+            del keys["target"]
+        return as_frame(
+            library, keys, {name: values.T.flatten() for name, values in self._columns().items()}
+        )
+
+    def _tables(self) -> list[tables.TextTable]:
+        fields, columns = self._fields, self._columns()
+        header = ["", "coef", "stderr", "t" if fields.is_classical else "z", "p", "2.5%", "97.5%"]
+        facts = f"{fields.n_rows:,} rows, {fields.df_resid:,} residual df, {fields.covariance}"
+
+        def cells(parameter: int, target: int) -> list[str]:
+            coef, *others = (values[parameter, target] for values in columns.values())
+            shown = [
+                tables.number(value, digits)
+                for value, digits in zip(others, (4, 4, 2, 4, 4), strict=True)
+            ]
+            if fields.is_free[parameter, target]:
+                shown[0] = "not identified"
+            return [fields.names[parameter], tables.number(coef, 6), *shown]
+
+        def footer(target: int) -> list[str]:
+            values = {
+                label: fields.statistics[name][target] for name, label in _STATISTIC_LABELS.items()
+            }
+            return [
+                f"{label} {value:.6g}" for label, value in values.items() if not np.isnan(value)
+            ]
+
+        return [
+            tables.TextTable(
+                f"Summary of {name}: {facts}",
+                [header, *(cells(parameter, target) for parameter in range(len(fields.names)))],
+                footer(target),
+            )
+            for target, name in enumerate(fields.targets)
+        ]
+
+    def __repr__(self) -> str:
+        return tables.as_text(self._tables(), self._fields.notes)
+
+    def _repr_html_(self) -> str:
+        return tables.as_html(self._tables(), self._fields.notes)
+
+    def _state(self) -> dict[str, Any]:
+        return self._fields._asdict()
+
+    @classmethod
+    def _restore(cls, state: State) -> object:
+        k, p = (params := state.array("params", ANY, ANY)).shape
+        matrices, is_classical = state.array("matrices", ANY, ANY, ANY), state.flag("is_classical")
+        is_absent = matrices.shape == (1, 1, 1) and np.isnan(matrices).all()
+        require(is_absent or matrices.shape == (1 if is_classical else p, k, k), "matrices")
+        require(p == 1 or not state.flag("is_vector"), "is_vector")
+        state.fill_in(is_untestable=np.zeros((k, p), bool))
+        statistics = state.part("statistics")
+        return SummaryFields(
+            names=state.texts("names", k),
+            targets=state.texts("targets", p),
+            is_vector=state.flag("is_vector"),
+            params=params,
+            is_free=state.array("is_free", k, p, dtype=bool),
+            is_untestable=state.array("is_untestable", k, p, dtype=bool),
+            units=state.array("units", k),
+            matrices=matrices,
+            factors=state.array("factors", p),
+            statistics={
+                name: statistics.array(name, p) for name in (*_STATISTIC_LABELS, "sigma2_mle")
+            },
+            n_rows=state.count("n_rows"),
+            df_resid=int(state.of_type("df_resid", int | np.integer)),
+            covariance=state.of_type("covariance", str),
+            is_classical=is_classical,
+            notes=state.texts("notes"),
+        )

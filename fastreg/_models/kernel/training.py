@@ -1,0 +1,84 @@
+"""`Training`: what a kernel fit keeps, so that it can predict and can solve again."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from fastreg._backends.choice import choose_backend_name, is_pinned_to_host, load_backend
+from fastreg._base.arrays import Array, Floats, Integers
+from fastreg._data.options import check_count
+from fastreg._data.rows import Rows
+from fastreg._features.kernels import Kernel, read_kernel
+from fastreg._saving.state import ANY, State, require
+
+if TYPE_CHECKING:
+    from fastreg._models.kernel.solve import System
+
+
+class Training(NamedTuple):
+    """Copies of the rows of positive weight, their numbers in X, and the options of the fit.
+
+    Where there is an intercept, `y` may be less a constant.
+    """
+
+    kernel: Kernel
+    x: Array
+    y: Floats
+    weights: Floats
+    present: Integers
+    alphas: Floats
+    fit_intercept: bool
+    backend: Any
+    threads: int | None
+
+    @classmethod
+    def restore(cls, state: State) -> "Training":
+        """Return the one whose fields are entries of a state."""
+        kernel = read_kernel(*(state.part("kernel")[name] for name in Kernel._fields))
+        count, p = (y := state.array("y", ANY, ANY)).shape
+        x = state.cells("x", count, count if kernel.function == "precomputed" else ANY)
+        present = state.array("present", count, dtype=np.int64)
+        require(count and (np.diff(present, prepend=-1) > 0).all(), "present")
+        backend = state.of_type("backend", str)
+        require(backend == "auto" or is_pinned_to_host(backend), "backend")
+        return cls(
+            kernel,
+            x,
+            y,
+            state.array("weights", count),
+            present,
+            state.array("alphas", p),
+            state.flag("fit_intercept"),
+            backend,
+            check_count("threads", state["threads"]),
+        )
+
+    def linear_options(self) -> dict[str, Any]:
+        """Return the options for `fit` and `fit_cv`, which serve the linear kernel."""
+        shared = {name: getattr(self, name) for name in ("fit_intercept", "backend", "threads")}
+        return {"sample_weight": self.weights, **shared}
+
+    def system(self) -> "System":
+        """Return the equations for any other kernel."""
+        from fastreg._features.kernel_matrix import fill_by_kernel, fill_from_given
+        from fastreg._models.kernel.solve import System
+
+        if self.kernel.function == "precomputed":
+            fill = partial(fill_from_given, self.x, self.present)
+        else:
+            name = choose_backend_name(self.backend, Rows(self.x, self.y, None), len(self.x))
+            backend = load_backend(name)
+            fill = partial(fill_by_kernel, self.kernel, self.x, self.present, backend, self.threads)
+        definite = self.kernel.is_surely_definite
+        return System(fill, definite, self.y, self.weights, self.alphas, self.fit_intercept)
+
+
+def without_absent_columns(rows: Rows, present: Integers) -> Rows:
+    """Zero any bad cells that a precomputed kernel has for rows that were not fitted."""
+    absent = np.setdiff1d(np.arange(rows.x.shape[1]), present, assume_unique=True)
+    if len(absent) == 0 or np.isfinite(rows.x[:, absent]).all():
+        return rows
+    x = np.array(rows.x)
+    x[:, absent] = 0
+    return rows._replace(x=x).beside_x()

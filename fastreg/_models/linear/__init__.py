@@ -1,0 +1,1 @@
+"""`fit` and `LinearFit`, with the loss and projections."""

@@ -1,0 +1,41 @@
+"""The words of an `AccuracyWarning`."""
+
+import math
+
+from fastreg._base.warnings import AccuracyWarning, warn_caller
+from fastreg._linalg.solution import Solution
+
+PINNED_REMEDY = "Pass precision='auto' to let the fit take further steps."
+LAST_STEP_REMEDY = (
+    "Drop or combine nearly dependent columns, check for huge rows or weights, "
+    "or pass a larger rank_tol or alpha."
+)
+PLAIN_SUMS_REMEDY = "Take every chunk's moments with precision='extended'."
+EXTENDED_SUMS_REMEDY = (
+    "Call fit on the rows themselves, drop nearly dependent columns, or check for huge rows."
+)
+
+
+def _digits(error: float) -> int:
+    return 0 if error >= 1 else 15 if error == 0 else min(15, math.floor(-math.log10(error)))
+
+
+def warn_of_inaccuracy(solution: Solution, remedy: str) -> None:
+    """Warn of a solution that misses the promise."""
+    from fastreg._base.tolerances import RSS_TOLERANCE
+
+    assert solution.error_estimate is not None
+    coefficient_error, rss_error, rank_is_unsure = solution.error_estimate
+    if rank_is_unsure:
+        trouble = (
+            "The coefficients may have 0 correct digits, because some columns are too close to "
+            "dependent to tell whether they are."
+        )
+    else:
+        rss_digits = _digits(rss_error * 1e-8 / RSS_TOLERANCE)
+        trouble = (
+            f"This fit can vouch for {_digits(coefficient_error)} digits of the coefficients and "
+            f"{rss_digits} digits of rss, where 10 and 8 are promised. The scaled "
+            f"condition number is about {solution.condition:.0e}."
+        )
+    warn_caller(f"{trouble} {remedy}", AccuracyWarning)

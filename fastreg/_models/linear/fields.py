@@ -1,0 +1,144 @@
+"""What a `LinearFit` holds, and how that is saved."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastreg._base.arrays import Floats, Integers
+from fastreg._base.double_double import DoubleDouble
+from fastreg._data.options import Options
+from fastreg._data.shift_scale import ShiftScale
+from fastreg._features.binding import names_of
+from fastreg._linalg.gram import Gram
+from fastreg._linalg.solution import INTERCEPT, R2, RSS, LinearPredictor, Solution
+from fastreg._models.common.reading import Metadata
+from fastreg._saving.state import ANY, State, is_index, require
+
+
+class LinearFields(NamedTuple):
+    """`log_weight` is the sum of the logarithms of the weights, or NaN if it was not kept.
+
+    `has_options` is false for a fit that was saved with none but `alpha`.
+    """
+
+    solution: Solution
+    options: Options
+    backend: str
+    log_weight: float
+    metadata: Metadata
+    has_options: bool = True
+
+    @property
+    def predictor(self) -> LinearPredictor:
+        """The model."""
+        return self.solution.predictor
+
+    @property
+    def coefficient_names(self) -> tuple[str, ...]:
+        """Those of X's columns, or of their features."""
+        return names_of(self.metadata.features, self.metadata.names, len(self.predictor.coef))
+
+    @property
+    def alphas(self) -> Floats:
+        """The penalty of each target."""
+        return np.broadcast_to(self.options.alpha, self.solution.table.shape[1])
+
+    @property
+    def distinct_alphas(self) -> tuple[Floats, Integers]:
+        """The different penalties, and which of them each target has."""
+        return np.unique(self.alphas, return_inverse=True)
+
+    @property
+    def df_resid(self) -> int:
+        """The rows that are left over after the parameters."""
+        return self.solution.n_rows - self.solution.rank - self.options.fit_intercept
+
+
+def state_of_gram(gram: Gram) -> dict[str, Any]:
+    """Return sums as built-in types and arrays."""
+    words = DoubleDouble.exactly(gram.values).words.copy()
+    design = words[:, : gram.features + 1]
+    design[:] = np.tril(design)  # Passes leave junk above the diagonal.
+    return {
+        "sums": words,
+        "shift": gram.scaling.shift,
+        "scale": gram.scaling.scale,
+        "weight_scale": gram.scaling.weight_scale,
+        "n_rows": gram.n_rows,
+        "unit": gram.unit,
+        "exposure": gram.error_scale,
+    }
+
+
+def restore_gram(state: State, n: int, p: int) -> Gram:
+    """Undo `state_of_gram`."""
+    width = n + 1 + p
+    values = DoubleDouble(state.array("sums", 2, width, n + 2))
+    shift, scale = state.array("shift", width), state.array("scale", width)
+    scaling = ShiftScale(shift, scale, state.number("weight_scale"))
+    error_scale = state.array("exposure", width) if state.has("exposure") else None
+    return Gram(values, scaling, state.count("n_rows"), state.number("unit"), error_scale)
+
+
+def restore_predictor(state: State, n: int = ANY, p: int = ANY) -> LinearPredictor:
+    """Return the plane whose fields are entries of a state."""
+    n, p = (coef := state.array("coef", n, p)).shape
+    state.fill_in(remainder=np.zeros(p))
+    level, remainder = state.array("level", p), state.array("remainder", p)
+    return LinearPredictor(coef, state.array("origin", n), level, remainder)
+
+
+def state_of(fields: LinearFields) -> dict[str, Any]:
+    """Return a fit as built-in types and arrays."""
+    solution, options = fields.solution, fields.options
+    table = solution.table
+    settings = {name: getattr(options, name) for name in _SAVED_OPTIONS}
+    return {
+        **{name: values.copy() for name, values in fields.predictor._asdict().items()},
+        "intercept": table[INTERCEPT].copy(),
+        "rss": table[RSS].copy(),
+        "r2": table[R2].copy(),
+        "alpha": options.alpha.copy(),
+        "rank": solution.rank,
+        "dependent": solution.dependent,
+        "n_rows": solution.n_rows,
+        "condition": solution.condition,
+        "solver": solution.solver,
+        "backend": fields.backend,
+        "options": settings if fields.has_options else None,
+        "moments": solution.gram and state_of_gram(solution.gram),
+        "log_weight": fields.log_weight,
+        **fields.metadata.state(),
+    }
+
+
+_SAVED_OPTIONS = "fit_intercept", "rank_tolerance", "standardize"
+
+
+def _restore_options(state: State, p: int) -> Options:
+    require(len(alpha := state.array("alpha", ANY)) in (1, p), "alpha")
+    if not state.has("options"):
+        return Options(alpha, True, "auto", 0.0)
+    saved = state.part("options")
+    options = Options(alpha, saved.flag("fit_intercept"), "auto", saved.number("rank_tolerance"))
+    return options._replace(standardize=saved.flag("standardize"))
+
+
+def restore(state: State) -> LinearFields:
+    """Undo `state_of`, of this version or an earlier one."""
+    state.fill_in(options=None, moments=None, log_weight=np.nan)
+    coef, origin, level, remainder = restore_predictor(state)
+    (n, p), dependent = coef.shape, state.of_type("dependent", tuple)
+    require(all(is_index(column, n) for column in dependent), "dependent")
+    solution = Solution(
+        np.vstack([coef, level, *(state.array(name, p) for name in ("intercept", "rss", "r2"))]),
+        np.concatenate([origin, [0.0], remainder]),
+        state.count("rank", n),
+        state.count("n_rows"),
+        state.number("condition"),
+        state.of_type("solver", str),
+        dependent,
+        kept=restore_gram(state.part("moments"), n, p) if state.has("moments") else None,
+    )
+    facts = state.of_type("backend", str), state.number("log_weight"), Metadata.restore(state, n, p)
+    return LinearFields(solution, _restore_options(state, p), *facts, state.has("options"))

@@ -1,0 +1,146 @@
+"""`fit`, for least squares and ridge regression."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastreg._backends.choice import BackendName
+from fastreg._data.options import (
+    Missing,
+    Options,
+    Precision,
+    read_bound,
+    read_options,
+    rounding_of,
+    with_standardize,
+)
+from fastreg._data.read.lazy import is_dask
+from fastreg._features.binding import Map
+from fastreg._linalg.gram import Gram, Problem
+from fastreg._linalg.solve import solve
+from fastreg._models.common.reading import Metadata, read_problem
+from fastreg._models.linear import accuracy
+from fastreg._models.linear.fields import LinearFields
+from fastreg._models.linear.result import LinearFit
+
+
+def fitted_fields(
+    problem: Problem, options: Options, metadata: Metadata, gram: Gram | None
+) -> LinearFields:
+    """Solve, from plain sums if some have been taken, and warn of any doubt."""
+    solution = solve(problem, options, gram)
+    if solution.error_estimate:
+        is_pinned = options.precision == "double"
+        accuracy.warn_of_inaccuracy(
+            solution, accuracy.PINNED_REMEDY if is_pinned else accuracy.LAST_STEP_REMEDY
+        )
+    logarithms = 0.0 if problem.rows.weights is None else problem.log_weight()
+    return LinearFields(solution, options, problem.backend.NAME, logarithms, metadata)
+
+
+def fit(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    alpha: ArrayLike = 0.0,
+    max_norm: float | None = None,
+    standardize: bool = False,
+    features: Map | None = None,
+    precision: Precision = "auto",
+    rank_tol: float | None = None,
+    sample_weight: ArrayLike | None = None,
+    fit_intercept: bool = True,
+    missing: Missing = "raise",
+    backend: BackendName = "auto",
+    threads: int | None = None,
+) -> LinearFit:
+    """Minimise ``sum_i w_i |y_i - coef' x_i - intercept|^2 + alpha |coef|^2``.
+
+    Most data is read once, and not copied. Dependent columns, and more features than rows, give
+    the shortest `coef`.
+
+    Parameters
+    ----------
+    X : array_like of shape (m, n) or (m,)
+        The features, of any real dtype and layout. A vector is one feature. An array of CuPy,
+        PyTorch, JAX or Numba is read on its GPU, and a Dask array in chunks on its scheduler.
+    y : array_like of shape (m,) or (m, p)
+        One target, or p of them.
+    alpha : float or array_like of shape (p,), default 0
+        The ridge penalty, as in scikit-learn's ``Ridge``. The intercept is not penalised.
+    max_norm : float, optional
+        In place of `alpha`, a bound on the norm of `coef` over all targets together. The result's
+        `alpha` is the penalty that gives the same fit, and 0 if the bound is slack.
+    standardize : bool, default False
+        Whether to penalise, or bound, the coefficients that columns of unit variance would have.
+        `coef` stays in the units of X.
+    features : Polynomial, RandomFourier, Nystroem or your own map, optional
+        Fit the features of X, which are made a block at a time. The result keeps the map, so its
+        methods take X as it is.
+    precision : {"auto", "double", "extended"}, default "auto"
+        ``"auto"`` takes only the steps needed for 10 correct digits. ``"double"`` stops at one
+        float64 solve, and ``"extended"`` goes straight to double-double sums.
+    rank_tol : float, optional
+        The relative error of X's cells. Columns that are dependent up to this count as dependent.
+        The default is 4 eps for float64, 2 eps for shorter floats, and 0 for integers.
+    sample_weight : array_like of shape (m,), optional
+        Precision weights. A row of weight 0 is as if absent.
+    fit_intercept : bool, default True
+        If False, the intercept is 0.
+    missing : {"raise", "drop"}, default "raise"
+        Whether NaN in X, y or the weights is an error, or leaves out its row. The result counts
+        those in `n_dropped`, and its methods drop such rows too. Infinity is an error either way.
+    backend : {"auto", "blas", "cpu", "cuda"}, default "auto"
+        Who passes over the data. ``"auto"`` picks ``"cuda"`` if X is on a GPU, and otherwise
+        ``"blas"`` for small inputs. ``"cuda"`` streams host arrays to the current GPU.
+    threads : int, optional
+        The most threads for the ``"cpu"`` backend. The default is ``FASTREG_NUM_THREADS``, then
+        ``OMP_NUM_THREADS``, then the number of usable cores. It does not change the result.
+
+    Returns
+    -------
+    LinearFit
+
+    Raises
+    ------
+    ValueError, TypeError
+        For unusable input, such as NaN. The message names the cell and a remedy.
+    RuntimeError
+        If ``backend="cuda"`` cannot be used. The message says what is missing.
+
+    Warns
+    -----
+    AccuracyWarning
+        If the result may have fewer correct digits than promised.
+
+    Examples
+    --------
+    >>> import fastreg
+    >>> model = fastreg.fit([0, 1, 2, 3], [0, 1, 1, 3])
+    >>> model.coef, model.intercept
+    (array([0.9]), -0.1)
+    """
+    is_plain = type(X) is type(y) is np.ndarray and sample_weight is None
+    if not is_plain and any(map(is_dask, (X, y, sample_weight))):
+        from fastreg._models.moments.chunked import Reduction
+
+        common = {"fit_intercept": fit_intercept, "missing": missing, "backend": backend}
+        chunks = Reduction(X, y, sample_weight, features=features, threads=threads, **common)
+        settings = {"alpha": alpha, "max_norm": max_norm, "rank_tol": rank_tol}
+        return chunks.fit(precision, standardize=standardize, **settings)
+
+    given = X, y, sample_weight, fit_intercept, missing
+    problem, metadata = read_problem(given, features, backend, threads)
+    rows, gram = problem.rows, None
+    rounding = rounding_of(rows.x.dtype)
+    options = read_options(alpha, fit_intercept, precision, rank_tol, rounding, rows.y.shape[1])
+    if standardize is not False:
+        options = with_standardize(options, standardize)
+    if max_norm is not None:
+        from fastreg._linalg.decomposing import decompose
+        from fastreg._models.bayes.evidence import multiplier
+
+        bound = read_bound(max_norm, options)
+        with np.errstate(all="ignore"):
+            spectrum, gram = decompose(problem, options)
+            options = options._replace(alpha=np.array([multiplier(spectrum, bound)]))
+    return LinearFit._of(fitted_fields(problem, options, metadata, gram))

@@ -1,0 +1,279 @@
+"""The statistics of a `Summary`, as statsmodels defines them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg._base.arrays import Array, Floats
+from fastreg._base.limits import check_work_matrix
+from fastreg._base.tolerances import (
+    COEFFICIENT_TOLERANCE,
+    LEAST_COEFFICIENT_NORM,
+    PLAIN_UNIT,
+    ROUNDINGS,
+)
+from fastreg._data.options import FLOAT64_TOLERANCE
+from fastreg._linalg.cholesky import Cholesky
+from fastreg._linalg.gram import Problem
+from fastreg._linalg.inverse import Inverse, as_precise_as_they_are
+from fastreg._linalg.normal_equations import NormalEquations
+from fastreg._linalg.solution import INTERCEPT, R2, RSS
+from fastreg._models.inference.options import CovarianceOptions
+from fastreg._models.inference.sandwich import Grouping, sandwich
+from fastreg._models.inference.summary import SummaryFields
+from fastreg._models.linear import per_row
+from fastreg._models.linear.fields import LinearFields
+
+_LEVERAGE_POWERS = {"HC2": 0.5, "HC3": 1.0}
+
+# A robust covariance of the slopes with a smaller eigenvalue than this supports no joint test.
+_LEAST_EIGENVALUE = 1e-12
+
+# A robust variance is rounding if it is below this share of the classical one, and also below what
+# the coefficients' own errors could give.
+_LEAST_SHARE_OF_CLASSICAL = 1e-4
+
+# A fit that leaves more than this share of y's variance is not perfect, however large y's offset.
+_LEAST_UNEXPLAINED = 1e-12
+
+_NOTES = {
+    "ridge": "A ridge fit is biased, so standard errors, tests and the likelihood do not apply to "
+    "it. fit_bayes gives intervals for the same coefficients, and fit_cv their error.",
+    "saturated": "No residual degrees of freedom are left, so the noise cannot be estimated. Fit "
+    "more rows or fewer columns.",
+    "free": "A coefficient that is not identified is part of a dependence among the columns. Its "
+    "value is that of the shortest fit, and has no standard error.",
+    "unresolved": "The sums of this fit do not resolve its columns, so it has no standard errors.",
+    "weights": "These moments were saved without what the likelihood needs of the weights.",
+    "singular": "There is no F, since the covariance of the slopes is singular, as it is with no "
+    "more clusters than slopes.",
+    "constant": "The columns already hold a constant, so pass fit_intercept=False.",
+    "no slopes": "There is no F, since the model fits no more than a constant.",
+    "wide": "With more features than rows and no intercept, a fit keeps too little for R2. "
+    "The model's own r2 is the centred one.",
+    "perfect": "The fit is perfect to within rounding, so a parameter that is 0 to within rounding "
+    "has no t or p.",
+    "cancelled": "Some statistics do not exist, since their scores are 0 by construction, as "
+    "for a regressor that singles out one cluster or row. Use finer clusters, or cov='classical'.",
+    "lone": "Some row has a leverage of 1, so its error cannot be estimated. Use HC0 or HC1.",
+}
+
+
+class Covariances(NamedTuple):
+    """(1 or p, k, k) matrices, their factor for each target, and the test of all slopes."""
+
+    matrices: Floats
+    factors: Floats
+    fvalues: Floats | None = None
+    note: str | None = None
+
+
+def _has_constant(fields: LinearFields) -> bool:
+    """Return whether the model can fit a constant, as a full set of dummies can by itself."""
+    gram, options = fields.solution.gram, fields.options
+    if options.fit_intercept or gram is None or fields.alphas.all():
+        return options.fit_intercept
+    centred = Cholesky(
+        NormalEquations(as_precise_as_they_are(gram), True), 0.0, options.rank_tolerance
+    )
+    return len(centred.basis) < fields.solution.rank
+
+
+def _r_squared(fields: LinearFields, has_constant: bool) -> tuple[Floats, Floats]:
+    """Return R² and 1 less R², which are not centred unless the model has a constant."""
+    gram, rss, centred = fields.solution.gram, *fields.solution.table[[RSS, R2]]
+    if gram is None:
+        r2 = centred if has_constant else np.where(centred == 1, 1.0, np.nan)
+        return r2, 1 - r2
+    equations = NormalEquations(gram, has_constant)
+    targets = np.s_[equations.n + 1 :]
+    unexplained = (
+        np.sqrt(rss * gram.scaling.weight_scale)
+        * gram.scaling.scale[targets]
+        / equations.norms[targets]
+    ) ** 2
+    return centred if has_constant else 1 - unexplained, unexplained
+
+
+def _wald(inverse: Inverse, covariance: Floats, target: int) -> float:
+    """Return the F statistic of all slopes, for a covariance in the frame's units of X."""
+    equations, basis = inverse.equations, inverse.factor.basis
+    slopes = inverse.slopes_on_basis(target) / equations.scaling.scale[equations.n + 1 + target]
+    block = covariance[np.ix_(basis + equations.fit_intercept, basis + equations.fit_intercept)]
+    errors = np.sqrt(block.diagonal())
+    if len(basis) == 0 or not (errors > 0).all():
+        return np.nan
+    values, vectors = np.linalg.eigh(block / errors / errors[:, None])
+    statistic = np.square(slopes / errors @ vectors) @ (1 / values) / len(basis)
+    return float(statistic) if values[0] > _LEAST_EIGENVALUE else np.nan
+
+
+def _variances(inverse: Inverse, rss: Floats) -> Floats:
+    """Return the most that residuals of some sums of squares can add to the (p, k) variances."""
+    return np.outer(rss * inverse.scaling.weight_scale, inverse.response.covariance.diagonal())
+
+
+def _is_perfect(fields: LinearFields) -> Array:
+    """Return which targets' residuals are rounding, and not just small beside an offset."""
+    is_explained: Array = fields.solution.table[R2] > 1 - _LEAST_UNEXPLAINED
+    is_explained &= per_row.is_perfect(fields)
+    return is_explained
+
+
+def _are_cancelled(fields: LinearFields, inverse: Inverse, variances: Floats) -> Array:
+    """Return which of the (p, k) robust variances are 0 but for rounding."""
+    rss = fields.solution.table[RSS]
+    share = np.clip(inverse.error, ROUNDINGS * PLAIN_UNIT, COEFFICIENT_TOLERANCE)
+    errors = per_row.rss_of_errors(fields, None, share)
+    errors += max(inverse.error, COEFFICIENT_TOLERANCE * LEAST_COEFFICIENT_NORM) ** 2 * rss
+    limits = np.minimum(errors, _LEAST_SHARE_OF_CLASSICAL * rss / fields.df_resid)
+    return (variances < _variances(inverse, limits)) & ~_is_perfect(fields)[:, None]
+
+
+def _are_untestable(fields: LinearFields, inverse: Inverse, params: Floats) -> Array:
+    """Return which of the (k, p) parameters of perfect fits are 0 to within rounding."""
+    rounding = per_row.rss_of_errors(fields, None, FLOAT64_TOLERANCE)
+    reach = np.sqrt(_variances(inverse, rounding)).T * inverse.response.units[:, None]
+    is_zero: Array = np.abs(params) <= reach
+    is_zero &= _is_perfect(fields) & (fields.alphas == 0)
+    return is_zero
+
+
+def _robust(
+    fields: LinearFields,
+    inverse: Inverse,
+    problem: Problem,
+    settings: CovarianceOptions,
+    has_constant: bool,
+) -> Covariances:
+    power = _LEVERAGE_POWERS.get(settings.kind)
+    count = fields.solution.n_rows
+    size = len(inverse.response.units)
+    targets = np.flatnonzero(fields.alphas == 0).tolist()
+    check_work_matrix(len(fields.alphas) * size, size, "Summarise fewer targets at a time")
+    facts = per_row.row_facts(fields, problem, [inverse] if power else [])
+    per_row.check_residuals(fields, problem.rows, facts)
+    factors = np.where(
+        facts.weights > 0, facts.weights * inverse.scaling.weight_scale * facts.values, 0.0
+    )
+    fvalues = np.full(len(fields.alphas), np.nan)
+    if power:
+        slack = 1 - facts.leverages
+        if not (slack > facts.least_slack).all():
+            return Covariances(np.full((1, 1, 1), np.nan), fvalues, fvalues, _NOTES["lone"])
+        factors /= slack**power
+
+    correction = count / fields.df_resid if settings.kind == "HC1" else 1.0
+    if settings.clusters is not None:
+        groups = int(settings.clusters.max()) + 1
+        correction = groups / (groups - 1) * (count - 1) / fields.df_resid
+    grouping, present = Grouping(settings.clusters, settings.lags), problem.rows.present()
+
+    def covariances(own: Inverse) -> Floats:
+        found = np.full((len(fields.alphas), *own.response.covariance.shape), np.nan)
+        for target in targets:
+            found[target] = correction * sandwich(
+                problem, own, factors[:, target], present, grouping
+            )
+        are_cancelled = _are_cancelled(fields, own, found.diagonal(axis1=1, axis2=2))
+        found[are_cancelled[:, None] | are_cancelled[:, :, None]] = np.nan
+        return found
+
+    tested, matrices = inverse, covariances(inverse)
+    if has_constant and not fields.options.fit_intercept:
+        # The slopes to test are those of the same model with an intercept.
+        assert fields.solution.gram
+        centred = fields.options._replace(fit_intercept=True)
+        tested = Inverse(fields.solution.gram, 0.0, centred, fields.solution.rank - 1)
+    of_tested = matrices if tested is inverse else covariances(tested)
+    for target in targets:
+        fvalues[target] = _wald(tested, of_tested[target], target)
+    note = None
+    if np.isnan(matrices[targets]).any() or np.isnan(of_tested[targets]).any():
+        note = _NOTES["cancelled"]
+    elif len(tested.factor.basis) and np.isnan(fvalues[targets]).any():
+        note = _NOTES["singular"]
+    return Covariances(matrices, np.ones(len(matrices)), fvalues, note)
+
+
+def _usable_inverse(fields: LinearFields) -> tuple[Inverse | None, str | None]:
+    """Return the inverse for least squares, or else why there is none."""
+    if fields.alphas.all():
+        return None, None
+    if fields.df_resid < 1:
+        return None, _NOTES["saturated"]
+    if fields.solution.gram is None:
+        return None, _NOTES["free"]
+    inverse = per_row.inverse_for(fields, 0.0)
+    return (inverse, None) if inverse.error < np.inf else (None, _NOTES["unresolved"])
+
+
+@np.errstate(all="ignore")
+def summarise(
+    fields: LinearFields, problem: Problem | None, settings: CovarianceOptions
+) -> SummaryFields:
+    """Return all statistics. What does not apply to a target or a parameter is NaN."""
+    table = fields.solution.table
+    fit_intercept = fields.options.fit_intercept
+    count = fields.solution.n_rows
+    params = np.vstack([table[[INTERCEPT] * fit_intercept], fields.predictor.coef])
+    has_constant, parameters = _has_constant(fields), count - fields.df_resid
+    (r2, unexplained), df_model = _r_squared(fields, has_constant), parameters - has_constant
+    df = np.where((fields.alphas == 0) & (fields.df_resid > 0), fields.df_resid, np.nan)
+    sigma2 = table[RSS] / df
+    sigma2_mle = sigma2 * df / count
+    log_likelihood = (fields.log_weight - count * (np.log(2 * np.pi * sigma2_mle) + 1)) / 2
+    fvalues = (1 - unexplained) / unexplained * df / (df_model or np.nan)
+
+    inverse, obstacle = _usable_inverse(fields)
+    is_identified: Array = np.full(len(params), fields.solution.rank == len(fields.predictor.coef))
+    covariances, units = Covariances(np.full((1, 1, 1), np.nan), sigma2), np.ones(len(params))
+    is_untestable = np.zeros(params.shape, bool)
+    if inverse:
+        is_identified, (_, matrix, units) = inverse.is_identified(), inverse.response
+        is_untestable = _are_untestable(fields, inverse, params) & is_identified[:, None]
+        covariances = Covariances(matrix[None], sigma2 * inverse.scaling.weight_scale)
+        if problem:
+            covariances = _robust(fields, inverse, problem, settings, has_constant)
+    if problem:
+        fvalues = np.nan * fvalues if covariances.fvalues is None else covariances.fvalues.copy()
+    fvalues[is_untestable[int(fit_intercept) :].all(axis=0)] = np.nan
+
+    notes = [
+        _NOTES["ridge"] if fields.alphas.any() else None,
+        obstacle,
+        _NOTES["free"] if not (is_identified.all() or fields.alphas.all()) else None,
+        _NOTES["constant"] if inverse and fit_intercept and not is_identified[0] else None,
+        _NOTES["no slopes"] if inverse and df_model == 0 else None,
+        _NOTES["wide"] if fields.solution.gram is None and np.isnan(r2).any() else None,
+        _NOTES["perfect"] if is_untestable.any() else None,
+        _NOTES["weights"] if np.isnan(fields.log_weight) else None,
+        covariances.note,
+    ]
+    return SummaryFields(
+        names=("intercept",) * fit_intercept + fields.coefficient_names,
+        targets=fields.metadata.names.targets
+        or (("y",) if fields.metadata.is_vector else fields.metadata.names.of_targets(len(r2))),
+        is_vector=fields.metadata.is_vector,
+        params=params,
+        is_free=~is_identified[:, None] & (fields.alphas == 0),
+        is_untestable=is_untestable,
+        units=np.where(is_identified, units, np.nan),
+        matrices=covariances.matrices,
+        factors=covariances.factors,
+        statistics={
+            "sigma2": sigma2,
+            "sigma2_mle": sigma2_mle,
+            "log_likelihood": log_likelihood,
+            "aic": 2 * parameters - 2 * log_likelihood,
+            "bic": np.log(count) * parameters - 2 * log_likelihood,
+            "fvalue": fvalues,
+            "r2": r2,
+            "r2_adj": 1 - (count - has_constant) / df * unexplained,
+        },
+        n_rows=count,
+        df_resid=fields.df_resid,
+        covariance=settings.describe(),
+        is_classical=problem is None,
+        notes=tuple(dict.fromkeys(filter(None, notes))),
+    )

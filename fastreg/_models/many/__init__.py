@@ -1,0 +1,1 @@
+"""`fit_batched`, `fit_grouped` and `fit_rolling`."""

@@ -1,0 +1,1 @@
+"""`moments`, `gram`, and fits from the moments of chunks."""

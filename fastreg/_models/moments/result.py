@@ -1,0 +1,273 @@
+"""`Moments`, the result of `moments`."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastreg._base.arrays import Floats
+from fastreg._base.double_double import Numbers, rounded
+from fastreg._base.tolerances import PLAIN_UNIT
+from fastreg._data.options import Options, read_bound, read_options, with_standardize
+from fastreg._data.shift_scale import ShiftScale
+from fastreg._features.binding import are_same
+from fastreg._linalg.gram import Gram, exponents_of
+from fastreg._linalg.normal_equations import NormalEquations
+from fastreg._models.common.reading import Metadata
+from fastreg._models.linear import accuracy
+from fastreg._models.linear.fields import LinearFields, restore_gram, state_of_gram
+from fastreg._models.linear.result import LinearFit
+from fastreg._saving.result import Savable, read_only
+from fastreg._saving.state import ANY, State
+
+
+def in_user_units(scaling: ShiftScale, products: Numbers, left: Any, right: Any) -> Floats:
+    """Convert products of the columns of ``[X, 1, Y]`` that `left` and `right` index."""
+    bits = exponents_of(scaling.scale)
+    with np.errstate(over="ignore", under="ignore"):
+        exponents = bits[left] + bits[right] + exponents_of(scaling.weight_scale)
+        converted: Floats = np.ldexp(rounded(products), -exponents)
+    return converted
+
+
+class MomentFields(NamedTuple):
+    """`rounding` is the default `rank_tol`, and `log_weight` the sum of the weights' logarithms."""
+
+    gram: Gram
+    rounding: float
+    fit_intercept: bool
+    backend: str
+    log_weight: float
+    metadata: Metadata
+    least_rank: int
+
+
+class Moments(Savable):
+    """The weighted means and centred products of some rows. Make one with `moments`.
+
+    ``a + b`` and ``sum(...)`` give the moments of all rows together, and `solve` fits them.
+    Values per target are numbers if y was a vector, and otherwise arrays of shape (p,).
+
+    Attributes
+    ----------
+    n_rows, n_dropped : int
+    weight : float
+    x_mean : ndarray of shape (n,)
+    y_mean, y_ss : float or ndarray
+    centered_xx : ndarray of shape (n, n)
+    centered_xy : ndarray of shape (n,) or (n, p)
+    """
+
+    __module__ = "fastreg"
+    __slots__ = ()
+    _FORMAT = 3
+    _fields: MomentFields
+
+    def _per_target(self, values: Floats) -> Any:
+        return float(values[0]) if self._fields.metadata.is_vector else read_only(values)
+
+    def _centred(self) -> NormalEquations:
+        with np.errstate(all="ignore"):
+            return NormalEquations(self._fields.gram, fit_intercept=True)
+
+    def _means(self) -> Floats:
+        gram = self._fields.gram
+        with np.errstate(all="ignore"):
+            return rounded(gram.totals() / gram.weight + gram.scaling.shift) / gram.scaling.scale
+
+    def _shape(self) -> tuple[int, int]:
+        gram = self._fields.gram
+        return gram.features, len(gram.scaling.shift) - gram.features - 1
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows of positive weight."""
+        return self._fields.gram.n_rows
+
+    @property
+    def n_dropped(self) -> int:
+        """The number of rows that ``missing="drop"`` left out."""
+        return self._fields.metadata.n_dropped
+
+    @property
+    def weight(self) -> float:
+        """The total weight."""
+        return self._fields.gram.given_weight
+
+    @property
+    def x_mean(self) -> Floats:
+        """The weighted mean of each feature."""
+        return read_only(self._means()[: self._shape()[0]])
+
+    @property
+    def y_mean(self) -> Any:
+        """The weighted mean of each target."""
+        return self._per_target(self._means()[self._shape()[0] + 1 :])
+
+    @property
+    def centered_xx(self) -> Floats:
+        """The weighted sums of products of the centred features."""
+        centred = self._centred()
+        features = np.s_[: centred.n]
+        return read_only(in_user_units(centred.scaling, centred.xx, (features, None), features))
+
+    @property
+    def centered_xy(self) -> Floats:
+        """The weighted sums of products of the centred features and targets."""
+        centred = self._centred()
+        features, targets = np.s_[: centred.n, None], np.s_[centred.n + 1 :]
+        products = in_user_units(centred.scaling, centred.xy.T, features, targets)
+        return read_only(products[:, 0] if self._fields.metadata.is_vector else products)
+
+    @property
+    def y_ss(self) -> Any:
+        """The weighted sum of squares of each centred target."""
+        centred = self._centred()
+        targets = np.s_[centred.n + 1 :]
+        squares = centred.centred_squares[targets]
+        return self._per_target(in_user_units(centred.scaling, squares, targets, targets))
+
+    def solve(
+        self,
+        *,
+        alpha: ArrayLike = 0.0,
+        max_norm: float | None = None,
+        standardize: bool = False,
+        rank_tol: float | None = None,
+        fit_intercept: bool | None = None,
+    ) -> LinearFit:
+        """Return what `fit` gives on the rows, at a cost that does not depend on their number.
+
+        Parameters
+        ----------
+        alpha, max_norm, standardize, rank_tol
+            As in `fit`.
+        fit_intercept : bool, optional
+            By default, as was passed to `moments`. With categorical columns it must be that.
+
+        Returns
+        -------
+        LinearFit
+
+        Warns
+        -----
+        AccuracyWarning
+            If the sums are not precise enough for this fit.
+        """
+        fields = self._solved(*self._request(alpha, max_norm, standardize, rank_tol, fit_intercept))
+        if fields.solution.error_estimate:
+            is_plain = self._fields.gram.unit == PLAIN_UNIT
+            remedy = accuracy.PLAIN_SUMS_REMEDY if is_plain else accuracy.EXTENDED_SUMS_REMEDY
+            accuracy.warn_of_inaccuracy(fields.solution, remedy)
+        return LinearFit._of(fields)
+
+    def _request(
+        self,
+        alpha: ArrayLike = 0.0,
+        max_norm: float | None = None,
+        standardize: bool = False,
+        rank_tol: float | None = None,
+        fit_intercept: bool | None = None,
+    ) -> tuple[Options, float | None]:
+        """Check the arguments of `solve`, and return its options and its bound."""
+        rounding, targets = self._fields.rounding, self._shape()[1]
+        with_intercept = self._fields.fit_intercept if fit_intercept is None else fit_intercept
+        options = read_options(alpha, with_intercept, "auto", rank_tol, rounding, targets)
+        categories = self._fields.metadata.names.categories
+        if categories and options.fit_intercept != self._fields.fit_intercept:
+            raise ValueError(
+                "fit_intercept decides the dummies of categorical columns, which are summed "
+                f"already. Pass fit_intercept={options.fit_intercept} to moments instead."
+            )
+        options = with_standardize(options, standardize)
+        return options, None if max_norm is None else read_bound(max_norm, options)
+
+    def _solved(self, options: Options, bound: float | None) -> LinearFields:
+        """Solve, without a warning."""
+        from fastreg._linalg.stored import solve_stored, stored_spectrum
+
+        gram, _, own_intercept, backend, logarithms, metadata, least_rank = self._fields
+        if options.tolerance_was_given or options.fit_intercept > own_intercept:
+            least_rank = 0
+        if gram.n_rows == 0:
+            raise ValueError(
+                "There is no row to fit: each has a missing value or a sample_weight of 0. Drop "
+                "the columns that are mostly empty, or give some row a positive weight."
+            )
+        if metadata.features is None and any(own.unseen for own in metadata.names.categories):
+            names, kept = metadata.names.without_unseen(gram.features)
+            gram, metadata = gram.of_features(kept), metadata._replace(names=names)
+            least_rank = min(least_rank, len(kept))
+        with np.errstate(all="ignore"):
+            if bound is not None:
+                from fastreg._models.bayes.evidence import (
+                    multiplier,  # SciPy's optimisers load slowly.
+                )
+
+                chosen = multiplier(stored_spectrum(gram, options), bound)
+                options = options._replace(alpha=np.array([chosen]))
+            return LinearFields(
+                solve_stored(gram, options, least_rank), options, backend, logarithms, metadata
+            )
+
+    def _describe(self) -> str:
+        (n, p), metadata = self._shape(), self._fields.metadata
+        targets = "a vector y" if metadata.is_vector else f"{p:,} target column(s)"
+        missing = ", missing='drop'" * metadata.drops_missing
+        return f"{n:,} feature(s), {targets}, fit_intercept={self._fields.fit_intercept}{missing}"
+
+    def __add__(self, other: "Moments") -> "Moments":
+        from fastreg._linalg.merge import add_grams
+
+        if not isinstance(other, Moments):
+            return NotImplemented
+        own, others = self._fields, other._fields
+        if not are_same(own.metadata.features, others.metadata.features):
+            raise ValueError(
+                "These moments are of different features. Bind the map once, with features = "
+                "features.bind(X), and pass that for every chunk. The bind method of your own map "
+                "is called for each chunk, so it must then keep what it has learnt."
+            )
+        if self._describe() != other._describe():
+            raise ValueError(
+                f"Moments of {self._describe()} cannot be added to those of {other._describe()}. "
+                "Take all chunks with the same columns and options."
+            )
+        metadata = own.metadata._replace(
+            names=own.metadata.names.shared_with(others.metadata.names),
+            n_dropped=own.metadata.n_dropped + others.metadata.n_dropped,
+        )
+        # That of the dtype which the rows would have in one array. Integers have 0.
+        rounding = min(own.rounding, others.rounding) or max(own.rounding, others.rounding)
+        gram, logarithms = add_grams(own.gram, others.gram), own.log_weight + others.log_weight
+        own = own._replace(least_rank=max(own.least_rank, others.least_rank))
+        return Moments._of(
+            own._replace(gram=gram, rounding=rounding, log_weight=logarithms, metadata=metadata)
+        )
+
+    def __radd__(self, start: int) -> "Moments":
+        """Let ``sum`` start from 0."""
+        return self if isinstance(start, int) and start == 0 else NotImplemented
+
+    def __repr__(self) -> str:
+        return f"Moments: {self.n_rows:,} row(s) of weight {self.weight:.6g}, {self._describe()}"
+
+    def _state(self) -> dict[str, Any]:
+        state = self._fields._asdict()
+        del state["gram"], state["metadata"]
+        return state | state_of_gram(self._fields.gram) | self._fields.metadata.state()
+
+    @classmethod
+    def _restore(cls, state: State) -> object:
+        state.fill_in(log_weight=np.nan, least_rank=0)
+        _, width, length = state.array("sums", 2, ANY, ANY).shape
+        n, p = length - 2, width - length + 1
+        return MomentFields(
+            restore_gram(state, n, p),
+            state.number("rounding"),
+            state.flag("fit_intercept"),
+            state.of_type("backend", str),
+            state.number("log_weight"),
+            Metadata.restore(state, n, p),
+            state.count("least_rank", n),
+        )

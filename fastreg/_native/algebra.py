@@ -1,0 +1,85 @@
+"""Dense algebra in C, which unlike SciPy's works in double-double and yields to Ctrl-C."""
+
+import numpy as np
+from _fastreg_c import ffi, lib
+
+from fastreg._base.arrays import Floats, Integers
+from fastreg._base.double_double import DoubleDouble
+from fastreg._data.rows import Rows
+from fastreg._data.shift_scale import ShiftScale
+
+from .binding import check, doubles, host, rows_struct, scaling_struct
+
+
+def cholesky_in_place(matrix: Floats) -> bool:
+    """Replace a lower triangle by its factor, and return whether it has one."""
+    return bool(check(lib.fastreg_cholesky(host(), len(matrix), doubles(matrix))))
+
+
+def cholesky(matrix: Floats) -> Floats | None:
+    """Return a matrix whose lower triangle is the factor, or None if there is no factor."""
+    lower = matrix.copy()
+    return lower if cholesky_in_place(lower) else None
+
+
+def cholesky_solve(lower: Floats, rhs: Floats) -> Floats:
+    """Solve ``lower @ lower.T @ x = b`` for each row b of `rhs`."""
+    solutions = rhs.copy()
+    lib.fastreg_cholesky_solve(host(), len(lower), doubles(lower), len(rhs), doubles(solutions))
+    return solutions
+
+
+def inverse_norm(lower: Floats) -> float:
+    """Estimate the 1-norm of the inverse of ``lower @ lower.T``."""
+    cells, work = np.ascontiguousarray(lower), np.empty(4 * len(lower))
+    return float(lib.fastreg_inverse_norm(host(), len(lower), doubles(cells), doubles(work)))
+
+
+def ridge_path(xx: Floats, xy: Floats, penalties: Floats, alphas: Floats) -> Floats:
+    """Return the (n, alphas, p) solutions of ``(xx + alpha * diag(penalties)) w = xy.T``."""
+    (p, n), out = xy.shape, np.empty((len(xx), len(alphas), len(xy)))
+    *system, grid = (doubles(np.ascontiguousarray(a)) for a in (xx, xy, penalties, alphas))
+    check(lib.fastreg_ridge_path(n, p, *system, len(alphas), grid, doubles(out)))
+    return out
+
+
+def extended_products(a: DoubleDouble, b: DoubleDouble) -> DoubleDouble:
+    """Return ``a @ b.T``."""
+    out = DoubleDouble.zeros(a.shape[0], b.shape[0])
+    arrays = (doubles(np.ascontiguousarray(matrix.words)) for matrix in (a, b, out))
+    check(lib.fastreg_extended_products(host(), *out.shape, a.shape[1], *arrays))
+    return out
+
+
+def extended_cholesky(
+    matrix: DoubleDouble, noise: Floats | None = None, constant_noise: Floats | None = None
+) -> tuple[DoubleDouble, Integers]:
+    """Return the factor of the independent columns and their order. See csrc/fastreg.h."""
+    n = matrix.shape[0]
+    lower, order, rank = DoubleDouble.zeros(n, n), np.empty(n, np.int64), ffi.new("int64_t *")
+    noises = (np.zeros(n) if given is None else given for given in (noise, constant_noise))
+    inputs = (doubles(np.ascontiguousarray(array)) for array in (matrix.words, *noises))
+    outputs = doubles(lower.words), ffi.from_buffer("int64_t[]", order), rank
+    check(lib.fastreg_extended_cholesky(host(), n, *inputs, *outputs))
+    order = order[: rank[0]]
+    return lower[order, : len(order)], order
+
+
+def extended_solve(lower: DoubleDouble, rhs: DoubleDouble) -> DoubleDouble:
+    """As `cholesky_solve`."""
+    solutions, factor = rhs.copy(), doubles(np.ascontiguousarray(lower.words))
+    count, n = rhs.shape
+    check(lib.fastreg_extended_solve(host(), n, factor, count, doubles(solutions.words)))
+    return solutions
+
+
+def rotate(
+    rows: Rows, scaling: ShiftScale, columns: Integers, penalties: Floats
+) -> tuple[DoubleDouble, DoubleDouble]:
+    """Fit on some columns of the design by Givens rotations. Return the parameters and minima."""
+    rows, targets = rows.take(slice(None)), rows.y.shape[1]
+    parameters, minima = DoubleDouble.zeros(targets, len(columns)), DoubleDouble.zeros(targets)
+    design = columns.tolist(), len(columns), penalties.tolist()
+    outputs = doubles(parameters.words), doubles(minima.words)
+    check(lib.fastreg_rotate(host(), rows_struct(rows), scaling_struct(scaling), *design, *outputs))
+    return parameters, minima

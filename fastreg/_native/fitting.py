@@ -1,0 +1,70 @@
+"""Fits of full rank, in C. Each returns None for a problem that needs `fastreg._linalg`."""
+
+from typing import Any
+
+import numpy as np
+from _fastreg_c import ffi, lib
+
+from fastreg._base.arrays import Floats
+from fastreg._data.options import Options
+from fastreg._data.rows import NATIVE_DTYPES, Rows
+
+from .binding import address, check, doubles, host, matrix, rows_struct
+
+# The solution table, the shift that its levels refer to, and the C library's report.
+Answer = tuple[Floats, Floats, Any]
+
+_EXTRA_ROWS = lib.FASTREG_EXTRA_ROWS
+_NO_WEIGHTS = ffi.new("fastreg_matrix *")
+
+# The size of the sample of rows that have to be converted, or fetched from a GPU.
+_MIN_SAMPLE_ROWS, _MAX_SAMPLE_ROWS, _SAMPLE_CELLS = 16, 1024, 1 << 13
+
+
+def choose_shift(rows: Rows) -> Floats:
+    """Return the median of each column of ``[X, 1, Y]`` over a few rows, but 0 for the constant."""
+    if not rows.is_native:
+        count = max(_MIN_SAMPLE_ROWS, min(_MAX_SAMPLE_ROWS, _SAMPLE_CELLS // rows.width))
+        rows = rows.take(slice(None, None, -(-len(rows.x) // count)))
+    shift = np.empty(rows.width)
+    lib.fastreg_choose_shift(rows_struct(rows), doubles(shift))
+    return shift
+
+
+def fit_rows(rows: Rows, options: Options, kept: Floats) -> Answer | None:
+    """Fit rows of native dtypes in one call, and leave their sums and then their shift in `kept`.
+
+    Every line here shows in the time of a small fit.
+    """
+    x, y, weights = rows
+    alpha, fit_intercept, precision, rank_tolerance, _, _ = options
+    (count, n), p = x.shape, y.shape[1]
+    (x_down, x_across), (y_down, y_across) = x.strides, y.strides
+    table, shift = np.empty((n + _EXTRA_ROWS, p)), np.empty(n + 1 + p)
+    report = lib.fastreg_fit_flat(
+        host(), count,
+        address(x), NATIVE_DTYPES[x.dtype], n, x_down, x_across,
+        address(y), NATIVE_DTYPES[y.dtype], p, y_down, y_across,
+        _NO_WEIGHTS if weights is None else [matrix(weights)],
+        ffi.from_buffer(alpha), len(alpha) > 1, fit_intercept, precision == "auto", rank_tolerance,
+        ffi.from_buffer(shift), ffi.from_buffer(table), ffi.from_buffer(kept),
+    )  # fmt: skip
+    return (table, shift, report) if check(report.status) else None
+
+
+def solve_gram(sums: Floats, shift: Floats, options: Options) -> Answer | None:
+    """Solve from plain sums at a scale of 1, without refinement."""
+    n = sums.shape[1] - 2
+    p = len(sums) - n - 1
+    table, shift = np.empty((n + _EXTRA_ROWS, p)), shift.copy()
+    settings = {
+        "alpha": doubles(options.alpha),
+        "alpha_step": len(options.alpha) > 1,
+        "fit_intercept": options.fit_intercept,
+        "rank_tolerance": options.rank_tolerance,
+    }
+    cells, pitch = ffi.cast("double *", sums.ctypes.data), sums.strides[0] // 8
+    report = lib.fastreg_solve(
+        host(), n, p, cells, pitch, ffi.NULL, [settings], doubles(shift), doubles(table)
+    )
+    return (table, shift, report) if check(report.status) else None

@@ -1,0 +1,1 @@
+"""Results as versioned states, in pickles and in `.npz` files."""

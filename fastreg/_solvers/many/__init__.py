@@ -1,1 +1,0 @@
-"""Many fits at once. `run.py` is the way in."""

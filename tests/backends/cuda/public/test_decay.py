@@ -1,0 +1,1 @@
+from tests.models.linear.test_decay import *  # noqa: F403

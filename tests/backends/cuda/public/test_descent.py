@@ -1,0 +1,1 @@
+from tests.models.descent.test_descent import *  # noqa: F403

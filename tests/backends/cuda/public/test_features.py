@@ -1,0 +1,1 @@
+from tests.features.test_features import *  # noqa: F403

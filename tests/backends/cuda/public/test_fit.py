@@ -1,0 +1,1 @@
+from tests.models.linear.test_fit import *  # noqa: F403

@@ -1,0 +1,1 @@
+from tests.linalg.test_hard_data import *  # noqa: F403

@@ -1,0 +1,1 @@
+from tests.models.inference.test_inference import *  # noqa: F403

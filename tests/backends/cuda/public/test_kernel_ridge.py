@@ -1,0 +1,1 @@
+from tests.models.kernel.test_kernel_ridge import *  # noqa: F403

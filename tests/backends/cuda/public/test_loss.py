@@ -1,0 +1,1 @@
+from tests.models.linear.test_loss import *  # noqa: F403

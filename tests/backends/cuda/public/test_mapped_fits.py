@@ -1,0 +1,1 @@
+from tests.features.test_mapped_fits import *  # noqa: F403

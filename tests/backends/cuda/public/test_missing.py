@@ -1,0 +1,1 @@
+from tests.data.test_missing import *  # noqa: F403

@@ -1,0 +1,1 @@
+from tests.models.moments.test_moments import *  # noqa: F403

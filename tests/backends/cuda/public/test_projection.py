@@ -1,0 +1,1 @@
+from tests.models.linear.test_projection import *  # noqa: F403

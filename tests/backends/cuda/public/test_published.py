@@ -1,0 +1,1 @@
+from tests.models.linear.test_published import *  # noqa: F403

@@ -1,0 +1,1 @@
+from tests.models.cv.test_selection import *  # noqa: F403

@@ -1,1 +1,0 @@
-from tests.test_bad_input import *  # noqa: F403

@@ -1,1 +1,0 @@
-from tests.test_decay import *  # noqa: F403

@@ -1,1 +1,0 @@
-from tests.test_descent import *  # noqa: F403

@@ -1,1 +1,0 @@
-from tests.test_features import *  # noqa: F403

@@ -1,1 +1,0 @@
-from tests.test_fit import *  # noqa: F403

@@ -1,1 +1,0 @@
-from tests.test_hard_data import *  # noqa: F403

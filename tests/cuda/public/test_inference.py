@@ -1,1 +1,0 @@
-from tests.test_inference import *  # noqa: F403

@@ -1,1 +1,0 @@
-from tests.test_kernel_ridge import *  # noqa: F403

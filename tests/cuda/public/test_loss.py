@@ -1,1 +1,0 @@
-from tests.test_loss import *  # noqa: F403

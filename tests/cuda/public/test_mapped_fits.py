@@ -1,1 +1,0 @@
-from tests.test_mapped_fits import *  # noqa: F403

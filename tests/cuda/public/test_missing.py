@@ -1,1 +1,0 @@
-from tests.test_missing import *  # noqa: F403

@@ -1,1 +1,0 @@
-from tests.test_moments import *  # noqa: F403

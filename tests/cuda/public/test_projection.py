@@ -1,1 +1,0 @@
-from tests.test_projection import *  # noqa: F403

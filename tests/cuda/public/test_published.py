@@ -1,1 +1,0 @@
-from tests.test_published import *  # noqa: F403

@@ -1,1 +1,0 @@
-from tests.test_selection import *  # noqa: F403
