@@ -186,10 +186,10 @@ def contest(size, bandwidth, work):
 def tile_rows(size, bandwidth, n):
     """Time the moments pass alone, in the chosen shape and in its neighbours."""
     rows, _ = read_rows(*problem(size, n), None)
-    chosen = choice.fastest_shape(rows.gpu, rows)
+    chosen = choice.fastest_shape(rows.device, rows)
     shapes = {chosen, tuning.shape_for(rows.width, tuning.PLAIN_SHAPES)}
-    if rows.gpu.has_fp64_tensor_cores:
-        method = choice.tensor_method(rows.gpu.capability)
+    if rows.device.has_fp64_tensor_cores:
+        method = choice.tensor_method(rows.device.capability)
         shapes |= {shape._replace(method=method) for shape in tuning.TENSOR_SHAPES.values()}
     if chosen.slots > 1:
         shapes.add(chosen._replace(slots=chosen.slots // 2, depth=chosen.depth * 2))

@@ -13,7 +13,7 @@ from numba.extending import intrinsic, overload
 from numba.np.numpy_support import as_dtype
 
 from fastreg._base.status import Status
-from fastreg._data.rows import NATIVE_DTYPES
+from fastreg._data.dtypes import NATIVE_DTYPES
 
 _SYMBOL = "fastreg_fit_words"
 _BAD_ARGUMENT = int(Status.BAD_ARGUMENT)

@@ -56,10 +56,10 @@ class Exact:
 
 
 def columns_and_weights(rows, scaling):
-    """Return ``[X, 1, Y]`` and a column of weights, in a frame and without absent rows."""
-    weights = np.ones((len(rows.x), 1)) if rows.weights is None else rows.weights
+    """Return ``[X, 1, Y]`` and a column of weights, scaled and without absent rows."""
+    weights = rows.weight_vector()[:, None]
     present = weights[:, 0] != 0
-    parts = rows.x[present], np.ones((present.sum(), 1)), rows.y[present]
+    parts = rows.x.to_numpy()[present], np.ones((present.sum(), 1)), rows.y.to_numpy()[present]
     columns = Exact.join([Exact.of(part) for part in parts])
     return (
         columns * Exact.of(scaling.scale) - Exact.of(scaling.shift),
@@ -92,7 +92,7 @@ def predict(rows, scaling, parameters):
 
 def descend(rows, scaling, order, ends_batch, rule, state):
     """Return the new state. Only the cells are exact here."""
-    listed = type(rows)(*(None if array is None else array[order] for array in rows))
+    listed = rows.take_rows(order)
     columns, weights = (part.floats() for part in columns_and_weights(listed, scaling))
     (gain, decay, drift), (parameters, pending, visited) = rule, state.copy()
     for row, weight, is_last in zip(columns, weights, ends_batch, strict=True):

@@ -7,6 +7,7 @@ from typing import Literal, cast
 from fastreg._backends.cuda.runtime import presence
 from fastreg._backends.interface import Backend
 from fastreg._data.rows import Rows
+from fastreg._data.sparse import SparseMatrix
 
 BackendName = Literal["auto", "blas", "cpu", "cuda"]
 
@@ -16,28 +17,41 @@ _MAX_BLAS_WORK, _CELL_WORK, _FEW_CELLS = 8_000_000, 16, 1 << 16
 
 
 @functools.cache
-def load_backend(name: str, is_sparse: bool = False) -> Backend:
-    """Import a backend. That for a sparse X leaves dense blocks to the one of this name."""
-    if is_sparse:
-        from fastreg._backends.sparse import SparseBackend
-
-        return SparseBackend(name)
+def load_backend(name: str) -> Backend:
+    """Import a backend."""
     if name == "cuda" and (obstacle := presence.obstacle()):
         raise RuntimeError(f"backend='cuda' cannot be used. {obstacle}")
     return cast(Backend, importlib.import_module(f"fastreg._backends.{name}.passes"))
 
 
+@functools.cache
+def _sparse_backend(name: str) -> Backend:
+    from fastreg._backends.sparse import SparseBackend
+
+    return SparseBackend(name, functools.partial(load_backend, name), is_serial(name))
+
+
+def choose_backend(name: BackendName, rows: Rows, width: int = 0) -> Backend:
+    """Return who passes over some rows, or over their `width` features."""
+    chosen = choose_backend_name(name, rows, width)
+    if not width and isinstance(rows.x, SparseMatrix):
+        return _sparse_backend("cpu" if is_gpu(chosen) else chosen)
+    return load_backend(chosen)
+
+
+def is_small(cells: int, n: int) -> bool:
+    """Return whether the caller's thread is the quickest for so many cells of n features."""
+    return cells <= _FEW_CELLS or cells * (n + _CELL_WORK) <= _MAX_BLAS_WORK
+
+
 def choose_backend_name(name: BackendName, rows: Rows, width: int = 0) -> str:
     """Check a name, or for ``"auto"`` pick what suits the rows and their `width` features."""
-    if name == "auto":
-        x, y, _ = rows
-        if hasattr(x, "gpu") and rows.gpu:
-            return "cuda"
-        n = width or x.shape[-1]
-        cells = (len(x) * n if width else x.size) + y.size
-        is_small = cells <= _FEW_CELLS or cells * (n + _CELL_WORK) <= _MAX_BLAS_WORK
-        return "blas" if is_small else "cpu"
-    return _checked(name)
+    if name != "auto":
+        return _checked(name)
+    if rows.device:
+        return "cuda"
+    count, n = len(rows.x), width or rows.x.shape[1]
+    return "blas" if is_small(count * (n + rows.y.shape[1]), n) else "cpu"
 
 
 def _checked(name: str) -> str:

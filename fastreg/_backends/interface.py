@@ -1,4 +1,4 @@
-"""What a backend offers: passes over rows, all in the same column order and the same frame.
+"""What a backend offers: passes over rows, all with the same columns and scaling.
 
 With n features and p targets, a pass sees the n + 1 + p columns ``[X, 1, Y]``. The first n + 1 are
 the *design*, so parameters have n + 1 rows, with the constant term last.
@@ -10,12 +10,13 @@ the design itself, only entries on and below the diagonal have a meaning.
 NaN or infinity in a row of non-zero weight, or a negative weight, makes some sum non-finite.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from fastreg._backends.recipes import Recipe
 from fastreg._base.arrays import Array, Floats, Integers
 from fastreg._base.double_double import DoubleDouble
+from fastreg._data.mapped import Expand
+from fastreg._data.matrix import DesignMatrix
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 
@@ -27,7 +28,7 @@ PARAMETERS, PENDING, VISITED = range(3)
 class Quadratic(NamedTuple):
     """The objective of a descent, in the terms of `fastreg._models.descent`.
 
-    `offsets` are the means of ``[X, 1, Y]`` in the frame, and `penalty` is (p, n + 1).
+    `offsets` are the means of ``[X, 1, Y]`` in scaled units, and `penalty` is (p, n + 1).
     """
 
     scaling: ShiftScale
@@ -37,7 +38,7 @@ class Quadratic(NamedTuple):
 
 
 class Trajectory(NamedTuple):
-    """For each step of a run, a (p, n + 1) vector, and the objective's slope and values there."""
+    """For each step of a run, a (p, n + 1) vector, and the gradient and the values there."""
 
     vectors: Floats
     grads: Floats
@@ -53,7 +54,7 @@ class StepRunner(Protocol):
     def conjugate_steps(
         self, count: int, grad: Floats, factors: Floats, flat_scales: Floats, depth: int
     ) -> Trajectory:
-        """Return the next directions from a slope, each conjugate to the last `depth` of any run.
+        """Return the next directions from a gradient, each conjugate to the last `depth`.
 
         A direction counts as flat if it curves less than its squared norm in `flat_scales`.
         """
@@ -66,6 +67,20 @@ class Backend(Protocol):
     """
 
     NAME: str
+
+    def choose_shift(self, rows: Rows) -> Floats:
+        """Return a point amid the columns ``[X, 1, Y]``, with 0 for the constant."""
+
+    def log_weight(self, rows: Rows, threads: int | None) -> float:
+        """Return the sum of the logarithms of the positive weights, of rows that have weights."""
+
+    def rmatvec(self, x: DesignMatrix, vectors: Floats, threads: int | None) -> Floats:
+        """Return ``vectors @ x``, for (k, m) vectors."""
+
+    def extended_rmatvec(
+        self, x: DesignMatrix, vectors: DoubleDouble, threads: int | None
+    ) -> DoubleDouble:
+        """As `rmatvec`, in double-double."""
 
     def moments(self, rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple[Floats, int]:
         """Return the sums of all columns, and the number of rows of positive weight."""
@@ -99,7 +114,7 @@ class Backend(Protocol):
         """Return the sums of ``Y[:, targets] - design @ parameters``. Target -1 is all zeros."""
 
     def predict(
-        self, rows: Rows, scaling: ShiftScale, parameters: Floats, out: Array, threads: int | None
+        self, rows: Rows, scaling: ShiftScale, parameters: Floats, out: Any, threads: int | None
     ) -> bool:
         """Write ``design @ parameters`` to `out`, and return whether all of it is finite."""
 
@@ -116,7 +131,7 @@ class Backend(Protocol):
         Here z is ``design @ parameters``. The caller keeps the rows few enough for z to exist.
         """
 
-    def expander(self, recipe: Recipe) -> Callable[[Array], Array]:
+    def expander(self, recipe: Recipe) -> Expand:
         """Return a function from a block of rows to their float64 features, on this backend."""
 
     def descend(
@@ -135,6 +150,5 @@ class Backend(Protocol):
         `ends_batch` is true, ``parameters += gain * pending - decay * parameters - drift``. Then
         the parameters are added to the visited ones, and the pending sums are cleared.
 
-        The rows must be native or on a GPU, and those listed have a positive weight. Ctrl-C has
-        to wait.
+        The listed rows have a positive weight. Ctrl-C has to wait.
         """

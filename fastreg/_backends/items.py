@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._base.arrays import Array, Floats, Integers
+from fastreg._base.arrays import Floats, Integers
+from fastreg._data.matrix import Cells
 from fastreg._data.options import Options
 from fastreg._data.rows import Rows
 
@@ -19,9 +20,9 @@ PENDING = -1
 class Batch(NamedTuple):
     """(B, m, n), (B, m, p) and (B, m, 1) arrays. What all items share has a first stride of 0."""
 
-    x: Array
-    y: Array
-    weights: Array | None
+    x: Cells
+    y: Cells
+    weights: "Cells | None"
 
     @property
     def size(self) -> int:
@@ -35,7 +36,7 @@ class Batch(NamedTuple):
 
     def rows_of(self, item: int) -> Rows:
         """Return the rows of an item."""
-        return Rows(
+        return Rows.of(
             self.x[item], self.y[item], None if self.weights is None else self.weights[item]
         )
 
@@ -56,7 +57,9 @@ class Groups(NamedTuple):
     def rows_of(self, item: int) -> Rows:
         """Return the rows of an item, which are a copy if they are scattered."""
         part = slice(int(self.starts[item]), int(self.stops[item]))
-        return self.rows.part(part) if self.order is None else self.rows.take(self.order[part])
+        if self.order is None:
+            return self.rows.slice_rows(part)
+        return Rows.of(*self.rows.to_numpy(self.order[part]))
 
 
 class Windows(NamedTuple):
@@ -72,7 +75,7 @@ class Windows(NamedTuple):
 
     def rows_of(self, item: int) -> Rows:
         """Return the rows of an item."""
-        return self.rows.part(slice(max(0, item + 1 - self.length), item + 1))
+        return self.rows.slice_rows(slice(max(0, item + 1 - self.length), item + 1))
 
 
 Items = Batch | Groups | Windows

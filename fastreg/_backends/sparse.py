@@ -8,17 +8,23 @@ from typing import Any, cast
 import numpy as np
 from _fastreg_c import ffi, lib
 
-from fastreg._backends.choice import is_gpu, is_serial, load_backend
+from fastreg._backends.blas import products
+from fastreg._backends.interface import Backend
 from fastreg._backends.recipes import Recipe
 from fastreg._base.arrays import Array, Floats, Integers
 from fastreg._base.double_double import DoubleDouble
 from fastreg._base.limits import max_bytes
 from fastreg._base.pool import run_in_order
 from fastreg._base.threads import default_threads
-from fastreg._data.rows import NATIVE_DTYPES, Rows, native
+from fastreg._data.dtypes import NATIVE_DTYPES, native
+from fastreg._data.mapped import Expand
+from fastreg._data.matrix import DesignMatrix
+from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
-from fastreg._data.sparse import Sparse
+from fastreg._data.sparse import SparseMatrix
 from fastreg._native.binding import address, check, doubles, matrix, scaling_struct
+from fastreg._native.fitting import choose_shift
+from fastreg._native.weights import log_weight
 
 # A task has so many products for each sum that it merges, within limits for Ctrl-C and the threads.
 _PRODUCTS_PER_SUM, _LEAST_PRODUCTS, _MOST_PRODUCTS = 32, 1 << 20, 1 << 27
@@ -30,15 +36,15 @@ class _SparseRows:
     """Sparse rows in a frame, as C takes them. It keeps all that C points at alive."""
 
     def __init__(self, rows: Rows, scaling: ShiftScale, threads: int | None) -> None:
-        is_x = isinstance(rows.x, Sparse)
-        self.sparse = sparse = cast(Sparse, rows.x if is_x else rows.y)
+        is_x = isinstance(rows.x, SparseMatrix)
+        self.sparse = sparse = cast(SparseMatrix, rows.x if is_x else rows.y)
         self.threads = threads or default_threads()[0]
-        csr, other = sparse.matrix, native(np.asarray(rows.y if is_x else rows.x))
+        csr, other = sparse.csr, native((rows.y if is_x else rows.x).to_numpy())
         index_type = np.result_type(csr.indices, csr.indptr)
         starts, indices = (
-            np.ascontiguousarray(a, index_type) for a in (sparse.starts, csr.indices)
+            np.ascontiguousarray(a, index_type) for a in (sparse.indptr, csr.indices)
         )
-        weights = None if rows.weights is None else native(rows.weights)
+        weights = None if rows.weights is None else native(rows.weights.to_numpy())
         self._kept = scaling, starts, indices, other, weights
 
         stored = address(csr.data), NATIVE_DTYPES[csr.dtype], csr.shape[1], csr.data.strides[0], 0
@@ -59,11 +65,11 @@ class _SparseRows:
         return list(itertools.pairwise(np.unique(np.arange(parts + 1) * count // parts).tolist()))
 
     def add_up(
-        self, function: Any, products: float, shape: tuple[int, int, int], words: int, *more: Any
+        self, function: Any, cost: float, shape: tuple[int, int, int], words: int, *more: Any
     ) -> tuple[DoubleDouble, Floats]:
         """Run a pass whose sums have the `shape` of fastreg_collect. Return them, and the tally."""
         lines, n, _ = shape
-        tasks = self.tasks(products * (words - 1) ** 2, lines * (n + 2))
+        tasks = self.tasks(cost * (words - 1) ** 2, lines * (n + 2))
         total, tallies = DoubleDouble.zeros(lines, n + 2), np.zeros((len(tasks), 3))
         spare: list[Floats] = []
         room = _EXTENDED * lines * (n + 2)  # Plain moments keep their recent sums in the rest.
@@ -95,8 +101,8 @@ def _check(status: int) -> None:
 
 def _unshifted(rows: Rows, scaling: ShiftScale) -> tuple[ShiftScale, Floats]:
     """Move the shifts of columns that are mostly zeros, which cannot cancel, out of the frame."""
-    x, n = cast(Sparse, rows.x), rows.x.shape[1]
-    if np.count_nonzero(scaling.shift[:n]) * len(x) <= 2 * int(x.starts[-1] - x.starts[0]):
+    x, n = cast(SparseMatrix, rows.x), rows.x.shape[1]
+    if np.count_nonzero(scaling.shift[:n]) * len(x) <= 2 * int(x.indptr[-1] - x.indptr[0]):
         return scaling, np.zeros(n)
     moved = np.where(x.is_mostly_zero, scaling.shift[:n], 0.0)
     return scaling._replace(shift=np.append(scaling.shift[:n] - moved, scaling.shift[n:])), moved
@@ -113,11 +119,11 @@ def _or_dense(method: Callable[..., Any]) -> Any:
 
     @functools.wraps(method)
     def choose(self: "SparseBackend", rows: Rows, *arguments: Any) -> Any:
-        if isinstance(rows.x, Sparse) or isinstance(rows.y, Sparse):
+        if isinstance(rows.x, SparseMatrix) or isinstance(rows.y, SparseMatrix):
             *others, threads = arguments
             with np.errstate(all="ignore"):
-                return method(self, rows, *others, 1 if is_serial(self.NAME) else threads)
-        return getattr(load_backend(self.NAME), method.__name__)(rows, *arguments)
+                return method(self, rows, *others, 1 if self._is_serial else threads)
+        return getattr(self._dense(), method.__name__)(rows, *arguments)
 
     return choose
 
@@ -125,15 +131,44 @@ def _or_dense(method: Callable[..., Any]) -> Any:
 class SparseBackend:
     """The passes of `fastreg._backends.interface`. `NAME` is that of the backend for dense rows."""
 
-    def __init__(self, name: str) -> None:
-        self.NAME = "cpu" if is_gpu(name) else name
+    def __init__(self, name: str, load_dense: Callable[[], Backend], is_serial: bool) -> None:
+        self.NAME, self._dense, self._is_serial = name, load_dense, is_serial
+
+    def choose_shift(self, rows: Rows) -> Floats:
+        """Return a point amid the columns ``[X, 1, Y]``."""
+        return choose_shift(rows)
+
+    def log_weight(self, rows: Rows, threads: int | None) -> float:
+        """Return the sum of the logarithms of the positive weights."""
+        return log_weight(rows, 1 if self._is_serial else threads)
+
+    def rmatvec(self, x: DesignMatrix, vectors: Floats, threads: int | None) -> Floats:
+        """Return ``vectors @ x``."""
+        if not isinstance(x, SparseMatrix):
+            return products.rmatvec(x, vectors, threads)
+        return np.asarray(vectors @ x.to_scipy())
+
+    def extended_rmatvec(
+        self, x: DesignMatrix, vectors: DoubleDouble, threads: int | None
+    ) -> DoubleDouble:
+        """As `rmatvec`, in double-double. The gradient pass gives that at parameters of zero."""
+        if not isinstance(x, SparseMatrix):
+            return products.extended_rmatvec(x, vectors, threads)
+        count, n = vectors.shape[0], x.shape[1]
+        if 0 in x.shape:
+            return DoubleDouble.zeros(count, n)
+        rows, zeros = (
+            Rows.of(x, np.vstack([*vectors.words]).T),
+            DoubleDouble.zeros(n + 1, 2 * count),
+        )
+        words = np.arange(2 * count)
+        sums = self.compensated_residual(rows, ShiftScale.identity(rows), zeros, words, threads)
+        return cast(DoubleDouble, sums[:count, :n] + sums[count:, :n])
 
     def _moments(self, rows: Rows, scaling: ShiftScale, threads: int | None, words: int) -> Any:
         job, (n, p) = _SparseRows(rows, scaling, threads), (rows.x.shape[1], rows.y.shape[1])
-        products = job.entries * (job.entries / 2 + p if n else 2)
-        sums, tally = job.add_up(
-            lib.fastreg_sparse_moments, products, (rows.width, n, n + 1), words
-        )
+        cost = job.entries * (job.entries / 2 + p if n else 2)
+        sums, tally = job.add_up(lib.fastreg_sparse_moments, cost, (rows.width, n, n + 1), words)
         return sums, int(tally[0])
 
     @_or_dense
@@ -157,10 +192,8 @@ class SparseBackend:
     ) -> tuple[DoubleDouble, Floats]:
         count, n = len(targets), parameters.shape[0] - 1
         more = doubles(parameters.T.copy().words), ffi.new("int64_t[]", targets.tolist()), count
-        products = 2 * count * job.entries
-        return job.add_up(
-            lib.fastreg_sparse_residual, products, (count, n, 0), words, *more, gradient
-        )
+        cost = 2 * count * job.entries
+        return job.add_up(lib.fastreg_sparse_residual, cost, (count, n, 0), words, *more, gradient)
 
     @_or_dense
     def residual(
@@ -200,7 +233,7 @@ class SparseBackend:
         """Write ``design @ parameters`` to `out`, and return whether all of it is finite."""
         scaling, moved = _unshifted(rows, scaling)
         job, adjusted = (
-            _SparseRows(Rows(rows.x, rows.x[:, :0], None), scaling, threads),
+            _SparseRows(Rows.of(rows.x), scaling, threads),
             _with_moved(parameters, moved),
         )
         tasks, targets = job.tasks(job.entries * parameters.shape[1]), parameters.shape[1]
@@ -231,9 +264,9 @@ class SparseBackend:
         roots, others = np.hsplit(values, [len(mixes)])
         return np.hstack([np.square(roots, out=roots) @ mixes, others])
 
-    def expander(self, recipe: Recipe) -> Callable[[Array], Array]:
+    def expander(self, recipe: Recipe) -> Expand:
         """Return the dense backend's."""
-        return load_backend(self.NAME).expander(recipe)
+        return self._dense().expander(recipe)
 
     @_or_dense
     def descend(

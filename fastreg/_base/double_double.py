@@ -154,3 +154,9 @@ def shifted(cells: Array, scale: Floats, shift: Floats, out: Floats | None = Non
     else:
         np.subtract(np.multiply(cells, scale, out=out, dtype=np.float64), shift, out=out)
     return out
+
+
+def dot_rows(a: Numbers, b: Numbers) -> Numbers:
+    """Return the sums of ``a * b`` along the last axis."""
+    products = a * b
+    return products.sum() if isinstance(products, DoubleDouble) else products.sum(axis=-1)

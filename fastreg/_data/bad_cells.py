@@ -1,15 +1,16 @@
 """Finding the cell to blame, once a pass has shown that something is wrong."""
 
+from collections.abc import Iterable
 from typing import NoReturn
 
 import numpy as np
 
 from fastreg._base.arrays import Array, Floats, Integers
 from fastreg._base.warnings import AccuracyWarning, warn_caller
-from fastreg._data.columns import Legend, cells_of, legend_of
+from fastreg._data.legend import Legend, cells_of
+from fastreg._data.matrix import DesignMatrix
 from fastreg._data.rounded_integers import warn_of_rounding
 from fastreg._data.rows import Rows
-from fastreg._data.sparse import Sparse
 
 _SAFE_MAGNITUDE = 1e140
 _OR_DROP = ". fastreg.fit drops such rows itself with missing='drop'"
@@ -19,21 +20,15 @@ def _describe(value: float) -> str:
     return "NaN" if np.isnan(value) else "an infinite value"
 
 
-def _suspects(rows: Rows) -> Array | None:
-    """Return which pieces may hold a bad value, so that others stay on their GPU, or sparse."""
-    if isinstance(rows.x, Sparse):
-        is_bad = ~np.isfinite(rows.y).all(axis=1)
-        if rows.weights is not None:
-            is_bad |= ~(np.isfinite(rows.weights) & (rows.weights >= 0))[:, 0]
-        in_x = rows.x.rows_with(lambda values, _: ~np.isfinite(values))
-        return rows.pieces_with(np.append(in_x, np.flatnonzero(is_bad)))
-    if not rows.gpu or rows.is_mapped:
-        return None
-    suspects = rows.tally(rows.x).not_finite + rows.tally(rows.y).not_finite
-    if rows.weights is not None:
-        weights = rows.tally(rows.weights)
-        suspects += weights.not_finite + weights.negative
-    return suspects
+def _suspects(rows: Rows) -> list[Iterable[bool]]:
+    """Mark the pieces that may hold a bad value, so that others stay on their GPU, or sparse."""
+    step = rows.piece_rows
+    marks = [own.pieces_with("not_finite", step) for own in rows if own is not None]
+    return marks if rows.weights is None else [*marks, rows.weights.pieces_with("negative", step)]
+
+
+def _column(matrix: DesignMatrix, at: int) -> Array:
+    return matrix.slice_columns(slice(at, at + 1)).to_numpy()
 
 
 def _refuse_level(legend: Legend, row: int, column: int) -> NoReturn:
@@ -54,21 +49,21 @@ def _refuse_cell(name: str, legend: Legend | None, row: int, column: int, value:
     )
 
 
-def check_levels(cells: Array) -> None:
+def check_levels(cells: DesignMatrix) -> None:
     """Refuse a level that has no dummy, for a caller that lets other bad cells pass."""
-    if legend := legend_of(cells):
+    if legend := cells.legend:
         for column in {level_at: at for at, level_at in legend.level_at.items()}.values():
-            for row in np.flatnonzero(np.isinf(np.asarray(cells[:, column : column + 1])))[:1]:
+            for row in np.flatnonzero(np.isinf(_column(cells, column)))[:1]:
                 _refuse_level(legend, int(row), column)
 
 
 def check_empty_columns(rows: Rows) -> None:
     """Refuse a column of a frame that has no value at all, as a stray comma in a file leaves."""
     for name, cells in (("X", rows.x), ("y", rows.y)):
-        if not (legend := legend_of(cells)):
+        if not (legend := cells.legend):
             continue
-        for column in np.flatnonzero(np.isnan(np.asarray(cells[:1])[0])).tolist():
-            if np.isnan(np.asarray(cells[:, column : column + 1])).all():
+        for column in np.flatnonzero(np.isnan(cells.slice_rows(slice(1)).to_numpy()[0])).tolist():
+            if np.isnan(_column(cells, column)).all():
                 raise ValueError(
                     f"Column {legend.labels[column]} of {name} is empty: every value is NaN or "
                     "null. Drop the column, or fill it in."
@@ -77,7 +72,7 @@ def check_empty_columns(rows: Rows) -> None:
 
 def warn_of_nearly_empty_column(rows: Rows, missing_rows: Integers) -> None:
     """Name a column of a frame whose gaps leave too few rows, as a stray cell in a file does."""
-    (count, n), legend = rows.x.shape, legend_of(rows.x)
+    (count, n), legend = rows.x.shape, rows.x.legend
     left = count - len(missing_rows)
     if legend and left <= min(n, count // 10):
         empty = sum(np.isnan(piece.x).sum(axis=0) for _, piece in rows.pieces())
@@ -95,9 +90,9 @@ def warn_of_rounded_columns(rows: Rows, is_split: bool = False) -> None:
     Most fits lack it if the rows are split among them.
     """
     for name, cells in (("X", rows.x), ("y", rows.y)):
-        if not ((legend := legend_of(cells)) and legend.integers):
+        if not ((legend := cells.legend) and legend.integers):
             continue
-        if is_split or (rows.weights is not None and not np.asarray(rows.weights[:1]).any()):
+        if is_split or not rows.slice_rows(slice(1)).count_present():
             for at, column in legend.integers.items():
                 whole = cells_of(column, slice(0, legend.rows))
                 warn_of_rounding(f"column {legend.labels[at]} of {name}", whole)
@@ -105,10 +100,10 @@ def warn_of_rounded_columns(rows: Rows, is_split: bool = False) -> None:
 
 def check_cells(rows: Rows) -> None:
     """Raise an error for the first unusable value, if there is one."""
-    is_mapped = rows.raw_x is not rows.x
+    is_mapped = rows.x.raw is not rows.x
     if is_mapped:
-        check_cells(rows._replace(x=rows.raw_x))
-    for start, piece in rows.pieces(_suspects(rows)):
+        check_cells(rows._replace(x=rows.x.raw))
+    for start, piece in rows.pieces(*_suspects(rows)):
         weights = np.ones(len(piece.x)) if piece.weights is None else piece.weights[:, 0]
         for row in np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))[:1]:
             weight = weights[row]
@@ -126,7 +121,7 @@ def check_cells(rows: Rows) -> None:
                         f"Row {start + row} of X gives {_describe(cells[row, column])} in feature "
                         f"{column}. Rescale X, or use a map or kernel that is finite there."
                     )
-                _refuse_cell(name, legend_of(whole), start + row, column, cells[row, column])
+                _refuse_cell(name, whole.legend, start + row, column, cells[row, column])
     if rows.count_present() == 0:
         raise ValueError("sample_weight is 0 in every row. Give some row a weight above zero.")
 
@@ -134,7 +129,7 @@ def check_cells(rows: Rows) -> None:
 def check_squares_of_y(rows: Rows, squares: Floats) -> None:
     """Refuse a target whose squared errors leave float64's range. `squares` are like them."""
     for target in np.flatnonzero(~(squares > _SAFE_MAGNITUDE**-2) | (squares > _SAFE_MAGNITUDE**2)):
-        peak = np.abs(np.asarray(rows.y)[rows.present(), target], dtype=np.float64).max()
+        peak = np.abs(_column(rows.y, int(target))[rows.present()], dtype=np.float64).max()
         if 0 < peak < 1 / _SAFE_MAGNITUDE or peak > _SAFE_MAGNITUDE:
             raise ValueError(
                 f"Column {target} of y has values of about {peak:.0e}, whose squared errors are "

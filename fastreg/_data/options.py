@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from fastreg._base.arrays import Floats
 from fastreg._data.read.arrays import as_numbers
+from fastreg._data.rows import Rows
 
 Precision = Literal["auto", "double", "extended"]
 Missing = Literal["raise", "drop"]
@@ -119,6 +120,18 @@ def read_options(
             f"rank_tol is {rank_tol}. Pass the relative rounding error of X, from 0 to below 1."
         )
     return Options(_read_alpha(alpha, targets), fit_intercept, precision, float(rank_tol), True)
+
+
+def options_for(
+    rows: Rows,
+    alpha: ArrayLike = 0.0,
+    fit_intercept: bool = True,
+    precision: Precision = "auto",
+    rank_tol: float | None = None,
+) -> Options:
+    """As `read_options`, for the dtype and the targets of some rows."""
+    rounding = rounding_of(rows.x.dtype)
+    return read_options(alpha, fit_intercept, precision, rank_tol, rounding, rows.y.shape[1])
 
 
 def with_standardize(options: Options, standardize: bool) -> Options:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._base.arrays import Floats
+from fastreg._base.arrays import Floats, Integers
 from fastreg._data.rows import Rows
 
 
@@ -26,5 +26,11 @@ class ShiftScale(NamedTuple):
 
     @classmethod
     def identity(cls, rows: Rows) -> "ShiftScale":
-        """Return the frame that leaves the rows as they are."""
+        """Return the one that leaves the rows as they are."""
         return cls(np.zeros(rows.width), np.ones(rows.width))
+
+
+def exponents_of(powers_of_two: Floats | float) -> Integers:
+    """Return the base-2 logarithms of some scales."""
+    exponents: Integers = np.frexp(powers_of_two)[1].astype(np.int64) - 1
+    return exponents

@@ -62,12 +62,14 @@ def _bind_own_map(given: Any, rows: Rows) -> Features:
     present, bound = rows.present(), copy.deepcopy(given)
     if hasattr(bound, "bind"):
         check_cells(rows)
-        cells = np.asarray(rows.x if len(present) == len(rows.x) else rows.x[present], np.float64)
+        cells = np.asarray(rows.x.to_numpy(None if len(present) == len(rows.x) else present), float)
         bound = bound if (result := bound.bind(read_only(cells))) is None else result
     if not hasattr(bound, "transform"):
         raise TypeError(f"features.bind returned {bound!r}. Return a map with a transform method.")
     n = rows.x.shape[1]
-    probe = rows.x[present[:_PROBED_ROWS]].astype(np.float64) if len(present) else np.ones((1, n))
+    probe = np.ones((1, n))
+    if len(present):
+        probe = rows.x.to_numpy(present[:_PROBED_ROWS]).astype(np.float64)
     if not np.isfinite(probe).all():
         check_cells(rows)
     made = checked_result("features.transform", bound.transform(probe), len(probe), None)

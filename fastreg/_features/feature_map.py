@@ -8,15 +8,16 @@ from numpy.typing import ArrayLike
 
 from fastreg._backends.interface import Backend
 from fastreg._backends.recipes import Recipe
-from fastreg._base.arrays import Array
+from fastreg._base.arrays import Array, runs
 from fastreg._base.limits import check_work_matrix
 from fastreg._data.bad_cells import check_cells
-from fastreg._data.mapped import Mapped
+from fastreg._data.mapped import MappedMatrix
+from fastreg._data.matrix import Cells
 from fastreg._data.names import Names
 from fastreg._data.read.arrays import read_features, read_names
 from fastreg._data.rows import Rows
 from fastreg._features.foreign import Foreign, expansion_of
-from fastreg._linalg.gram import Problem
+from fastreg._linalg.problem import Problem
 from fastreg._saving.result import Result
 from fastreg._saving.state import State, require
 
@@ -40,8 +41,7 @@ class Features(NamedTuple):
     def applied(self, rows: Rows, backend: Backend) -> Rows:
         """Return rows whose features a backend makes when they are read."""
         rows.check_width(self.inputs)
-        x: Any = Mapped(rows.x, expansion_of(self.recipe, backend))
-        return rows._replace(x=x)
+        return rows._replace(x=MappedMatrix(rows.x, expansion_of(self.recipe, backend)))
 
 
 class MapFields(NamedTuple):
@@ -150,14 +150,13 @@ class FeatureMap(Result):
         rows = Problem.of(raw, "auto", None, features).rows
         check_work_matrix(len(rows.x), features.width, _FIT_INSTEAD)
 
-        def fill(out: Array) -> None:
-            step = max(1, _TRANSFORMED_CELLS // features.recipe.room)
-            for first in range(0, len(out), step):
-                out[first : first + step] = block = np.asarray(rows.x[first : first + step])
+        def fill(out: Cells) -> None:
+            for part in runs(len(out), _TRANSFORMED_CELLS // features.recipe.room):
+                out[part] = block = rows.x.slice_rows(part).to_numpy()
                 if not np.isfinite(block).all():
                     check_cells(rows)
 
-        return rows.new_output(rows.x.shape, np.dtype(np.float64), fill)
+        return raw.x.new_output(rows.x.shape, np.dtype(np.float64), fill)
 
     def __repr__(self) -> str:
         (_, size), *options = self._fields.arguments.items()

@@ -8,7 +8,8 @@ import numpy as np
 from fastreg._backends.interface import Backend
 from fastreg._backends.recipes import Recipe
 from fastreg._base.arrays import Array, Floats
-from fastreg._data.mapped import Expansion
+from fastreg._data.mapped import Expand, Expansion
+from fastreg._data.matrix import Cells, to_host
 from fastreg._data.read.arrays import as_numbers
 
 
@@ -24,14 +25,14 @@ class Foreign(NamedTuple):
         width = len(range(self.width)[part])
         return Foreign(lambda cells: self.function(cells)[:, part], width, self.room)
 
-    def expander(self) -> Callable[[Array], Array]:
+    def expander(self) -> Expand:
         """Return a function of any rows, which lets one thread at a time into the user's."""
         import threading
 
         turn = threading.Lock()
 
-        def expand(x: Array) -> Floats:
-            cells = np.asarray(x).astype(np.float64)
+        def expand(x: Cells) -> Floats:
+            cells = to_host(x).astype(np.float64)
             is_sound = np.isfinite(cells).all(axis=1)
             features = np.full((len(cells), self.width), np.nan)
             if is_sound.any():

@@ -7,6 +7,7 @@ from fastreg._backends.interface import Backend
 from fastreg._base.arrays import Array, Floats, Integers
 from fastreg._base.pool import run_in_order
 from fastreg._base.threads import default_threads
+from fastreg._data.matrix import to_host
 from fastreg._features.foreign import Foreign, expansion_of
 from fastreg._features.kernels import MOST_ASYMMETRY, Kernel
 
@@ -53,7 +54,7 @@ def fill_by_kernel(
     def fill(index: int) -> None:
         part = parts[index]
         earlier = kernel.against(x[: part.stop]) if is_foreign else recipe.columns(slice(part.stop))
-        block = expansion_of(earlier, backend).expand(x[part])
+        block = to_host(expansion_of(earlier, backend).expand(x[part]))
         _place(block, part, listed, out)
         if is_foreign:
             _check_symmetry(block[:, part], block[:, part], listed[part], listed[part])

@@ -9,6 +9,8 @@ from fastreg._backends.recipes import Pairs
 from fastreg._base.arrays import Floats, Integers
 from fastreg._base.limits import check_work_matrix
 from fastreg._data.bad_cells import check_cells
+from fastreg._data.dtypes import native
+from fastreg._data.matrix import to_host
 from fastreg._data.options import read_seed, read_size
 from fastreg._data.rows import Rows
 from fastreg._features.feature_map import FeatureMap
@@ -114,11 +116,11 @@ class Nystroem(FeatureMap):
         present, rng = rows.present(), np.random.default_rng(self._fields.arguments["seed"])
         count = min(self.n_components, len(present))
         check_work_matrix(count, count, "Use fewer components")
-        landmarks = rows.take(np.sort(rng.choice(present, count, replace=False))).x
+        landmarks = native(rows.x.to_numpy(np.sort(rng.choice(present, count, replace=False))))
         if count == 0 or not np.isfinite(landmarks).all():
             check_cells(rows)
         expansion = expansion_of(self._kernel.against(landmarks), load_backend("blas"))
-        kept, whitener = _whitener(expansion.expand(landmarks))
+        kept, whitener = _whitener(to_host(expansion.expand(landmarks)))
         return {"landmarks": landmarks[kept], "whitener": whitener}
 
     def _check_learnt(self, learnt: State, n: int) -> dict[str, Any]:

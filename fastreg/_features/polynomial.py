@@ -11,7 +11,7 @@ import numpy as np
 
 from fastreg._backends.recipes import Monomials
 from fastreg._base.limits import max_bytes
-from fastreg._data.columns import blame_for_width
+from fastreg._data.legend import blame_for_width
 from fastreg._data.options import read_size
 from fastreg._data.rows import Rows
 from fastreg._features.feature_map import FeatureMap, Features
@@ -62,7 +62,7 @@ def _check_terms(degree: int, expanded: int, rows: Rows) -> None:
             f"Degree {degree} in {expanded:,} column(s) has {count} terms, which need more than "
             f"the limit of {limit:,} bytes. Lower the degree, expand fewer columns, call "
             "fit_kernel with kernel='polynomial', or raise the limit with FASTREG_MAX_BYTES."
-            + blame_for_width(rows.x)
+            + blame_for_width(rows.x.legend)
         )
 
 

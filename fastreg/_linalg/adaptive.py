@@ -1,7 +1,6 @@
-"""The steps of docs/accuracy.md. Each is taken only if the last cannot vouch for its digits."""
+"""The steps of docs/accuracy.md. Each is taken only if the last misses the tolerance."""
 
-from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -14,13 +13,14 @@ from fastreg._base.tolerances import (
 )
 from fastreg._data.options import Options
 from fastreg._linalg import rank, refinement, uneven_rows
-from fastreg._linalg.attempt import Attempt
 from fastreg._linalg.cholesky import Cholesky
 from fastreg._linalg.error_bounds import Iterate, first_iterate
-from fastreg._linalg.gram import Gram, Problem, extended_gram, is_worth_polishing, plain_gram
+from fastreg._linalg.finish import solution_of, solve_by_alpha
+from fastreg._linalg.gram import Gram
 from fastreg._linalg.min_norm import Dependence
 from fastreg._linalg.normal_equations import NormalEquations
-from fastreg._linalg.outcome import Outcome, for_each_alpha, to_solution
+from fastreg._linalg.precision import escalate
+from fastreg._linalg.problem import Problem
 from fastreg._linalg.recenter import recenter_and_rescale
 from fastreg._linalg.solution import Solution
 
@@ -32,11 +32,14 @@ _MAX_ROTATION_ERROR = 1e-4
 
 
 class AdaptiveSolver:
-    """The fits of some rows, from their settled plain sums."""
+    """Cholesky, then refinement, then double-double, then rotations, as far as they are needed.
 
-    def __init__(self, problem: Problem, gram: Gram, options: Options) -> None:
-        self.problem, self.gram, self.options = problem, gram, options
-        self.is_small = is_worth_polishing(problem.rows)
+    `gram` is in float64, and comes from `recenter_and_rescale`.
+    """
+
+    def __init__(self, problem: Problem, options: Options, gram: Gram | None = None) -> None:
+        self.problem, self.options = problem, options
+        self.gram = gram or recenter_and_rescale(problem)
         self._extended_gram: Gram | None = None
 
     @cached_property
@@ -47,154 +50,140 @@ class AdaptiveSolver:
     @cached_property
     def extended(self) -> NormalEquations:
         """The equations in double-double, which take a second pass."""
-        self._extended_gram = extended_gram(self.problem, self.gram.scaling)
-        return NormalEquations(
-            self._extended_gram, self.options.fit_intercept, self.options.standardize
-        )
-
-    def best_gram(self) -> Gram:
-        """Return the most precise sums that have been taken."""
-        return self._extended_gram or self.gram
+        self._extended_gram = gram = self.problem.gram(self.gram.scaling, extended=True)
+        return NormalEquations(gram, self.options.fit_intercept, self.options.standardize)
 
     @cached_property
     def sample(self) -> tuple[Floats, Floats]:
         """X and Y in a few rows."""
         return uneven_rows.sample_of(self.problem.rows)
 
-    def solve(self, alpha: float, targets: Integers, polish: bool = False) -> Attempt:
-        """Fit the targets that share an alpha. With `polish`, refine far past the promise."""
-        columns, polish = targets + self.gram.features + 1, polish or self.is_small
-        if self.options.precision != "extended":
-            attempt = self._in_double(alpha, columns, polish)
-            if attempt and (attempt.meets_tolerance() or self.options.precision == "double"):
-                return attempt
-        attempt = self._in_extended(alpha, columns, polish, self.options.rank_tolerance)
-        if not alpha and len(exceptions := self._exceptions(attempt)):
-            attempt = self._with_balanced_rank(attempt, exceptions, polish)
-        if not attempt.meets_tolerance():
-            basis = np.arange(self.gram.features) if alpha else attempt.dependence.basis
-            rotated = self._by_rotations(attempt, basis)
-            if rotated.worst_error() < min(attempt.worst_error(), _MAX_ROTATION_ERROR):
-                return rotated
-        return attempt
+    def solve(self, alpha: float, targets: Integers, polish: bool = False) -> Iterate:
+        """Fit the targets that share an alpha. With `polish`, refine far past the tolerance."""
+        task = alpha, targets + self.gram.features + 1, polish or self.problem.is_worth_polishing
+        return escalate(
+            self.options.precision,
+            partial(self._in_double, *task),
+            partial(self._beyond_double, *task),
+            lambda fits: fits.errors().meets_tolerance,
+        )
 
-    def _is_done(self, factor: Cholesky, fits: Iterate, polish: bool) -> Array:
-        equations = factor.equations
-        tolerance = POLISH_TOLERANCE if polish else COEFFICIENT_TOLERANCE
-        is_close = fits.coefficient_errors(equations) <= tolerance
+    def dependence(self) -> Dependence:
+        """Decide the rank of X."""
+        return self.solve(0.0, np.arange(0)).dependence
+
+    def solve_all(self) -> Solution:
+        """Fit all targets."""
+        solution = solve_by_alpha(self.options.alpha, self.problem.rows.y.shape[1], self._finished)
+        if self.options.alpha.all():
+            # A ridge fit does not depend on the rank, so that is decided only as far as is cheap.
+            if self.problem.is_worth_polishing or self._extended_gram:
+                found = self.dependence()
+            else:
+                found = rank.dependence_in(Cholesky(self.plain, 0.0, self.options.rank_tolerance))
+            solution = solution._replace(rank=len(found.basis), dependent=found.involved())
+        return solution._replace(kept=self._extended_gram or self.gram)
+
+    def _finished(self, alpha: float, targets: Integers) -> Solution:
+        fits = self.solve(alpha, targets)
+        was_accurate, solution = fits.errors().meets_tolerance, solution_of(fits, self.problem)
+        if was_accurate and solution.error_estimate and self.options.precision != "double":
+            # Moving to the minimum norm magnified the error.
+            return solution_of(self.solve(alpha, targets, polish=True), self.problem)
+        return solution
+
+    def _is_done(self, fits: Iterate, polish: bool) -> Array:
+        equations, tolerance = fits.equations, POLISH_TOLERANCE if polish else COEFFICIENT_TOLERANCE
+        is_close = fits.coefficient_errors() <= tolerance
         if (fits.rss_errors(np.zeros(1)) <= RSS_TOLERANCE).all():
             return is_close
         # One huge y must not pass the residuals of all other rows off as rounding.
         typical = uneven_rows.typical_magnitudes(self.sample[1])[fits.columns - equations.n - 1]
         typical *= equations.scaling.scale[fits.columns] * np.sqrt(equations.weight)
         norms = np.minimum(equations.uncentred[fits.columns], _TYPICAL_MARGIN * typical)
-        level = ROUNDING_LEVEL * norms
-        return is_close & (fits.rss_errors(level) <= RSS_TOLERANCE)
+        return is_close & (fits.rss_errors(ROUNDING_LEVEL * norms) <= RSS_TOLERANCE)
 
-    def _refine(self, factor: Cholesky, fits: Iterate, polish: bool) -> None:
-        refinement.refine(self.problem, factor, fits, lambda: self._is_done(factor, fits, polish))
+    def _refine(self, fits: Iterate, polish: bool) -> None:
+        refinement.refine(self.problem, fits, lambda: self._is_done(fits, polish))
 
-    def _exceptions(self, attempt: Attempt) -> Floats:
+    def _counterexamples(self, fits: Iterate) -> Floats:
         """Return rows of X that contradict the dependence that was found."""
-        factor, dependence = attempt.factor, attempt.dependence
-        if self.options.tolerance_was_given or len(dependence.dependent) == 0:
+        if self.options.tolerance_was_given or len(fits.dependence.dependent) == 0:
             return np.empty((0, self.gram.features))
-        return uneven_rows.exceptions(self.problem.rows, self.sample[0], factor, dependence)
+        return uneven_rows.counterexamples(self.problem.rows, self.sample[0], fits)
 
-    def _confirm(self, factor: Cholesky, nulls: Iterate) -> bool:
-        """Check the columns that plain sums call dependent, unless extended sums cost less."""
-        unsettled = np.count_nonzero(~rank.is_settled(factor, nulls))
-        if unsettled:
-            is_cheap = unsettled <= 1 + factor.equations.n / 4 or self.options.precision == "double"
-            if not (is_cheap and rank.is_plausible(self.sample[0], factor, nulls)):
+    def _confirm(self, nulls: Iterate) -> bool:
+        """Check the columns that float64 calls dependent, unless double-double costs less."""
+        if inaccurate := np.count_nonzero(~rank.is_accurate(nulls)):
+            is_cheap = inaccurate <= 1 + nulls.equations.n / 4 or self.options.precision == "double"
+            if not (is_cheap and rank.is_plausible(self.sample[0], nulls)):
                 return False
-            rank.refine_nulls(self.problem, factor, nulls)
-        return rank.is_confirmed(factor, nulls)
+            rank.refine_nulls(self.problem, nulls)
+        return rank.is_confirmed(nulls)
 
-    def _in_double(self, alpha: float, columns: Integers, polish: bool) -> Attempt | None:
-        """Take steps 1 and 2, or return None if they cannot even settle the rank."""
+    def _in_double(self, alpha: float, columns: Integers, polish: bool) -> Iterate | None:
+        """Take steps 1 and 2, or return None if they cannot even decide the rank."""
         is_pinned = self.options.precision == "double"
         factor = Cholesky(self.plain, alpha, self.options.rank_tolerance)
-        nulls = rank.null_vectors(factor)
-        is_sure = factor.basis_is_surely_independent()
+        nulls, is_sure = rank.null_vectors(factor), factor.basis_is_surely_independent()
         if len(factor.dependent):
-            is_sure = is_sure and not alpha and self._confirm(factor, nulls)
+            is_sure = is_sure and not alpha and self._confirm(nulls)
         fits = first_iterate(factor, columns)
-        attempt = Attempt("cholesky", factor, fits, rank.dependence_of(factor, nulls))
-        attempt.rank_is_unsure = not is_sure or len(self._exceptions(attempt)) > 0
-        if attempt.rank_is_unsure and not is_pinned:
+        fits.dependence = rank.dependence_of(nulls)
+        fits.rank_is_unsure = not is_sure or len(self._counterexamples(fits)) > 0
+        if fits.rank_is_unsure and not is_pinned:
             return None
 
-        is_close = fits.coefficient_errors(self.plain) <= COEFFICIENT_TOLERANCE
+        is_close = fits.coefficient_errors() <= COEFFICIENT_TOLERANCE
         only_rss_is_left = is_pinned or (is_close.all() and not polish)
-        if only_rss_is_left and not self._is_done(factor, fits, polish=False).all():
-            refinement.measure_rss(self.problem, factor, fits)
+        if only_rss_is_left and not self._is_done(fits, polish=False).all():
+            refinement.measure_rss(self.problem, fits)
         if not is_pinned:
-            self._refine(factor, fits, polish)
-        return attempt
+            self._refine(fits, polish)
+        return fits
 
     def _in_extended(
         self, alpha: float, columns: Integers, polish: bool, tolerance: float
-    ) -> Attempt:
+    ) -> Iterate:
         factor = Cholesky(self.extended, alpha, tolerance)
         fits, nulls = first_iterate(factor, columns), rank.null_vectors(factor)
-        self._refine(factor, fits, polish)
+        self._refine(fits, polish)
         if not alpha:
-            rank.refine_nulls(self.problem, factor, nulls)
-        is_unsure = bool(alpha and len(factor.dependent))
-        return Attempt("extended", factor, fits, rank.dependence_of(factor, nulls), is_unsure)
+            rank.refine_nulls(self.problem, nulls)
+        fits.dependence = rank.dependence_of(nulls)
+        fits.rank_is_unsure = bool(alpha and len(factor.dependent))
+        return fits
 
-    def _with_balanced_rank(self, attempt: Attempt, exceptions: Floats, polish: bool) -> Attempt:
-        """Judge the rank again with all rows alike, and fit again if that finds more columns."""
-        sample = np.vstack([self.sample[0], exceptions])
-        rows = uneven_rows.balanced(self.problem.rows, sample, self.options.fit_intercept)
-        problem = self.problem._replace(rows=rows)
-        judge = AdaptiveSolver(
-            problem, recenter_and_rescale(problem, plain_gram(problem)), self.options
-        )
-        no_targets, n = attempt.fits.columns[:0], self.gram.features
-        found = judge._in_extended(0.0, no_targets, False, self.options.rank_tolerance).dependence
-        if len(found.basis) <= len(attempt.dependence.basis):
-            return attempt
+    def _beyond_double(self, alpha: float, columns: Integers, polish: bool) -> Iterate:
+        """Solve in double-double, and see to rows of uneven size if that is not enough."""
+        fits = self._in_extended(alpha, columns, polish, self.options.rank_tolerance)
+        if not alpha and len(counterexamples := self._counterexamples(fits)):
+            fits = self._with_balanced_rank(fits, counterexamples, polish)
+        if not (errors := fits.errors()).meets_tolerance:
+            rotated = self._by_rotations(fits, None if alpha else fits.dependence)
+            if rotated.errors().worst < min(errors.worst, _MAX_ROTATION_ERROR):
+                return rotated
+        return fits
+
+    def _with_balanced_rank(self, fits: Iterate, counterexamples: Floats, polish: bool) -> Iterate:
+        """Decide the rank again with all rows alike, and fit again if that finds more columns."""
+        options, sample = self.options, np.vstack([self.sample[0], counterexamples])
+        rows = uneven_rows.balanced(self.problem.rows, sample, options.fit_intercept)
+        balanced, n = AdaptiveSolver(self.problem.with_rows(rows), options), self.gram.features
+        found = balanced._in_extended(
+            0.0, fits.columns[:0], False, options.rank_tolerance
+        ).dependence
+        if len(found.basis) <= len(fits.dependence.basis):
+            return fits
         if len(found.basis) == n:
-            retried = self._in_extended(0.0, attempt.fits.columns, polish, tolerance=0.0)
+            retried = self._in_extended(0.0, fits.columns, polish, tolerance=0.0)
             if len(retried.factor.basis) == n:
                 return retried
-        rotated = self._by_rotations(attempt, found.basis)
-        return replace(rotated, dependence=found.rescaled(attempt.dependence.exponents))
+        return self._by_rotations(fits, found.rescaled(fits.dependence.exponents))
 
-    def _by_rotations(self, attempt: Attempt, basis: Integers) -> Attempt:
-        factor = attempt.factor
-        fits = uneven_rows.by_rotations(self.problem.rows, factor, basis, attempt.fits.columns)
-        dependence = attempt.dependence if not factor.alpha else rank.no_dependence(factor)
-        return Attempt("extended rotations", factor, fits, dependence)
-
-    def dependence_behind_ridge(self) -> Dependence:
-        """Judge the rank of X for a fit that does not depend on it, so only as far as is cheap."""
-        if self.is_small or self._extended_gram:
-            return self.solve(0.0, np.arange(0)).dependence
-        factor = Cholesky(self.plain, 0.0, self.options.rank_tolerance)
-        return rank.dependence_of(factor, rank.null_vectors(factor))
-
-
-def solve_primal(problem: Problem, gram: Gram, options: Options) -> Solution:
-    """Fit all targets, given the first plain sums."""
-    solver = AdaptiveSolver(problem, recenter_and_rescale(problem, gram), options)
-    unpenalised = []
-
-    def solve(alpha: float, targets: Integers) -> Outcome:
-        attempt = solver.solve(alpha, targets)
-        if not alpha:
-            unpenalised.append(attempt.dependence)
-        was_accurate, outcome = attempt.meets_tolerance(), attempt.outcome(problem)
-        if was_accurate and not outcome.meets_tolerance and options.precision != "double":
-            # Spreading the fit over dependent columns magnified its error.
-            return solver.solve(alpha, targets, polish=True).outcome(problem)
-        return outcome
-
-    outcomes = for_each_alpha(options.alpha, problem.rows.y.shape[1], solve)
-    dependence = unpenalised[0] if unpenalised else solver.dependence_behind_ridge()
-    solution = to_solution(
-        outcomes, solver.gram.n_rows, len(dependence.basis), dependence.involved()
-    )
-    return solution._replace(kept=solver.best_gram())
+    def _by_rotations(self, fits: Iterate, dependence: Dependence | None) -> Iterate:
+        """Fit the same targets on a basis, or on all columns."""
+        basis = dependence.basis if dependence else np.arange(self.gram.features)
+        rotated = uneven_rows.by_rotations(self.problem.rows, fits.factor, basis, fits.columns)
+        rotated.dependence = dependence or rotated.dependence
+        return rotated

@@ -1,6 +1,7 @@
 """Pivoted Cholesky factors of the normal equations, which leave dependent columns out."""
 
 import numpy as np
+from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpstrf
 
 from fastreg._base.arrays import Floats, Integers
@@ -11,7 +12,7 @@ from fastreg._native import algebra
 
 
 def pivoted_cholesky(matrix: Floats, noise: Floats) -> tuple[Floats, Integers]:
-    """Return the factor of the columns whose remainders exceed their noise, and their order."""
+    """Return the factor of the columns whose residuals exceed their noise, and their order."""
     noise = np.where(noise > 0, noise, 1.0)
     factor, order, rank, _ = dpstrf((matrix / noise / noise[:, None]).T, tol=1.0, overwrite_a=True)
     rank = np.count_nonzero(factor.diagonal()[:rank] > 1)  # LAPACK takes any first pivot.
@@ -79,7 +80,7 @@ class Cholesky:
         return rounded(self._lower)
 
     def solve(self, rhs: Numbers) -> Numbers:
-        """Solve for each row of (k, n) sides, on the basis alone."""
+        """Solve for each of (k, n) right-hand sides, on the basis alone."""
         if isinstance(self._lower, DoubleDouble):
             solutions: Numbers = DoubleDouble.zeros(*rhs.shape)
             solutions[:, self.basis] = algebra.extended_solve(self._lower, rhs[:, self.basis])
@@ -88,6 +89,16 @@ class Cholesky:
             lower = np.ascontiguousarray(self._lower)
             solutions[:, self.basis] = algebra.cholesky_solve(lower, rounded(rhs)[:, self.basis])
         return solutions
+
+    def whitener(self) -> Floats:
+        """Return an (n + 1, rank) matrix that turns the design into orthonormal centred columns."""
+        n, rank = self.equations.n, len(self.basis)
+        whitener = np.zeros((n + 1, rank))
+        if rank:  # SciPy 1.13 refuses an empty matrix.
+            inverse = solve_triangular(self.lower, np.eye(rank), lower=True, check_finite=False)
+            whitener[self.basis] = inverse.T
+        whitener[n] = -rounded(self.equations.offsets[:n]) @ whitener[:n]
+        return whitener
 
     def basis_is_surely_independent(self) -> bool:
         """Return whether every combination of the basis is well above the cells' rounding."""

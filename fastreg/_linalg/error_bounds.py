@@ -1,23 +1,21 @@
-"""Solutions with estimates of their errors, and the promise that these are held to.
+"""`Iterate`: a solution on its way to the tolerance, with bounds on its errors.
 
-csrc/fit.c has the same estimates for the fits that it takes.
+csrc/ has the same bounds for the fits that it takes.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from fastreg._base.arrays import Floats, Integers
-from fastreg._base.double_double import DoubleDouble, Numbers, rounded
-from fastreg._base.tolerances import LEAST_COEFFICIENT_NORM, ROUNDING_LEVEL
+from fastreg._base.arrays import Floats, Integers, row_norms
+from fastreg._base.double_double import DoubleDouble, dot_rows, rounded
+from fastreg._base.tolerances import LEAST_COEFFICIENT_NORM, PLAIN_UNIT, ROUNDING_LEVEL
+from fastreg._data.shift_scale import exponents_of
 from fastreg._linalg.cholesky import Cholesky
+from fastreg._linalg.min_norm import Dependence
 from fastreg._linalg.normal_equations import NormalEquations
-
-
-def row_norms(matrix: Floats) -> Floats:
-    """Return the norm of each row."""
-    norms: Floats = np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
-    return norms
+from fastreg._linalg.solution import ErrorEstimate
 
 
 def relative(error: Floats, size: Floats) -> Floats:
@@ -26,51 +24,74 @@ def relative(error: Floats, size: Floats) -> Floats:
     return np.where(np.isnan(ratios), np.inf, ratios)
 
 
-def dot_rows(a: Numbers, b: Numbers) -> Numbers:
-    """Return the sums of ``a * b`` along the last axis."""
-    products = a * b
-    return products.sum() if isinstance(products, DoubleDouble) else products.sum(axis=-1)
-
-
 @dataclass
 class Iterate:
-    """The fits of some columns of ``[X, 1, Y]`` on a basis, with a row each.
+    """The regressions of some columns of ``[X, 1, Y]`` on a basis, with a row each.
 
-    In the fit of a feature, its own parameter is -1. That makes the parameters a null vector.
+    In that of a feature, its own parameter is -1. That makes the parameters a null vector.
     `error` is the norm of the coefficients' error times the factor's scales.
     """
 
+    factor: Cholesky
     columns: Integers
     parameters: DoubleDouble
     error: Floats
     rss: Floats
     rss_error: Floats
+    method: str
     refined: bool = False
+    rank_is_unsure: bool = False
+
+    @cached_property
+    def dependence(self) -> Dependence:
+        """How the other columns depend on the basis. Until a solver says so, there are none."""
+        n, none = self.equations.n, np.zeros(0)
+        units = self.equations.norms[:n], exponents_of(self.equations.scaling.scale[:n])
+        return Dependence(np.arange(n), np.arange(0), DoubleDouble.zeros(0, n), none, none, *units)
+
+    @property
+    def equations(self) -> NormalEquations:
+        """Those of the factor."""
+        return self.factor.equations
 
     @property
     def coefficients(self) -> Floats:
         """The rounded parameters without the constant."""
         return self.parameters.high[:, :-1]
 
+    @property
+    def steps(self) -> str:
+        """How it was found, in words."""
+        return self.method + " + refinement" * self.refined
+
     def size(self, norms: Floats) -> Floats:
         """Return the norms of the coefficients times some norms of the columns."""
-        return row_norms(self.coefficients * norms[: self.coefficients.shape[1]])
+        return row_norms(self.coefficients * norms[: self.equations.n])
 
-    def coefficient_errors(self, equations: NormalEquations) -> Floats:
-        """Return the errors as the promise measures them."""
-        least = LEAST_COEFFICIENT_NORM * equations.norms[self.columns]
-        return relative(self.error, np.maximum(self.size(equations.norms), least))
+    def coefficient_errors(self) -> Floats:
+        """Return the errors as the tolerance measures them."""
+        norms = self.equations.norms
+        least = LEAST_COEFFICIENT_NORM * norms[self.columns]
+        return relative(self.error, np.maximum(self.size(norms), least))
 
     def rss_errors(self, level: Floats) -> Floats:
         """Return the relative errors of `rss`, or 0 where the residuals are below a level."""
         is_negligible = self.rss + self.rss_error <= level**2
         return np.where(is_negligible, 0.0, relative(self.rss_error, self.rss))
 
-    def rounding_level(self, equations: NormalEquations) -> Floats:
+    def rounding_level(self) -> Floats:
         """Return the norm that rounding alone leaves of a y that is computed from X."""
-        terms = equations.uncentred[self.columns] + self.size(equations.uncentred)
-        level: Floats = 2 * ROUNDING_LEVEL * terms
+        uncentred = self.equations.uncentred
+        level: Floats = 2 * ROUNDING_LEVEL * (uncentred[self.columns] + self.size(uncentred))
         return level
+
+    def errors(self) -> ErrorEstimate:
+        """Return the largest relative errors of any target."""
+        return ErrorEstimate(
+            float(self.coefficient_errors().max(initial=0.0)),
+            float(self.rss_errors(self.rounding_level()).max(initial=0.0)),
+            self.rank_is_unsure,
+        )
 
 
 def first_iterate(factor: Cholesky, columns: Integers) -> Iterate:
@@ -96,4 +117,5 @@ def first_iterate(factor: Cholesky, columns: Integers) -> Iterate:
     rss_error = factor.sum_error * error_norm**2 + 2 * root_penalty * error
     if are_features:
         parameters[np.arange(len(columns)), columns] = -1.0
-    return Iterate(columns, parameters, error, rss, rss_error)
+    method = "cholesky" if equations.unit == PLAIN_UNIT else "extended"
+    return Iterate(factor, columns, parameters, error, rss, rss_error, method)

@@ -1,72 +1,21 @@
-"""Rows with their backend, and the moments that a pass over them gives."""
+"""`Gram`, the products of the columns that one pass gives, and the sum of those of two chunks."""
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._backends.choice import (
-    BackendName,
-    choose_backend_name,
-    is_pinned_to_host,
-    is_serial,
-    load_backend,
-)
-from fastreg._backends.interface import Backend
 from fastreg._base.arrays import Floats, Integers
 from fastreg._base.double_double import DoubleDouble, Numbers, rounded
-from fastreg._base.tolerances import EXTENDED_UNIT, PLAIN_UNIT, POLISHED_CELLS
-from fastreg._data.columns import check_matrix_for
-from fastreg._data.options import check_count
-from fastreg._data.rows import Rows
-from fastreg._data.shift_scale import ShiftScale
-from fastreg._data.sparse import Sparse
-from fastreg._native.fitting import choose_shift
-from fastreg._native.weights import log_weight
-
-_FEWER_COLUMNS = "Use fewer columns"
-
-
-class Mapping(Protocol):
-    """What `Problem` needs of a feature map."""
-
-    @property
-    def width(self) -> int:
-        """The number of features."""
-
-    def applied(self, rows: Rows, backend: Backend) -> Rows:
-        """Return rows with the features in place of X."""
-
-
-class Problem(NamedTuple):
-    """Rows, and who passes over them."""
-
-    rows: Rows
-    backend: Backend
-    threads: int | None
-
-    @classmethod
-    def of(
-        cls, rows: Rows, backend: BackendName, threads: object, features: Mapping | None = None
-    ) -> "Problem":
-        """Join rows with a caller's `backend` and `threads` arguments, which this checks."""
-        name = choose_backend_name(backend, rows, features.width if features else 0)
-        chosen = load_backend(name, isinstance(rows.x, Sparse) and not features)
-        if is_pinned_to_host(backend) and rows.gpu:
-            rows = rows.on_host()
-        if features:
-            rows = features.applied(rows, chosen)
-        return cls(rows, chosen, None if threads is None else check_count("threads", threads))
-
-    def log_weight(self) -> float:
-        """Return the sum of the logarithms of the positive weights."""
-        return log_weight(self.rows, 1 if is_serial(self.backend.NAME) else self.threads)
+from fastreg._base.tolerances import PLAIN_UNIT
+from fastreg._data.shift_scale import ShiftScale, exponents_of
+from fastreg._native.merging import merge
 
 
 class Gram(NamedTuple):
-    """The result of a moments pass, or the total of several.
+    """The weighted products of ``[X, 1, Y]`` in a `scaling`, as the backends lay them out.
 
-    `unit` is the size of the rounding errors, relative to the squares of the columns. A total has
-    `error_scale` in their place: the squares that were rounded, each about its own chunk's shift.
+    `unit` is the size of their rounding errors, relative to the squares of the columns. A total of
+    chunks has `error_scale` in place of those: the squares about each chunk's own shift.
     """
 
     values: Numbers
@@ -105,6 +54,10 @@ class Gram(NamedTuple):
             error_scale=None if self.error_scale is None else self.error_scale[lines],
         )
 
+    def in_own_precision(self) -> "Gram":
+        """Drop the low words of float64 sums, which would only make their algebra slow."""
+        return self._replace(values=rounded(self.values)) if self.unit == PLAIN_UNIT else self
+
     def error_squares(self) -> Floats:
         """Return the squares that the rounding errors are relative to."""
         return rounded(self.squares()) if self.error_scale is None else self.error_scale
@@ -115,37 +68,55 @@ class Gram(NamedTuple):
         return self.values[columns, np.minimum(columns, self.features + 1)]
 
 
-def is_worth_polishing(rows: Rows) -> bool:
-    """Return whether rows are so few that their fit may as well get every digit."""
-    return bool(len(rows.x) * (rows.x.shape[1] + 1) * rows.y.shape[1] <= POLISHED_CELLS)
-
-
-def exponents_of(powers_of_two: Floats | float) -> Integers:
-    """Return the base-2 logarithms of a frame's scales."""
-    exponents: Integers = np.frexp(powers_of_two)[1].astype(np.int64) - 1
-    return exponents
-
-
-def plain_gram(problem: Problem, scaling: ShiftScale | None = None) -> Gram:
-    """Make one plain pass, by default about the medians of a few rows. Nothing is checked yet."""
-    rows, backend, threads = problem
-    check_matrix_for(rows.raw_x, rows.width, rows.x.shape[1] + 2, _FEWER_COLUMNS)
-    scaling = scaling or ShiftScale(choose_shift(rows), np.ones(rows.width))
-    values, n_rows = backend.moments(rows, scaling, threads)
-    return Gram(values, scaling, n_rows, PLAIN_UNIT)
-
-
-def extended_gram(problem: Problem, scaling: ShiftScale) -> Gram:
-    """Make one double-double pass."""
-    rows, backend, threads = problem
-    remedy = f"{_FEWER_COLUMNS}, pass precision='double'"
-    check_matrix_for(rows.raw_x, rows.width, rows.x.shape[1] + 2, remedy, words=2)
-    values, n_rows = backend.extended_moments(rows, scaling, threads)
-    return Gram(values, scaling, n_rows, EXTENDED_UNIT)
-
-
 def symmetric(lower: Numbers) -> Numbers:
     """Return a square matrix with its lower triangle mirrored."""
     if isinstance(lower, DoubleDouble):
         return DoubleDouble(np.array([symmetric(word) for word in lower.words]))
     return np.where(np.tri(len(rounded(lower)), dtype=bool), lower, lower.T)
+
+
+def _partners(gram: Gram) -> Integers:
+    """Return, for each entry of the sums, the column that its row's own is multiplied with."""
+    width, n = gram.values.shape[0], gram.features
+    partners = np.tile(np.arange(n + 2), (width, 1))
+    partners[:, n + 1] = np.arange(width)
+    return partners
+
+
+def _rescaled(gram: Gram, scale: Floats, weight_scale: float) -> Gram:
+    bits = exponents_of(scale) - exponents_of(gram.scaling.scale)
+    weight_bits = exponents_of(weight_scale) - exponents_of(gram.scaling.weight_scale)
+    if not (bits.any() or weight_bits):
+        return gram
+    values = gram.values.ldexp(bits[:, None] + bits[_partners(gram)] + weight_bits)
+    scaling = ShiftScale(np.ldexp(gram.scaling.shift, bits), scale, weight_scale)
+    error_scale = np.ldexp(gram.error_squares(), 2 * bits + weight_bits)
+    return gram._replace(values=values, scaling=scaling, error_scale=error_scale)
+
+
+@np.errstate(all="ignore")
+def _at_one_scale(a: Gram, b: Gram) -> tuple[Gram, Gram]:
+    # The smaller scale fits both, but that of a column of zeros means nothing.
+    a_scale, b_scale = (
+        np.where((s.scaling.shift == 0) & (s.squares().high == 0), np.inf, s.scaling.scale)
+        for s in (a, b)
+    )
+    scale = np.nan_to_num(np.minimum(a_scale, b_scale), posinf=1.0)
+    weight_scale = min(a.scaling.weight_scale, b.scaling.weight_scale)
+    return _rescaled(a, scale, weight_scale), _rescaled(b, scale, weight_scale)
+
+
+def add_grams(a: Gram, b: Gram) -> Gram:
+    """Return the sums of the rows of both, about their common mean."""
+    if not (a.n_rows and b.n_rows):
+        return a if a.n_rows else b
+    if (
+        a.scaling.weight_scale != b.scaling.weight_scale
+        or (a.scaling.scale != b.scaling.scale).any()
+    ):
+        a, b = _at_one_scale(a, b)
+    values, shift, error_scale = merge(
+        *((s.values, s.scaling.shift, s.unit, s.error_scale) for s in (a, b))
+    )
+    scaling = a.scaling._replace(shift=shift)
+    return Gram(values, scaling, a.n_rows + b.n_rows, max(a.unit, b.unit), error_scale)

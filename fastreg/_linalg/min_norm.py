@@ -1,12 +1,11 @@
-"""The shortest coefficients, in the user's units, among those that make the same fit."""
+"""The minimum-norm coefficients, among those that make the same fit."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from fastreg._base.arrays import Floats, Integers
+from fastreg._base.arrays import Floats, Integers, row_norms
 from fastreg._base.double_double import DoubleDouble
-from fastreg._linalg.error_bounds import row_norms
 from fastreg._native import algebra
 
 # Larger entries, in the user's units, are removed by exchanging columns with the basis.
@@ -17,28 +16,28 @@ _MAX_ENTRY_BITS = 10
 class Dependence:
     """Dependent columns as combinations of a basis: ``x[dependent] = entries @ x[basis]``.
 
-    `entries` is in a frame's units. `slack` is, for each dependent column, the norm of a term that
-    could be mere rounding error, and `error` is that of its terms' error. `norms` and the
+    `entries` is in scaled units. For each dependent column, `zero_threshold` is the norm of a term
+    that could be mere rounding error, and `error` is that of its terms' error. `norms` and the
     `exponents` of the scales cover all columns.
     """
 
     basis: Integers
     dependent: Integers
     entries: DoubleDouble
-    slack: Floats
+    zero_threshold: Floats
     error: Floats
     norms: Floats
     exponents: Integers
 
     def __post_init__(self) -> None:
-        self.drop_junk()
+        self._drop_noise()
 
-    def drop_junk(self) -> None:
+    def _drop_noise(self) -> None:
         """Zero the entries that are noise, which a column of tiny scale would make look large."""
         terms = np.abs(self.entries.high) * self.norms[self.basis]
-        self.entries[terms <= self.slack[:, None]] = 0.0
+        self.entries[terms <= self.zero_threshold[:, None]] = 0.0
 
-    def combinations(self, width: int) -> DoubleDouble:
+    def null_vectors(self, width: int) -> DoubleDouble:
         """Return a row for each dependence, with the factors of the columns that cancel."""
         nulls = DoubleDouble.zeros(len(self.dependent), width)
         nulls[:, self.basis] = self.entries
@@ -54,12 +53,46 @@ class Dependence:
         return self.exponents[self.basis] - self.exponents[self.dependent][:, None]
 
     def rescaled(self, exponents: Integers) -> "Dependence":
-        """Return the same dependence in the units of another frame."""
+        """Return the same dependence in other scales."""
         bits = exponents - self.exponents
         own = bits[self.dependent]
         entries = self.entries.ldexp(own[:, None] - bits[self.basis])
-        levels = np.ldexp(self.slack, own), np.ldexp(self.error, own), np.ldexp(self.norms, bits)
+        levels = (
+            np.ldexp(self.zero_threshold, own),
+            np.ldexp(self.error, own),
+            np.ldexp(self.norms, bits),
+        )
         return Dependence(self.basis, self.dependent, entries, *levels, exponents)
+
+    def on_basis(self, coefficients: Floats) -> Floats:
+        """Return the (p, rank) coefficients on the basis that make the same fit as (p, n) ones."""
+        moved: Floats = coefficients[:, self.dependent] @ self.entries.high
+        return coefficients[:, self.basis] + moved
+
+    def min_norm(self, fits: DoubleDouble, bits: Integers | int = 0) -> DoubleDouble:
+        """Turn (p, rank) fits on the basis into (p, n) ones of minimum norm in the user's units.
+
+        Both are in scaled units. `bits` are those of each target's scale. The basis may change.
+        """
+        fits = self.prefer_large_columns(fits)
+        to_user_units = self.exponents - np.reshape(bits, (-1, 1))
+        return self.spread(fits.ldexp(to_user_units[:, self.basis])).ldexp(-to_user_units)
+
+    def min_weighted_norm(self, fits: Floats, weights: Floats) -> Floats:
+        """As `min_norm`, for the norm of the coefficients times weights. It changes nothing."""
+        fractions, exponents = np.frexp(weights)
+        own, of_basis = fractions[self.dependent], fractions[self.basis]
+        weighted = Dependence(
+            self.basis.copy(),
+            self.dependent.copy(),
+            self.entries * of_basis / own[:, None],
+            self.zero_threshold / own,
+            self.error / own,
+            self.norms / fractions,
+            exponents.astype(np.int64),
+        )
+        least: Floats = weighted.min_norm(DoubleDouble.exactly(fits * of_basis)).high / fractions
+        return least
 
     def prefer_large_columns(self, fits: DoubleDouble) -> DoubleDouble:
         """Put the columns of large scale in the basis, and return (p, rank) fits on the new one.
@@ -74,14 +107,14 @@ class Dependence:
             pivot = self.entries[row, column]
             self.entries[row, column] = -1.0
             leaving = -self.entries[row] / pivot
-            for level in (self.slack, self.error):
+            for level in (self.zero_threshold, self.error):
                 leaving_level = level[row] / abs(pivot.high)
                 level += np.abs(self.entries.high[:, column]) * leaving_level
                 level[row] = leaving_level
             self.entries, fits = (_substitute(m, column, leaving) for m in (self.entries, fits))
             self.entries[row] = leaving
             self.basis[column], self.dependent[row] = self.dependent[row], self.basis[column]
-            self.drop_junk()
+            self._drop_noise()
         return fits
 
     def user_entries(self) -> DoubleDouble:
@@ -89,7 +122,7 @@ class Dependence:
         return self.entries.ldexp(self._to_user_units())
 
     def spread(self, fits: DoubleDouble) -> DoubleDouble:
-        """Turn (p, rank) fits on the basis into the shortest (p, n) ones, both in user units."""
+        """Turn (p, rank) fits on the basis into minimum-norm (p, n) ones, both in user units."""
         entries = self.user_entries()
         if len(self.dependent) < len(self.basis):
             on_dependent = solve_with_identity(entries, algebra.extended_products(fits, entries))
@@ -102,9 +135,9 @@ class Dependence:
         return min_norm
 
     def spread_error(self, min_norm: Floats, error: Floats, fitted_on: Integers) -> Floats:
-        """Estimate the error of (p, n) shortest fits, from that of the fits on some first basis.
+        """Estimate the error of (p, n) minimum-norm fits, from that of the fits on a first basis.
 
-        All is in a frame's units. A small column in a dependence of large ones magnifies the errors
+        All is in scaled units. A small column in a dependence of large ones magnifies the errors
         of both the fits and the entries, and so does a change to a basis of worse condition.
         """
         entries, norms = self.entries.high, self.norms[self.basis]

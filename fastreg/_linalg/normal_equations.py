@@ -1,4 +1,4 @@
-"""The normal equations that some sums stand for. Here and below, targets run along axis 0."""
+"""The normal equations of a Gram matrix. Here and below, targets run along axis 0."""
 
 from typing import NamedTuple
 
@@ -7,14 +7,15 @@ import numpy as np
 from fastreg._base.arrays import Array, Floats, Integers
 from fastreg._base.double_double import rounded
 from fastreg._base.tolerances import PLAIN_UNIT, ROUNDINGS
-from fastreg._linalg.gram import Gram, exponents_of, symmetric
+from fastreg._data.shift_scale import exponents_of
+from fastreg._linalg.gram import Gram, symmetric
 
 # A penalty this many bits above its column's square already leaves nothing of the column.
 _MAX_PENALTY_BITS = 200
 
 
 class Penalty(NamedTuple):
-    """`alpha` for each feature in the frame's units, less `excess` bits that would overflow.
+    """`alpha` for each feature in scaled units, less `excess` bits that would overflow.
 
     The true coefficients are smaller by those bits.
     """
@@ -32,16 +33,16 @@ class NormalEquations:
     ----------
     xx, xy : array
         (n, n) and (p, n) products.
-    frame : Frame
-        The frame that solutions refer to. It has no shift if there is no intercept.
+    scaling : ShiftScale
+        The one that solutions refer to. It has no shift if there is no intercept.
     offsets : array
         Means less the shift, or zeros if there is no intercept.
     squares, centred_squares : array
         Of the columns as they are fitted, and about their means.
     norms, uncentred : array
         Of the columns as they are fitted, and as they were given.
-    summed : array
-        The norms that the rounding errors of the sums are relative to.
+    error_norms : array
+        The norms that the rounding errors of the products are relative to.
     """
 
     def __init__(self, gram: Gram, fit_intercept: bool, standardize: bool = False) -> None:
@@ -91,8 +92,14 @@ class NormalEquations:
         )
         return is_constant
 
+    def constant_direction(self) -> Floats:
+        """Return the intercept's column of `Cholesky.whitener`, or zeros if there is none."""
+        column = np.zeros((self.n + 1, 1))
+        column[-1] = self.fit_intercept / np.sqrt(self.weight)
+        return column
+
     def _penalised_units(self, standardize: bool) -> Floats:
-        """Return the change of each feature, in the frame, whose coefficient is penalised."""
+        """Return the change of each scaled feature whose coefficient is penalised."""
         scale = self.scaling.scale[: self.n]
         if not standardize:
             return scale
@@ -106,7 +113,7 @@ class NormalEquations:
         return roots
 
     def penalty(self, alpha: float) -> Penalty:
-        """Return `alpha` in the frame's units."""
+        """Return `alpha` in scaled units."""
         unit_fractions, unit_bits = np.frexp(self._penalised_units(self.standardize))
         fraction, exponent = np.frexp(alpha)
         fraction = fraction * (2 * unit_fractions) ** 2

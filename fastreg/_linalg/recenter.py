@@ -1,4 +1,4 @@
-"""Moving plain sums to a frame in which they neither cancel nor leave float64's range."""
+"""Finding shifts and scales in which a Gram matrix neither cancels nor leaves float64's range."""
 
 import numpy as np
 
@@ -7,8 +7,8 @@ from fastreg._base.tolerances import SAFE_SQUARE
 from fastreg._data.bad_cells import check_cells
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
-from fastreg._data.sparse import Sparse
-from fastreg._linalg.gram import Gram, Problem, plain_gram
+from fastreg._linalg.gram import Gram
+from fastreg._linalg.problem import Problem
 
 _SAFE_WEIGHT = 2.0**100
 
@@ -30,15 +30,10 @@ def _peaks(rows: Rows, columns: Array, weight_scale: float) -> Floats:
     n = rows.x.shape[1]
     features, targets = columns[columns < n], columns[columns > n] - n - 1
     peaks = np.zeros(len(columns))
-    wanted = None
     # Mostly these are columns of zeros, which need not leave their GPU, or be made dense.
-    if rows.gpu and not rows.is_mapped:
-        wanted = rows.tally(rows.x, features).non_zero + rows.tally(rows.y, targets).non_zero
-    elif isinstance(rows.x, Sparse) and len(targets) == 0:
-        wanted = rows.pieces_with(rows.x.rows_with(lambda _, at: np.isin(at, features)))
-    elif isinstance(rows.y, Sparse):
-        wanted = rows.pieces_with(rows.y.rows_with(lambda _, at: np.isin(at, targets)))
-    for _, piece in rows.pieces(wanted):
+    listed = (rows.x, features), (rows.y, targets)
+    wanted = (matrix.pieces_with("non_zero", rows.piece_rows, own) for matrix, own in listed)
+    for _, piece in rows.pieces(*wanted):
         cells = np.abs(np.hstack([piece.x[:, features], piece.y[:, targets]], dtype=np.float64))
         if piece.weights is not None:
             roots = np.sqrt(piece.weights.astype(np.float64) * weight_scale)
@@ -48,30 +43,30 @@ def _peaks(rows: Rows, columns: Array, weight_scale: float) -> Floats:
 
 
 def _rescaling(rows: Rows, gram: Gram) -> ShiftScale | None:
-    """Return a frame with scales where the sums are, or may be, out of range. Else None."""
+    """Return scales for the squares that are, or may be, out of range, or None if none is."""
     squares, magnitudes = gram.squares(), np.abs(gram.scaling.shift)
     # Zero squares are true zeros if any difference from the shift would have been large enough.
-    doubtful = (squares < 1 / SAFE_SQUARE) & (magnitudes < SAFE_SQUARE**-0.25)
-    doubtful |= ~(squares <= SAFE_SQUARE) | (magnitudes > SAFE_SQUARE**0.5)
+    is_suspect = (squares < 1 / SAFE_SQUARE) & (magnitudes < SAFE_SQUARE**-0.25)
+    is_suspect |= ~(squares <= SAFE_SQUARE) | (magnitudes > SAFE_SQUARE**0.5)
     weight_scale = 1.0
     if rows.weights is not None and not 1 / _SAFE_WEIGHT <= gram.weight <= _SAFE_WEIGHT:
-        weight_scale = float(_scale_for(np.asarray(np.max(rows.weights), np.float64), even=True))
-        doubtful[:] = True
-    doubtful[gram.features] = False
-    if not doubtful.any():
+        weight_scale = float(_scale_for(rows.weight_vector().max(), even=True))
+        is_suspect[:] = True
+    is_suspect[gram.features] = False
+    if not is_suspect.any():
         return None
     scale = np.ones(rows.width)
-    scale[doubtful] = _scale_for(_peaks(rows, np.flatnonzero(doubtful), weight_scale))
+    scale[is_suspect] = _scale_for(_peaks(rows, np.flatnonzero(is_suspect), weight_scale))
     if weight_scale == 1 and (scale == 1).all() and np.isfinite(squares).all():
         return None  # Only columns of zeros.
     shift = gram.scaling.shift * scale
     # The median of light rows can lie far outside the weighted range.
-    shift[doubtful & ~(np.abs(shift) <= _SAFE_WEIGHT)] = 0.0
+    shift[is_suspect & ~(np.abs(shift) <= _SAFE_WEIGHT)] = 0.0
     return ShiftScale(shift, scale, weight_scale)
 
 
 def _recentering(gram: Gram) -> ShiftScale | None:
-    """Return a frame with the mean for each shift that is far from it, or None if none is."""
+    """Return the mean in place of each shift that is far from it, or None if none is."""
     totals, squares, shift = gram.totals(), gram.squares(), gram.scaling.shift
     offsets = totals / gram.weight
     is_far = squares > _MAX_CANCELLATION * (squares - totals * offsets)
@@ -80,22 +75,25 @@ def _recentering(gram: Gram) -> ShiftScale | None:
     return None if (nearer == shift).all() else gram.scaling._replace(shift=nearer)
 
 
-def in_range(problem: Problem, gram: Gram) -> Gram:
-    """Refuse bad cells, and pass again with scales if the first plain sums are out of range."""
+def rescale(problem: Problem, gram: Gram) -> Gram:
+    """Refuse bad cells, and pass again with scales if the first Gram matrix is out of range."""
     with np.errstate(all="ignore"):
         if gram.n_rows == 0 or not np.isfinite(gram.squares()).all():
             check_cells(problem.rows)
         scaling = _rescaling(problem.rows, gram)
-    return plain_gram(problem, scaling) if scaling else gram
+    return problem.gram(scaling) if scaling else gram
 
 
-def recenter_and_rescale(problem: Problem, gram: Gram) -> Gram:
-    """As `in_range`, and pass again about the mean if centring would cancel."""
-    gram = in_range(problem, gram)
+def recenter_and_rescale(problem: Problem, gram: Gram | None = None) -> Gram:
+    """As `rescale`, and pass again about the mean if centring would cancel.
+
+    A Gram matrix that has been taken spares the first pass.
+    """
+    gram = rescale(problem, gram or problem.gram())
     for _ in range(_MAX_RESHIFTS):
         with np.errstate(all="ignore"):
             scaling = _recentering(gram)
         if not scaling:
             break
-        gram = plain_gram(problem, scaling)
+        gram = problem.gram(scaling)
     return gram

@@ -1,15 +1,14 @@
-"""Improving an estimate by passes over the rows."""
+"""Iterative refinement, with residuals from passes over the rows."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from fastreg._base.arrays import Array, Floats, Integers
-from fastreg._base.double_double import DoubleDouble, rounded
+from fastreg._base.arrays import Array, Floats, Integers, row_norms
+from fastreg._base.double_double import DoubleDouble, dot_rows, rounded
 from fastreg._base.tolerances import EXTENDED_UNIT, PLAIN_UNIT, ROUNDINGS
-from fastreg._linalg.cholesky import Cholesky
-from fastreg._linalg.error_bounds import Iterate, dot_rows, row_norms
-from fastreg._linalg.gram import Problem
+from fastreg._linalg.error_bounds import Iterate
+from fastreg._linalg.problem import Problem
 
 _MAX_STEPS = 16
 
@@ -17,32 +16,26 @@ _MAX_STEPS = 16
 _RESIDUAL_ROUNDINGS = 8
 
 
-def residual_sums(
-    problem: Problem, factor: Cholesky, fits: Iterate, which: Integers
-) -> DoubleDouble:
-    """Make a compensated pass for some rows of an estimate."""
-    targets = np.maximum(fits.columns[which] - factor.equations.n - 1, -1)
-    return problem.backend.compensated_residual(
-        problem.rows, factor.equations.scaling, fits.parameters[which].T, targets, problem.threads
-    )
+def residual_sums(problem: Problem, fits: Iterate, which: Integers) -> DoubleDouble:
+    """Make a compensated pass for some rows of an iterate."""
+    targets = np.maximum(fits.columns[which] - fits.equations.n - 1, -1)
+    return problem.compensated_residual(fits.equations.scaling, fits.parameters[which].T, targets)
 
 
-def _error_norm(factor: Cholesky, fits: Iterate) -> Floats:
-    error_norms = factor.equations.error_norms
+def _error_norm(fits: Iterate) -> Floats:
+    error_norms = fits.equations.error_norms
     return error_norms[fits.columns] + fits.size(error_norms)
 
 
-def measure_rss(problem: Problem, factor: Cholesky, fits: Iterate) -> None:
-    """Replace an `rss` that cancelled in the sums by the result of one plain pass."""
-    equations = factor.equations
+def measure_rss(problem: Problem, fits: Iterate) -> None:
+    """Replace an `rss` that cancelled in the Gram matrix by the result of one plain pass."""
+    equations, factor = fits.equations, fits.factor
     targets = fits.columns - equations.n - 1
     parameters = np.zeros((equations.n + 1, problem.rows.y.shape[1]))
     parameters[:, targets] = fits.parameters.high.T
-    sums, _ = problem.backend.residual(
-        problem.rows, equations.scaling, parameters, False, problem.threads
-    )
+    sums, _ = problem.residual(equations.scaling, parameters)
     rss = sums[targets, -1]
-    rounding = _RESIDUAL_ROUNDINGS * PLAIN_UNIT * _error_norm(factor, fits)
+    rounding = _RESIDUAL_ROUNDINGS * PLAIN_UNIT * _error_norm(fits)
     rss_error = 2 * np.sqrt(rss) * rounding + rounding**2 + fits.error**2 / factor.inverse_norm
     rss_error += 2 * fits.size(np.sqrt(factor.penalty.values)) * fits.error
     # Coefficients that are slightly off can only add to the least rss.
@@ -52,10 +45,11 @@ def measure_rss(problem: Problem, factor: Cholesky, fits: Iterate) -> None:
     fits.rss[better], fits.rss_error[better] = rss[better], rss_error[better]
 
 
-def _correct(problem: Problem, factor: Cholesky, fits: Iterate, which: Integers) -> Floats:
-    """Take one step for some rows of an estimate, and return the steps' sizes."""
-    equations, penalty, n = factor.equations, factor.penalty.values, factor.equations.n
-    sums, parameters = residual_sums(problem, factor, fits, which), fits.parameters[which]
+def _correct(problem: Problem, fits: Iterate, which: Integers) -> Floats:
+    """Take one step for some rows of an iterate, and return the steps' sizes."""
+    factor, equations = fits.factor, fits.equations
+    penalty, n = factor.penalty.values, equations.n
+    sums, parameters = residual_sums(problem, fits, which), fits.parameters[which]
     total = sums[:, n] * float(equations.fit_intercept)
     rhs = sums[:, :n] - total[:, None] * equations.offsets[:n]
     if factor.alpha:
@@ -66,37 +60,37 @@ def _correct(problem: Problem, factor: Cholesky, fits: Iterate, which: Integers)
     fits.parameters[which] = parameters + change
 
     step, before = rounded(step), sums.high[:, n + 1]
-    gain = dot_rows(step, rhs.high) + total.high**2 / equations.weight
+    decrease = dot_rows(step, rhs.high) + total.high**2 / equations.weight
     added_penalty = dot_rows(step * penalty, 2 * parameters.high[:, :n] + step)
-    sizes = row_norms(step * factor.scales)
+    step_norms = row_norms(step * factor.scales)
 
     # No step can remove what the pass's own rounding errors put in.
-    residual_noise = ROUNDINGS / 4 * EXTENDED_UNIT * _error_norm(factor, fits)[which]
-    slope_noise = ROUNDINGS / 4 * EXTENDED_UNIT * factor.amplification * np.sqrt(before)
-    floor = residual_noise * np.sqrt(factor.inverse_norm) + slope_noise * factor.inverse_norm
-    left = min(factor.contraction, 1.0)
-    fits.error[which] = error = left * sizes + floor
-    fits.rss[which] = before - gain - added_penalty
+    residual_noise = ROUNDINGS / 4 * EXTENDED_UNIT * _error_norm(fits)[which]
+    gradient_noise = ROUNDINGS / 4 * EXTENDED_UNIT * factor.amplification * np.sqrt(before)
+    floor = residual_noise * np.sqrt(factor.inverse_norm) + gradient_noise * factor.inverse_norm
+    contraction = min(factor.contraction, 1.0)
+    fits.error[which] = error = contraction * step_norms + floor
+    fits.rss[which] = before - decrease - added_penalty
     fits.rss_error[which] = (
-        left * np.abs(gain)
+        contraction * np.abs(decrease)
         + ROUNDINGS * PLAIN_UNIT * before
         + 2 * residual_noise * np.sqrt(before)
         + 2 * fits.size(np.sqrt(penalty))[which] * error
     )
-    return np.where(left * sizes > floor, sizes, 0.0)
+    return np.where(contraction * step_norms > floor, step_norms, 0.0)
 
 
-def refine(problem: Problem, factor: Cholesky, fits: Iterate, is_done: Callable[[], Array]) -> None:
-    """Take steps for each row of an estimate until it is done or stops improving."""
-    last_sizes = np.full(len(fits.columns), np.inf)
+def refine(problem: Problem, fits: Iterate, is_done: Callable[[], Array]) -> None:
+    """Take steps for each row of an iterate until it is done or stops improving."""
+    last_norms = np.full(len(fits.columns), np.inf)
     which = np.flatnonzero(~is_done())
     for _ in range(_MAX_STEPS):
         if len(which) == 0:
             return
         fits.refined = True
-        sizes = _correct(problem, factor, fits, which)
-        is_stalled = ~(sizes < last_sizes[which] / 2)
+        step_norms = _correct(problem, fits, which)
+        is_stalled = ~(step_norms < last_norms[which] / 2)
         stalled = which[is_stalled]
-        fits.error[stalled] = np.maximum(fits.error[stalled], 2 * sizes[is_stalled])
-        last_sizes[which] = sizes
-        which = which[~is_stalled & (sizes > 0) & ~is_done()[which]]
+        fits.error[stalled] = np.maximum(fits.error[stalled], 2 * step_norms[is_stalled])
+        last_norms[which] = step_norms
+        which = which[~is_stalled & (step_norms > 0) & ~is_done()[which]]

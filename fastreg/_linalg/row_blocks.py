@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._base.arrays import Floats
+from fastreg._base.arrays import Floats, runs
 from fastreg._base.double_double import shifted
 from fastreg._data.bad_cells import check_cells
-from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
-from fastreg._linalg.gram import Problem
+from fastreg._linalg.problem import Problem
 
 # What comes back of a block stays in the cache. A GPU also holds the block's products.
 _RETURNED_CELLS = 1 << 19
@@ -18,7 +17,7 @@ _GPU_CELLS = 1 << 24
 
 
 class RowBlock(NamedTuple):
-    """Some rows in a frame: their `Backend.forms`, in two parts, their y, and their weights."""
+    """Some scaled rows: their `Problem.quadratic_forms` in two parts, their y and weights."""
 
     rows: slice
     forms: Floats
@@ -27,31 +26,29 @@ class RowBlock(NamedTuple):
     weights: Floats
 
 
-def row_values(
+def row_blocks(
     problem: Problem,
     scaling: ShiftScale,
     parameters: Floats,
     mixes: Floats | None = None,
 ) -> Iterator[RowBlock]:
     """Yield all rows, and refuse bad cells. `scaling` covers the rows' own y, if they have one."""
-    (rows, backend, threads), n = problem, problem.rows.x.shape[1]
+    rows, n = problem.rows, problem.rows.x.shape[1]
     mixes = np.empty((0, 0)) if mixes is None else mixes
     mixed, design_scaling = (
         mixes.shape[1],
         ShiftScale(scaling.shift[: n + 1], scaling.scale[: n + 1]),
     )
     returned = mixed + parameters.shape[1] - len(mixes) + rows.y.shape[1] + 1
-    step = max(1, min(_RETURNED_CELLS // returned, _GPU_CELLS // max(parameters.shape)))
+    step = min(_RETURNED_CELLS // returned, _GPU_CELLS // max(parameters.shape))
     is_checked = False
-    for first in range(0, len(rows.x), step):
-        part = slice(first, min(first + step, len(rows.x)))
-        x, y, given_weights = rows.part(part)
-        values = backend.forms(Rows(x, x[:, :0], None), design_scaling, parameters, mixes, threads)
-        targets = np.s_[n + 1 : rows.width]
-        y = shifted(np.asarray(y), scaling.scale[targets], scaling.shift[targets])
-        weights = np.ones(len(y))
-        if given_weights is not None:
-            weights = np.asarray(given_weights, np.float64)[:, 0] * scaling.weight_scale
+    for part in runs(len(rows.x), step):
+        block, targets = rows.slice_rows(part), np.s_[n + 1 : rows.width]
+        values = problem.with_rows(block).quadratic_forms(design_scaling, parameters, mixes)
+        y = shifted(block.y.to_numpy(), scaling.scale[targets], scaling.shift[targets])
+        weights = block.weight_vector()
+        if block.weights is not None:
+            weights *= scaling.weight_scale
         # A bad cell of X spoils every column.
         is_sound = np.isfinite(values[:, -1].sum() + y.sum() + weights.sum()) and weights.min() >= 0
         if not (is_sound or is_checked):

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg._base.arrays import Floats
-from fastreg._base.tolerances import PLAIN_UNIT
+from fastreg._base.double_double import DoubleDouble
+from fastreg._base.tolerances import COEFFICIENT_TOLERANCE, PLAIN_UNIT, RSS_TOLERANCE
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._linalg.gram import Gram
@@ -16,11 +17,22 @@ LEVEL, INTERCEPT, RSS, R2 = range(-EXTRA_ROWS, 0)
 
 
 class ErrorEstimate(NamedTuple):
-    """The estimated relative errors of a solution that misses the promise."""
+    """The largest relative errors of any target, as docs/accuracy.md measures them."""
 
     coefficient_error: float
     rss_error: float
     rank_is_unsure: bool
+
+    @property
+    def worst(self) -> float:
+        """One figure to compare solutions by, on the scale of the coefficients' error."""
+        rss_share = min(self.rss_error, 1.0) * COEFFICIENT_TOLERANCE / RSS_TOLERANCE
+        return np.inf if self.rank_is_unsure else max(self.coefficient_error, rss_share)
+
+    @property
+    def meets_tolerance(self) -> bool:
+        """Whether no further step and no warning is needed."""
+        return self.worst <= COEFFICIENT_TOLERANCE
 
 
 class Solution(NamedTuple):
@@ -29,8 +41,9 @@ class Solution(NamedTuple):
     `table` has a column per target, with the coefficients first. Its level is the fitted value at
     the first n entries of `origin`, a point amid the data from which predictions do not cancel.
     As in csrc/fit.c, `origin` goes on with a 0 and then the remainder of each level.
-    `dependent` lists the columns that take part in a dependence. Sums are `kept` for inference,
-    unless there are more features than rows.
+    `dependent` lists the columns that take part in a dependence. There is an `error_estimate` only
+    if it misses the tolerance. The Gram matrix is `kept` for inference, unless there are more
+    features than rows.
     """
 
     table: Floats
@@ -45,7 +58,7 @@ class Solution(NamedTuple):
 
     @property
     def gram(self) -> Gram | None:
-        """Those of `kept`. A small fit leaves them as C wrote them, since most are never read."""
+        """That in `kept`. A small fit leaves it as C wrote it, since most are never read."""
         if not isinstance(self.kept, np.ndarray):
             return self.kept
         values, shift = self.kept[: -len(self.origin)], self.kept[-len(self.origin) :]
@@ -75,6 +88,11 @@ class LinearPredictor(NamedTuple):
     def of(cls, coef: Floats, intercept: Floats) -> "LinearPredictor":
         """Return ``x @ coef + intercept``."""
         return cls(coef, np.zeros(len(coef)), intercept, np.zeros(len(intercept)))
+
+    def value_at(self, point: Floats) -> DoubleDouble:
+        """Return the fitted values at a point near the origin."""
+        rise: Floats = (point - self.origin) @ self.coef
+        return DoubleDouble.of(self.level, self.remainder) + rise
 
     def check_features(self, rows: Rows) -> None:
         """Refuse an X of another width."""

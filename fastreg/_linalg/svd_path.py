@@ -1,8 +1,8 @@
-"""Ridge fits for any number of alphas, from one decomposition.
+"""Ridge fits for any number of alphas, from one singular value decomposition.
 
-With a Cholesky factor ``X'X = L L'`` and the penalty D, the SVD of ``L' D^-1/2`` gives orthonormal
-directions in the space of the rows. A fit keeps the share ``s² / (s² + alpha)`` of y's *load* on a
-direction of *size* s. Unlike the eigenvectors of X'X, this is accurate for columns of any scale.
+With ``X'X = L L'`` and the penalty D, the SVD of ``L' D^-1/2`` gives that of X, ``U S V'``. A fit
+multiplies each entry of U'y by the filter factor ``s² / (s² + alpha)``. Unlike the eigenvectors of
+X'X, this is accurate for columns of any scale.
 """
 
 from dataclasses import dataclass
@@ -13,14 +13,16 @@ from fastreg._base.arrays import Floats
 from fastreg._base.double_double import rounded
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._linalg.cholesky import Cholesky
-from fastreg._linalg.inverse import whitener_of
 from fastreg._linalg.min_norm import Dependence
 from fastreg._linalg.svd import graded_svd
+
+# Searches for an alpha keep its logarithm within this of 0.
+LOG_ALPHA_RANGE = np.log(1e300)
 
 
 @dataclass
 class Spectrum:
-    """Sizes in the units of alpha's root. (p, r) loads and the least rss in those of `scaling`."""
+    """Singular values in the units of alpha's root. (p, r) U'y and the least rss are scaled."""
 
     singular_values: Floats
     uty: Floats
@@ -29,49 +31,48 @@ class Spectrum:
 
     @property
     def y_units(self) -> Floats:
-        """What turns each target's loads into the user's units."""
+        """What turns each target's U'y into the user's units."""
         units: Floats = (
             1 / self.scaling.scale[-len(self.uty) :] / np.sqrt(self.scaling.weight_scale)
         )
         return units
 
-    def kept(self, alphas: Floats) -> Floats:
-        """Return the (r, alphas) shares that are kept."""
-        shares: Floats = 1 / (1 + (np.sqrt(alphas) / self.singular_values[:, None]) ** 2)
-        return shares
+    def filter_factors(self, alphas: Floats) -> Floats:
+        """Return the (r, alphas) shares of U'y that are fitted."""
+        factors: Floats = 1 / (1 + (np.sqrt(alphas) / self.singular_values[:, None]) ** 2)
+        return factors
 
-    def lost(self, alphas: Floats) -> Floats:
-        """Return 1 less `kept`, without cancellation."""
-        shares: Floats = 1 / (1 + (self.singular_values[:, None] / np.sqrt(alphas)) ** 2)
-        return shares
+    def residual_factors(self, alphas: Floats) -> Floats:
+        """Return 1 less the filter factors, without cancellation."""
+        factors: Floats = 1 / (1 + (self.singular_values[:, None] / np.sqrt(alphas)) ** 2)
+        return factors
 
     def rss(self, alphas: Floats) -> Floats:
         """Return the (alphas, p) residual sums of squares."""
-        return self.least_rss + self.lost(alphas).T ** 2 @ self.uty.T**2
+        return self.least_rss + self.residual_factors(alphas).T ** 2 @ self.uty.T**2
 
 
 @dataclass
 class ColumnSpectrum(Spectrum):
-    """A spectrum from the moments.
+    """A spectrum from the Gram matrix.
 
-    The design times `directions` gives each row's place along them. `slopes` are the (n, r)
-    coefficients per load. They differ from those only where columns are dependent.
-    `v` are the (n, r) right singular vectors.
+    The design times `to_u` gives U. `to_coefficients` turns fitted U'y into minimum-norm
+    coefficients, and differs from it only where columns are dependent. `v` is (n, r).
     """
 
-    directions: Floats
-    slopes: Floats
+    to_u: Floats
+    to_coefficients: Floats
     v: Floats
     offsets: Floats
 
     def parameters(self, alphas: Floats) -> Floats:
         """Return (n + 1, alphas * p) parameters."""
-        shares = self.kept(alphas)[:, :, None] * self.uty.T[:, None]
-        return with_constants(np.tensordot(self.slopes, shares, 1), self.offsets)
+        factors = self.filter_factors(alphas)[:, :, None] * self.uty.T[:, None]
+        return with_constants(np.tensordot(self.to_coefficients, factors, 1), self.offsets)
 
 
 def with_constants(coefficients: Floats, offsets: Floats) -> Floats:
-    """Return (n + 1, alphas * p) parameters whose planes go through the offsets of the columns."""
+    """Return (n + 1, alphas * p) parameters that fit the means of the columns."""
     n = len(coefficients)
     constants = offsets[n + 1 :] - np.einsum("j,jap->ap", offsets[:n], coefficients)
     return np.concatenate([coefficients, constants[None]]).reshape(n + 1, -1)
@@ -80,7 +81,7 @@ def with_constants(coefficients: Floats, offsets: Floats) -> Floats:
 def spectrum_of(
     factor: Cholesky, dependence: Dependence, standardize: bool, least_rss: Floats | None = None
 ) -> ColumnSpectrum:
-    """Decompose an unpenalised factor. Without `least_rss` that comes from the sums."""
+    """Decompose an unpenalised factor. Without `least_rss` that comes from the Gram matrix."""
     equations, n, lower = factor.equations, factor.equations.n, factor.lower
     roots = equations.penalty_roots(standardize)
     root = np.zeros((len(lower), n))
@@ -93,23 +94,11 @@ def spectrum_of(
     uty = rounded(factor.solve(equations.xy))[:, factor.basis] @ lower @ vectors
     if least_rss is None:
         least_rss = equations.norms[n + 1 :] ** 2 - np.square(uty).sum(axis=1)
-    directions = whitener_of(factor) @ vectors
-    slopes = directions[:n].copy()
+    to_u = factor.whitener() @ vectors
+    to_coefficients = to_u[:n].copy()
     if len(dependence.dependent):
-        slopes = _shortest(slopes, dependence, roots)
+        to_coefficients = dependence.min_weighted_norm(to_coefficients[dependence.basis].T, roots).T
     offsets = rounded(equations.offsets)
     least_rss = np.maximum(least_rss, 0.0)
-    parts = directions, slopes, v, offsets
+    parts = to_u, to_coefficients, v, offsets
     return ColumnSpectrum(singular_values, uty, least_rss, equations.scaling, *parts)
-
-
-def _shortest(slopes: Floats, dependence: Dependence, roots: Floats) -> Floats:
-    """Move each column of slopes along the dependences to where the penalty is least."""
-    nulls = dependence.combinations(len(slopes)).high.T
-    weighted = nulls * roots[:, None]
-    order, peaks = np.argsort(-roots), np.abs(weighted).max(axis=0)
-    amounts = np.linalg.lstsq(
-        (weighted / peaks)[order], (slopes * roots[:, None])[order], rcond=0.0
-    )[0]
-    min_norm: Floats = slopes - nulls / peaks @ amounts
-    return min_norm

@@ -1,19 +1,20 @@
-"""Rows of very different size or weight, whose sums keep only the large ones.
+"""Rows of very different size or weight, whose Gram matrix keeps only the large ones.
 
 One huge row makes independent columns look dependent. Checking row by row exposes that. Rank does
 not depend on the scale of rows, so it is then judged with all rows made alike, and the fit is found
-by rotations, which form no sums.
+by Givens rotations, which form no Gram matrix.
 """
 
 import numpy as np
 
-from fastreg._base.arrays import Array, Floats, Integers
-from fastreg._base.double_double import DoubleDouble
+from fastreg._base.arrays import Array, Floats, Integers, row_norms
+from fastreg._base.double_double import DoubleDouble, dot_rows
 from fastreg._data.options import FLOAT64_TOLERANCE
 from fastreg._data.rows import Rows
 from fastreg._linalg.cholesky import Cholesky
-from fastreg._linalg.error_bounds import Iterate, dot_rows, row_norms
+from fastreg._linalg.error_bounds import Iterate
 from fastreg._linalg.min_norm import Dependence
+from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._native import algebra
 
 _SAMPLE_ROWS = 512
@@ -34,13 +35,13 @@ def sample_of(rows: Rows) -> tuple[Floats, Floats]:
     picked = np.arange(0, count, -(-count // _SAMPLE_ROWS))
     if count < len(rows.x):
         ranks, found = picked, []
-        for start, piece in rows._replace(x=rows.x[:, :0], y=rows.y[:, :0]).pieces():
+        for start, piece in rows.without_x().without_y().pieces():
             assert piece.weights is not None
             present = np.flatnonzero(piece.weights)
             found.append(start + present[ranks[(ranks >= 0) & (ranks < len(present))]])
             ranks = ranks - len(present)
         picked = np.concatenate(found)
-    return rows.x[picked].astype(np.float64), rows.y[picked].astype(np.float64)
+    return rows.x.to_numpy(picked).astype(np.float64), rows.y.to_numpy(picked).astype(np.float64)
 
 
 def typical_magnitudes(sample: Floats) -> Floats:
@@ -51,26 +52,26 @@ def typical_magnitudes(sample: Floats) -> Floats:
     return typical
 
 
-def _null_vectors(factor: Cholesky, dependence: Dependence) -> Floats:
+def _null_vectors(equations: NormalEquations, dependence: Dependence) -> Floats:
     """Return the combinations of ``[X, 1]``, without a shift, that should be zero in each row."""
-    equations, n = factor.equations, factor.equations.n
-    nulls = dependence.combinations(n + 1)
+    n = equations.n
+    nulls = dependence.null_vectors(n + 1)
     if equations.fit_intercept:
         constants = -dot_rows(nulls[:, :n], (equations.offsets + equations.scaling.shift)[:n]).high
         # The mean, and so the constant, is off by as much as the entries are.
         terms = dot_rows(np.abs(nulls.high[:, :n]), np.abs(equations.means[:n]))
-        is_junk = np.abs(constants) <= FLOAT64_TOLERANCE * terms
-        is_junk |= np.abs(constants) * np.sqrt(equations.weight) <= dependence.slack
-        nulls[:, n] = np.where(is_junk, 0.0, constants)
+        is_noise = np.abs(constants) <= FLOAT64_TOLERANCE * terms
+        is_noise |= np.abs(constants) * np.sqrt(equations.weight) <= dependence.zero_threshold
+        nulls[:, n] = np.where(is_noise, 0.0, constants)
     return nulls.high
 
 
-def exceptions(rows: Rows, sample: Floats, factor: Cholesky, dependence: Dependence) -> Floats:
+def counterexamples(rows: Rows, sample: Floats, fits: Iterate) -> Floats:
     """Return some rows of X in which the dependence does not hold up to rounding, if there are any.
 
     A sample is enough, unless the sums are far larger than its rows can explain.
     """
-    equations, nulls = factor.equations, _null_vectors(factor, dependence)
+    equations, nulls = fits.equations, _null_vectors(fits.equations, fits.dependence)
     used = np.flatnonzero(nulls[:, :-1].any(axis=0))
     entries, constants = nulls[:, used], nulls[:, -1]
 
@@ -79,7 +80,7 @@ def exceptions(rows: Rows, sample: Floats, factor: Cholesky, dependence: Depende
         cells = x[:, used] * equations.scaling.scale[used]
         left = np.abs(np.einsum("ij,kj->ik", cells, entries) + constants)
         terms = np.einsum("ij,kj->ik", np.abs(cells), np.abs(entries)) + np.abs(constants)
-        fails = left > _ROW_MARGIN * max(factor.tolerance, FLOAT64_TOLERANCE) * terms
+        fails = left > _ROW_MARGIN * max(fits.factor.tolerance, FLOAT64_TOLERANCE) * terms
         return x[fails.any(axis=1)][:_SAMPLE_ROWS].astype(np.float64), terms
 
     found, terms = check(sample)
@@ -102,7 +103,7 @@ def balanced(rows: Rows, sample: Floats, fit_intercept: bool) -> Rows:
         if piece.weights is not None:
             piece_weights[piece.weights == 0] = 0.0
         weights[start : start + len(sizes)] = piece_weights
-    return Rows(rows.x, rows.y[:, :0], weights).beside_x()
+    return Rows.of(rows.x, None, weights)
 
 
 def by_rotations(rows: Rows, factor: Cholesky, basis: Integers, columns: Integers) -> Iterate:
@@ -112,7 +113,7 @@ def by_rotations(rows: Rows, factor: Cholesky, basis: Integers, columns: Integer
     runs = []
     for direction in (1, -1):
         order = np.append([n] * equations.fit_intercept, basis[::direction]).astype(np.int64)
-        ordered_rows = rows.take(slice(None, None, direction))
+        ordered_rows = rows.slice_rows(slice(None, None, direction)).to_numpy()
         found, minima = algebra.rotate(ordered_rows, equations.scaling, order, penalties[order])
         parameters = DoubleDouble.zeros(len(targets), n + 1)
         parameters[:, order] = found[targets]
@@ -120,6 +121,5 @@ def by_rotations(rows: Rows, factor: Cholesky, basis: Integers, columns: Integer
     (parameters, rss), (other_parameters, other_rss) = runs
     error = row_norms((parameters - other_parameters).high[:, :n] * factor.scales)
     rss_error = np.abs((rss - other_rss).high)
-    return Iterate(
-        columns, parameters, _AGREEMENT_MARGIN * error, rss.high, _AGREEMENT_MARGIN * rss_error
-    )
+    error, rss_error = _AGREEMENT_MARGIN * error, _AGREEMENT_MARGIN * rss_error
+    return Iterate(factor, columns, parameters, error, rss.high, rss_error, "extended rotations")

@@ -5,7 +5,7 @@ from _fastreg_c import ffi, lib
 
 from fastreg._base.arrays import Floats, Integers
 from fastreg._base.double_double import DoubleDouble
-from fastreg._data.rows import Rows
+from fastreg._data.rows import RowArrays
 from fastreg._data.shift_scale import ShiftScale
 
 from .binding import check, doubles, host, rows_struct, scaling_struct
@@ -74,10 +74,10 @@ def extended_solve(lower: DoubleDouble, rhs: DoubleDouble) -> DoubleDouble:
 
 
 def rotate(
-    rows: Rows, scaling: ShiftScale, columns: Integers, penalties: Floats
+    rows: RowArrays, scaling: ShiftScale, columns: Integers, penalties: Floats
 ) -> tuple[DoubleDouble, DoubleDouble]:
     """Fit on some columns of the design by Givens rotations. Return the parameters and minima."""
-    rows, targets = rows.take(slice(None)), rows.y.shape[1]
+    targets = rows.y.shape[1]
     parameters, minima = DoubleDouble.zeros(targets, len(columns)), DoubleDouble.zeros(targets)
     design = columns.tolist(), len(columns), penalties.tolist()
     outputs = doubles(parameters.words), doubles(minima.words)

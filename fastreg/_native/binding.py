@@ -8,7 +8,8 @@ from typing import Any
 from _fastreg_c import ffi, lib
 
 from fastreg._base.arrays import Array
-from fastreg._data.rows import NATIVE_DTYPES, Rows
+from fastreg._data.dtypes import NATIVE_DTYPES
+from fastreg._data.rows import RowArrays
 from fastreg._data.shift_scale import ShiftScale
 
 _pending = threading.local()
@@ -85,7 +86,7 @@ def matrix(array: Array) -> tuple[Any, ...]:
     return address(array), NATIVE_DTYPES[array.dtype], array.shape[1], *array.strides
 
 
-def rows_struct(rows: Rows) -> Any:
+def rows_struct(rows: RowArrays) -> Any:
     """Describe rows of native dtypes, which the caller must keep alive."""
     weights = () if rows.weights is None else matrix(rows.weights)
     return ffi.new("fastreg_rows *", (len(rows.x), matrix(rows.x), matrix(rows.y), weights))

@@ -6,8 +6,9 @@ import numpy as np
 from _fastreg_c import ffi, lib
 
 from fastreg._base.arrays import Floats
+from fastreg._data.dtypes import NATIVE_DTYPES
 from fastreg._data.options import Options
-from fastreg._data.rows import NATIVE_DTYPES, Rows
+from fastreg._data.rows import RowArrays, Rows
 
 from .binding import address, check, doubles, host, matrix, rows_struct
 
@@ -21,17 +22,25 @@ _NO_WEIGHTS = ffi.new("fastreg_matrix *")
 _MIN_SAMPLE_ROWS, _MAX_SAMPLE_ROWS, _SAMPLE_CELLS = 16, 1024, 1 << 13
 
 
-def choose_shift(rows: Rows) -> Floats:
+def sample_slice(rows: Rows) -> slice:
+    """Return a few evenly spaced rows, for data that has to be converted or downloaded."""
+    count = max(_MIN_SAMPLE_ROWS, min(_MAX_SAMPLE_ROWS, _SAMPLE_CELLS // rows.width))
+    return slice(None, None, -(-len(rows.x) // count))
+
+
+def medians(arrays: RowArrays) -> Floats:
     """Return the median of each column of ``[X, 1, Y]`` over a few rows, but 0 for the constant."""
-    if not rows.is_native:
-        count = max(_MIN_SAMPLE_ROWS, min(_MAX_SAMPLE_ROWS, _SAMPLE_CELLS // rows.width))
-        rows = rows.take(slice(None, None, -(-len(rows.x) // count)))
-    shift = np.empty(rows.width)
-    lib.fastreg_choose_shift(rows_struct(rows), doubles(shift))
+    shift = np.empty(arrays.x.shape[1] + 1 + arrays.y.shape[1])
+    lib.fastreg_choose_shift(rows_struct(arrays), doubles(shift))
     return shift
 
 
-def fit_rows(rows: Rows, options: Options, kept: Floats) -> Answer | None:
+def choose_shift(rows: Rows) -> Floats:
+    """Return a point amid the columns ``[X, 1, Y]``, about which their sums do not cancel."""
+    return medians(rows.in_place() or rows.slice_rows(sample_slice(rows)).to_numpy())
+
+
+def fit_rows(rows: RowArrays, options: Options, kept: Floats) -> Answer | None:
     """Fit rows of native dtypes in one call, and leave their sums and then their shift in `kept`.
 
     Every line here shows in the time of a small fit.

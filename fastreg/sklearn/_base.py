@@ -13,10 +13,10 @@ from sklearn.utils.validation import (
 from fastreg._backends.cuda.runtime.presence import is_on_gpu
 from fastreg._base.arrays import Array
 from fastreg._data.read.arrays import read_features, table_of
-from fastreg._linalg.gram import Problem
+from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import LinearPredictor
 from fastreg._models.common import evaluation
-from fastreg._models.common.linear_model import LinearModel
+from fastreg._models.common.model import LinearModel
 
 
 def _checked(values: Any, name: str, **options: Any) -> Any:

@@ -12,7 +12,7 @@ from fastreg._base.limits import check_work_matrix
 from fastreg._data.options import FLOAT64_TOLERANCE, read_options
 from fastreg._data.read.arrays import read_features
 from fastreg._data.rows import Rows
-from fastreg._linalg.decomposing import decompose
+from fastreg._linalg.full_fit import decompose
 from fastreg._linalg.gram import Gram
 from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._linalg.svd_path import ColumnSpectrum, Spectrum
@@ -86,7 +86,7 @@ class BayesianRidge(PlaneWrapper, linear_model.BayesianRidge):  # type: ignore[m
         X, y, weights = read_data(self, X, y, sample_weight)
         y = column_or_1d(y, warn=True)
         problem, metadata = read_problem(
-            (X, y, weights, self.fit_intercept, "raise"), None, "auto", None
+            X, y, sample_weight=weights, fit_intercept=self.fit_intercept
         )
         options = read_options(0.0, self.fit_intercept, "auto", None, FLOAT64_TOLERANCE, 1)
         check_work_matrix(self.n_features_in_, self.n_features_in_, "Call fastreg.fit_bayes")

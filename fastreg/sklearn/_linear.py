@@ -7,10 +7,10 @@ from sklearn import linear_model
 
 from fastreg._base.arrays import Array, Floats
 from fastreg._data.read.arrays import read_features
-from fastreg._linalg.stored import stored_spectrum
 from fastreg._linalg.underdetermined.svd_path import WideRows
 from fastreg._models.linear.fit import fit
 from fastreg._models.linear.result import LinearFit
+from fastreg._models.moments.solve import stored_spectrum
 from fastreg.sklearn._base import PlaneWrapper, read_data
 
 

@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from fastreg._backends.choice import load_backend
+from fastreg._backends.choice import choose_backend, load_backend
 from fastreg._backends.cpu.tuning import SLAB_COLUMNS
 from fastreg._backends.interface import GAIN
 from fastreg._base.double_double import DoubleDouble
 from fastreg._base.tolerances import ROUNDINGS
-from fastreg._data.columns import Columns
+from fastreg._data.columns import ColumnMatrix
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
-from fastreg._data.sparse import Sparse
-from fastreg._data.subset import pick
+from fastreg._data.sparse import SparseMatrix
+from fastreg._linalg.problem import Problem
 from fastreg._native.shuffling import shuffle
 from fastreg._native.weights import log_weight
 from tests import reference
@@ -36,7 +36,7 @@ def make_rows(rng, m, n, p, weighted=False, dtype="f8", layout="C"):
         if x.dtype.kind == "f":
             x[weights[:, 0] == 0], y[weights[:, 0] == 0] = np.nan, np.inf
         weights = LAYOUTS[layout](weights)
-    return Rows(LAYOUTS[layout](x), LAYOUTS[layout](y), weights)
+    return Rows.of(LAYOUTS[layout](x), LAYOUTS[layout](y), weights)
 
 
 def make_scaling(rng, rows):
@@ -96,8 +96,8 @@ def check_residuals(passes, rng, rows):
 
 def check_predict(passes, rng, rows):
     parameters = rng.normal(size=(rows.x.shape[1] + 1, rows.y.shape[1]))
-    x = rows.x if rows.weights is None else np.nan_to_num(rows.x)
-    features = Rows(x, x[:, :0], None)
+    x = rows.x.array if rows.weights is None else np.nan_to_num(rows.x.array)
+    features = Rows.of(x)
     scaling = make_scaling(rng, features)
     expected = reference.predict(features, scaling, parameters)
     terms = np.abs(reference.columns_and_weights(features, scaling)[0].floats()) @ np.abs(
@@ -110,8 +110,8 @@ def check_predict(passes, rng, rows):
 
 
 def check_forms(passes, rng, rows):
-    x = rows.x if rows.weights is None else np.nan_to_num(rows.x)
-    features, parameters = Rows(x, x[:, :0], None), rng.normal(size=(x.shape[1] + 1, 5))
+    x = rows.x.array if rows.weights is None else np.nan_to_num(rows.x.array)
+    features, parameters = Rows.of(x), rng.normal(size=(x.shape[1] + 1, 5))
     scaling, mixes = make_scaling(rng, features), rng.random((3, 2))
     values = reference.predict(features, scaling, parameters)
     terms = np.abs(reference.columns_and_weights(features, scaling)[0].floats()) @ np.abs(
@@ -123,9 +123,8 @@ def check_forms(passes, rng, rows):
 
 
 def check_descend(passes, rng, rows):
-    rows, scaling = rows.take(slice(None)), make_scaling(rng, rows)
-    present = len(rows.x) if rows.weights is None else np.flatnonzero(rows.weights)
-    order, design = rng.permutation(present), rows.x.shape[1] + 1
+    scaling, design = make_scaling(rng, rows), rows.x.shape[1] + 1
+    order = rng.permutation(rows.present())
     ends_batch = rng.random(len(order)) < 0.2
     rule, state = rng.random((2, 3, rows.y.shape[1], design))
     rule[GAIN] /= (norms_of(rows, scaling)[0][:design] ** 2).sum()  # Keeps the steps stable.
@@ -141,29 +140,31 @@ def check_all(backend, rng, rows):
 
 
 def as_columns(rows, rng):
-    columns = [column.copy() for column in rows.x.T]
-    return rows._replace(x=Columns(columns, range(len(rows.x)), rows.x.dtype, None))
+    columns = [column.copy() for column in rows.x.array.T]
+    return rows._replace(x=ColumnMatrix(columns, range(len(rows.x)), rows.x.dtype, None))
 
 
 def as_picked(rows, rng):
     order = rng.permutation(len(rows.x))
-    return pick(rows.take(np.argsort(order)), order)
+    return Rows.of(*rows.to_numpy(np.argsort(order))).take_rows(order)
 
 
 def as_sparse(rows, rng):
-    return rows._replace(x=Sparse.of(sparse.csr_array(rows.x), rows.x.dtype))
+    return rows._replace(x=SparseMatrix.of(sparse.csr_array(rows.x.array), rows.x.dtype))
 
 
 class PassesOn:
     """The passes over another kind of matrix, for callers that hold NumPy arrays."""
 
     def __init__(self, convert, backend, rng):
-        self._convert, self._rng = convert, rng
-        self._passes = load_backend(backend, convert is as_sparse)
+        self._convert, self._backend, self._rng = convert, backend, rng
 
     def __getattr__(self, name):
-        run = getattr(self._passes, name)
-        return lambda rows, *arguments: run(self._convert(rows, self._rng), *arguments)
+        def run(rows, *arguments):
+            rows = self._convert(rows, self._rng)
+            return getattr(choose_backend(self._backend, rows), name)(rows, *arguments)
+
+        return run
 
 
 @pytest.mark.host_only
@@ -172,11 +173,24 @@ class PassesOn:
 @pytest.mark.parametrize("weighted", [False, True])
 def test_other_kinds_of_matrix(backend, rng, convert, n, weighted):
     rows = make_rows(rng, 70 if n < 30 else 11, n, 2, weighted)
-    rows.x[rng.random(rows.x.shape) < 0.3] = 0
+    rows.x.array[rng.random(rows.x.shape) < 0.3] = 0
     checks = [check_residuals, check_predict, check_forms]
-    checks += [check_moments] * (n < 30) + [check_descend] * (convert is as_sparse)
+    checks += [check_moments] * (n < 30) + [check_descend]
     for check in checks:
         check(PassesOn(convert, backend, rng), rng, rows)
+
+
+@pytest.mark.parametrize("convert", [lambda rows, _: rows, as_columns, as_picked, as_sparse])
+@pytest.mark.parametrize("count", [1, 3])
+def test_products_with_vectors(backend, rng, convert, count):
+    rows = make_rows(rng, 40, 7, 0)
+    problem, x = Problem.of(convert(rows, rng), backend, None), rows.x.array
+    left, right = rng.normal(size=(count, 40)), rng.normal(size=(count, 7))
+    for found, a, b in ((problem.rmatvec(left), left, x), (problem.matvec(right), right, x.T)):
+        assert_within(found, Exact.of(a) @ Exact.of(b), PLAIN * np.abs(a) @ np.abs(b))
+    precise = DoubleDouble.of(left, 1e-17 * left[:, ::-1])
+    bounds = EXTENDED * np.abs(left) @ np.abs(x)
+    assert_within(problem.rmatvec(precise), as_exact(precise) @ Exact.of(x), bounds)
 
 
 @pytest.mark.host_only
@@ -263,7 +277,7 @@ def test_many_blocks_and_tasks(backend, rng, m, n, p, dtype):
     errors = y - columns[:, : n + 1] @ parameters
     meaningful = np.tri(n + 1 + p, n + 2, dtype=bool)
 
-    for rows, w in ((Rows(x, y, None), 1), (Rows(x, y, weights), weights)):
+    for rows, w in ((Rows.of(x, y, None), 1), (Rows.of(x, y, weights), weights)):
         moments, residuals = (
             np.column_stack([(z * w).T @ columns[:, : n + 1], (z * z * w).sum(axis=0)])
             for z in (columns, errors)
@@ -285,7 +299,7 @@ def test_many_blocks_and_tasks(backend, rng, m, n, p, dtype):
 @pytest.mark.slow_to_emulate
 def test_rounding_does_not_grow_with_the_rows(backend, n, m):
     """A repeated value is the worst case: plain running sums would be off by 1e5 roundings."""
-    rows = Rows(np.broadcast_to(0.1, (m, n)), np.broadcast_to(0.3, (m, 1)), None)
+    rows = Rows.of(np.broadcast_to(0.1, (m, n)), np.broadcast_to(0.3, (m, 1)), None)
     expected = Exact.of([0.1, 0.3]) * Exact.of([0.1]) * Exact.of([m])
     passes = load_backend(backend)
     for run, unit in ((passes.moments, PLAIN), (passes.extended_moments, EXTENDED)):
@@ -297,8 +311,8 @@ def test_rounding_does_not_grow_with_the_rows(backend, n, m):
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 @pytest.mark.parametrize("where", ["x", "y", "weights"])
 def test_a_bad_cell_shows_in_the_sums(backend, rng, n, bad, where):
-    rows = Rows(rng.normal(size=(300, n)), rng.normal(size=(300, 2)), np.ones((300, 1)))
-    getattr(rows, where)[299, -1] = bad
+    rows = Rows.of(rng.normal(size=(300, n)), rng.normal(size=(300, 2)), np.ones((300, 1)))
+    getattr(rows, where).array[299, -1] = bad
     passes, scaling = load_backend(backend), ShiftScale.identity(rows)
     sums, _ = passes.moments(rows, scaling, None)
     assert not np.isfinite(sums[np.tri(*sums.shape, dtype=bool)]).all()
@@ -313,7 +327,7 @@ def test_the_logarithm_of_the_weights(rng, dtype, count):
     tiny, huge = (1, 2**62) if dtype == "i8" else np.nextafter([0, np.inf], 1, dtype=dtype)
     weights = rng.choice(np.array([tiny, huge, 0, 1, 3, 7], dtype), (count, 1))
     weights[0] = tiny
-    rows = Rows(weights[:, :0], weights[:, :0], weights)
+    rows = Rows.of(weights[:, :0], weights[:, :0], weights)
     logarithms = np.log(weights[weights > 0].astype(float))
     assert log_weight(rows, 1) == log_weight(rows, 3)
     assert log_weight(rows, 1) == pytest.approx(logarithms.sum(), abs=1e-14 * abs(logarithms).sum())

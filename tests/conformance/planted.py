@@ -20,9 +20,10 @@ FAULTS = {
         "column",
     ),
     "Wide rows lose a column between two blocks of features": (
-        "_linalg/underdetermined/dual.py",
-        "slice(first, first + step) for first in range(0, self.n, step)",
-        "slice(first + (first > 0), first + step) for first in range(0, self.n, step)",
+        "_data/matrix.py",
+        "dense_differences(part, block.to_numpy(), rows,",
+        "dense_differences(part, block.to_numpy() * (np.arange(block.shape[1]) >= "
+        "bool(part.start)), rows,",
     ),
     "The first width past the narrow kernel loses its weights": (
         "_backends/cpu/passes.py",
@@ -33,8 +34,8 @@ FAULTS = {
     ),
     "The scan for gaps misplaces those after its first block of rows": (
         "_models/common/missing_rows.py",
-        "(first + suspects[at : at + step] for",
-        "(suspects[at : at + step] for",
+        "part.start + np.flatnonzero(",
+        "np.flatnonzero(",
     ),
 }
 

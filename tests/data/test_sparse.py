@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import fastreg
-from fastreg._data.sparse import Sparse
+from fastreg._data.sparse import SparseMatrix
 from tests.data.test_frames import CALLS, assert_same
 from tests.oracle import Oracle
 
@@ -128,10 +128,13 @@ def one_hot(rng, m, n):
 )
 def test_the_cost_follows_the_entries(rng, monkeypatch, shape, call):
     X, y, made_dense = one_hot(rng, *shape), rng.normal(size=shape[0]), []
-    densify = Sparse.__array__
-    monkeypatch.setattr(
-        Sparse, "__array__", lambda x, *a, **k: made_dense.append(x.size) or densify(x)
-    )
+    densify = SparseMatrix.to_numpy
+
+    def spy(matrix, rows=None):
+        made_dense.extend([matrix.size] * (rows is None))
+        return densify(matrix, rows)
+
+    monkeypatch.setattr(SparseMatrix, "to_numpy", spy)
     tracemalloc.start()
     call(X, y)
     peak = tracemalloc.get_traced_memory()[1]

@@ -14,6 +14,7 @@ import fastreg
 from fastreg import Nystroem, Polynomial, RandomFourier
 from fastreg._backends import recipes
 from fastreg._backends.choice import load_backend
+from fastreg._data.matrix import to_host
 from tests.layouts import LAYOUTS
 
 
@@ -29,13 +30,13 @@ def check_expander(backend, rng, m, n, k, layout="C"):
         recipes.WAVE: 0.3 * np.cos(2 * np.pi * (products + offsets)),
     }.items():
         recipe = recipes.Pairs(kind, centres, origin, 0.3, offsets, 3)
-        assert_allclose(backend.expander(recipe)(x), expected, rtol=1e-13, atol=1e-13)
+        assert_allclose(to_host(backend.expander(recipe)(x)), expected, rtol=1e-13, atol=1e-13)
     triangle = np.triu(rng.normal(size=(k, k)))
-    projected = backend.expander(recipe._replace(projection=triangle))(x)
+    projected = to_host(backend.expander(recipe._replace(projection=triangle))(x))
     assert_allclose(projected, expected @ triangle, atol=1e-12)
     factors = np.array([[n - 1, -1, -1], [0, 0, n - 1], [0, n // 2, -1]])
     terms = np.c_[x[:, -1], x[:, 0] ** 2 * x[:, -1], x[:, 0] * x[:, n // 2]]
-    assert_allclose(backend.expander(recipes.Monomials(factors))(x), terms, rtol=1e-15)
+    assert_allclose(to_host(backend.expander(recipes.Monomials(factors))(x)), terms, rtol=1e-15)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +51,7 @@ def test_exp_and_cos_are_right_to_rounding(backend, rng):
         recipe = recipes.Pairs(
             kind, np.eye(1) * (kind == recipes.WAVE), np.zeros(1), 1.0, np.zeros(1)
         )
-        return np.asarray(load_backend(backend).expander(recipe)(x[:, None]))[:, 0]
+        return to_host(load_backend(backend).expander(recipe)(x[:, None]))[:, 0]
 
     x = np.r_[0, 10 ** rng.uniform(-18, np.log10(708), 300), 800, 1e300]
     with mpmath.workprec(200):

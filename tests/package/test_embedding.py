@@ -71,13 +71,16 @@ def test_ctrl_c_ends_a_pass_and_leaves_it_usable(backend, call):
         import os, signal, threading
         signal.signal(signal.SIGINT, signal.default_int_handler)
         from fastreg import fit, gradient
-        from fastreg._backends import choice, interface
+        from fastreg._backends import choice
+        from fastreg._data.rows import Rows
+        from fastreg._data.shift_scale import ShiftScale
         backend = "{backend}"
 
         def extended(X, y):
-            rows = interface.Rows(X, y[:, None], None)
-            frame = interface.Frame.identity(rows)
-            return choice.load_backend(backend).extended_moments(rows, frame, None)[0].high[-1, :9]
+            rows = Rows.of(X, y[:, None])
+            scaling = ShiftScale.identity(rows)
+            sums, _ = choice.load_backend(backend).extended_moments(rows, scaling, None)
+            return sums.high[-1, :9]
 
         def run(table):
             X, y = table[:, 1:], table[:, 0]
@@ -115,7 +118,7 @@ def test_ctrl_c_ends_one_long_task_of_windows():
 
 def test_every_solve_of_wide_windows_looks_for_an_interrupt():
     printed = script("""
-        from fastreg._backends.blas import binding, many
+        from fastreg._native import binding, many
         polls = []
         binding.ffi.def_extern("fastreg_check_signals")(lambda: polls.append(0) or 0)
         many._tasks = lambda items, *_: [0, items.size]

@@ -22,7 +22,7 @@ def forms(
     to_square, as_they_are = map(np.ascontiguousarray, np.hsplit(parameters, [squared]))
     with np.errstate(all="ignore"):
         for first in range(0, count, step):
-            x = np.asarray(rows.x[first : first + step])
+            x = rows.x.slice_rows(slice(first, first + step)).to_numpy()
             block, part = np.s_[: len(x)], out[first : first + step]
             shifted(x, scaling.scale[:n], scaling.shift[:n], out=design[block, :n])
             np.square(np.matmul(design[block], to_square, out=roots[block]), out=roots[block])

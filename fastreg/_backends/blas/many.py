@@ -58,7 +58,7 @@ def fit_items(items: Items, rules: Rules, threads: int) -> FitTable:
         "counts": _integers(table.counts),
         **_placement(items),
     }
-    alpha, described = doubles(options.alpha), rows_struct(rows)
+    alpha, described = doubles(options.alpha), rows_struct(rows.to_numpy())
     settings = alpha, len(options.alpha) > 1, options.fit_intercept, False, options.rank_tolerance
     job = ffi.new("fastreg_many *", pointers)
     job.rows, job.options, job.count = described[0], settings, items.size

@@ -9,20 +9,25 @@ from typing import Any
 import numpy as np
 from _fastreg_c import ffi, lib
 
+from fastreg._backends.minibatches import readable_parts
 from fastreg._base.arrays import Array, Floats, Integers
 from fastreg._base.double_double import DoubleDouble, Numbers, rounded
-from fastreg._data.rows import Rows
+from fastreg._data.rows import RowArrays, Rows
 from fastreg._data.shift_scale import ShiftScale
+from fastreg._native import weights
 from fastreg._native.binding import check, doubles, host, rows_struct, scaling_struct
+from fastreg._native.fitting import choose_shift as choose_shift
 
 from .expanding import expander as expander
 from .forms import forms as forms
+from .products import extended_rmatvec as extended_rmatvec
+from .products import rmatvec as rmatvec
 
 NAME = "blas"
 
 
-def _readable_pieces(rows: Rows) -> Iterable[tuple[int, Rows]]:
-    return [(0, rows)] if rows.is_native else rows.pieces()
+def _readable_pieces(rows: Rows) -> Iterable[tuple[int, RowArrays]]:
+    return [(0, arrays)] if (arrays := rows.in_place()) else rows.pieces()
 
 
 def _add_up(
@@ -112,6 +117,12 @@ def descend(
     threads: int | None,
 ) -> None:
     """Take the steps of some minibatches, and update `state`."""
-    walk = len(order), ffi.from_buffer("int64_t[]", order), ffi.from_buffer("bool[]", ends_batch)
     arrays = doubles(rule), doubles(state)
-    check(lib.fastreg_descend(rows_struct(rows), scaling_struct(scaling), *walk, *arrays))
+    for part, listed, ends in readable_parts(rows, order, ends_batch):
+        walk = len(listed), ffi.from_buffer("int64_t[]", listed), ffi.from_buffer("bool[]", ends)
+        check(lib.fastreg_descend(rows_struct(part), scaling_struct(scaling), *walk, *arrays))
+
+
+def log_weight(rows: Rows, threads: int | None) -> float:
+    """Return the sum of the logarithms of the positive weights."""
+    return weights.log_weight(rows, 1)

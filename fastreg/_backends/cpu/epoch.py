@@ -5,10 +5,11 @@ Rows in random order take longer to fetch than to use, and only the fetching can
 
 import numpy as np
 
+from fastreg._backends.minibatches import readable_parts
 from fastreg._base.arrays import Array, Floats, Integers
 from fastreg._base.pool import run_in_order
 from fastreg._base.threads import default_threads
-from fastreg._data.rows import Rows
+from fastreg._data.rows import RowArrays, Rows
 from fastreg._data.shift_scale import ShiftScale
 
 from . import tuning
@@ -18,8 +19,8 @@ from .minibatches import gather_block, scratch_sizes, take_steps
 from .target import LANES
 
 
-def descend(
-    rows: Rows,
+def _walk(
+    rows: RowArrays,
     scaling: ShiftScale,
     order: Integers,
     ends_batch: Array,
@@ -27,14 +28,13 @@ def descend(
     state: Floats,
     threads: int | None,
 ) -> None:
-    """Take the steps of some minibatches, and update `state`."""
     _, targets, design = state.shape
     pitch = tuning.round_up(design, LANES)
     block_rows = max(1, min(tuning.gathered_rows(pitch + targets), len(order)))
     padded = aligned_zeros([6 * targets * pitch])[0].reshape(2, 3, targets, pitch)
     padded[0, ..., :design], padded[1, ..., :design] = rule, state
     sources = np.array([describe(array, listed_row_packer) for array in rows], np.int64)
-    shifts_and_scales = padded_scaling(rows, scaling)
+    shifts_and_scales = padded_scaling(design - 1, scaling)
     spare: list[tuple[Floats, ...]] = []
 
     def gather(index: int) -> tuple[slice, tuple[Floats, ...]]:
@@ -55,3 +55,17 @@ def descend(
     threads = min(threads or default_threads()[0], tuning.MOST_GATHERERS)
     run_in_order(gather, step, -(-len(order) // block_rows), threads, threads + 3)
     state[...] = padded[1, ..., :design]
+
+
+def descend(
+    rows: Rows,
+    scaling: ShiftScale,
+    order: Integers,
+    ends_batch: Array,
+    rule: Floats,
+    state: Floats,
+    threads: int | None,
+) -> None:
+    """Take the steps of some minibatches, and update `state`."""
+    for arrays, listed, ends in readable_parts(rows, order, ends_batch):
+        _walk(arrays, scaling, listed, ends, rule, state, threads)

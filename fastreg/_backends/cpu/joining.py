@@ -8,8 +8,9 @@ import numpy as np
 from numba.core import types
 
 from fastreg._base.arrays import Floats
-from fastreg._data.columns import Columns, Lazy, cells_of
-from fastreg._data.rows import NATIVE_DTYPES, native
+from fastreg._data.columns import ColumnMatrix
+from fastreg._data.dtypes import NATIVE_DTYPES, native
+from fastreg._data.legend import Lazy, cells_of
 
 from .compiling import callback, inline, intrinsic
 from .packing import (
@@ -105,7 +106,7 @@ def _packer(to_row_panels: bool) -> Any:
 class Joined:
     """The source of X for one task at a time, in blocks of one strip. It owns what it points at."""
 
-    def __init__(self, x: Columns, packer: Any, block_rows: int) -> None:
+    def __init__(self, x: ColumnMatrix, packer: Any, block_rows: int) -> None:
         self._x, self._buffer = x, np.zeros(LANES * (block_rows + 3))
         self._note = np.zeros(2 + 4 * x.shape[1], np.int64)
         self._note[:2] = self._buffer.ctypes.data, block_rows

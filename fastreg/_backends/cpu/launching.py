@@ -9,15 +9,16 @@ import numpy as np
 from fastreg._base.arrays import Array, Floats, Integers
 from fastreg._base.pool import run_in_order
 from fastreg._base.threads import default_threads
-from fastreg._data.columns import Columns
-from fastreg._data.rows import Rows
+from fastreg._data.columns import ColumnMatrix
+from fastreg._data.matrix import RowSubset
+from fastreg._data.rows import RowArrays, Rows
 from fastreg._data.shift_scale import ShiftScale
 
 from . import tuning
 from .blocks import FEATURES, SCALE, SHIFT, Task
 from .joining import Joined
 from .packing import column_panel_packer
-from .picking import PickedSources, all_rows_of
+from .picking import PickedSources
 from .summing import merge_three_words, merge_two_words
 from .target import LANES
 
@@ -74,7 +75,7 @@ def _remainder_packer(dtype_name: str) -> Any:
     return column_panel_packer(dtype_name, remainders=True)
 
 
-def _source_table(rows: Rows, launch: Launch) -> Integers:
+def _source_table(rows: RowArrays, launch: Launch) -> Integers:
     """List the sources in the order that `blocks` names them."""
     table = [describe(array, launch.packer) for array in (rows.x, rows.y)]
     table.append(describe(rows.weights, column_panel_packer))
@@ -85,14 +86,25 @@ def _source_table(rows: Rows, launch: Launch) -> Integers:
     return np.array(table, dtype=np.int64)
 
 
-def padded_scaling(rows: Rows, scaling: ShiftScale) -> Floats:
-    """Return a frame as kernels take it."""
-    padded = np.zeros((2, rows.width + 2 * LANES))
-    padded[SCALE, : rows.width] = scaling.scale
-    padded[SHIFT, : rows.width] = scaling.shift
-    padded[SHIFT, rows.x.shape[1]] = -1.0  # A packer that overruns X writes the constant column.
+def padded_scaling(n: int, scaling: ShiftScale) -> Floats:
+    """Return the shifts and scales of n features and their targets, as kernels take them."""
+    width = len(scaling.shift)
+    padded = np.zeros((2, width + 2 * LANES))
+    padded[SCALE, :width], padded[SHIFT, :width] = scaling.scale, scaling.shift
+    padded[SHIFT, n] = -1.0  # A packer that overruns X writes the constant column.
     padded[SCALE, -LANES] = scaling.weight_scale
     return padded
+
+
+def _subset_in_place(rows: Rows) -> tuple[RowArrays, Integers] | None:
+    """Return the arrays that rows are a subset of, and its rows, if a packer can read them so."""
+    subsets = [matrix for matrix in rows if isinstance(matrix, RowSubset)]
+    if len(subsets) < 2 + (rows.weights is not None):
+        return None
+    if not (whole := Rows.of(*(subset.whole for subset in subsets)).in_place()):
+        return None
+    wide = (array for array in whole if array is not None and array.shape[1] > 1)
+    return (whole, subsets[0].listed) if all(a.strides[1] == a.itemsize for a in wide) else None
 
 
 class _TaskSources:
@@ -100,20 +112,16 @@ class _TaskSources:
 
     def __init__(self, rows: Rows, launch: Launch) -> None:
         self._launch, self._joined, self._picked = launch, None, None
-        self._converted: Rows | None = None
+        self._converted: RowArrays | None = None
         # Only a whole matrix has a source for what float64 misses of its integers.
-        if isinstance(x := rows.x, Columns) and launch.sums.words == 2:
-            self._joined, rows = (
-                Joined(x, launch.packer, launch.block_rows),
-                rows._replace(x=x[:, :0]),
-            )
-        picked_from, self._rows = all_rows_of(rows), rows
-        self._is_native = bool(picked_from or rows.is_native)
-        self._table = _source_table(
-            picked_from or (rows if self._is_native else rows.take(slice(0))), launch
-        )
-        if picked_from:
-            self._picked = PickedSources(self._table, rows, launch.block_rows)
+        if isinstance(x := rows.x, ColumnMatrix) and launch.sums.words == 2:
+            self._joined, rows = Joined(x, launch.packer, launch.block_rows), rows.without_x()
+        subset, self._rows = _subset_in_place(rows), rows
+        arrays = subset[0] if subset else rows.in_place()
+        self._is_native = arrays is not None
+        self._table = _source_table(arrays or rows.slice_rows(slice(0)).to_numpy(), launch)
+        if subset:
+            self._picked = PickedSources(self._table, *subset, launch.block_rows)
             self._table = self._picked.table
         self.is_picked, self.is_joined = self._picked is not None, self._joined is not None
         self.cuts: list[int] = self._joined.cuts if self._joined else []
@@ -124,7 +132,7 @@ class _TaskSources:
         """Return the table for some rows. It holds until the next call."""
         if not self._is_native:
             self._converted = None  # The last part goes before the next is made.
-            self._converted = self._rows.take(slice(start, stop))
+            self._converted = self._rows.slice_rows(slice(start, stop)).to_numpy()
             self._table = _source_table(self._converted, self._launch)
             # Kernels go on counting rows from the very first.
             self._table[:, 1] -= start * self._table[:, 2]
@@ -155,7 +163,7 @@ def run(launch: Launch, rows: Rows, scaling: ShiftScale, threads: int | None) ->
     is_one_strip = first.is_picked or first.is_joined or rows.is_mapped
     strip_rows = launch.block_rows // (1 if is_one_strip else tuning.strips(*rows.x.strides))
     bounds = _bounds(first.cuts, step, row_count)
-    padded = padded_scaling(rows, scaling)
+    padded = padded_scaling(rows.x.shape[1], scaling)
     merge_sums = merge_three_words if shape.words == 3 else merge_two_words
     sums = np.zeros((shape.words, cells))
     returned = []

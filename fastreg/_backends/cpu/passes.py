@@ -2,10 +2,14 @@
 
 import numpy as np
 
+from fastreg._backends.blas.products import extended_rmatvec as extended_rmatvec
+from fastreg._backends.blas.products import rmatvec as rmatvec
 from fastreg._base.arrays import Array, Floats, Integers
 from fastreg._base.double_double import DoubleDouble
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
+from fastreg._native.fitting import choose_shift as choose_shift
+from fastreg._native.weights import log_weight as log_weight
 
 from . import extended_sums, narrow_moments, residuals, tuning, wide_moments
 from .epoch import descend as descend

@@ -8,8 +8,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from fastreg._base.arrays import Integers
-from fastreg._data.rows import Rows
-from fastreg._data.subset import Picked
+from fastreg._data.rows import RowArrays
 
 from .compiling import callback, inline, intrinsic, routine
 from .packing import BlockRows, Placement, Source, arguments_of_pack, pack
@@ -98,25 +97,17 @@ def _picking_packer() -> Any:
     return callback(pack_picked_rows, "any")
 
 
-def all_rows_of(rows: Rows) -> Rows | None:
-    """Return the arrays that rows are picked from, if the packer here can read them."""
-    if not isinstance(rows.x, Picked):
-        return None
-    picked: Any = rows
-    whole = Rows(*(array and array.array for array in picked))
-    arrays = (array for array in whole if array is not None and array.shape[1] > 1)
-    return whole if whole.is_native and all(a.strides[1] == a.itemsize for a in arrays) else None
-
-
 class PickedSources:
     """The table of sources for picked rows, with a buffer for one task at a time.
 
     Blocks must be of one strip.
     """
 
-    def __init__(self, sources: Integers, rows: Any, block_rows: int) -> None:
-        listed, arrays = rows.x.listed, (*rows, rows.x, rows.y)  # The last two have remainders.
-        itemsizes = [array.dtype.itemsize if array else 0 for array in arrays]
+    def __init__(
+        self, sources: Integers, whole: RowArrays, listed: Integers, block_rows: int
+    ) -> None:
+        arrays = (*whole, whole.x, whole.y)  # The last two have remainders.
+        itemsizes = [0 if array is None else array.itemsize for array in arrays]
         self._listed = np.ascontiguousarray(listed, np.int64)
         self._buffer = np.empty(block_rows * int(sources[:, -1].max()), np.int64)
         shared = self._listed.ctypes.data, len(listed), self._buffer.ctypes.data

@@ -1,7 +1,6 @@
 """Making features on the device, with a thread for each cell."""
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +16,8 @@ from fastreg._backends.cuda.runtime.language import (
     thread_in_grid,
 )
 from fastreg._backends.recipes import LAPLACIAN, POWER, RBF, SINE_SERIES, Monomials, Recipe
-from fastreg._base.arrays import Array
+from fastreg._data.mapped import Expand
+from fastreg._data.matrix import Cells
 from fastreg._data.shift_scale import ShiftScale
 
 from .predictions import predicted
@@ -93,7 +93,7 @@ def pair_up(x: Matrix, count: int, centres: Centres, out: Doubles) -> None:
         )
 
 
-def expander(recipe: Recipe) -> Callable[[Array], Array]:
+def expander(recipe: Recipe) -> Expand:
     """Return a function from a block of rows to their features, which are on a device."""
     uploaded: dict[Device, tuple[Any, ...]] = {}
 
@@ -105,8 +105,8 @@ def expander(recipe: Recipe) -> Callable[[Array], Array]:
         form = len(recipe.centres), recipe.kind, recipe.factor, recipe.degree
         return (Centres(cells, origin, offsets, series, *form),)
 
-    def expand(cells: Array) -> Any:
-        gpu: Device = getattr(cells, "gpu", None) or current_device()
+    def expand(cells: Cells) -> DeviceArray:
+        gpu = current_device() if isinstance(cells, np.ndarray) else cells.gpu
         if gpu not in uploaded:
             uploaded[gpu] = arguments_on(gpu)
         x = on_device(gpu, cells)

@@ -1,7 +1,7 @@
 """Full-batch descent that runs ahead of the host: a residual pass, a step kernel, and again.
 
 A step kernel has a block per target, whose threads each own the same entries of every vector. It
-leaves a record of the step in a *trail*, which the host reads once for a whole run of steps.
+leaves a record of the step in a *trajectory*, which the host reads once for a whole run of steps.
 `fastreg._models.descent` has the same arithmetic in NumPy.
 """
 
@@ -79,7 +79,7 @@ def _own_row(table: Doubles, length: int) -> Any:
 
 @device_function
 def _record(trajectory: Doubles, step: int, n: int) -> Any:
-    """Return this block's record of a step: a vector, its slope, and its value."""
+    """Return this block's record of a step: a vector, its gradient, and its value."""
     length = 2 * (n + 1) + 1
     return _own_row(advance(trajectory, step * int(cuda.gridDim.x) * length), length)
 
@@ -151,7 +151,7 @@ def _follow(
     pair: Doubles,
     size: int,
 ) -> None:
-    """Update the slope for the best step along a direction, and remember that in `pair`."""
+    """Update the gradient for the best step along a direction, and remember that in `pair`."""
     change, least = advance(direction, size), 0.0
     for at in range(thread_in_block(), size, _THREADS):
         least += (direction[at] * flat_scales[at]) ** 2
@@ -239,7 +239,7 @@ class Runner:
     def conjugate_steps(
         self, count: int, grad: Floats, factors: Floats, flat_scales: Floats, depth: int
     ) -> Trajectory:
-        """Return the next directions from a slope."""
+        """Return the next directions from a gradient."""
         if self._momentum is None:
             pairs = self._feed.gpu.allocate(8 * self._targets * depth * 2 * self._size)
             self._momentum = DirectionStore(pairs, depth, 0)

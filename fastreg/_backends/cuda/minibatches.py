@@ -20,6 +20,7 @@ from fastreg._backends.cuda.runtime.language import (
     thread_in_block,
     thread_in_grid,
 )
+from fastreg._backends.cuda.sources import resident_arrays
 from fastreg._backends.interface import DECAY, DRIFT, GAIN, PARAMETERS, PENDING, VISITED
 from fastreg._base.arrays import Array, Floats, Integers
 from fastreg._data.rows import Rows
@@ -154,6 +155,6 @@ def descend(
     model = applying.model_of(feed, state, _SHAPE)  # The parameters are the first layer.
     descent = Update(feed.gpu.upload(rule), model.parameters, state[PARAMETERS].size)
     for part, source in feed.blocks(order):
-        listed = order if rows.gpu and not rows.is_mapped else np.arange(source.rows)
+        listed = order if resident_arrays(rows) else np.arange(source.rows)
         _walk(feed, source, model, descent, listed.astype(np.int64, copy=False), ends_batch[part])
     state[...] = feed.gpu.download(descent.state.address, np.empty(state.shape))

@@ -10,11 +10,16 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from fastreg._backends.blas import products
+from fastreg._backends.cuda.runtime.arrays import DeviceArray
 from fastreg._backends.cuda.runtime.driver import current_device
+from fastreg._backends.cuda.sources import resident_arrays
 from fastreg._base.arrays import Floats, Integers
 from fastreg._base.double_double import DoubleDouble, Numbers
+from fastreg._data.matrix import DesignMatrix
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
+from fastreg._native import fitting, weights
 
 from . import applying, minibatches, predictions, tuning
 from .expanding import expander as expander
@@ -27,6 +32,9 @@ from .sources import Feed
 
 NAME = "cuda"
 
+# Refinement of more features than rows takes its exact blocks on the host.
+extended_rmatvec = products.extended_rmatvec
+
 
 Pass = TypeVar("Pass", bound=Callable[..., Any])
 
@@ -36,7 +44,7 @@ def _on_its_device(run: Pass) -> Pass:
 
     @functools.wraps(run)
     def wrapper(rows: Rows, *arguments: Any) -> Any:
-        return (rows.gpu or current_device()).while_current(lambda: run(rows, *arguments))
+        return (rows.device or current_device()).while_current(lambda: run(rows, *arguments))
 
     return cast(Pass, wrapper)
 
@@ -54,7 +62,7 @@ def _with_count(sums: Numbers, counted: float) -> tuple[Numbers, int]:
 @_on_its_device
 def moments(rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple[Floats, int]:
     """Return the sums of all columns, and the number of rows of positive weight."""
-    shape = fastest_shape(rows.gpu or current_device(), rows)
+    shape = fastest_shape(rows.device or current_device(), rows)
     sums, counted = sum_moments(rows, scaling, shape)
     return _with_count(sums.rounded().reshape(rows.width, -1), counted)
 
@@ -76,11 +84,11 @@ def residual(
     feed, (design, targets) = Feed(rows, scaling), parameters.shape
     shape = tuning.row_shape(targets)
     model = applying.model_of(feed, parameters.T[None], shape)
-    products, squares = sum_residuals(feed, model, shape, gradient)
+    gradients, squares = sum_residuals(feed, model, shape, gradient)
     sums, squared = np.zeros((targets, design + 1)), squares.rounded()
     sums[:, design] = squared[:targets]
-    if products:
-        sums[:, :design] = products.rounded().reshape(-1, design)[:targets]
+    if gradients:
+        sums[:, :design] = gradients.rounded().reshape(-1, design)[:targets]
     return sums, float(squared[-1])
 
 
@@ -95,9 +103,31 @@ def compensated_residual(
     """Return the sums of ``Y[:, targets] - design @ parameters``. Target -1 is all zeros."""
     feed, design = Feed(rows, scaling), parameters.shape[0]
     model = applying.model_of(feed, parameters.T.words, tuning.COMPENSATED, targets)
-    products, squares = sum_residuals(feed, model, tuning.COMPENSATED, gradient=True)
-    assert products is not None
+    gradients, squares = sum_residuals(feed, model, tuning.COMPENSATED, gradient=True)
+    assert gradients is not None
     sums = DoubleDouble.zeros(len(targets), design + 1)
-    sums.words[..., :design] = products.extended().words.reshape(2, -1, design)
+    sums.words[..., :design] = gradients.extended().words.reshape(2, -1, design)
     sums[:, design] = squares.extended()[:-1]
     return sums
+
+
+def rmatvec(x: DesignMatrix, vectors: Floats, threads: int | None) -> Floats:
+    """Return ``vectors @ x``. The gradient kernel gives that at parameters of zero."""
+    rows, zeros = Rows.of(x, vectors.T), np.zeros((x.shape[1] + 1, len(vectors)))
+    return residual(rows, ShiftScale.identity(rows), zeros, True, threads)[0][:, :-2]
+
+
+def choose_shift(rows: Rows) -> Floats:
+    """Return a point amid the columns ``[X, 1, Y]``, from one small download."""
+    if arrays := resident_arrays(rows):
+        sample = fitting.sample_slice(rows)
+        rows = Rows.of(*DeviceArray.download_together([array[sample] for array in arrays]))
+        return fitting.medians(rows.to_numpy())
+    return fitting.choose_shift(rows)
+
+
+def log_weight(rows: Rows, threads: int | None) -> float:
+    """Return the sum of the logarithms of the positive weights."""
+    if arrays := resident_arrays(rows.without_x()):
+        return arrays[2].log_total()
+    return weights.log_weight(rows, threads)

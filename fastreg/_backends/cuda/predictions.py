@@ -2,14 +2,15 @@
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastreg._backends.cuda.runtime.arrays import DeviceArray
 from fastreg._backends.cuda.runtime.kernels import GpuKernel, kernel
 from fastreg._backends.cuda.runtime.language import Doubles, Indices, Singles, cuda, thread_in_block
-from fastreg._base.arrays import Array, Floats
+from fastreg._base.arrays import Floats
+from fastreg._data.matrix import Cells
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 
@@ -57,7 +58,7 @@ def predict_kernel(shape: RowShape) -> GpuKernel:
 
 
 def predict(
-    rows: Rows, scaling: ShiftScale, parameters: Floats, out: Array, threads: int | None
+    rows: Rows, scaling: ShiftScale, parameters: Floats, out: Cells, threads: int | None
 ) -> bool:
     """Write ``design @ parameters`` to `out`, which lies where X does, and say if it is finite."""
     feed, targets = Feed(rows, scaling), parameters.shape[1]
@@ -66,19 +67,20 @@ def predict(
     model = applying.model_of(feed, parameters.T[None], shape)
     write, jobs, flag = predict_kernel(shape), model.targets // shape.targets, gpu.zeros(1)
     for part, source in feed.blocks(output_bytes=row_bytes):
-        cells: Any = out[part] if rows.gpu else gpu.allocate(source.rows * row_bytes)
+        target = out[part]
+        cells = gpu.allocate(target.nbytes) if isinstance(target, np.ndarray) else target
         output = Output(cells.address, cells.address, out.dtype == np.float32, targets, flag)
         splits = tuning.splits_for(jobs, -(-source.rows // cut.layout.rows), write.capacity(gpu), 0)
         write.launch(gpu, (jobs, splits), source, cut, model, output)
-        if not rows.gpu:
-            gpu.download(cells.address, out[part])
+        if isinstance(target, np.ndarray):
+            gpu.download(cells.address, target)
     return not gpu.download(flag.address, np.empty(1, np.int64))[0]
 
 
-def predicted(x: Any, scaling: ShiftScale, parameters: Floats) -> Any:
+def predicted(x: DeviceArray, scaling: ShiftScale, parameters: Floats) -> DeviceArray:
     """Return the float64 predictions for an array on a device, and leave them there."""
     shape = len(x), parameters.shape[1]
-    out: Any = DeviceArray.over(x.gpu.allocate(8 * shape[0] * shape[1]), shape, np.dtype(float))
+    out = DeviceArray.over(x.gpu.allocate(8 * shape[0] * shape[1]), shape, np.dtype(float))
     if out.size:
-        predict(Rows(x, x[:, :0], None), scaling, parameters, out, None)
+        predict(Rows.of(x), scaling, parameters, out, None)
     return out

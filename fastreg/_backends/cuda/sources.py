@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -10,11 +10,12 @@ from fastreg._backends.cuda.runtime.arrays import DeviceArray
 from fastreg._backends.cuda.runtime.cells import Matrix
 from fastreg._backends.cuda.runtime.driver import Device, PinnedBuffer, current_device
 from fastreg._backends.cuda.runtime.language import Doubles
-from fastreg._base.arrays import Array, Integers
-from fastreg._data.mapped import Mapped
-from fastreg._data.rows import Rows, native, native_dtype
+from fastreg._base.arrays import Array, Integers, runs
+from fastreg._data.device import DeviceMatrix
+from fastreg._data.dtypes import native, native_dtype
+from fastreg._data.matrix import Cells
+from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
-from fastreg._data.subset import pick
 
 from . import tuning
 
@@ -46,19 +47,22 @@ def lies_by_columns(rows: Rows) -> bool:
     return abs(down) < abs(across)
 
 
-def on_device(gpu: Device, array: Any) -> DeviceArray:
-    """Return a block of cells or of features on a device, where it may already be."""
-    array = array.block() if isinstance(array, Mapped) else array
-    if isinstance(array, DeviceArray):
-        return array
-    return DeviceArray.copy_of(gpu, native(np.asarray(array)))
+def on_device(gpu: Device, cells: Cells) -> DeviceArray:
+    """Return an array on a device, where it may already be."""
+    return DeviceArray.copy_of(gpu, native(cells)) if isinstance(cells, np.ndarray) else cells
+
+
+def resident_arrays(rows: Rows) -> list[DeviceArray] | None:
+    """Return X, y and any weights, if kernels can read all of them where they lie."""
+    arrays = [matrix.array for matrix in rows if isinstance(matrix, DeviceMatrix)]
+    return arrays if len(arrays) == 2 + (rows.weights is not None) else None
 
 
 class Feed:
     """The rows of a pass, in a frame, and the device that they go to."""
 
     def __init__(self, rows: Rows, scaling: ShiftScale) -> None:
-        self.gpu: Device = rows.gpu or current_device()
+        self.gpu: Device = rows.device or current_device()
         self.rows = rows
         self.by_columns = lies_by_columns(rows)
         pairs = np.zeros((rows.width + 2, 2))
@@ -67,9 +71,9 @@ class Feed:
         table = self.gpu.upload(pairs)
         self._scaling = table, table.address + table.size - 8, scaling.weight_scale
 
-    def _source(self, x: Any, y: Any, weights: Any = None) -> DeviceRows:
-        weight_cells = _NO_CELLS if weights is None else weights.matrix
-        return DeviceRows(len(x), x.matrix, y.matrix, weight_cells, *self._scaling)
+    def _source(self, arrays: list[DeviceArray]) -> DeviceRows:
+        x, y, weights, *_ = *(array.matrix for array in arrays), _NO_CELLS
+        return DeviceRows(len(arrays[0]), x, y, weights, *self._scaling)
 
     def blocks(
         self, order: Integers | None = None, output_bytes: int = 0
@@ -80,27 +84,23 @@ class Feed:
         if there is one, and so few at a time that `output_bytes` for each would fit too.
         """
         rows, count = self.rows, len(self.rows.x if order is None else order)
-        if isinstance(rows.x, DeviceArray) and not rows.is_mapped:
-            yield slice(0, count), self._source(*rows)
+        if resident := resident_arrays(rows):
+            yield slice(0, count), self._source(resident)
             return
-        if rows.gpu or rows.is_mapped:  # They are picked or made there.
-            step = max(1, tuning.PICKED_BYTES // (8 * rows.width + output_bytes))
-            listed = rows if order is None else pick(rows, order)
-            for part in (slice(first, first + step) for first in range(0, count, step)):
-                made = [on_device(self.gpu, a) for a in listed.part(part) if a is not None]
-                yield part, self._source(*made)
+        matrices = [m for m in (rows if order is None else rows.take_rows(order)) if m is not None]
+        if rows.device or rows.is_mapped:  # They are gathered or made there.
+            for part in runs(count, tuning.PICKED_BYTES // (8 * rows.width + output_bytes)):
+                made = (matrix.slice_rows(part).materialize() for matrix in matrices)
+                yield part, self._source([on_device(self.gpu, cells) for cells in made])
             return
-        arrays = [array for array in rows if array is not None]
-        row_bytes = sum(array.shape[1] * native_dtype(array.dtype).itemsize for array in arrays)
-        step = max(1, tuning.STREAMED_BYTES // (row_bytes + output_bytes))
+        row_bytes = sum(own.shape[1] * native_dtype(own.dtype).itemsize for own in matrices)
+        parts = runs(count, tuning.STREAMED_BYTES // (row_bytes + output_bytes))
         size = max(tuning.STREAMED_BYTES, row_bytes) + len(rows) * _ALIGNMENT
         # The host fills one buffer while the device reads the other.
         with self.gpu.pinned(size) as one, self.gpu.pinned(size) as other:
-            for first, buffer in zip(range(0, count, step), itertools.cycle((one, other))):
-                part = slice(first, min(first + step, count))
-                which = part if order is None else order[part]
-                sent = self._send(buffer, [array[which] for array in arrays])
-                yield part, self._source(*sent)
+            for part, buffer in zip(parts, itertools.cycle((one, other))):
+                arrays = [matrix.slice_rows(part).to_numpy() for matrix in matrices]
+                yield part, self._source(self._send(buffer, arrays))
 
     def _send(self, buffer: PinnedBuffer, arrays: list[Array]) -> list[DeviceArray]:
         """Copy arrays side by side into a buffer, and queue its upload."""

@@ -3,20 +3,21 @@
 import numbers
 import reprlib
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastreg._backends.cuda.runtime import presence
 from fastreg._base.arrays import Array, Floats, Integers
-from fastreg._data.columns import as_matrix
+from fastreg._data.dtypes import native_dtype
+from fastreg._data.matrix import Cells, DesignMatrix, to_host
 from fastreg._data.names import NO_NAMES, Names
 from fastreg._data.read.indexes import check_index
 from fastreg._data.read.lazy import is_dask, refuse_dask
 from fastreg._data.rounded_integers import warn_of_rounded_lists
-from fastreg._data.rows import Rows, native_dtype
-from fastreg._data.sparse import Sparse
+from fastreg._data.rows import Rows, as_matrix
+from fastreg._data.sparse import SparseMatrix
 
 if TYPE_CHECKING:
     from fastreg._data.read.frames import FrameReader
@@ -64,7 +65,7 @@ def _from_objects(name: str, array: Array) -> Floats:
     return converted
 
 
-def _refuse_other_kinds(name: str, array: Array) -> None:
+def _refuse_other_kinds(name: str, array: Cells) -> None:
     if array.dtype.kind in _REFUSED_KINDS:
         what, remedy = _REFUSED_KINDS[array.dtype.kind]
         is_in_months = array.dtype.str.endswith(("[M]", "[Y]"))  # They have no length in days.
@@ -72,14 +73,14 @@ def _refuse_other_kinds(name: str, array: Array) -> None:
         raise TypeError(f"{name} holds {what} (dtype {array.dtype}), not real numbers. {remedy}")
 
 
-def _from_gpu(name: str, values: Any) -> Array:
+def _from_gpu(name: str, values: Any) -> Cells:
     """View an array on its GPU. If CUDA cannot be used, its library may still hand it to NumPy."""
     if not (obstacle := presence.obstacle()):
         from fastreg._backends.cuda.runtime.driver import UnsupportedDevice
         from fastreg._backends.cuda.runtime.exchange import view_of
 
         try:
-            array = cast(Array, view_of(name, values))
+            array = view_of(name, values)
         except UnsupportedDevice as error:
             obstacle = str(error)
         else:
@@ -106,12 +107,13 @@ def _is_sparse(values: Any) -> bool:
     return hasattr(values, "tocsr") and hasattr(values, "toarray")
 
 
-def _cells_of(name: str, values: Any) -> Array:
+def _cells_of(name: str, values: Any) -> Cells:
     """Return an array of real numbers where it lies, without a copy if it already is one."""
     if type(values) is np.ndarray and values.dtype.kind in "fiub":
         return values
     if table := table_of(name, values):
-        return cast(Array, table.cells(name))
+        cells = table.matrix(name).to_numpy()
+        return cells[:, 0] if table.is_vector() else cells
     if presence.is_on_gpu(values):
         return _from_gpu(name, values)
     return _from_host(name, values.toarray() if _is_sparse(values) else values)
@@ -119,7 +121,7 @@ def _cells_of(name: str, values: Any) -> Array:
 
 def as_numbers(name: str, values: ArrayLike) -> Array:
     """Return a NumPy array of real numbers, without a copy if it already is one."""
-    return np.asarray(_cells_of(name, values))
+    return to_host(_cells_of(name, values))
 
 
 def _from_host(name: str, values: ArrayLike) -> Array:
@@ -145,35 +147,30 @@ def _from_host(name: str, values: ArrayLike) -> Array:
     return array if array.dtype.kind in "fiub" else array.astype(np.float64)
 
 
-def as_cells(name: str, values: ArrayLike) -> Array:
+def as_cells(name: str, values: ArrayLike) -> Cells:
     """Return data as an array of real numbers where it lies. A Dask collection is refused."""
-    if type(values) is np.ndarray and values.dtype.kind in "fiub":
-        return values
     refuse_dask(name, values)
     return _cells_of(name, values)
 
 
-def read_x(X: Any, names: Names = NO_NAMES) -> Array:
+def read_x(X: Any, names: Names = NO_NAMES) -> "Cells | DesignMatrix":
     """As `as_cells`, but a sparse X stays so, and a frame has the columns and levels in `names`."""
-    if type(X) is np.ndarray and X.dtype.kind in "fiub":
-        return X
     if table := table_of("X", X):
-        table = table.picking("X", names.columns, names.column_labels)
-        return cast(Array, table.cells("X", names.categories))
+        return table.picking("X", names.columns, names.column_labels).matrix("X", names.categories)
     if not (_is_sparse(X) and X.ndim <= 2):
         return as_cells("X", X)
     _refuse_other_kinds("X", X)
-    return cast(Array, Sparse.of(X, native_dtype(X.dtype)))
+    return SparseMatrix.of(X, native_dtype(X.dtype))
 
 
-def _read_y(y: Any, names: Names) -> Array:
-    if type(y) is not np.ndarray and (table := table_of("y", y)):
-        # As many targets as the model has are taken by position, unless they share some names.
-        wanted, own = names.targets, table.names
-        if not (wanted and own and len(own) == len(wanted) and {*own}.isdisjoint(wanted)):
-            table = table.picking("y", wanted, names.target_labels)
-        return as_matrix(table.cells("y"))
-    return as_cells("y", y)
+def _read_y(y: Any, names: Names) -> "tuple[Cells | DesignMatrix, bool]":
+    if not (table := table_of("y", y)):
+        return (cells := as_cells("y", y)), cells.ndim == 1
+    # As many targets as the model has are taken by position, unless they share some names.
+    wanted, own = names.targets, table.names
+    if not (wanted and own and len(own) == len(wanted) and {*own}.isdisjoint(wanted)):
+        table = table.picking("y", wanted, names.target_labels)
+    return table.matrix("y").on_host(), table.is_vector()
 
 
 def read_names(
@@ -184,33 +181,38 @@ def read_names(
     present: Integers | None = None,
 ) -> Names:
     """Learn the names in data frames and series, and the levels in all or the present rows."""
-    if type(X) is type(y) is np.ndarray:
-        return NO_NAMES
     features, targets = table_of("X", X), table_of("y", y)
+    if not (features or targets):
+        return NO_NAMES
     categories = features.categories(skips_first, keeps_unseen, present) if features else ()
     columns, target_names = (table.names if table else None for table in (features, targets))
     labels = (table.optional_labels if table else None for table in (features, targets))
     return Names(columns, target_names, categories, *labels)
 
 
-def _as_columns(name: str, array: Array, may_be_empty: bool = False) -> Array:
-    if array.ndim == 1:
-        array = array[:, None]
-    elif array.ndim != 2:
+def _as_columns(
+    name: str, cells: "Cells | DesignMatrix", may_be_empty: bool = False
+) -> DesignMatrix:
+    if len(cells.shape) not in (1, 2):
         raise ValueError(
-            f"{name} has {array.ndim} dimensions, with shape {array.shape}. "
+            f"{name} has {len(cells.shape)} dimensions, with shape {cells.shape}. "
             "Reshape it to (rows,) or (rows, columns)."
         )
-    if array.size == 0 and (len(array) or not may_be_empty):
-        lacking = "columns" if len(array) else "rows"
+    if len(cells.shape) == 1 and not isinstance(cells, DesignMatrix):
+        cells = cells[:, None]
+    matrix = as_matrix(cells)
+    if 0 in matrix.shape and (len(matrix) or not may_be_empty):
+        lacking = "columns" if len(matrix) else "rows"
         raise ValueError(f"{name} has no {lacking}. Pass at least one.")
-    return array
+    return matrix
 
 
-def _as_weights(sample_weight: ArrayLike, count: int) -> Array:
+def _as_weights(sample_weight: ArrayLike | None, count: int) -> "Cells | None":
+    if sample_weight is None:
+        return None
     weights = as_cells("sample_weight", sample_weight)
     if weights.ndim == 0:
-        return np.broadcast_to(weights, (count, 1))
+        return np.broadcast_to(to_host(weights), (count, 1))
     if weights.shape not in ((count,), (count, 1)):
         raise ValueError(
             f"sample_weight has shape {weights.shape}, but X has {count:,} rows. "
@@ -228,15 +230,14 @@ def read_features(
     """Return rows without targets. `names` are those of `read_names`, or of a model."""
     x = _as_columns("X", read_x(X, names), may_be_empty)
     check_index(X, "sample_weight", sample_weight)
-    weights = None if sample_weight is None else _as_weights(sample_weight, len(x))
-    return Rows(x, x[:, :0], weights).beside_x()
+    return Rows.of(x, None, _as_weights(sample_weight, len(x)))
 
 
 def read_rows(
     X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, names: Names = NO_NAMES
 ) -> tuple[Rows, bool]:
     """As `read_features`, with targets. Also return whether y is a vector."""
-    x, given_y = _as_columns("X", read_x(X, names)), _read_y(y, names)
+    x, (given_y, is_vector) = _as_columns("X", read_x(X, names)), _read_y(y, names)
     targets, count = _as_columns("y", given_y), len(x)
     if len(targets) != count:
         remedy = "Pass one row of y for each row of X."
@@ -245,14 +246,10 @@ def read_rows(
         elif targets.shape[1] == count:
             remedy = "If y has a row per target, pass y.T."
         raise ValueError(f"X has {count:,} rows, but y has {len(targets):,}. {remedy}")
-    weights = None if sample_weight is None else _as_weights(sample_weight, count)
-    rows = Rows(x, targets, weights)
-    # The test is several times quicker than the call, which shows in a small fit.
-    if type(X) is type(targets) is np.ndarray and weights is None:
-        return rows, given_y.ndim == 1
+    weights = _as_weights(sample_weight, count)
     check_index(X, "y", y)
     check_index(X, "sample_weight", sample_weight)
-    return rows.beside_x(), given_y.ndim == 1
+    return Rows.of(x, targets, weights), is_vector
 
 
 def check_shapes(x: tuple[int, ...], y: tuple[int, ...], *weights: tuple[int, ...]) -> None:

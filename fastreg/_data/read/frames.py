@@ -8,7 +8,9 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from fastreg._base.arrays import Array, Integers
-from fastreg._data.columns import Column, Columns, Legend, cells_of, with_legend
+from fastreg._data.columns import ColumnMatrix
+from fastreg._data.legend import FrameColumn, Legend, cells_of
+from fastreg._data.matrix import DenseMatrix, DesignMatrix
 from fastreg._data.names import (
     Category,
     Texts,
@@ -152,8 +154,10 @@ class FrameReader:
         top = native.iloc[:1]
         return native.to_numpy() if np.shares_memory(top.to_numpy(), top.to_numpy()) else None
 
-    def _columns(self, name: str, categories: tuple[Category, ...]) -> tuple[list[Column], Legend]:
-        columns: list[Column] = []
+    def _columns(
+        self, name: str, categories: tuple[Category, ...]
+    ) -> tuple[list[FrameColumn], Legend]:
+        columns: list[FrameColumn] = []
         legend, expanded = Legend(len(self.frame), [], {}, {}), {c.position: c for c in categories}
         for at, series in enumerate(self._series()):
             place = f"Column {self._label(at)} of {name}"
@@ -173,27 +177,30 @@ class FrameReader:
             legend.labels.extend([self._label(at)] * len(own))
         return columns, legend
 
-    def cells(self, name: str, categories: tuple[Category, ...] = ()) -> Any:
-        """Return a matrix or a stand-in for one, and for a series of numbers a vector."""
+    def matrix(self, name: str, categories: tuple[Category, ...] = ()) -> DesignMatrix:
+        """Return the numbers and dummies. Those of a large frame stay in their columns."""
         count = len(self.frame)
         if not self.labels:
-            return np.empty((count, 0))
+            return DenseMatrix(np.empty((count, 0)))
         if not count:  # Its types may be any, as in a frame that was made without rows.
             width = len(self.labels) + sum(category.added_columns for category in categories)
             is_float32 = all(series.dtype == nw.Float32 for series in self._series())
-            return np.empty((0, width), np.float32 if is_float32 else np.float64)
+            return DenseMatrix(np.empty((0, width), np.float32 if is_float32 else np.float64))
         if not categories and (cells := self._as_one_block()) is not None:
-            legend = Legend(count, list(map(self._label, range(len(self.labels)))), {}, {})
-        else:
-            columns, legend = self._columns(name, categories)
-            joined = _side_by_side(name, columns, legend)
-            if joined.size > _GATHERED_CELLS and len(columns) > 1:
-                return joined
-            cells = joined.each()[0][:, None] if len(columns) == 1 else np.asarray(joined)
-        return with_legend(cells[:, 0] if self.is_series and not categories else cells, legend)
+            labels = list(map(self._label, range(len(self.labels))))
+            return DenseMatrix(cells, Legend(count, labels, {}, {}))
+        columns, legend = self._columns(name, categories)
+        joined = _side_by_side(name, columns, legend)
+        if len(columns) == 1:
+            return DenseMatrix(cells_of(columns[0], slice(0, count))[:, None], legend)
+        return joined if joined.size > _GATHERED_CELLS else joined.on_host()
+
+    def is_vector(self) -> bool:
+        """Return whether this stands for a one-dimensional array."""
+        return self.is_series and len(self.frame) > 0
 
 
-def _side_by_side(name: str, columns: list[Column], legend: Legend) -> Columns:
+def _side_by_side(name: str, columns: list[FrameColumn], legend: Legend) -> ColumnMatrix:
     """Bring columns to a common dtype. Dummies have no say in it, unless they hold NaN."""
     dtype = np.result_type(*{column.dtype for column in columns})
     if dtype.kind == "f" and not any(
@@ -210,4 +217,4 @@ def _side_by_side(name: str, columns: list[Column], legend: Legend) -> Columns:
             whole = cells_of(column, slice(0, legend.rows))
             warn_of_rounding(f"column {legend.labels[at]} of {name}", whole)
             columns[at] = whole.astype(np.float64)
-    return Columns(columns, range(legend.rows), dtype, legend)
+    return ColumnMatrix(columns, range(legend.rows), dtype, legend)

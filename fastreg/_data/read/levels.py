@@ -8,7 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from fastreg._base.arrays import Integers
-from fastreg._data.columns import Column, Lazy
+from fastreg._data.legend import FrameColumn, Lazy
 from fastreg._data.names import Category, text_of
 from fastreg._data.read.labels import MISSING, Labels
 from fastreg._data.read.series import indexable
@@ -65,7 +65,7 @@ def levels_of(
 
 def read_dummies(
     place: str, series: Any, category: Category
-) -> tuple[list[Column], Callable[[int], str]]:
+) -> tuple[list[FrameColumn], Callable[[int], str]]:
     """Return the dummies of a column of any type, and a function from a row to its level."""
     codes, values = _read(series)
     known = {level: at for at, level in enumerate(category.levels) if level not in category.unseen}
@@ -81,5 +81,5 @@ def read_dummies(
             return Lazy(lambda rows: levels[rows] == level, np.dtype(bool))
         return Lazy(lambda rows: flags[rows] + (levels[rows] == level), flags.dtype)
 
-    dummies: list[Column] = [dummy(at) for at in range(category.skipped, len(category.levels))]
+    dummies: list[FrameColumn] = [dummy(at) for at in range(category.skipped, len(category.levels))]
     return dummies, lambda row: names[codes[row]]

@@ -11,7 +11,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from fastreg._base.arrays import Array, Integers
-from fastreg._data.columns import Column, Lazy
+from fastreg._data.legend import FrameColumn, Lazy
 from fastreg._data.rounded_integers import (
     LARGEST_EXACT_INTEGER,
     warn_of_rounded_objects,
@@ -81,7 +81,7 @@ def _by_chunks(series: Any, chunks: list[Any]) -> Lazy:
     return Lazy(read, parts[0].dtype, parts, starts)
 
 
-def read_numbers(place: str, series: Any) -> Column:
+def read_numbers(place: str, series: Any) -> FrameColumn:
     """Return a column, in place if NumPy can read it there. `place` names it in errors."""
     native, dtype = series.to_native(), series.dtype
     own = getattr(native, "dtype", None)
@@ -104,7 +104,7 @@ def read_numbers(place: str, series: Any) -> Column:
     if nulls or is_huge or dtype == nw.Decimal:
         return _by_blocks(series, np.dtype(np.float32) if dtype == nw.Float32 else _FLOAT64)
     chunks = native.get_chunks() if hasattr(native, "get_chunks") else getattr(native, "chunks", [])
-    cells: Column = (
+    cells: FrameColumn = (
         _by_chunks(series, chunks) if len(chunks) > 1 and dtype != nw.Boolean else series.to_numpy()
     )
     return cells

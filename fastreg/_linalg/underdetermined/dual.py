@@ -6,11 +6,12 @@ of y. Unlike centring, the subtraction is exact in double-double, and the system
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
-from fastreg._base.arrays import Array, Floats, Integers
-from fastreg._base.double_double import DoubleDouble, Numbers
+from fastreg._base.arrays import Floats, Integers, row_norms
+from fastreg._base.double_double import DoubleDouble, Numbers, dot_rows
 from fastreg._base.tolerances import (
     COEFFICIENT_TOLERANCE,
     EXTENDED_UNIT,
@@ -23,20 +24,19 @@ from fastreg._base.tolerances import (
     RSS_TOLERANCE,
     SAFE_SQUARE,
 )
-from fastreg._data.columns import check_matrix_for
+from fastreg._data.matrix import DesignMatrix, Differences
 from fastreg._data.options import Options
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._linalg.cholesky import one_norm, pivoted_cholesky
-from fastreg._linalg.error_bounds import dot_rows, relative, row_norms
-from fastreg._linalg.gram import Problem, is_worth_polishing, symmetric
-from fastreg._linalg.outcome import Outcome
-from fastreg._linalg.solution import ErrorEstimate
+from fastreg._linalg.error_bounds import relative
+from fastreg._linalg.finish import unscaled
+from fastreg._linalg.gram import symmetric
+from fastreg._linalg.problem import Problem
+from fastreg._linalg.solution import ErrorEstimate, Solution
 from fastreg._linalg.underdetermined.repeated_rows import Distinct
 from fastreg._native import algebra
 
-_BLOCK_CELLS = 1 << 19
-_MIN_BLOCK_FEATURES = 1024  # Fewer would cost more to add to the m x m sums than to multiply.
 _MAX_STEPS = 12
 _SUM_ERROR = ROUNDINGS * PLAIN_UNIT
 
@@ -61,7 +61,7 @@ class Dual:
     """The products of the rows of positive weight, taken a block of features at a time."""
 
     def __init__(self, problem: Problem, distinct: Distinct, options: Options) -> None:
-        present, weights, self.given_y, self.scatter = distinct
+        present, weights, y, self.within_rss = distinct
         self.problem, self.rows, self.options = problem, problem.rows, options
         self.n = problem.rows.x.shape[1]
         self.others, self.weights = present, weights
@@ -74,63 +74,45 @@ class Dual:
         self.total_weight = float(weights.sum())
 
         count = len(self.others)
-        check_matrix_for(problem.rows.raw_x, count, count, "Use fewer rows")
-        self.products, self.norms = np.zeros((count, count)), np.empty(self.n)
-        for features, block in self._plain_blocks():
-            self.norms[features] = self._norms(block, options.fit_intercept)
-            if count:
-                self.products += self._products_of(block)
+        self.rows.check_work_matrix(count, count, "Use fewer rows")
+        self.products, self.norms = np.zeros((count, count)), np.zeros(self.n)
+        for features, block, _ in self._blocks() if count else ():
+            totals, squares = (
+                self._rmatvec(m, self.weights[None]) for m in (block, block.squared())
+            )
+            self.norms[features] = self._norms(totals[0], squares[0], options.fit_intercept)
+            transposed = problem.with_rows(Rows.of(block.transposed()))
+            self.products += transposed.gram(ShiftScale.identity(transposed.rows)).values[:-1, :-2]
         self.products = symmetric(self.products)
-        self.y = self._exact_differences(self.given_y)
         self.unpenalised = _ScaledFactor(self.products)
 
-    def _blocks(self, cells: int) -> Iterator[slice]:
-        step = max(cells // max(len(self.others), 1), _MIN_BLOCK_FEATURES)
-        return (slice(first, first + step) for first in range(0, self.n, step))
+        self.x_pivot, self.y_pivot = DoubleDouble.zeros(self.n), DoubleDouble.zeros(y.shape[1])
+        if self.pivot is not None:
+            self.x_pivot = DoubleDouble.exactly(self.rows.x.to_numpy(np.array([self.pivot]))[0])
+            self.y_pivot = DoubleDouble.exactly(y[self.pivot])
+        self.y = DoubleDouble.exactly(y[self.others]) - self.y_pivot
 
-    def _plain_blocks(self) -> Iterator[tuple[slice, Floats]]:
-        """Yield some features, and their columns of D in float64."""
-        return (
-            (part, self._differences(self.rows.x[:, part])) for part in self._blocks(_BLOCK_CELLS)
-        )
+    def _blocks(self, is_exact: bool = False) -> Iterator[Differences]:
+        return self.rows.x.row_differences(self.others, self.pivot, is_exact)
 
-    def _products_of(self, block: Floats) -> Floats:
-        """Return the lower triangle of the products of a block's rows."""
-        transposed, (_, backend, threads) = Rows(block.T, block.T[:, :0], None), self.problem
-        return backend.moments(transposed, ShiftScale.identity(transposed), threads)[0][:-1, :-2]
+    def _rmatvec(self, block: DesignMatrix, vectors: Numbers) -> Numbers:
+        return self.problem.with_rows(Rows.of(block)).rmatvec(vectors)
 
-    def _pivot_row(self, cells: Numbers) -> DoubleDouble:
-        if self.pivot is None:
-            return DoubleDouble.zeros(cells.shape[1])
-        return DoubleDouble.exactly(cells[self.pivot])
-
-    def _exact_differences(self, cells: Numbers) -> DoubleDouble:
-        return DoubleDouble.exactly(cells[self.others]) - self._pivot_row(cells)
-
-    def _differences(self, cells: Array) -> Floats:
-        if cells.dtype.kind in "iu" and cells.itemsize == 8:
-            return self._exact_differences(cells).high
-        block: Floats = cells[self.others].astype(np.float64, copy=False)
-        block -= self._pivot_row(cells).high
-        return block
-
-    def _totals_and_squares(self, differences: Floats) -> tuple[Floats, Floats]:
-        squares = np.einsum("i,ij,ij->j", self.weights, differences, differences)
-        return np.einsum("i,ij->j", self.weights, differences), squares
-
-    def _norms(self, differences: Floats, centred: bool) -> Floats:
-        totals, squares = self._totals_and_squares(differences)
-        norms: Floats = np.sqrt(
-            np.maximum(squares - (totals * centred) ** 2 / self.total_weight, 0.0)
-        )
+    def _norms(self, totals: Floats, squares: Floats, centred: bool) -> Floats:
+        centring = (totals * centred) ** 2 / self.total_weight
+        norms: Floats = np.sqrt(np.maximum(squares - centring, 0.0))
         return norms
+
+    def _norms_of(self, y: Floats, centred: bool) -> Floats:
+        squares = np.einsum("i,ji,ji->j", self.weights, y, y)
+        return self._norms(np.einsum("i,ji->j", self.weights, y), squares, centred)
 
     def is_in_range(self) -> bool:
         """Return whether all values are finite, and far from overflow and underflow."""
         y_peaks = np.abs(self.y.high).max(axis=0, initial=0.0)
         magnitudes = [self.products.diagonal(), self.weights**2, y_peaks[y_peaks != 0] ** 2]
         squares = np.concatenate([*magnitudes, [self.total_weight**2]])
-        pivots = (self._pivot_row(cells).high for cells in (self.rows.x, self.given_y))
+        pivots = self.x_pivot.high, self.y_pivot.high
         return bool(
             ((squares > 1 / SAFE_SQUARE) & (squares < SAFE_SQUARE)).all()
             and all((row**2 < SAFE_SQUARE).all() for row in pivots)
@@ -138,29 +120,37 @@ class Dual:
 
     def rows_are_surely_independent(self) -> bool:
         """Return whether every combination of rows is well above the rounding of X's cells."""
-        factor, pivot_row = self.unpenalised, self._pivot_row(self.rows.x).high
+        factor, pivot_row = self.unpenalised, self.x_pivot.high
         uncentred = len(self.others) + 4 * (pivot_row @ pivot_row) * (factor.scales**-2).sum()
         is_clear = 4 * self.options.rank_tolerance**2 * uncentred * factor.inverse_norm < 1
         return bool(is_clear and factor.contraction < MAX_CONTRACTION)
 
+    @cached_property
     def rank(self) -> int:
-        """Return the rank as far as plain products tell."""
+        """The rank, as far as float64 products tell."""
         if self.rows_are_surely_independent():
             return len(self.others)
         resolution = max(np.sqrt(PLAIN_RESOLUTION), self.options.rank_tolerance)
         return len(pivoted_cholesky(self.products, resolution * self.unpenalised.scales)[1])
 
     def _combine(self, multipliers: Floats) -> Floats:
-        return np.hstack([multipliers @ block for _, block in self._plain_blocks()])
+        """Return the coefficients ``D' a``."""
+        coefficients = np.zeros((len(multipliers), self.n))
+        for features, block, _ in self._blocks() if len(self.others) else ():
+            coefficients[:, features] = self._rmatvec(block, multipliers)
+        return coefficients
 
     def _combine_exactly(self, multipliers: DoubleDouble) -> tuple[DoubleDouble, DoubleDouble]:
-        """Return the coefficients ``D' a``, and their fit ``D D' a``."""
+        """Return those in double-double, and their fit ``D D' a``."""
         coefficients = DoubleDouble.zeros(multipliers.shape[0], self.n)
         fitted = DoubleDouble.zeros(*multipliers.shape)
-        for features in self._blocks(_BLOCK_CELLS):
-            block = self._exact_differences(self.rows.x[:, features])
-            coefficients[:, features] = part = algebra.extended_products(multipliers, block.T)
-            fitted = fitted + algebra.extended_products(part, block)
+        for features, block, low in self._blocks(is_exact=True):
+            part = self._rmatvec(block, multipliers)
+            if low is not None:
+                part = part + multipliers.high @ low
+                fitted = fitted + part.high @ low.T
+            coefficients[:, features] = part
+            fitted = fitted + self._rmatvec(block.transposed(), part)
         return coefficients, fitted
 
     def _residuals(
@@ -170,7 +160,7 @@ class Dual:
         others, total = multipliers * alpha / self.weights, multipliers.sum() * alpha
         return others, total * 0.0 if self.pivot is None else -total / self.pivot_weight
 
-    def solve(self, alpha: float, targets: Integers) -> Outcome | None:
+    def solve(self, alpha: float, targets: Integers) -> Solution | None:
         """Fit the targets that share an alpha, or return None if the system is too hard."""
         factor = self.unpenalised
         if alpha:
@@ -183,17 +173,17 @@ class Dual:
 
         y = self.y[:, targets].T
         may_refine = self.options.precision == "auto"
-        is_small = may_refine and is_worth_polishing(self.rows)
+        is_small = may_refine and self.problem.is_worth_polishing
         tolerance = POLISH_TOLERANCE if is_small else COEFFICIENT_TOLERANCE
-        least = LEAST_COEFFICIENT_NORM * self._norms(y.high.T, self.pivot is not None)
-        multipliers, left = DoubleDouble.zeros(*y.shape), y
+        least = LEAST_COEFFICIENT_NORM * self._norms_of(y.high, self.pivot is not None)
+        multipliers, rhs = DoubleDouble.zeros(*y.shape), y
         coefficients = DoubleDouble.zeros(len(targets), self.n)
         for step in range(_MAX_STEPS):
-            change = factor.solve(left.high)
+            change = factor.solve(rhs.high)
             multipliers, coefficients = multipliers + change, coefficients + self._combine(change)
             residuals, pivot_residual = self._residuals(multipliers, alpha)
             rss = dot_rows(residuals.high**2, self.weights)
-            rss += self.scatter[targets]
+            rss += self.within_rss[targets]
             rss += pivot_residual.high**2 * (0.0 if self.pivot is None else self.pivot_weight)
 
             rounding = _SUM_ERROR * row_norms(change * factor.scales)
@@ -209,24 +199,24 @@ class Dual:
             if is_done or not may_refine or step + 1 == _MAX_STEPS:
                 break
             coefficients, fitted = self._combine_exactly(multipliers)
-            left = y - fitted - residuals + pivot_residual[:, None]
+            rhs = y - fitted - residuals + pivot_residual[:, None]
 
-        x_pivot, y_pivot = (self._pivot_row(cells) for cells in (self.rows.x, self.given_y))
+        if not (errors.meets_tolerance or self.options.precision == "double"):
+            return None
+
+        x_pivot, y_pivot = self.x_pivot, self.y_pivot
         parameters = DoubleDouble.zeros(len(targets), self.n + 1)
-        parameters[:, : self.n] = coefficients
-        parameters[:, self.n] = (
-            y_pivot.low[targets] - pivot_residual - coefficients.high @ x_pivot.low
-        )
+        parameters[:, :-1] = coefficients
+        parameters[:, -1] = y_pivot.low[targets] - pivot_residual - coefficients.high @ x_pivot.low
         shift = np.concatenate([x_pivot.high, [0.0], y_pivot.high])
-        metadata = y if self.pivot is not None else y - y[:, [int(self.weights.argmax())]]
-        return Outcome(
-            targets,
-            ShiftScale(shift, np.ones(len(shift))),
-            parameters,
-            rss,
-            self._norms(metadata.high.T, centred=True) ** 2 + self.scatter[targets],
-            self.norms,
-            factor.condition,
-            "dual cholesky" + " + refinement" * (step > 0),
-            errors,
+        moved = y if self.pivot is not None else y - y[:, [int(self.weights.argmax())]]
+        squares = self._norms_of(moved.high, centred=True) ** 2 + self.within_rss[targets]
+        scaling = ShiftScale(shift, np.ones(len(shift)))
+        return Solution(
+            *unscaled(scaling, targets, parameters, rss, squares, self.norms),
+            rank=self.rank,
+            n_rows=self.rows.count_present(),
+            condition=factor.condition,
+            solver="dual cholesky" + " + refinement" * (step > 0),
+            error_estimate=None if errors.meets_tolerance else errors,
         )

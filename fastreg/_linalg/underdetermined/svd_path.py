@@ -9,18 +9,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import qr
 
-from fastreg._base.arrays import Array, Floats, Integers
+from fastreg._base.arrays import Array, Floats, Integers, runs
 from fastreg._base.double_double import DoubleDouble, shifted
 from fastreg._base.tolerances import PLAIN_UNIT
 from fastreg._data.bad_cells import check_cells
-from fastreg._data.columns import check_matrix_for
+from fastreg._data.matrix import DesignMatrix
 from fastreg._data.options import FLOAT64_TOLERANCE, Options
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._linalg.svd import graded_svd
 from fastreg._linalg.svd_path import Spectrum
 
-_BLOCK_CELLS = 1 << 19
+_ROTATED_CELLS = 1 << 19
 
 # A direction is rounding if it is below this many times the norm of the cells' errors.
 _NOISE_MARGIN = 4
@@ -40,7 +40,7 @@ class WideRows(NamedTuple):
     `y` is less `y_origin`, so that large integers are moved before they are rounded.
     """
 
-    x: Array
+    x: DesignMatrix
     listed: Integers
     y: Floats
     weights: Floats
@@ -50,12 +50,16 @@ class WideRows(NamedTuple):
     def of(cls, rows: Rows, fit_intercept: bool = False) -> "WideRows":
         """Check some rows. Only an intercept lets y be moved."""
         check_cells(rows)
-        _, y, weights = rows._replace(x=rows.x[:, :0]).on_host()
-        listed = rows.present()
-        check_matrix_for(rows.raw_x, len(listed), len(listed), "Use fewer rows")
-        shares = np.ones(len(listed)) if weights is None else weights[listed, 0].astype(np.float64)
-        origin = y[listed[shares.argmax()]].astype(np.float64) * fit_intercept
-        return cls(rows.x, listed, shifted(y[listed], np.ones(1), origin), shares, origin)
+        y, listed = rows.y.to_numpy(), rows.present()
+        rows.check_work_matrix(len(listed), len(listed), "Use fewer rows")
+        weights = rows.weight_vector()[listed]
+        origin = y[listed[weights.argmax()]].astype(np.float64) * fit_intercept
+        return cls(rows.x, listed, shifted(y[listed], np.ones(1), origin), weights, origin)
+
+    def first_row(self) -> Array:
+        """Return that of X, which `blocks` subtracts."""
+        row: Array = self.x.to_numpy(self.listed[:1])[0]
+        return row
 
     def blocks(
         self, fit_intercept: bool, scales_from: Integers | None = None
@@ -64,9 +68,9 @@ class WideRows(NamedTuple):
 
         `scales_from` lists the rows over which they are standardised, if they are.
         """
-        step = max(_BLOCK_CELLS // len(self.listed), len(self.listed))
-        for first in range(0, self.x.shape[1], step):
-            cells = self.x[:, first : first + step][self.listed]
+        step = max(_ROTATED_CELLS // len(self.listed), len(self.listed))
+        for part in runs(self.x.shape[1], step):
+            cells = self.x.slice_columns(part).to_numpy(self.listed)
             exact = DoubleDouble.exactly(cells) if cells.dtype.kind in "iu" else cells.astype(float)
             moved = DoubleDouble.exactly(exact - exact[0]).high
             block = moved if fit_intercept else cells.astype(np.float64)
@@ -132,18 +136,20 @@ def compress(wide: WideRows, options: Options, scales_from: Integers | None = No
 
 @dataclass
 class RowSpectrum(Spectrum):
-    """A spectrum with its directions in the weighted rows, and the `others` that X lacks."""
+    """A spectrum with the U of the weighted rows, and a basis `u_null` of what X does not span."""
 
-    directions: Floats
-    others: Floats
+    u: Floats
+    u_null: Floats
     x_mean: Floats
     y_mean: Floats
-    slopes: Floats
+    to_coefficients: Floats
 
     def predict(self, x: Floats, alphas: Floats) -> Floats:
         """Return (rows, alphas, p) predictions for compressed rows."""
-        shares = self.kept(alphas)[:, :, None] * self.uty.T[:, None]
-        predictions: Floats = self.y_mean + np.tensordot((x - self.x_mean) @ self.slopes, shares, 1)
+        shares = self.filter_factors(alphas)[:, :, None] * self.uty.T[:, None]
+        predictions: Floats = self.y_mean + np.tensordot(
+            (x - self.x_mean) @ self.to_coefficients, shares, 1
+        )
         return predictions
 
 
@@ -168,18 +174,18 @@ def row_spectrum(
         vectors, singular_values, v = graded_svd(np.pad(matrix, ((0, 0), (0, padding))))
         return basis @ vectors, singular_values, v[: x.shape[1]]
 
-    directions, singular_values, v = decomposed(compressed.x, contrasts)
-    others = contrasts[:, :0]
+    u, singular_values, v = decomposed(compressed.x, contrasts)
+    u_null = contrasts[:, :0]
     if not (singular_values > margin * compressed.noise).all():
         vectors, over_noise, _ = decomposed(compressed.balanced(), contrasts)
-        span, others = np.hsplit(vectors, [np.count_nonzero(over_noise > margin)])
-        directions, singular_values, v = decomposed(compressed.x, span)
+        span, u_null = np.hsplit(vectors, [np.count_nonzero(over_noise > margin)])
+        u, singular_values, v = decomposed(compressed.x, span)
 
     weighted_y = roots[:, None] * (y - y_mean)
-    least_rss = np.square(others.T @ weighted_y).sum(axis=0)
+    least_rss = np.square(u_null.T @ weighted_y).sum(axis=0)
     scaling = ShiftScale(np.zeros(y.shape[1]), np.ones(y.shape[1]))
-    parts = directions, others, x_mean, y_mean, v / singular_values
-    return RowSpectrum(singular_values, weighted_y.T @ directions, least_rss, scaling, *parts)
+    parts = u, u_null, x_mean, y_mean, v / singular_values
+    return RowSpectrum(singular_values, weighted_y.T @ u, least_rss, scaling, *parts)
 
 
 def spectrum_of_all(wide: WideRows, options: Options, standardize: bool) -> RowSpectrum:
@@ -190,28 +196,28 @@ def spectrum_of_all(wide: WideRows, options: Options, standardize: bool) -> RowS
 
 def leave_one_out(spectrum: RowSpectrum, wide: WideRows, alphas: Floats) -> tuple[Floats, Floats]:
     """Return (rows, alphas) leverages, and (rows, alphas, p) residuals of fits without each row."""
-    directions, others, singular_values = (
-        spectrum.directions,
-        spectrum.others,
+    u, u_null, singular_values = (
+        spectrum.u,
+        spectrum.u_null,
         spectrum.singular_values,
     )
     roots = np.sqrt(wide.weights)[:, None]
-    # Only a row that others explain has a part outside X's directions. Elsewhere that is rounding.
-    is_explained = np.square(others).sum(axis=1) > len(roots) * FLOAT64_TOLERANCE
-    others = others * is_explained[:, None]
-    least_residuals = others @ (spectrum.others.T @ (roots * (wide.y - spectrum.y_mean)))
+    # Only a row that others explain has a part outside the span of X. Elsewhere that is rounding.
+    is_explained = np.square(u_null).sum(axis=1) > len(roots) * FLOAT64_TOLERANCE
+    u_null = u_null * is_explained[:, None]
+    least_residuals = u_null @ (spectrum.u_null.T @ (roots * (wide.y - spectrum.y_mean)))
 
-    def parts(lost: Floats) -> tuple[Floats, Floats]:
-        shares = lost[:, :, None] * spectrum.uty.T[:, None]
-        return directions**2 @ lost, np.tensordot(directions, shares, 1)
+    def parts(factors: Floats) -> tuple[Floats, Floats]:
+        shares = factors[:, :, None] * spectrum.uty.T[:, None]
+        return u**2 @ factors, np.tensordot(u, shares, 1)
 
-    slack, residuals = parts(spectrum.lost(alphas))
-    slack += np.square(others).sum(axis=1, keepdims=True)
-    leverages = 1 - slack
+    complements, residuals = parts(spectrum.residual_factors(alphas))
+    complements += np.square(u_null).sum(axis=1, keepdims=True)
+    leverages = 1 - complements
     residuals += least_residuals[:, None]
     # As alpha goes to 0, both go to 0 for a row that no other explains, but their ratio does not.
     limits = parts((singular_values.min(initial=np.inf) / singular_values[:, None]) ** 2)
-    is_limit = (slack == 0) & (limits[0] > 0)
-    slack = np.where(is_limit, limits[0], slack)
+    is_limit = (complements == 0) & (limits[0] > 0)
+    complements = np.where(is_limit, limits[0], complements)
     residuals = np.where(is_limit[..., None], limits[1], residuals)
-    return leverages, residuals / (slack * roots)[..., None]
+    return leverages, residuals / (complements * roots)[..., None]

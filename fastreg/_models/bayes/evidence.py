@@ -1,4 +1,4 @@
-"""Choosing alpha from a spectrum: as the multiplier of a bound, or by the evidence for a prior."""
+"""The evidence for a Gaussian prior, and the alpha that maximises it."""
 
 from typing import NamedTuple
 
@@ -6,29 +6,10 @@ import numpy as np
 from scipy.optimize import brentq
 
 from fastreg._base.arrays import Floats
-from fastreg._linalg.svd_path import Spectrum
+from fastreg._linalg.svd_path import LOG_ALPHA_RANGE
 
-# The evidence is searched this many decades beyond the squared sizes, at this many points in each.
+# The search goes so many decades beyond the squared singular values, at so many points in each.
 _DECADES_BELOW, _DECADES_ABOVE, _POINTS_PER_DECADE = 24, 12, 4
-_LOG_RANGE = np.log(1e300)
-
-
-def multiplier(spectrum: Spectrum, bound: float) -> float:
-    """Return the least alpha at which the penalised norm of all coefficients is within a bound."""
-    uty = np.hypot.reduce(spectrum.uty * spectrum.y_units[:, None], axis=0, initial=0.0)
-
-    def excess(alpha: float) -> float:
-        terms = spectrum.kept(np.array([alpha]))[:, 0] * uty / spectrum.singular_values
-        return float(np.hypot.reduce(terms, initial=0.0) / bound - 1)
-
-    if excess(0.0) <= 0:
-        return 0.0
-    if not excess(np.exp(-_LOG_RANGE)) > 0 > excess(np.exp(_LOG_RANGE)):
-        raise ValueError(
-            f"max_norm is {bound:g}, which needs an alpha beyond float64. Rescale X or y."
-        )
-    root = brentq(lambda log: excess(np.exp(log)), -_LOG_RANGE, _LOG_RANGE, xtol=1e-14, maxiter=500)
-    return float(np.exp(root))
 
 
 class Evidence(NamedTuple):
@@ -48,29 +29,32 @@ class Evidence(NamedTuple):
         ratios: Floats = (self.singular_values / np.sqrt(alphas)[..., None]) ** 2
         return ratios
 
-    def misfit(self, alphas: Floats) -> Floats:
+    def objective(self, alphas: Floats) -> Floats:
         """Return the least of the ridge objective."""
-        misfit: Floats = self.least_rss + (self.uty**2 / (1 + self._ratios(alphas))).sum(axis=-1)
-        return misfit
+        objective: Floats = self.least_rss + (self.uty**2 / (1 + self._ratios(alphas))).sum(axis=-1)
+        return objective
 
     def variances(self, alphas: Floats, sigma2: float | None) -> Floats:
         """Return the variance that was given, or else the most likely one for each alpha."""
-        return self.misfit(alphas) / self.df if sigma2 is None else np.full_like(alphas, sigma2)
+        return self.objective(alphas) / self.df if sigma2 is None else np.full_like(alphas, sigma2)
 
     def logarithm(self, alphas: Floats, sigma2: float | None) -> Floats:
         """Return the log evidence. It is infinite for a target that needs no noise at all."""
         variances = self.variances(alphas, sigma2)
-        fit = self.df if sigma2 is None else self.misfit(alphas) / sigma2
+        fit = self.df if sigma2 is None else self.objective(alphas) / sigma2
         volume = np.log1p(self._ratios(alphas)).sum(axis=-1)
         value: Floats = self.constant - (self.df * np.log(2 * np.pi * variances) + volume + fit) / 2
         return value
 
-    def _slope(self, log_alpha: float, sigma2: float | None) -> float:
+    def _derivative(self, log_alpha: float, sigma2: float | None) -> float:
         """Return twice the derivative by the logarithm of alpha."""
         alpha = np.exp(np.array(log_alpha))
-        lost = 1 / (1 + self._ratios(alpha))
-        kept = self._ratios(alpha) * lost
-        return float(kept.sum() - self.uty**2 @ (kept * lost) / self.variances(alpha, sigma2))
+        residual_factors = 1 / (1 + self._ratios(alpha))
+        filter_factors = self._ratios(alpha) * residual_factors
+        return float(
+            filter_factors.sum()
+            - self.uty**2 @ (filter_factors * residual_factors) / self.variances(alpha, sigma2)
+        )
 
     def best_alpha(self, sigma2: float | None, decades_below: int = _DECADES_BELOW) -> float:
         """Return the alpha of the most evidence. There may be several peaks, or none but an end."""
@@ -81,9 +65,9 @@ class Evidence(NamedTuple):
             _DECADES_ABOVE,
         ]
         logs = np.linspace(low, high, int(_POINTS_PER_DECADE * (high - low))) * np.log(10)
-        logs = np.clip(logs, -_LOG_RANGE, _LOG_RANGE)
+        logs = np.clip(logs, -LOG_ALPHA_RANGE, LOG_ALPHA_RANGE)
         best = len(logs) - 1 - int(self.logarithm(np.exp(logs), sigma2)[::-1].argmax())
         left, right = logs[max(best - 1, 0)], logs[min(best + 1, len(logs) - 1)]
-        if self._slope(left, sigma2) > 0 > self._slope(right, sigma2):
-            return float(np.exp(brentq(self._slope, left, right, args=(sigma2,), xtol=1e-13)))
+        if self._derivative(left, sigma2) > 0 > self._derivative(right, sigma2):
+            return float(np.exp(brentq(self._derivative, left, right, args=(sigma2,), xtol=1e-13)))
         return float(np.exp(logs[best]))

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastreg._backends.choice import BackendName
-from fastreg._data.options import Missing, read_options, read_positive, rounding_of
+from fastreg._data.options import Missing, options_for, read_positive
 from fastreg._features.binding import Map
 from fastreg._models.bayes.result import BayesFields, BayesFit
 from fastreg._models.common.reading import read_problem
@@ -51,13 +51,20 @@ def fit_bayes(
     """
     from fastreg._models.bayes.posterior import choose_prior
 
-    given = X, y, sample_weight, fit_intercept, missing
-    problem, metadata = read_problem(given, features, backend, threads)
+    problem, metadata = read_problem(
+        X,
+        y,
+        features=features,
+        sample_weight=sample_weight,
+        fit_intercept=fit_intercept,
+        missing=missing,
+        backend=backend,
+        threads=threads,
+    )
     targets = problem.rows.y.shape[1]
     alphas = read_positive("alpha", alpha, targets)
     variances = read_positive("sigma2", sigma2, targets)
-    rounding = rounding_of(problem.rows.x.dtype)
-    options = read_options(0.0, fit_intercept, "auto", None, rounding, targets)
+    options = options_for(problem.rows, 0.0, fit_intercept)
     with np.errstate(all="ignore"):
         prior = choose_prior(problem, options, alphas, variances)
     options = options._replace(alpha=prior.alphas)

@@ -4,29 +4,31 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._base.arrays import Array, Floats
+from fastreg._base.arrays import Floats, runs
 from fastreg._base.double_double import shifted
 from fastreg._base.warnings import ConvergenceWarning, warn_caller
 from fastreg._data.bad_cells import check_squares_of_y
-from fastreg._data.columns import check_matrix_for
+from fastreg._data.legend import check_matrix_for
+from fastreg._data.matrix import DesignMatrix
 from fastreg._data.options import Options
-from fastreg._linalg.decomposing import decompose
-from fastreg._linalg.gram import Gram, Problem
+from fastreg._linalg.full_fit import decompose
+from fastreg._linalg.gram import Gram
+from fastreg._linalg.problem import Problem
 from fastreg._linalg.svd import cleared
 from fastreg._linalg.underdetermined.svd_path import RowSpectrum, WideRows
 from fastreg._models.bayes.evidence import Evidence
 
 # With more features than rows the evidence often rises to the end as alpha falls, so that stops
-# this many decades below the least squared size.
+# this many decades below the least squared singular value.
 _WIDE_DECADES_BELOW = 6
-# An alpha whose root is below this share of that size marks no peak.
+# An alpha whose root is below this share of that value marks no peak.
 _NO_PEAK = 2e-3
 
-_BLOCK_CELLS = 1 << 19
+_CENTRED_CELLS = 1 << 19
 
 
 class WidePosterior(NamedTuple):
-    """The (n, r) axes along which the rows inform the coefficients, and their sizes."""
+    """The (n, r) right singular vectors, along which the rows inform the coefficients."""
 
     v: Floats
     singular_values: Floats
@@ -34,7 +36,7 @@ class WidePosterior(NamedTuple):
     intercept_variance: float
 
     def _uninformed(self, rows: Floats) -> Floats:
-        """Return what lies off the axes. The second round removes the rounding of the first."""
+        """Return what V does not span. The second round removes the rounding of the first."""
         for _ in range(2):
             rows = rows - rows @ self.v @ self.v.T
         return rows
@@ -46,37 +48,36 @@ class WidePosterior(NamedTuple):
         covariance: Floats = informed @ informed.T + (prior + prior.T) / (2 * alpha)
         return covariance
 
-    def variances(self, x: Array, alphas: Floats) -> Floats:
+    def variances(self, x: DesignMatrix, alphas: Floats) -> Floats:
         """Return those of the (m, p) fitted values, for a noise variance of 1."""
-        out, step = np.empty((len(x), len(alphas))), max(1, _BLOCK_CELLS // x.shape[1])
-        along_axes = 1 / (self.singular_values[:, None] ** 2 + alphas)
-        for first in range(0, len(x), step):
-            part = np.s_[first : first + step]
-            centred = shifted(np.asarray(x[part]), np.ones(x.shape[1]), self.x_mean)
+        out = np.empty((len(x), len(alphas)))
+        along_v = 1 / (self.singular_values[:, None] ** 2 + alphas)
+        for part in runs(len(x), _CENTRED_CELLS // x.shape[1]):
+            centred = shifted(x.slice_rows(part).to_numpy(), np.ones(x.shape[1]), self.x_mean)
             out[part] = np.square(self._uninformed(centred)).sum(axis=1, keepdims=True) / alphas
-            out[part] += np.square(centred @ self.v) @ along_axes
+            out[part] += np.square(centred @ self.v) @ along_v
         return out + self.intercept_variance
 
 
 def wide_posterior(wide: WideRows, spectrum: RowSpectrum, fit_intercept: bool) -> WidePosterior:
-    """Turn the directions of some rows into axes among their features."""
+    """Find V from the U of some rows."""
     check_matrix_for(
-        wide.x,
+        wide.x.raw.legend,
         wide.x.shape[1],
         len(spectrum.singular_values),
         "Call fit, which keeps no covariance",
     )
     shares, roots = wide.weights / wide.weights.sum() * fit_intercept, np.sqrt(wide.weights)
-    to_axes = roots[:, None] * spectrum.directions / spectrum.singular_values
-    parts = [(cells.T @ to_axes, shares @ cells) for cells, _, _ in wide.blocks(fit_intercept)]
+    to_v = roots[:, None] * spectrum.u / spectrum.singular_values
+    parts = [(cells.T @ to_v, shares @ cells) for cells, _, _ in wide.blocks(fit_intercept)]
     v, offsets = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-    x_mean = wide.x[wide.listed[0]].astype(np.float64) * fit_intercept + offsets
+    x_mean = wide.first_row().astype(np.float64) * fit_intercept + offsets
     variance = fit_intercept / wide.weights.sum()
     return WidePosterior(cleared(np.linalg.qr(v)[0]), spectrum.singular_values, x_mean, variance)
 
 
 class Prior(NamedTuple):
-    """An entry per target, then the plain sums of tall rows or the posterior of wide ones."""
+    """An entry per target, then the Gram matrix of tall rows or the posterior of wide ones."""
 
     alphas: Floats
     variances: Floats

@@ -10,8 +10,9 @@ from fastreg._base.arrays import Array, Floats
 from fastreg._base.limits import check_work_matrix
 from fastreg._data.options import IntervalKind, Missing, is_observation, read_level
 from fastreg._linalg.solution import INTERCEPT, LinearPredictor
-from fastreg._models.common.linear_model import LinearModel
-from fastreg._models.common.reading import Metadata, deliver_with_nan
+from fastreg._models.common.metadata import Metadata
+from fastreg._models.common.model import LinearModel
+from fastreg._models.common.reading import deliver_with_nan
 from fastreg._models.linear import fields
 from fastreg._saving.result import read_only
 from fastreg._saving.state import ANY, State, require
@@ -86,7 +87,7 @@ class BayesFit(LinearModel):
             if wide:
                 return wide.covariance(alpha)
             inverse = inverse_for(linear, alpha)
-            _, matrix, units = inverse.response
+            _, matrix, units, *_ = inverse.bread
             slopes: Floats = (matrix * np.outer(units, units) * inverse.scaling.weight_scale)[
                 -n:, -n:
             ]
@@ -124,6 +125,7 @@ class BayesFit(LinearModel):
         from scipy.special import ndtri
 
         from fastreg._models.inference.intervals import bounds
+        from fastreg._models.inference.leverage import row_statistics
         from fastreg._models.linear import per_row
 
         linear, sigma2, _, wide = self._fields
@@ -134,10 +136,14 @@ class BayesFit(LinearModel):
         )
         linear.predictor.check_features(problem.rows)
         with np.errstate(all="ignore"):
-            facts = per_row.row_facts(linear, problem, [] if wide else per_row.all_inverses(linear))
             if wide:
-                facts = facts._replace(variances=wide.variances(problem.rows.x, linear.alphas))
-            ends = bounds(facts, spread, has_noise, problem.rows, linear.metadata.is_vector)
+                statistics = row_statistics(problem, linear.predictor, [])
+                statistics = statistics._replace(
+                    variances=wide.variances(problem.rows.x, linear.alphas)
+                )
+            else:
+                statistics = per_row.statistics_of(linear, problem)
+            ends = bounds(statistics, spread, has_noise, problem.rows, linear.metadata.is_vector)
         lower, upper = (deliver_with_nan(problem.rows, missing_rows, end) for end in ends)
         return lower, upper
 

@@ -5,9 +5,10 @@ import numpy as np
 from fastreg._backends.recipes import Pairs
 from fastreg._base.arrays import Array, Floats
 from fastreg._data.bad_cells import check_cells
+from fastreg._data.matrix import Cells
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._features.feature_map import Features
-from fastreg._linalg.gram import Problem, plain_gram
+from fastreg._linalg.problem import Problem
 from fastreg._linalg.recenter import recenter_and_rescale
 from fastreg._linalg.solution import LinearPredictor
 from fastreg._models.common.missing_rows import check_all_but_nan
@@ -37,7 +38,7 @@ def predictions(
     scaling = ShiftScale(np.append(predictor.origin, 0.0), np.ones(rows.width))
     parameters = np.vstack([predictor.coef, predictor.level])
 
-    def fill(out: Array) -> None:
+    def fill(out: Cells) -> None:
         matrix = out[:, None] if is_vector else out
         if len(out) == 0 or backend.predict(rows, scaling, parameters, matrix, threads):
             return
@@ -47,26 +48,26 @@ def predictions(
             check_cells(rows)
 
     trailing = () if is_vector else (len(predictor.level),)
-    return rows.new_output((len(rows.x), *trailing), rows.prediction_dtype, fill)
+    return rows.x.raw.new_output((len(rows.x), *trailing), rows.prediction_dtype, fill)
 
 
 def _mean_residual_sums(problem: Problem, predictor: LinearPredictor, gradient: bool) -> Floats:
     """Return the sums of a residual pass, over the total weight."""
-    rows, backend, threads = problem
+    rows = problem.rows
     predictor.check_targets(rows)
     scaling = ShiftScale(
         np.concatenate([predictor.origin, [0.0], predictor.level]), np.ones(rows.width)
     )
     parameters = np.vstack([predictor.coef, predictor.remainder])
-    sums, weight = backend.residual(rows, scaling, parameters, gradient, threads)
+    sums, weight = problem.residual(scaling, parameters, gradient)
     is_finite = np.isfinite(sums if gradient else sums[:, -1]).all()
     if not (is_finite and 2.0**-100 < weight < 2.0**100):
         check_cells(rows)
         # The cells are sound, so try weights that add up to at most 1.
-        peak = 1.0 if rows.weights is None else float(np.max(rows.weights))
+        peak = 1.0 if rows.weights is None else rows.weight_vector().max()
         bits = int(np.frexp(peak)[1]) + len(rows.x).bit_length()
         scaling = scaling._replace(weight_scale=2.0 ** -max(min(bits, 1070), -1020))
-        sums, weight = backend.residual(rows, scaling, parameters, gradient, threads)
+        sums, weight = problem.residual(scaling, parameters, gradient)
     with np.errstate(all="ignore"):
         return np.where(np.isnan(sums), np.inf, sums / weight)
 
@@ -76,7 +77,7 @@ def mean_squared_error(problem: Problem, predictor: LinearPredictor) -> float:
     return float(sum(_mean_residual_sums(problem, predictor, gradient=False)[:, -1].tolist()))
 
 
-def slopes(problem: Problem, predictor: LinearPredictor) -> Floats:
+def loss_gradient(problem: Problem, predictor: LinearPredictor) -> Floats:
     """Return the (n + 1, p) gradient of the loss."""
     with np.errstate(all="ignore"):
         return np.ascontiguousarray(
@@ -86,17 +87,15 @@ def slopes(problem: Problem, predictor: LinearPredictor) -> Floats:
 
 def scores(problem: Problem, predictor: LinearPredictor) -> Floats:
     """Return the centred R² of each target."""
+    from fastreg._linalg.finish import r_squared
     from fastreg._linalg.normal_equations import NormalEquations
-    from fastreg._linalg.outcome import r_squared
 
-    rows, backend, threads = problem
+    rows = problem.rows
     predictor.check_targets(rows)
     n = len(predictor.coef)
-    targets_alone = problem._replace(rows=rows._replace(x=rows.x[:, :0]))
+    targets_alone = problem.with_rows(rows.without_x())
     with np.errstate(all="ignore"):
-        spread = NormalEquations(
-            recenter_and_rescale(targets_alone, plain_gram(targets_alone)), fit_intercept=True
-        )
+        spread = NormalEquations(recenter_and_rescale(targets_alone), fit_intercept=True)
         # Residuals are taken in the units that kept the squares of y in range.
         y_scale = spread.scaling.scale[1:]
         scaling = ShiftScale(
@@ -105,7 +104,7 @@ def scores(problem: Problem, predictor: LinearPredictor) -> Floats:
             spread.scaling.weight_scale,
         )
         parameters = np.vstack([predictor.coef, predictor.remainder]) * y_scale
-        rss = backend.residual(rows, scaling, parameters, False, threads)[0][:, -1]
+        rss = problem.residual(scaling, parameters)[0][:, -1]
         if not np.isfinite(rss).all():
             check_cells(rows)
         is_perfect = np.sqrt(rss) <= 2.0**-50 * spread.uncentred[1:]

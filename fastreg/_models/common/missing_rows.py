@@ -3,11 +3,11 @@
 import numpy as np
 
 from fastreg._backends.choice import BackendName, is_gpu
-from fastreg._base.arrays import Array, Integers
+from fastreg._base.arrays import Array, Integers, runs
 from fastreg._data.bad_cells import check_cells
+from fastreg._data.matrix import DesignMatrix
 from fastreg._data.rows import Rows
-from fastreg._data.shift_scale import ShiftScale
-from fastreg._linalg.gram import Problem
+from fastreg._linalg.problem import Problem
 
 NO_MISSING_ROWS = np.empty(0, np.int64)
 
@@ -15,25 +15,21 @@ _SCANNED_ROWS = 1 << 20
 _INSPECTED_CELLS = 1 << 18
 
 
-def _scan(cells: Array, backend: BackendName, threads: int | None) -> tuple[Array, int]:
+def _scan(matrix: DesignMatrix, backend: BackendName, threads: int | None) -> tuple[Array, int]:
     """Return which rows hold NaN, and how many others hold infinity.
 
-    A pass that multiplies by 0 finds the rows that are not finite, and only those are looked at.
+    A product with zeros finds the rows that are not finite, and only those are looked at.
     """
-    (count, n), has_nan, not_finite = cells.shape, np.zeros(len(cells), bool), 0
-    if cells.dtype.kind != "f" or n == 0:
+    (count, n), has_nan, not_finite = matrix.shape, np.zeros(len(matrix), bool), 0
+    if matrix.dtype.kind != "f" or n == 0:
         return has_nan, 0
-    rows, chosen, threads = Problem.of(Rows(cells, cells[:, :0], None), backend, threads)
-    scaling, zeros, no_mixes = ShiftScale.identity(rows), np.zeros((n + 1, 1)), np.empty((0, 0))
-    step = max(1, _INSPECTED_CELLS // n)
-    for first in range(0, count, _SCANNED_ROWS):
-        part = rows.part(slice(first, first + _SCANNED_ROWS))
+    problem = Problem.of(Rows.of(matrix), backend, threads)
+    for part in runs(count, _SCANNED_ROWS):
         with np.errstate(all="ignore"):
-            suspects = np.flatnonzero(
-                np.isnan(chosen.forms(part, scaling, zeros, no_mixes, threads))
-            )
-        for listed in (first + suspects[at : at + step] for at in range(0, len(suspects), step)):
-            has_nan[listed] = np.isnan(rows.x[listed]).any(axis=1)
+            products = problem.with_rows(problem.rows.slice_rows(part)).matvec(np.zeros((1, n)))
+        suspects = part.start + np.flatnonzero(np.isnan(products))
+        for listed in (suspects[own] for own in runs(len(suspects), _INSPECTED_CELLS // n)):
+            has_nan[listed] = np.isnan(problem.rows.x.to_numpy(listed)).any(axis=1)
         not_finite += len(suspects)
     return has_nan, not_finite - int(np.count_nonzero(has_nan))
 
@@ -43,12 +39,12 @@ def leaving_out(rows: Rows, is_missing: Array) -> tuple[Rows, Integers]:
     if rows.weights is None:
         weights, missing_rows = ~is_missing[:, None], np.flatnonzero(is_missing)
     else:
-        given = np.asarray(rows.weights)[:, 0]
+        given = rows.weights.to_numpy()[:, 0]
         # A negative weight stays, to be refused.
         missing_rows = np.flatnonzero(np.isnan(given) | (is_missing & (given > 0)))
         weights = given[:, None].copy()
         weights[missing_rows] = 0
-    return rows._replace(weights=weights).beside_x() if len(missing_rows) else rows, missing_rows
+    return Rows.of(rows.x, rows.y, weights) if len(missing_rows) else rows, missing_rows
 
 
 def drop_missing_rows(
@@ -71,6 +67,6 @@ def refuse_all_missing(rows: Rows, missing_rows: Integers) -> None:
 def check_all_but_nan(problem: Problem) -> None:
     """As `check_cells` on rows without y or weights, but let those with NaN pass."""
     rows, backend, threads = problem
-    has_nan, infinite = _scan(rows.raw_x, "cuda" if is_gpu(backend.NAME) else "auto", threads)
+    has_nan, infinite = _scan(rows.x.raw, "cuda" if is_gpu(backend.NAME) else "auto", threads)
     if infinite or (rows.is_mapped and not has_nan.all()):
         check_cells(leaving_out(rows, has_nan)[0])

@@ -1,4 +1,4 @@
-"""What all models do: each is a plane over X, or over some features of it."""
+"""What all models do: each is linear in X, or in some features of it."""
 
 from typing import Any
 
@@ -11,11 +11,12 @@ from fastreg._data.options import Missing, is_dropping
 from fastreg._data.read.arrays import read_features, read_rows
 from fastreg._data.read.lazy import all_gathered, gathered
 from fastreg._data.rows import Rows
-from fastreg._linalg.gram import Problem
+from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import LinearPredictor
 from fastreg._models.common import evaluation
+from fastreg._models.common.metadata import Metadata
 from fastreg._models.common.missing_rows import refuse_all_missing
-from fastreg._models.common.reading import Metadata, complete_rows
+from fastreg._models.common.reading import complete_rows
 from fastreg._saving.result import Savable, read_only
 
 
@@ -54,7 +55,7 @@ class Model(Savable):
     def _problem(
         self, rows: Rows, missing: Missing | None, backend: BackendName, threads: int | None
     ) -> tuple[Problem, Integers]:
-        """Return the complete rows as the plane sees them, and the numbers of the dropped ones."""
+        """Return the complete rows as the model sees them, and the numbers of the dropped ones."""
         rows, missing_rows = complete_rows(
             self._checked(rows), self._missing(missing), backend, threads
         )
@@ -180,3 +181,25 @@ class Model(Savable):
             words = words | {"dropped": f"{self.n_dropped:,} row(s) with missing values"}
         body = (f"  {name:<10} {text}" for name, text in (lines | words).items())
         return "\n".join([f"{type(self).__name__}: {title}", *body])
+
+
+class LinearModel(Model):
+    """A base for results that predict ``X @ coef + intercept``, with features for X if mapped."""
+
+    __slots__ = ()
+
+    @property
+    def coef(self) -> Floats:
+        """The coefficients, of shape (n,) if y was a vector, and otherwise (n, p)."""
+        coef = self._predictor().coef
+        return read_only(coef[:, 0] if self._metadata().is_vector else coef)
+
+    @property
+    def features(self) -> Any:
+        """The bound feature map, or None. With one, `coef` has a row for each of its features."""
+        features = self._metadata().features
+        return features and features.map
+
+    def _describe(self, counts: dict[str, int], shown: list[str], words: dict[str, Any]) -> str:
+        mapping = {} if self.features is None else {"features": repr(self.features)}
+        return super()._describe({**counts, "feature": len(self.coef)}, shown, mapping | words)

@@ -1,7 +1,5 @@
 """From the data arguments of a call to its rows, and what a result keeps of them."""
 
-from typing import Any, NamedTuple
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -12,44 +10,17 @@ from fastreg._data.bad_cells import (
     warn_of_nearly_empty_column,
     warn_of_rounded_columns,
 )
-from fastreg._data.names import NO_NAMES, Names
 from fastreg._data.options import Missing, check_count, check_flag, is_dropping
-from fastreg._data.read.arrays import read_names, read_rows, read_x
+from fastreg._data.read.arrays import read_features, read_names, read_rows
 from fastreg._data.rows import Rows
-from fastreg._features.binding import bind, restore_features, state_of_features
-from fastreg._features.feature_map import Features
-from fastreg._linalg.gram import Problem
+from fastreg._features.binding import bind
+from fastreg._linalg.problem import Problem
+from fastreg._models.common.metadata import Metadata
 from fastreg._models.common.missing_rows import (
     NO_MISSING_ROWS,
     drop_missing_rows,
     refuse_all_missing,
 )
-from fastreg._saving.state import State, require
-
-
-class Metadata(NamedTuple):
-    """What a result knows of its data, apart from the numbers. `is_vector` says that y was one."""
-
-    is_vector: bool
-    names: Names
-    features: Features | None = None
-    drops_missing: bool = False
-    n_dropped: int = 0
-
-    def state(self) -> dict[str, Any]:
-        """Return built-in types, and the map."""
-        saved = {"names": self.names.state(), "features": state_of_features(self.features)}
-        return self._asdict() | saved
-
-    @classmethod
-    def restore(cls, state: State, n: int, p: int) -> "Metadata":
-        """Undo `state`, for n features and p targets. The first formats had only `is_vector`."""
-        state.fill_in(names=(), features=None, drops_missing=False, n_dropped=0)
-        names, features = Names.restore(state["names"]), restore_features(state, n)
-        names.check(features.inputs if features else n, p)
-        require(n > 0 < p and (p == 1 or not state.flag("is_vector")), "is_vector")
-        dropping = state.flag("drops_missing"), state.count("n_dropped")
-        return cls(state.flag("is_vector"), names, features, *dropping)
 
 
 def complete_rows(
@@ -72,19 +43,18 @@ def some_complete_rows(
     return rows, missing_rows
 
 
-# The arguments of a fit that decide its rows: X, y, sample_weight, fit_intercept and missing.
-Given = tuple[ArrayLike, ArrayLike, ArrayLike | None, bool, Missing]
-
-
 def read_complete(
-    given: Given, backend: BackendName, threads: int | None, is_chunk: bool = False
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None,
+    fit_intercept: bool,
+    missing: Missing,
+    backend: BackendName = "auto",
+    threads: int | None = None,
+    is_chunk: bool = False,
 ) -> tuple[Rows, Metadata]:
     """Return the complete rows. A chunk may have none, and keeps all levels that its types have."""
-    X, y, sample_weight, fit_intercept, missing = given
-    if type(X) is type(y) is np.ndarray and type(missing) is str and missing == "raise":
-        rows, is_vector = read_rows(X, y, sample_weight)  # All the rest shows in a small fit.
-        return rows, Metadata(is_vector, NO_NAMES)
-
     levels = check_flag("fit_intercept", fit_intercept), is_chunk
     names = read_names(X, y, *levels)
     rows, is_vector = read_rows(X, y, sample_weight, names)
@@ -97,19 +67,33 @@ def read_complete(
         warn_of_nearly_empty_column(rows, missing_rows)
     if names.categories and rows.weights is not None:  # Some level may be in absent rows alone.
         every, names = names, read_names(X, y, *levels, rows.present())
-        rows = rows if names == every else rows._replace(x=read_x(X, names))
+        rows = rows if names == every else rows._replace(x=read_features(X, None, names).x)
     return rows, Metadata(is_vector, names, None, is_dropping(missing), len(missing_rows))
 
 
 def read_problem(
-    given: Given,
-    features: object,
-    backend: BackendName,
-    threads: int | None,
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    features: object = None,
+    backend: BackendName = "auto",
+    threads: int | None = None,
+    sample_weight: ArrayLike | None = None,
+    fit_intercept: bool = True,
+    missing: Missing = "raise",
     is_chunk: bool = False,
 ) -> tuple[Problem, Metadata]:
     """As `read_complete`, with the rows seen through a map, and joined with their backend."""
-    rows, metadata = read_complete(given, backend, threads, is_chunk)
+    rows, metadata = read_complete(
+        X,
+        y,
+        backend=backend,
+        threads=threads,
+        sample_weight=sample_weight,
+        fit_intercept=fit_intercept,
+        missing=missing,
+        is_chunk=is_chunk,
+    )
     if features is not None:
         metadata = metadata._replace(features=bind(features, rows, metadata.names))
     return Problem.of(rows, backend, threads, metadata.features), metadata

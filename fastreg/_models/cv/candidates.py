@@ -7,10 +7,12 @@ from fastreg._base.arrays import Floats
 from fastreg._data.bad_cells import check_squares_of_y
 from fastreg._data.names import Names
 from fastreg._data.options import FLOAT64_TOLERANCE, Options
+from fastreg._data.rows import Rows
 from fastreg._features.binding import bind, learns_from_rows
-from fastreg._linalg.gram import Problem
+from fastreg._linalg.problem import Problem
 from fastreg._models.cv.folds import Folds
-from fastreg._models.cv.validation import Curves, Errors, validation_of
+from fastreg._models.cv.kfold import FoldErrors
+from fastreg._models.cv.validation import Curves, validation_of
 
 
 class Candidate:
@@ -37,17 +39,17 @@ class Candidate:
             self.problem, None if self._folds_to_bind else folds, self.options
         )
 
-    def _bound_by_fold(self, folds: Folds, alphas: Floats) -> Errors:
+    def _bound_by_fold(self, folds: Folds, alphas: Floats) -> FoldErrors:
         (rows, _, threads), results = self._raw, []
         present = rows.present()
         for train, test in folds.splits():
             is_trained = np.bincount(train, minlength=len(rows.x))[:, None] > 0
-            features = bind(self._given, rows._replace(weights=is_trained).beside_x(), self._names)
+            features = bind(self._given, Rows.of(rows.x, rows.y, is_trained), self._names)
             problem = Problem.of(rows, self._backend, threads, features)
             split = Folds.of_one_split(present, train, test)
             results.append(validation_of(problem, split, self.options).errors(alphas))
-        errors, shares, error_estimates = zip(*results, strict=True)
-        return Errors(np.concatenate(errors), np.concatenate(shares), max(error_estimates))
+        errors, shares, relative_errors = zip(*results, strict=True)
+        return FoldErrors(np.concatenate(errors), np.concatenate(shares), max(relative_errors))
 
     def curves(self, alphas: Floats) -> Curves:
         """Return the errors at each alpha."""

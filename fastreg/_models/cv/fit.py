@@ -12,10 +12,9 @@ from fastreg._data.options import (
     FLOAT64_TOLERANCE,
     Missing,
     check_flag,
+    options_for,
     read_alphas,
-    read_options,
     read_seed,
-    rounding_of,
     with_standardize,
 )
 from fastreg._data.read.indexes import check_index
@@ -105,12 +104,16 @@ def fit_cv(
 
     check_index(X, "cv", cv)
     problem, metadata = read_problem(
-        (X, y, sample_weight, fit_intercept, missing), None, backend, threads
+        X,
+        y,
+        sample_weight=sample_weight,
+        fit_intercept=fit_intercept,
+        missing=missing,
+        backend=backend,
+        threads=threads,
     )
     rows, names = problem.rows, metadata.names
-    options = read_options(
-        0.0, fit_intercept, "auto", None, rounding_of(rows.x.dtype), rows.y.shape[1]
-    )
+    options = options_for(rows, 0.0, fit_intercept)
     options, grid = with_standardize(options, standardize), read_alphas(alphas)
     if grid is not None and grid.all():
         # A penalised fit uses even what rounding to float32 has put into the columns.
@@ -127,7 +130,7 @@ def fit_cv(
         candidates = [Candidate(given, problem, names, folds, options, backend) for given in maps]
         tried = default_alphas([each.validation for each in candidates]) if grid is None else grid
         curves = [candidate.curves(tried) for candidate in candidates]
-        errors, shares, error_estimates = zip(*(each.held_out for each in curves), strict=True)
+        errors, shares, relative_errors = zip(*(each.held_out for each in curves), strict=True)
         by_fold = np.stack(errors, axis=1) if len(maps) > 1 else errors[0][:, None]
         fold_shares = shares[0] / shares[0].sum()
         train = np.array([each.train for each in curves])
@@ -135,7 +138,7 @@ def fit_cv(
         choices = choose(tried, validation, by_fold, fold_shares, is_separate)
         table = ErrorTable(tried, train, validation, curves[0].variances, grid is None)
         diagnosis = diagnose(table, choices[rule], choices["min"], names.targets)
-    if max(error_estimates) > _MAX_ERROR:
+    if max(relative_errors) > _MAX_ERROR:
         warn_caller(
             "Some training rows have columns that are too close to dependent for accurate errors "
             "at small alphas. Drop or combine such columns, or check for huge rows or weights.",

@@ -108,7 +108,7 @@ def _shuffled_groups(sizes: Integers, rng: "np.random.Generator") -> Integers:
 
 
 def _splits_of(splitter: Any, rows: Rows) -> list[Any]:
-    y = np.asarray(rows.y)
+    y = rows.y.to_numpy()
     try:
         return list(splitter.split(np.empty((len(y), 0)), y[:, 0] if y.shape[1] == 1 else y))
     except ValueError as error:

@@ -1,6 +1,6 @@
 """A whole cross-validation: the grid, and the errors in the form that suits the rows."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +8,10 @@ import numpy as np
 from fastreg._base.arrays import Floats
 from fastreg._base.limits import check_work_matrix
 from fastreg._data.options import Options
-from fastreg._data.shift_scale import ShiftScale
-from fastreg._linalg.decomposing import FullFit
-from fastreg._linalg.gram import Gram, Problem, plain_gram
+from fastreg._linalg.full_fit import FullFit
+from fastreg._linalg.gram import Gram
 from fastreg._linalg.normal_equations import NormalEquations
+from fastreg._linalg.problem import Problem
 from fastreg._linalg.recenter import recenter_and_rescale
 from fastreg._linalg.solve import has_more_features_than_rows
 from fastreg._linalg.svd_path import Spectrum
@@ -22,38 +22,30 @@ from fastreg._linalg.underdetermined.svd_path import (
     spectrum_of_all,
 )
 from fastreg._models.cv.folds import Folds
-from fastreg._models.cv.kfold import easy_rss, fold_errors, part_grams, total_of
-from fastreg._models.cv.leave_one_out import row_errors
+from fastreg._models.cv.kfold import FoldErrors, kfold_errors, part_grams, total_of
+from fastreg._models.cv.leave_one_out import leave_one_out_errors
+from fastreg._models.cv.ridge_path import easy_rss, fit_ridge_path
 from fastreg._models.cv.underdetermined import wide_fold_errors
-from fastreg._native.fitting import choose_shift
 
 _ALPHAS_PER_DECADE, _FEWEST_ALPHAS, _MOST_ALPHAS = 3, 20, 100
 
 # The default grid ends where a fit keeps this share of its largest direction.
 _LEAST_KEPT = 1e-3
 
-# Training sets with fewer rows than features have singular moments, which may lose many digits. If
-# so, and there are at most twice as many rows in all, the slower products of the rows serve.
+# A training set with fewer rows than features has a singular Gram matrix, which may lose many
+# digits. If so, and there are at most twice as many rows in all, the slower SVD of the rows serves.
 _MAX_GRAM_ERROR = 1e-9
 
 
-class Errors(NamedTuple):
-    """Mean squared errors in the user's units, each fold's share of all weight, and a doubt.
-
-    That is an estimate of their relative error.
-    """
-
-    folds: Floats
-    shares: Floats
-    error_estimate: float
-
-
 class Curves(NamedTuple):
-    """The (alphas, p) errors on all rows, the errors of fitting no feature, and those of folds."""
+    """The (alphas, p) errors on all rows, the errors of fitting no feature, and those of folds.
+
+    All are in the user's units, and the weights of the folds are shares of all weight.
+    """
 
     train: Floats
     variances: Floats
-    held_out: Errors
+    held_out: FoldErrors
 
 
 def _check_size(folds: Folds | None, count: int, alphas: Floats, problem: Problem) -> None:
@@ -79,7 +71,7 @@ class _OfWideRows:
         errors = self.spectrum.rss(np.append(alphas, np.inf)) / self._wide.weights.sum()
         return errors[:-1], errors[-1]
 
-    def errors(self, alphas: Floats) -> Errors:
+    def errors(self, alphas: Floats) -> FoldErrors:
         wide, folds = self._wide, self._folds
         _check_size(folds, self.count, alphas, self._problem)
         if folds is None and not self._options.standardize:
@@ -87,35 +79,33 @@ class _OfWideRows:
         else:
             folds = folds or Folds.of_single_rows(wide.listed, np.arange(self.count))
             errors, weights = wide_fold_errors(wide, folds, alphas, self._options)
-        return Errors(errors, weights / wide.weights.sum(), 0.0)
+        return FoldErrors(errors, weights / wide.weights.sum(), 0.0)
 
 
 def _grams_by_parts(problem: Problem, folds: Folds) -> tuple[Gram, list[Gram]]:
-    """Return the settled sums of all rows, and those of the parts. Mostly that is one read."""
-    scaling = ShiftScale(choose_shift(problem.rows), np.ones(problem.rows.width))
+    """Return the Gram matrices of all rows and of the parts. Mostly that is one read."""
+    scaling = problem.centering()
     parts = part_grams(problem, folds, scaling)
     total = recenter_and_rescale(
-        problem, total_of(parts) if folds.is_partition else plain_gram(problem, scaling)
+        problem, total_of(parts) if folds.is_partition else problem.gram(scaling)
     )
     return total, parts if total.scaling is scaling else part_grams(problem, folds, total.scaling)
 
 
 class _OfTallRows:
-    """The sums of all rows and of their folds, which then serve any alphas."""
+    """The Gram matrices of all rows and of their folds, which then serve any alphas."""
 
     def __init__(self, problem: Problem, folds: Folds | None, options: Options) -> None:
         self._problem, self._folds, self._options = problem, folds, options
         self.gram, self._parts = (
-            _grams_by_parts(problem, folds)
-            if folds
-            else (recenter_and_rescale(problem, plain_gram(problem)), [])
+            _grams_by_parts(problem, folds) if folds else (recenter_and_rescale(problem), [])
         )
-        self._whole, self.count = FullFit(problem, self.gram, options), self.gram.n_rows
+        self._full_fit, self.count = FullFit(problem, self.gram, options), self.gram.n_rows
         self._targets = np.s_[self.gram.features + 1 :]
 
     @property
     def spectrum(self) -> Spectrum:
-        return self._whole.spectrum
+        return self._full_fit.spectrum
 
     def _in_user_units(self, squares: Floats) -> Floats:
         units = 1 / self.gram.scaling.scale[self._targets]
@@ -129,20 +119,24 @@ class _OfTallRows:
         errors = self._in_user_units(np.vstack([rss, squares]) / self.gram.weight)
         return errors[:-1], errors[-1]
 
-    def errors(self, alphas: Floats) -> Errors:
-        problem, folds, options, whole = self._problem, self._folds, self._options, self._whole
+    def errors(self, alphas: Floats) -> FoldErrors:
+        problem, folds, options, full_fit = (
+            self._problem,
+            self._folds,
+            self._options,
+            self._full_fit,
+        )
         _check_size(folds, self.count, alphas, problem)
         if folds:
-            errors, weights, error_estimate = fold_errors(
-                problem, folds, self._parts, alphas, options, whole
-            )
-            if error_estimate > _MAX_GRAM_ERROR and has_more_features_than_rows(
+            fit_path = partial(fit_ridge_path, alphas, options, full_fit)
+            errors, weights, error = kfold_errors(problem, folds, self._parts, fit_path)
+            if error > _MAX_GRAM_ERROR and has_more_features_than_rows(
                 problem, self.count // 2 + 1
             ):
                 return _OfWideRows(problem, folds, options).errors(alphas)
         else:
-            errors, weights, error_estimate = row_errors(problem, whole, alphas, options)
-        return Errors(self._in_user_units(errors), weights / self.gram.weight, error_estimate)
+            errors, weights, error = leave_one_out_errors(problem, full_fit, alphas, options)
+        return FoldErrors(self._in_user_units(errors), weights / self.gram.weight, error)
 
 
 Validation = _OfTallRows | _OfWideRows
@@ -155,7 +149,7 @@ def validation_of(problem: Problem, folds: Folds | None, options: Options) -> Va
 
 
 def default_alphas(validations: list[Validation]) -> Floats:
-    """Span all sizes: from far below one row's share of the least, to far above the largest."""
+    """Go from far below one row's share of the least squared singular value, to above all."""
     singular_values = np.concatenate(
         [validation.spectrum.singular_values for validation in validations]
     )

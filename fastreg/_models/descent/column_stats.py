@@ -6,10 +6,10 @@ import numpy as np
 
 from fastreg._base.arrays import Floats
 from fastreg._data.bad_cells import check_cells
+from fastreg._data.matrix import DesignMatrix
 from fastreg._data.shift_scale import ShiftScale
-from fastreg._data.sparse import Sparse
-from fastreg._linalg.gram import Problem, plain_gram
 from fastreg._linalg.normal_equations import NormalEquations
+from fastreg._linalg.problem import Problem
 from fastreg._linalg.recenter import recenter_and_rescale
 
 _SLAB_COLUMNS = 512
@@ -38,13 +38,11 @@ def column_stats(equations: NormalEquations) -> ColumnStats:
     return ColumnStats(equations.scaling, equations.offsets, mean_squares, equations.weight)
 
 
-def _as_targets(problem: Problem, cells: Floats, fit_intercept: bool) -> ColumnStats:
+def _as_targets(problem: Problem, cells: DesignMatrix, fit_intercept: bool) -> ColumnStats:
     """Measure ``[1, cells]``. A pass squares targets, but does not multiply them in pairs."""
-    slab = problem._replace(rows=problem.rows._replace(x=cells[:, :0], y=cells))
+    slab = problem.with_rows(problem.rows._replace(x=cells.without_columns(), y=cells))
     try:
-        return column_stats(
-            NormalEquations(recenter_and_rescale(slab, plain_gram(slab)), fit_intercept)
-        )
+        return column_stats(NormalEquations(recenter_and_rescale(slab), fit_intercept))
     except ValueError as error:
         misplaced = error
     check_cells(problem.rows)  # This names the cell by its place in the whole.
@@ -54,8 +52,7 @@ def _as_targets(problem: Problem, cells: Floats, fit_intercept: bool) -> ColumnS
 def measure_columns(problem: Problem, fit_intercept: bool) -> ColumnStats:
     """Read the data once, in memory that grows only with the number of columns."""
     x, y, _ = problem.rows
-    step = x.shape[1] if isinstance(x, Sparse) else _SLAB_COLUMNS
-    slabs = (x[:, first : first + step] for first in range(0, x.shape[1], step))
+    slabs = (block for _, block in x.column_blocks(_SLAB_COLUMNS))
     *features, targets = (_as_targets(problem, cells, fit_intercept) for cells in (*slabs, y))
 
     def table(part: ColumnStats) -> Floats:

@@ -5,20 +5,19 @@ With minibatches, an epoch proposes each direction instead. Either way the objec
 """
 
 from collections.abc import Generator, Iterator
+from itertools import islice
 
 import numpy as np
 
 from fastreg._base.arrays import Floats
-from fastreg._linalg.error_bounds import dot_rows
+from fastreg._base.double_double import dot_rows
+from fastreg._linalg.cg import ROUNDING, Directions, LastDirections, conjugate_gradients
 from fastreg._models.descent.curvature import largest_curvature
 from fastreg._models.descent.epochs import Epochs
-from fastreg._models.descent.momentum import Momentum, MomentumAhead
 from fastreg._models.descent.objective import Objective
+from fastreg._models.descent.running_ahead import DirectionsAhead
 
-# A slope or a curvature below this, relative to the terms that make it up, is rounding.
-_ROUNDING = 16 * 2.0**-52
-
-# Slopes are updated by differences, which drift. At rounding level they are taken afresh.
+# Gradients are updated by differences, which drift. At rounding level they are taken afresh.
 _ROUNDS = 3
 
 # So are values, after a fall from far above to this share.
@@ -26,13 +25,16 @@ _STEEP_FALL = 1e-4
 
 _POWER_STEPS = 6
 
+# Exact steps on full batches would need only the last direction. Rounding and noise need more.
+_MAX_DEPTH, _MAX_DIRECTION_CELLS = 256, 1 << 19
+
 # If less than this share of an epoch's proposal helps, its steps were too large.
-_LEAST_USEFUL_SHARE = 0.3
+_LEAST_USEFUL_LENGTH = 0.3
 _MAX_RATE_CUT = 8
 
 
 class ConjugateGradient:
-    """Full-batch steps that move `point` in place, and yield its values and slope.
+    """Full-batch steps that move `point` in place, and yield its values and gradient.
 
     `rate` is the learning rate of the first step, on standardised columns.
     """
@@ -40,74 +42,57 @@ class ConjugateGradient:
     def __init__(self, objective: Objective, factors: Floats) -> None:
         self.objective, self.rate, self._factors = objective, 0.5, factors.copy()
         self._has_stepped = False
+        self._depth = max(1, min(objective.n - 1, _MAX_DEPTH, _MAX_DIRECTION_CELLS // factors.size))
 
     def _propose(self, grad: Floats) -> Floats:
         proposal: Floats = -self._factors * grad
         return proposal
 
-    def _momentum(self) -> Momentum | MomentumAhead:
+    def _directions(self) -> Directions:
         objective = self.objective
         if runner := objective.runner(for_directions=True):
-            return MomentumAhead(runner, self._factors, np.sqrt(_ROUNDING) * objective.scales)
-        return Momentum(objective)
+            flat_scales = np.sqrt(ROUNDING) * objective.scales
+            return DirectionsAhead(runner, self._factors, flat_scales, self._depth)
+        return LastDirections(objective.hessian_product, self._factors.shape, self._depth)
 
-    def _update_rate(self, shares: Floats) -> None:
-        """Note the share of its proposal that each target took, or NaN if it has arrived."""
+    def _update_rate(self, lengths: Floats) -> None:
+        """Note the step length of each target, which is NaN if it is done."""
         if not self._has_stepped:
-            self.rate, self._has_stepped = float(np.nanmin(shares)) / 2, True
+            self.rate, self._has_stepped = float(np.nanmin(lengths)) / 2, True
 
     def steps(self, point: Floats) -> Iterator[tuple[Floats, Floats]]:
         """Take steps until only rounding is left."""
-        # The best plane goes through the mean, and a constant column has nothing to add to it.
+        # The best fit goes through the mean, and a constant column has nothing to add to it.
         point *= self.objective.columns.mean_squares[: self.objective.n + 1] > 0
         point[:, -1] = 0.0
         for index in range(_ROUNDS):
             has_stepped = yield from self._round(point)
-            if index == 0 and self.objective.shorten(point):
+            if index == 0 and self.objective.move_to_min_norm(point):
                 yield self.objective.evaluate(point)
             elif not has_stepped:
                 return
 
     def _round(self, point: Floats) -> Generator[tuple[Floats, Floats], None, bool]:
-        """Step from a fresh slope to rounding level, and return whether it was above that."""
+        """Step from a fresh gradient to rounding level, and return whether it was above that."""
         objective, has_stepped = self.objective, False
         values, grad = objective.evaluate(point)
-        fresh_values = values
-        rounding, size = _ROUNDING * np.sqrt(objective.n), objective.length(point)
-        momentum, is_moving = self._momentum(), np.ones(len(point), bool)
+        fresh_values, y_variance = values, objective.y_variance
+        norms = objective.scales, np.sqrt(y_variance), ROUNDING * np.sqrt(objective.n)
+        steps = conjugate_gradients(point, grad, self._directions(), self._propose, *norms)
         # Exact steps would arrive after n. Far more than that only follow rounding errors.
-        for _ in range(10 * objective.n + 100):
-            size = np.maximum(size, objective.length(point))
-            is_moving &= objective.gradient_norm(grad) > rounding * (
-                size + np.sqrt(objective.y_variance)
-            )
-            if not is_moving.any():
-                break
-            proposal = self._propose(grad * is_moving[:, None])
-            direction, change = momentum.direction_for(proposal, grad)
-            curvature, decrease = dot_rows(direction, change), -dot_rows(direction, grad)
-            is_curved = curvature > _ROUNDING * objective.length(direction) ** 2
-            shares = np.where(is_curved, decrease / curvature, 0.0)
-            self._update_rate(np.where(is_moving, shares, np.nan))
-            is_moving &= is_curved | ~proposal.any(axis=1)  # An epoch that blew up gets another.
-            to_unit = np.where(is_curved, curvature**-0.5, 0.0)[:, None]
-            momentum.remember(direction * to_unit, change * to_unit)
-
-            point += shares[:, None] * direction
-            values, grad = values - shares * decrease, grad + shares[:, None] * change
-            if (
-                (values < _STEEP_FALL * fresh_values) & (fresh_values > objective.y_variance)
-            ).any():
+        for step in islice(steps, 10 * objective.n + 100):
+            self._update_rate(step.lengths)
+            values, has_stepped = values - step.decrease, True
+            if ((values < _STEEP_FALL * fresh_values) & (fresh_values > y_variance)).any():
                 values = fresh_values = objective.evaluate(point)[0]
-            has_stepped = True
-            yield values, grad
+            yield values, step.grad
         return has_stepped
 
 
 class SvrgConjugateGradient(ConjugateGradient):
     """Epochs of variance-reduced steps (SVRG), whose second half is averaged.
 
-    A batch gives only the change of the slope since the start of the epoch, where all of it is
+    A batch gives only the change of the gradient since the start of the epoch, where all of it is
     known. So the noise shrinks with the distance that is left, and the rate need not decay.
     `rate` is the last learning rate of a batch, on standardised columns.
     """
@@ -135,11 +120,11 @@ class SvrgConjugateGradient(ConjugateGradient):
         proposal[~np.isfinite(objective.length(proposal) ** 4)] = 0.0  # The epoch blew up.
         return proposal
 
-    def _momentum(self) -> Momentum:
-        return Momentum(self.objective)
+    def _directions(self) -> Directions:
+        return LastDirections(self.objective.hessian_product, self._factors.shape, self._depth)
 
-    def _update_rate(self, shares: Floats) -> None:
+    def _update_rate(self, lengths: Floats) -> None:
         """Slow down where heavy rows made the epoch overshoot."""
-        cut = np.where(shares < _LEAST_USEFUL_SHARE, np.maximum(shares, 1 / _MAX_RATE_CUT), 1.0)
+        cut = np.where(lengths < _LEAST_USEFUL_LENGTH, np.maximum(lengths, 1 / _MAX_RATE_CUT), 1.0)
         self._rates = np.maximum(self._rates * cut, self._safe_rates)
         self.rate = float(self._rates.min()) / 2

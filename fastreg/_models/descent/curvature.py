@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastreg._base.arrays import Floats
-from fastreg._linalg.error_bounds import dot_rows
+from fastreg._base.double_double import dot_rows
 from fastreg._models.descent.objective import Objective
 
 
@@ -14,7 +14,7 @@ def largest_curvature(
 ) -> Floats:
     """Estimate, from below and for each target, the most that a step magnifies a direction.
 
-    `step_for` turns a slope into a step at a rate of 1. This is the power method.
+    `step_for` turns a gradient into a step at a rate of 1. This is the power method.
     """
     direction = step_for(rng.normal(size=objective.scales.shape) * objective.scales)
     for _ in range(steps):

@@ -3,16 +3,13 @@
 import numpy as np
 
 from fastreg._backends.interface import PARAMETERS, VISITED
-from fastreg._base.arrays import Floats
+from fastreg._base.arrays import Floats, runs
 from fastreg._data.shift_scale import ShiftScale
-from fastreg._data.sparse import Sparse
-from fastreg._linalg.gram import Problem
+from fastreg._linalg.problem import Problem
 from fastreg._native.shuffling import shuffle
 
-# One call to the backend takes this many products, so that Ctrl-C need not wait ...
+# One call to the backend takes this many products, so that Ctrl-C need not wait.
 _PRODUCTS_PER_CALL = 1 << 26
-# ... or this many, if the rows have to be converted first.
-_CONVERTED_PRODUCTS_PER_CALL = 1 << 19
 
 
 class Epochs:
@@ -34,15 +31,9 @@ class Epochs:
         self, scaling: ShiftScale, rule: Floats, state: Floats, start: int, stop: int
     ) -> None:
         rows, backend, threads = self._problem
-        is_readable = rows.is_native or rows.gpu or isinstance(rows.x, Sparse)
-        most = _PRODUCTS_PER_CALL if is_readable else _CONVERTED_PRODUCTS_PER_CALL
-        step = max(1, most // (rows.width * rows.y.shape[1]))
-        for first in range(start, stop, step):
-            part = slice(first, min(first + step, stop))
-            readable, order = rows, self._order[part]
-            if not is_readable:
-                readable, order = rows.take(order), np.arange(len(order))
-            backend.descend(readable, scaling, order, self._ends_batch[part], rule, state, threads)
+        order, ends_batch = self._order[start:stop], self._ends_batch[start:stop]
+        for part in runs(len(order), _PRODUCTS_PER_CALL // (rows.width * rows.y.shape[1])):
+            backend.descend(rows, scaling, order[part], ends_batch[part], rule, state, threads)
 
     def run(self, scaling: ShiftScale, rule: Floats, parameters: Floats) -> tuple[Floats, Floats]:
         """Return the parameters after an epoch, and their mean over its second half."""

@@ -11,13 +11,14 @@ from numpy.typing import ArrayLike
 from fastreg._backends.choice import BackendName
 from fastreg._base.optional import import_optional
 from fastreg._base.warnings import ConvergenceWarning
-from fastreg._data.options import Missing, check_flag, read_options, rounding_of
+from fastreg._data.options import Missing, check_flag, options_for
 from fastreg._data.read.lazy import all_gathered
 from fastreg._data.rows import Rows
 from fastreg._features.binding import Map, are_same
 from fastreg._linalg.solution import LinearPredictor
-from fastreg._models.common.linear_model import LinearModel
-from fastreg._models.common.reading import Metadata, read_problem
+from fastreg._models.common.metadata import Metadata
+from fastreg._models.common.model import LinearModel
+from fastreg._models.common.reading import read_problem
 from fastreg._models.descent.options import DescentOptions, read_descent_options
 from fastreg._models.descent.result import DescentFields, DescentFit
 from fastreg._models.linear.result import LinearFit
@@ -162,11 +163,19 @@ def fit_gd(
     """
     from fastreg._models.descent.run import minimise
 
-    given = *all_gathered(X, y, sample_weight), fit_intercept, missing
-    problem, metadata = read_problem(given, features, backend, threads)
+    X, y, sample_weight = all_gathered(X, y, sample_weight)
+    problem, metadata = read_problem(
+        X,
+        y,
+        features=features,
+        sample_weight=sample_weight,
+        fit_intercept=fit_intercept,
+        missing=missing,
+        backend=backend,
+        threads=threads,
+    )
     rows = problem.rows
-    rounding = rounding_of(rows.x.dtype)
-    options = read_options(alpha, fit_intercept, "auto", None, rounding, rows.y.shape[1])
+    options = options_for(rows, alpha, fit_intercept)
     start = _read_start(init, rows, metadata, options.fit_intercept)
     settings = read_descent_options(
         learning_rate, batch_size, max_iter, tol, seed, init == "random", rows.count_present()

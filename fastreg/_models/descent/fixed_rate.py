@@ -26,21 +26,21 @@ _POWER_STEPS = 20
 
 
 class FixedRate:
-    """Steps that move `point` in place, and yield its values and slope."""
+    """Steps that move `point` in place, and yield its values and gradient."""
 
     def __init__(self, objective: Objective, rate: float, epochs: Epochs | None) -> None:
         self.objective, self.rate, self._epochs = objective, rate, epochs
-        # A step in the user's coordinates is this much larger in the frame's.
+        # A step in the user's coordinates is this much larger in scaled ones.
         self._stretch = objective.columns.scaling.scale[: objective.n + 1] ** -2
         self._stretch[-1] *= objective.fit_intercept
         self._means = np.append(objective.columns.means[: objective.n], 0.0)
 
     def _step_for(self, rate: float) -> Callable[[Floats], Floats]:
-        """Return the map from a slope to what a step subtracts from the point."""
+        """Return the map from a gradient to what a step subtracts from the point."""
         factors, means = 2 * rate * self._stretch, self._means
 
         def step_for(grad: Floats) -> Floats:
-            # The coefficients tilt the plane about the origin, which moves it at the mean too.
+            # The coefficients tilt the fit about the origin, which moves it at the mean too.
             step: Floats = grad[:, -1:] * means
             step += grad
             step *= factors

@@ -7,18 +7,18 @@ from typing import Self
 import numpy as np
 
 from fastreg._backends.interface import Quadratic, StepRunner
-from fastreg._base.arrays import Floats
+from fastreg._base.arrays import Floats, row_norms
+from fastreg._base.double_double import DoubleDouble
 from fastreg._data.options import Options
-from fastreg._data.shift_scale import ShiftScale
+from fastreg._data.shift_scale import ShiftScale, exponents_of
 from fastreg._linalg.adaptive import AdaptiveSolver
-from fastreg._linalg.error_bounds import row_norms
-from fastreg._linalg.gram import Problem, exponents_of
+from fastreg._linalg.problem import Problem
 from fastreg._models.descent.column_stats import ColumnStats, column_stats
 
 # A penalty is cut off here, where it leaves nothing of any column that is in range.
 MAX_PENALTY = 2.0**700
 
-# Below this share of a column's curvature, a penalty's pull gets lost in the rounding of a slope.
+# Below this share of a column's curvature, a penalty's pull is lost in the rounding of a gradient.
 WEAK_PENALTY = 1e-6
 
 
@@ -33,7 +33,7 @@ class Objective(ABC):
         The roots of the curvature along each entry. A point times these is standardised.
     inverse_scales : array
         Their reciprocals, with 0 for a constant column that has no penalty.
-    spread : array
+    y_variance : array
         The value of each target at the zero point.
     """
 
@@ -51,13 +51,13 @@ class Objective(ABC):
 
     @abstractmethod
     def evaluate(self, point: Floats) -> tuple[Floats, Floats]:
-        """Return the value of each target, and the slope."""
+        """Return the value of each target, and the gradient."""
 
     @abstractmethod
     def hessian_product(self, direction: Floats) -> Floats:
-        """Return how the slope changes when a direction is added to the point."""
+        """Return how the gradient changes when a direction is added to the point."""
 
-    def shorten(self, point: Floats) -> bool:
+    def move_to_min_norm(self, point: Floats) -> bool:
         """Move along known dependences to where a weak penalty is least, if there are any."""
         return False
 
@@ -90,11 +90,11 @@ class Objective(ABC):
         return row_norms(direction * self.scales)
 
     def gradient_norm(self, grad: Floats) -> Floats:
-        """Return the standardised norm of a slope, for each target."""
+        """Return the standardised norm of a gradient, for each target."""
         return row_norms(grad * self.inverse_scales)
 
     def without_targets(self, scaling: ShiftScale) -> ShiftScale:
-        """Return a frame in which Y is zero, so that the residuals are those of a direction."""
+        """Return a scaling in which Y is zero, so that the residuals are those of a direction."""
         keep = np.arange(len(scaling.shift)) <= self.n
         return ShiftScale(scaling.shift * keep, scaling.scale * keep, scaling.weight_scale)
 
@@ -111,30 +111,29 @@ class GramObjective(Objective):
         self._is_penalised = bool(options.alpha.any())
 
     def evaluate(self, point: Floats) -> tuple[Floats, Floats]:
-        """Return the value of each target, and the slope."""
+        """Return the value of each target, and the gradient."""
         grad = self.hessian_product(point)
         grad -= self._pull
         return self.y_variance + np.vecdot(point, grad - self._pull), grad
 
     def hessian_product(self, direction: Floats) -> Floats:
-        """Return how the slope changes when a direction is added to the point."""
+        """Return how the gradient changes when a direction is added to the point."""
         change: Floats = direction.dot(self._products)
         if self._is_penalised:
             change += self.penalty * direction
         return change
 
-    def shorten(self, point: Floats) -> bool:
+    def move_to_min_norm(self, point: Floats) -> bool:
         """Move along known dependences to where a weak penalty is least, if there are any."""
         targets = np.flatnonzero(self.penalty.any(axis=1) & (self.penalty_share() < WEAK_PENALTY))
         if len(targets) == 0:
             return False
-        nulls = self._solver.solve(0.0, targets[:1]).dependence.combinations(self.n + 1).high
-        for target in targets:
-            roots = np.sqrt(self.penalty[target])
-            sizes = np.abs(nulls * roots).max(axis=1, keepdims=True).clip(min=1e-300)
-            amounts = np.linalg.lstsq((nulls * roots / sizes).T, point[target] * roots)[0]
-            point[target] -= amounts @ (nulls / sizes)
-        return len(nulls) > 0
+        dependence = self._solver.solve(0.0, targets[:1]).dependence
+        if len(dependence.dependent):
+            fits = DoubleDouble.exactly(dependence.on_basis(point[targets, :-1]))
+            bits = exponents_of(self.columns.scaling.scale[self.n + 1 + targets])
+            point[targets, :-1] = dependence.min_norm(fits, bits).high
+        return len(dependence.dependent) > 0
 
     def homogeneous(self, penalty: Floats) -> Self:
         """Return a copy with Y at zero, on which descent leaves only what has no curvature."""
@@ -149,13 +148,10 @@ class RowObjective(Objective):
     def _pass(
         self, point: Floats, scaling: ShiftScale, y_offsets: Floats | float
     ) -> tuple[Floats, Floats]:
-        (rows, backend, threads), n = self.problem, self.n
-        offsets, parameters = self.columns.offsets[:n], point.copy()
+        n, offsets, parameters = self.n, self.columns.offsets[: self.n], point.copy()
         # einsum, because a matrix product would leave the BLAS's threads spinning in the pass.
         parameters[:, n] += y_offsets - np.einsum("ij,j->i", point[:, :n], offsets)
-        means = (
-            backend.residual(rows, scaling, parameters.T, True, threads)[0] / self.columns.weight
-        )
+        means = self.problem.residual(scaling, parameters.T, gradient=True)[0] / self.columns.weight
         grad = self.penalty * point
         values = means[:, -1] + np.einsum("ij,ij->i", grad, point)
         grad[:, :n] += means[:, [n]] * offsets - means[:, :n]
@@ -163,11 +159,11 @@ class RowObjective(Objective):
         return values, grad
 
     def evaluate(self, point: Floats) -> tuple[Floats, Floats]:
-        """Return the value of each target, and the slope."""
+        """Return the value of each target, and the gradient."""
         return self._pass(point, self.columns.scaling, self.columns.offsets[self.n + 1 :])
 
     def hessian_product(self, direction: Floats) -> Floats:
-        """Return how the slope changes when a direction is added to the point."""
+        """Return how the gradient changes when a direction is added to the point."""
         return self._pass(direction, self.without_targets(self.columns.scaling), 0.0)[1]
 
     def runner(self, for_directions: bool) -> StepRunner | None:

@@ -3,10 +3,9 @@
 import numpy as np
 
 from fastreg._base.arrays import Floats, Integers
-from fastreg._base.double_double import DoubleDouble
-from fastreg._linalg.error_bounds import dot_rows
-from fastreg._linalg.gram import exponents_of
-from fastreg._linalg.outcome import check_in_range, in_user_units
+from fastreg._base.double_double import DoubleDouble, dot_rows
+from fastreg._data.shift_scale import exponents_of
+from fastreg._linalg.finish import check_in_range, in_user_units
 from fastreg._linalg.solution import LinearPredictor
 from fastreg._models.descent.objective import MAX_PENALTY, Objective
 
@@ -16,13 +15,13 @@ _RANDOM_NORM = 0.01
 
 
 def _bits_to_frame(objective: Objective) -> tuple[Integers, Integers]:
-    """Return the exponents that take (p, n) coefficients and (p,) levels to the frame's units."""
+    """Return the exponents that take (p, n) coefficients and (p,) levels to scaled units."""
     bits, n = exponents_of(objective.columns.scaling.scale), objective.n
     return bits[n + 1 :, None] - bits[:n], bits[n + 1 :]
 
 
 def point_of(objective: Objective, predictor: LinearPredictor) -> Floats:
-    """Return the point of a plane."""
+    """Return the point of a model."""
     (scaling, offsets, _, _), n = objective.columns, objective.n
     coef_bits, level_bits = _bits_to_frame(objective)
     coef = np.ldexp(predictor.coef.T, coef_bits)
@@ -33,7 +32,7 @@ def point_of(objective: Objective, predictor: LinearPredictor) -> Floats:
 
 
 def predictor_of(objective: Objective, point: Floats) -> tuple[LinearPredictor, Floats]:
-    """Return the plane of a point, and its intercepts."""
+    """Return the model at a point, and its intercepts."""
     (scaling, offsets, _, _), n = objective.columns, objective.n
     coef = np.where(objective.penalty < MAX_PENALTY, point, 0.0)[:, :n]
     above_shift = point[:, n] + offsets[n + 1 :] - dot_rows(coef, offsets[:n])

@@ -1,4 +1,4 @@
-"""How automatic descent scales each entry of a slope."""
+"""How automatic descent scales each entry of a gradient."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ _MAX_UNSCALED_BITS = 24
 
 
 class Preconditioner(NamedTuple):
-    """The factor of each entry of a slope. None is above the reciprocal of the entry's curvature.
+    """The factor of each entry of a gradient. None is above the reciprocal of its curvature.
 
     A target that `keeps_to_rows` has factors that are all alike in the user's units. Its steps are
     then combinations of the rows of X, as a penalised minimiser is.

@@ -5,9 +5,9 @@ from itertools import islice
 
 import numpy as np
 
-from fastreg._base.arrays import Array, Floats
+from fastreg._base.arrays import Array, Floats, row_norms
+from fastreg._base.double_double import dot_rows
 from fastreg._data.options import FLOAT64_TOLERANCE
-from fastreg._linalg.error_bounds import dot_rows, row_norms
 from fastreg._models.descent.conjugate_gradient import ConjugateGradient
 from fastreg._models.descent.objective import Objective
 from fastreg._models.descent.preconditioner import Preconditioner
@@ -81,7 +81,7 @@ class Probe:
     def _hides_a_direction(self, rest: Floats, least: Floats) -> Array:
         """Return whether what descent left of the point is anything but a free dependence."""
         objective, n = self._objective, self._objective.n
-        # A pass squares the residuals, so it shows curvatures far below those that a slope can.
+        # A pass squares the residuals, so it shows curvatures far below those that a gradient can.
         values, grad = objective.evaluate(rest)
         cells = np.hypot(np.sqrt(objective.columns.mean_squares), objective.columns.means)[:n]
         rounding = max(self._rank_tolerance, FLOAT64_TOLERANCE) * np.abs(rest[:, :n] * cells).sum(1)

@@ -7,8 +7,8 @@ import numpy as np
 from fastreg._base.arrays import Floats
 from fastreg._base.optional import import_optional
 from fastreg._linalg.solution import LinearPredictor
-from fastreg._models.common.linear_model import LinearModel
-from fastreg._models.common.reading import Metadata
+from fastreg._models.common.metadata import Metadata
+from fastreg._models.common.model import LinearModel
 from fastreg._models.linear.fields import restore_predictor
 from fastreg._saving.result import read_only
 from fastreg._saving.state import ANY, State, require

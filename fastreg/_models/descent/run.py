@@ -8,9 +8,9 @@ import numpy as np
 from fastreg._base.arrays import Floats
 from fastreg._base.limits import max_bytes
 from fastreg._data.options import Options
+from fastreg._data.shift_scale import exponents_of
 from fastreg._linalg.adaptive import AdaptiveSolver
-from fastreg._linalg.gram import Problem, exponents_of, plain_gram
-from fastreg._linalg.recenter import recenter_and_rescale
+from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import LinearPredictor
 from fastreg._models.descent import points
 from fastreg._models.descent.column_stats import measure_columns
@@ -56,9 +56,7 @@ def _set_up(
 ) -> tuple[Objective, Preconditioner, StoppingRule]:
     objective: Objective
     if _moments_are_cheaper(problem, settings):
-        solver = AdaptiveSolver(
-            problem, recenter_and_rescale(problem, plain_gram(problem)), options
-        )
+        solver = AdaptiveSolver(problem, options)
         objective = GramObjective(problem, solver, options)
         stopping_rule = GramStoppingRule(objective, solver, options.alpha)
         return objective, preconditioner_for(objective), stopping_rule
@@ -101,7 +99,7 @@ def minimise(
     start: LinearPredictor | None,
     observe: Callable[[int, float], bool] | None,
 ) -> Descent:
-    """Minimise from a plane, or from a fresh start. `observe` sees each loss and can stop it."""
+    """Minimise from a model, or from a fresh start. `observe` sees each loss and can stop it."""
     rng = np.random.default_rng(settings.seed)
     starts_at_zero = start is None and not settings.starts_at_random
     objective, preconditioner, stopping_rule = _set_up(problem, options, settings, starts_at_zero)

@@ -1,4 +1,4 @@
-"""Whether a point is near a minimiser. A slope that is merely small does not show that."""
+"""Whether a point is near a minimiser. A gradient that is merely small does not show that."""
 
 from abc import ABC, abstractmethod
 
@@ -37,34 +37,30 @@ class GramStoppingRule(StoppingRule):
     def __init__(self, objective: Objective, solver: AdaptiveSolver, alpha: Floats) -> None:
         super().__init__(objective)
         self._minimiser, self._error = np.zeros_like(objective.scales), 0.0
-        self._freedom = None
+        self._null_space = None
         alpha = np.broadcast_to(alpha, len(self._minimiser))
         for value in np.unique(alpha).tolist():
             targets = np.flatnonzero(alpha == value)
-            attempt = solver.solve(value, targets)
-            self._minimiser[targets, :-1] = np.ldexp(
-                attempt.fits.coefficients, -attempt.factor.penalty.excess
-            )
-            self._error = max(self._error, attempt.worst_error() - COEFFICIENT_TOLERANCE)
-            if not value and len(attempt.dependence.dependent):
-                self._freedom = targets[:, None], attempt.dependence
+            fits = solver.solve(value, targets)
+            self._minimiser[targets, :-1] = np.ldexp(fits.coefficients, -fits.factor.penalty.excess)
+            self._error = max(self._error, fits.errors().worst - COEFFICIENT_TOLERANCE)
+            if not value and len(fits.dependence.dependent):
+                self._null_space = targets, fits.dependence
 
     def is_near(self, point: Floats, grad: Floats, tolerance: float) -> bool:
         """Return whether every target is within a tolerance of a minimiser."""
-        gap = point - self._minimiser
-        if self._freedom:
+        distance = point - self._minimiser
+        if self._null_space:
             # Moving along a dependence changes no fitted value, so it is no distance.
-            targets, dependence = self._freedom
-            gap[targets, dependence.basis] += (
-                gap[targets, dependence.dependent] @ dependence.entries.high
-            )
-            gap[targets, dependence.dependent] = 0.0
+            targets, dependence = self._null_space
+            distance[np.ix_(targets, dependence.basis)] = dependence.on_basis(distance[targets])
+            distance[np.ix_(targets, dependence.dependent)] = 0.0
         allowed = (tolerance - self._error) * self._size(point)
-        return bool((self.objective.length(gap) <= allowed).all())
+        return bool((self.objective.length(distance) <= allowed).all())
 
 
 class ProbeStoppingRule(StoppingRule):
-    """The distance is at most the slope over the least curvature, which a probe finds."""
+    """The distance is at most the gradient over the least curvature, which a probe finds."""
 
     def __init__(self, objective: Objective, probe: Probe) -> None:
         super().__init__(objective)

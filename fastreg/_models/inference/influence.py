@@ -4,11 +4,29 @@ from typing import Any
 
 import numpy as np
 
-from fastreg._base.arrays import Array
+from fastreg._base.arrays import Array, Floats
 from fastreg._saving.result import Result, read_only
 from fastreg._saving.state import State, require
 
 _ARRAYS = "leverage", "residuals", "loo_residuals", "studentized", "cooks_distance"
+
+
+def outlier_measures(
+    residuals: Floats,
+    weights: Floats,
+    leverages: Floats,
+    complements: Floats,
+    rss: Floats,
+    df_resid: int,
+    n_parameters: int,
+) -> dict[str, Floats]:
+    """Return studentised residuals and Cook's distances. `complements` are 1 less the leverages."""
+    standardised = np.where(weights > 0, np.sqrt(weights / complements) * residuals, 0.0)
+    squares, df_without = standardised**2, df_resid - 1 if df_resid > 1 else np.nan
+    return {
+        "studentized": standardised / np.sqrt(np.maximum(rss - squares, 0.0) / df_without),
+        "cooks_distance": squares * leverages / complements * df_resid / (n_parameters * rss),
+    }
 
 
 class _Influence(Result):

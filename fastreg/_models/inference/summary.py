@@ -217,7 +217,7 @@ class Summary(Result):
     def _tables(self) -> list[tables.TextTable]:
         fields, columns = self._fields, self._columns()
         header = ["", "coef", "stderr", "t" if fields.is_classical else "z", "p", "2.5%", "97.5%"]
-        facts = f"{fields.n_rows:,} rows, {fields.df_resid:,} residual df, {fields.covariance}"
+        counts = f"{fields.n_rows:,} rows, {fields.df_resid:,} residual df, {fields.covariance}"
 
         def cells(parameter: int, target: int) -> list[str]:
             coef, *others = (values[parameter, target] for values in columns.values())
@@ -239,7 +239,7 @@ class Summary(Result):
 
         return [
             tables.TextTable(
-                f"Summary of {name}: {facts}",
+                f"Summary of {name}: {counts}",
                 [header, *(cells(parameter, target) for parameter in range(len(fields.names)))],
                 footer(target),
             )

@@ -8,12 +8,15 @@ from fastreg._base.arrays import Floats
 from fastreg._base.double_double import DoubleDouble, shifted
 from fastreg._base.limits import check_work_matrix
 from fastreg._data.bad_cells import check_cells
+from fastreg._data.dtypes import native
+from fastreg._data.matrix import DenseMatrix
 from fastreg._data.options import Missing, check_count, is_dropping, read_options
 from fastreg._data.read.arrays import read_names, read_rows
 from fastreg._data.rows import Rows
 from fastreg._features.kernels import Kernel, KernelFunction, read_kernel
 from fastreg._linalg.solution import LinearPredictor
-from fastreg._models.common.reading import Given, Metadata, read_complete, some_complete_rows
+from fastreg._models.common.metadata import Metadata
+from fastreg._models.common.reading import read_complete, some_complete_rows
 from fastreg._models.kernel.result import KernelFields, KernelFit
 from fastreg._models.kernel.training import Training, without_absent_columns
 from fastreg._models.linear.fit import fit
@@ -30,8 +33,8 @@ def _as_linear_fit(training: Training) -> tuple[Floats, Floats, LinearPredictor]
     model = fit(x, y, **training.linear_options(), alpha=alphas)
     fitted = model.predict(x.astype(np.float64) if x.dtype.kind == "f" else x, backend="blas")
     dual = weights[:, None] * (y - fitted) / alphas
-    # Tiny residuals have few digits, and without a penalty they say nothing. So add the shortest
-    # mix of rows that makes up what the dual misses of coef.
+    # Tiny residuals have few digits, and without a penalty they say nothing. So add the
+    # minimum-norm combination of rows that makes up what the dual misses of coef.
     is_lost = (alphas == 0) | (model.r2 > _MAX_R2)
     if is_lost.any():
         rows = x - x.mean(axis=0, dtype=np.float64) * training.fit_intercept
@@ -42,9 +45,10 @@ def _as_linear_fit(training: Training) -> tuple[Floats, Floats, LinearPredictor]
     return dual, model.intercept, model._predictor()
 
 
-def _read_precomputed(given: Given) -> tuple[Rows, Metadata]:
+def _read_precomputed(
+    X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, missing: Missing
+) -> tuple[Rows, Metadata]:
     """As `read_complete`. The columns are rows too, so they go by position."""
-    X, y, sample_weight, _, missing = given
     rows, is_vector = read_rows(X, y, sample_weight)
     if rows.x.shape[1] != len(rows.x):
         raise ValueError(
@@ -52,7 +56,7 @@ def _read_precomputed(given: Given) -> tuple[Rows, Metadata]:
             "the kernel between all rows. Pass that, or name a kernel."
         )
     rows = rows.on_host()
-    diagonal = rows._replace(x=rows.x.diagonal()[:, None])
+    diagonal = rows._replace(x=DenseMatrix(rows.x.to_numpy().diagonal()[:, None]))
     complete, missing_rows = some_complete_rows(diagonal, missing, "auto", None)
     metadata = Metadata(
         is_vector, read_names(None, y), None, is_dropping(missing), len(missing_rows)
@@ -64,9 +68,9 @@ def _training_x(rows: Rows, kernel: Kernel) -> Floats:
     """Return a copy of what matters of X, or refuse its cells."""
     present = rows.present()
     if kernel.function == "precomputed":
-        x = rows.x[np.ix_(present, present)]
+        x = rows.x.to_numpy()[np.ix_(present, present)]
     else:
-        x = rows.take(present).x
+        x = native(rows.x.to_numpy(present))
     if not (np.isfinite(x.min(initial=0)) and np.isfinite(x.max(initial=0))):
         check_cells(
             without_absent_columns(rows, present) if kernel.function == "precomputed" else rows
@@ -135,26 +139,32 @@ def fit_kernel(
     from fastreg._models.kernel.solve import solve
 
     checked, threads = read_kernel(kernel, gamma, degree, coef0), check_count("threads", threads)
-    given = X, y, sample_weight, fit_intercept, missing
-    is_precomputed = checked.function == "precomputed"
-    rows, metadata = (
-        _read_precomputed(given) if is_precomputed else read_complete(given, "auto", threads)
-    )
+    if checked.function == "precomputed":
+        rows, metadata = _read_precomputed(X, y, sample_weight, missing)
+    else:
+        rows, metadata = read_complete(
+            X,
+            y,
+            sample_weight=sample_weight,
+            fit_intercept=fit_intercept,
+            missing=missing,
+            threads=threads,
+        )
     options = read_options(alpha, fit_intercept, "auto", None, 0.0, rows.y.shape[1])
     count = rows.count_present()
     if checked.function != "linear":
         check_work_matrix(count, count, _TOO_MANY_ROWS)
-    rest = rows._replace(x=rows.x[:, :0]).on_host()
+    rest = rows.without_x().on_host()
     check_cells(rest)
     present = rest.present()
-    targets, y_origin = rest.y[present], np.zeros(rows.y.shape[1])
+    targets, y_origin = rest.y.to_numpy(present), np.zeros(rows.y.shape[1])
     if options.fit_intercept and targets.dtype.kind in "iu":
         y_origin = np.median(targets, axis=0)  # Nanoseconds are moved before they are rounded.
     training = Training(
         checked,
         _training_x(rows, checked),
         shifted(targets, np.ones(1), y_origin),
-        np.ones(count) if rest.weights is None else rest.weights[present, 0].astype(np.float64),
+        rest.weight_vector()[present],
         present,
         np.broadcast_to(options.alpha, rows.y.shape[1]).copy(),
         options.fit_intercept,

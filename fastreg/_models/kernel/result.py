@@ -8,8 +8,8 @@ from fastreg._base.arrays import Floats
 from fastreg._data.rows import Rows
 from fastreg._features.feature_map import Features
 from fastreg._linalg.solution import LinearPredictor
+from fastreg._models.common.metadata import Metadata
 from fastreg._models.common.model import Model
-from fastreg._models.common.reading import Metadata
 from fastreg._models.cv.fit import fit_cv
 from fastreg._models.kernel.training import Training, without_absent_columns
 from fastreg._models.linear.fields import restore_predictor

@@ -67,7 +67,7 @@ class Training(NamedTuple):
         if self.kernel.function == "precomputed":
             fill = partial(fill_from_given, self.x, self.present)
         else:
-            name = choose_backend_name(self.backend, Rows(self.x, self.y, None), len(self.x))
+            name = choose_backend_name(self.backend, Rows.of(self.x, self.y), len(self.x))
             backend = load_backend(name)
             fill = partial(fill_by_kernel, self.kernel, self.x, self.present, backend, self.threads)
         definite = self.kernel.is_surely_definite
@@ -77,8 +77,8 @@ class Training(NamedTuple):
 def without_absent_columns(rows: Rows, present: Integers) -> Rows:
     """Zero any bad cells that a precomputed kernel has for rows that were not fitted."""
     absent = np.setdiff1d(np.arange(rows.x.shape[1]), present, assume_unique=True)
-    if len(absent) == 0 or np.isfinite(rows.x[:, absent]).all():
+    if not any(rows.x.pieces_with("not_finite", rows.piece_rows, absent)):
         return rows
-    x = np.array(rows.x)
+    x = rows.x.to_numpy().copy()
     x[:, absent] = 0
-    return rows._replace(x=x).beside_x()
+    return Rows.of(x, rows.y, rows.weights)

@@ -2,6 +2,7 @@
 
 import math
 
+from fastreg._base.tolerances import RSS_TOLERANCE
 from fastreg._base.warnings import AccuracyWarning, warn_caller
 from fastreg._linalg.solution import Solution
 
@@ -21,9 +22,7 @@ def _digits(error: float) -> int:
 
 
 def warn_of_inaccuracy(solution: Solution, remedy: str) -> None:
-    """Warn of a solution that misses the promise."""
-    from fastreg._base.tolerances import RSS_TOLERANCE
-
+    """Warn of a solution that misses the tolerance."""
     assert solution.error_estimate is not None
     coefficient_error, rss_error, rank_is_unsure = solution.error_estimate
     if rank_is_unsure:

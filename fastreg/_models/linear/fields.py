@@ -11,7 +11,7 @@ from fastreg._data.shift_scale import ShiftScale
 from fastreg._features.binding import names_of
 from fastreg._linalg.gram import Gram
 from fastreg._linalg.solution import INTERCEPT, R2, RSS, LinearPredictor, Solution
-from fastreg._models.common.reading import Metadata
+from fastreg._models.common.metadata import Metadata
 from fastreg._saving.state import ANY, State, is_index, require
 
 

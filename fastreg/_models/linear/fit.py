@@ -1,5 +1,7 @@
 """`fit`, for least squares and ridge regression."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -8,33 +10,34 @@ from fastreg._data.options import (
     Missing,
     Options,
     Precision,
+    options_for,
     read_bound,
-    read_options,
-    rounding_of,
     with_standardize,
 )
 from fastreg._data.read.lazy import is_dask
 from fastreg._features.binding import Map
-from fastreg._linalg.gram import Gram, Problem
+from fastreg._linalg.gram import Gram
+from fastreg._linalg.problem import Problem
 from fastreg._linalg.solve import solve
-from fastreg._models.common.reading import Metadata, read_problem
+from fastreg._models.common.metadata import Metadata
+from fastreg._models.common.reading import read_problem
 from fastreg._models.linear import accuracy
 from fastreg._models.linear.fields import LinearFields
 from fastreg._models.linear.result import LinearFit
+from fastreg._models.linear.small import fit_small_arrays
 
 
 def fitted_fields(
     problem: Problem, options: Options, metadata: Metadata, gram: Gram | None
 ) -> LinearFields:
-    """Solve, from plain sums if some have been taken, and warn of any doubt."""
+    """Solve, from a float64 Gram matrix if one has been taken, and warn of any inaccuracy."""
     solution = solve(problem, options, gram)
     if solution.error_estimate:
         is_pinned = options.precision == "double"
         accuracy.warn_of_inaccuracy(
             solution, accuracy.PINNED_REMEDY if is_pinned else accuracy.LAST_STEP_REMEDY
         )
-    logarithms = 0.0 if problem.rows.weights is None else problem.log_weight()
-    return LinearFields(solution, options, problem.backend.NAME, logarithms, metadata)
+    return LinearFields(solution, options, problem.backend.NAME, problem.log_weight(), metadata)
 
 
 def fit(
@@ -56,7 +59,7 @@ def fit(
     """Minimise ``sum_i w_i |y_i - coef' x_i - intercept|^2 + alpha |coef|^2``.
 
     Most data is read once, and not copied. Dependent columns, and more features than rows, give
-    the shortest `coef`.
+    the `coef` of minimum norm.
 
     Parameters
     ----------
@@ -119,28 +122,39 @@ def fit(
     >>> model.coef, model.intercept
     (array([0.9]), -0.1)
     """
-    is_plain = type(X) is type(y) is np.ndarray and sample_weight is None
-    if not is_plain and any(map(is_dask, (X, y, sample_weight))):
+    if (
+        sample_weight is None
+        and features is None
+        and max_norm is None
+        and threads is None
+        and standardize is False
+        and type(X) is np.ndarray
+        and type(y) is np.ndarray
+        and isinstance(missing, str)
+        and (missing, backend) == ("raise", "auto")
+        and (fields := fit_small_arrays(X, y, alpha, fit_intercept, precision, rank_tol))
+    ):
+        return LinearFit._of(fields)
+
+    common: dict[str, Any] = {"fit_intercept": fit_intercept, "missing": missing}
+    common |= {"features": features, "backend": backend, "threads": threads}
+    if any(map(is_dask, (X, y, sample_weight))):
         from fastreg._models.moments.chunked import Reduction
 
-        common = {"fit_intercept": fit_intercept, "missing": missing, "backend": backend}
-        chunks = Reduction(X, y, sample_weight, features=features, threads=threads, **common)
         settings = {"alpha": alpha, "max_norm": max_norm, "rank_tol": rank_tol}
+        chunks = Reduction(X, y, sample_weight, **common)
         return chunks.fit(precision, standardize=standardize, **settings)
 
-    given = X, y, sample_weight, fit_intercept, missing
-    problem, metadata = read_problem(given, features, backend, threads)
-    rows, gram = problem.rows, None
-    rounding = rounding_of(rows.x.dtype)
-    options = read_options(alpha, fit_intercept, precision, rank_tol, rounding, rows.y.shape[1])
+    problem, metadata = read_problem(X, y, sample_weight=sample_weight, **common)
+    options, gram = options_for(problem.rows, alpha, fit_intercept, precision, rank_tol), None
     if standardize is not False:
         options = with_standardize(options, standardize)
     if max_norm is not None:
-        from fastreg._linalg.decomposing import decompose
-        from fastreg._models.bayes.evidence import multiplier
+        from fastreg._linalg.full_fit import decompose
+        from fastreg._models.linear.max_norm import alpha_for_bound
 
         bound = read_bound(max_norm, options)
         with np.errstate(all="ignore"):
             spectrum, gram = decompose(problem, options)
-            options = options._replace(alpha=np.array([multiplier(spectrum, bound)]))
+            options = options._replace(alpha=np.array([alpha_for_bound(spectrum, bound)]))
     return LinearFit._of(fitted_fields(problem, options, metadata, gram))

@@ -11,10 +11,11 @@ from fastreg._data.options import Missing
 from fastreg._data.read.arrays import as_numbers, place_of, read_names
 from fastreg._data.read.lazy import all_gathered
 from fastreg._data.rows import Rows
-from fastreg._linalg.gram import Problem
+from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import LinearPredictor
 from fastreg._models.common import evaluation
-from fastreg._models.common.reading import Metadata, read_problem
+from fastreg._models.common.metadata import Metadata
+from fastreg._models.common.reading import read_problem
 
 
 def _read_parameter(name: str, value: ArrayLike, shapes: list[tuple[int, ...]]) -> Floats:
@@ -30,13 +31,13 @@ def _read_parameter(name: str, value: ArrayLike, shapes: list[tuple[int, ...]]) 
 def _read_predictor(
     rows: Rows, is_vector: bool, coef: ArrayLike, intercept: ArrayLike
 ) -> tuple[LinearPredictor, tuple[int, ...]]:
-    """Return the plane, and the shape that `coef` was given in."""
+    """Return the model, and the shape that `coef` was given in."""
     n, p = rows.x.shape[1], rows.y.shape[1]
     shapes: list[tuple[int, ...]] = [(n,), (n, 1)] if is_vector else [(n, p)]
     shapes += [(n,)] * (p == 1) + [()] * (n == p == 1)
-    slopes = _read_parameter("coef", coef, shapes)
+    values = _read_parameter("coef", coef, shapes)
     level = np.broadcast_to(_read_parameter("intercept", intercept, [(p,), ()]), p)
-    return LinearPredictor.of(slopes.reshape(n, p), level), slopes.shape
+    return LinearPredictor.of(values.reshape(n, p), level), values.shape
 
 
 def _read_data(
@@ -48,19 +49,20 @@ def _read_data(
     backend: BackendName,
     threads: int | None,
 ) -> tuple[Problem, Metadata]:
-    """Give categorical columns a dummy for every level only if the plane calls for that."""
-    arrays, (coef, intercept) = all_gathered(X, y, sample_weight), predictor
-    problem, metadata = read_problem((*arrays, True, missing), None, backend, threads)
+    """Give categorical columns a dummy for every level only if `coef` calls for that."""
+    (X, y, weights), (coef, intercept) = all_gathered(X, y, sample_weight), predictor
+    common = {"sample_weight": weights, "missing": missing, "backend": backend, "threads": threads}
+    problem, metadata = read_problem(X, y, **common)
     if not metadata.names.categories:
         return problem, metadata
-    for category in read_names(arrays[0], None, keeps_unseen=True).categories:
+    for category in read_names(X, None, keeps_unseen=True).categories:
         if category.unseen:
             raise ValueError(
                 f"X has no row of the level {category.unseen[0]!r}, so it is unclear which dummies "
                 "coef belongs to. Call the model's own loss, or pass the dummies as columns."
             )
     if np.shape(coef)[:1] > problem.rows.x.shape[1:] and not np.any(intercept):
-        return read_problem((*arrays, False, missing), None, backend, threads)
+        return read_problem(X, y, fit_intercept=False, **common)
     return problem, metadata
 
 
@@ -138,5 +140,5 @@ def gradient(
         X, y, (coef, intercept), sample_weight, missing, backend, threads
     )
     predictor, shape = _read_predictor(problem.rows, metadata.is_vector, coef, intercept)
-    slopes = evaluation.slopes(problem, predictor)
-    return slopes[:-1].reshape(shape), float(slopes[-1, 0]) if metadata.is_vector else slopes[-1]
+    values = evaluation.loss_gradient(problem, predictor)
+    return values[:-1].reshape(shape), float(values[-1, 0]) if metadata.is_vector else values[-1]

@@ -1,21 +1,20 @@
-"""Leverage and residuals: what a linear fit says about each row."""
-
-from typing import NamedTuple
+"""What a linear fit says about each row: leverage, influence and intervals."""
 
 import numpy as np
-from scipy.linalg import block_diag
+from scipy.special import stdtrit
 
 from fastreg._base.arrays import Array, Floats
 from fastreg._base.tolerances import PLAIN_UNIT, ROUNDINGS
 from fastreg._base.warnings import AccuracyWarning, warn_caller
 from fastreg._data.options import FLOAT64_TOLERANCE
 from fastreg._data.rows import Rows
-from fastreg._data.shift_scale import ShiftScale
-from fastreg._linalg.gram import Problem
-from fastreg._linalg.inverse import Inverse
-from fastreg._linalg.row_blocks import row_values
+from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import RSS
 from fastreg._linalg.underdetermined.svd_path import WideRows, leave_one_out, spectrum_of_all
+from fastreg._models.inference.influence import outlier_measures
+from fastreg._models.inference.intervals import bounds
+from fastreg._models.inference.inverse import Inverse
+from fastreg._models.inference.leverage import RowStatistics, row_statistics, warn_of_undetermined
 from fastreg._models.linear.fields import LinearFields
 
 # Other rows than the fitted ones show in an rss that is off by more than this share.
@@ -36,7 +35,7 @@ def require_options(fields: LinearFields) -> None:
 
 
 def inverse_for(fields: LinearFields, alpha: float) -> Inverse:
-    """Invert the normal equations of a fit that has kept its sums."""
+    """Invert the normal equations of a fit that has kept its Gram matrix."""
     assert fields.solution.gram
     inverse = Inverse(fields.solution.gram, alpha, fields.options, fields.solution.rank)
     if not inverse.is_accurate:
@@ -51,65 +50,16 @@ def inverse_for(fields: LinearFields, alpha: float) -> Inverse:
     return inverse
 
 
-class RowFacts(NamedTuple):
-    """(m, p) arrays, but for the (m, 1) weights.
-
-    `variances` are those of the fitted values, over that of an error of weight 1. They have one
-    column if all targets share an alpha, and are NaN in a row that the fit does not determine.
-    `values` are the residuals if the rows have a y, and otherwise the fitted values.
-    """
-
-    variances: Floats
-    values: Floats
-    weights: Floats
-    least_slack: float
-
-    @property
-    def leverages(self) -> Floats:
-        """The share of each row's y in its own fitted value."""
-        return np.where(self.weights > 0, self.weights * self.variances, 0.0)
-
-
-def _layout(inverses: list[Inverse]) -> tuple[Floats, Floats]:
-    """Return combinations of the design, and mixes that sum their squares for each inverse."""
-    groups = [part for inverse in inverses for part in (inverse.whitener, inverse.null_columns())]
-    return np.hstack(groups), block_diag(*(np.ones((group.shape[1], 1)) for group in groups))
-
-
-def row_facts(fields: LinearFields, problem: Problem, inverses: list[Inverse]) -> RowFacts:
-    """Read the rows once, with an inverse for each distinct alpha, or none for residuals alone."""
-    rows, (coef, origin, level, remainder) = problem.rows, fields.predictor
-    n, has_y = len(coef), rows.y.shape[1] > 0
-    scaling = (
-        inverses[0].scaling if inverses else ShiftScale(np.append(origin, 0.0), np.ones(n + 1))
+def statistics_of(fields: LinearFields, problem: Problem) -> RowStatistics:
+    """Read the rows. Variances have one column if all targets share an alpha, and else one each."""
+    alphas, which = fields.distinct_alphas
+    inverses = [inverse_for(fields, alpha) for alpha in alphas.tolist()]
+    statistics = row_statistics(problem, fields.predictor, inverses)
+    return (
+        statistics._replace(variances=statistics.variances[:, which])
+        if len(alphas) > 1
+        else statistics
     )
-    shift, scale = scaling.shift[: n + 1], scaling.scale[: n + 1]
-    at_shift = (shift[:n] / scale[:n] - origin) @ coef + remainder
-    parameters = np.vstack([coef / scale[:n, None], at_shift])
-    combinations, mixes = (
-        _layout(inverses) if inverses else (np.empty((n + 1, 0)), np.empty((0, 0)))
-    )
-    own_scaling = ShiftScale(np.append(shift, level), np.append(scale, np.ones_like(level)))
-
-    variances, values = np.empty((len(rows.x), len(inverses))), np.empty((len(rows.x), len(level)))
-    weights, total = np.empty((len(rows.x), 1)), inverses[0].equations.weight if inverses else 1.0
-    for block in row_values(problem, own_scaling, np.hstack([combinations, parameters]), mixes):
-        forms, strays = block.forms[:, ::2], block.forms[:, 1::2]
-        is_determined = strays <= np.maximum(1.0, forms * total)
-        variances[block.rows] = np.where(is_determined, forms * scaling.weight_scale, np.nan)
-        values[block.rows] = block.y - block.fitted if has_y else block.fitted + level
-        weights[block.rows, 0] = block.weights
-    # A row of weight 0 may hold anything, such as a level that has no coefficient.
-    values[np.isinf(values) & (weights == 0)] = np.nan
-    if len(inverses) > 1:
-        variances = variances[:, fields.distinct_alphas[1]]
-    errors = [max(i.error, ROUNDINGS * PLAIN_UNIT * i.factor.condition) for i in inverses]
-    return RowFacts(variances, values, weights, min(ROUNDINGS * max(errors, default=0.0), 1e-4))
-
-
-def all_inverses(fields: LinearFields) -> list[Inverse]:
-    """Return an inverse for each distinct alpha."""
-    return [inverse_for(fields, alpha) for alpha in fields.distinct_alphas[0].tolist()]
 
 
 def check_row_count(fields: LinearFields, rows: Rows) -> None:
@@ -128,14 +78,14 @@ def rss_of_errors(
 ) -> Floats:
     """Return the rss that comes of y's rounding, and of an error of `share` in each term.
 
-    A fit that has kept no sums needs its rows for this.
+    A fit that has kept no Gram matrix needs its rows for this.
     """
     (coef, origin, level, _), n = fields.predictor, len(fields.predictor.coef)
     offsets = np.abs(level) * (not y_is_exact)
     if gram := fields.solution.gram:
         squares, (shift, scale, _) = gram.error_squares(), gram.scaling
         spreads, weight = np.sqrt(squares[:n] / squares[n]) / scale[:n], gram.given_weight
-        # The sums are about a shift. The terms are about the origin, which is 0 with no intercept.
+        # Products are about a shift. The terms are about the origin, which is 0 with no intercept.
         offsets += np.abs(shift[:n] / scale[:n] - origin) @ np.abs(coef)
     else:
         assert rows
@@ -154,11 +104,11 @@ def is_perfect(fields: LinearFields, rows: Rows | None = None) -> Array:
     return perfect
 
 
-def check_residuals(fields: LinearFields, rows: Rows, facts: RowFacts) -> None:
+def check_residuals(fields: LinearFields, rows: Rows, statistics: RowStatistics) -> None:
     """Refuse rows whose residuals show that they are not those of the fit."""
-    present = facts.weights[:, 0] > 0
-    weights, expected = facts.weights[present, 0], fields.solution.table[RSS]
-    found = np.einsum("i,ij->j", weights, np.square(facts.values[present]))
+    present = statistics.weights[:, 0] > 0
+    weights, expected = statistics.weights[present, 0], fields.solution.table[RSS]
+    found = np.einsum("i,ij->j", weights, np.square(statistics.values[present]))
     # The coefficients are good to 10 digits, and the residuals to as many of their terms.
     rounding = rss_of_errors(fields, rows, 1e-9)
     allowed = _RSS_AGREEMENT * expected + rounding + 2 * np.sqrt(rounding * expected)
@@ -212,7 +162,7 @@ def leverage(fields: LinearFields, problem: Problem) -> Floats:
         return _shaped_leverages(np.empty((0, len(fields.alphas) if np.ptp(fields.alphas) else 1)))
     if fields.solution.gram is None:
         return _shaped_leverages(_of_wide_rows(fields, problem.rows)[0])
-    leverages = row_facts(fields, problem, all_inverses(fields)).leverages
+    leverages = statistics_of(fields, problem).leverages
     warn_of_undetermined(leverages)
     return _shaped_leverages(leverages)
 
@@ -224,29 +174,25 @@ def influence(fields: LinearFields, problem: Problem) -> dict[str, Floats]:
     fields.predictor.check_targets(problem.rows)
     check_row_count(fields, problem.rows)
     if fields.solution.gram is None:
-        facts = row_facts(fields, problem, [])
+        statistics = row_statistics(problem, fields.predictor, [])
         leverages, left_out = _of_wide_rows(fields, problem.rows)
-        left_out = np.where(facts.weights > 0, left_out, facts.values)
-        slack = np.where(leverages < 1, 1 - leverages, np.nan)
+        left_out = np.where(statistics.weights > 0, left_out, statistics.values)
+        complements = np.where(leverages < 1, 1 - leverages, np.nan)
     else:
-        facts = row_facts(fields, problem, all_inverses(fields))
-        leverages = facts.leverages
-        slack = np.where(1 - leverages > facts.least_slack, 1 - leverages, np.nan)
-        left_out = facts.values / slack
-    check_residuals(fields, problem.rows, facts)
+        statistics = statistics_of(fields, problem)
+        leverages = statistics.leverages
+        complements = np.where(1 - leverages > statistics.leverage_error, 1 - leverages, np.nan)
+        left_out = statistics.values / complements
+    check_residuals(fields, problem.rows, statistics)
 
     # Residuals that are only rounding show no outliers.
     rss, df = fields.solution.table[RSS], fields.df_resid
     rss = np.where((fields.alphas == 0) & ~is_perfect(fields, problem.rows), rss, np.nan)
-    standardised = np.where(facts.weights > 0, np.sqrt(facts.weights / slack) * facts.values, 0.0)
-    variance_without = np.maximum(rss - standardised**2, 0.0) / (df - 1 if df > 1 else np.nan)
-    parameters = fields.solution.n_rows - df
-    per_target = {
-        "residuals": facts.values,
-        "loo_residuals": left_out,
-        "studentized": standardised / np.sqrt(variance_without),
-        "cooks_distance": standardised**2 * leverages / slack * df / (parameters * rss),
-    }
+    n_parameters = fields.solution.n_rows - df
+    per_target = {"residuals": statistics.values, "loo_residuals": left_out}
+    per_target |= outlier_measures(
+        statistics.values, statistics.weights, leverages, complements, rss, df, n_parameters
+    )
     which = np.s_[:, 0] if fields.metadata.is_vector else np.s_[:]
     return {
         "leverage": _shaped_leverages(leverages),
@@ -254,11 +200,31 @@ def influence(fields: LinearFields, problem: Problem) -> dict[str, Floats]:
     }
 
 
-def warn_of_undetermined(values: Floats) -> None:
-    """Warn of the rows in which a value is NaN."""
-    if len(rows := np.flatnonzero(np.isnan(values).any(axis=1))):
-        warn_caller(
-            f"The result is NaN in {len(rows):,} row(s), from row {rows[0]} on. They break a "
-            "dependence among the fitted columns, so the fit does not determine their value.",
-            RuntimeWarning,
+@np.errstate(all="ignore")
+def intervals(
+    fields: LinearFields, problem: Problem, level: float, is_observation: bool
+) -> tuple[Array, Array]:
+    """Return the lower and upper ends of classical intervals."""
+    require_options(fields)
+    fields.predictor.check_features(problem.rows)
+    if fields.alphas.any():
+        raise ValueError(
+            "A ridge fit is biased, so it has no classical intervals. Call fit_bayes, whose "
+            "intervals allow for the penalty"
+            + (", on columns that you have standardised." if fields.options.standardize else ".")
         )
+    if fields.df_resid < 1 or fields.solution.gram is None:
+        raise ValueError(
+            "This fit has too few rows for its features to estimate the noise. Fit more rows or "
+            "fewer columns, or call fit_bayes."
+        )
+    spread = -stdtrit(fields.df_resid, (1 - level) / 2) * np.sqrt(
+        fields.solution.table[RSS] / fields.df_resid
+    )
+    return bounds(
+        statistics_of(fields, problem),
+        spread,
+        is_observation,
+        problem.rows,
+        fields.metadata.is_vector,
+    )

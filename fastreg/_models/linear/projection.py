@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 
 from fastreg._base.arrays import Array, Floats
 from fastreg._base.limits import check_work_matrix
-from fastreg._data.options import Options, read_options, rounding_of
+from fastreg._data.dtypes import native
+from fastreg._data.options import options_for
 from fastreg._data.read.arrays import read_features, read_names, read_rows
-from fastreg._data.rows import Rows, native
-from fastreg._linalg.gram import Problem, plain_gram
-from fastreg._linalg.recenter import recenter_and_rescale
+from fastreg._data.rows import Rows
+from fastreg._linalg.problem import Problem
 from fastreg._linalg.solve import has_more_features_than_rows, solve
 from fastreg._models.common import evaluation
 from fastreg._models.linear import accuracy
@@ -28,10 +28,6 @@ def _errors_that_name_a_and_b() -> Iterator[None]:
         words, names = r"""(?<!\w)(?:'[^']*'|"[^"]*"|[Xy]\b)""", {"X": "A", "y": "b"}
         error.args = (re.sub(words, lambda word: names.get(word[0], word[0]), str(error)),)
         raise
-
-
-def _options(rows: Rows) -> Options:
-    return read_options(0.0, False, "auto", None, rounding_of(rows.x.dtype), rows.y.shape[1])
 
 
 def project(A: ArrayLike, b: ArrayLike) -> Array:
@@ -60,12 +56,12 @@ def project(A: ArrayLike, b: ArrayLike) -> Array:
     with _errors_that_name_a_and_b():
         rows, is_vector = read_rows(A, b, None, read_names(A, None))
         problem = Problem.of(rows, "auto", None)
-        solution = solve(problem, _options(rows))
+        solution = solve(problem, options_for(rows, fit_intercept=False))
     if solution.error_estimate:
         accuracy.warn_of_inaccuracy(
             solution, "Drop nearly dependent columns of A, or check for huge rows."
         )
-    features = problem._replace(rows=rows._replace(y=rows.y[:, :0]))
+    features = problem.with_rows(rows.without_y())
     return evaluation.predictions(features, solution.predictor, is_vector)
 
 
@@ -73,18 +69,16 @@ def _orthonormal_basis(problem: Problem) -> Floats:
     from fastreg._linalg.adaptive import AdaptiveSolver
     from fastreg._linalg.underdetermined.svd_path import WideRows, spectrum_of_all
 
-    options = _options(problem.rows)
+    options = options_for(problem.rows, fit_intercept=False)
     if has_more_features_than_rows(problem):
-        x = np.asarray(problem.rows.x)
+        x = problem.rows.x.to_numpy()
         # The span does not depend on the units of the columns, so its rank must not either.
         peaks = np.abs(x, dtype=np.float64).max(axis=0)
         scaled = x / np.where((peaks > 0) & (peaks < np.inf), peaks, 1.0)
-        return spectrum_of_all(
-            WideRows.of(Rows(scaled, scaled[:, :0], None)), options, False
-        ).directions
-    solver = AdaptiveSolver(problem, recenter_and_rescale(problem, plain_gram(problem)), options)
-    basis = solver.solve(0.0, np.arange(0)).dependence.basis
-    columns = native(np.asarray(problem.rows.x)[:, basis]) * solver.gram.scaling.scale[basis]
+        return spectrum_of_all(WideRows.of(Rows.of(scaled)), options, False).u
+    solver = AdaptiveSolver(problem, options)
+    basis = solver.dependence().basis
+    columns = native(problem.rows.x.to_numpy()[:, basis]) * solver.gram.scaling.scale[basis]
     return np.linalg.qr(columns)[0]
 
 

@@ -10,8 +10,9 @@ from fastreg._base.arrays import Array, Floats
 from fastreg._data.options import IntervalKind, Missing, is_observation, read_level
 from fastreg._data.read.indexes import check_index
 from fastreg._linalg.solution import INTERCEPT, LEVEL, R2, RSS, LinearPredictor
-from fastreg._models.common.linear_model import LinearModel
-from fastreg._models.common.reading import Metadata, deliver_with_nan
+from fastreg._models.common.metadata import Metadata
+from fastreg._models.common.model import LinearModel
+from fastreg._models.common.reading import deliver_with_nan
 from fastreg._models.inference import tables
 from fastreg._models.inference.influence import _Influence
 from fastreg._models.inference.options import (
@@ -53,7 +54,7 @@ class LinearFit(LinearModel):
     @property
     def coef(self) -> Floats:
         """The coefficients, of shape (n,) if y was a vector, and otherwise (n, p)."""
-        # Going through the plane would add a tenth to a small fit.
+        # Going through the predictor would add a tenth to a small fit.
         table = self._fields.solution.table
         return read_only(table[:LEVEL, 0] if self._fields.metadata.is_vector else table[:LEVEL])
 
@@ -196,7 +197,7 @@ class LinearFit(LinearModel):
         ValueError
             For a ridge fit, or one with no residual degrees of freedom. `fit_bayes` serves both.
         """
-        from fastreg._models.inference.intervals import intervals
+        from fastreg._models.linear.per_row import intervals
 
         problem, missing_rows = self._problem(
             self._read_features(X, sample_weight), missing, backend, threads

@@ -1,4 +1,4 @@
-"""The statistics of a `Summary`, as statsmodels defines them."""
+"""The `Summary` of a linear fit: what it hands to inference, and which statistics it lacks."""
 
 from typing import NamedTuple
 
@@ -14,20 +14,17 @@ from fastreg._base.tolerances import (
 )
 from fastreg._data.options import FLOAT64_TOLERANCE
 from fastreg._linalg.cholesky import Cholesky
-from fastreg._linalg.gram import Problem
-from fastreg._linalg.inverse import Inverse, as_precise_as_they_are
 from fastreg._linalg.normal_equations import NormalEquations
+from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import INTERCEPT, R2, RSS
+from fastreg._models.inference.inverse import Inverse
+from fastreg._models.inference.leverage import row_statistics
 from fastreg._models.inference.options import CovarianceOptions
-from fastreg._models.inference.sandwich import Grouping, sandwich
+from fastreg._models.inference.sandwich import LEVERAGE_POWERS, Scores, robust_covariances
+from fastreg._models.inference.statistics import classical_statistics, wald_f
 from fastreg._models.inference.summary import SummaryFields
 from fastreg._models.linear import per_row
 from fastreg._models.linear.fields import LinearFields
-
-_LEVERAGE_POWERS = {"HC2": 0.5, "HC3": 1.0}
-
-# A robust covariance of the slopes with a smaller eigenvalue than this supports no joint test.
-_LEAST_EIGENVALUE = 1e-12
 
 # A robust variance is rounding if it is below this share of the classical one, and also below what
 # the coefficients' own errors could give.
@@ -73,9 +70,7 @@ def _has_constant(fields: LinearFields) -> bool:
     gram, options = fields.solution.gram, fields.options
     if options.fit_intercept or gram is None or fields.alphas.all():
         return options.fit_intercept
-    centred = Cholesky(
-        NormalEquations(as_precise_as_they_are(gram), True), 0.0, options.rank_tolerance
-    )
+    centred = Cholesky(NormalEquations(gram.in_own_precision(), True), 0.0, options.rank_tolerance)
     return len(centred.basis) < fields.solution.rank
 
 
@@ -96,21 +91,16 @@ def _r_squared(fields: LinearFields, has_constant: bool) -> tuple[Floats, Floats
 
 
 def _wald(inverse: Inverse, covariance: Floats, target: int) -> float:
-    """Return the F statistic of all slopes, for a covariance in the frame's units of X."""
+    """Return the F statistic of all slopes, for a covariance in scaled units of X."""
     equations, basis = inverse.equations, inverse.factor.basis
     slopes = inverse.slopes_on_basis(target) / equations.scaling.scale[equations.n + 1 + target]
-    block = covariance[np.ix_(basis + equations.fit_intercept, basis + equations.fit_intercept)]
-    errors = np.sqrt(block.diagonal())
-    if len(basis) == 0 or not (errors > 0).all():
-        return np.nan
-    values, vectors = np.linalg.eigh(block / errors / errors[:, None])
-    statistic = np.square(slopes / errors @ vectors) @ (1 / values) / len(basis)
-    return float(statistic) if values[0] > _LEAST_EIGENVALUE else np.nan
+    tested = basis + equations.fit_intercept
+    return wald_f(slopes, covariance[np.ix_(tested, tested)])
 
 
 def _variances(inverse: Inverse, rss: Floats) -> Floats:
     """Return the most that residuals of some sums of squares can add to the (p, k) variances."""
-    return np.outer(rss * inverse.scaling.weight_scale, inverse.response.covariance.diagonal())
+    return np.outer(rss * inverse.scaling.weight_scale, inverse.bread.covariance.diagonal())
 
 
 def _is_perfect(fields: LinearFields) -> Array:
@@ -133,7 +123,7 @@ def _are_cancelled(fields: LinearFields, inverse: Inverse, variances: Floats) ->
 def _are_untestable(fields: LinearFields, inverse: Inverse, params: Floats) -> Array:
     """Return which of the (k, p) parameters of perfect fits are 0 to within rounding."""
     rounding = per_row.rss_of_errors(fields, None, FLOAT64_TOLERANCE)
-    reach = np.sqrt(_variances(inverse, rounding)).T * inverse.response.units[:, None]
+    reach = np.sqrt(_variances(inverse, rounding)).T * inverse.bread.units[:, None]
     is_zero: Array = np.abs(params) <= reach
     is_zero &= _is_perfect(fields) & (fields.alphas == 0)
     return is_zero
@@ -146,35 +136,19 @@ def _robust(
     settings: CovarianceOptions,
     has_constant: bool,
 ) -> Covariances:
-    power = _LEVERAGE_POWERS.get(settings.kind)
-    count = fields.solution.n_rows
-    size = len(inverse.response.units)
-    targets = np.flatnonzero(fields.alphas == 0).tolist()
+    size, targets = len(inverse.bread.units), np.flatnonzero(fields.alphas == 0)
     check_work_matrix(len(fields.alphas) * size, size, "Summarise fewer targets at a time")
-    facts = per_row.row_facts(fields, problem, [inverse] if power else [])
-    per_row.check_residuals(fields, problem.rows, facts)
-    factors = np.where(
-        facts.weights > 0, facts.weights * inverse.scaling.weight_scale * facts.values, 0.0
-    )
-    fvalues = np.full(len(fields.alphas), np.nan)
-    if power:
-        slack = 1 - facts.leverages
-        if not (slack > facts.least_slack).all():
-            return Covariances(np.full((1, 1, 1), np.nan), fvalues, fvalues, _NOTES["lone"])
-        factors /= slack**power
-
-    correction = count / fields.df_resid if settings.kind == "HC1" else 1.0
-    if settings.clusters is not None:
-        groups = int(settings.clusters.max()) + 1
-        correction = groups / (groups - 1) * (count - 1) / fields.df_resid
-    grouping, present = Grouping(settings.clusters, settings.lags), problem.rows.present()
+    needs_leverage = settings.kind in LEVERAGE_POWERS
+    of_rows = row_statistics(problem, fields.predictor, [inverse] * needs_leverage)
+    per_row.check_residuals(fields, problem.rows, of_rows)
+    fvalues, leverages = np.full(len(fields.alphas), np.nan), of_rows.leverages
+    if not (1 - leverages > of_rows.leverage_error).all():
+        return Covariances(np.full((1, 1, 1), np.nan), fvalues, fvalues, _NOTES["lone"])
+    scores = Scores(problem, of_rows.weights, of_rows.values[:, targets], leverages)
 
     def covariances(own: Inverse) -> Floats:
-        found = np.full((len(fields.alphas), *own.response.covariance.shape), np.nan)
-        for target in targets:
-            found[target] = correction * sandwich(
-                problem, own, factors[:, target], present, grouping
-            )
+        found = np.full((len(fields.alphas), *own.bread.covariance.shape), np.nan)
+        found[targets] = robust_covariances(own.bread, scores, fields.df_resid, settings)
         are_cancelled = _are_cancelled(fields, own, found.diagonal(axis1=1, axis2=2))
         found[are_cancelled[:, None] | are_cancelled[:, :, None]] = np.nan
         return found
@@ -186,7 +160,7 @@ def _robust(
         centred = fields.options._replace(fit_intercept=True)
         tested = Inverse(fields.solution.gram, 0.0, centred, fields.solution.rank - 1)
     of_tested = matrices if tested is inverse else covariances(tested)
-    for target in targets:
+    for target in targets.tolist():
         fvalues[target] = _wald(tested, of_tested[target], target)
     note = None
     if np.isnan(matrices[targets]).any() or np.isnan(of_tested[targets]).any():
@@ -220,17 +194,23 @@ def summarise(
     has_constant, parameters = _has_constant(fields), count - fields.df_resid
     (r2, unexplained), df_model = _r_squared(fields, has_constant), parameters - has_constant
     df = np.where((fields.alphas == 0) & (fields.df_resid > 0), fields.df_resid, np.nan)
-    sigma2 = table[RSS] / df
-    sigma2_mle = sigma2 * df / count
-    log_likelihood = (fields.log_weight - count * (np.log(2 * np.pi * sigma2_mle) + 1)) / 2
-    fvalues = (1 - unexplained) / unexplained * df / (df_model or np.nan)
+    statistics = classical_statistics(
+        table[RSS],
+        unexplained,
+        df,
+        n_rows=count,
+        n_parameters=parameters,
+        has_constant=has_constant,
+        log_weight=fields.log_weight,
+    )
+    sigma2, fvalues = statistics["sigma2"], statistics["fvalue"]
 
     inverse, obstacle = _usable_inverse(fields)
     is_identified: Array = np.full(len(params), fields.solution.rank == len(fields.predictor.coef))
     covariances, units = Covariances(np.full((1, 1, 1), np.nan), sigma2), np.ones(len(params))
     is_untestable = np.zeros(params.shape, bool)
     if inverse:
-        is_identified, (_, matrix, units) = inverse.is_identified(), inverse.response
+        is_identified, (_, matrix, units, *_) = inverse.is_identified(), inverse.bread
         is_untestable = _are_untestable(fields, inverse, params) & is_identified[:, None]
         covariances = Covariances(matrix[None], sigma2 * inverse.scaling.weight_scale)
         if problem:
@@ -261,16 +241,7 @@ def summarise(
         units=np.where(is_identified, units, np.nan),
         matrices=covariances.matrices,
         factors=covariances.factors,
-        statistics={
-            "sigma2": sigma2,
-            "sigma2_mle": sigma2_mle,
-            "log_likelihood": log_likelihood,
-            "aic": 2 * parameters - 2 * log_likelihood,
-            "bic": np.log(count) * parameters - 2 * log_likelihood,
-            "fvalue": fvalues,
-            "r2": r2,
-            "r2_adj": 1 - (count - has_constant) / df * unexplained,
-        },
+        statistics=statistics | {"fvalue": fvalues, "r2": r2},
         n_rows=count,
         df_resid=fields.df_resid,
         covariance=settings.describe(),

@@ -8,23 +8,21 @@ from fastreg._backends.choice import BackendName, is_pinned_to_host
 from fastreg._backends.items import Batch, Items, Rules, Windows
 from fastreg._base.arrays import Array
 from fastreg._data.bad_cells import check_empty_columns, warn_of_rounded_columns
-from fastreg._data.columns import check_matrix_for
 from fastreg._data.names import Names
 from fastreg._data.options import (
     Missing,
     check_count,
     check_flag,
     is_dropping,
-    read_options,
+    options_for,
     read_size,
-    rounding_of,
 )
 from fastreg._data.read.arrays import read_names, read_rows
 from fastreg._data.read.batches import read_batch
 from fastreg._data.read.indexes import check_index
 from fastreg._data.read.labels import read_labels
 from fastreg._data.rows import Rows
-from fastreg._models.common.reading import Metadata
+from fastreg._models.common.metadata import Metadata
 from fastreg._models.many.grouping import group
 from fastreg._models.many.result import ManyFields, ManyFits
 from fastreg._models.many.run import fit_all
@@ -34,8 +32,7 @@ _KEPT_MOMENTS = 100
 
 
 def _rules(rows: Rows, alpha: ArrayLike, fit_intercept: bool, missing: Missing) -> Rules:
-    n, rounding = rows.x.shape[1], rounding_of(rows.x.dtype)
-    options = read_options(alpha, fit_intercept, "auto", None, rounding, rows.y.shape[1])
+    options, n = options_for(rows, alpha, fit_intercept), rows.x.shape[1]
     least_rows = 1 if options.alpha.all() else n + options.fit_intercept
     return Rules(options, is_dropping(missing), least_rows)
 
@@ -107,7 +104,6 @@ def fit_batched(
     names = read_names(X, None, check_flag("fit_intercept", fit_intercept))
     arrays, is_vector = read_batch(X, y, sample_weight, names)
     batch = Batch(*arrays)
-    warn_of_rounded_columns(batch.rows, is_split=True)
     rules = _rules(batch.rows, alpha, fit_intercept, missing)
     return _fitted(batch, rules, backend, threads, Metadata(is_vector, names))
 
@@ -202,7 +198,7 @@ def fit_rolling(
         raise ValueError(
             f"min_rows is {least_rows}, but a window has only {length} rows. Lower it."
         )
-    check_matrix_for(rows.x, _KEPT_MOMENTS * rows.width, n + 2, "Use fewer columns", words=2)
+    rows.check_work_matrix(_KEPT_MOMENTS * rows.width, n + 2, "Use fewer columns", words=2)
     least_rows = least_rows or max(length or n + rules.options.fit_intercept, rules.least_rows)
     rules = rules._replace(least_rows=min(least_rows, len(rows.x) + 1))
     items = Windows(rows, min(length or len(rows.x), len(rows.x)))

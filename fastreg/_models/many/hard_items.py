@@ -11,11 +11,11 @@ from fastreg._base.tolerances import MAX_INVERSE_ERROR, PLAIN_UNIT
 from fastreg._data.bad_cells import check_cells
 from fastreg._data.options import Options
 from fastreg._data.rows import Rows
-from fastreg._linalg.gram import Problem, extended_gram
-from fastreg._linalg.inverse import Inverse
+from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import INTERCEPT, LEVEL, R2, RSS, Solution
 from fastreg._linalg.solve import solve
 from fastreg._models.common.missing_rows import drop_missing_rows
+from fastreg._models.inference.inverse import Inverse
 
 
 def _standard_errors(problem: Problem, solution: Solution, options: Options) -> tuple[Floats, bool]:
@@ -26,9 +26,9 @@ def _standard_errors(problem: Problem, solution: Solution, options: Options) -> 
         return errors, True
     inverse = Inverse(gram, 0.0, options, solution.rank)
     if not inverse.error <= MAX_INVERSE_ERROR and gram.unit == PLAIN_UNIT:
-        inverse = Inverse(extended_gram(problem, gram.scaling), 0.0, options, solution.rank)
+        inverse = Inverse(problem.gram(gram.scaling, extended=True), 0.0, options, solution.rank)
     if inverse.error < 1:
-        _, covariance, units = inverse.response
+        _, covariance, units, *_ = inverse.bread
         roots = np.where(inverse.is_identified(), np.sqrt(covariance.diagonal()) * units, np.nan)
         noise = np.sqrt(solution.table[RSS] / df) * np.sqrt(inverse.scaling.weight_scale)
         errors[-len(roots) :] = np.outer(roots, np.where(options.alpha == 0, noise, np.nan))
@@ -36,7 +36,7 @@ def _standard_errors(problem: Problem, solution: Solution, options: Options) -> 
 
 
 def _fault_of(rows: Rows) -> Status | None:
-    if rows.weights is not None and (np.asarray(rows.weights) < 0).any():
+    if (rows.weight_vector() < 0).any():
         return Status.BAD_ARGUMENT
     try:
         check_cells(rows)

@@ -5,15 +5,16 @@ from typing import Any
 import numpy as np
 
 from fastreg._backends.items import LEVELS, FitTable
-from fastreg._base.arrays import Array, Floats, Integers
+from fastreg._base.arrays import Array, Floats, Integers, runs
 from fastreg._base.double_double import shifted
 from fastreg._data.bad_cells import check_levels
+from fastreg._data.matrix import Cells, DesignMatrix, to_host
 from fastreg._data.read.labels import read_labels
 from fastreg._data.rows import Rows
-from fastreg._models.common.reading import Metadata
+from fastreg._models.common.metadata import Metadata
 from fastreg._models.many.grouping import places_among
 
-_BLOCK_CELLS = 1 << 17
+_PREDICTED_CELLS = 1 << 17
 
 
 @np.errstate(all="ignore")
@@ -25,16 +26,15 @@ def _fitted(table: FitTable, which: slice | Integers, x: Array) -> Floats:
     return values + table.scalars[LEVELS, which, None]
 
 
-def of_batch(table: FitTable, x: Array, metadata: Metadata) -> Array:
-    """Return (B, m) or (B, m, p) predictions."""
+def of_batch(table: FitTable, x: Cells, first: DesignMatrix, metadata: Metadata) -> Array:
+    """Return (B, m) or (B, m, p) predictions, for what `read_stack` gives."""
     count, n, p = table.coef.shape
-    rows = Rows(x[0], x[0][:, :0], None)
+    rows = Rows.of(first)
     rows.check_width(n)
     check_levels(rows.x)
     out = np.empty((count, x.shape[1], p), rows.prediction_dtype)
-    step = max(1, _BLOCK_CELLS // max(1, x.shape[1] * max(n, p)))
-    for part in (slice(first, first + step) for first in range(0, count * (out.size > 0), step)):
-        out[part] = _fitted(table, part, np.asarray(x[part]))
+    for part in runs(count * (out.size > 0), _PREDICTED_CELLS // max(1, x.shape[1] * max(n, p))):
+        out[part] = _fitted(table, part, to_host(x[part]))
     return rows.deliver(out[..., 0] if metadata.is_vector else out)
 
 
@@ -59,8 +59,8 @@ def of_rows(
         raise ValueError(
             f"X has {len(rows.x):,} row(s), but there are {count:,} windows. Pass a row for each."
         )
-    out, step = np.empty((len(which), p), rows.prediction_dtype), max(1, _BLOCK_CELLS // (n * p))
-    for part in (slice(first, first + step) for first in range(0, len(which), step)):
-        out[part] = _fitted(table, which[part], np.asarray(rows.x[part])[:, None])[:, 0]
+    out = np.empty((len(which), p), rows.prediction_dtype)
+    for part in runs(len(which), _PREDICTED_CELLS // (n * p)):
+        out[part] = _fitted(table, which[part], rows.x.slice_rows(part).to_numpy()[:, None])[:, 0]
     out[which < 0] = np.nan
     return rows.deliver(out[:, 0] if metadata.is_vector else out)

@@ -14,7 +14,7 @@ from fastreg._data.read.arrays import read_features
 from fastreg._data.read.batches import read_stack
 from fastreg._data.read.indexes import check_index
 from fastreg._data.rows import Rows
-from fastreg._models.common.reading import Metadata
+from fastreg._models.common.metadata import Metadata
 from fastreg._models.common.to_frame import Library, as_frame, for_arrow
 from fastreg._models.many import predictions
 from fastreg._saving.result import Savable, read_only
@@ -53,7 +53,7 @@ class ManyFields(NamedTuple):
 
     def placed_like(self, rows: Rows) -> "ManyFields":
         """Return the fields with their arrays where some rows lie."""
-        if not rows.gpu:
+        if not rows.device:
             return self
         return self._replace(placed={name: rows.deliver(a) for name, a in self.arrays().items()})
 
@@ -174,7 +174,7 @@ class ManyFits(Savable):
             )
         if self._fields.is_batch:
             return predictions.of_batch(
-                table, read_stack(X, len(table.coef), metadata.names, may_be_empty=True), metadata
+                table, *read_stack(X, len(table.coef), metadata.names, may_be_empty=True), metadata
             )
         check_index(X, "groups", groups)
         rows = read_features(X, None, metadata.names, may_be_empty=True)

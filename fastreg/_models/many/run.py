@@ -1,6 +1,7 @@
-"""Fitting all items: in compiled code where that can vouch for them, and else by the solver."""
+"""Fitting all items: in compiled code where that meets the tolerance, and else by the solver."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -13,21 +14,31 @@ from fastreg._backends.choice import (
     load_backend,
 )
 from fastreg._backends.items import PENDING, STATUSES, Batch, FitTable, Groups, Items, Rules
+from fastreg._base.arrays import Array, Integers, runs
 from fastreg._base.threads import default_threads
-from fastreg._data.columns import Columns
-from fastreg._data.rows import Rows, native
-from fastreg._data.sparse import Sparse
+from fastreg._data.dtypes import native
+from fastreg._data.matrix import Cells, to_host
+from fastreg._data.rows import Rows
 from fastreg._models.many.hard_items import fit_one
 
 # What C cannot read in place is gathered for it in parts of this many cells.
 _FETCHED_CELLS = 1 << 22
 
 
-def _readable(array: Any) -> Any:
-    """Return an array on the host in a native dtype. What is shared is converted only once."""
-    if array is None or (array.ndim == 3 and array.strides[0] == 0 and len(array) > 1):
-        return array if array is None else np.broadcast_to(_readable(array[:1]), array.shape)
-    return native(np.asarray(array))
+def _readable(cells: Cells) -> Array:
+    """Return a stack on the host in a native dtype. What is shared is converted only once."""
+    if cells.strides[0] == 0 and len(cells) > 1:
+        return np.broadcast_to(_readable(cells[:1]), cells.shape)
+    return native(to_host(cells))
+
+
+def _on_each(batch: Batch, function: Callable[[Cells], Cells]) -> Batch:
+    x, y, weights = batch
+    return Batch(function(x), function(y), None if weights is None else function(weights))
+
+
+def _fetched(cells: Cells, listed: Integers) -> Array:
+    return cells[listed] if isinstance(cells, np.ndarray) else cells.to_numpy(listed)
 
 
 def _finish(
@@ -38,7 +49,7 @@ def _finish(
 
 
 def _in_parts(groups: Groups, rules: Rules, threads: int) -> FitTable:
-    """Gather a few groups of a frame or of a sparse matrix at a time. A large one goes alone."""
+    """Gather a few groups at a time, if C cannot read them in place. A large one goes alone."""
     (rows, starts, stops, order), n = groups, groups.rows.x.shape[1]
     table, most = FitTable.empty(groups.size, n, rows.y.shape[1]), _FETCHED_CELLS // rows.width
     table.counts[STATUSES] = PENDING
@@ -51,7 +62,7 @@ def _in_parts(groups: Groups, rules: Rules, threads: int) -> FitTable:
             places = np.arange(bounds[-1]) + np.repeat(
                 starts[listed] - bounds[:-1], np.diff(bounds)
             )
-            part = rows.take(places if order is None else order[places])
+            part = Rows.of(*rows.to_numpy(places if order is None else order[places]))
             table.put(
                 listed, fit_items(Groups(part, bounds[:-1], bounds[1:], None), rules, threads)
             )
@@ -61,11 +72,11 @@ def _in_parts(groups: Groups, rules: Rules, threads: int) -> FitTable:
 def _on_host(items: Items, rules: Rules, backend: BackendName, threads: int) -> FitTable:
     fitters = 1 if is_serial(backend) else threads
     if isinstance(items, Batch):
-        table = fit_items(items := Batch(*map(_readable, items)), rules, fitters)
-    elif isinstance(items, Groups) and isinstance(items.rows.x, Columns | Sparse):
+        table = fit_items(items := _on_each(items, _readable), rules, fitters)
+    elif isinstance(items, Groups) and not (items.rows.device or items.rows.in_place()):
         table = _in_parts(items, rules, fitters)
     else:  # The results of windows take three times the memory of their X.
-        items = items._replace(rows=Rows(*map(_readable, items.rows)))
+        items = items._replace(rows=Rows.of(*items.rows.to_numpy()))
         table = fit_items(items, rules, fitters)
     _finish(items, rules, table, backend if is_serial(backend) else "auto", threads)
     return table
@@ -77,10 +88,9 @@ def _on_gpu(batch: Batch, rules: Rules, threads: int) -> FitTable:
     table = batches.fit_batch(batch, rules)
     if batches.takes(batch):
         pending = np.flatnonzero(table.counts[STATUSES] == PENDING)
-        step = max(1, _FETCHED_CELLS * batch.size // (batch.x.size + batch.y.size))
-        for listed in (pending[first : first + step] for first in range(0, len(pending), step)):
-            x, y, weights = batch
-            fetched = Batch(x[listed], y[listed], None if weights is None else weights[listed])
+        step = _FETCHED_CELLS * batch.size // (batch.x.size + batch.y.size)
+        for listed in (pending[part] for part in runs(len(pending), step)):
+            fetched = _on_each(batch, partial(_fetched, listed=listed))
             table.put(listed, _on_host(fetched, rules, "auto", threads))
     _finish(batch, rules, table, "cuda", threads)
     return table

@@ -12,11 +12,12 @@ from fastreg._base.tolerances import PLAIN_UNIT
 from fastreg._data.options import Precision
 from fastreg._data.read.chunks import Chunked
 from fastreg._features.binding import check_map, learns_from_rows
+from fastreg._linalg.precision import escalate
 from fastreg._models.linear import accuracy
 from fastreg._models.linear.fields import LinearFields
 from fastreg._models.linear.result import LinearFit
-from fastreg._models.moments.functions import moments
 from fastreg._models.moments.result import Moments
+from fastreg._models.moments.summing import moments_in_memory
 
 _MERGED_AT_ONCE = 8
 
@@ -24,7 +25,8 @@ _MERGED_AT_ONCE = 8
 def _of_chunk(first: int, x: Any, y: Any, weights: Any, **options: Any) -> Moments | None:
     """Return the moments of the rows from `first` on, if there are any."""
     try:
-        return moments(x, y, sample_weight=weights, **options) if len(x) or len(y) else None
+        has_rows = len(x) or len(y)
+        return moments_in_memory(x, y, sample_weight=weights, **options) if has_rows else None
     except (TypeError, ValueError) as error:
         words = re.sub(r"(?<=[Rr]ow )\d+", lambda row: str(first + int(row[0])), str(error))
         error.args = (words,)
@@ -63,7 +65,9 @@ class Reduction:
         """Let a made-up row show a wrong option, before any chunk is read."""
         y = np.ones((1, *self._chunked.trailing[1]))
         options: dict[str, Any] = self._options | {"features": None}
-        moments([1], y, sample_weight=0, precision=precision, **options)._request(**settings)
+        moments_in_memory([1], y, sample_weight=0, precision=precision, **options)._request(
+            **settings
+        )
 
     def _total(self, precision: Precision) -> Moments:
         options = self._options | {"precision": precision}
@@ -78,15 +82,18 @@ class Reduction:
         self, precision: Precision, settings: dict[str, Any]
     ) -> tuple[Moments, LinearFields]:
         """Pass again in double-double if chunks that are easy by themselves make a hard fit."""
-        total = self._total(precision)
-        fields = total._solved(*total._request(**settings))
-        if (
-            fields.solution.error_estimate
-            and precision == "auto"
-            and total._fields.gram.unit == PLAIN_UNIT
-        ):
-            return self._solved("extended", settings)
-        return total, fields
+
+        def solved(of_chunks: Precision) -> tuple[Moments, LinearFields]:
+            total = self._total(of_chunks)
+            return total, total._solved(*total._request(**settings))
+
+        def is_final(trial: tuple[Moments, LinearFields]) -> bool:
+            total, fields = trial
+            return not fields.solution.error_estimate or total._fields.gram.unit < PLAIN_UNIT
+
+        return escalate(
+            precision, partial(solved, precision), partial(solved, "extended"), is_final
+        )
 
     def moments(self, precision: Precision) -> Moments:
         """Return the moments of all rows, as precise as their own fit needs them."""

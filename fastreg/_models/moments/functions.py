@@ -1,5 +1,7 @@
 """`moments` and `gram`: all that a linear model needs from its rows."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -7,16 +9,17 @@ from fastreg._backends.choice import BackendName
 from fastreg._base.arrays import Floats
 from fastreg._base.double_double import rounded
 from fastreg._data.bad_cells import check_empty_columns
-from fastreg._data.options import Missing, Precision, check_flag, read_options, rounding_of
+from fastreg._data.options import Missing, Precision, check_flag
 from fastreg._data.read.arrays import read_features, read_names
 from fastreg._data.read.lazy import gathered, is_dask
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._features.binding import Map
-from fastreg._linalg.gram import Problem, plain_gram, symmetric
+from fastreg._linalg.gram import symmetric
 from fastreg._linalg.normal_equations import NormalEquations
-from fastreg._linalg.recenter import in_range, recenter_and_rescale
-from fastreg._models.common.reading import read_problem, some_complete_rows
-from fastreg._models.moments.result import MomentFields, Moments, in_user_units
+from fastreg._linalg.problem import Problem
+from fastreg._linalg.recenter import recenter_and_rescale, rescale
+from fastreg._models.common.reading import some_complete_rows
+from fastreg._models.moments.result import Moments, unscaled_products
 
 
 def moments(
@@ -56,23 +59,15 @@ def moments(
     >>> sum(fastreg.moments(X, y) for X, y in chunks).solve().coef
     array([0.9])
     """
-    from fastreg._linalg.stored import storable_gram
-
+    common: dict[str, Any] = {"fit_intercept": fit_intercept, "missing": missing}
+    common |= {"features": features, "backend": backend, "threads": threads}
     if any(map(is_dask, (X, y, sample_weight))):
         from fastreg._models.moments.chunked import Reduction
 
-        common = {"fit_intercept": fit_intercept, "missing": missing, "backend": backend}
-        chunks = Reduction(X, y, sample_weight, features=features, threads=threads, **common)
-        return chunks.moments(precision)
+        return Reduction(X, y, sample_weight, **common).moments(precision)
+    from fastreg._models.moments.summing import moments_in_memory
 
-    given = X, y, sample_weight, fit_intercept, missing
-    problem, metadata = read_problem(given, features, backend, threads, is_chunk=True)
-    rounding = rounding_of(problem.rows.x.dtype)
-    options = read_options(0.0, fit_intercept, precision, None, rounding, problem.rows.y.shape[1])
-    with np.errstate(all="ignore"):
-        summed, least_rank = storable_gram(problem, options)
-    facts = problem.backend.NAME, problem.log_weight(), metadata, least_rank
-    return Moments._of(MomentFields(summed, rounding, options.fit_intercept, *facts))
+    return moments_in_memory(X, y, precision, sample_weight=sample_weight, **common)
 
 
 def gram(
@@ -112,12 +107,12 @@ def gram(
     problem = Problem.of(rows, backend, threads)
     features = np.s_[: rows.x.shape[1]]
     if check_flag("center", center):
-        summed = recenter_and_rescale(problem, plain_gram(problem))
+        summed = recenter_and_rescale(problem)
         with np.errstate(all="ignore"):
             products = NormalEquations(summed, fit_intercept=True).xx
     else:
-        summed = in_range(problem, plain_gram(problem, ShiftScale.identity(rows)))
+        summed = rescale(problem, problem.gram(ShiftScale.identity(rows)))
         products = symmetric(summed.values[features, features])
     if summed.scaling.is_unscaled:
         return rounded(products)
-    return in_user_units(summed.scaling, products, (features, None), features)
+    return unscaled_products(summed.scaling, products, (features, None), features)

@@ -9,11 +9,11 @@ from fastreg._base.arrays import Floats
 from fastreg._base.double_double import Numbers, rounded
 from fastreg._base.tolerances import PLAIN_UNIT
 from fastreg._data.options import Options, read_bound, read_options, with_standardize
-from fastreg._data.shift_scale import ShiftScale
+from fastreg._data.shift_scale import ShiftScale, exponents_of
 from fastreg._features.binding import are_same
-from fastreg._linalg.gram import Gram, exponents_of
+from fastreg._linalg.gram import Gram
 from fastreg._linalg.normal_equations import NormalEquations
-from fastreg._models.common.reading import Metadata
+from fastreg._models.common.metadata import Metadata
 from fastreg._models.linear import accuracy
 from fastreg._models.linear.fields import LinearFields, restore_gram, state_of_gram
 from fastreg._models.linear.result import LinearFit
@@ -21,7 +21,7 @@ from fastreg._saving.result import Savable, read_only
 from fastreg._saving.state import ANY, State
 
 
-def in_user_units(scaling: ShiftScale, products: Numbers, left: Any, right: Any) -> Floats:
+def unscaled_products(scaling: ShiftScale, products: Numbers, left: Any, right: Any) -> Floats:
     """Convert products of the columns of ``[X, 1, Y]`` that `left` and `right` index."""
     bits = exponents_of(scaling.scale)
     with np.errstate(over="ignore", under="ignore"):
@@ -109,14 +109,14 @@ class Moments(Savable):
         """The weighted sums of products of the centred features."""
         centred = self._centred()
         features = np.s_[: centred.n]
-        return read_only(in_user_units(centred.scaling, centred.xx, (features, None), features))
+        return read_only(unscaled_products(centred.scaling, centred.xx, (features, None), features))
 
     @property
     def centered_xy(self) -> Floats:
         """The weighted sums of products of the centred features and targets."""
         centred = self._centred()
         features, targets = np.s_[: centred.n, None], np.s_[centred.n + 1 :]
-        products = in_user_units(centred.scaling, centred.xy.T, features, targets)
+        products = unscaled_products(centred.scaling, centred.xy.T, features, targets)
         return read_only(products[:, 0] if self._fields.metadata.is_vector else products)
 
     @property
@@ -125,7 +125,7 @@ class Moments(Savable):
         centred = self._centred()
         targets = np.s_[centred.n + 1 :]
         squares = centred.centred_squares[targets]
-        return self._per_target(in_user_units(centred.scaling, squares, targets, targets))
+        return self._per_target(unscaled_products(centred.scaling, squares, targets, targets))
 
     def solve(
         self,
@@ -184,7 +184,7 @@ class Moments(Savable):
 
     def _solved(self, options: Options, bound: float | None) -> LinearFields:
         """Solve, without a warning."""
-        from fastreg._linalg.stored import solve_stored, stored_spectrum
+        from fastreg._models.moments.solve import solve_stored, stored_spectrum
 
         gram, _, own_intercept, backend, logarithms, metadata, least_rank = self._fields
         if options.tolerance_was_given or options.fit_intercept > own_intercept:
@@ -200,11 +200,9 @@ class Moments(Savable):
             least_rank = min(least_rank, len(kept))
         with np.errstate(all="ignore"):
             if bound is not None:
-                from fastreg._models.bayes.evidence import (
-                    multiplier,  # SciPy's optimisers load slowly.
-                )
+                from fastreg._models.linear.max_norm import alpha_for_bound
 
-                chosen = multiplier(stored_spectrum(gram, options), bound)
+                chosen = alpha_for_bound(stored_spectrum(gram, options), bound)
                 options = options._replace(alpha=np.array([chosen]))
             return LinearFields(
                 solve_stored(gram, options, least_rank), options, backend, logarithms, metadata
@@ -217,7 +215,7 @@ class Moments(Savable):
         return f"{n:,} feature(s), {targets}, fit_intercept={self._fields.fit_intercept}{missing}"
 
     def __add__(self, other: "Moments") -> "Moments":
-        from fastreg._linalg.merge import add_grams
+        from fastreg._linalg.gram import add_grams
 
         if not isinstance(other, Moments):
             return NotImplemented

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastreg._backends.cpu import passes
-from fastreg._data.columns import Columns
+from fastreg._data.columns import ColumnMatrix
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 from tests.backends.test_passes import check_all, make_rows
@@ -20,8 +20,8 @@ def main():
     check_all("cpu", rng, make_rows(rng, 130, 25, 1, dtype="i8"))
     columns = [rng.normal(size=141).astype(dtype) for dtype in ["f8"] * 21 + ["i8"]]
     for n in (3, 22):
-        rows = Rows(
-            Columns(columns[-n:], range(141), np.dtype("f8"), None), np.ones((141, 1)), None
+        rows = Rows.of(
+            ColumnMatrix(columns[-n:], range(141), np.dtype("f8"), None), np.ones((141, 1)), None
         )
         found, expected = (
             np.tril(passes.moments(r, ShiftScale.identity(r), 1)[0]) for r in (rows, rows.on_host())

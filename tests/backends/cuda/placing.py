@@ -8,14 +8,14 @@ from numpy.lib.array_utils import byte_bounds
 
 from fastreg._backends.cuda.runtime import driver
 from fastreg._backends.cuda.runtime.arrays import DeviceArray
-from fastreg._data.rows import Rows, native_dtype
-from fastreg._linalg.gram import Problem
+from fastreg._data.device import DeviceMatrix
+from fastreg._data.dtypes import native_dtype
+from fastreg._data.rows import Rows
+from fastreg._linalg.problem import Problem
 
 
 def resident(array):
     """Return a copy on the current device, with the same strides if a GPU could have them."""
-    if array is None or isinstance(array, DeviceArray):
-        return array
     if array.dtype != np.float16:
         with np.errstate(over="ignore"):
             array = array.astype(native_dtype(array.dtype), copy=not array.flags.aligned)
@@ -31,7 +31,11 @@ def resident(array):
 
 
 def resident_rows(rows):
-    return Rows(*map(resident, rows))
+    return (
+        rows
+        if rows.device
+        else Rows.of(*(m if m is None else resident(m.to_numpy()) for m in rows))
+    )
 
 
 @contextlib.contextmanager
@@ -57,11 +61,10 @@ def to_host(array, ordinal=0):
 
 def move_all_rows(monkeypatch):
     """Make every call put its rows on a GPU, and bring its predictions back."""
-    join, new_output = Problem.of, Rows.new_output
+    join, new_output = Problem.of, DeviceMatrix.new_output
 
     def output_on_host(*arguments):
-        output = new_output(*arguments)
-        return output if isinstance(output, np.ndarray) else to_host(output)
+        return to_host(new_output(*arguments))
 
     monkeypatch.setattr(Problem, "of", lambda rows, *settings: join(resident_rows(rows), *settings))
-    monkeypatch.setattr(Rows, "new_output", output_on_host)
+    monkeypatch.setattr(DeviceMatrix, "new_output", output_on_host)

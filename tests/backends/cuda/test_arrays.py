@@ -233,13 +233,14 @@ def test_a_call_keeps_neither_the_array_nor_any_memory(emulated, data):
 def test_a_device_array_indexes_like_numpy(rng, layout):
     cells = LAYOUTS[layout](rng.integers(-99, 99, (9, 5)).astype("i2"))
     array, listed = resident(cells), np.array([4, 0, 4])
-    for index in np.s_[
-        :, ::-2, 7:2, 3, listed, (slice(1, None), slice(None, 2)), (slice(None), listed)
-    ]:
-        np.testing.assert_array_equal(np.asarray(array[index]), cells[index], strict=True)
-    np.testing.assert_array_equal(array.T, cells.T)
+    for index in np.s_[:, ::-2, 7:2, 3, (slice(1, None), slice(None, 2)), (None, slice(2), 4)]:
+        np.testing.assert_array_equal(array[index].to_numpy(), cells[index], strict=True)
+    np.testing.assert_array_equal(array.to_numpy(listed), cells[listed], strict=True)
+    np.testing.assert_array_equal(array.T.to_numpy(), cells.T)
     with pytest.raises(IndexError):
-        array[9]
+        array.to_numpy(np.array([9]))
+    with pytest.raises(TypeError, match="to_numpy"):
+        np.asarray(array)
 
 
 def test_no_rows_give_an_empty_array_on_the_gpu(rng):

@@ -26,7 +26,7 @@ class ResidentPasses:
     def predict(self, rows, scaling, parameters, out, threads):
         room = resident(out)
         is_finite = passes.predict(resident_rows(rows), scaling, parameters, room, threads)
-        out[...] = room
+        out[...] = room.to_numpy()
         return is_finite
 
 
@@ -81,7 +81,7 @@ def test_long_sums_of_a_repeated_value(n, m):
 
 def test_long_sums_of_a_repeated_residual():
     m, found = 1_000_000, ResidentPasses()
-    rows = Rows(np.broadcast_to(0.1, (m, 1)), np.broadcast_to(0.3, (m, 1)), None)
+    rows = Rows.of(np.broadcast_to(0.1, (m, 1)), np.broadcast_to(0.3, (m, 1)), None)
     expected = Exact.of([0.1, 1.0, 0.3]) * Exact.of([0.3]) * Exact.of([m])
     scaling, zeros = ShiftScale.identity(rows), DoubleDouble.zeros(2, 1)
     plain, _ = found.residual(rows, scaling, zeros.high, True, None)

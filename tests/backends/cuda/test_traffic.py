@@ -5,7 +5,7 @@ import pytest
 
 import fastreg
 from fastreg._backends.cuda import tuning
-from fastreg._linalg.underdetermined import resident_dual
+from fastreg._linalg.problem import Problem
 from tests.backends.cuda.placing import to_gpu, to_host
 
 KERNELS_THAT_READ_X = ["fastreg_moments", "fastreg_residual", "fastreg_predict"]
@@ -62,7 +62,7 @@ def test_a_column_of_zeros_and_a_bad_cell_are_found_without_a_download(emulated,
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
 def test_more_features_than_rows_stay_on_the_gpu(counted, monkeypatch, rng, fit_intercept):
-    monkeypatch.setattr(resident_dual, "_BLOCK_CELLS", 0)
+    monkeypatch.setattr("fastreg._data.device._DIFFERENCE_CELLS", 0)
     X, y = rng.normal(size=(40, 1100)), rng.normal(size=(40, 2))
     options = {"alpha": 3.0, "sample_weight": rng.random(40), "fit_intercept": fit_intercept}
     model, counts = counted(fastreg.fit, to_gpu(X), y, **options)
@@ -82,9 +82,10 @@ def test_host_arrays_larger_than_the_gpu_are_streamed(emulated, counted, monkeyp
     expected = as_numbers(CALLS[name](*tall))
     monkeypatch.setattr(tuning, "STREAMED_BYTES", 1 << 18)
     monkeypatch.setattr(emulated, "memory_limit", emulated.bytes_in_use + tall[0].nbytes / 4)
-    join = fastreg._linalg.gram.Problem.of
+    join = Problem.of
     monkeypatch.setattr(
-        "fastreg._linalg.gram.Data.of",
+        Problem,
+        "of",
         lambda rows, _, *rest: join(rows, "cuda" if len(rows.x) > 9 else "auto", *rest),
     )
     result, counts = counted(CALLS[name], *tall)

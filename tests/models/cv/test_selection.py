@@ -15,8 +15,8 @@ from sklearn import model_selection
 import fastreg
 from fastreg._base.double_double import rounded
 from fastreg._data.rows import Rows
-from fastreg._data.subset import pick
 from fastreg._linalg import gram
+from fastreg._linalg.problem import Problem
 from fastreg._models.cv import leave_one_out
 from fastreg._models.cv.folds import read_folds
 from tests.backends.test_passes import make_rows, make_scaling
@@ -381,20 +381,20 @@ def test_bad_options(options, message):
     ("n", "dtype", "layout"),
     [(3, "f8", "C"), (40, "f4", "part of wider"), (40, "i8", "reversed rows"), (30, "f8", "F")],
 )
-def test_picked_rows_have_the_sums_of_a_copy(backend, rng, n, dtype, layout):
-    data = gram.Problem.of(make_rows(rng, 1500, n, 2, True, dtype, layout), backend, None)
-    listed, frame = np.sort(rng.choice(1500, 700)), make_scaling(rng, data.rows)
-    picked, copied = (
-        data._replace(rows=rows) for rows in (pick(data.rows, listed), data.rows.take(listed))
-    )
-    copied = gram.Problem.of(copied.rows, "blas", None)
-    for take in (gram.plain_gram, gram.extended_gram):
-        found, expected = (np.tril(rounded(take(rows, frame).values)) for rows in (picked, copied))
+def test_a_subset_has_the_gram_matrix_of_a_copy(backend, rng, n, dtype, layout):
+    whole = Problem.of(make_rows(rng, 1500, n, 2, True, dtype, layout), backend, None)
+    listed, scaling = np.sort(rng.choice(1500, 700)), make_scaling(rng, whole.rows)
+    subset = whole.with_rows(whole.rows.take_rows(listed))
+    copy = Problem.of(Rows.of(*whole.rows.to_numpy(listed)), "blas", None)
+    for extended in (False, True):
+        found, expected = (
+            np.tril(rounded(own.gram(scaling, extended).values)) for own in (subset, copy)
+        )
         assert_allclose(found, expected, atol=1e-13 * np.abs(expected).max())
 
 
 def test_shuffled_folds_are_even_and_every_split_is_as_likely():
-    rows = Rows(np.ones((5, 1)), np.ones((5, 1)), None)
+    rows = Rows.of(np.ones((5, 1)), np.ones((5, 1)), None)
     counts = Counter(tuple(read_folds(2, rows, seed).parts[1]) for seed in range(2000))
     assert sorted(counts) == list(combinations(range(5), 2))
     assert all(150 < count < 250 for count in counts.values())

@@ -130,13 +130,13 @@ def test_easy_chunks_that_add_up_to_a_hard_fit(rng):
 
 
 def test_each_chunk_is_made_once_and_summed_on_one_thread(data, monkeypatch):
-    made, calls, moments = [], [], chunked.moments
+    made, calls, moments = [], [], chunked.moments_in_memory
 
     def spy(X, y, **options):
         calls.append((len(X), options["threads"]))
         return moments(X, y, **options)
 
-    monkeypatch.setattr(chunked, "moments", spy)
+    monkeypatch.setattr(chunked, "moments_in_memory", spy)
     X = da.from_array(data[0], (100, 4)).map_blocks(lambda b: made.append(1) or b, meta=data[0][:0])
     fastreg.fit(X[:, 1:], X[:, 0])
     assert (len(made), calls[1:]) == (9, [(100, 1)] * 9)

@@ -9,7 +9,8 @@ from fastreg._backends.cuda import tuning
 from fastreg._backends.cuda.runtime.arrays import DeviceArray
 from fastreg._backends.cuda.runtime.driver import Device
 from fastreg._backends.cuda.tuning import GramShape
-from fastreg._data.rows import Rows, native_dtype
+from fastreg._data.dtypes import native_dtype
+from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 
 from .kernel import sum_moments
@@ -28,7 +29,7 @@ def _agrees_with_plain_kernel(gpu: Device, shape: GramShape) -> bool:
     columns = shape.side + _TRIAL_SPARE_COLUMNS
     cells = np.random.default_rng(0).integers(1, 1 << 14, (_TRIAL_ROWS, columns))
     x = DeviceArray.copy_of(gpu, cells.astype(f"f{shape.cell_size or 8}"))
-    rows = Rows(x[:, 3:], x[:, 1:3], x[:, :1])
+    rows = Rows.of(x[:, 3:], x[:, 1:3], x[:, :1])
     if _sums(rows, shape) == _sums(rows, tuning.shape_for(1, tuning.PLAIN_SHAPES)):
         return True
     warnings.warn(
@@ -43,7 +44,7 @@ def _agrees_with_plain_kernel(gpu: Device, shape: GramShape) -> bool:
 def _cell_size(rows: Rows) -> int:
     """Return the size that all cells have in the kernel, if it has a variant for that."""
     dtypes = [array.dtype for array in rows if array is not None]
-    sizes = {(dtype if rows.gpu else native_dtype(dtype)).itemsize for dtype in dtypes}
+    sizes = {(dtype if rows.device else native_dtype(dtype)).itemsize for dtype in dtypes}
     return sizes.pop() if len(sizes) == 1 and sizes <= set(tuning.KNOWN_SIZES) else tuning.ANY_SIZE
 
 

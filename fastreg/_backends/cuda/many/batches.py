@@ -1,11 +1,9 @@
 """Fitting a batch of small items on a device, in parts whose work space is bounded."""
 
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
 
 from fastreg._backends.cuda import tuning
+from fastreg._backends.cuda.runtime.arrays import DeviceArray
 from fastreg._backends.cuda.runtime.cells import Matrix
 from fastreg._backends.cuda.runtime.driver import Device, current_device
 from fastreg._backends.cuda.sources import on_device
@@ -29,12 +27,11 @@ def _pairs(n: int, p: int) -> list[tuple[int, int]]:
     return lower + [(i, i) for i in range(n + 1, n + 1 + p)]
 
 
-def _stack(array: Any) -> Stack:
-    first = replace(array, shape=array.shape[1:], strides=array.strides[1:])
-    return Stack(first.matrix, array.strides[0])
+def _stack(array: DeviceArray) -> Stack:
+    return Stack(array[0].matrix, array.strides[0])
 
 
-def _fit_part(gpu: Device, part: list[Any], rules: Rules) -> FitTable:
+def _fit_part(gpu: Device, part: list[DeviceArray], rules: Rules) -> FitTable:
     (count, m, n), p, options = part[0].shape, part[1].shape[2], rules.options
     width, pairs = n + 1 + p, np.array(_pairs(n, p))
     weights = _stack(part[2]) if len(part) > 2 else _NO_WEIGHTS
@@ -63,7 +60,7 @@ def fit_batch(batch: Batch, rules: Rules) -> FitTable:
     if not takes(batch):
         table.counts[STATUSES] = PENDING
         return table
-    resident = getattr(batch.x, "gpu", None)
+    resident = batch.rows.device
     gpu = resident or current_device()
     cells_per_item = (n + 2 + p) * (5 * (n + 2) + FACTS + (0 if resident else m))
     step = max(1, tuning.PICKED_BYTES // (8 * cells_per_item))

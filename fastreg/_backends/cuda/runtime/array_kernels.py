@@ -36,6 +36,15 @@ def subtract_row(matrix: Matrix, rows: Indices, count: int, origin: int, out: Do
 
 
 @kernel(_THREADS)
+def square(matrix: Matrix, count: int, out: Doubles) -> None:
+    """Write the squares of the first rows as float64, which may be over the cells themselves."""
+    cell = thread_in_grid()
+    if cell // matrix.columns < count:
+        value = value_at(matrix, cell // matrix.columns, cell % matrix.columns)[0]
+        out[cell] = value * value
+
+
+@kernel(_THREADS)
 def tally(
     matrix: Matrix, count: int, columns: Indices, width: int, piece_rows: int, out: Indices
 ) -> None:

@@ -3,7 +3,7 @@
 import itertools
 import math
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -27,9 +27,8 @@ class Tally(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class DeviceArray:
-    """Stands in for a NumPy array, as far as fastreg reads one.
+    """An array of any shape and strides. Indexing gives views, and `to_numpy` downloads.
 
-    Slices give views. Any other index, and ``numpy.asarray``, copy cells to the host.
     `owner` keeps the memory alive, and `original` is the user's array, if there is one.
     """
 
@@ -89,35 +88,21 @@ class DeviceArray:
         axes = zip(self.shape, self.strides, shape, strict=True)
         return replace(self, shape=shape, strides=tuple(s * (old == new) for old, s, new in axes))
 
-    def _view(self, index: tuple[slice | None, ...]) -> "DeviceArray":
+    def __getitem__(self, index: Any) -> "DeviceArray":
+        """Return a view by slices, new axes and places from 0 up, as NumPy does."""
         address, axes, kept = self.address, zip(self.shape, self.strides, strict=True), []
-        for part in index:
+        for part in index if isinstance(index, tuple) else (index,):
             length, stride = (1, 0) if part is None else next(axes)
-            taken = range(length)[part or slice(None)]
-            address += taken.start * stride if taken else 0
-            kept.append((len(taken), stride * taken.step))
+            if isinstance(taken := range(length)[slice(None) if part is None else part], int):
+                address += taken * stride
+            else:
+                address += taken.start * stride if taken else 0
+                kept.append((len(taken), stride * taken.step))
         shape, strides = zip(*kept, *axes, strict=True)
         return DeviceArray(self.gpu, address, shape, strides, self.dtype, self.owner, self.original)
 
-    def __getitem__(self, index: Any) -> Any:
-        index = index if isinstance(index, tuple) else (index,)
-        if all(part is None or isinstance(part, slice) for part in index):
-            return self._view(index)
-        rows, *columns = index
-        if self.ndim == 3:
-            return self._layers(rows)
-        if isinstance(rows, slice):
-            return np.asarray(self._view((rows,)))[:, *columns]
-        listed = np.asarray(rows, np.int64)
-        if listed.size and not (listed.min() >= 0 and listed.max() < len(self)):
-            raise IndexError(f"Rows must be from 0 to {len(self) - 1}.")
-        return self._gather(listed.ravel()).reshape(*listed.shape, self.shape[1])[..., *columns]
-
-    def _layers(self, which: int | Integers) -> Any:
-        """Return a view of one matrix of a stack, or download several."""
-        if isinstance(which, int):
-            address = self.address + which * self.strides[0]
-            return replace(self, address=address, shape=self.shape[1:], strides=self.strides[1:])
+    def _gather_layers(self, which: Integers) -> Array:
+        """Download some matrices of a stack."""
         # In a matrix with a row at each byte, the number of a row is its offset.
         offsets = which[:, None] * self.strides[0] + np.arange(self.shape[1]) * self.strides[1]
         anywhere = replace(self, shape=(0, self.shape[2]), strides=(1, self.strides[2]))
@@ -135,12 +120,9 @@ class DeviceArray:
         return out
 
     @staticmethod
-    def rows_of(matrices: list["DeviceArray"], which: slice | Integers) -> list[Array]:
-        """Download the same rows of several matrices. If they are few, this waits only once."""
-        parts = [matrix[which] for matrix in matrices]
-        if isinstance(which, slice) and sum(part.size for part in parts) <= _GATHERED_CELLS:
-            return list(parts[0].gpu.while_current(lambda: _gathered(parts, None)))
-        return [np.asarray(part) for part in parts]
+    def download_together(matrices: list["DeviceArray"]) -> list[Array]:
+        """Download some small matrices that have the same number of rows, and wait only once."""
+        return list(matrices[0].gpu.while_current(lambda: _gathered(matrices, None)))
 
     def _is_contiguous(self) -> bool:
         axes = zip(
@@ -148,18 +130,23 @@ class DeviceArray:
         )
         return all(length == 1 or stride == expected for length, stride, expected in axes)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+    def to_numpy(self, rows: Integers | None = None) -> Array:
+        """Download the array, or the listed rows of a matrix, or such matrices of a stack."""
+        if rows is not None:
+            if len(rows) and not (rows.min() >= 0 and rows.max() < len(self)):
+                raise IndexError(f"Rows must be from 0 to {len(self) - 1}.")
+            rows = rows.astype(np.int64, copy=False)
+            return self._gather(rows) if self.ndim == 2 else self._gather_layers(rows)
         if self._is_contiguous():
-            cells = self.gpu.download(self.address, np.empty(self.shape, self.dtype))
-        elif self.ndim <= 2:
-            cells = (self if self.ndim == 2 else self[:, None])._gather(None).reshape(self.shape)
-        elif self.ndim == 3:
-            cells = self._layers(np.arange(len(self)))
-        else:
-            layer = replace(self, shape=self.shape[1:], strides=self.strides[1:])
-            addresses = self.address + self.strides[0] * np.arange(len(self))
-            cells = np.array([replace(layer, address=int(address)) for address in addresses])
-        return np.asarray(cells, dtype)
+            return self.gpu.download(self.address, np.empty(self.shape, self.dtype))
+        if self.ndim <= 2:
+            return (self if self.ndim == 2 else self[:, None])._gather(None).reshape(self.shape)
+        if self.ndim == 3:
+            return self._gather_layers(np.arange(len(self)))
+        return np.array([self[at].to_numpy() for at in range(len(self))])
+
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        raise TypeError("A DeviceArray is not downloaded by itself. Call its to_numpy.")
 
     def tally(self, piece_rows: int, columns: Integers | None = None) -> Tally:
         """Count kinds of cell in each piece of rows of a matrix, over some columns or all."""
@@ -199,6 +186,12 @@ class DeviceArray:
         arguments = self.matrix, listed, len(rows), -1 if origin is None else origin, out
         array_kernels.subtract_row.launch_threads(self.gpu, math.prod(shape), *arguments)
         return DeviceArray.over(out, shape, np.dtype(np.float64))
+
+    def squared(self) -> "DeviceArray":
+        """Return the squares of the cells of a matrix, in float64."""
+        out = self.gpu.allocate(8 * self.size)
+        array_kernels.square.launch_threads(self.gpu, self.size, self.matrix, len(self), out)
+        return DeviceArray.over(out, self.shape, np.dtype(np.float64))
 
 
 def _gathered(matrices: list[DeviceArray], listed: Integers | None) -> list[Array]:

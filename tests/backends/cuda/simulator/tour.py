@@ -52,11 +52,11 @@ def descent():
     rows = make_rows(rng, 6, 3, 1, weighted=True)
     test_passes.check_descend(passes, rng, rows)
     tuning.MAX_BATCH_CELLS_PER_BLOCK = 0
-    test_passes.check_descend(passes, rng, rows.take(slice(2)))
+    test_passes.check_descend(passes, rng, rows.slice_rows(slice(2)))
 
     rows, ones = make_rows(rng, 6, 3, 1), np.ones((1, 4))
     runner = passes.Runner(rows, Quadratic(ShiftScale.identity(rows), np.zeros(5), 6.0, 0 * ones))
-    residuals = rows.y[:, 0] - rows.x.sum(axis=1) - 1
+    residuals = rows.y.array[:, 0] - rows.x.array.sum(axis=1) - 1
     trail = runner.fixed_steps(1, ones, ones[0], ones[0])
     np.testing.assert_allclose(trail.values, [[residuals @ residuals / 6]])
     np.testing.assert_array_equal(
@@ -67,8 +67,9 @@ def descent():
 def arrays():
     cells = np.arange(-5, 30).astype("f2").reshape(7, 5)[::-1, 1:]
     array, listed = resident(cells), np.array([6, 0, 3])
-    np.testing.assert_array_equal(array[listed], cells[listed])
-    np.testing.assert_array_equal(array.differences(listed, 1), cells[listed] - cells[1])
+    np.testing.assert_array_equal(array.to_numpy(listed), cells[listed])
+    np.testing.assert_array_equal(array.differences(listed, 1).to_numpy(), cells[listed] - cells[1])
+    np.testing.assert_array_equal(array.squared().to_numpy(), cells**2)
     assert array.tally(4).negative.tolist() == [0, 4]
 
 
@@ -86,7 +87,9 @@ def batches():
 def planted_fault():
     rows = resident_rows(make_rows(rng, 7, 2, 1))
     try:
-        passes.moments(Rows(rows.x, rows.y[1:], None), ShiftScale.identity(rows), None)
+        passes.moments(
+            Rows.of(rows.x, rows.y.slice_rows(slice(1, None))), ShiftScale.identity(rows), None
+        )
     except IndexError:
         return
     raise AssertionError("A read past the end of y went unnoticed.")

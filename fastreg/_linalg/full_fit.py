@@ -8,15 +8,16 @@ from fastreg._base.tolerances import PLAIN_UNIT
 from fastreg._data.options import Options
 from fastreg._linalg import rank
 from fastreg._linalg.adaptive import AdaptiveSolver
-from fastreg._linalg.attempt import Attempt
 from fastreg._linalg.cholesky import Cholesky
-from fastreg._linalg.gram import Gram, Problem, plain_gram
+from fastreg._linalg.error_bounds import Iterate
+from fastreg._linalg.gram import Gram
+from fastreg._linalg.problem import Problem
 from fastreg._linalg.recenter import recenter_and_rescale
 from fastreg._linalg.solve import has_more_features_than_rows
 from fastreg._linalg.svd_path import ColumnSpectrum, Spectrum, spectrum_of
 from fastreg._linalg.underdetermined.svd_path import WideRows, spectrum_of_all
 
-# Plain sums serve a spectrum up to this estimate of its error, which is some 64 times too large.
+# Float64 serves a spectrum up to this estimate of its error, which is some 64 times too large.
 MAX_PATH_ERROR = 1e-9
 
 
@@ -25,16 +26,16 @@ class FullFit:
 
     def __init__(self, problem: Problem, gram: Gram, options: Options) -> None:
         self.gram, self._options = gram, options
-        self._solver = AdaptiveSolver(problem, gram, options._replace(standardize=False))
+        self._solver = AdaptiveSolver(problem, options._replace(standardize=False), gram)
 
     @cached_property
-    def _attempt(self) -> Attempt:
+    def _fits(self) -> Iterate:
         return self._solver.solve(0.0, np.arange(self._solver.problem.rows.y.shape[1]))
 
     @cached_property
     def factor(self) -> Cholesky:
         """An unpenalised factor that is precise enough to decompose."""
-        factor, options = self._attempt.factor, self._options
+        factor, options = self._fits.factor, self._options
         if factor.contraction <= MAX_PATH_ERROR or options.precision == "double":
             return factor
         return Cholesky(self._solver.extended, 0.0, options.rank_tolerance)
@@ -42,14 +43,14 @@ class FullFit:
     @cached_property
     def spectrum(self) -> ColumnSpectrum:
         """The spectrum of `factor`."""
-        factor, attempt = self.factor, self._attempt
-        dependence = attempt.dependence
-        if not (factor is attempt.factor and np.array_equal(factor.basis, dependence.basis)):
-            dependence = rank.dependence_of(factor, rank.null_vectors(factor))
-        return spectrum_of(factor, dependence, self._options.standardize, attempt.fits.rss)
+        factor, fits = self.factor, self._fits
+        dependence = fits.dependence
+        if not (factor is fits.factor and np.array_equal(factor.basis, dependence.basis)):
+            dependence = rank.dependence_in(factor)
+        return spectrum_of(factor, dependence, self._options.standardize, fits.rss)
 
     def meets_tolerance(self, part: Cholesky) -> bool:
-        """Return whether a plain factor of some rows drops only what all rows have confirmed."""
+        """Return whether a float64 factor of some rows drops only what all rows have confirmed."""
         is_alike = (
             len(part.basis) == len(self.factor.basis) and self.factor.equations.unit == PLAIN_UNIT
         )
@@ -57,9 +58,9 @@ class FullFit:
 
 
 def decompose(problem: Problem, options: Options) -> tuple[Spectrum, Gram | None]:
-    """Return the spectrum, and the plain sums if it took any."""
+    """Return the spectrum, and the Gram matrix if it took one."""
     if has_more_features_than_rows(problem):
         wide = WideRows.of(problem.rows, options.fit_intercept)
         return spectrum_of_all(wide, options, options.standardize), None
-    gram = recenter_and_rescale(problem, plain_gram(problem))
+    gram = recenter_and_rescale(problem)
     return FullFit(problem, gram, options).spectrum, gram

@@ -1,0 +1,157 @@
+"""From an `Iterate` in scaled units to a `Solution` in the user's."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fastreg._base.arrays import Array, Floats, Integers, row_norms
+from fastreg._base.double_double import DoubleDouble, dot_rows
+from fastreg._base.tolerances import (
+    COEFFICIENT_TOLERANCE,
+    LEAST_COEFFICIENT_NORM,
+    RSS_TOLERANCE,
+    ZERO_SQUARE_THRESHOLD,
+    ZERO_THRESHOLD,
+)
+from fastreg._data.shift_scale import ShiftScale, exponents_of
+from fastreg._linalg.error_bounds import Iterate
+from fastreg._linalg.problem import Problem
+from fastreg._linalg.refinement import residual_sums
+from fastreg._linalg.solution import EXTRA_ROWS, INTERCEPT, LEVEL, R2, RSS, ErrorEstimate, Solution
+
+
+def r_squared(rss: Floats, centred_squares: Floats, is_perfect: Array) -> Floats:
+    """Return R². A constant target scores 1 if it is fitted perfectly, and otherwise 0."""
+    with np.errstate(all="ignore"):
+        return np.where(centred_squares > 0, 1 - rss / centred_squares, is_perfect)
+
+
+def _out_of_range(trouble: str) -> ValueError:
+    return ValueError(
+        f"{trouble} for float64. Rescale X or y, so that their magnitudes are closer together."
+    )
+
+
+def check_in_range(*parameters: Floats) -> None:
+    """Refuse a result that overflowed on its way to the user's units."""
+    if not all(np.isfinite(values).all() for values in parameters):
+        raise _out_of_range("A coefficient or the intercept is too large")
+
+
+def in_user_units(coefficients: Floats, bits: Integers, x_norms: Floats, y_norms: Floats) -> Floats:
+    """Return (p, n) coefficients times powers of two as (n, p), unless underflow spoils them."""
+    converted: Floats = np.ldexp(coefficients, bits)
+    is_tiny = np.abs(converted) < np.finfo(np.float64).tiny
+    lost = row_norms(np.where(is_tiny, np.ldexp(converted, -bits) - coefficients, 0.0) * x_norms)
+    size = np.maximum(row_norms(coefficients * x_norms), LEAST_COEFFICIENT_NORM * y_norms)
+    if (lost > COEFFICIENT_TOLERANCE * size).any():
+        raise _out_of_range("A coefficient is too small")
+    return converted.T + 0.0
+
+
+def unscaled(
+    scaling: ShiftScale,
+    targets: Integers,
+    parameters: DoubleDouble,
+    rss: Floats,
+    centred_squares: Floats,
+    x_norms: Floats,
+    excess: Integers | int = 0,
+) -> tuple[Floats, Floats]:
+    """Return the `table` and the `origin` of a `Solution`, for (targets, n + 1) parameters.
+
+    The true coefficients are smaller by `excess` bits.
+    """
+    n = len(x_norms)
+    columns, x_shift, coefficients = n + 1 + targets, scaling.shift[:n], parameters[:, :n]
+    x_bits, y_bits = exponents_of(scaling.scale[:n]), exponents_of(scaling.scale[columns])
+    level = parameters[:, n] + scaling.shift[columns]
+    intercept = level - dot_rows(coefficients, x_shift)
+    zero = ZERO_THRESHOLD * (
+        np.abs(level.high) + dot_rows(np.abs(coefficients.high), np.abs(x_shift))
+    )
+    intercept[np.abs(intercept.high) < zero] = 0.0
+
+    table, rss = np.empty((n + EXTRA_ROWS, len(columns))), np.maximum(rss, 0.0)
+    bits = x_bits - excess - y_bits[:, None]
+    table[:n] = in_user_units(coefficients.high, bits, x_norms, np.sqrt(centred_squares))
+    table[LEVEL], table[INTERCEPT] = np.ldexp([level.high, intercept.high], -y_bits) + 0.0
+    table[RSS] = np.ldexp(rss, -2 * y_bits - exponents_of(scaling.weight_scale))
+    table[R2] = r_squared(rss, centred_squares, rss == 0)
+    check_in_range(table[:RSS])
+    remainders = np.ldexp(np.where(np.abs(level.low) < zero, 0.0, level.low), -y_bits)
+    return table, np.concatenate([x_shift / scaling.scale[:n], [0.0], remainders])
+
+
+def _clear_zeros(fits: Iterate) -> None:
+    """Zero what double-double steps leave of an exact zero."""
+    y_norms, scales = fits.equations.norms[fits.columns], fits.factor.scales
+    threshold = np.minimum(fits.error, ZERO_THRESHOLD * y_norms)
+    is_zero = (np.abs(fits.coefficients) * scales < threshold[:, None]) & (scales > 0)
+    fits.parameters.words[..., :-1][:, is_zero] = 0.0
+    fits.rss[fits.rss <= np.minimum(fits.rss_error, ZERO_SQUARE_THRESHOLD * y_norms**2)] = 0.0
+
+
+def _move_to_min_norm(fits: Iterate, problem: Problem | None) -> None:
+    """Give the dependent columns their share of the fits."""
+    equations, dependence, n = fits.equations, fits.dependence, fits.equations.n
+    # The constant is what keeps the mean residual at zero, before and after.
+    mean_fit = fits.parameters[:, n] + dot_rows(fits.parameters[:, :n], equations.offsets[:n])
+    fitted_on, y_bits = dependence.basis.copy(), exponents_of(equations.scaling.scale[fits.columns])
+    fits.parameters[:, :n] = least = dependence.min_norm(fits.parameters[:, fitted_on], y_bits)
+    fits.parameters[:, n] = mean_fit - dot_rows(least, equations.offsets[:n])
+    fits.error = dependence.spread_error(least.high, fits.error, fitted_on)
+
+    # A dependence that holds only up to rounding moves the residuals a little.
+    moved = np.abs(least.high[:, dependence.dependent]) @ dependence.zero_threshold
+    is_noticeable = moved > RSS_TOLERANCE * np.sqrt(np.maximum(fits.rss, 0.0))
+    which = np.flatnonzero(is_noticeable & (moved > fits.rounding_level() / 1024))
+    if problem is not None and len(which):
+        fits.rss[which] = residual_sums(problem, fits, which).high[:, -1]
+
+
+def solution_of(fits: Iterate, problem: Problem | None) -> Solution:
+    """Finish the fits of some targets. `problem` is None if the rows cannot be read again."""
+    factor, equations, errors, n = fits.factor, fits.equations, fits.errors(), fits.equations.n
+    if not factor.alpha:
+        _clear_zeros(fits)
+    if fits.dependence.entries.high.any():
+        _move_to_min_norm(fits, problem)
+        errors = errors._replace(coefficient_error=fits.errors().coefficient_error)
+    # Without an intercept, a constant target can be fitted up to rounding and no better.
+    squares = equations.centred_squares[fits.columns]
+    fits.rss[(squares == 0) & (fits.rss <= fits.rounding_level() ** 2)] = 0.0
+    scaled = fits.columns - n - 1, fits.parameters, fits.rss, squares, equations.norms[:n]
+    return Solution(
+        *unscaled(equations.scaling, *scaled, factor.penalty.excess),
+        rank=len(fits.dependence.basis),
+        n_rows=equations.n_rows,
+        condition=factor.condition,
+        solver=fits.steps,
+        dependent=fits.dependence.involved(),
+        error_estimate=None if errors.meets_tolerance else errors,
+    )
+
+
+def solve_by_alpha(
+    alpha: Floats, targets: int, solve: Callable[[float, Integers], Solution]
+) -> Solution:
+    """Solve the targets of each distinct alpha, and join them. The least alpha gives the rank."""
+    alpha = np.broadcast_to(alpha, targets)
+    groups = {value: np.flatnonzero(alpha == value) for value in np.unique(alpha).tolist()}
+    first, *others = parts = [solve(*group) for group in groups.items()]
+    if not others:
+        return first
+    origin, table = first.predictor.origin, np.empty((len(first.table), targets))
+    remainders = np.empty(targets)
+    for own, part in zip(groups.values(), parts, strict=True):
+        table[:, own], level = part.table, part.predictor.value_at(origin)
+        table[LEVEL, own], remainders[own] = level.high, level.low
+    missed = [part.error_estimate for part in parts if part.error_estimate]
+    return first._replace(
+        table=table,
+        origin=np.concatenate([origin, [0.0], remainders]),
+        condition=max(part.condition for part in parts),
+        solver=max((part.solver for part in parts), key=lambda s: ("extended" in s, len(s))),
+        error_estimate=ErrorEstimate(*map(max, zip(*missed, strict=True))) if missed else None,
+    )

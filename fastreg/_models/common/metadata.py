@@ -1,0 +1,33 @@
+"""`Metadata`: what a result knows of its data, apart from the numbers."""
+
+from typing import Any, NamedTuple
+
+from fastreg._data.names import Names
+from fastreg._features.binding import restore_features, state_of_features
+from fastreg._features.feature_map import Features
+from fastreg._saving.state import State, require
+
+
+class Metadata(NamedTuple):
+    """The names, the map and the dropped rows of a fit. `is_vector` says that y was one."""
+
+    is_vector: bool
+    names: Names
+    features: Features | None = None
+    drops_missing: bool = False
+    n_dropped: int = 0
+
+    def state(self) -> dict[str, Any]:
+        """Return built-in types, and the map."""
+        saved = {"names": self.names.state(), "features": state_of_features(self.features)}
+        return self._asdict() | saved
+
+    @classmethod
+    def restore(cls, state: State, n: int, p: int) -> "Metadata":
+        """Undo `state`, for n features and p targets. The first formats had only `is_vector`."""
+        state.fill_in(names=(), features=None, drops_missing=False, n_dropped=0)
+        names, features = Names.restore(state["names"]), restore_features(state, n)
+        names.check(features.inputs if features else n, p)
+        require(n > 0 < p and (p == 1 or not state.flag("is_vector")), "is_vector")
+        dropping = state.flag("drops_missing"), state.count("n_dropped")
+        return cls(state.flag("is_vector"), names, features, *dropping)

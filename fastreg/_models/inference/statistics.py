@@ -1,0 +1,46 @@
+"""The likelihood and the tests of a whole model, as statsmodels defines them."""
+
+import numpy as np
+
+from fastreg._base.arrays import Floats
+
+# A robust covariance of the slopes with a smaller eigenvalue than this supports no joint test.
+_LEAST_EIGENVALUE = 1e-12
+
+
+def wald_f(estimates: Floats, covariance: Floats) -> float:
+    """Return the F form of Wald's test that some estimates are all 0, or NaN if there is none."""
+    errors = np.sqrt(covariance.diagonal())
+    if len(estimates) == 0 or not (errors > 0).all():
+        return np.nan
+    values, vectors = np.linalg.eigh(covariance / errors / errors[:, None])
+    statistic = np.square(estimates / errors @ vectors) @ (1 / values) / len(estimates)
+    return float(statistic) if values[0] > _LEAST_EIGENVALUE else np.nan
+
+
+def classical_statistics(
+    rss: Floats,
+    unexplained: Floats,
+    df_resid: Floats,
+    *,
+    n_rows: int,
+    n_parameters: int,
+    has_constant: bool,
+    log_weight: float,
+) -> dict[str, Floats]:
+    """Return those of a `Summary` but R², for Gaussian errors. `unexplained` is 1 less R².
+
+    They are NaN for a target whose `df_resid` is.
+    """
+    sigma2, df_model = rss / df_resid, n_parameters - has_constant
+    sigma2_mle = sigma2 * df_resid / n_rows
+    log_likelihood = (log_weight - n_rows * (np.log(2 * np.pi * sigma2_mle) + 1)) / 2
+    return {
+        "sigma2": sigma2,
+        "sigma2_mle": sigma2_mle,
+        "log_likelihood": log_likelihood,
+        "aic": 2 * n_parameters - 2 * log_likelihood,
+        "bic": np.log(n_rows) * n_parameters - 2 * log_likelihood,
+        "fvalue": (1 - unexplained) / unexplained * df_resid / (df_model or np.nan),
+        "r2_adj": 1 - (n_rows - has_constant) / df_resid * unexplained,
+    }

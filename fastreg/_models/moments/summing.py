@@ -1,0 +1,70 @@
+"""The moments of rows in memory, in the precision that their own fit needs."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastreg._base.double_double import DoubleDouble
+from fastreg._base.tolerances import EXTENDED_UNIT
+from fastreg._data.options import Options, Precision, options_for
+from fastreg._data.shift_scale import ShiftScale
+from fastreg._linalg.adaptive import AdaptiveSolver
+from fastreg._linalg.gram import Gram
+from fastreg._linalg.normal_equations import NormalEquations
+from fastreg._linalg.precision import escalate
+from fastreg._linalg.problem import Problem
+from fastreg._linalg.recenter import recenter_and_rescale
+from fastreg._linalg.uneven_rows import typical_magnitudes
+from fastreg._models.common.reading import read_problem
+from fastreg._models.moments.result import MomentFields, Moments
+from fastreg._models.moments.solve import without_rows
+from fastreg._native.fitting import solve_gram
+
+# A column is uneven if its root mean square is this many times its typical cell.
+_UNEVEN = 1000
+
+
+def _rank_of_uneven_rows(solver: AdaptiveSolver) -> int:
+    """Return the rank of rows if a few dwarf the others, which sums cannot show. Else return 0."""
+    gram, n = solver.gram, solver.gram.features
+    typical = typical_magnitudes(solver.sample[0]) * gram.scaling.scale[:n]
+    if (gram.squares()[:n] <= gram.weight * (_UNEVEN * typical) ** 2)[typical > 0].all():
+        return 0
+    return len(solver.dependence().basis)
+
+
+@np.errstate(all="ignore")
+def _gram_and_rank(problem: Problem, options: Options) -> tuple[Gram, int]:
+    """Return the Gram matrix, and a rank that the rows surely have. Others cannot lower it."""
+    gram, (_, n), precision = problem.gram(), problem.rows.x.shape, options.precision
+    if gram.n_rows == 0 and problem.rows.count_present() == 0:
+        zeros = DoubleDouble.zeros(*gram.values.shape)
+        return Gram(zeros, ShiftScale.identity(problem.rows), 0, EXTENDED_UNIT), 0
+    if precision == "auto" and problem.is_worth_polishing:
+        precision = "extended"
+    # C solves only what has full rank, is in range and is precise enough, which spares all checks.
+    is_easy = solve_gram(gram.values, gram.scaling.shift, options) is not None
+    if is_easy and precision == "auto":
+        return gram, n
+
+    def is_accurate(plain: Gram) -> bool:
+        equations, targets = NormalEquations(plain, options.fit_intercept), problem.rows.y.shape[1]
+        fits = without_rows(equations, 0.0, np.arange(targets), options.rank_tolerance)
+        return fits.errors().meets_tolerance
+
+    gram = recenter_and_rescale(problem, gram)
+    least_rank = n if is_easy else _rank_of_uneven_rows(AdaptiveSolver(problem, options, gram))
+    extended = partial(problem.gram, gram.scaling, extended=True)
+    return escalate(precision, lambda: gram, extended, is_accurate), least_rank
+
+
+def moments_in_memory(X: ArrayLike, y: ArrayLike, precision: Precision, **common: Any) -> Moments:
+    """Return what `fastreg.moments` does, for anything but Dask collections."""
+    problem, metadata = read_problem(X, y, is_chunk=True, **common)
+    options = options_for(problem.rows, 0.0, common["fit_intercept"], precision)
+    gram, least_rank = _gram_and_rank(problem, options)
+    gram = gram._replace(values=DoubleDouble.exactly(gram.values))
+    facts = problem.backend.NAME, problem.log_weight(), metadata, least_rank
+    return Moments._of(MomentFields(gram, options.rank_tolerance, options.fit_intercept, *facts))
