@@ -12,6 +12,9 @@ import cffi
 
 _SOURCES = Path("csrc")
 
+# Headers are included by name alone, because `get_include` has them all in one folder.
+_FILES = sorted(path for path in _SOURCES.rglob("*.[ch]") if "tests" not in path.parts)
+
 # A small fit takes a few microseconds, which is what it would cost to fill structs from Python.
 _FLAT_FIT = """
 fastreg_report fastreg_fit_flat(
@@ -36,9 +39,9 @@ builder.cdef(f'{_FLAT_FIT}; extern "Python" int fastreg_check_signals(void);')
 builder.set_source(
     "_fastreg_c",
     f'#include "library.h"\nstatic {_FLAT_FIT}{_FLAT_FIT_BODY}',
-    sources=sorted(str(path) for path in _SOURCES.glob("*.c")),
-    depends=sorted(str(path) for path in _SOURCES.glob("*.h")),
-    include_dirs=[str(_SOURCES)],
+    sources=[str(path) for path in _FILES if path.suffix == ".c"],
+    depends=[str(path) for path in _FILES if path.suffix == ".h"],
+    include_dirs=sorted({str(path.parent) for path in _FILES}),
     libraries=[] if sys.platform == "win32" else ["m"],
     # Contraction into fused multiply-adds would break double-double arithmetic.
     extra_compile_args=["/std:c11"]

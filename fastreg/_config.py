@@ -58,6 +58,8 @@ def get_include() -> str:
     -------
     str
     """
-    package = os.path.dirname(__file__)
-    installed = os.path.join(package, "include")
-    return installed if os.path.isdir(installed) else os.path.join(os.path.dirname(package), "csrc")
+    import _fastreg_c
+
+    # setup.py writes it beside the extension. This file may be in a clone that hides the install.
+    root = os.path.dirname(os.path.realpath(_fastreg_c.__file__))
+    return os.path.join(root, "fastreg", "include")

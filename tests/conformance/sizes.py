@@ -11,6 +11,7 @@ from typing import NamedTuple
 import pytest
 
 import fastreg
+from tests.processes import ROOT
 
 _TUNING_TABLES = "fastreg._backends.cpu.tuning", "fastreg._backends.cuda.tuning"
 
@@ -51,7 +52,9 @@ def thresholds():
         tree = ast.parse(Path(importlib.import_module(name).__file__).read_bytes())
         nodes = (n for own in tree.body if isinstance(own, ast.FunctionDef) for n in ast.walk(own))
         found.update(_integers_in([node.value for node in nodes if isinstance(node, ast.Constant)]))
-    for path in Path(fastreg.get_include()).glob("*.[ch]"):
+    for path in (ROOT / "csrc").rglob("*.[ch]"):
+        if path.parent.name == "tests":
+            continue
         for name, number, bits in re.findall(
             r"([A-Z_]+) =? ?(\d+)(?: << (\d+))?", path.read_text()
         ):
