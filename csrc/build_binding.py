@@ -31,14 +31,17 @@ _FLAT_FIT_BODY = """{
     return fastreg_fit_and_keep(host, &rows, &options, shift, table, kept);
 }"""
 
-_headers = "".join((_SOURCES / name).read_text("utf-8") for name in ("fastreg.h", "library.h"))
+_EXPORTED = "fastreg.h", "library.h", "tolerances.h"
+_headers = "".join((_SOURCES / name).read_text("utf-8") for name in _EXPORTED)
+# cffi parses no floating-point macros, but takes the value of a constant from the compiler.
+_headers = re.sub(r"(?m)^#define (\w+) .*$", r"static const double \1;", _headers)
 
 builder = cffi.FFI()
 builder.cdef(re.sub(r'(?m)^(#|.*extern "C").*$', "", _headers))
 builder.cdef(f'{_FLAT_FIT}; extern "Python" int fastreg_check_signals(void);')
 builder.set_source(
     "_fastreg_c",
-    f'#include "library.h"\nstatic {_FLAT_FIT}{_FLAT_FIT_BODY}',
+    f'#include "library.h"\n#include "tolerances.h"\nstatic {_FLAT_FIT}{_FLAT_FIT_BODY}',
     sources=[str(path) for path in _FILES if path.suffix == ".c"],
     depends=[str(path) for path in _FILES if path.suffix == ".h"],
     include_dirs=sorted({str(path.parent) for path in _FILES}),

@@ -48,7 +48,7 @@ bool fastreg_set_up(equations *system, const double *shift, double *memory) {
         if (!in_range(square) || !in_range(summed)) return false;
         /* R^2 is centred even without an intercept, so its denominator must not vanish. */
         if (column > n && shifted_product(system, column, column) >=
-                              1024 * fastreg_centred_square(system, column))
+                              MAX_CANCELLATION * fastreg_centred_square(system, column))
             return false;
         system->norms[column] = sqrt(square);
         system->summed[column] = sqrt(summed);
@@ -62,7 +62,7 @@ double fastreg_contraction(const equations *system) {
 
 fastreg_status fastreg_factor(const fastreg_host *host, equations *system, double alpha) {
     int64_t n = system->n;
-    if (alpha > 0x1p400) return FASTREG_HARD;
+    if (alpha > SAFE_SQUARE) return FASTREG_HARD;
     double *reciprocals = system->work, *column_sums = system->work + n, norm = 1;
     system->alpha = alpha;
     system->amplification = 1;

@@ -3,21 +3,12 @@
 #define FASTREG_EQUATIONS_H
 
 #include "host.h"
-
-/* The relative error of a sum and its factorisation: 16 roundings, with a margin of 4. */
-#define SUM_ERROR (64 * 0x1p-53)
-
-/* The promise of docs/accuracy.md. */
-#define COEFFICIENT_TOLERANCE 1e-10
-#define LEAST_COEFFICIENT_NORM 1e-3
-#define RSS_TOLERANCE 5e-9
-#define ROUNDING_LEVEL (4 * 0x1p-52)
-
-/* Refinement is trusted if each step must shrink the error at least this much. */
-#define MAX_CONTRACTION 0.01
+#include "tolerances.h"
 
 /* Within this, no product of a few sums can overflow or lose digits to underflow. */
-static inline bool in_range(double square) { return square >= 0x1p-400 && square <= 0x1p400; }
+static inline bool in_range(double square) {
+    return square >= 1 / SAFE_SQUARE && square <= SAFE_SQUARE;
+}
 
 /* Columns are counted as in [X, 1, Y]. Products are centred if there is an intercept. */
 typedef struct {

@@ -6,14 +6,7 @@
 #include "blocks.h"
 #include "equations.h"
 
-/* Small inputs are refined to this, so that even an intercept that cancels is rounded right. */
-#define POLISH_TOLERANCE 1e-22
-enum { POLISHED_CELLS = 4096, MAX_STEPS = 12 };
-
-/* A value this far below y, or a square this far below y's, is 0 if its error allows. */
-#define DUST 0x1p-80
-#define DUST_SQUARE 0x1p-100
-#define EXTENDED_ROUNDING 0x1p-100
+enum { MAX_STEPS = 12 };
 
 /* A target's solution in the shifted frame. `error` is the norm of its error times `scales`. */
 typedef struct {
@@ -126,11 +119,12 @@ static fastreg_status refine(const fastreg_host *host, equations *system, refine
 /* Zero what double-double steps leave of an exact zero. */
 static void clear_dust(const equations *system, estimate *fit) {
     double norm = system->norms[fit->column];
-    double error = fit->error + EXTENDED_ROUNDING * norm * system->inverse_norm;
+    double error = fit->error + EXTENDED_SUM_ERROR * norm * system->inverse_norm;
     for (int64_t j = 0; j < system->n; j++)
-        if (fabs(fit->parameters.high[j]) * system->scales[j] < fmin(error, DUST * norm))
+        if (fabs(fit->parameters.high[j]) * system->scales[j] < fmin(error, ZERO_THRESHOLD * norm))
             dd_set(fit->parameters, j, dd_of(0));
-    if (fit->rss <= fmin(fit->rss_error + error * error, DUST_SQUARE * norm * norm)) fit->rss = 0;
+    if (fit->rss <= fmin(fit->rss_error + error * error, ZERO_SQUARE_THRESHOLD * norm * norm))
+        fit->rss = 0;
 }
 
 /* Write a column of the table. The intercept cancels, so it is rounded last. The target's shift
@@ -141,7 +135,7 @@ CLONED_FOR_FMA static void finish(const equations *system, const estimate *fit, 
     dd intercept = dd_add(dd_get(fit->parameters, n), dd_of(shift[fit->column]));
     column[(n + FASTREG_LEVEL) * p] = intercept.high;
     double terms = fabs(intercept.high) + system->norms[fit->column] / sqrt(system->weight);
-    shift[fit->column] = fabs(intercept.low) < DUST * terms ? 0 : intercept.low;
+    shift[fit->column] = fabs(intercept.low) < ZERO_THRESHOLD * terms ? 0 : intercept.low;
     for (int64_t j = 0; j < n; j++) {
         dd coefficient = dd_get(fit->parameters, j);
         column[j * p] = coefficient.high;
@@ -149,7 +143,7 @@ CLONED_FOR_FMA static void finish(const equations *system, const estimate *fit, 
         terms += fabs(shift[j] * coefficient.high);
     }
     double rss = fit->rss > 0 ? fit->rss : 0;
-    if (fabs(intercept.high) < DUST * terms) intercept.high = 0;
+    if (fabs(intercept.high) < ZERO_THRESHOLD * terms) intercept.high = 0;
     column[(n + FASTREG_INTERCEPT) * p] = intercept.high;
     column[(n + FASTREG_RSS) * p] = rss;
     column[(n + FASTREG_R2) * p] = 1 - rss / fastreg_centred_square(system, fit->column);

@@ -3,36 +3,27 @@
  * For each column that the factor leaves out, its line of the inverse of L is a combination of the
  * columns that vanishes. The shortest fit is the one that is orthogonal to all those. */
 
-/* Relative to the norm of its terms: the most that may be left of a combination, and the least that
- * counts as a term. */
-#define MOST_REMAINDER (8 * 0x1p-52)
-#define LEAST_TERM 1e-19
-
-/* Beyond these, one huge row could hide a column, or the shortest fit could magnify errors. */
-#define MOST_NORM_OVER_CELL 1e7
-#define MOST_RATIO_OF_NORMS 1e4
-
 /* Clear the junk of the combination that ends at column i, and return whether it is a sure one. */
 INLINE bool is_dependence(solver *work, int64_t i, dd *entries) {
     column *columns = work->columns;
     double squares = 0, size = 0;
     for (int64_t j = 0; j <= i; j++)
         squares += entries[j].high * entries[j].high * columns[j].summed;
-    bool is_sure = fabs(columns[i].pivot) <= MOST_REMAINDER * MOST_REMAINDER * squares;
+    bool is_sure = fabs(columns[i].pivot) <= MAX_NULL_RESIDUAL * MAX_NULL_RESIDUAL * squares;
     dd mean = dd_of(0);
     for (int64_t j = 0; j <= i; j++) {
         double share = fabs(entries[j].high) * sqrt(columns[j].summed / squares);
-        if (!(share >= LEAST_TERM)) entries[j] = dd_of(0);
+        if (!(share >= MIN_NULL_TERM)) entries[j] = dd_of(0);
         if (entries[j].high == 0) continue;
         double ratio = sqrt(columns[j].norm / columns[i].norm);
         double unevenness = sqrt(columns[j].summed * work->sums[work->shape.magnitudes + j].high);
-        is_sure &= share * MOST_RATIO_OF_NORMS > 1 && unevenness < MOST_NORM_OVER_CELL;
-        is_sure &= ratio < MOST_RATIO_OF_NORMS && ratio * MOST_RATIO_OF_NORMS > 1;
+        is_sure &= share * MAX_RATIO_OF_NORMS > 1 && unevenness < MAX_NORM_OVER_CELL;
+        is_sure &= ratio < MAX_RATIO_OF_NORMS && ratio * MAX_RATIO_OF_NORMS > 1;
         columns[j].is_free = 1;
         mean = dd_add(mean, dd_multiply(entries[j], columns[j].mean));
         size += fabs(entries[j].high * columns[j].mean.high);
     }
-    work->is_intercept_free |= fabs(mean.high) > 4 * MOST_REMAINDER * size;
+    work->is_intercept_free |= fabs(mean.high) > 4 * MAX_NULL_RESIDUAL * size;
     return is_sure;
 }
 

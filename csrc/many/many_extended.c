@@ -20,7 +20,7 @@ typedef double rough;
 #define FIT_RANGE fastreg_fit_extended
 
 static const bool IS_EXTENDED = true;
-static const double ROUNDING = SUM_ERROR * 0x1p-53, LEAST_PIVOT = 1e-25;
+static const double ROUNDING = EXTENDED_SUM_ERROR, LEAST_PIVOT = EXTENDED_RESOLUTION;
 
 INLINE scalar scalar_sum(scalar a, scalar b) { return dd_add(a, b); }
 INLINE scalar scalar_of(dd value) { return value; }

@@ -21,7 +21,7 @@ typedef number rough;
 #define FIT_RANGE fastreg_fit_plain
 
 static const bool IS_EXTENDED = false;
-static const double ROUNDING = SUM_ERROR, LEAST_PIVOT = 1e-11;
+static const double ROUNDING = SUM_ERROR, LEAST_PIVOT = PLAIN_RESOLUTION;
 
 INLINE scalar scalar_sum(scalar a, scalar b) { return a + b; }
 INLINE scalar scalar_of(dd value) { return value.high; }

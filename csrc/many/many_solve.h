@@ -4,13 +4,6 @@
  * for one lane, their arithmetic, ROUNDING as the relative error of a sum, and LEAST_PIVOT.
  * fastreg/_backends/cuda/many/item_solves.py repeats the estimates, so change them together. */
 
-/* The most relative error of the inverse, and so of standard errors and of the spread of y. */
-#define MAX_INVERSE_ERROR 1e-9
-
-/* An rss this far below the squares of its terms is their rounding, unless they dwarf y. */
-#define DUST_SHARE 0x1p-102
-enum { MAX_TERMS_OVER_Y = 1024 };
-
 /* Work between two looks for Ctrl-C. A factor with fewer lines than this is not worth counting. */
 enum { PRODUCTS_PER_POLL = 1 << 24, LEAST_POLLED_LINES = 32 };
 
@@ -245,7 +238,7 @@ INLINE bool is_accurate(const solver *work, const column *y, double alpha, const
         rss_error += 2 * alpha * sqrt(LANE(fit->unscaled, lane)) *
                      sqrt(squared_error * LANE(work->unscaled, lane));
     *rss = LANE(ROUGH(fit->rss), lane);
-    bool is_dust = IS_EXTENDED && alpha == 0 && *rss <= DUST_SHARE * exposed * exposed &&
+    bool is_dust = IS_EXTENDED && alpha == 0 && *rss <= ZERO_RSS_THRESHOLD * exposed * exposed &&
                    exposed * exposed <= MAX_TERMS_OVER_Y * LANE(y->uncentred, lane);
     if (is_dust) *rss = 0;
     /* No digits are promised within the rounding of y, if its offset sets that and not one row. */

@@ -1,9 +1,9 @@
 /* One fit with no BLAS and no Python, for code that Numba has compiled. */
-#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 
 #include "library.h"
+#include "tolerances.h"
 
 static fastreg_matrix matrix_at(const int64_t *words) {
     return (fastreg_matrix){(const void *)(intptr_t)words[0], (fastreg_type)words[1], words[2],
@@ -20,8 +20,8 @@ int64_t fastreg_fit_words(const int64_t *words, int64_t fit_intercept) {
         if (!(alpha[target] >= 0 && alpha[target] < INFINITY)) return FASTREG_FIT_BAD_ARGUMENT;
         if (alpha[target] == 0) least_rows = n + fit_intercept;
     }
-    double tolerance = rows.x.type == FASTREG_FLOAT64   ? 4 * DBL_EPSILON
-                       : rows.x.type == FASTREG_FLOAT32 ? 2 * (double)FLT_EPSILON
+    double tolerance = rows.x.type == FASTREG_FLOAT64   ? FLOAT64_TOLERANCE
+                       : rows.x.type == FASTREG_FLOAT32 ? FLOAT32_TOLERANCE
                                                         : 0;
     double *room = malloc(sizeof(double) * (size_t)(n * p + n + FASTREG_SCALARS * p));
     fastreg_many job = {.rows = rows, .count = 1, .least_rows = least_rows, .most_rows = INT64_MAX,

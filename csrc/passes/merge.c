@@ -4,8 +4,7 @@
 
 #include "double_double.h"
 #include "library.h"
-
-#define EXTENDED_UNIT 0x1p-106
+#include "tolerances.h"
 
 /* Of one column of a chunk: the change of its shift, and its total before and after that. */
 typedef struct {

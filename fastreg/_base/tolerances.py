@@ -1,39 +1,26 @@
-"""The tolerances of docs/accuracy.md, and the rounding errors that the passes are held to."""
+"""The tolerances that Python shares with C. csrc/tolerances.h sets and explains them."""
 
-PLAIN_UNIT = 2.0**-53
-EXTENDED_UNIT = PLAIN_UNIT**2
+from _fastreg_c import lib
 
-# The error of a sum and its factorisation, in roundings: 16, with a margin of 4.
-ROUNDINGS = 64
+PLAIN_UNIT: float = lib.PLAIN_UNIT
+EXTENDED_UNIT: float = lib.EXTENDED_UNIT
+ROUNDINGS: int = lib.ROUNDINGS
+SUM_ERROR: float = lib.SUM_ERROR
+SAFE_SQUARE: float = lib.SAFE_SQUARE
+MAX_CANCELLATION: int = lib.MAX_CANCELLATION
 
-# Squares within this and its reciprocal can be multiplied and divided freely.
-SAFE_SQUARE = 2.0**400
+COEFFICIENT_TOLERANCE: float = lib.COEFFICIENT_TOLERANCE
+LEAST_COEFFICIENT_NORM: float = lib.LEAST_COEFFICIENT_NORM
+RSS_TOLERANCE: float = lib.RSS_TOLERANCE
+ROUNDING_LEVEL: float = lib.ROUNDING_LEVEL
+MAX_INVERSE_ERROR: float = lib.MAX_INVERSE_ERROR
 
-# Up to this many products, a double-double pass costs next to nothing. csrc/fit.c agrees.
-POLISHED_CELLS = 4096
+MAX_CONTRACTION: float = lib.MAX_CONTRACTION
+POLISHED_CELLS: int = lib.POLISHED_CELLS
+POLISH_TOLERANCE: float = lib.POLISH_TOLERANCE
+ZERO_THRESHOLD: float = lib.ZERO_THRESHOLD
+ZERO_SQUARE_THRESHOLD: float = lib.ZERO_SQUARE_THRESHOLD
 
-COEFFICIENT_TOLERANCE = 1e-10
-
-LEAST_COEFFICIENT_NORM = 1e-3
-
-RSS_TOLERANCE = 5e-9
-
-# Residuals below this, relative to y as it was given, are at its rounding level.
-ROUNDING_LEVEL = 4 * 2.0**-52
-
-# Small inputs are refined to this, so that even an intercept that cancels is rounded right.
-POLISH_TOLERANCE = 1e-22
-
-# A value this far below y, or a square this far below y's, is 0 if its error allows.
-ZERO_THRESHOLD = 2.0**-80
-
-ZERO_SQUARE_THRESHOLD = 2.0**-100
-
-# Refinement is trusted if each step must shrink the error at least this much.
-MAX_CONTRACTION = 0.01
-
-# Plain sums cannot tell a smaller remainder, relative to its column's square, from none.
-PLAIN_RESOLUTION = 1e-11
-
-# Standard errors are as good as those of the compiled fits, or come from double-double sums.
-MAX_INVERSE_ERROR = 1e-9
+FLOAT64_TOLERANCE: float = lib.FLOAT64_TOLERANCE
+FLOAT32_TOLERANCE: float = lib.FLOAT32_TOLERANCE
+PLAIN_RESOLUTION: float = lib.PLAIN_RESOLUTION

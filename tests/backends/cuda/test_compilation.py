@@ -101,6 +101,13 @@ def test_variants_do_not_share_a_place_in_the_cache():
     assert len({compiling.cache_key(program) for program in listed}) == len(set(listed))
 
 
+def test_a_change_of_a_tolerance_changes_the_key(monkeypatch):
+    monkeypatch.setattr(compiling, "_fingerprint", compiling._fingerprint.__wrapped__)
+    before = compiling.cache_key(gather.program)
+    monkeypatch.setattr("fastreg._base.tolerances.RSS_TOLERANCE", 1e-3)
+    assert compiling.cache_key(gather.program) != before
+
+
 def test_a_cache_that_cannot_be_written_does_no_harm(cubin_of, tmp_path):
     (tmp_path / "fastreg").write_text("a file in the place of the folder")
     assert cubin_of(gather.program, (9, 0)).startswith(b"\x7fELF")

@@ -16,12 +16,17 @@ from fastreg._backends.cuda.runtime.language import (
     thread_in_grid,
 )
 from fastreg._backends.cuda.tuning import ITEM_THREADS
+from fastreg._base.tolerances import (
+    COEFFICIENT_TOLERANCE,
+    LEAST_COEFFICIENT_NORM,
+    MAX_INVERSE_ERROR,
+    PLAIN_RESOLUTION,
+    RSS_TOLERANCE,
+    SAFE_SQUARE,
+    SUM_ERROR,
+)
 
 from .item_sums import ItemSums
-
-_ROUNDING, _SAFE_SQUARE, _LEAST_PIVOT = 64 * 2.0**-53, 2.0**400, 1e-11
-_COEFFICIENT_TOLERANCE, _LEAST_COEFFICIENT_NORM = 1e-10, 1e-3
-_RSS_TOLERANCE, _MAX_INVERSE_ERROR = 5e-9, 1e-9
 
 # What is kept of each column: its mean, that less its shift, three kinds of square, the square that
 # its errors are relative to, 1 over its pivot, its entry of the inverse, and two steps of a solve.
@@ -67,7 +72,7 @@ def _entry(task: ItemTask, i: int, j: int) -> int:
 
 @device_function
 def _in_range(square: float) -> bool:
-    return 1 / _SAFE_SQUARE <= square <= _SAFE_SQUARE
+    return 1 / SAFE_SQUARE <= square <= SAFE_SQUARE
 
 
 @device_function
@@ -96,7 +101,7 @@ def _form_equations(task: ItemTask, sums: ItemSums) -> bool:
         norm = facts[_fact(task, NORM, i)] = centred if task.fit_intercept else uncentred
         summed = facts[_fact(task, SUMMED, i)] = shifted if task.fit_intercept else shifted + norm
         is_sound &= _in_range(norm) and _in_range(summed) and _in_range(uncentred)
-        is_sound &= i < n or _ROUNDING * shifted < _MAX_INVERSE_ERROR * centred
+        is_sound &= i < n or SUM_ERROR * shifted < MAX_INVERSE_ERROR * centred
     return is_sound
 
 
@@ -114,7 +119,7 @@ def _factor(task: ItemTask, sums: ItemSums, alpha: float) -> float:
             facts[_fact(task, SIDE, j)] = entry
             lower[_entry(task, i, j)] = entry * facts[_fact(task, RECIPROCAL, j)]
             pivot -= entry * lower[_entry(task, i, j)]
-        if not pivot > _LEAST_PIVOT * facts[_fact(task, SUMMED, i)]:
+        if not pivot > PLAIN_RESOLUTION * facts[_fact(task, SUMMED, i)]:
             return math.nan
         reciprocal = facts[_fact(task, RECIPROCAL, i)] = facts[_fact(task, VARIANCE, i)] = 1 / pivot
 
@@ -172,15 +177,15 @@ def _is_accurate(task: ItemTask, column: int, alpha: float, rss: float, squares:
         unscaled += facts[_fact(task, VARIANCE, j)]
     exposed = math.sqrt(facts[_fact(task, SUMMED, column)])
     exposed += math.sqrt(_weighed(task, SIDE, SUMMED, alpha))
-    error = _ROUNDING * exposed * math.sqrt(inverse)
-    least = _LEAST_COEFFICIENT_NORM * math.sqrt(facts[_fact(task, NORM, column)])
+    error = SUM_ERROR * exposed * math.sqrt(inverse)
+    least = LEAST_COEFFICIENT_NORM * math.sqrt(facts[_fact(task, NORM, column)])
     size = max(math.sqrt(_weighed(task, SIDE, NORM, 0.0)), least)
-    rss_error = _ROUNDING * exposed * exposed + 2 * alpha * math.sqrt(squares * unscaled) * error
+    rss_error = SUM_ERROR * exposed * exposed + 2 * alpha * math.sqrt(squares * unscaled) * error
     return bool(
         (alpha == 0 or _in_range(alpha))
-        and _ROUNDING * inverse <= _MAX_INVERSE_ERROR
-        and error * math.sqrt(_weighed(task, VARIANCE, NORM, 0.0)) <= _COEFFICIENT_TOLERANCE * size
-        and rss_error <= _RSS_TOLERANCE * rss
+        and SUM_ERROR * inverse <= MAX_INVERSE_ERROR
+        and error * math.sqrt(_weighed(task, VARIANCE, NORM, 0.0)) <= COEFFICIENT_TOLERANCE * size
+        and rss_error <= RSS_TOLERANCE * rss
     )
 
 
@@ -237,7 +242,7 @@ def solve_items(task: ItemTask, sums: ItemSums, out: ItemOutput) -> None:
             noise = 4 * (n + 1) * task.rank_tolerance * task.rank_tolerance
             if not noise * _weighed(task, VARIANCE, UNCENTRED, 0.0) < 1:
                 return
-            if not _ROUNDING * _weighed(task, VARIANCE, SUMMED, 0.0) < _MAX_INVERSE_ERROR:
+            if not SUM_ERROR * _weighed(task, VARIANCE, SUMMED, 0.0) < MAX_INVERSE_ERROR:
                 return
             continue
         rss, squares = _solve(task, sums, n + 1 + target, alpha)

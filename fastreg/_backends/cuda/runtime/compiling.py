@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 from cuda.bindings import nvjitlink, nvrtc, nvvm
 
 from fastreg._backends.fingerprint import source_digest
+from fastreg._base import tolerances
 
 from .language import cuda
 
@@ -99,9 +100,10 @@ def assemble(ptx: str, capability: Capability) -> tuple[bytes, str]:
 
 @functools.cache
 def _fingerprint() -> bytes:
-    """Digest what all kernels depend on: the source, and the tools."""
+    """Digest what all kernels depend on: the source, the tolerances and the tools."""
     versions = version("numba"), version("numba-cuda"), nvvm.ir_version(), nvrtc.nvrtcVersion()[1:]
-    return repr((versions, nvjitlink.version())).encode() + source_digest("cuda")
+    constants = {name: value for name, value in vars(tolerances).items() if name.isupper()}
+    return repr((versions, nvjitlink.version(), constants)).encode() + source_digest("cuda")
 
 
 def cache_key(program: Program) -> str:
