@@ -1,8 +1,9 @@
 /* Least squares by the normal equations, on a BLAS and LAPACK that the caller supplies.
  *
  * A fit minimises sum w |y - W'x - b|^2 + alpha |W|^2, for n features and p targets. It keeps no
- * state, so it is thread-safe. Compile all .c files beside this one as C11, with -ffp-contract=off
- * and without -ffast-math. Source that uses only this header compiles against later versions. */
+ * state, so it is thread-safe. Compile all .c files in the folder of fastreg.get_include() as C11,
+ * with -ffp-contract=off and without -ffast-math. Source that uses only this header compiles
+ * against later versions. */
 #ifndef FASTREG_H
 #define FASTREG_H
 
@@ -15,7 +16,7 @@ extern "C" {
 
 typedef enum {
     FASTREG_OK,
-    FASTREG_HARD,      /* No answer that can be vouched for: see fastreg_fit. */
+    FASTREG_HARD,      /* No answer within the tolerance: see fastreg_fit. */
     FASTREG_NO_MEMORY,
     FASTREG_TOO_LARGE, /* A size does not fit the integers of the BLAS. */
     FASTREG_INTERRUPTED

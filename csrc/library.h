@@ -4,8 +4,8 @@
  * n + 1 are the design. Parameters have n + 1 entries per target, with the constant term last.
  *
  * Passes write "sums", with a row of n + 2 entries per column z of interest: the weighted products
- * of z with the design and then, if z is a target or a residual, with itself. In the rows of the
- * design itself only entries on and below the diagonal have a meaning. A row of weight 0 is absent
+ * of z with the design and then, if z is a target or a residual, with itself. Those of all columns
+ * are the Gram matrix, of which only the lower triangle has a meaning. A row of weight 0 is absent
  * whatever it holds. NaN or infinity in another row, or a negative weight, makes a sum non-finite.
  *
  * Arrays of doubles are dense and row-major. An "extended" array holds double-double numbers: all
@@ -30,67 +30,67 @@ void fastreg_choose_shift(const fastreg_rows *rows, double *shift);
 /* Return the sum of the logarithms of the positive weights, which a likelihood needs. */
 double fastreg_log_weight(const fastreg_rows *rows);
 
-/* Write the sums of all columns. */
+/* Write the Gram matrix. */
 fastreg_status fastreg_moments(const fastreg_host *host, const fastreg_rows *rows,
-                               const fastreg_frame *frame, double *sums, int64_t *counted);
+                               const fastreg_frame *scaling, double *gram, int64_t *counted);
 
-/* The same as extended sums, with an exact shift. */
+/* The same as an extended array, with an exact shift. */
 fastreg_status fastreg_extended_moments(const fastreg_host *host, const fastreg_rows *rows,
-                                        const fastreg_frame *frame, double *sums,
+                                        const fastreg_frame *scaling, double *gram,
                                         int64_t *counted);
 
 /* Write the sums of the p columns of Y - design * parameters, and the total weight. Parameters are
  * (n + 1) x p. Without `gradient`, only the squares are filled in. */
 fastreg_status fastreg_residual(const fastreg_host *host, const fastreg_rows *rows,
-                                const fastreg_frame *frame, const double *parameters,
+                                const fastreg_frame *scaling, const double *parameters,
                                 bool gradient, double *sums, double *weight);
 
 /* Write the extended sums of `count` residuals. Residual k is column targets[k] of Y, or zeros if
  * that is -1, less the fit by row k of the extended count x (n + 1) parameters. */
 fastreg_status fastreg_compensated_residual(const fastreg_host *host, const fastreg_rows *rows,
-                                            const fastreg_frame *frame, const double *parameters,
+                                            const fastreg_frame *scaling, const double *parameters,
                                             const int64_t *targets, int64_t count, double *sums);
 
 /* Write design * parameters, for (n + 1) x targets parameters, as doubles or else as floats. */
 fastreg_status fastreg_predict(const fastreg_host *host, const fastreg_rows *rows,
-                               const fastreg_frame *frame, const double *parameters,
+                               const fastreg_frame *scaling, const double *parameters,
                                int64_t targets, void *out, bool as_float, bool *all_finite);
 
 /* Walk `count` rows in some order. `rule` holds gain, decay and drift, and `state` holds
  * parameters, pending and visited, each p x (n + 1). A row adds its design times its weighted
  * residual to pending. If it ends a batch, parameters += gain * pending - decay * parameters -
  * drift, they are added to visited, and pending is cleared. */
-fastreg_status fastreg_descend(const fastreg_rows *rows, const fastreg_frame *frame, int64_t count,
-                               const int64_t *order, const bool *ends_batch, const double *rule,
-                               double *state);
+fastreg_status fastreg_descend(const fastreg_rows *rows, const fastreg_frame *scaling,
+                               int64_t count, const int64_t *order, const bool *ends_batch,
+                               const double *rule, double *state);
 
 /* Extend a Fisher-Yates shuffle of order[:first] by `count` entries. Each takes one of the
  * `fractions`, which are uniform in [0, 1). */
 void fastreg_shuffle(int64_t *order, int64_t first, int64_t count, const double *fractions);
 
-/* Extended sums about a shift. Their rounding errors are `unit` times the `width` squares in
- * `exposure`, or if that is NULL times their own. */
+/* An extended Gram matrix about a shift. Its rounding errors are `unit` times the `width` squares
+ * in `error_scale`, or if that is NULL times its diagonal. */
 typedef struct {
-    const double *sums, *shift, *exposure;
+    const double *gram, *shift, *error_scale;
     double unit;
 } fastreg_chunk;
 
-/* Write the sums of two chunks about their common mean, and the exposure at the larger unit. */
-fastreg_status fastreg_merge(int64_t n, int64_t width, const fastreg_chunk *chunks, double *sums,
-                             double *shift, double *exposure);
+/* Write two chunks' Gram matrix about their common mean, and its error scale at the larger unit. */
+fastreg_status fastreg_merge(int64_t n, int64_t width, const fastreg_chunk *chunks, double *gram,
+                             double *shift, double *error_scale);
 
 /* ---- Fits. ---- */
 
-/* Solve by Cholesky, from sums whose rows lie `pitch` apart and that were taken at a scale of 1.
+/* Solve by Cholesky, from a Gram matrix at a scale of 1, whose rows lie `pitch` apart.
  * Unless `rows` is NULL, they serve to refine the solution. The status is FASTREG_HARD, and the
  * table has no meaning, unless X has full rank, the sums are finite and far from the ends of the
  * range, and the estimated errors keep the promise of docs/accuracy.md. */
-fastreg_report fastreg_solve(const fastreg_host *host, int64_t n, int64_t p, const double *sums,
+fastreg_report fastreg_solve(const fastreg_host *host, int64_t n, int64_t p, const double *gram,
                              int64_t pitch, const fastreg_rows *rows,
                              const fastreg_options *options, double *shift, double *table);
 
-/* As fastreg_fit. Unless `kept` is NULL, it receives the sums and then the shift that they were
- * taken about: width * (n + 3) cells. The levels are the fitted values where x equals `shift`. */
+/* As fastreg_fit. Unless `kept` is NULL, it receives the Gram matrix and then the shift that it
+ * is about: width * (n + 3) cells. The levels are the fitted values where x equals `shift`. */
 fastreg_report fastreg_fit_and_keep(const fastreg_host *host, const fastreg_rows *rows,
                                     const fastreg_options *options, double *shift, double *table,
                                     double *kept);
@@ -103,7 +103,7 @@ fastreg_report fastreg_fit_and_keep(const fastreg_host *host, const fastreg_rows
  * A pass ends with FASTREG_HARD at an index that is out of range or out of order. */
 typedef struct {
     fastreg_rows rows;
-    fastreg_frame frame;
+    fastreg_frame scaling;
     const void *starts, *indices;
     bool is_wide;
 } fastreg_sparse;
@@ -130,9 +130,9 @@ void fastreg_collect(int64_t lines, int64_t n, int64_t triangle, int words, doub
 fastreg_status fastreg_sparse_predict(const fastreg_sparse *job, int64_t first, int64_t last,
                                       const double *parameters, int64_t targets, double *out);
 
-/* As fastreg_descend, for features that are less `moved`, on top of their shifts. */
-fastreg_status fastreg_sparse_descend(const fastreg_sparse *job, const double *moved, int64_t count,
-                                      const int64_t *order, const bool *ends_batch,
+/* As fastreg_descend, with `extra_shift` taken off the features, on top of their shifts. */
+fastreg_status fastreg_sparse_descend(const fastreg_sparse *job, const double *extra_shift,
+                                      int64_t count, const int64_t *order, const bool *ends_batch,
                                       const double *rule, double *state);
 
 /* ---- Many small fits. ---- */
@@ -194,9 +194,9 @@ void fastreg_list_rows(const int64_t *codes, int64_t count, int64_t *places, int
 /* Factor a matrix in place. FASTREG_HARD if it is not positive definite. */
 fastreg_status fastreg_cholesky(const fastreg_host *host, int64_t n, double *lower);
 
-/* Replace each of the `count` rows b of `sides` by the x that solves lower * lower' * x = b. */
+/* Replace each of the `count` rows b of `rhs` by the x that solves lower * lower' * x = b. */
 void fastreg_cholesky_solve(const fastreg_host *host, int64_t n, double *lower, int64_t count,
-                            double *sides);
+                            double *rhs);
 
 /* Estimate the 1-norm of the inverse of lower * lower'. `work` has 4 n cells. */
 double fastreg_inverse_norm(const fastreg_host *host, int64_t n, double *lower, double *work);
@@ -213,8 +213,8 @@ fastreg_status fastreg_ridge_path(int64_t n, int64_t p, const double *xx, const 
 fastreg_status fastreg_extended_products(const fastreg_host *host, int64_t m, int64_t n, int64_t k,
                                          const double *a, const double *b, double *out);
 
-/* Factor an n x n Gram matrix by pivoted Cholesky, and leave out dependent columns: those left
- * with a remainder, by some combination z, of at most hypot(|z * noise|, z . constant_noise).
+/* Factor an n x n Gram matrix by pivoted Cholesky, and leave out dependent columns: those whose
+ * residual, a combination z of the columns, is at most hypot(|z * noise|, z . constant_noise).
  * order[:rank] lists the pivots, and row j of the zeroed n x n `lower` belongs to column j. */
 fastreg_status fastreg_extended_cholesky(const fastreg_host *host, int64_t n, const double *matrix,
                                          const double *noise, const double *constant_noise,
@@ -222,12 +222,12 @@ fastreg_status fastreg_extended_cholesky(const fastreg_host *host, int64_t n, co
 
 /* As fastreg_cholesky_solve. */
 fastreg_status fastreg_extended_solve(const fastreg_host *host, int64_t n, const double *lower,
-                                      int64_t count, double *sides);
+                                      int64_t count, double *rhs);
 
 /* Fit all targets on `count` of the design's columns, each with a penalty, by Givens rotations.
  * These never add a small row to a huge one. Write p x count parameters and the p minima. */
 fastreg_status fastreg_rotate(const fastreg_host *host, const fastreg_rows *rows,
-                              const fastreg_frame *frame, const int64_t *columns, int64_t count,
+                              const fastreg_frame *scaling, const int64_t *columns, int64_t count,
                               const double *penalties, double *parameters, double *minima);
 
 #endif

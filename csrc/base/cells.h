@@ -40,7 +40,7 @@ INLINE const char *address_of(const fastreg_matrix *matrix, int64_t row, int64_t
     return (const char *)matrix->cells + offset;
 }
 
-INLINE dd in_frame(fastreg_type type, const char *address, double scale, double shift) {
+INLINE dd shift_scale(fastreg_type type, const char *address, double scale, double shift) {
     dd cell = read_cell(type, address), shifted = two_sum(cell.high * scale, -shift);
     if (type != FASTREG_INT64 && type != FASTREG_UINT64) return shifted;
     return normalised(loose_sum(shifted, dd_of(cell.low * scale)));

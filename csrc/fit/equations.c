@@ -5,7 +5,7 @@
 static double larger(double a, double b) { return a > b ? a : b; }
 
 static double shifted_product(const equations *system, int64_t column, int64_t other) {
-    return system->sums[column * system->pitch + (other > system->n ? system->n + 1 : other)];
+    return system->gram[column * system->pitch + (other > system->n ? system->n + 1 : other)];
 }
 
 static double centred_product(const equations *system, int64_t column, int64_t other) {
@@ -30,7 +30,7 @@ bool fastreg_set_up(equations *system, const double *shift, double *memory) {
     system->offsets = memory;
     system->means = memory + width;
     system->norms = memory + 2 * width;
-    system->summed = memory + 3 * width;
+    system->error_norms = memory + 3 * width;
     system->scales = memory + 4 * width;
     system->work = system->scales + n;
     system->lower = system->work + 4 * n;
@@ -44,14 +44,14 @@ bool fastreg_set_up(equations *system, const double *shift, double *memory) {
         system->offsets[column] = sum / system->weight;
         system->means[column] = shift[column] + system->offsets[column];
         double square = fastreg_product(system, column, column);
-        double summed = larger(shifted_product(system, column, column), square);
-        if (!in_range(square) || !in_range(summed)) return false;
+        double error_square = larger(shifted_product(system, column, column), square);
+        if (!in_range(square) || !in_range(error_square)) return false;
         /* R^2 is centred even without an intercept, so its denominator must not vanish. */
         if (column > n && shifted_product(system, column, column) >=
                               MAX_CANCELLATION * fastreg_centred_square(system, column))
             return false;
         system->norms[column] = sqrt(square);
-        system->summed[column] = sqrt(summed);
+        system->error_norms[column] = sqrt(error_square);
     }
     return true;
 }
@@ -69,7 +69,8 @@ fastreg_status fastreg_factor(const fastreg_host *host, equations *system, doubl
     for (int64_t i = 0; i < n; i++) {
         system->scales[i] = sqrt(fastreg_product(system, i, i) + alpha);
         reciprocals[i] = 1 / system->scales[i];
-        system->amplification = larger(system->amplification, system->summed[i] * reciprocals[i]);
+        system->amplification =
+            larger(system->amplification, system->error_norms[i] * reciprocals[i]);
         column_sums[i] = system->lower[i * n + i] = 1;
         for (int64_t j = 0; j < i; j++) {
             double entry = fastreg_product(system, i, j) * reciprocals[i] * reciprocals[j];

@@ -1,4 +1,4 @@
-/* The normal equations of some sums, scaled to a unit diagonal and factored. */
+/* The normal equations of a Gram matrix, scaled to a unit diagonal and factored. */
 #ifndef FASTREG_EQUATIONS_H
 #define FASTREG_EQUATIONS_H
 
@@ -13,19 +13,19 @@ static inline bool in_range(double square) {
 /* Columns are counted as in [X, 1, Y]. Products are centred if there is an intercept. */
 typedef struct {
     int64_t n, p, pitch;
-    const double *sums;
+    const double *gram;
     bool fit_intercept;
     double weight;
-    double *offsets; /* Of each column: its mean less its shift, */
-    double *means;   /* its mean, */
-    double *norms;   /* its norm, */
-    double *summed;  /* and the norm that the rounding errors of its sums are relative to. */
+    double *offsets;     /* Of each column: its mean less its shift, */
+    double *means;       /* its mean, */
+    double *norms;       /* its norm, */
+    double *error_norms; /* and the norm that the rounding errors of its sums are relative to. */
 
     double alpha;
     double *scales; /* The roots of the diagonal, with alpha on it. */
     double *lower, *work;
     double inverse_norm, condition;
-    double amplification; /* The largest ratio of `summed` to `scales`. */
+    double amplification; /* The largest ratio of `error_norms` to `scales`. */
 } equations;
 
 /* The doubles of memory that fastreg_set_up needs. */
@@ -43,7 +43,7 @@ double fastreg_centred_square(const equations *system, int64_t column);
 /* Factor for an alpha. FASTREG_HARD if the factor is too poor even to refine on. */
 fastreg_status fastreg_factor(const fastreg_host *host, equations *system, double alpha);
 
-/* The most that a step of refinement leaves of the error. */
+/* A bound on the ratio of the errors after and before a step of refinement. */
 double fastreg_contraction(const equations *system);
 
 /* From the factor for an alpha of 0: whether every combination of X's columns is well above the

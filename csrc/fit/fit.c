@@ -1,5 +1,5 @@
-/* Fits of full rank: Cholesky, an estimate of the error, and refinement where it is called for.
- * fastreg/_solvers takes the same steps, with the same estimates, for all that is refused here. */
+/* Fits of full rank: Cholesky, an error estimate, and iterative refinement where it is needed.
+ * fastreg/_linalg takes the same steps, with the same error estimates, for what this declines. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,15 +8,15 @@
 
 enum { MAX_STEPS = 12 };
 
-/* A target's solution in the shifted frame. `error` is the norm of its error times `scales`. */
+/* A target's solution, for shifted columns. `error` is the norm of its error times `scales`. */
 typedef struct {
     int64_t column;
     dd_run parameters;
     double error, rss, rss_error;
-} estimate;
+} iterate;
 
 /* The norm of the coefficients, each times a factor. */
-static double weighted_norm(const equations *system, const estimate *fit, const double *factors) {
+static double weighted_norm(const equations *system, const iterate *fit, const double *factors) {
     double squares = 0;
     for (int64_t j = 0; j < system->n; j++) {
         double term = fit->parameters.high[j] * (factors ? factors[j] : 1);
@@ -26,11 +26,11 @@ static double weighted_norm(const equations *system, const estimate *fit, const 
 }
 
 /* The root of the penalty, through which the error of the coefficients enters a ridge's rss. */
-static double root_penalty(const equations *system, const estimate *fit) {
+static double root_penalty(const equations *system, const iterate *fit) {
     return system->alpha > 0 ? sqrt(system->alpha) * weighted_norm(system, fit, NULL) : 0;
 }
 
-static bool is_accurate(const equations *system, const estimate *fit, double tolerance) {
+static bool meets_tolerance(const equations *system, const iterate *fit, double tolerance) {
     double size = fmax(weighted_norm(system, fit, system->norms),
                        LEAST_COEFFICIENT_NORM * system->norms[fit->column]);
     double mean = system->means[fit->column];
@@ -40,8 +40,8 @@ static bool is_accurate(const equations *system, const estimate *fit, double tol
             fit->rss + fit->rss_error <= ROUNDING_LEVEL * ROUNDING_LEVEL * uncentred);
 }
 
-/* Start an estimate from the solution of the scaled equations. */
-static void start(const equations *system, const double *scaled, estimate *fit) {
+/* Start from the solution of the scaled equations. */
+static void first_iterate(const equations *system, const double *scaled, iterate *fit) {
     int64_t n = system->n;
     double constant = system->offsets[fit->column], explained = 0;
     for (int64_t j = 0; j < n; j++) {
@@ -52,32 +52,34 @@ static void start(const equations *system, const double *scaled, estimate *fit) 
     }
     dd_set(fit->parameters, n, dd_of(system->fit_intercept ? constant : 0));
     double root = root_penalty(system, fit);
-    double exposed = system->summed[fit->column] + weighted_norm(system, fit, system->summed);
-    exposed += root;
-    fit->error = SUM_ERROR * system->inverse_norm * system->amplification * exposed;
+    double error_norm = system->error_norms[fit->column] +
+                        weighted_norm(system, fit, system->error_norms);
+    error_norm += root;
+    fit->error = SUM_ERROR * system->inverse_norm * system->amplification * error_norm;
     fit->rss = fastreg_product(system, fit->column, fit->column) - explained - root * root;
-    fit->rss_error = SUM_ERROR * exposed * exposed + 2 * root * fit->error;
+    fit->rss_error = SUM_ERROR * error_norm * error_norm + 2 * root * fit->error;
 }
 
-/* Correct an estimate by the sums of its residuals. */
-static void correct(const fastreg_host *host, equations *system, dd_run sums, estimate *fit) {
+/* Take a step of refinement, from the sums of the iterate's residuals. */
+static void apply_correction(const fastreg_host *host, equations *system, dd_run sums,
+                             iterate *fit) {
     int64_t n = system->n;
-    double *step = system->work, *side = system->work + n;
+    double *step = system->work, *rhs = system->work + n;
     double mean_residual = system->fit_intercept ? sums.high[n] / system->weight : 0;
     for (int64_t j = 0; j < n; j++) {
-        dd slope = dd_get(sums, j), coefficient = dd_get(fit->parameters, j);
+        dd gradient = dd_get(sums, j), coefficient = dd_get(fit->parameters, j);
         if (system->alpha > 0)
-            slope = dd_subtract(slope, dd_multiply(dd_of(system->alpha), coefficient));
-        slope.high -= system->weight * system->offsets[j] * mean_residual;
-        step[j] = side[j] = slope.high / system->scales[j];
+            gradient = dd_subtract(gradient, dd_multiply(dd_of(system->alpha), coefficient));
+        gradient.high -= system->weight * system->offsets[j] * mean_residual;
+        step[j] = rhs[j] = gradient.high / system->scales[j];
     }
     fastreg_cholesky_solve(host, n, system->lower, 1, step);
 
-    double constant = mean_residual, squares = 0, gain = 0, added_penalty = 0;
+    double constant = mean_residual, squares = 0, decrease = 0, added_penalty = 0;
     for (int64_t j = 0; j < n; j++) {
         double change = step[j] / system->scales[j];
         squares += step[j] * step[j];
-        gain += step[j] * side[j];
+        decrease += step[j] * rhs[j];
         added_penalty += system->alpha * change * (2 * fit->parameters.high[j] + change);
         constant -= system->offsets[j] * change;
         dd_set(fit->parameters, j, dd_add(dd_get(fit->parameters, j), dd_of(change)));
@@ -87,37 +89,37 @@ static void correct(const fastreg_host *host, equations *system, dd_run sums, es
 
     double before = sums.high[n + 1], contraction = fastreg_contraction(system);
     fit->error = contraction * sqrt(squares);
-    fit->rss = before - system->weight * mean_residual * mean_residual - gain - added_penalty;
-    fit->rss_error = contraction * fabs(gain) + SUM_ERROR * before +
+    fit->rss = before - system->weight * mean_residual * mean_residual - decrease - added_penalty;
+    fit->rss_error = contraction * fabs(decrease) + SUM_ERROR * before +
                      2 * root_penalty(system, fit) * fit->error;
 }
 
 typedef struct {
     const fastreg_rows *rows; /* NULL if there is to be no refinement. */
-    fastreg_frame frame;
+    fastreg_frame scaling;
     double *sums;
     bool polish, used;
 } refiner;
 
 static fastreg_status refine(const fastreg_host *host, equations *system, refiner *pass,
-                             estimate *fit) {
-    if (!pass->polish && is_accurate(system, fit, COEFFICIENT_TOLERANCE)) return FASTREG_OK;
+                             iterate *fit) {
+    if (!pass->polish && meets_tolerance(system, fit, COEFFICIENT_TOLERANCE)) return FASTREG_OK;
     if (!pass->rows) return FASTREG_HARD;
     int64_t target = fit->column - system->n - 1;
     pass->used = true;
     for (int step = 0; step < MAX_STEPS; step++) {
         fastreg_status status = fastreg_compensated_residual(
-            host, pass->rows, &pass->frame, fit->parameters.high, &target, 1, pass->sums);
+            host, pass->rows, &pass->scaling, fit->parameters.high, &target, 1, pass->sums);
         if (status != FASTREG_OK) return status;
-        correct(host, system, run_of(pass->sums, system->n + 2, 0), fit);
-        if (is_accurate(system, fit, pass->polish ? POLISH_TOLERANCE : COEFFICIENT_TOLERANCE))
+        apply_correction(host, system, run_of(pass->sums, system->n + 2, 0), fit);
+        if (meets_tolerance(system, fit, pass->polish ? POLISH_TOLERANCE : COEFFICIENT_TOLERANCE))
             return FASTREG_OK;
     }
     return FASTREG_HARD;
 }
 
-/* Zero what double-double steps leave of an exact zero. */
-static void clear_dust(const equations *system, estimate *fit) {
+/* Zero the rounding errors that double-double steps leave in place of an exact zero. */
+static void zero_negligible(const equations *system, iterate *fit) {
     double norm = system->norms[fit->column];
     double error = fit->error + EXTENDED_SUM_ERROR * norm * system->inverse_norm;
     for (int64_t j = 0; j < system->n; j++)
@@ -128,9 +130,9 @@ static void clear_dust(const equations *system, estimate *fit) {
 }
 
 /* Write a column of the table. The intercept cancels, so it is rounded last. The target's shift
- * has now served, and gives way to what rounding took from the level. */
-CLONED_FOR_FMA static void finish(const equations *system, const estimate *fit, double *shift,
-                                  double *column) {
+ * is no longer needed, so the low word of the level replaces it. */
+CLONED_FOR_FMA static void write_solution(const equations *system, const iterate *fit,
+                                          double *shift, double *column) {
     int64_t n = system->n, p = system->p;
     dd intercept = dd_add(dd_get(fit->parameters, n), dd_of(shift[fit->column]));
     column[(n + FASTREG_LEVEL) * p] = intercept.high;
@@ -156,19 +158,19 @@ static int64_t end_of_run(const fastreg_options *options, int64_t first, int64_t
     return stop;
 }
 
-fastreg_report fastreg_solve(const fastreg_host *host, int64_t n, int64_t p, const double *sums,
+fastreg_report fastreg_solve(const fastreg_host *host, int64_t n, int64_t p, const double *gram,
                              int64_t pitch, const fastreg_rows *rows,
                              const fastreg_options *options, double *shift, double *table) {
     int64_t width = n + 1 + p;
     if (!fastreg_fits_host(host, width)) return (fastreg_report){.status = FASTREG_TOO_LARGE};
     int64_t own = n * p + width + 2 * (n + 1) + 2 * (n + 2);
-    double *sides = malloc(sizeof(double) * (size_t)(own + fastreg_equations_size(n, p)));
-    if (!sides) return (fastreg_report){.status = FASTREG_NO_MEMORY};
-    double *ones = sides + n * p, *parameters = ones + width;
+    double *rhs = malloc(sizeof(double) * (size_t)(own + fastreg_equations_size(n, p)));
+    if (!rhs) return (fastreg_report){.status = FASTREG_NO_MEMORY};
+    double *ones = rhs + n * p, *parameters = ones + width;
 
     fastreg_report report = {.status = FASTREG_HARD};
-    equations system = {n, p, pitch, sums, .fit_intercept = options->fit_intercept};
-    if (n > 0 && fastreg_set_up(&system, shift, sides + own))
+    equations system = {n, p, pitch, gram, .fit_intercept = options->fit_intercept};
+    if (n > 0 && fastreg_set_up(&system, shift, rhs + own))
         report.status = fastreg_factor(host, &system, 0.0);
     if (report.status == FASTREG_OK &&
         !fastreg_is_surely_full_rank(&system, options->rank_tolerance))
@@ -190,19 +192,19 @@ fastreg_report fastreg_solve(const fastreg_host *host, int64_t n, int64_t p, con
         report.condition = fmax(report.condition, system.condition);
         for (int64_t target = first; target < stop; target++)
             for (int64_t j = 0; j < n; j++)
-                sides[target * n + j] =
+                rhs[target * n + j] =
                     fastreg_product(&system, n + 1 + target, j) / system.scales[j];
-        fastreg_cholesky_solve(host, n, system.lower, stop - first, sides + first * n);
+        fastreg_cholesky_solve(host, n, system.lower, stop - first, rhs + first * n);
         for (int64_t target = first; target < stop && report.status == FASTREG_OK; target++) {
-            estimate fit = {n + 1 + target, .parameters = run_of(parameters, n + 1, 0)};
-            start(&system, sides + target * n, &fit);
+            iterate fit = {n + 1 + target, .parameters = run_of(parameters, n + 1, 0)};
+            first_iterate(&system, rhs + target * n, &fit);
             report.status = refine(host, &system, &pass, &fit);
-            if (alpha == 0) clear_dust(&system, &fit);
-            finish(&system, &fit, shift, table + target);
+            if (alpha == 0) zero_negligible(&system, &fit);
+            write_solution(&system, &fit, shift, table + target);
         }
     }
     report.refined = pass.used;
-    free(sides);
+    free(rhs);
     return report;
 }
 
@@ -213,15 +215,15 @@ fastreg_report fastreg_fit_and_keep(const fastreg_host *host, const fastreg_rows
     if (!fastreg_fits_host(host, width + 1)) return (fastreg_report){.status = FASTREG_TOO_LARGE};
     double *ones = malloc(sizeof(double) * (size_t)(width * (kept ? 1 : n + 3)));
     if (!ones) return (fastreg_report){.status = FASTREG_NO_MEMORY};
-    double *sums = kept ? kept : ones + width;
+    double *gram = kept ? kept : ones + width;
     for (int64_t column = 0; column < width; column++) ones[column] = 1;
 
     fastreg_choose_shift(rows, shift);
     if (kept) memcpy(kept + width * (n + 2), shift, sizeof(double) * (size_t)width);
-    fastreg_frame frame = {shift, ones, 1.0};
-    fastreg_report report = {.status = fastreg_moments(host, rows, &frame, sums, &counted)};
+    fastreg_frame scaling = {shift, ones, 1.0};
+    fastreg_report report = {.status = fastreg_moments(host, rows, &scaling, gram, &counted)};
     if (report.status == FASTREG_OK)
-        report = fastreg_solve(host, n, rows->y.columns, sums, n + 2, rows, options, shift, table);
+        report = fastreg_solve(host, n, rows->y.columns, gram, n + 2, rows, options, shift, table);
     report.counted = counted;
     free(ones);
     return report;

@@ -63,15 +63,15 @@ void fastreg_add_gram(const fastreg_host *host, int64_t n, int64_t k, double alp
 
 /* Replace `count` rows b by the x that solves lower * x = b ("T") or lower' * x = b ("N"). */
 static void solve_triangle(const fastreg_host *host, const char *form, int64_t n, view lower,
-                           int64_t count, view sides) {
+                           int64_t count, view rhs) {
     if (count > 1 && (double)n * (double)n * (double)count > UNBLOCKED_SOLVE_WORK) {
         ((trsm *)host->dtrsm)("L", "U", form, "N", INTEGER(n), INTEGER(count), &ONE, lower.cells,
-                              INTEGER(lower.pitch), sides.cells, INTEGER(sides.pitch), 1, 1, 1, 1);
+                              INTEGER(lower.pitch), rhs.cells, INTEGER(rhs.pitch), 1, 1, 1, 1);
         return;
     }
-    for (int64_t side = 0; side < count; side++)
+    for (int64_t k = 0; k < count; k++)
         ((trsv *)host->dtrsv)("U", form, "N", INTEGER(n), lower.cells, INTEGER(lower.pitch),
-                              cell_at(sides, side, 0), INTEGER(1), 1, 1, 1);
+                              cell_at(rhs, k, 0), INTEGER(1), 1, 1, 1);
 }
 
 fastreg_status fastreg_cholesky(const fastreg_host *host, int64_t n, double *lower) {
@@ -100,10 +100,10 @@ fastreg_status fastreg_cholesky(const fastreg_host *host, int64_t n, double *low
 }
 
 void fastreg_cholesky_solve(const fastreg_host *host, int64_t n, double *lower, int64_t count,
-                            double *sides) {
+                            double *rhs) {
     if (n == 0) return;
-    solve_triangle(host, "T", n, (view){lower, n, true}, count, (view){sides, n, true});
-    solve_triangle(host, "N", n, (view){lower, n, true}, count, (view){sides, n, true});
+    solve_triangle(host, "T", n, (view){lower, n, true}, count, (view){rhs, n, true});
+    solve_triangle(host, "N", n, (view){lower, n, true}, count, (view){rhs, n, true});
 }
 
 double fastreg_inverse_norm(const fastreg_host *host, int64_t n, double *lower, double *work) {

@@ -12,7 +12,7 @@ typedef struct {
 } lanes;
 
 /* Subtract the products of two runs of entries from a value. Two sums hide the latency. */
-static inline lanes less_products(lanes value, const lanes *a, const lanes *b, int64_t count) {
+static inline lanes subtract_dot(lanes value, const lanes *a, const lanes *b, int64_t count) {
     lanes other = {{0}};
     for (int64_t k = 0; k + 1 < count; k += 2)
         for (int lane = 0; lane < LANES; lane++) {
@@ -29,13 +29,13 @@ static inline lanes less_products(lanes value, const lanes *a, const lanes *b, i
 /* Rows are packed one after the other, and the diagonal holds reciprocals. */
 static lanes *row_of(lanes *lower, int64_t row) { return lower + row * (row + 1) / 2; }
 
-/* Solve the first `count` equations of the factor for some sides. */
-CLONED_FOR_FMA static void forward(lanes *lower, const double *sides, int64_t count, lanes *out) {
+/* Forward substitution on the first `count` rows of the factor. */
+CLONED_FOR_FMA static void forward(lanes *lower, const double *rhs, int64_t count, lanes *out) {
     for (int64_t j = 0; j < count; j++) {
         const lanes *row = row_of(lower, j);
         lanes value;
-        for (int lane = 0; lane < LANES; lane++) value.of[lane] = sides[j];
-        value = less_products(value, out, row, j);
+        for (int lane = 0; lane < LANES; lane++) value.of[lane] = rhs[j];
+        value = subtract_dot(value, out, row, j);
         for (int lane = 0; lane < LANES; lane++) out[j].of[lane] = value.of[lane] * row[j].of[lane];
     }
 }
@@ -67,7 +67,7 @@ fastreg_status fastreg_ridge_path(int64_t n, int64_t p, const double *xx, const 
             forward(lower, xx + i * n, i, row);
             for (int lane = 0; lane < LANES; lane++)
                 pivot.of[lane] = xx[i * n + i] + alphas[(first + lane) % count] * penalties[i];
-            pivot = less_products(pivot, row, row, i);
+            pivot = subtract_dot(pivot, row, row, i);
             for (int lane = 0; lane < LANES; lane++) row[i].of[lane] = 1 / sqrt(pivot.of[lane]);
         }
         for (int64_t target = 0; target < p; target++) {

@@ -5,7 +5,7 @@
 #include "double_double.h"
 #include "library.h"
 
-enum { FIRST_BITS = 10, ROWS_AHEAD = 16 };
+enum { FIRST_BITS = 10, PREFETCH_ROWS = 16 };
 
 /* An open-addressed table. A slot with the code 0 is free, so codes are stored plus 1. */
 typedef struct {
@@ -26,7 +26,7 @@ INLINE uint64_t hash_of(const char *key, int64_t size) {
     return hash;
 }
 
-static slot *doubled(slot *table, int bits) {
+static slot *grow_table(slot *table, int bits) {
     uint64_t size = (uint64_t)1 << bits;
     slot *larger = calloc(2 * size, sizeof(slot));
     for (uint64_t old = 0; larger && old < size; old++) {
@@ -50,8 +50,8 @@ INLINE int64_t number_keys(const char *keys, int64_t size, int64_t count, int64_
             codes[row] = codes[row - 1];
             continue;
         }
-        if (row + ROWS_AHEAD < count)
-            PREFETCH(table + (hash_of(key + ROWS_AHEAD * size, size) >> (64 - bits)));
+        if (row + PREFETCH_ROWS < count)
+            PREFETCH(table + (hash_of(key + PREFETCH_ROWS * size, size) >> (64 - bits)));
         uint64_t hash = hash_of(key, size), at = hash >> (64 - bits);
         for (; table[at].code; at = (at + 1) & (((uint64_t)1 << bits) - 1)) {
             if (table[at].hash != hash) continue;
@@ -63,7 +63,7 @@ INLINE int64_t number_keys(const char *keys, int64_t size, int64_t count, int64_
             table[at] = (slot){hash, ++distinct};
         }
         codes[row] = table[at].code - 1;
-        if (distinct >> (bits - 1)) table = doubled(table, bits++);
+        if (distinct >> (bits - 1)) table = grow_table(table, bits++);
     }
     distinct = table ? distinct : -1;
     free(table);
@@ -79,7 +79,7 @@ int64_t fastreg_number_keys(const void *keys, int64_t size, int64_t count, int64
 
 void fastreg_list_rows(const int64_t *codes, int64_t count, int64_t *places, int64_t *order) {
     for (int64_t row = 0; row < count; row++) {
-        if (row + ROWS_AHEAD < count) PREFETCH(order + places[codes[row + ROWS_AHEAD]]);
+        if (row + PREFETCH_ROWS < count) PREFETCH(order + places[codes[row + PREFETCH_ROWS]]);
         order[places[codes[row]]++] = row;
     }
 }

@@ -12,8 +12,8 @@
 /* Rows are staged this many at a time, which also bounds the length of a plain sum. */
 enum { STRIP_ROWS = 64 };
 
-/* The most cache lines that are fetched for the next strip while one is summed. */
-enum { MOST_LINES_AHEAD = 256 };
+/* The most cache lines that are prefetched for the next strip while one is summed. */
+enum { MAX_PREFETCH_LINES = 256 };
 
 /* Products come in square tiles of this side. */
 enum { TILE = 4 };
@@ -23,7 +23,7 @@ INLINE int64_t whole_tiles(int64_t count) { return (count + TILE - 1) / TILE * T
 /* The kinds of row that sums count. One of weight 0 is of none. */
 enum { USABLE, DROPPED, NOT_FINITE, NEGATIVE, KINDS, ABSENT = KINDS };
 
-/* The sums of the columns [X, 1, Y] are one flat array of `size` entries: the tiles that hold their
+/* The Gram matrix of the columns [X, 1, Y] is a flat array of `size` entries: the tiles of their
  * products with the design, their squares, their magnitudes, and the counts of each kind of row.
  * A magnitude, unlike a square, is 0 only if all cells are. In float64 it sums absolute values. In
  * double-double it sums the reciprocals of non-zero squares, and so shows the smallest cell. */
@@ -33,17 +33,17 @@ typedef struct {
 } layout;
 
 /* How many products a column has: up to the end of its own tile, or of the design's last. */
-INLINE int64_t line_length(const layout *sums, int64_t column) {
+INLINE int64_t line_length(const layout *shape, int64_t column) {
     int64_t own = (column / TILE + 1) * TILE;
-    return own < sums->design_pitch ? own : sums->design_pitch;
+    return own < shape->design_pitch ? own : shape->design_pitch;
 }
 
 /* Where the products of a column start. */
-INLINE int64_t line_start(const layout *sums, int64_t column) {
-    int64_t inside = column < sums->design_pitch ? column : sums->design_pitch;
+INLINE int64_t line_start(const layout *shape, int64_t column) {
+    int64_t inside = column < shape->design_pitch ? column : shape->design_pitch;
     int64_t tiles = inside / TILE;
     return TILE * (tiles + 1) * (TILE * tiles / 2 + inside % TILE) +
-           (column - inside) * sums->design_pitch;
+           (column - inside) * shape->design_pitch;
 }
 
 /* The rows of one item, or of all windows. `order` may be NULL. */
@@ -57,13 +57,13 @@ typedef struct {
  * that follow the last, up to a multiple of TILE. */
 typedef struct {
     double *cells, *weighted; /* The same array if there are no weights. */
-    double *lows;             /* What rounding took from the cells, if that is wanted. */
+    double *lows;             /* The low words of the cells, or NULL. */
     double weights[STRIP_ROWS];
     int kinds[STRIP_ROWS], tally[KINDS + 1];
     int64_t rows;
     const double *shift;
-    const char *ahead[MOST_LINES_AHEAD];
-    int lines_ahead, fetched;
+    const char *prefetch[MAX_PREFETCH_LINES];
+    int prefetch_count, fetched;
 } strip;
 
 /* Copy the first usable row from `start` on, in steps of 1 or -1 that end before `stop`, to
@@ -71,17 +71,17 @@ typedef struct {
 bool fastreg_take_shift(const source *from, int64_t start, int64_t stop, double *shift);
 
 /* Fill a strip with the places from `start` to before `stop`, or with as many as it holds. */
-void fastreg_stage(const source *from, const layout *sums, const double *shift, int64_t start,
+void fastreg_stage(const source *from, const layout *shape, const double *shift, int64_t start,
                    int64_t stop, strip *staged);
 
-/* List where the strip from a place on lies, in matrices that are `items` steps further on. */
-void fastreg_look_ahead(const source *from, const fastreg_many *job, int64_t items, int64_t start,
-                        strip *staged);
+/* List the cache lines of the strip at `start`, in matrices that are `items` steps further on. */
+void fastreg_plan_prefetch(const source *from, const fastreg_many *job, int64_t items,
+                           int64_t start, strip *staged);
 
 /* Fit the pending items of a range. */
-fastreg_status fastreg_fit_plain(const fastreg_many *job, const layout *sums, int64_t first,
+fastreg_status fastreg_fit_plain(const fastreg_many *job, const layout *shape, int64_t first,
                                  int64_t last);
-fastreg_status fastreg_fit_extended(const fastreg_many *job, const layout *sums, int64_t first,
+fastreg_status fastreg_fit_extended(const fastreg_many *job, const layout *shape, int64_t first,
                                     int64_t last);
 
 #endif

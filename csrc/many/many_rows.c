@@ -1,4 +1,4 @@
-/* Staging the rows of small fits. Only this part of them knows about types, strides and gaps. */
+/* Staging the rows of small fits. Only this part of them knows about types, strides and NaN. */
 #include "cells.h"
 #include "many.h"
 
@@ -41,10 +41,10 @@ bool fastreg_take_shift(const source *from, int64_t start, int64_t stop, double 
 }
 
 INLINE void list_lines(strip *staged, const char *first, int64_t bytes) {
-    int listed = staged->lines_ahead;
-    for (int64_t at = 0; at < bytes && listed < MOST_LINES_AHEAD; at += LINE_BYTES)
-        staged->ahead[listed++] = first + at;
-    staged->lines_ahead = listed;
+    int listed = staged->prefetch_count;
+    for (int64_t at = 0; at < bytes && listed < MAX_PREFETCH_LINES; at += LINE_BYTES)
+        staged->prefetch[listed++] = first + at;
+    staged->prefetch_count = listed;
 }
 
 INLINE void list_matrix(const source *from, const fastreg_matrix *matrix, int64_t offset,
@@ -65,10 +65,10 @@ INLINE void list_matrix(const source *from, const fastreg_matrix *matrix, int64_
     }
 }
 
-void fastreg_look_ahead(const source *from, const fastreg_many *job, int64_t items, int64_t start,
-                        strip *staged) {
+void fastreg_plan_prefetch(const source *from, const fastreg_many *job, int64_t items,
+                           int64_t start, strip *staged) {
     int64_t rows = from->rows.count - start < STRIP_ROWS ? from->rows.count - start : STRIP_ROWS;
-    staged->lines_ahead = 0;
+    staged->prefetch_count = 0;
     if (rows <= 0) return;
     list_matrix(from, &from->rows.y, items * job->y_step, start, rows, staged);
     list_matrix(from, &from->rows.x, items * job->x_step, start, rows, staged);
@@ -88,19 +88,19 @@ INLINE void stage_as(fastreg_type type, int64_t stride, const source *from,
         for (int64_t row = 0; row < rows; row++) {
             const char *run = lines[row] + at * stride;
             for (int lane = 0; lane < TILE; lane++)
-                cells[lane] = in_frame(type, run + lane * stride, 1.0, shifts[lane]).high;
+                cells[lane] = shift_scale(type, run + lane * stride, 1.0, shifts[lane]).high;
             for (int lane = 0; lane < TILE; lane++) out[row * pitch + lane] = cells[lane];
         }
     }
     for (; at < matrix->columns; at++) {
         double own = shift[column + at], *out = staged->cells + column + at;
         for (int64_t row = 0; row < rows; row++)
-            out[row * pitch] = in_frame(type, lines[row] + at * stride, 1.0, own).high;
+            out[row * pitch] = shift_scale(type, lines[row] + at * stride, 1.0, own).high;
     }
     for (at = 0; staged->lows && at < matrix->columns; at++)
         for (int64_t row = 0; row < rows; row++)
             staged->lows[row * pitch + column + at] =
-                in_frame(type, lines[row] + at * stride, 1.0, shift[column + at]).low;
+                shift_scale(type, lines[row] + at * stride, 1.0, shift[column + at]).low;
 }
 
 /* The common types and strides get loops of their own, in which they are constants. */
@@ -127,21 +127,21 @@ INLINE bool are_finite(const double *cells, int64_t count, int lanes) {
     return total == 0;
 }
 
-CLONED_FOR_FMA void fastreg_stage(const source *from, const layout *sums, const double *shift,
+CLONED_FOR_FMA void fastreg_stage(const source *from, const layout *shape, const double *shift,
                                   int64_t start, int64_t stop, strip *staged) {
-    int64_t pitch = sums->pitch, rows = stop - start < STRIP_ROWS ? stop - start : STRIP_ROWS;
+    int64_t pitch = shape->pitch, rows = stop - start < STRIP_ROWS ? stop - start : STRIP_ROWS;
     int64_t padded = whole_tiles(rows);
     staged->rows = rows;
     staged->shift = shift;
     stage_matrix(from, &from->rows.x, start, 0, pitch, shift, staged);
-    stage_matrix(from, &from->rows.y, start, sums->n + 1, pitch, shift, staged);
+    stage_matrix(from, &from->rows.y, start, shape->n + 1, pitch, shift, staged);
     for (int64_t at = rows * pitch; at < padded * pitch; at++)
         staged->cells[at] = staged->weighted[at] = 0;
 
     memset(staged->tally, 0, sizeof staged->tally);
     bool is_clean = are_finite(staged->cells, padded * pitch, TILE * TILE);
     if (is_clean && !from->rows.weights.columns) {
-        double *constants = staged->cells + sums->n;
+        double *constants = staged->cells + shape->n;
         for (int64_t row = 0; row < rows; row++) constants[row * pitch] = 1;
         for (int row = 0; row < STRIP_ROWS; row++)
             staged->weights[row] = 1, staged->kinds[row] = USABLE;
@@ -160,7 +160,7 @@ CLONED_FOR_FMA void fastreg_stage(const source *from, const layout *sums, const 
             cells[0] = kind == USABLE ? INFINITY : 0.0;
             weight = kind == USABLE;
         }
-        cells[sums->n] = kind == USABLE;
+        cells[shape->n] = kind == USABLE;
         staged->kinds[row] = kind;
         staged->tally[kind]++;
         staged->weights[row] = weight;

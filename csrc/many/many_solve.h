@@ -1,11 +1,11 @@
-/* Solving the sums of LANES items at once, by L D L' without pivoting, and judging each result.
+/* Solving the normal equations of LANES items at once, by L D L' without pivoting.
  *
- * The including file defines `number`, with a lane per item, its float64 form `rough`, `scalar`
- * for one lane, their arithmetic, ROUNDING as the relative error of a sum, and LEAST_PIVOT.
- * fastreg/_backends/cuda/many/item_solves.py repeats the estimates, so change them together. */
+ * The including file defines `number`, with a lane per item, its float64 form `plain`, `scalar`
+ * for one lane, their arithmetic, ROUNDING as the relative error of a sum, and MIN_PIVOT.
+ * fastreg/_backends/cuda/many/item_solves.py has the same error estimates: change both. */
 
-/* Work between two looks for Ctrl-C. A factor with fewer lines than this is not worth counting. */
-enum { PRODUCTS_PER_POLL = 1 << 24, LEAST_POLLED_LINES = 32 };
+/* Work between two polls for Ctrl-C. A factor with fewer lines than this is not worth counting. */
+enum { PRODUCTS_PER_POLL = 1 << 24, MIN_POLLED_LINES = 32 };
 
 #define EACH_LANE for (int lane = 0; lane < LANES; lane++)
 
@@ -13,13 +13,13 @@ enum { PRODUCTS_PER_POLL = 1 << 24, LEAST_POLLED_LINES = 32 };
 typedef struct {
     number offset, mean, shift; /* The mean is the shift plus the offset. */
     number reciprocal;          /* Of its entry in D, or 0 if it is left out. */
-    number side, coefficient;
-    rough centred, norm, uncentred; /* Squares: about the mean, as it is fitted, and as given. */
-    rough summed;                   /* The square that the errors of its sums are relative to. */
-    rough is_null;                  /* 1 if it is constant, or without an intercept all zeros. */
-    rough is_free;                  /* 1 if it is null, or part of a dependence. */
-    rough pivot;                    /* What the earlier columns leave of its square. */
-    rough variance;                 /* Its entry on the diagonal of the inverse. */
+    number rhs, coefficient;
+    plain centred, norm, uncentred; /* Squares: about the mean, as it is fitted, and as given. */
+    plain error_square;             /* The square that the errors of its sums are relative to. */
+    plain is_null;                  /* 1 if it is constant, or without an intercept all zeros. */
+    plain is_aliased;               /* 1 if it is null, or part of a dependence. */
+    plain pivot;                    /* Its squared residual on the earlier columns. */
+    plain variance;                 /* Its entry on the diagonal of the inverse. */
 } column;
 
 typedef struct {
@@ -29,18 +29,19 @@ typedef struct {
     int waiting;
     bool is_stopped;
     int64_t unpolled;
-    number *sums, *lower, *inverse; /* L has the layout of the sums, and so has its inverse. */
+    number *gram, *lower, *inverse; /* L and its inverse have the Gram matrix's layout. */
     column *columns;
-    bool is_sound[LANES];
-    bool is_intercept_free; /* By a dependence, which only a single lane looks for. */
+    bool is_valid[LANES];
+    bool is_intercept_aliased; /* By a dependence, which only a single lane looks for. */
     /* Of the last factor: the traces of its inverse, scaled by each kind of square and by none. */
-    rough by_norm, by_summed, by_uncentred, unscaled, rank, intercept_variance;
+    plain by_norm, by_error_square, by_uncentred, unscaled, rank, intercept_variance;
 } solver;
 
-/* The including file defines these later. From the factor at an alpha of 0: find how the columns
- * that it left out depend on the others, and return whether that is sure. Then shorten a fit. */
-INLINE bool find_dependences(solver *work);
-INLINE void shorten(solver *work);
+/* The including file defines these later. From the factor at an alpha of 0: find a null vector for
+ * each column that it left out, and return whether all are certain. Then take a fit to the solution
+ * of minimum norm. */
+INLINE bool find_null_space(solver *work);
+INLINE void to_min_norm(solver *work);
 
 /* Count some work, and return whether to give up. Even one wide window can take seconds. */
 INLINE bool should_stop(solver *work, int64_t products) {
@@ -57,19 +58,19 @@ INLINE number *line_of(const solver *work, number *matrix, int64_t i) {
     return matrix + line_start(&work->shape, i);
 }
 
-/* Centre the sums in place, or without an intercept undo their shift. Check their range. */
+/* Centre the Gram matrix in place, or without an intercept undo its shift. Check its range. */
 INLINE void form_equations(solver *work) {
     const layout *shape = &work->shape;
     bool fit_intercept = work->job->options.fit_intercept;
     int64_t n = shape->n;
-    work->is_intercept_free = false;
-    number *totals = line_of(work, work->sums, n), weight = totals[n];
-    number per_weight = DIVIDE(EXACT((rough){0} + 1), weight);
-    EACH_LANE work->is_sound[lane] = in_range(LANE(ROUGH(weight), lane));
+    work->is_intercept_aliased = false;
+    number *totals = line_of(work, work->gram, n), weight = totals[n];
+    number per_weight = DIVIDE(EXACT((plain){0} + 1), weight);
+    EACH_LANE work->is_valid[lane] = in_range(LANE(ROUNDED(weight), lane));
     for (int64_t i = 0; i < shape->width; i++) {
         if (i == n) continue;
         column *own = work->columns + i;
-        number *line = line_of(work, work->sums, i), *square = work->sums + shape->squares + i;
+        number *line = line_of(work, work->gram, i), *square = work->gram + shape->squares + i;
         number total = i < n ? totals[i] : line[n];
         own->offset = MULTIPLY(total, per_weight);
         own->mean = ADD(own->shift, own->offset);
@@ -78,56 +79,57 @@ INLINE void form_equations(solver *work) {
             line[j] = SUBTRACT(line[j], MULTIPLY(total, work->columns[j].offset));
             if (!fit_intercept) line[j] = ADD(line[j], MULTIPLY(moment, work->columns[j].mean));
         }
-        rough shifted = ROUGH(*square), magnitude = ROUGH(work->sums[shape->magnitudes + i]);
+        plain shifted = ROUNDED(*square), magnitude = ROUNDED(work->gram[shape->magnitudes + i]);
         number centred = SUBTRACT(*square, MULTIPLY(total, own->offset));
         number uncentred = ADD(centred, MULTIPLY(moment, own->mean));
         *square = fit_intercept ? centred : uncentred;
-        own->centred = ROUGH(centred), own->uncentred = ROUGH(uncentred);
-        own->norm = ROUGH(*square);
-        own->summed = shifted;
-        if (!fit_intercept) own->summed += own->norm;
+        own->centred = ROUNDED(centred), own->uncentred = ROUNDED(uncentred);
+        own->norm = ROUNDED(*square);
+        own->error_square = shifted;
+        if (!fit_intercept) own->error_square += own->norm;
         EACH_LANE {
             bool is_constant = LANE(magnitude, lane) == 0;
-            bool is_null = is_constant && (fit_intercept || LANE(ROUGH(own->shift), lane) == 0);
-            bool is_in_range = in_range(LANE(own->norm, lane)) & in_range(LANE(own->summed, lane)) &
+            bool is_null = is_constant && (fit_intercept || LANE(ROUNDED(own->shift), lane) == 0);
+            bool is_in_range = in_range(LANE(own->norm, lane)) &
+                               in_range(LANE(own->error_square, lane)) &
                                in_range(LANE(own->uncentred, lane));
             bool has_spread =
                 ROUNDING * LANE(shifted, lane) < MAX_INVERSE_ERROR * LANE(own->centred, lane);
-            LANE(own->is_null, lane) = LANE(own->is_free, lane) = is_null;
-            work->is_sound[lane] &= is_null | (is_in_range & (i < n || is_constant || has_spread));
+            LANE(own->is_null, lane) = LANE(own->is_aliased, lane) = is_null;
+            work->is_valid[lane] &= is_null | (is_in_range & (i < n || is_constant || has_spread));
         }
     }
 }
 
-/* Factor, leave out each column that has no pivot to speak of, and measure the inverse. */
+/* Factor, leave out each column whose pivot is negligible, and take the traces of the inverse. */
 INLINE void factor(solver *work, double alpha) {
     int64_t n = work->shape.n;
     column *columns = work->columns;
-    rough none = {0};
-    work->rank = none;
+    plain zero = {0};
+    work->rank = zero;
     for (int64_t i = 0; i < n; i++) {
-        if (i >= LEAST_POLLED_LINES && should_stop(work, i * i)) return;
-        number *line = line_of(work, work->sums, i), *lower = line_of(work, work->lower, i);
+        if (i >= MIN_POLLED_LINES && should_stop(work, i * i)) return;
+        number *line = line_of(work, work->gram, i), *lower = line_of(work, work->lower, i);
         number *inverse = line_of(work, work->inverse, i);
-        number pivot = ADD(line[i], EXACT(none + alpha));
-        for (int64_t j = 0; j < i; j++) { /* Until the line is done, `side` holds it times D. */
+        number pivot = ADD(line[i], EXACT(zero + alpha));
+        for (int64_t j = 0; j < i; j++) { /* Until the line is done, `rhs` holds it times D. */
             number entry = line[j], *earlier = line_of(work, work->lower, j);
             for (int64_t k = 0; k < j; k++)
-                entry = SUBTRACT(entry, MULTIPLY(columns[k].side, earlier[k]));
-            columns[j].side = entry;
+                entry = SUBTRACT(entry, MULTIPLY(columns[k].rhs, earlier[k]));
+            columns[j].rhs = entry;
             lower[j] = MULTIPLY(entry, columns[j].reciprocal);
             pivot = SUBTRACT(pivot, MULTIPLY(entry, lower[j]));
         }
-        rough is_kept = none;
-        columns[i].pivot = ROUGH(pivot);
+        plain is_kept = zero;
+        columns[i].pivot = ROUNDED(pivot);
         EACH_LANE LANE(is_kept, lane) =
-            LANE(ROUGH(pivot), lane) > LEAST_PIVOT * LANE(columns[i].summed, lane);
+            LANE(ROUNDED(pivot), lane) > MIN_PIVOT * LANE(columns[i].error_square, lane);
         number divisor = ADD(MULTIPLY(pivot, EXACT(is_kept)), EXACT(1 - is_kept));
         columns[i].reciprocal = DIVIDE(EXACT(is_kept), divisor);
         work->rank += is_kept;
 
-        inverse[i] = EXACT(none + 1);
-        for (int64_t j = 0; j < i; j++) inverse[j] = EXACT(none);
+        inverse[i] = EXACT(zero + 1);
+        for (int64_t j = 0; j < i; j++) inverse[j] = EXACT(zero);
         for (int64_t k = 0; k < i; k++) {
             number *earlier = line_of(work, work->inverse, k);
             for (int64_t j = 0; j <= k; j++)
@@ -135,85 +137,85 @@ INLINE void factor(solver *work, double alpha) {
         }
     }
 
-    work->intercept_variance = 1 / ROUGH(line_of(work, work->sums, n)[n]);
+    work->intercept_variance = 1 / ROUNDED(line_of(work, work->gram, n)[n]);
     for (int64_t i = 0; i < n; i++) {
-        number *inverse = line_of(work, work->inverse, i), mean = EXACT(none);
-        rough reciprocal = ROUGH(columns[i].reciprocal);
-        columns[i].variance = none;
+        number *inverse = line_of(work, work->inverse, i), mean = EXACT(zero);
+        plain reciprocal = ROUNDED(columns[i].reciprocal);
+        columns[i].variance = zero;
         for (int64_t j = 0; j <= i; j++) {
-            columns[j].variance += ROUGH(inverse[j]) * ROUGH(inverse[j]) * reciprocal;
+            columns[j].variance += ROUNDED(inverse[j]) * ROUNDED(inverse[j]) * reciprocal;
             mean = ADD(mean, MULTIPLY(inverse[j], columns[j].mean));
         }
-        work->intercept_variance += ROUGH(mean) * ROUGH(mean) * reciprocal;
+        work->intercept_variance += ROUNDED(mean) * ROUNDED(mean) * reciprocal;
     }
-    work->by_norm = work->by_summed = work->by_uncentred = work->unscaled = none;
+    work->by_norm = work->by_error_square = work->by_uncentred = work->unscaled = zero;
     for (int64_t j = 0; j < n; j++) {
         work->by_norm += columns[j].variance * columns[j].norm;
-        work->by_summed += columns[j].variance * (columns[j].summed + alpha);
+        work->by_error_square += columns[j].variance * (columns[j].error_square + alpha);
         work->by_uncentred += columns[j].variance * columns[j].uncentred;
         work->unscaled += columns[j].variance;
     }
 }
 
 INLINE int64_t count_of(const solver *work, int kind, int lane) {
-    return (void)lane, (int64_t)LANE(ROUGH(work->sums[work->shape.counts + kind]), lane);
+    return (void)lane, (int64_t)LANE(ROUNDED(work->gram[work->shape.counts + kind]), lane);
 }
 
 INLINE int64_t *count_at(const solver *work, int layer, int lane) {
     return work->job->counts + layer * work->job->count + work->items[lane];
 }
 
-/* From the factor at an alpha of 0, write each rank, and doubt those that are not clear. */
-INLINE void judge_ranks(solver *work, bool is_all_ridge, bool has_ridge) {
+/* From the factor at an alpha of 0, write each rank, and reject items whose rank is unclear. */
+INLINE void check_ranks(solver *work, bool is_all_ridge, bool has_ridge) {
     const fastreg_options *options = &work->job->options;
     int64_t n = work->shape.n;
-    rough nulls = {0};
+    plain nulls = {0};
     for (int64_t j = 0; j < n; j++) nulls += work->columns[j].is_null;
     double noise = 4 * (double)(n + 1) * options->rank_tolerance * options->rank_tolerance;
     for (int lane = 0; lane < work->waiting; lane++) {
         int64_t rank = *count_at(work, FASTREG_RANKS, lane) = (int64_t)LANE(work->rank, lane);
         bool is_full = rank + (int64_t)LANE(nulls, lane) == n;
-        /* A ridge fit does not depend on the rank, so that takes no look at the rows. */
+        /* A ridge fit does not depend on the rank, so it need not be checked on the rows. */
         bool spans_the_rows = rank + options->fit_intercept == count_of(work, USABLE, lane);
-        work->is_sound[lane] &= is_full || (is_all_ridge && (IS_EXTENDED || spans_the_rows)) ||
-                                (!has_ridge && find_dependences(work));
-        work->is_sound[lane] &= noise * LANE(work->by_uncentred, lane) < 1 &&
-                                ROUNDING * LANE(work->by_summed, lane) < MAX_CONTRACTION;
+        work->is_valid[lane] &= is_full || (is_all_ridge && (IS_EXTENDED || spans_the_rows)) ||
+                                (!has_ridge && find_null_space(work));
+        work->is_valid[lane] &= noise * LANE(work->by_uncentred, lane) < 1 &&
+                                ROUNDING * LANE(work->by_error_square, lane) < MAX_CONTRACTION;
     }
 }
 
 /* One target's fit, and the squared norms of its coefficients times each kind of norm. */
 typedef struct {
     number rss, level, intercept;
-    rough by_norm, by_summed, unscaled;
+    plain by_norm, by_error_square, unscaled;
 } solution;
 
 INLINE void solve_target(solver *work, int64_t target, double alpha, solution *fit) {
     int64_t n = work->shape.n;
     column *columns = work->columns, *y = columns + n + 1 + target;
-    number *sides = line_of(work, work->sums, n + 1 + target);
-    rough none = {0};
-    *fit = (solution){.rss = work->sums[work->shape.squares + n + 1 + target]};
+    number *xy = line_of(work, work->gram, n + 1 + target);
+    plain zero = {0};
+    *fit = (solution){.rss = work->gram[work->shape.squares + n + 1 + target]};
     for (int64_t i = 0; i < n; i++) {
-        number side = sides[i], *lower = line_of(work, work->lower, i);
-        for (int64_t j = 0; j < i; j++) side = SUBTRACT(side, MULTIPLY(lower[j], columns[j].side));
-        columns[i].side = side;
-        columns[i].coefficient = MULTIPLY(side, columns[i].reciprocal);
-        fit->rss = SUBTRACT(fit->rss, MULTIPLY(side, columns[i].coefficient));
+        number rhs = xy[i], *lower = line_of(work, work->lower, i);
+        for (int64_t j = 0; j < i; j++) rhs = SUBTRACT(rhs, MULTIPLY(lower[j], columns[j].rhs));
+        columns[i].rhs = rhs;
+        columns[i].coefficient = MULTIPLY(rhs, columns[i].reciprocal);
+        fit->rss = SUBTRACT(fit->rss, MULTIPLY(rhs, columns[i].coefficient));
     }
-    number at_mean = y->offset, at_shift = EXACT(none);
+    number at_mean = y->offset, at_shift = EXACT(zero);
     for (int64_t i = n - 1; i >= 0; i--) {
         number coefficient = columns[i].coefficient, *lower = line_of(work, work->lower, i);
         for (int64_t j = 0; j < i; j++)
             columns[j].coefficient =
                 SUBTRACT(columns[j].coefficient, MULTIPLY(lower[j], coefficient));
         number square = MULTIPLY(coefficient, coefficient);
-        fit->rss = SUBTRACT(fit->rss, MULTIPLY(square, EXACT(none + alpha)));
-        fit->unscaled += ROUGH(square);
-        fit->by_norm += ROUGH(square) * columns[i].norm;
-        fit->by_summed += ROUGH(square) * (columns[i].summed + alpha);
+        fit->rss = SUBTRACT(fit->rss, MULTIPLY(square, EXACT(zero + alpha)));
+        fit->unscaled += ROUNDED(square);
+        fit->by_norm += ROUNDED(square) * columns[i].norm;
+        fit->by_error_square += ROUNDED(square) * (columns[i].error_square + alpha);
     }
-    if (alpha == 0) shorten(work);
+    if (alpha == 0) to_min_norm(work);
     for (int64_t i = 0; i < n; i++) {
         at_mean = SUBTRACT(at_mean, MULTIPLY(columns[i].coefficient, columns[i].offset));
         at_shift = ADD(at_shift, MULTIPLY(columns[i].coefficient, columns[i].shift));
@@ -224,33 +226,35 @@ INLINE void solve_target(solver *work, int64_t target, double alpha, solution *f
     }
 }
 
-/* Return whether a fit keeps the promise. Its rss becomes 0 if it is only rounding. */
-INLINE bool is_accurate(const solver *work, const column *y, double alpha, const solution *fit,
-                        int lane, double *rss) {
+/* Return whether a fit meets the tolerances. Its rss becomes 0 if it is only rounding. */
+INLINE bool meets_tolerance(const solver *work, const column *y, double alpha, const solution *fit,
+                            int lane, double *rss) {
     (void)lane;
-    double exposed = sqrt(LANE(y->summed, lane)) + sqrt(LANE(fit->by_summed, lane));
-    double inverse = LANE(work->by_summed, lane), squared_error = ROUNDING * exposed;
+    double error_norm = sqrt(LANE(y->error_square, lane)) + sqrt(LANE(fit->by_error_square, lane));
+    double inverse = LANE(work->by_error_square, lane), squared_error = ROUNDING * error_norm;
     squared_error *= squared_error * inverse;
     double size = LEAST_COEFFICIENT_NORM * LEAST_COEFFICIENT_NORM * LANE(y->norm, lane);
     size = size > LANE(fit->by_norm, lane) ? size : LANE(fit->by_norm, lane);
-    double rss_error = ROUNDING * exposed * exposed;
+    double rss_error = ROUNDING * error_norm * error_norm;
     if (alpha > 0)
         rss_error += 2 * alpha * sqrt(LANE(fit->unscaled, lane)) *
                      sqrt(squared_error * LANE(work->unscaled, lane));
-    *rss = LANE(ROUGH(fit->rss), lane);
-    bool is_dust = IS_EXTENDED && alpha == 0 && *rss <= ZERO_RSS_THRESHOLD * exposed * exposed &&
-                   exposed * exposed <= MAX_TERMS_OVER_Y * LANE(y->uncentred, lane);
-    if (is_dust) *rss = 0;
+    *rss = LANE(ROUNDED(fit->rss), lane);
+    bool is_negligible = IS_EXTENDED && alpha == 0 &&
+                         *rss <= ZERO_RSS_THRESHOLD * error_norm * error_norm &&
+                         error_norm * error_norm <= MAX_TERMS_OVER_Y * LANE(y->uncentred, lane);
+    if (is_negligible) *rss = 0;
     /* No digits are promised within the rounding of y, if its offset sets that and not one row. */
     double uncentred = LANE(y->uncentred, lane);
-    is_dust |= IS_EXTENDED && alpha == 0 && *rss >= 0 && uncentred > 2 * LANE(y->centred, lane) &&
-               *rss + rss_error <= ROUNDING_LEVEL * ROUNDING_LEVEL * uncentred;
+    is_negligible |= IS_EXTENDED && alpha == 0 && *rss >= 0 &&
+                     uncentred > 2 * LANE(y->centred, lane) &&
+                     *rss + rss_error <= ROUNDING_LEVEL * ROUNDING_LEVEL * uncentred;
     bool has_all_pivots =
         alpha == 0 || (in_range(alpha) && LANE(work->rank, lane) == work->shape.n);
     return has_all_pivots && ROUNDING * inverse <= MAX_INVERSE_ERROR &&
            squared_error * LANE(work->by_norm, lane) <=
                COEFFICIENT_TOLERANCE * COEFFICIENT_TOLERANCE * size &&
-           (is_dust || rss_error <= RSS_TOLERANCE * *rss);
+           (is_negligible || rss_error <= RSS_TOLERANCE * *rss);
 }
 
 INLINE void write_target(solver *work, int64_t target, double alpha, const solution *fit,
@@ -259,27 +263,27 @@ INLINE void write_target(solver *work, int64_t target, double alpha, const solut
     int64_t n = work->shape.n, p = work->shape.p, item = work->items[lane];
     const column *y = work->columns + n + 1 + target;
     double rss;
-    work->is_sound[lane] &= is_accurate(work, y, alpha, fit, lane, &rss);
+    work->is_valid[lane] &= meets_tolerance(work, y, alpha, fit, lane, &rss);
 
     bool has_intercept = job->options.fit_intercept;
-    double freedom =
-        (double)(count_of(work, USABLE, lane) - has_intercept) - LANE(work->rank, lane);
-    double noise = alpha == 0 && freedom > 0 ? rss / freedom : NAN;
-    has_intercept &= !work->is_intercept_free;
+    double dof = (double)(count_of(work, USABLE, lane) - has_intercept) - LANE(work->rank, lane);
+    double sigma2 = alpha == 0 && dof > 0 ? rss / dof : NAN;
+    has_intercept &= !work->is_intercept_aliased;
     for (int64_t j = 0, at = item * n * p + target; j < n; j++, at += p) {
         const column *own = work->columns + j;
         bool is_null = LANE(own->is_null, lane) != 0;
-        job->coef[at] = LANE(ROUGH(own->coefficient), lane);
-        job->errors[at] = LANE(own->is_free, lane) ? NAN : sqrt(noise * LANE(own->variance, lane));
+        job->coef[at] = LANE(ROUNDED(own->coefficient), lane);
+        job->errors[at] =
+            LANE(own->is_aliased, lane) ? NAN : sqrt(sigma2 * LANE(own->variance, lane));
         /* The rows cannot tell a constant column from the intercept. */
-        has_intercept &= !is_null || LANE(ROUGH(own->shift), lane) == 0;
+        has_intercept &= !is_null || LANE(ROUNDED(own->shift), lane) == 0;
     }
     double *scalars = job->scalars + item * p + target, spread = LANE(y->centred, lane);
     int64_t apart = job->count * p;
-    scalars[FASTREG_LEVELS * apart] = LANE(ROUGH(fit->level), lane);
-    scalars[FASTREG_INTERCEPTS * apart] = LANE(ROUGH(fit->intercept), lane);
+    scalars[FASTREG_LEVELS * apart] = LANE(ROUNDED(fit->level), lane);
+    scalars[FASTREG_INTERCEPTS * apart] = LANE(ROUNDED(fit->intercept), lane);
     scalars[FASTREG_INTERCEPT_ERRORS * apart] =
-        has_intercept ? sqrt(noise * LANE(work->intercept_variance, lane)) : NAN;
+        has_intercept ? sqrt(sigma2 * LANE(work->intercept_variance, lane)) : NAN;
     scalars[FASTREG_RSS_VALUES * apart] = rss;
     scalars[FASTREG_R2_VALUES * apart] = spread > 0 ? 1 - rss / spread : rss == 0;
 }
@@ -294,12 +298,12 @@ INLINE void finish(const solver *work, bool is_all_ridge, int lane) {
     *count_at(work, FASTREG_DROPPED_ROWS, lane) = count_of(work, DROPPED, lane);
     for (int64_t j = 0; j < n; j++)
         job->origins[item * n + j] =
-            job->options.fit_intercept ? LANE(ROUGH(work->columns[j].shift), lane) : 0.0;
+            job->options.fit_intercept ? LANE(ROUNDED(work->columns[j].shift), lane) : 0.0;
 
     if (count_of(work, NEGATIVE, lane)) *status = FASTREG_FIT_BAD_ARGUMENT;
     else if (count_of(work, NOT_FINITE, lane)) *status = FASTREG_FIT_NOT_FINITE;
     else if (count_of(work, USABLE, lane) < job->least_rows) *status = FASTREG_FIT_TOO_FEW_ROWS;
-    else if (work->is_sound[lane])
+    else if (work->is_valid[lane])
         *status = *rank < n && !is_all_ridge ? FASTREG_FIT_RANK_DEFICIENT : FASTREG_FIT_OK;
     if (*status < FASTREG_FIT_TOO_FEW_ROWS) return;
     *rank = 0;
@@ -325,7 +329,7 @@ CLONED_FOR_FMA static void solve_waiting(solver *work) {
         if (alpha != factored) factor(work, factored = alpha);
         if (work->is_stopped) break;
         if (target < 0) {
-            judge_ranks(work, is_all_ridge, has_ridge);
+            check_ranks(work, is_all_ridge, has_ridge);
             continue;
         }
         solution fit;
@@ -343,7 +347,7 @@ INLINE void submit(solver *work, int64_t item, const double *shift, const scalar
     int lane = work->waiting++;
     work->items[lane] = item;
     for (int64_t at = 0; at < work->shape.size; at++)
-        ENTRY(work->sums[at], lane) = more ? scalar_sum(some[at], more[at]) : some[at];
+        ENTRY(work->gram[at], lane) = more ? scalar_sum(some[at], more[at]) : some[at];
     for (int64_t i = 0; i < work->shape.width; i++)
         ENTRY(work->columns[i].shift, lane) = scalar_of(dd_of(shift[i]));
     if (work->waiting == LANES) solve_waiting(work);

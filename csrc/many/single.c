@@ -23,17 +23,17 @@ int64_t fastreg_fit_words(const int64_t *words, int64_t fit_intercept) {
     double tolerance = rows.x.type == FASTREG_FLOAT64   ? FLOAT64_TOLERANCE
                        : rows.x.type == FASTREG_FLOAT32 ? FLOAT32_TOLERANCE
                                                         : 0;
-    double *room = malloc(sizeof(double) * (size_t)(n * p + n + FASTREG_SCALARS * p));
+    double *work = malloc(sizeof(double) * (size_t)(n * p + n + FASTREG_SCALARS * p));
     fastreg_many job = {.rows = rows, .count = 1, .least_rows = least_rows, .most_rows = INT64_MAX,
                         .options = {alpha, 1, fit_intercept, false, tolerance},
-                        .coef = out, .errors = room, .counts = counts};
-    if (room) job.origins = room + n * p, job.scalars = job.origins + n;
-    bool has_run = room && fastreg_fit_many(&job, 0, 1) == FASTREG_OK;
+                        .coef = out, .errors = work, .counts = counts};
+    if (work) job.origins = work + n * p, job.scalars = job.origins + n;
+    bool has_run = work && fastreg_fit_many(&job, 0, 1) == FASTREG_OK;
     for (int64_t target = 0; target < p && has_run; target++) {
         out[n * p + target] = job.scalars[FASTREG_INTERCEPTS * p + target];
         out[(n + 1) * p + target] = job.scalars[FASTREG_RSS_VALUES * p + target];
     }
-    free(room);
+    free(work);
     if (!has_run) return FASTREG_FIT_BAD_ARGUMENT;
     int64_t status = counts[FASTREG_STATUSES];
     return status == FASTREG_FIT_PENDING ? FASTREG_FIT_INACCURATE : status;

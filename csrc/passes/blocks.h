@@ -11,7 +11,7 @@ typedef struct {
     view cells;
     double *low;     /* In an exact block, which lies by columns, the low words. Else NULL. */
     double *weights; /* A negative one has become NaN. */
-    double *spare;   /* Zeroed room for the pass. */
+    double *scratch; /* Zeroed workspace for the pass. */
     int64_t capacity, rows, counted;
     bool has_ones;
     void *allocated;
@@ -22,7 +22,7 @@ static inline int64_t width_of(const fastreg_rows *rows) {
     return design_of(rows) + rows->y.columns;
 }
 
-/* The order of the triangle of sums. The first target's row of sums is also its last. */
+/* The order of the Gram matrix's triangle, whose last row is that of the first target. */
 static inline int64_t triangle_of(const fastreg_rows *rows) {
     return design_of(rows) + (rows->y.columns > 0);
 }
@@ -32,15 +32,15 @@ static inline dd_run exact_column(const block *packed, int64_t column) {
     return (dd_run){packed->cells.cells + at, packed->low + at};
 }
 
-/* Allocate a block with `spare_columns` of its own height and `spare_cells` more, all spare.
+/* Allocate a block with `scratch_columns` of its own height and `scratch_cells` more.
  * Free it with fastreg_free_block, unless this returns false. */
-bool fastreg_new_block(const fastreg_rows *rows, bool exact, int64_t spare_columns,
-                       int64_t spare_cells, block *packed);
+bool fastreg_new_block(const fastreg_rows *rows, bool exact, int64_t scratch_columns,
+                       int64_t scratch_cells, block *packed);
 
 void fastreg_free_block(block *packed);
 
 /* Fill the block with rows from `first` on, and add those of positive weight to `counted`. */
-void fastreg_pack(const fastreg_rows *rows, const fastreg_frame *frame, int64_t first,
+void fastreg_pack(const fastreg_rows *rows, const fastreg_frame *scaling, int64_t first,
                   block *packed);
 
 /* Write `count` weights from row `first` on, times a scale. A negative one becomes NaN. */

@@ -11,9 +11,9 @@ void fastreg_take_step(int64_t size, const double *rule, double *state) {
     }
 }
 
-fastreg_status fastreg_descend(const fastreg_rows *rows, const fastreg_frame *frame, int64_t count,
-                               const int64_t *order, const bool *ends_batch, const double *rule,
-                               double *state) {
+fastreg_status fastreg_descend(const fastreg_rows *rows, const fastreg_frame *scaling,
+                               int64_t count, const int64_t *order, const bool *ends_batch,
+                               const double *rule, double *state) {
     int64_t design = design_of(rows), targets = rows->y.columns;
     fastreg_rows one_row = *rows;
     one_row.count = 1;
@@ -22,13 +22,13 @@ fastreg_status fastreg_descend(const fastreg_rows *rows, const fastreg_frame *fr
     const double *cells = packed.cells.cells;
 
     for (int64_t at = 0; at < count; at++) {
-        fastreg_pack(rows, frame, order[at], &packed);
+        fastreg_pack(rows, scaling, order[at], &packed);
         for (int64_t target = 0; target < targets; target++) {
             double *parameters = state + target * design, *pending = parameters + targets * design;
-            double error = cells[design + target];
-            for (int64_t j = 0; j < design; j++) error -= cells[j] * parameters[j];
-            error *= packed.weights[0];
-            for (int64_t j = 0; j < design; j++) pending[j] += error * cells[j];
+            double residual = cells[design + target];
+            for (int64_t j = 0; j < design; j++) residual -= cells[j] * parameters[j];
+            residual *= packed.weights[0];
+            for (int64_t j = 0; j < design; j++) pending[j] += residual * cells[j];
         }
         if (ends_batch[at]) fastreg_take_step(targets * design, rule, state);
     }

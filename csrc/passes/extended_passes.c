@@ -16,9 +16,9 @@ static bool start_pass(const fastreg_rows *rows, double *sums, int64_t size, pas
     memset(sums, 0, 2 * sizeof(double) * (size_t)size);
     state->size = size;
     state->sums = run_of(sums, size, 0);
-    state->weighted = run_of(state->packed.spare, height, 0);
-    state->residual = run_of(state->packed.spare + 2 * height, height, 0);
-    state->thirds = state->packed.spare + 4 * height;
+    state->weighted = run_of(state->packed.scratch, height, 0);
+    state->residual = run_of(state->packed.scratch + 2 * height, height, 0);
+    state->thirds = state->packed.scratch + 4 * height;
     return true;
 }
 
@@ -48,15 +48,15 @@ CLONED_FOR_FMA static void add_row_of_sums(const fastreg_rows *rows, pass *state
 }
 
 fastreg_status fastreg_extended_moments(const fastreg_host *host, const fastreg_rows *rows,
-                                        const fastreg_frame *frame, double *sums,
+                                        const fastreg_frame *scaling, double *gram,
                                         int64_t *counted) {
     int64_t design = design_of(rows), width = width_of(rows);
     pass state;
-    if (!start_pass(rows, sums, width * (design + 1), &state)) return FASTREG_NO_MEMORY;
+    if (!start_pass(rows, gram, width * (design + 1), &state)) return FASTREG_NO_MEMORY;
     bool stopped = false;
     double unpolled = 0;
     for (int64_t first = 0; first < rows->count && !stopped; first += state.packed.capacity) {
-        fastreg_pack(rows, frame, first, &state.packed);
+        fastreg_pack(rows, scaling, first, &state.packed);
         for (int64_t column = 0; column < width && !stopped; column++) {
             int64_t count = (column < design ? column : design) + 1;
             add_row_of_sums(rows, &state, exact_column(&state.packed, column), count, column);
@@ -79,7 +79,7 @@ static void form_residual(pass *state, int64_t design, int64_t target, dd_run pa
 }
 
 fastreg_status fastreg_compensated_residual(const fastreg_host *host, const fastreg_rows *rows,
-                                            const fastreg_frame *frame, const double *parameters,
+                                            const fastreg_frame *scaling, const double *parameters,
                                             const int64_t *targets, int64_t count, double *sums) {
     int64_t design = design_of(rows);
     pass state;
@@ -87,7 +87,7 @@ fastreg_status fastreg_compensated_residual(const fastreg_host *host, const fast
     bool stopped = false;
     double unpolled = 0;
     for (int64_t first = 0; first < rows->count && !stopped; first += state.packed.capacity) {
-        fastreg_pack(rows, frame, first, &state.packed);
+        fastreg_pack(rows, scaling, first, &state.packed);
         for (int64_t k = 0; k < count && !stopped; k++) {
             dd_run own = run_of(parameters, count * design, k * design);
             form_residual(&state, design, targets[k], own);

@@ -41,21 +41,21 @@ static void add_moments(const fastreg_host *host, const fastreg_rows *rows, cons
 }
 
 fastreg_status fastreg_moments(const fastreg_host *host, const fastreg_rows *rows,
-                               const fastreg_frame *frame, double *sums, int64_t *counted) {
+                               const fastreg_frame *scaling, double *gram, int64_t *counted) {
     int64_t width = width_of(rows), pitch = design_of(rows) + 1;
     if (!fastreg_fits_host(host, width + 1)) return FASTREG_TOO_LARGE;
     int64_t size = width * pitch;
     block packed;
     if (!fastreg_new_block(rows, false, 0, size, &packed)) return FASTREG_NO_MEMORY;
-    memset(sums, 0, sizeof(double) * (size_t)size);
+    memset(gram, 0, sizeof(double) * (size_t)size);
 
     bool stopped = false;
     double unpolled = 0;
     for (int64_t first = 0; first < rows->count && !stopped; first += packed.capacity) {
-        fastreg_pack(rows, frame, first, &packed);
+        fastreg_pack(rows, scaling, first, &packed);
         if (rows->weights.columns > 0) apply_root_weights(&packed, width);
-        add_moments(host, rows, &packed, (view){packed.spare, pitch, true});
-        if (fold_is_due(rows, &packed, first)) fastreg_fold(sums, packed.spare, size);
+        add_moments(host, rows, &packed, (view){packed.scratch, pitch, true});
+        if (fold_is_due(rows, &packed, first)) fastreg_fold(gram, packed.scratch, size);
         stopped = fastreg_should_stop(host, &unpolled, (double)(size * packed.rows));
     }
     *counted = packed.counted;
@@ -64,7 +64,7 @@ fastreg_status fastreg_moments(const fastreg_host *host, const fastreg_rows *row
 }
 
 fastreg_status fastreg_residual(const fastreg_host *host, const fastreg_rows *rows,
-                                const fastreg_frame *frame, const double *parameters,
+                                const fastreg_frame *scaling, const double *parameters,
                                 bool gradient, double *sums, double *weight) {
     int64_t design = design_of(rows), targets = rows->y.columns;
     if (!fastreg_fits_host(host, width_of(rows) + 1)) return FASTREG_TOO_LARGE;
@@ -72,27 +72,27 @@ fastreg_status fastreg_residual(const fastreg_host *host, const fastreg_rows *ro
     block packed;
     if (!fastreg_new_block(rows, false, targets, size, &packed)) return FASTREG_NO_MEMORY;
     memset(sums, 0, sizeof(double) * (size_t)size);
-    view carries = {packed.spare, design + 1, true};
-    view errors = {packed.spare + size, packed.capacity, false};
+    view carries = {packed.scratch, design + 1, true};
+    view residuals = {packed.scratch + size, packed.capacity, false};
 
     bool stopped = false;
     double unpolled = 0;
     dd total_weight = {0, 0};
     for (int64_t first = 0; first < rows->count && !stopped; first += packed.capacity) {
-        fastreg_pack(rows, frame, first, &packed);
+        fastreg_pack(rows, scaling, first, &packed);
         fastreg_multiply(host, packed.rows, targets, design, 1.0, packed.cells,
-                         (view){(double *)parameters, targets, true}, 0.0, errors);
+                         (view){(double *)parameters, targets, true}, 0.0, residuals);
         for (int64_t target = 0; target < targets; target++) {
-            double squares = 0, *fitted = cell_at(errors, 0, target);
+            double squares = 0, *fitted = cell_at(residuals, 0, target);
             for (int64_t row = 0; row < packed.rows; row++) {
-                double error = *cell_at(packed.cells, row, design + target) - fitted[row];
-                fitted[row] = error * packed.weights[row];
-                squares += error * fitted[row];
+                double residual = *cell_at(packed.cells, row, design + target) - fitted[row];
+                fitted[row] = residual * packed.weights[row];
+                squares += residual * fitted[row];
             }
             *cell_at(carries, target, design) += squares;
         }
         if (gradient)
-            fastreg_multiply(host, targets, design, packed.rows, 1.0, transposed(errors),
+            fastreg_multiply(host, targets, design, packed.rows, 1.0, transposed(residuals),
                              packed.cells, 1.0, carries);
         for (int64_t row = 0; row < packed.rows; row++)
             total_weight = loose_sum(total_weight, dd_of(packed.weights[row]));
@@ -105,18 +105,18 @@ fastreg_status fastreg_residual(const fastreg_host *host, const fastreg_rows *ro
 }
 
 fastreg_status fastreg_predict(const fastreg_host *host, const fastreg_rows *rows,
-                               const fastreg_frame *frame, const double *parameters,
+                               const fastreg_frame *scaling, const double *parameters,
                                int64_t targets, void *out, bool as_float, bool *all_finite) {
     int64_t design = design_of(rows);
     if (!fastreg_fits_host(host, width_of(rows) + targets)) return FASTREG_TOO_LARGE;
     block packed;
     if (!fastreg_new_block(rows, false, targets, 0, &packed)) return FASTREG_NO_MEMORY;
-    double *fitted = packed.spare;
+    double *fitted = packed.scratch;
 
     bool stopped = false, finite = true;
     double unpolled = 0;
     for (int64_t first = 0; first < rows->count && !stopped; first += packed.capacity) {
-        fastreg_pack(rows, frame, first, &packed);
+        fastreg_pack(rows, scaling, first, &packed);
         fastreg_multiply(host, packed.rows, targets, design, 1.0, packed.cells,
                          (view){(double *)parameters, targets, true}, 0.0,
                          (view){fitted, targets, true});

@@ -12,15 +12,15 @@ typedef struct {
 CLONED_FOR_FMA static void include_row(triangle *factor, dd weight, dd *row) {
     for (int64_t i = 0; i < factor->count && weight.high != 0; i++) {
         dd weighted = dd_multiply(weight, row[i]), *upper = factor->upper + i * factor->width;
-        dd grown = dd_add(factor->diagonal[i], dd_multiply(weighted, row[i]));
-        if (row[i].high == 0 || grown.high == 0) continue;
-        dd keep = dd_divide(factor->diagonal[i], grown), take = dd_divide(weighted, grown);
-        factor->diagonal[i] = grown;
-        weight = dd_multiply(weight, keep);
+        dd updated = dd_add(factor->diagonal[i], dd_multiply(weighted, row[i]));
+        if (row[i].high == 0 || updated.high == 0) continue;
+        dd c_bar = dd_divide(factor->diagonal[i], updated), s_bar = dd_divide(weighted, updated);
+        factor->diagonal[i] = updated;
+        weight = dd_multiply(weight, c_bar);
         for (int64_t k = i + 1; k < factor->width; k++) {
             dd cell = row[k];
             row[k] = dd_subtract(cell, dd_multiply(row[i], upper[k]));
-            upper[k] = dd_add(dd_multiply(keep, upper[k]), dd_multiply(take, cell));
+            upper[k] = dd_add(dd_multiply(c_bar, upper[k]), dd_multiply(s_bar, cell));
         }
     }
     for (int64_t k = factor->count; k < factor->width; k++) {
@@ -29,7 +29,7 @@ CLONED_FOR_FMA static void include_row(triangle *factor, dd weight, dd *row) {
     }
 }
 
-static void substitute(const triangle *factor, int64_t target, dd_run parameters) {
+static void back_substitute(const triangle *factor, int64_t target, dd_run parameters) {
     for (int64_t i = factor->count - 1; i >= 0; i--) {
         const dd *upper = factor->upper + i * factor->width;
         dd value = upper[factor->count + target];
@@ -40,7 +40,7 @@ static void substitute(const triangle *factor, int64_t target, dd_run parameters
 }
 
 fastreg_status fastreg_rotate(const fastreg_host *host, const fastreg_rows *rows,
-                              const fastreg_frame *frame, const int64_t *columns, int64_t count,
+                              const fastreg_frame *scaling, const int64_t *columns, int64_t count,
                               const double *penalties, double *parameters, double *minima) {
     int64_t targets = rows->y.columns, width = count + targets;
     block packed;
@@ -56,7 +56,7 @@ fastreg_status fastreg_rotate(const fastreg_host *host, const fastreg_rows *rows
     bool stopped = false;
     double unpolled = 0;
     for (int64_t first = 0; first < rows->count && !stopped; first += packed.capacity) {
-        fastreg_pack(rows, frame, first, &packed);
+        fastreg_pack(rows, scaling, first, &packed);
         for (int64_t at = 0; at < packed.rows && !stopped; at++) {
             for (int64_t k = 0; k < width; k++) {
                 int64_t column = k < count ? columns[k] : design_of(rows) + k - count;
@@ -68,7 +68,7 @@ fastreg_status fastreg_rotate(const fastreg_host *host, const fastreg_rows *rows
         }
     }
     for (int64_t target = 0; target < targets; target++) {
-        substitute(&factor, target, run_of(parameters, targets * count, target * count));
+        back_substitute(&factor, target, run_of(parameters, targets * count, target * count));
         dd_set(run_of(minima, targets, 0), target, factor.minima[target]);
     }
     fastreg_free_block(&packed);

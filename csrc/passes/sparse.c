@@ -1,13 +1,13 @@
 /* Passes over sparse rows.
  *
- * A column with a shift is dense in the frame, and all others keep their zeros. Since a column that
- * is mostly zeros has a median of 0, it needs no shift for its sums not to cancel. */
+ * A column with a shift becomes dense, and all others keep their zeros. Since a column that is
+ * mostly zeros has a median of 0, it needs no shift for its sums not to cancel. */
 #include <stdlib.h>
 
 #include "blocks.h"
 #include "cells.h"
 
-/* The entries of one row of [X, 1, Y] in the frame, in ascending columns. */
+/* The shifted and scaled entries of one row of [X, 1, Y], in ascending columns. */
 typedef struct {
     const fastreg_sparse *job;
     const fastreg_matrix *stored;
@@ -25,14 +25,14 @@ static bool open_reader(const fastreg_sparse *job, reader *row) {
     if (!row->values) return false;
     row->columns = (int64_t *)(row->values + width), row->shifted = row->columns + width;
     for (int64_t j = row->offset; j < row->offset + row->stored->columns; j++)
-        if (job->frame.shift[j] != 0) row->shifted[listed++] = j;
+        if (job->scaling.shift[j] != 0) row->shifted[listed++] = j;
     row->shifted[listed] = INT64_MAX;
     return true;
 }
 
-static fastreg_status close_reader(reader *row, bool is_sound) {
+static fastreg_status close_reader(reader *row, bool is_valid) {
     free(row->values);
-    return is_sound ? FASTREG_OK : FASTREG_HARD;
+    return is_valid ? FASTREG_OK : FASTREG_HARD;
 }
 
 INLINE int64_t index_at(const fastreg_sparse *job, const void *indices, int64_t at) {
@@ -48,10 +48,10 @@ INLINE void append(reader *row, int64_t column, dd value) {
 INLINE bool read_sparse_row(reader *row, int64_t number) {
     const fastreg_sparse *job = row->job;
     const fastreg_matrix *weights = &job->rows.weights, *y = &job->rows.y, *stored = row->stored;
-    const double *shift = job->frame.shift, *scale = job->frame.scale;
+    const double *shift = job->scaling.shift, *scale = job->scaling.scale;
     double weight = 1;
     if (weights->columns) weight = read_cell(weights->type, address_of(weights, number, 0)).high;
-    row->weight = weight < 0 ? NAN : weight * job->frame.weight_scale;
+    row->weight = weight < 0 ? NAN : weight * job->scaling.weight_scale;
     row->count = row->design = 0;
     if (weight == 0) return true;
 
@@ -65,14 +65,14 @@ INLINE bool read_sparse_row(reader *row, int64_t number) {
         last = index;
         for (; *shifted < j; shifted++) append(row, *shifted, dd_of(-shift[*shifted]));
         shifted += *shifted == j;
-        append(row, j, in_frame(stored->type, address_of(stored, at, 0), scale[j], shift[j]));
+        append(row, j, shift_scale(stored->type, address_of(stored, at, 0), scale[j], shift[j]));
     }
     for (; *shifted < INT64_MAX; shifted++) append(row, *shifted, dd_of(-shift[*shifted]));
     row->design = row->offset ? 1 : row->count + 1;
     if (row->offset) return true;
     append(row, row->n, dd_of(1));
     for (int64_t k = 0, j = row->n + 1; k < y->columns; k++, j++)
-        append(row, j, in_frame(y->type, address_of(y, number, k), scale[j], shift[j]));
+        append(row, j, shift_scale(y->type, address_of(y, number, k), scale[j], shift[j]));
     return true;
 }
 
@@ -102,11 +102,11 @@ INLINE void count_row(const reader *row, double *tally) {
     add_product(2, tally + 1, dd_of(row->weight), dd_of(1));
 }
 
-/* Plain products go to recent sums in a packed triangle, which take a quarter of the room of whole
- * ones. One row in 64 moves those that it touches on to their whole sums, before their rounding
+/* Plain products go to partial sums in a packed triangle, a quarter of the size of the compensated
+ * totals. One row in 64 flushes those that it touches to their totals, before their rounding
  * errors can add up. Counting each sum's terms would double the time, and every 64th row would miss
  * columns that take turns, so a hash picks the rows. */
-INLINE bool settles_sums(int64_t number) {
+INLINE bool is_flush_row(int64_t number) {
     uint64_t hash = (uint64_t)number * 0x9E3779B97F4A7C15u;
     return (hash ^ hash >> 32) * 0xBF58476D1CE4E5B9u >> 58 == 0;
 }
@@ -115,28 +115,28 @@ INLINE int64_t packed_start(int64_t n, int64_t i) {
     return i <= n + 1 ? i * (i + 1) / 2 : (n + 2) * (n + 1) / 2 + (i - n - 1) * (n + 2);
 }
 
-INLINE void add_recent(bool settles, double *line, double *whole_line, int64_t at, double term) {
+INLINE void add_partial(bool flushes, double *line, double *totals, int64_t at, double term) {
     line[at] += term;
-    if (!settles) return;
-    add_product(2, whole_line + 2 * at, dd_of(line[at]), dd_of(1));
+    if (!flushes) return;
+    add_product(2, totals + 2 * at, dd_of(line[at]), dd_of(1));
     line[at] = 0;
 }
 
-INLINE void add_moments(int words, bool settles, const reader *row, double *recent, double *part) {
+INLINE void add_moments(int words, bool flushes, const reader *row, double *partial, double *part) {
     const int64_t *columns = row->columns, n = row->n, count = row->count, design = row->design;
     const dd *values = row->values;
     const double weight = row->weight;
     for (int64_t at = 0; at < count; at++) {
-        double *whole = part + words * columns[at] * (n + 2);
+        double *totals = part + words * columns[at] * (n + 2);
         int64_t entries = at < design ? at + 1 : design;
         if (words == 3) {
-            add_line(3, row, values[at], entries, at >= design, whole);
+            add_line(3, row, values[at], entries, at >= design, totals);
             continue;
         }
-        double *line = recent + packed_start(n, columns[at]), weighted = values[at].high * weight;
+        double *line = partial + packed_start(n, columns[at]), weighted = values[at].high * weight;
         for (int64_t other = 0; other < entries; other++)
-            add_recent(settles, line, whole, columns[other], weighted * values[other].high);
-        if (at >= design) add_recent(settles, line, whole, n + 1, weighted * values[at].high);
+            add_partial(flushes, line, totals, columns[other], weighted * values[other].high);
+        if (at >= design) add_partial(flushes, line, totals, n + 1, weighted * values[at].high);
     }
 }
 
@@ -145,20 +145,20 @@ CLONED_FOR_FMA fastreg_status fastreg_sparse_moments(const fastreg_sparse *job, 
                                                      double *tally) {
     int64_t n = job->rows.x.columns, lines = words == 2 ? width_of(&job->rows) : 0;
     int64_t size = packed_start(n, lines);
-    double *recent = part + words * lines * (n + 2), own_tally[3] = {0};
+    double *partial = part + words * lines * (n + 2), own_tally[3] = {0};
     reader row;
     if (!open_reader(job, &row)) return FASTREG_NO_MEMORY;
     for (; first < last && read_sparse_row(&row, first); first++) {
-        if (words == 3) add_moments(3, false, &row, recent, part);
-        else if (settles_sums(first)) add_moments(2, true, &row, recent, part);
-        else add_moments(2, false, &row, recent, part);
+        if (words == 3) add_moments(3, false, &row, partial, part);
+        else if (is_flush_row(first)) add_moments(2, true, &row, partial, part);
+        else add_moments(2, false, &row, partial, part);
         count_row(&row, own_tally);
     }
     for (int64_t i = 0, at = 0; i < lines; i++)
         for (double *sum = part + 2 * i * (n + 2); at < packed_start(n, i + 1); at++, sum += 2)
-            add_product(2, sum, dd_of(recent[at]), dd_of(1));
+            add_product(2, sum, dd_of(partial[at]), dd_of(1));
     memcpy(tally, own_tally, sizeof own_tally);
-    memset(recent, 0, (size_t)size * sizeof(double));
+    memset(partial, 0, (size_t)size * sizeof(double));
     return close_reader(&row, first == last);
 }
 
@@ -224,8 +224,8 @@ CLONED_FOR_FMA fastreg_status fastreg_sparse_predict(const fastreg_sparse *job, 
     return close_reader(&row, first == last);
 }
 
-fastreg_status fastreg_sparse_descend(const fastreg_sparse *job, const double *moved, int64_t count,
-                                      const int64_t *order, const bool *ends_batch,
+fastreg_status fastreg_sparse_descend(const fastreg_sparse *job, const double *extra_shift,
+                                      int64_t count, const int64_t *order, const bool *ends_batch,
                                       const double *rule, double *state) {
     int64_t n = job->rows.x.columns, p = job->rows.y.columns;
     reader row;
@@ -234,17 +234,17 @@ fastreg_status fastreg_sparse_descend(const fastreg_sparse *job, const double *m
         for (stop = first + 1; stop < count && !ends_batch[stop - 1];) stop++;
         for (int64_t k = 0; k < p; k++) {
             double *parameters = state + k * (n + 1), *pending = parameters + p * (n + 1);
-            double moved_fit = 0, errors = 0;
-            for (int64_t j = 0; j < n; j++) moved_fit += moved[j] * parameters[j];
+            double shift_fit = 0, residual_sum = 0;
+            for (int64_t j = 0; j < n; j++) shift_fit += extra_shift[j] * parameters[j];
             for (int64_t at = first; at < stop; at++) {
                 if (!read_sparse_row(&row, order[at])) return close_reader(&row, false);
-                double fitted = fitted_value(&row, parameters) - moved_fit;
-                double error = row.weight * (row.values[row.design + k].high - fitted);
+                double fitted = fitted_value(&row, parameters) - shift_fit;
+                double residual = row.weight * (row.values[row.design + k].high - fitted);
                 for (int64_t entry = 0; entry < row.design; entry++)
-                    pending[row.columns[entry]] += error * row.values[entry].high;
-                errors += error;
+                    pending[row.columns[entry]] += residual * row.values[entry].high;
+                residual_sum += residual;
             }
-            for (int64_t j = 0; j < n; j++) pending[j] -= errors * moved[j];
+            for (int64_t j = 0; j < n; j++) pending[j] -= residual_sum * extra_shift[j];
         }
         if (ends_batch[stop - 1]) fastreg_take_step(p * (n + 1), rule, state);
     }

@@ -68,7 +68,7 @@ typedef struct {
     int64_t m, n, p;
     double *x, *y, *weights, *parameters;
     fastreg_rows rows;
-    fastreg_frame frame;
+    fastreg_frame scaling;
 } problem;
 
 static problem new_problem(int64_t m, int64_t n, int64_t p, fastreg_type type, layout order) {
@@ -87,7 +87,7 @@ static problem new_problem(int64_t m, int64_t n, int64_t p, fastreg_type type, l
     if (order != BY_ROWS) made.rows.weights = matrix_of(made.weights, m, 1, FASTREG_INT8, order);
     double *ones = new_doubles(n + 1 + p);
     for (int64_t column = 0; column < n + 1 + p; column++) ones[column] = 1;
-    made.frame = (fastreg_frame){new_doubles(n + 1 + p), ones, 1.0};
+    made.scaling = (fastreg_frame){new_doubles(n + 1 + p), ones, 1.0};
     return made;
 }
 
@@ -118,27 +118,28 @@ static void test_passes(problem given) {
     int64_t m = given.m, n = given.n, p = given.p, size = (n + 1 + p) * (n + 2), counted;
     const fastreg_rows *rows = &given.rows;
     double *plain = new_doubles(size), *extended = new_doubles(2 * size);
-    CHECK(fastreg_moments(&host, rows, &given.frame, plain, &counted) == FASTREG_OK);
+    CHECK(fastreg_moments(&host, rows, &given.scaling, plain, &counted) == FASTREG_OK);
     CHECK(counted == (rows->weights.columns ? m - (m + 2) / 3 : m));
     check_sums(&given, 0, plain);
-    CHECK(fastreg_extended_moments(&host, rows, &given.frame, extended, &counted) == FASTREG_OK);
+    CHECK(fastreg_extended_moments(&host, rows, &given.scaling, extended, &counted) == FASTREG_OK);
     check_sums(&given, 0, extended);
 
     /* With parameters of zero, the residuals are the targets. */
     double weight, *zeros = new_doubles(2 * (n + 1) * p), *sums = new_doubles(p * (n + 2));
-    CHECK(fastreg_residual(&host, rows, &given.frame, zeros, true, sums, &weight) == FASTREG_OK);
+    CHECK(fastreg_residual(&host, rows, &given.scaling, zeros, true, sums, &weight) == FASTREG_OK);
     CHECK(weight == plain[n * (n + 2) + n]);
     check_sums(&given, n + 1, sums);
     int64_t *targets = new_bytes(8 * p);
     for (int64_t k = 0; k < p; k++) targets[k] = k;
     sums = new_doubles(2 * p * (n + 2));
-    CHECK(!fastreg_compensated_residual(&host, rows, &given.frame, zeros, targets, p, sums));
+    CHECK(!fastreg_compensated_residual(&host, rows, &given.scaling, zeros, targets, p, sums));
     check_sums(&given, n + 1, sums);
 
     bool finite;
     float *out = new_bytes(4 * m * p);
     fastreg_rows only_x = {m, .x = rows->x};
-    CHECK(!fastreg_predict(&host, &only_x, &given.frame, given.parameters, p, out, true, &finite));
+    CHECK(!fastreg_predict(&host, &only_x, &given.scaling, given.parameters, p, out, true,
+                           &finite));
     for (int64_t at = 0; at < m * p; at++) CHECK(finite && out[at] == given.y[at]);
     free_buffers();
 }
@@ -151,7 +152,7 @@ static void test_descend(problem given) {
     for (int64_t at = 0; at < m; at++) order[at] = m - 1 - at;
     for (int64_t at = 0; at < size; at++) rule[at] = 1;
     ends_batch[m - 1] = true;
-    CHECK(!fastreg_descend(&given.rows, &given.frame, m, order, ends_batch, rule, state));
+    CHECK(!fastreg_descend(&given.rows, &given.scaling, m, order, ends_batch, rule, state));
     for (int64_t at = 0; at < size; at++) {
         double expected = product(&given, design + at / design, at % design);
         CHECK(state[at] == expected && state[size + at] == 0 && state[2 * size + at] == expected);
@@ -180,7 +181,7 @@ static void test_fit(problem given) {
     int64_t *columns = new_bytes(8 * (n + 1));
     for (int64_t j = 0; j <= n; j++) columns[j] = j;
     double *found = new_doubles(2 * p * (n + 1)), *minima = new_doubles(2 * p);
-    CHECK(!fastreg_rotate(&host, &given.rows, &given.frame, columns, n + 1, new_doubles(n + 1),
+    CHECK(!fastreg_rotate(&host, &given.rows, &given.scaling, columns, n + 1, new_doubles(n + 1),
                           found, minima));
     for (int64_t at = 0; at < (n + 1) * p; at++)
         CHECK_NEAR(found[at % p * (n + 1) + at / p], given.parameters[at]);
@@ -226,9 +227,9 @@ static void test_extended_algebra(void) {
     CHECK(!fastreg_extended_cholesky(&host, 3, gram, noise, none, lower, order, &rank));
     CHECK(rank == 2 && order[0] == 2 && order[1] == 1);
 
-    double factor[8] = {2, 0, 1, 3}, side[4] = {8, 22};
-    CHECK(fastreg_extended_solve(&host, 2, factor, 1, side) == FASTREG_OK);
-    CHECK(side[0] == 1 && side[1] == 2);
+    double factor[8] = {2, 0, 1, 3}, rhs[4] = {8, 22};
+    CHECK(fastreg_extended_solve(&host, 2, factor, 1, rhs) == FASTREG_OK);
+    CHECK(rhs[0] == 1 && rhs[1] == 2);
 }
 
 static void test_shuffle(void) {
@@ -251,9 +252,9 @@ static void test_ridge_path_and_weights(void) {
 static void test_merge(void) {
     /* The rows (x, y) = (0, 1) and (2, 5), each about itself. */
     double sums[18] = {[4] = 1}, shifts[2][3] = {{0, 0, 1}, {2, 0, 5}};
-    double total[18], shift[3], exposure[3];
+    double total[18], shift[3], error_scale[3];
     fastreg_chunk chunks[2] = {{sums, shifts[0], NULL, 0x1p-53}, {sums, shifts[1], sums, 0x1p-106}};
-    CHECK(fastreg_merge(1, 3, chunks, total, shift, exposure) == FASTREG_OK);
+    CHECK(fastreg_merge(1, 3, chunks, total, shift, error_scale) == FASTREG_OK);
     CHECK(shift[0] == 1 && shift[2] == 3 && total[0] == 2 && total[6] == 4 && total[8] == 8);
 }
 

@@ -1,6 +1,6 @@
-"""The moments of each item of a batch, with a block of threads for an item.
+"""The Gram matrix of each item of a batch, with a block of threads for an item.
 
-Sums lie entry by entry, so that the threads of `item_solves` read neighbouring cells.
+The items are interleaved, so that the reads of `item_solves` coalesce.
 """
 
 import math
@@ -18,7 +18,7 @@ from fastreg._backends.cuda.runtime.language import (
 )
 from fastreg._backends.cuda.tuning import ITEM_PANEL_CELLS, ITEM_ROWS, ITEM_THREADS, MAX_ITEM_WIDTH
 
-# In place of a staged weight. Any other is a row's own, or NaN for a row that only the host judges.
+# The staged weight of a dropped row. That of an invalid row is NaN, which leaves it to the host.
 _DROPPED = -1.0
 
 
@@ -96,7 +96,7 @@ def _weight_of(items: Stacks, item: int, row: int, panel: Doubles, at: int, widt
 
 @kernel(ITEM_THREADS)
 def sum_items(items: Stacks, out: ItemSums) -> None:
-    """Add the sums of each item, about its first usable row, to zeros."""
+    """Add each item's Gram matrix, about its first usable row, to `out`, which starts as zeros."""
     panel = pointer_to(cuda.shared.array(ITEM_PANEL_CELLS, cuda.types.float64))
     weights = pointer_to(cuda.shared.array(ITEM_ROWS, cuda.types.float64))
     shift = pointer_to(cuda.shared.array(MAX_ITEM_WIDTH, cuda.types.float64))
@@ -129,8 +129,8 @@ def sum_items(items: Stacks, out: ItemSums) -> None:
                     left = weights[row] * (panel[row * width + i] - left_shift)
                     total += left * (panel[row * width + j] - right_shift)
             at = (i * (n + 2) + min(j, n + 1)) * items.size + item
-            out.totals[at], spill = two_sum(out.totals[at], total)
-            out.carries[at] += spill
+            out.totals[at], error = two_sum(out.totals[at], total)
+            out.carries[at] += error
         cuda.syncthreads()
         first += step
     if thread == 0:
