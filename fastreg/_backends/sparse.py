@@ -1,4 +1,4 @@
-"""The passes for a sparse X, on the host. csrc/sparse.c says how they stay sparse."""
+"""The passes for a sparse X, on the host. csrc/passes/sparse.c says how they stay sparse."""
 
 import functools
 import itertools

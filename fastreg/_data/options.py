@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastreg._base.arrays import Floats
+from fastreg._base.tolerances import FLOAT32_TOLERANCE, FLOAT64_TOLERANCE
 from fastreg._data.read.arrays import as_numbers
 from fastreg._data.rows import Rows
 
@@ -18,8 +19,7 @@ _NO_PENALTY = np.zeros(1)
 _NO_PENALTY.flags.writeable = False
 
 # By the size of a floating-point cell. Integers are exact, and longer floats are read as float64.
-_RANK_TOLERANCES = {2: 2 * 2.0**-10, 4: 2 * 2.0**-23}
-FLOAT64_TOLERANCE = 4 * 2.0**-52
+_RANK_TOLERANCES = {2: 2 * 2.0**-10, 4: FLOAT32_TOLERANCE}
 
 
 class Options(NamedTuple):

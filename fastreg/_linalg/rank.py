@@ -7,8 +7,7 @@ vector, and is dependent if its residual is within the rounding error of the inp
 import numpy as np
 
 from fastreg._base.arrays import Array, Floats, row_norms
-from fastreg._base.tolerances import PLAIN_UNIT
-from fastreg._data.options import FLOAT64_TOLERANCE
+from fastreg._base.tolerances import FLOAT64_TOLERANCE, PLAIN_UNIT
 from fastreg._data.shift_scale import exponents_of
 from fastreg._linalg.cholesky import Cholesky
 from fastreg._linalg.error_bounds import Iterate, first_iterate, relative

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastreg._base.arrays import Array, Floats
-from fastreg._base.tolerances import SAFE_SQUARE
+from fastreg._base.tolerances import MAX_CANCELLATION, SAFE_SQUARE
 from fastreg._data.bad_cells import check_cells
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
@@ -12,8 +12,6 @@ from fastreg._linalg.problem import Problem
 
 _SAFE_WEIGHT = 2.0**100
 
-# A shift is replaced by the mean if centring would cancel more than 10 bits.
-_MAX_CANCELLATION = 1024
 
 _MAX_RESHIFTS = 3
 
@@ -69,7 +67,7 @@ def _recentering(gram: Gram) -> ShiftScale | None:
     """Return the mean in place of each shift that is far from it, or None if none is."""
     totals, squares, shift = gram.totals(), gram.squares(), gram.scaling.shift
     offsets = totals / gram.weight
-    is_far = squares > _MAX_CANCELLATION * (squares - totals * offsets)
+    is_far = squares > MAX_CANCELLATION * (squares - totals * offsets)
     is_far[gram.features] = False
     nearer = np.where(is_far, shift + offsets, shift)
     return None if (nearer == shift).all() else gram.scaling._replace(shift=nearer)

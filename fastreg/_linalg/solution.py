@@ -40,7 +40,7 @@ class Solution(NamedTuple):
 
     `table` has a column per target, with the coefficients first. Its level is the fitted value at
     the first n entries of `origin`, a point amid the data from which predictions do not cancel.
-    As in csrc/fit.c, `origin` goes on with a 0 and then the remainder of each level.
+    As in csrc/fit/fit.c, `origin` goes on with a 0 and then the remainder of each level.
     `dependent` lists the columns that take part in a dependence. There is an `error_estimate` only
     if it misses the tolerance. The Gram matrix is `kept` for inference, unless there are more
     features than rows.

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastreg._base.arrays import Array, Floats, Integers, row_norms
 from fastreg._base.double_double import DoubleDouble, dot_rows
-from fastreg._data.options import FLOAT64_TOLERANCE
+from fastreg._base.tolerances import FLOAT64_TOLERANCE
 from fastreg._data.rows import Rows
 from fastreg._linalg.cholesky import Cholesky
 from fastreg._linalg.error_bounds import Iterate

@@ -54,7 +54,7 @@ def extended_products(a: DoubleDouble, b: DoubleDouble) -> DoubleDouble:
 def extended_cholesky(
     matrix: DoubleDouble, noise: Floats | None = None, constant_noise: Floats | None = None
 ) -> tuple[DoubleDouble, Integers]:
-    """Return the factor of the independent columns and their order. See csrc/fastreg.h."""
+    """Return the factor of the independent columns and their order. See csrc/library.h."""
     n = matrix.shape[0]
     lower, order, rank = DoubleDouble.zeros(n, n), np.empty(n, np.int64), ffi.new("int64_t *")
     noises = (np.zeros(n) if given is None else given for given in (noise, constant_noise))

@@ -9,7 +9,8 @@ from sklearn.utils.validation import column_or_1d
 
 from fastreg._base.arrays import Floats
 from fastreg._base.limits import check_work_matrix
-from fastreg._data.options import FLOAT64_TOLERANCE, read_options
+from fastreg._base.tolerances import FLOAT64_TOLERANCE
+from fastreg._data.options import read_options
 from fastreg._data.read.arrays import read_features
 from fastreg._data.rows import Rows
 from fastreg._linalg.full_fit import decompose

@@ -11,9 +11,14 @@ from scipy.linalg import qr
 from fastreg._base.arrays import Array, Integers, row_norms
 from fastreg._base.double_double import DoubleDouble, dot_rows
 from fastreg._base.limits import check_work_matrix
-from fastreg._base.tolerances import EXTENDED_UNIT, LEAST_COEFFICIENT_NORM, ROUNDINGS
+from fastreg._base.tolerances import (
+    EXTENDED_UNIT,
+    FLOAT64_TOLERANCE,
+    LEAST_COEFFICIENT_NORM,
+    ROUNDINGS,
+)
 from fastreg._data.matrix import DesignMatrix
-from fastreg._data.options import FLOAT64_TOLERANCE, Options
+from fastreg._data.options import Options
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import exponents_of
 from fastreg._linalg import rank

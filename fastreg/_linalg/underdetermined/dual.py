@@ -18,11 +18,11 @@ from fastreg._base.tolerances import (
     LEAST_COEFFICIENT_NORM,
     MAX_CONTRACTION,
     PLAIN_RESOLUTION,
-    PLAIN_UNIT,
     POLISH_TOLERANCE,
     ROUNDINGS,
     RSS_TOLERANCE,
     SAFE_SQUARE,
+    SUM_ERROR,
 )
 from fastreg._data.matrix import DesignMatrix, Differences
 from fastreg._data.options import Options
@@ -38,7 +38,6 @@ from fastreg._linalg.underdetermined.repeated_rows import Distinct
 from fastreg._native import algebra
 
 _MAX_STEPS = 12
-_SUM_ERROR = ROUNDINGS * PLAIN_UNIT
 
 
 class _ScaledFactor:
@@ -50,7 +49,7 @@ class _ScaledFactor:
         self.lower = algebra.cholesky(scaled) if np.isfinite(scaled).all() else None
         self.inverse_norm = np.inf if self.lower is None else algebra.inverse_norm(self.lower)
         self.condition = float(np.sqrt(one_norm(scaled) * self.inverse_norm))
-        self.contraction = _SUM_ERROR * self.inverse_norm
+        self.contraction = SUM_ERROR * self.inverse_norm
 
     def solve(self, rhs: Floats) -> Floats:
         assert self.lower is not None
@@ -186,7 +185,7 @@ class Dual:
             rss += self.within_rss[targets]
             rss += pivot_residual.high**2 * (0.0 if self.pivot is None else self.pivot_weight)
 
-            rounding = _SUM_ERROR * row_norms(change * factor.scales)
+            rounding = SUM_ERROR * row_norms(change * factor.scales)
             rounding += ROUNDINGS * EXTENDED_UNIT * row_norms(multipliers.high * factor.scales)
             error = rounding * np.sqrt(factor.inverse_norm) * self.norms.max()
             size = np.maximum(row_norms(coefficients.high * self.norms), least)

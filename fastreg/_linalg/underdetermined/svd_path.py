@@ -11,10 +11,10 @@ from scipy.linalg import qr
 
 from fastreg._base.arrays import Array, Floats, Integers, runs
 from fastreg._base.double_double import DoubleDouble, shifted
-from fastreg._base.tolerances import PLAIN_UNIT
+from fastreg._base.tolerances import FLOAT64_TOLERANCE, PLAIN_UNIT
 from fastreg._data.bad_cells import check_cells
 from fastreg._data.matrix import DesignMatrix
-from fastreg._data.options import FLOAT64_TOLERANCE, Options
+from fastreg._data.options import Options
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._linalg.svd import graded_svd

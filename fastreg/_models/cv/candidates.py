@@ -4,9 +4,10 @@ import numpy as np
 
 from fastreg._backends.choice import BackendName
 from fastreg._base.arrays import Floats
+from fastreg._base.tolerances import FLOAT64_TOLERANCE
 from fastreg._data.bad_cells import check_squares_of_y
 from fastreg._data.names import Names
-from fastreg._data.options import FLOAT64_TOLERANCE, Options
+from fastreg._data.options import Options
 from fastreg._data.rows import Rows
 from fastreg._features.binding import bind, learns_from_rows
 from fastreg._linalg.problem import Problem

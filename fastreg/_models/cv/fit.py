@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastreg._backends.choice import BackendName
+from fastreg._base.tolerances import FLOAT64_TOLERANCE
 from fastreg._base.warnings import AccuracyWarning, warn_caller
 from fastreg._data.options import (
-    FLOAT64_TOLERANCE,
     Missing,
     check_flag,
     options_for,

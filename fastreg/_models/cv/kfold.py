@@ -7,7 +7,7 @@ import numpy as np
 
 from fastreg._base.arrays import Array, Floats
 from fastreg._base.double_double import DoubleDouble, rounded
-from fastreg._base.tolerances import PLAIN_UNIT, ROUNDINGS
+from fastreg._base.tolerances import PLAIN_UNIT, SUM_ERROR
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._linalg.gram import Gram, symmetric
 from fastreg._linalg.precision import escalate
@@ -90,9 +90,7 @@ def squares_from_gram(test: Gram, parameters: Floats) -> Floats | None:
     rhs = np.tile(values[design:, :design].T, repeats)
     errors: Floats = squares + np.einsum("ij,ij->j", parameters, products @ parameters - 2 * rhs)
     error_norm = squares + products.diagonal() @ parameters**2
-    return (
-        errors if (ROUNDINGS * PLAIN_UNIT * error_norm <= _ERROR_TOLERANCE * errors).all() else None
-    )
+    return errors if (SUM_ERROR * error_norm <= _ERROR_TOLERANCE * errors).all() else None
 
 
 def _squares_from_rows(problem: Problem, scaling: ShiftScale, parameters: Floats) -> Floats:

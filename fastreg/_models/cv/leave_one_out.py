@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from fastreg._base.arrays import Array, Floats, runs
-from fastreg._base.tolerances import PLAIN_UNIT, ROUNDINGS
+from fastreg._base.tolerances import SUM_ERROR
 from fastreg._data.options import Options
 from fastreg._linalg.full_fit import FullFit
 from fastreg._linalg.problem import Problem
@@ -32,7 +32,7 @@ _SYSTEM_CELLS = 1 << 18
 
 def _least_complement(full_fit: FullFit) -> float:
     factor = full_fit.factor
-    error = max(factor.contraction, ROUNDINGS * PLAIN_UNIT * np.sqrt(factor.inverse_norm))
+    error = max(factor.contraction, SUM_ERROR * np.sqrt(factor.inverse_norm))
     return float(min(error / _TOLERANCE, _AMPLE_COMPLEMENT))
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastreg._base.arrays import Floats
-from fastreg._base.tolerances import PLAIN_UNIT, ROUNDINGS, SAFE_SQUARE
+from fastreg._base.tolerances import PLAIN_UNIT, SAFE_SQUARE, SUM_ERROR
 from fastreg._data.options import Options
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._linalg import rank
@@ -36,7 +36,7 @@ def _easy_fits(gram: Gram, alphas: Floats, options: Options) -> Floats | None:
     if not (is_small and gram.unit == PLAIN_UNIT and scaling.is_unscaled):
         return None
     answer = solve_gram(gram.values, scaling.shift, options)
-    if answer is None or ROUNDINGS * PLAIN_UNIT * answer[2].condition ** 2 > MAX_PATH_ERROR:
+    if answer is None or SUM_ERROR * answer[2].condition ** 2 > MAX_PATH_ERROR:
         return None
     equations = NormalEquations(gram, options.fit_intercept)
     penalties = equations.penalty_roots(options.standardize) ** 2

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastreg._base.arrays import Array, Floats, row_norms
 from fastreg._base.double_double import dot_rows
-from fastreg._data.options import FLOAT64_TOLERANCE
+from fastreg._base.tolerances import FLOAT64_TOLERANCE
 from fastreg._models.descent.conjugate_gradient import ConjugateGradient
 from fastreg._models.descent.objective import Objective
 from fastreg._models.descent.preconditioner import Preconditioner

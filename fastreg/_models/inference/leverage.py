@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from fastreg._base.arrays import Floats
-from fastreg._base.tolerances import PLAIN_UNIT, ROUNDINGS
+from fastreg._base.tolerances import ROUNDINGS, SUM_ERROR
 from fastreg._base.warnings import warn_caller
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._linalg.problem import Problem
@@ -68,7 +68,7 @@ def row_statistics(
         weights[block.rows, 0] = block.weights
     # A row of weight 0 may hold anything, such as a level that has no coefficient.
     values[np.isinf(values) & (weights == 0)] = np.nan
-    errors = [max(i.error, ROUNDINGS * PLAIN_UNIT * i.factor.condition) for i in inverses]
+    errors = [max(i.error, SUM_ERROR * i.factor.condition) for i in inverses]
     return RowStatistics(
         variances, values, weights, min(ROUNDINGS * max(errors, default=0.0), 1e-4)
     )

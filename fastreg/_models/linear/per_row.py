@@ -4,9 +4,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from fastreg._base.arrays import Array, Floats
-from fastreg._base.tolerances import PLAIN_UNIT, ROUNDINGS
+from fastreg._base.tolerances import FLOAT64_TOLERANCE, PLAIN_UNIT, ROUNDINGS
 from fastreg._base.warnings import AccuracyWarning, warn_caller
-from fastreg._data.options import FLOAT64_TOLERANCE
 from fastreg._data.rows import Rows
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import RSS

@@ -8,11 +8,10 @@ from fastreg._base.arrays import Array, Floats
 from fastreg._base.limits import check_work_matrix
 from fastreg._base.tolerances import (
     COEFFICIENT_TOLERANCE,
+    FLOAT64_TOLERANCE,
     LEAST_COEFFICIENT_NORM,
-    PLAIN_UNIT,
-    ROUNDINGS,
+    SUM_ERROR,
 )
-from fastreg._data.options import FLOAT64_TOLERANCE
 from fastreg._linalg.cholesky import Cholesky
 from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._linalg.problem import Problem
@@ -113,7 +112,7 @@ def _is_perfect(fields: LinearFields) -> Array:
 def _are_cancelled(fields: LinearFields, inverse: Inverse, variances: Floats) -> Array:
     """Return which of the (p, k) robust variances are 0 but for rounding."""
     rss = fields.solution.table[RSS]
-    share = np.clip(inverse.error, ROUNDINGS * PLAIN_UNIT, COEFFICIENT_TOLERANCE)
+    share = np.clip(inverse.error, SUM_ERROR, COEFFICIENT_TOLERANCE)
     errors = per_row.rss_of_errors(fields, None, share)
     errors += max(inverse.error, COEFFICIENT_TOLERANCE * LEAST_COEFFICIENT_NORM) ** 2 * rss
     limits = np.minimum(errors, _LEAST_SHARE_OF_CLASSICAL * rss / fields.df_resid)
