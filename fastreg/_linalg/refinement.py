@@ -6,7 +6,7 @@ import numpy as np
 
 from fastreg._base.arrays import Array, Floats, Integers, row_norms
 from fastreg._base.double_double import DoubleDouble, dot_rows, rounded
-from fastreg._base.tolerances import EXTENDED_UNIT, ROUNDINGS, SUM_ERROR
+from fastreg._base.tolerances import EXTENDED_UNIT, PLAIN_UNIT, ROUNDINGS, SUM_ERROR
 from fastreg._linalg.error_bounds import Iterate
 from fastreg._linalg.problem import Problem
 
@@ -35,7 +35,7 @@ def measure_rss(problem: Problem, fits: Iterate) -> None:
     parameters[:, targets] = fits.parameters.high.T
     sums, _ = problem.residual(equations.scaling, parameters)
     rss = sums[targets, -1]
-    rounding = _RESIDUAL_SUM_ERROR * _error_norm(fits)
+    rounding = _RESIDUAL_ROUNDINGS * PLAIN_UNIT * _error_norm(fits)
     rss_error = 2 * np.sqrt(rss) * rounding + rounding**2 + fits.error**2 / factor.inverse_norm
     rss_error += 2 * fits.size(np.sqrt(factor.penalty.values)) * fits.error
     # Coefficients that are slightly off can only add to the least rss.
