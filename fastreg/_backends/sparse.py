@@ -33,7 +33,7 @@ _PLAIN, _EXTENDED = 2, 3  # The words of a sum.
 
 
 class _SparseRows:
-    """Sparse rows in a frame, as C takes them. It keeps all that C points at alive."""
+    """Sparse rows and their scaling, as C takes them. It keeps all that C points at alive."""
 
     def __init__(self, rows: Rows, scaling: ShiftScale, threads: int | None) -> None:
         is_x = isinstance(rows.x, SparseMatrix)
@@ -100,7 +100,7 @@ def _check(status: int) -> None:
 
 
 def _unshifted(rows: Rows, scaling: ShiftScale) -> tuple[ShiftScale, Floats]:
-    """Move the shifts of columns that are mostly zeros, which cannot cancel, out of the frame."""
+    """Take out the shifts of columns that are mostly zeros, which cannot cancel."""
     x, n = cast(SparseMatrix, rows.x), rows.x.shape[1]
     if np.count_nonzero(scaling.shift[:n]) * len(x) <= 2 * int(x.indptr[-1] - x.indptr[0]):
         return scaling, np.zeros(n)

@@ -11,7 +11,7 @@ class Status(IntEnum):
     OK
         It keeps the accuracy promise of `fit`.
     RANK_DEFICIENT
-        So does this, but columns are dependent and the coefficients are the shortest that fit.
+        So does this, but columns are dependent and the coefficients have the minimum norm.
     INACCURATE
         `fit` or its `summary` would have warned, or a coefficient is beyond the range of float64.
     TOO_FEW_ROWS

@@ -71,7 +71,7 @@ def check_empty_columns(rows: Rows) -> None:
 
 
 def warn_of_nearly_empty_column(rows: Rows, missing_rows: Integers) -> None:
-    """Name a column of a frame whose gaps leave too few rows, as a stray cell in a file does."""
+    """Name a column of a frame whose NaNs leave too few rows, as a stray cell in a file does."""
     (count, n), legend = rows.x.shape, rows.x.legend
     left = count - len(missing_rows)
     if legend and left <= min(n, count // 10):

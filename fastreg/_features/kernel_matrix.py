@@ -4,23 +4,23 @@ import numpy as np
 
 from fastreg._backends.choice import is_serial
 from fastreg._backends.interface import Backend
-from fastreg._base.arrays import Array, Floats, Integers
+from fastreg._base.arrays import Array, Floats, Integers, runs
 from fastreg._base.pool import run_in_order
 from fastreg._base.threads import default_threads
 from fastreg._data.matrix import to_host
 from fastreg._features.foreign import Foreign, expansion_of
 from fastreg._features.kernels import MOST_ASYMMETRY, Kernel
 
-_BLOCK_CELLS = 1 << 18
+_EVALUATED_CELLS = 1 << 18
 
 # With fewer rows in a block, packing the rows before them would take longer than their values.
 _MIN_BLOCK_ROWS = 96
 
 
 def _check_symmetry(block: Floats, mirrored: Floats, rows: Integers, columns: Integers) -> None:
-    gaps = np.abs(block - mirrored.T)
-    if gaps.max() > MOST_ASYMMETRY * np.abs(block).max():
-        row, column = np.unravel_index(gaps.argmax(), gaps.shape)
+    differences = np.abs(block - mirrored.T)
+    if differences.max() > MOST_ASYMMETRY * np.abs(block).max():
+        row, column = np.unravel_index(differences.argmax(), differences.shape)
         raise ValueError(
             f"The kernel is not symmetric: rows {rows[row]} and {columns[column]} give "
             f"{block[row, column]:.6g} in one order and {mirrored[column, row]:.6g} in the other. "
@@ -30,8 +30,7 @@ def _check_symmetry(block: Floats, mirrored: Floats, rows: Integers, columns: In
 
 def _blocks(count: int) -> list[slice]:
     """Return the longest first, so that threads end together."""
-    step = max(_MIN_BLOCK_ROWS, _BLOCK_CELLS // count)
-    return [slice(first, min(first + step, count)) for first in range(0, count, step)][::-1]
+    return list(runs(count, max(_MIN_BLOCK_ROWS, _EVALUATED_CELLS // count)))[::-1]
 
 
 def _place(block: Floats, part: slice, listed: Integers, out: Floats) -> None:

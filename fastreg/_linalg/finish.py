@@ -16,7 +16,7 @@ from fastreg._base.tolerances import (
 from fastreg._data.shift_scale import ShiftScale, exponents_of
 from fastreg._linalg.error_bounds import Iterate
 from fastreg._linalg.problem import Problem
-from fastreg._linalg.refinement import residual_sums
+from fastreg._linalg.refinement import residual_products
 from fastreg._linalg.solution import EXTRA_ROWS, INTERCEPT, LEVEL, R2, RSS, ErrorEstimate, Solution
 
 
@@ -107,7 +107,7 @@ def _move_to_min_norm(fits: Iterate, problem: Problem | None) -> None:
     is_noticeable = moved > RSS_TOLERANCE * np.sqrt(np.maximum(fits.rss, 0.0))
     which = np.flatnonzero(is_noticeable & (moved > fits.rounding_level() / 1024))
     if problem is not None and len(which):
-        fits.rss[which] = residual_sums(problem, fits, which).high[:, -1]
+        fits.rss[which] = residual_products(problem, fits, which).high[:, -1]
 
 
 def solution_of(fits: Iterate, problem: Problem | None) -> Solution:

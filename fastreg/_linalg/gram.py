@@ -45,7 +45,7 @@ class Gram(NamedTuple):
         return self.values[np.maximum(columns, n), np.minimum(columns, n)]
 
     def of_features(self, kept: list[int]) -> "Gram":
-        """Return the sums that some of X's columns would have had, in ascending order."""
+        """Return the Gram matrix of some of X's columns, which are listed in ascending order."""
         n, (shift, scale, weight_scale) = self.features, self.scaling
         lines = np.array([*kept, *range(n, len(shift))])
         return self._replace(
@@ -76,7 +76,7 @@ def symmetric(lower: Numbers) -> Numbers:
 
 
 def _partners(gram: Gram) -> Integers:
-    """Return, for each entry of the sums, the column that its row's own is multiplied with."""
+    """Return, for each entry, the column that its row's own is multiplied with."""
     width, n = gram.values.shape[0], gram.features
     partners = np.tile(np.arange(n + 2), (width, 1))
     partners[:, n + 1] = np.arange(width)
@@ -107,7 +107,7 @@ def _at_one_scale(a: Gram, b: Gram) -> tuple[Gram, Gram]:
 
 
 def add_grams(a: Gram, b: Gram) -> Gram:
-    """Return the sums of the rows of both, about their common mean."""
+    """Return the Gram matrix of the rows of both, about their common mean."""
     if not (a.n_rows and b.n_rows):
         return a if a.n_rows else b
     if (

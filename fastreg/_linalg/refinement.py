@@ -16,7 +16,7 @@ _MAX_STEPS = 16
 _RESIDUAL_ROUNDINGS = 8
 
 
-def residual_sums(problem: Problem, fits: Iterate, which: Integers) -> DoubleDouble:
+def residual_products(problem: Problem, fits: Iterate, which: Integers) -> DoubleDouble:
     """Make a compensated pass for some rows of an iterate."""
     targets = np.maximum(fits.columns[which] - fits.equations.n - 1, -1)
     return problem.compensated_residual(fits.equations.scaling, fits.parameters[which].T, targets)
@@ -33,8 +33,8 @@ def measure_rss(problem: Problem, fits: Iterate) -> None:
     targets = fits.columns - equations.n - 1
     parameters = np.zeros((equations.n + 1, problem.rows.y.shape[1]))
     parameters[:, targets] = fits.parameters.high.T
-    sums, _ = problem.residual(equations.scaling, parameters)
-    rss = sums[targets, -1]
+    products, _ = problem.residual(equations.scaling, parameters)
+    rss = products[targets, -1]
     rounding = _RESIDUAL_ROUNDINGS * PLAIN_UNIT * _error_norm(fits)
     rss_error = 2 * np.sqrt(rss) * rounding + rounding**2 + fits.error**2 / factor.inverse_norm
     rss_error += 2 * fits.size(np.sqrt(factor.penalty.values)) * fits.error
@@ -49,9 +49,9 @@ def _correct(problem: Problem, fits: Iterate, which: Integers) -> Floats:
     """Take one step for some rows of an iterate, and return the steps' sizes."""
     factor, equations = fits.factor, fits.equations
     penalty, n = factor.penalty.values, equations.n
-    sums, parameters = residual_sums(problem, fits, which), fits.parameters[which]
-    total = sums[:, n] * float(equations.fit_intercept)
-    rhs = sums[:, :n] - total[:, None] * equations.offsets[:n]
+    products, parameters = residual_products(problem, fits, which), fits.parameters[which]
+    total = products[:, n] * float(equations.fit_intercept)
+    rhs = products[:, :n] - total[:, None] * equations.offsets[:n]
     if factor.alpha:
         rhs = rhs - parameters[:, :n] * penalty
     change = DoubleDouble.zeros(len(which), n + 1)
@@ -59,7 +59,7 @@ def _correct(problem: Problem, fits: Iterate, which: Integers) -> Floats:
     change[:, n] = total / equations.weight - dot_rows(step, equations.offsets[:n])
     fits.parameters[which] = parameters + change
 
-    step, before = rounded(step), sums.high[:, n + 1]
+    step, before = rounded(step), products.high[:, n + 1]
     decrease = dot_rows(step, rhs.high) + total.high**2 / equations.weight
     added_penalty = dot_rows(step * penalty, 2 * parameters.high[:, :n] + step)
     step_norms = row_norms(step * factor.scales)

@@ -1,7 +1,7 @@
 """Rows of very different size or weight, whose Gram matrix keeps only the large ones.
 
 One huge row makes independent columns look dependent. Checking row by row exposes that. Rank does
-not depend on the scale of rows, so it is then judged with all rows made alike, and the fit is found
+not depend on the scale of rows, so it is then decided with all rows made alike. The fit is found
 by Givens rotations, which form no Gram matrix.
 """
 
@@ -69,7 +69,7 @@ def _null_vectors(equations: NormalEquations, dependence: Dependence) -> Floats:
 def counterexamples(rows: Rows, sample: Floats, fits: Iterate) -> Floats:
     """Return some rows of X in which the dependence does not hold up to rounding, if there are any.
 
-    A sample is enough, unless the sums are far larger than its rows can explain.
+    A sample is enough, unless the columns' norms are far larger than its rows can explain.
     """
     equations, nulls = fits.equations, _null_vectors(fits.equations, fits.dependence)
     used = np.flatnonzero(nulls[:, :-1].any(axis=0))

@@ -93,6 +93,6 @@ def rows_struct(rows: RowArrays) -> Any:
 
 
 def scaling_struct(scaling: ShiftScale) -> Any:
-    """Describe a frame, which the caller must keep alive."""
+    """Describe a `ShiftScale`, which the caller must keep alive."""
     fields = doubles(scaling.shift), doubles(scaling.scale), scaling.weight_scale
     return ffi.new("fastreg_frame *", fields)

@@ -41,7 +41,7 @@ def choose_shift(rows: Rows) -> Floats:
 
 
 def fit_rows(rows: RowArrays, options: Options, kept: Floats) -> Answer | None:
-    """Fit rows of native dtypes in one call, and leave their sums and then their shift in `kept`.
+    """Fit rows of native dtypes in one call, and leave their Gram matrix and its shift in `kept`.
 
     Every line here shows in the time of a small fit.
     """
@@ -61,10 +61,10 @@ def fit_rows(rows: RowArrays, options: Options, kept: Floats) -> Answer | None:
     return (table, shift, report) if check(report.status) else None
 
 
-def solve_gram(sums: Floats, shift: Floats, options: Options) -> Answer | None:
-    """Solve from plain sums at a scale of 1, without refinement."""
-    n = sums.shape[1] - 2
-    p = len(sums) - n - 1
+def solve_gram(gram: Floats, shift: Floats, options: Options) -> Answer | None:
+    """Solve from a float64 Gram matrix with no scales, without refinement."""
+    n = gram.shape[1] - 2
+    p = len(gram) - n - 1
     table, shift = np.empty((n + _EXTRA_ROWS, p)), shift.copy()
     settings = {
         "alpha": doubles(options.alpha),
@@ -72,7 +72,7 @@ def solve_gram(sums: Floats, shift: Floats, options: Options) -> Answer | None:
         "fit_intercept": options.fit_intercept,
         "rank_tolerance": options.rank_tolerance,
     }
-    cells, pitch = ffi.cast("double *", sums.ctypes.data), sums.strides[0] // 8
+    cells, pitch = ffi.cast("double *", gram.ctypes.data), gram.strides[0] // 8
     report = lib.fastreg_solve(
         host(), n, p, cells, pitch, ffi.NULL, [settings], doubles(shift), doubles(table)
     )

@@ -1,4 +1,4 @@
-"""Adding the sums of two chunks, in C. NumPy would take longer than a pass over a chunk."""
+"""Adding the Gram matrices of two chunks, in C. NumPy would take longer than a pass over one."""
 
 import numpy as np
 from _fastreg_c import ffi, lib
@@ -8,12 +8,12 @@ from fastreg._base.double_double import DoubleDouble
 
 from .binding import check, doubles
 
-# The values, shift, unit and exposure of some `fastreg._linalg.gram.Gram`.
+# The values, shift, unit and error scale of a `fastreg._linalg.gram.Gram`.
 Chunk = tuple[DoubleDouble, Floats, float, Floats | None]
 
 
 def merge(*chunks: Chunk) -> tuple[DoubleDouble, Floats, Floats]:
-    """Return the values, shift and exposure of two chunks together, which share their scales."""
+    """Return the values, shift and error scale of two chunks together, which share their scales."""
     fields = [
         (
             *(

@@ -66,7 +66,7 @@ class Wrapper:
         return tags
 
 
-class PlaneWrapper(Wrapper):
+class LinearWrapper(Wrapper):
     """A base for those with `coef_` and `intercept_`."""
 
     fit_intercept: bool
@@ -79,7 +79,7 @@ class PlaneWrapper(Wrapper):
         self._model: LinearModel = model
 
     def _predictor(self) -> LinearPredictor:
-        """Return the fitted plane, which does not cancel, unless a user has set the attributes."""
+        """Return the fit's own, which does not cancel, unless a user has set the attributes."""
         coef = np.atleast_2d(self.coef_).T
         level = np.broadcast_to(self.intercept_, coef.shape[1])
         if model := getattr(self, "_model", None):

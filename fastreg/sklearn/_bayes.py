@@ -22,7 +22,7 @@ from fastreg._models.bayes.posterior import WidePosterior, wide_posterior
 from fastreg._models.common.reading import read_problem
 from fastreg._models.linear.fit import fitted_fields
 from fastreg._models.linear.result import LinearFit
-from fastreg.sklearn._base import PlaneWrapper, float_type, read_data
+from fastreg.sklearn._base import LinearWrapper, float_type, read_data
 
 
 def _posterior(rows: Rows, spectrum: Spectrum, gram: Gram | None, centre: bool) -> WidePosterior:
@@ -34,7 +34,7 @@ def _posterior(rows: Rows, spectrum: Spectrum, gram: Gram | None, centre: bool) 
     return WidePosterior(spectrum.v, spectrum.singular_values, means * centre, 0.0)
 
 
-class BayesianRidge(PlaneWrapper, linear_model.BayesianRidge):  # type: ignore[misc]
+class BayesianRidge(LinearWrapper, linear_model.BayesianRidge):  # type: ignore[misc]
     """Scikit-learn's ``BayesianRidge``, with its parameters, attributes and iteration.
 
     Unlike `fastreg.fit_bayes`, it has gamma priors on the two precisions. It iterates on the

@@ -6,10 +6,10 @@ import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 
 from fastreg._models.descent.fit import fit_gd
-from fastreg.sklearn._base import PlaneWrapper, read_data
+from fastreg.sklearn._base import LinearWrapper, read_data
 
 
-class GDRegressor(PlaneWrapper, MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class GDRegressor(LinearWrapper, MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """`fastreg.fit_gd` as an estimator. It starts from zeros.
 
     Parameters

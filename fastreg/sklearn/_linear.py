@@ -11,7 +11,7 @@ from fastreg._linalg.underdetermined.svd_path import WideRows
 from fastreg._models.linear.fit import fit
 from fastreg._models.linear.result import LinearFit
 from fastreg._models.moments.solve import stored_spectrum
-from fastreg.sklearn._base import PlaneWrapper, read_data
+from fastreg.sklearn._base import LinearWrapper, read_data
 
 
 def _refuse_positive(estimator: Any) -> None:
@@ -31,7 +31,7 @@ def _sizes_of_wide(X: Any, sample_weight: Any, fit_intercept: bool) -> Floats:
     return np.sqrt(np.maximum(squares[::-1], 0.0))
 
 
-class LinearRegression(PlaneWrapper, linear_model.LinearRegression):  # type: ignore[misc]
+class LinearRegression(LinearWrapper, linear_model.LinearRegression):  # type: ignore[misc]
     """`fastreg.fit`, with the parameters and attributes of scikit-learn's ``LinearRegression``.
 
     `n_jobs`, `tol` and `copy_X` have no effect, and ``positive=True`` is an error.
@@ -65,7 +65,7 @@ class LinearRegression(PlaneWrapper, linear_model.LinearRegression):  # type: ig
         return np.pad(singular_values, (0, count))[:count].astype(self.coef_.dtype)
 
 
-class Ridge(PlaneWrapper, linear_model.Ridge):  # type: ignore[misc]
+class Ridge(LinearWrapper, linear_model.Ridge):  # type: ignore[misc]
     """`fastreg.fit`, with the parameters and attributes of scikit-learn's ``Ridge``.
 
     `solver`, `max_iter`, `tol`, `random_state` and `copy_X` have no effect, and ``positive=True``

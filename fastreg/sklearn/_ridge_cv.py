@@ -15,7 +15,7 @@ from fastreg._base.warnings import warn_caller
 from fastreg._models.cv.fit import fit_cv
 from fastreg._models.linear.fit import fit
 from fastreg._models.linear.result import LinearFit
-from fastreg.sklearn._base import PlaneWrapper, float_type, read_data
+from fastreg.sklearn._base import LinearWrapper, float_type, read_data
 from fastreg.sklearn._linear import Ridge
 
 # The scores that follow from the squared errors of each fold.
@@ -29,7 +29,7 @@ class _Predictions(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return X
 
 
-class RidgeCV(PlaneWrapper, linear_model.RidgeCV):  # type: ignore[misc]
+class RidgeCV(LinearWrapper, linear_model.RidgeCV):  # type: ignore[misc]
     """`fastreg.fit_cv`, with the parameters and attributes of scikit-learn's ``RidgeCV``.
 
     As there, it leaves out one row at a time by default, and with `cv` takes the mean R² of

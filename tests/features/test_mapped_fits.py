@@ -54,7 +54,7 @@ def data(rng):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(mapped, "_BLOCK_CELLS", 400)
+    monkeypatch.setattr(mapped, "_EXPANDED_CELLS", 400)
     monkeypatch.setattr(cuda_tuning, "PICKED_BYTES", 5000)
 
 

@@ -1,4 +1,4 @@
-"""Staging a panel of rows in shared memory, as float64 in the frame of the pass.
+"""Staging a panel of rows in shared memory, as shifted and scaled float64.
 
 This is the only kernel code that knows dtypes and strides. A thread stays with one column, and
 takes every `lanes`-th row of it. Threads that are neighbours take cells that are neighbours in

@@ -59,7 +59,7 @@ def resident_arrays(rows: Rows) -> list[DeviceArray] | None:
 
 
 class Feed:
-    """The rows of a pass, in a frame, and the device that they go to."""
+    """The rows of a pass, their scaling, and the device that they go to."""
 
     def __init__(self, rows: Rows, scaling: ShiftScale) -> None:
         self.gpu: Device = rows.device or current_device()

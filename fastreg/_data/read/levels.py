@@ -11,7 +11,7 @@ from fastreg._base.arrays import Integers
 from fastreg._data.legend import FrameColumn, Lazy
 from fastreg._data.names import Category, text_of
 from fastreg._data.read.labels import MISSING, Labels
-from fastreg._data.read.series import indexable
+from fastreg._data.read.series import indexable, unwrapped
 
 _UNSEEN = MISSING - 1  # Dummies are NaN in a row with no level, and infinite with an unseen one.
 
@@ -37,14 +37,12 @@ def _read(series: Any) -> tuple[Integers, list[Any]]:
 
 def _declared_levels(series: Any) -> list[Any] | None:
     """Return the levels that are part of a column's type, and do not just follow from its rows."""
-    native = series.to_native()
+    native = (series := unwrapped(series)).to_native()
     if series.implementation.is_pyarrow():
         dictionaries = (chunk.dictionary.drop_null().to_pylist() for chunk in native.chunks)
         return [*itertools.chain(*dictionaries)] if native.type.ordered else None
     if series.implementation.is_polars():
         return native.dtype.categories.to_list() if series.dtype == nw.Enum else None
-    if hasattr(native.dtype, "pyarrow_dtype"):
-        return _declared_levels(nw.from_native(native.array.__arrow_array__(), series_only=True))
     levels: list[Any] = native.dtype.categories.to_list()
     return levels
 

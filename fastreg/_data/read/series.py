@@ -81,14 +81,20 @@ def _by_chunks(series: Any, chunks: list[Any]) -> Lazy:
     return Lazy(read, parts[0].dtype, parts, starts)
 
 
+def unwrapped(series: Any) -> Any:
+    """Return a column of pandas that Arrow holds as one of Arrow's, and any other as it is."""
+    native = series.to_native()
+    if hasattr(getattr(native, "dtype", None), "pyarrow_dtype"):
+        return nw.from_native(native.array.__arrow_array__(), series_only=True)
+    return series
+
+
 def read_numbers(place: str, series: Any) -> FrameColumn:
     """Return a column, in place if NumPy can read it there. `place` names it in errors."""
-    native, dtype = series.to_native(), series.dtype
+    native, dtype = (series := unwrapped(series)).to_native(), series.dtype
     own = getattr(native, "dtype", None)
     if isinstance(own, np.dtype) and own.kind in "fiub":
         return np.asarray(native)
-    if hasattr(own, "pyarrow_dtype"):
-        return read_numbers(place, nw.from_native(native.array.__arrow_array__(), series_only=True))
     is_plain = dtype.is_numeric() or dtype == nw.Boolean
     if (nulls := series.null_count()) == len(series) and not is_plain:
         return np.broadcast_to(np.nan, len(series))
@@ -117,9 +123,7 @@ def is_categorical(dtype: Any) -> bool:
 
 def indexable(series: Any) -> Any:
     """Convert a column that Arrow cannot take rows from: of views, or with a null as a level."""
-    native = series.to_native()
-    if hasattr(getattr(native, "dtype", None), "pyarrow_dtype"):
-        native = native.array.__arrow_array__()
+    native = unwrapped(series).to_native()
     if not hasattr(native, "chunks"):
         return series
     pyarrow, is_encoded = nw.dependencies.get_pyarrow(), is_categorical(series.dtype)
@@ -148,9 +152,7 @@ def library_codes(series: Any) -> Array | None:
 
     Narwhals has no way to these.
     """
-    native, dtype = series.to_native(), series.dtype
-    if hasattr(getattr(native, "dtype", None), "pyarrow_dtype"):
-        return library_codes(nw.from_native(native.array.__arrow_array__(), series_only=True))
+    native, dtype = (series := unwrapped(series)).to_native(), series.dtype
     if series.implementation.is_pandas_like():
         return None if isinstance(native.dtype, np.dtype) else np.asarray(native.factorize()[0])
     if not (is_categorical(dtype) or dtype == nw.String or series.null_count()):

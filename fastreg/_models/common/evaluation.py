@@ -51,37 +51,37 @@ def predictions(
     return rows.x.raw.new_output((len(rows.x), *trailing), rows.prediction_dtype, fill)
 
 
-def _mean_residual_sums(problem: Problem, predictor: LinearPredictor, gradient: bool) -> Floats:
-    """Return the sums of a residual pass, over the total weight."""
+def _mean_residual_products(problem: Problem, predictor: LinearPredictor, gradient: bool) -> Floats:
+    """Return the products of a residual pass, over the total weight."""
     rows = problem.rows
     predictor.check_targets(rows)
     scaling = ShiftScale(
         np.concatenate([predictor.origin, [0.0], predictor.level]), np.ones(rows.width)
     )
     parameters = np.vstack([predictor.coef, predictor.remainder])
-    sums, weight = problem.residual(scaling, parameters, gradient)
-    is_finite = np.isfinite(sums if gradient else sums[:, -1]).all()
+    products, weight = problem.residual(scaling, parameters, gradient)
+    is_finite = np.isfinite(products if gradient else products[:, -1]).all()
     if not (is_finite and 2.0**-100 < weight < 2.0**100):
         check_cells(rows)
         # The cells are sound, so try weights that add up to at most 1.
         peak = 1.0 if rows.weights is None else rows.weight_vector().max()
         bits = int(np.frexp(peak)[1]) + len(rows.x).bit_length()
         scaling = scaling._replace(weight_scale=2.0 ** -max(min(bits, 1070), -1020))
-        sums, weight = problem.residual(scaling, parameters, gradient)
+        products, weight = problem.residual(scaling, parameters, gradient)
     with np.errstate(all="ignore"):
-        return np.where(np.isnan(sums), np.inf, sums / weight)
+        return np.where(np.isnan(products), np.inf, products / weight)
 
 
 def mean_squared_error(problem: Problem, predictor: LinearPredictor) -> float:
     """Return the loss."""
-    return float(sum(_mean_residual_sums(problem, predictor, gradient=False)[:, -1].tolist()))
+    return float(sum(_mean_residual_products(problem, predictor, gradient=False)[:, -1].tolist()))
 
 
 def loss_gradient(problem: Problem, predictor: LinearPredictor) -> Floats:
     """Return the (n + 1, p) gradient of the loss."""
     with np.errstate(all="ignore"):
         return np.ascontiguousarray(
-            -2 * _mean_residual_sums(problem, predictor, gradient=True)[:, :-1].T
+            -2 * _mean_residual_products(problem, predictor, gradient=True)[:, :-1].T
         )
 
 

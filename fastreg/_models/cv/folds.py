@@ -9,7 +9,8 @@ import numpy as np
 from fastreg._base.arrays import Array, Integers
 from fastreg._base.limits import check_work_matrix
 from fastreg._data.bad_cells import check_cells
-from fastreg._data.read.labels import number_groups, read_labels
+from fastreg._data.read.groups import read_labels
+from fastreg._data.read.labels import number_groups
 from fastreg._data.rows import Rows
 
 _CHOICES = "Pass a number of folds, 'loo', a label per row, a splitter, or (train, test) pairs."
@@ -148,17 +149,17 @@ def _split_by(given: list[Any], rows: Rows, present: Integers) -> Folds:
     is_present = np.zeros(len(rows.x), bool)
     is_present[present] = True
     splits, groups = _present_splits(given, is_present), np.zeros(len(rows.x), np.int64)
-    rhs = [side for split in splits for side in split]
-    for side in rhs:
+    sides = [side for split in splits for side in split]
+    for side in sides:
         groups *= 2
         groups[side] += 1
         groups[present] = (np.cumsum(np.bincount(groups[present]) > 0) - 1)[groups[present]]
         groups[~is_present] = 0
         if groups.max() >= _PARTS_PER_SPLIT * len(splits) or (np.diff(side) == 0).any():
-            uses = np.eye(len(rhs), dtype=bool)
-            return Folds(rhs, uses[::2], uses[1::2], is_partition=False)
+            uses = np.eye(len(sides), dtype=bool)
+            return Folds(sides, uses[::2], uses[1::2], is_partition=False)
     parts = _parts_of(present, groups[present])
-    uses = np.array([np.bincount(groups[side], minlength=len(parts)) > 0 for side in rhs])
+    uses = np.array([np.bincount(groups[side], minlength=len(parts)) > 0 for side in sides])
     return Folds(parts, uses[::2], uses[1::2])
 
 

@@ -4,7 +4,8 @@ import numbers
 from typing import Literal, NamedTuple, get_args
 
 from fastreg._base.arrays import Integers
-from fastreg._data.read.labels import number_groups, read_labels
+from fastreg._data.read.groups import read_labels
+from fastreg._data.read.labels import number_groups
 from fastreg._data.rows import Rows
 
 Covariance = Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster"]

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastreg._base.arrays import Array, Floats
 from fastreg._data.options import read_level
-from fastreg._models.common.to_frame import Library, as_frame
+from fastreg._data.to_frame import Library, as_frame
 from fastreg._models.inference import tables
 from fastreg._saving.result import Result, read_only
 from fastreg._saving.state import ANY, State, require

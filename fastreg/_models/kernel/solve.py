@@ -1,7 +1,7 @@
 """Exact kernel ridge, in one matrix that is built as a triangle and factored in place.
 
 With ``A = K + alpha / w``, it solves ``A a + b = y``, and ``sum(a) = 0`` if b is fitted.
-Eliminating b takes one more right side, so K is never centred.
+Eliminating b takes one more right-hand side, so K is never centred.
 """
 
 from collections.abc import Callable, Iterator
@@ -36,13 +36,13 @@ class System(NamedTuple):
 
 
 class _Solved(NamedTuple):
-    """The fits of the targets that share an alpha. `response` solves ``A u = 1``."""
+    """The fits of the targets that share an alpha. `inverse_ones` solves ``A u = 1``."""
 
     targets: Integers
     lower: Floats
     dual: Floats
     intercepts: Floats
-    response: Floats
+    inverse_ones: Floats
 
 
 def _is_indefinite(lower: Floats, penalties: Floats) -> bool:
@@ -98,10 +98,10 @@ def _solutions(system: System) -> Iterator[tuple[_Solved, float]]:
         error = _factor(system, alpha, matrix)
         centres = system.y[system.weights.argmax(), targets] * system.fit_intercept
         rhs = np.vstack([(system.y[:, targets] - centres).T, np.ones(count)])
-        *solutions, response = algebra.cholesky_solve(matrix, rhs)
-        offsets = np.sum(solutions, axis=1) / response.sum() * system.fit_intercept
-        dual = np.transpose(solutions) - np.outer(response, offsets)
-        yield _Solved(targets, matrix, dual, centres + offsets, response), error
+        *solutions, inverse_ones = algebra.cholesky_solve(matrix, rhs)
+        offsets = np.sum(solutions, axis=1) / inverse_ones.sum() * system.fit_intercept
+        dual = np.transpose(solutions) - np.outer(inverse_ones, offsets)
+        yield _Solved(targets, matrix, dual, centres + offsets, inverse_ones), error
 
 
 def solve(system: System) -> tuple[Floats, Floats]:
@@ -131,7 +131,9 @@ def leave_one_out(system: System) -> Floats:
         inverse = dtrtri(solved.lower.T, overwrite_c=True)[0]
         diagonal = np.einsum("ij,ij->i", inverse, inverse)
         diagonal -= (
-            system.fit_intercept * solved.response * (solved.response / solved.response.sum())
+            system.fit_intercept
+            * solved.inverse_ones
+            * (solved.inverse_ones / solved.inverse_ones.sum())
         )
         errors[solved.targets] = shares @ (solved.dual / diagonal[:, None]) ** 2 / shares.sum()
     return errors

@@ -55,7 +55,7 @@ class LinearFields(NamedTuple):
 
 
 def state_of_gram(gram: Gram) -> dict[str, Any]:
-    """Return sums as built-in types and arrays."""
+    """Return a Gram matrix as built-in types and arrays, under the keys that files have."""
     words = DoubleDouble.exactly(gram.values).words.copy()
     design = words[:, : gram.features + 1]
     design[:] = np.tril(design)  # Passes leave junk above the diagonal.
@@ -81,7 +81,7 @@ def restore_gram(state: State, n: int, p: int) -> Gram:
 
 
 def restore_predictor(state: State, n: int = ANY, p: int = ANY) -> LinearPredictor:
-    """Return the plane whose fields are entries of a state."""
+    """Return the predictor whose fields are entries of a state."""
     n, p = (coef := state.array("coef", n, p)).shape
     state.fill_in(remainder=np.zeros(p))
     level, remainder = state.array("level", p), state.array("remainder", p)

@@ -19,8 +19,8 @@ from fastreg._data.options import (
 )
 from fastreg._data.read.arrays import read_names, read_rows
 from fastreg._data.read.batches import read_batch
+from fastreg._data.read.groups import read_labels
 from fastreg._data.read.indexes import check_index
-from fastreg._data.read.labels import read_labels
 from fastreg._data.rows import Rows
 from fastreg._models.common.metadata import Metadata
 from fastreg._models.many.grouping import group

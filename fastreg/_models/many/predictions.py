@@ -9,7 +9,7 @@ from fastreg._base.arrays import Array, Floats, Integers, runs
 from fastreg._base.double_double import shifted
 from fastreg._data.bad_cells import check_levels
 from fastreg._data.matrix import Cells, DesignMatrix, to_host
-from fastreg._data.read.labels import read_labels
+from fastreg._data.read.groups import read_labels
 from fastreg._data.rows import Rows
 from fastreg._models.common.metadata import Metadata
 from fastreg._models.many.grouping import places_among

@@ -14,8 +14,8 @@ from fastreg._data.read.arrays import read_features
 from fastreg._data.read.batches import read_stack
 from fastreg._data.read.indexes import check_index
 from fastreg._data.rows import Rows
+from fastreg._data.to_frame import Library, as_frame, for_arrow
 from fastreg._models.common.metadata import Metadata
-from fastreg._models.common.to_frame import Library, as_frame, for_arrow
 from fastreg._models.many import predictions
 from fastreg._saving.result import Savable, read_only
 from fastreg._saving.state import ANY, State, require

@@ -13,9 +13,9 @@ from numpy.testing import assert_allclose
 from sklearn import model_selection
 
 import fastreg
+from fastreg._backends.choice import load_backend
 from fastreg._base.double_double import rounded
 from fastreg._data.rows import Rows
-from fastreg._linalg import gram
 from fastreg._linalg.problem import Problem
 from fastreg._models.cv import leave_one_out
 from fastreg._models.cv.folds import read_folds
@@ -175,7 +175,7 @@ def test_float32_with_large_columns(rng, kind):
 
 @pytest.mark.parametrize("kind", ["dummies", "collinear"])
 def test_standardised_leave_one_out_refits_no_ordinary_row(monkeypatch, rng, kind):
-    monkeypatch.delattr(leave_one_out, "fold_errors")
+    monkeypatch.delattr(leave_one_out, "kfold_errors")
     selection = fastreg.fit_cv(*make_problem(kind, rng, 500), cv="loo", standardize=True)
     assert np.isfinite(selection.fold_errors).all()
 
@@ -261,7 +261,7 @@ def test_labels_of_any_type(rng):
 def test_x_is_summed_once_and_not_copied(monkeypatch, rng, cv):
     X, y = rng.normal(size=(200_000, 60)), rng.normal(size=200_000)
     fastreg.fit_cv(X[:9000], y[:9000], cv=cv)
-    backend, summed = gram.load_backend("cpu"), []
+    backend, summed = load_backend("cpu"), []
     moments = backend.moments
     monkeypatch.setattr(
         backend, "moments", lambda rows, *rest: summed.append(len(rows.x)) or moments(rows, *rest)

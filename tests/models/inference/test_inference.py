@@ -98,7 +98,7 @@ class TestSummary:
 
     @pytest.mark.parametrize("kind", ["HC3", "HAC 6", "cluster"])
     def test_rows_of_weight_0_are_absent_from_any_block(self, backend, monkeypatch, data, kind):
-        monkeypatch.setattr("fastreg._models.inference.sandwich._BLOCK_CELLS", 50)
+        monkeypatch.setattr("fastreg._models.inference.sandwich._SCORE_CELLS", 50)
         monkeypatch.setattr("fastreg._linalg.row_blocks._RETURNED_CELLS", 200)
         (X, y, weights), (own, their_options), places = data, KINDS[kind], [0, 5, 5, 120]
         more_x, more_y = (np.insert(array, places, np.nan, axis=0) for array in (X, y))

@@ -31,7 +31,7 @@ def data(rng):
 @pytest.fixture(autouse=True)
 def _several_blocks(monkeypatch):
     monkeypatch.setattr(kernel_matrix, "_MIN_BLOCK_ROWS", 17)
-    monkeypatch.setattr(kernel_matrix, "_BLOCK_CELLS", 0)
+    monkeypatch.setattr(kernel_matrix, "_EVALUATED_CELLS", 0)
 
 
 @pytest.mark.parametrize("kernel", KERNELS)

@@ -8,6 +8,7 @@ from fastreg._backends.cuda.runtime.cells import Matrix
 from fastreg._backends.cuda.runtime.driver import Device, current_device
 from fastreg._backends.cuda.sources import on_device
 from fastreg._backends.items import PENDING, STATUSES, Batch, FitTable, Rules
+from fastreg._base.arrays import runs
 
 from .item_solves import FACTS, ItemOutput, ItemTask, solve_items
 from .item_sums import ItemSums, Stack, Stacks, sum_items
@@ -63,8 +64,7 @@ def fit_batch(batch: Batch, rules: Rules) -> FitTable:
     resident = batch.rows.device
     gpu = resident or current_device()
     cells_per_item = (n + 2 + p) * (5 * (n + 2) + FACTS + (0 if resident else m))
-    step = max(1, tuning.PICKED_BYTES // (8 * cells_per_item))
-    for part in (slice(first, first + step) for first in range(0, count, step)):
+    for part in runs(count, tuning.PICKED_BYTES // (8 * cells_per_item)):
         arrays = [on_device(gpu, array[part]) for array in batch if array is not None]
         table.put(part, _fit_part(gpu, arrays, rules))
     return table

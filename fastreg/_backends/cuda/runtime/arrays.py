@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from fastreg._base.arrays import Array, Integers
+from fastreg._base.arrays import Array, Integers, runs
 
 from . import array_kernels
 from .cells import FAMILIES, Matrix
@@ -111,9 +111,7 @@ class DeviceArray:
     def _gather(self, listed: Integers | None) -> Array:
         """Download all rows of a matrix, or the listed ones, through a buffer of bounded size."""
         out = np.empty((len(self if listed is None else listed), self.shape[1]), self.dtype)
-        step = max(1, _GATHERED_CELLS // max(1, self.shape[1]))
-        for first in range(0, len(out), step):
-            part = slice(first, first + step)
+        for part in runs(len(out), _GATHERED_CELLS // max(1, self.shape[1])):
             (out[part],) = (
                 _gathered([self[part]], None) if listed is None else _gathered([self], listed[part])
             )
