@@ -31,7 +31,7 @@ def show_config() -> None:
     import scipy
 
     import fastreg
-    from fastreg._backends.cpu.target import UNIT
+    from fastreg._backends.cpu.target import vector_unit
     from fastreg._native.binding import host
 
     blas = scipy.show_config(mode="dicts")["Build Dependencies"]["blas"]
@@ -42,7 +42,7 @@ def show_config() -> None:
         "python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
         "packages": ", ".join(f"{n} {version(n)}" for n in ("numpy", "scipy", "numba", "cffi")),
         "blas": f"{blas['name']} {blas.get('version', '')}, {integer_bits}-bit integers",
-        "cpu": f"{UNIT.name}, {UNIT.lanes} float64 lanes",
+        "cpu": f"{vector_unit().name}, {vector_unit().lanes} float64 lanes",
         "cuda": _describe_cuda(),
         "auto": "cuda for X on a GPU, else blas for small inputs and cpu for large ones",
         "threads": f"{threads}, from {source}",

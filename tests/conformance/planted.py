@@ -15,8 +15,8 @@ from tests.processes import ROOT
 # Each is a file, some of its text, and a faulty text that matters only beyond a threshold.
 FAULTS = {
     "A frame's later slabs read its first columns": (
-        "_backends/cpu/joining.py",
-        "(joined.first + column)",
+        "_backends/cpu/kernels/packers/pack_columns.py",
+        "(columns.first + column)",
         "column",
     ),
     "Wide rows lose a column between two blocks of features": (

@@ -133,9 +133,9 @@ def test_kernels_run_where_no_cache_can_be_written(tmp_path):
     (tmp_path / "file").touch()  # Not even root can make a folder below a file.
     printed = script(
         """
-        from fastreg._backends.cpu.narrow_moments import narrow_moments
+        from fastreg._backends.cpu.compiled import narrow_gram
         print(fastreg.fit([0, 1, 2], [1, 3, 5], backend="cpu", precision="double").coef)
-        print(narrow_moments.stats.cache_path)
+        print(narrow_gram.stats.cache_path)
         """,
         NUMBA_CACHE_DIR=str(tmp_path / "file" / "cache"),
         NUMBA_CACHE_LOCATOR_CLASSES="UserProvidedCacheLocator",

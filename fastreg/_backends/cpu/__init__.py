@@ -1,1 +1,4 @@
-"""The `cpu` backend: Numba kernels with explicit SIMD, on a pool of threads."""
+"""The `cpu` backend: kernels with explicit SIMD, on a pool of threads.
+
+This folder launches and tunes them. `kernels` alone imports Numba, and is loaded at first use.
+"""

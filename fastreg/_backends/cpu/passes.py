@@ -11,13 +11,11 @@ from fastreg._data.shift_scale import ShiftScale
 from fastreg._native.fitting import choose_shift as choose_shift
 from fastreg._native.weights import log_weight as log_weight
 
-from . import extended_sums, narrow_moments, residuals, tuning, wide_moments
-from .epoch import descend as descend
+from . import compiled, layout, tuning
 from .expanding import expander as expander
-from .forms import forms as forms_kernel
 from .launching import Launch, SumsShape, run
-from .packing import row_panel_packer
-from .target import LANES
+from .minibatches import descend as descend
+from .target import vector_unit
 from .tile_plan import tile_plan
 
 NAME = "cpu"
@@ -26,46 +24,46 @@ NAME = "cpu"
 _EXTENDED_COST = 12
 
 
-def _moment_products(rows: Rows) -> float:
+def _gram_products(rows: Rows) -> float:
     design = rows.x.shape[1] + 1
     return float(design * (rows.width - design / 2))
 
 
 def moments(rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple[Floats, int]:
-    """Return the sums of all columns, and the number of rows of positive weight."""
+    """Return the Gram matrix of all columns, and the number of rows of positive weight."""
     design, width = rows.x.shape[1] + 1, rows.width
     if width <= tuning.NARROW_WIDTH:
         block_rows = tuning.column_panel_rows(width)
         launch = Launch(
-            narrow_moments.narrow_moments,
+            compiled.narrow_gram,
             block_rows,
-            narrow_moments.scratch_sizes(width, block_rows),
+            layout.narrow_gram_scratch(width, block_rows),
             SumsShape(width, design + 1),
-            _moment_products(rows),
+            _gram_products(rows),
         )
     else:
         block_rows = tuning.row_panel_rows(design, width)
         launch = Launch(
-            wide_moments.wide_moments,
+            compiled.wide_gram,
             block_rows,
-            wide_moments.scratch_sizes(width, block_rows),
+            layout.wide_gram_scratch(width, block_rows),
             SumsShape(width + 1, design + 1, triangle=design),  # Tiles overshoot by a row.
-            _moment_products(rows),
+            _gram_products(rows),
             (tile_plan(design, width, block_rows),),
-            row_panel_packer,
+            row_panels=True,
         )
-    sums, counted = run(launch, rows, scaling, threads)
-    return sums[0, :width, : design + 1], counted
+    gram, n_present = run(launch, rows, scaling, threads)
+    return gram[0, :width, : design + 1], n_present
 
 
 def _run_extended(
     launch: Launch, rows: Rows, scaling: ShiftScale, threads: int | None
 ) -> tuple[DoubleDouble, int]:
-    sums, counted = run(launch, rows, scaling, threads)
+    sums, n_present = run(launch, rows, scaling, threads)
     design = rows.x.shape[1] + 1
-    sums[:, :, design] = sums[:, :, -LANES]
+    sums[:, :, design] = sums[:, :, -vector_unit().lanes]
     high, middle, low = sums[:, :, : design + 1]
-    return DoubleDouble.of(high, middle + low), counted
+    return DoubleDouble.of(high, middle + low), n_present
 
 
 def extended_moments(
@@ -74,11 +72,11 @@ def extended_moments(
     """As `moments`, in double-double and with an exact shift."""
     design, block_rows = rows.x.shape[1] + 1, tuning.extended_rows(rows.width)
     launch = Launch(
-        extended_sums.extended_moments,
+        compiled.extended_gram,
         block_rows,
-        extended_sums.scratch_sizes(rows.width, block_rows),
-        SumsShape(rows.width, design + 2 * LANES, triangle=design, words=3),
-        _EXTENDED_COST * _moment_products(rows),
+        layout.extended_scratch(rows.width, block_rows),
+        SumsShape(rows.width, design + 2 * vector_unit().lanes, triangle=design, words=3),
+        _EXTENDED_COST * _gram_products(rows),
     )
     return _run_extended(launch, rows, scaling, threads)
 
@@ -90,10 +88,10 @@ def residual(
     design, targets = parameters.shape
     block_rows = tuning.column_panel_rows(rows.width)
     launch = Launch(
-        residuals.residual,
+        compiled.residual,
         block_rows,
-        residuals.scratch_sizes(design, targets, block_rows),
-        SumsShape(targets, design + LANES),
+        layout.residual_scratch(design, targets, block_rows),
+        SumsShape(targets, design + vector_unit().lanes),
         (1 + gradient) * parameters.size,
         (parameters.flatten(), gradient),
     )
@@ -112,10 +110,10 @@ def compensated_residual(
     """Return the sums of ``Y[:, targets] - design @ parameters``. Target -1 is all zeros."""
     design, block_rows = rows.x.shape[1] + 1, tuning.extended_rows(rows.width)
     launch = Launch(
-        extended_sums.compensated_residual,
+        compiled.compensated_residual,
         block_rows,
-        extended_sums.scratch_sizes(rows.width, block_rows),
-        SumsShape(len(targets), design + 2 * LANES, words=3),
+        layout.extended_scratch(rows.width, block_rows),
+        SumsShape(len(targets), design + 2 * vector_unit().lanes, words=3),
         2 * _EXTENDED_COST * design * len(targets),
         (parameters.T.words.copy(), targets.astype(np.int64)),
     )
@@ -129,9 +127,9 @@ def predict(
     design, targets = parameters.shape
     block_rows = tuning.column_panel_rows(design + targets)
     launch = Launch(
-        residuals.predict,
+        compiled.predict,
         block_rows,
-        residuals.scratch_sizes(design, targets, block_rows),
+        layout.residual_scratch(design, targets, block_rows),
         SumsShape(0, 0),
         parameters.size,
         (parameters.flatten(), out),
@@ -146,9 +144,9 @@ def forms(
     (design, columns), (squared, mixed) = parameters.shape, mixes.shape
     block_rows = tuning.column_panel_rows(design + columns)
     out = np.empty((mixed + columns - squared, len(rows.x)))
-    slab, *_, fitted = residuals.scratch_sizes(design, columns, block_rows)
+    slab, *_, fitted = layout.residual_scratch(design, columns, block_rows)
     launch = Launch(
-        forms_kernel,
+        compiled.forms,
         block_rows,
         (slab, fitted, block_rows * mixed),
         SumsShape(0, 0),

@@ -1,19 +1,17 @@
-"""The vector unit of the CPU that Numba compiles for."""
+"""The vector unit that the kernels are compiled for."""
 
+import functools
 from typing import NamedTuple
 
-import llvmlite.binding as llvm
-from numba.core.registry import cpu_target
+LINE_BYTES = 64
 
-_PROBE = """
-declare <8 x double> @llvm.fmuladd.v8f64(<8 x double>, <8 x double>, <8 x double>)
-define void @probe(<8 x double>* %cells) {
-  %a = load <8 x double>, <8 x double>* %cells
-  %b = call <8 x double> @llvm.fmuladd.v8f64(<8 x double> %a, <8 x double> %a, <8 x double> %a)
-  store <8 x double> %b, <8 x double>* %cells
-  ret void
+_LANES_AND_REGISTERS = {
+    "AVX-512": (8, 32),
+    "AVX2": (4, 16),
+    "AVX": (4, 16),
+    "NEON": (2, 32),
+    "generic": (2, 16),
 }
-"""
 
 
 class VectorUnit(NamedTuple):
@@ -22,23 +20,15 @@ class VectorUnit(NamedTuple):
     name: str
     lanes: int
     registers: int
+    is_amd: bool
 
 
-def _detect(triple: str, cpu: str, features: str) -> VectorUnit:
-    # A CPU name implies features that no flag lists, and flags can switch them off again.
-    # The registers that LLVM picks for a wide operation settle both.
-    if triple.startswith(("aarch64", "arm64")):
-        return VectorUnit("NEON", 2, 32)
-    machine = llvm.Target.from_triple(triple).create_target_machine(cpu=cpu, features=features)
-    assembly = machine.emit_assembly(llvm.parse_assembly(_PROBE))
-    if "%zmm" in assembly:
-        return VectorUnit("AVX-512", 8, 32)
-    if "%ymm" in assembly:
-        return VectorUnit("AVX2" if "vfmadd" in assembly else "AVX", 4, 16)
-    return VectorUnit("generic", 2, 16)
+@functools.cache
+def vector_unit() -> VectorUnit:
+    """Ask the compiler, which this loads.
 
+    It is apart from `compiled`, because the kernels there take their tile shapes from the answer.
+    """
+    from .kernels.probe import CPU_NAME, UNIT_NAME
 
-_TRIPLE, CPU_NAME, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
-UNIT = _detect(_TRIPLE, CPU_NAME, _FEATURES)
-LANES = UNIT.lanes
-LINE_BYTES = 64
+    return VectorUnit(UNIT_NAME, *_LANES_AND_REGISTERS[UNIT_NAME], CPU_NAME.startswith("znver"))

@@ -8,23 +8,10 @@ import math
 
 from fastreg._base.limits import max_bytes
 
-from .target import CPU_NAME, LANES, UNIT
-
-_MANY_REGISTERS = UNIT.registers >= 32
-_IS_AMD = CPU_NAME.startswith("znver")
+from .target import vector_unit
 
 # Blocks between two compensated additions. Rounding errors grow with this and the rows per block.
 BLOCKS_PER_FOLD = 32
-
-# Gram matrices up to this width use column panels, which waste no lanes on a short row.
-NARROW_WIDTH = 15 if LANES < 8 else 17 if _IS_AMD else 20
-
-# The side of a tile over column panels. It takes side * (side + 1) + 1 registers, so 5 is the most
-# that fits, and the most that narrow_moments.py unrolls.
-NARROW_TILE = 5 if _MANY_REGISTERS else 3
-
-# A full tile over row panels is 3 registers across and this many columns down.
-WIDE_TILE_HEIGHT = 8 if _MANY_REGISTERS else 4
 
 # The row panels that stay in the L2 cache while all other columns pass by them.
 RESIDENT_BYTES = 384 << 10
@@ -32,12 +19,8 @@ RESIDENT_BYTES = 384 << 10
 # A larger block would leave the cache between its prefetch and its use.
 PREFETCH_BYTES = 384 << 10
 
-# The cache that prefetches fill. Intel reads narrow rows a tenth faster if they stop short of L1.
-PREFETCH_LEVEL = 1 if _IS_AMD else 2
-
 # A tile of residuals is this many registers of rows, by one target or by TARGET_TILE of them.
 ROW_TILE = 4
-TARGET_TILE = 3 if _MANY_REGISTERS else 2
 
 # The residual pass packs at most this many columns at a time, so that any width stays in cache.
 SLAB_COLUMNS = 512
@@ -51,16 +34,38 @@ GATHER_AHEAD_LINES = 128
 
 # One thread takes all minibatch steps, and cannot keep up with more threads than this.
 MOST_GATHERERS = 6
-_GATHERED_CELLS = 1 << 17
+_CELLS_PER_SHUFFLED_BLOCK = 1 << 17
 
 # All tasks in flight may hold this much memory, or more in proportion to sums of over 256 columns.
 _WORKSPACE_BYTES = 24 << 20
 
 _CELLS_PER_TASK = 1 << 20  # Leaves enough tasks for many threads ...
 _MIN_ROWS_PER_TASK = 2048  # ... unless merging them would cost too much.
-_COPIED_CELLS = 1 << 18  # No slower than more, and leaves memory for many threads.
+_CONVERTED_CELLS_PER_TASK = 1 << 18  # No slower than more, and leaves memory for many threads.
 _MAX_CYCLES_PER_TASK = 4e8  # Ctrl-C waits for the caller's current task.
 _CYCLES_TO_START_TASK = 2e5  # Mostly that of waking a thread.
+
+
+def __getattr__(name: str) -> int:
+    """Define the sizes that depend on the vector unit at first use, since asking loads Numba."""
+    if name.isupper():
+        _, lanes, registers, is_amd = vector_unit()
+        sizes = {
+            # Gram matrices up to this width use column panels, which waste no lanes on a short row.
+            "NARROW_WIDTH": 15 if lanes < 8 else 17 if is_amd else 20,
+            # The side of a tile over column panels. It takes side * (side + 1) + 1 registers, so 5
+            # is the most that fits, and the most that narrow_gram.py unrolls.
+            "NARROW_TILE": 5 if registers >= 32 else 3,
+            # A full tile over row panels is 3 registers across and this many columns down.
+            "WIDE_TILE_HEIGHT": 8 if registers >= 32 else 4,
+            "TARGET_TILE": 3 if registers >= 32 else 2,
+            # The cache that prefetches fill. Intel reads narrow rows a tenth faster short of L1.
+            "PREFETCH_LEVEL": 1 if is_amd else 2,
+        }
+        globals().update(sizes)
+        if name in sizes:
+            return sizes[name]
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def round_up(value: int, multiple: int) -> int:
@@ -74,8 +79,8 @@ def strips(row_stride: int, column_stride: int) -> int:
     Intel's prefetchers follow each page separately, so several streams read faster than one.
     AMD's gain nothing by it, and in Fortran order each column is a stream already.
     """
-    lies_by_rows = abs(row_stride) >= abs(column_stride)
-    return 4 if lies_by_rows and not _IS_AMD else 1
+    is_row_major = abs(row_stride) >= abs(column_stride)
+    return 4 if is_row_major and not vector_unit().is_amd else 1
 
 
 def row_panel_rows(design: int, width: int) -> int:
@@ -85,7 +90,7 @@ def row_panel_rows(design: int, width: int) -> int:
     """
     if width > 2 * design:
         return 64 if width <= 600 else 32
-    return 64 if width <= 200 else 128 if width <= 400 or _IS_AMD else 256
+    return 64 if width <= 200 else 128 if width <= 400 or vector_unit().is_amd else 256
 
 
 def column_panel_rows(width: int) -> int:
@@ -93,19 +98,19 @@ def column_panel_rows(width: int) -> int:
 
     AMD is fastest if the block and the next one share L1. Intel gains more by starting fewer.
     """
-    if _IS_AMD:
+    if vector_unit().is_amd:
         return 256 if width <= 6 else 128 if width <= 17 else 64 if width <= 40 else 32
     return 256 if width <= 40 else 128 if width <= 128 else 32
 
 
 def gathered_rows(width: int) -> int:
     """Return the rows per block of minibatch descent, which is also a task."""
-    return round_up(_GATHERED_CELLS // width + 1, ROW_TILE)
+    return round_up(_CELLS_PER_SHUFFLED_BLOCK // width + 1, ROW_TILE)
 
 
 def extended_rows(width: int) -> int:
     """Return the rows per double-double block, in which each lane adds at most 16 products."""
-    return 16 * LANES if width <= 2048 else 4 * LANES
+    return (16 if width <= 2048 else 4) * vector_unit().lanes
 
 
 def rows_per_task(rows: int, block_rows: int, width: int, products: float, sums: int) -> int:
@@ -114,7 +119,7 @@ def rows_per_task(rows: int, block_rows: int, width: int, products: float, sums:
     Fewer tasks cost less to start and merge, and more of them end closer together.
     The square root balances the two.
     """
-    row_cycles = width + products / (2 * LANES)
+    row_cycles = width + products / (2 * vector_unit().lanes)
     task_cycles = _CYCLES_TO_START_TASK + 4 * sums
     tasks = 2 ** max(0, round(math.log2(max(rows, 1) * row_cycles / task_cycles) / 2 - 0.5))
     most = min(max(_CELLS_PER_TASK / width, _MIN_ROWS_PER_TASK), _MAX_CYCLES_PER_TASK / row_cycles)
@@ -124,7 +129,7 @@ def rows_per_task(rows: int, block_rows: int, width: int, products: float, sums:
 
 def rows_per_copy(block_rows: int, width: int, sums: int) -> int:
     """Return the most rows for a task that converts them, or makes their features."""
-    return round_up(max(_COPIED_CELLS, 2 * sums) // width + 1, block_rows)
+    return round_up(max(_CONVERTED_CELLS_PER_TASK, 2 * sums) // width + 1, block_rows)
 
 
 def tasks_in_flight(threads: int, sums: int, task_bytes: int) -> int:

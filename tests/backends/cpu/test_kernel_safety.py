@@ -12,9 +12,9 @@ import fastreg
 from tests.processes import script
 
 TOUR = """
-    from fastreg._backends.cpu.target import UNIT
-    from tests import kernel_tour
-    print(UNIT.name)
+    from fastreg._backends.cpu.target import vector_unit
+    from tests.backends.cpu import kernel_tour
+    print(vector_unit().name)
     kernel_tour.main()
 """
 
@@ -49,9 +49,9 @@ def test_with_bounds_checks():
 def test_bounds_checks_do_cover_vector_loads():
     code = """
         import numba
-        from fastreg._backends.cpu.simd import load, total
+        from fastreg._backends.cpu.kernels.simd.instructions import horizontal_sum, load
         try:
-            numba.njit(lambda cells: total(load(cells, 15)))(np.zeros(16))
+            numba.njit(lambda cells: horizontal_sum(load(cells, 15)))(np.zeros(16))
         except IndexError:
             print("caught")
     """

@@ -1,13 +1,14 @@
-"""Sums of squares of many fitted values, which never leave the cache."""
+"""Quadratic forms of each row: sums of squares of fitted values that never leave the cache."""
 
+from fastreg._backends.cpu.layout import FEATURES, Task
+from fastreg._backends.cpu.tuning import ROW_TILE, SLAB_COLUMNS, TARGET_TILE
 from fastreg._base.arrays import Floats, Integers
 
-from .blocks import FEATURES, Task, block_count, rows_of_block, source_of
-from .compiling import kernel, routine, template
+from ..compiling import kernel, routine, template
+from ..simd.instructions import add_outer, add_tile, broadcast_group, load_group, zero_tile
+from ..simd.vector_type import LANES
+from .blocks import block_count, rows_of_block, source_of
 from .residuals import add_fitted, pack_slab
-from .simd import add_outer, add_tile, broadcast_group, load_group, zero_tile
-from .target import LANES
-from .tuning import ROW_TILE, SLAB_COLUMNS, TARGET_TILE
 
 
 @template
@@ -63,11 +64,7 @@ def forms(
         for strip in range(rows.strips):
             part, at = out[:, rows.first + strip * rows.gap :], strip * rows.length
             _write(mixed[at:], rows_per_block, rows.length, part[:mixed_columns])
-            _write(
-                fitted[squared * rows_per_block + at :],
-                rows_per_block,
-                rows.length,
-                part[mixed_columns:],
-            )
+            unsquared = fitted[squared * rows_per_block + at :]
+            _write(unsquared, rows_per_block, rows.length, part[mixed_columns:])
         fitted[:], mixed[:] = 0.0, 0.0
     return 0

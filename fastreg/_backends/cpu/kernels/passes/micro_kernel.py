@@ -1,30 +1,30 @@
-"""The micro-kernel over row panels: a tile of the Gram matrix, held in registers."""
+"""The micro-kernel over row panels, which holds a tile of the Gram matrix in registers."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from fastreg._backends.cpu.tile_plan import ACROSS, DOWN, PANEL, ROW, WORK
+from fastreg._backends.cpu.tuning import WIDE_TILE_HEIGHT
 from fastreg._base.arrays import Floats, Integers
 
-from .compiling import routine, template
-from .simd import add_panel_outer, add_tile, load_group, prefetch, zero_tile
-from .target import LANES
-from .tile_plan import ACROSS, DOWN, PANEL, ROW, WORK
-from .tuning import WIDE_TILE_HEIGHT
+from ..compiling import routine, template
+from ..simd.instructions import add_panel_outer, add_tile, load_group, prefetch, zero_tile
+from ..simd.vector_type import LANES
 
 
-class Operands(NamedTuple):
-    """A packed block, the sums that it adds to, and the addresses to prefetch meanwhile."""
+class WideOperands(NamedTuple):
+    """A packed block, the Gram matrix that it adds to, and the addresses to prefetch meanwhile."""
 
     block: Floats
     block_pitch: int
     block_rows: int
-    sums: Floats
-    sums_pitch: int
-    upcoming: Integers
+    gram: Floats
+    gram_pitch: int
+    prefetches: Integers
 
 
-class Tile(NamedTuple):
+class _WideTile(NamedTuple):
     """Where a tile starts, and its share of the addresses to prefetch."""
 
     panel: int
@@ -34,7 +34,7 @@ class Tile(NamedTuple):
 
 
 @template
-def _multiply(operands: Operands, tile: Tile, across: int, down: int) -> None:
+def _micro_kernel(operands: WideOperands, tile: _WideTile, across: int, down: int) -> None:
     block, pitch = operands.block, operands.block_pitch
     vectors_at = tile.panel * pitch
     scalars_at = tile.row // LANES * pitch + tile.row % LANES
@@ -42,51 +42,51 @@ def _multiply(operands: Operands, tile: Tile, across: int, down: int) -> None:
     products = zero_tile(across, down)
     for at in range(0, operands.block_rows * LANES, 2 * LANES):
         if line < tile.last_line:
-            prefetch(operands.upcoming[np.uint64(line)])
-            prefetch(operands.upcoming[np.uint64(line + 1)])
+            prefetch(operands.prefetches[np.uint64(line)])
+            prefetch(operands.prefetches[np.uint64(line + 1)])
             line += 2
         vectors = load_group(block, vectors_at + at, pitch, across)
         products = add_panel_outer(products, vectors, block, scalars_at + at, pitch)
         vectors = load_group(block, vectors_at + at + LANES, pitch, across)
         products = add_panel_outer(products, vectors, block, scalars_at + at + LANES, pitch)
-    at = tile.row * operands.sums_pitch + tile.panel * LANES
-    add_tile(operands.sums, at, operands.sums_pitch, across, products)
+    at = tile.row * operands.gram_pitch + tile.panel * LANES
+    add_tile(operands.gram, at, operands.gram_pitch, across, products)
 
 
 @routine
-def multiply_tiles(operands: Operands, plan: Integers, lines: int) -> None:
+def macro_kernel(operands: WideOperands, plan: Integers, lines: int) -> None:
     """Run all tiles of a plan, and spread the prefetching of `lines` addresses over them."""
     lines_per_work = lines / plan[-1, WORK]
     line = 0
     for entry in range(len(plan)):
         due = int(plan[entry, WORK] * lines_per_work)
         share = min((due - line + 1) // 2 * 2, operands.block_rows)
-        tile = Tile(plan[entry, PANEL], plan[entry, ROW], line, line + share)
+        tile = _WideTile(plan[entry, PANEL], plan[entry, ROW], line, line + share)
         line += share
 
         # Each shape is its own unrolled loop, so its sides must be constants.
         across, down = plan[entry, ACROSS], plan[entry, DOWN]
         if down == WIDE_TILE_HEIGHT:
             if across == 3:
-                _multiply(operands, tile, 3, WIDE_TILE_HEIGHT)
+                _micro_kernel(operands, tile, 3, WIDE_TILE_HEIGHT)
             elif across == 2:
-                _multiply(operands, tile, 2, WIDE_TILE_HEIGHT)
+                _micro_kernel(operands, tile, 2, WIDE_TILE_HEIGHT)
             else:
-                _multiply(operands, tile, 1, WIDE_TILE_HEIGHT)
+                _micro_kernel(operands, tile, 1, WIDE_TILE_HEIGHT)
         elif down == 4:
             if across == 3:
-                _multiply(operands, tile, 3, 4)
+                _micro_kernel(operands, tile, 3, 4)
             elif across == 2:
-                _multiply(operands, tile, 2, 4)
+                _micro_kernel(operands, tile, 2, 4)
             else:
-                _multiply(operands, tile, 1, 4)
+                _micro_kernel(operands, tile, 1, 4)
         elif across == 5:
-            _multiply(operands, tile, 5, 2)
+            _micro_kernel(operands, tile, 5, 2)
         elif across == 4:
-            _multiply(operands, tile, 4, 2)
+            _micro_kernel(operands, tile, 4, 2)
         elif across == 3:
-            _multiply(operands, tile, 3, 2)
+            _micro_kernel(operands, tile, 3, 2)
         elif across == 2:
-            _multiply(operands, tile, 2, 2)
+            _micro_kernel(operands, tile, 2, 2)
         else:
-            _multiply(operands, tile, 1, 2)
+            _micro_kernel(operands, tile, 1, 2)

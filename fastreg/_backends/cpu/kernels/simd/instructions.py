@@ -1,4 +1,4 @@
-"""Explicit SIMD for kernels: loads, stores and arithmetic on groups of registers.
+"""Loads, stores and arithmetic on groups of registers.
 
 Buffers are flat float64 arrays and positions count cells. A `count` must be a compile-time
 constant. In ``+``, ``-``, ``*`` and the like, a single register pairs with each one of a group.
@@ -12,21 +12,22 @@ from llvmlite import ir
 from numba.core import types
 from numba.extending import lower_builtin, type_callable
 
-from .compiling import intrinsic, sized_intrinsic
-from .target import LANES
-from .tuning import PREFETCH_LEVEL
+from fastreg._backends.cpu.tuning import PREFETCH_LEVEL
+
+from ..compiling import intrinsic, sized_intrinsic
 from .vector_type import (
     INT32,
     INT64,
+    LANES,
     VECTOR,
     Definition,
     Vectors,
     call_llvm,
     call_math,
     cell_pointer,
-    in_order,
     join,
     lanewise,
+    load_barrier,
     repeat,
     shuffle,
     split,
@@ -194,7 +195,7 @@ def add_panel_outer(_: Any, tile: Any, across: Any, buffer: Any, at: Any, pitch:
                 call_math(builder, "fmuladd", left, right, s)
                 for left, s in zip(lefts, own, strict=False)
             ]
-            lines += in_order(builder, products)
+            lines += load_barrier(builder, products)
         return join(builder, lines)
 
     return tile(tile, across, buffer, types.int64, types.int64), emit
@@ -270,7 +271,7 @@ def sum_registers(_: Any, group: Any) -> Definition:
 
 
 @intrinsic
-def total(_: Any, group: Any) -> Definition:
+def horizontal_sum(_: Any, group: Any) -> Definition:
     """Return the sum of the lanes of one register."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

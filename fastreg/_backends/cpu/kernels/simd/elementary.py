@@ -8,9 +8,8 @@ from llvmlite import ir
 
 from fastreg._backends.recipes import SINE_SERIES
 
-from .compiling import intrinsic
-from .target import LANES
-from .vector_type import INT64, VECTOR, Definition, call_math, lanewise
+from ..compiling import intrinsic
+from .vector_type import INT64, LANES, VECTOR, Definition, call_math, lanewise
 
 # Taylor's series, highest first. It is exact to rounding up to ln(2) / 2.
 _EXP_SERIES = tuple(1 / math.factorial(k) for k in reversed(range(14)))
@@ -30,7 +29,7 @@ def _constant(value: float) -> Any:
     return ir.Constant(VECTOR, [value] * LANES)
 
 
-def _series(builder: Any, coefficients: Sequence[float], x: Any) -> Any:
+def _horner(builder: Any, coefficients: Sequence[float], x: Any) -> Any:
     total = _constant(coefficients[0])
     for coefficient in coefficients[1:]:
         total = call_math(builder, "fmuladd", total, x, _constant(coefficient))
@@ -45,12 +44,12 @@ def exp_of_negative(_: Any, group: Any) -> Definition:
         biased = call_math(
             builder, "fmuladd", x, _constant(1 / math.log(2)), _constant(_TO_EXPONENT)
         )
-        doublings, rest = builder.fsub(biased, _constant(_TO_EXPONENT)), x
+        exponent, reduced = builder.fsub(biased, _constant(_TO_EXPONENT)), x
         for part in (_LN2_HIGH, _LN2_LOW):
-            rest = call_math(builder, "fmuladd", doublings, _constant(-part), rest)
+            reduced = call_math(builder, "fmuladd", exponent, _constant(-part), reduced)
         bits = builder.shl(builder.bitcast(biased, _WORDS), ir.Constant(_WORDS, [52] * LANES))
         underflows = builder.fcmp_ordered("<", x, _constant(_LEAST_NORMAL_LOG))
-        value = builder.fmul(_series(builder, _EXP_SERIES, rest), builder.bitcast(bits, VECTOR))
+        value = builder.fmul(_horner(builder, _EXP_SERIES, reduced), builder.bitcast(bits, VECTOR))
         return builder.select(underflows, _constant(0.0), value)
 
     return group(group), lanewise(operation)
@@ -61,8 +60,8 @@ def cos_of_turns(_: Any, group: Any) -> Definition:
     """Return ``cos(2 pi t)``. Whole turns come off exactly, however many there are."""
 
     def operation(builder: Any, turns: Any) -> Any:
-        rest = builder.fsub(turns, call_math(builder, "rint", turns))
-        angle = builder.fsub(_constant(0.25), call_math(builder, "fabs", rest))
-        return builder.fmul(angle, _series(builder, SINE_SERIES, builder.fmul(angle, angle)))
+        reduced = builder.fsub(turns, call_math(builder, "rint", turns))
+        angle = builder.fsub(_constant(0.25), call_math(builder, "fabs", reduced))
+        return builder.fmul(angle, _horner(builder, SINE_SERIES, builder.fmul(angle, angle)))
 
     return group(group), lanewise(operation)

@@ -2,14 +2,29 @@
 
 from typing import NamedTuple
 
+from fastreg._backends.cpu.layout import FEATURES, SCALE, SHIFT, TARGETS, Task
+from fastreg._backends.cpu.tuning import BLOCKS_PER_FOLD, ROW_TILE, SLAB_COLUMNS, TARGET_TILE
 from fastreg._base.arrays import Array, Floats, Integers
 
+from ..compiling import inline, kernel, routine, template
+from ..packers.calling import BlockRows, Placement, Source, pack, slice_columns
+from ..simd.instructions import (
+    add_outer,
+    add_tile,
+    broadcast_group,
+    horizontal_sum,
+    load,
+    load_group,
+    multiply_add,
+    splat,
+    store,
+    sum_lanes,
+    zero_tile,
+    zero_where_absent,
+    zeros,
+)
+from ..simd.vector_type import LANES
 from .blocks import (
-    FEATURES,
-    SCALE,
-    SHIFT,
-    TARGETS,
-    Task,
     block_count,
     clear_absent_rows,
     fill_column,
@@ -19,26 +34,7 @@ from .blocks import (
     rows_of_block,
     source_of,
 )
-from .compiling import inline, kernel, routine, template
-from .packing import BlockRows, Placement, Source, pack, slice_columns
-from .simd import (
-    add_outer,
-    add_tile,
-    broadcast_group,
-    load,
-    load_group,
-    multiply_add,
-    splat,
-    store,
-    sum_lanes,
-    total,
-    zero_tile,
-    zero_where_absent,
-    zeros,
-)
-from .summing import CARRY, TOTAL, fold
-from .target import LANES
-from .tuning import BLOCKS_PER_FOLD, ROW_TILE, SLAB_COLUMNS, TARGET_TILE
+from .compensated import CARRY, TOTAL, fold
 
 
 class Slab(NamedTuple):
@@ -49,16 +45,6 @@ class Slab(NamedTuple):
     rows: int
     first: int
     columns: int
-
-
-def scratch_sizes(design: int, targets: int, block_rows: int) -> tuple[int, ...]:
-    """Return the cells of a slab, the weights, the packed targets, and the fitted values."""
-    return (
-        block_rows * (min(design, SLAB_COLUMNS) + LANES),
-        block_rows + LANES**2,
-        block_rows * (targets + LANES),
-        block_rows * targets,
-    )
 
 
 @inline
@@ -80,7 +66,9 @@ def pack_slab(
 
 
 @template
-def _fit_tile(slab: Slab, parameters: Floats, fitted: Floats, target: int, targets: int) -> None:
+def _predict_tile(
+    slab: Slab, parameters: Floats, fitted: Floats, target: int, targets: int
+) -> None:
     all_targets = len(fitted) // slab.rows
     for row in range(0, slab.rows, ROW_TILE * LANES):
         tile = zero_tile(ROW_TILE, targets)
@@ -88,20 +76,20 @@ def _fit_tile(slab: Slab, parameters: Floats, fitted: Floats, target: int, targe
         parameters_at = slab.first * all_targets + target
         for column in range(slab.columns):
             cells = load_group(slab.block, cells_at + column * LANES, slab.pitch, ROW_TILE)
-            slopes = broadcast_group(parameters, parameters_at + column * all_targets, targets)
-            tile = add_outer(tile, cells, slopes)
+            coef = broadcast_group(parameters, parameters_at + column * all_targets, targets)
+            tile = add_outer(tile, cells, coef)
         add_tile(fitted, target * slab.rows + row, slab.rows, ROW_TILE, tile)
 
 
 @routine
 def add_fitted(slab: Slab, parameters: Floats, fitted: Floats) -> None:
-    """Add the slab's share to the fitted values, which lie target by target."""
+    """Add the slab's terms to the fitted values, which lie target by target."""
     targets = len(fitted) // slab.rows
     tiled = targets - targets % TARGET_TILE
     for target in range(0, tiled, TARGET_TILE):
-        _fit_tile(slab, parameters, fitted, target, TARGET_TILE)
+        _predict_tile(slab, parameters, fitted, target, TARGET_TILE)
     for target in range(tiled, targets):
-        _fit_tile(slab, parameters, fitted, target, 1)
+        _predict_tile(slab, parameters, fitted, target, 1)
 
 
 @template
@@ -112,8 +100,8 @@ def _gradient_tile(
         tile = zero_tile(LANES, targets)
         for group in range(slab.rows // LANES):
             cells = load_group(slab.block, group * slab.pitch + column * LANES, LANES, LANES)
-            errors = load_group(residuals, target * slab.rows + group * LANES, slab.rows, targets)
-            tile = add_outer(tile, cells, errors)
+            factors = load_group(residuals, target * slab.rows + group * LANES, slab.rows, targets)
+            tile = add_outer(tile, cells, factors)
         add_tile(sums, target * pitch + slab.first + column, pitch, 1, sum_lanes(tile))
 
 
@@ -160,7 +148,7 @@ def residual(
             lane_weights = zeros(1)
             for group in range(groups):
                 lane_weights = lane_weights + load(weights, group * LANES)
-            weight_total += total(lane_weights)
+            weight_total += horizontal_sum(lane_weights)
         else:
             weight_total += task.block_rows
 
@@ -169,12 +157,12 @@ def residual(
             squares = zeros(1)
             for group in range(groups):
                 at = target * task.block_rows + group * LANES
-                errors = load(packed_y, group * y_pitch + target * LANES) - load(fitted, at)
+                residuals = load(packed_y, group * y_pitch + target * LANES) - load(fitted, at)
                 row_weights = load(weights, group * LANES) if is_weighted else splat(1.0)
-                errors = zero_where_absent(errors, row_weights)
-                squares = multiply_add(errors * row_weights, errors, squares)
-                store(fitted, at, errors * row_weights if gradient else zeros(1))
-            sums[CARRY, (target + 1) * sums_pitch - 1] += total(squares)
+                residuals = zero_where_absent(residuals, row_weights)
+                squares = multiply_add(residuals * row_weights, residuals, squares)
+                store(fitted, at, residuals * row_weights if gradient else zeros(1))
+            sums[CARRY, (target + 1) * sums_pitch - 1] += horizontal_sum(squares)
 
         if gradient:
             # Backwards, because the last slab is still packed.

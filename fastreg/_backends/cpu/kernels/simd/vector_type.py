@@ -8,7 +8,9 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import models, register_model
 
-from .target import LANES, UNIT
+from fastreg._backends.cpu.target import vector_unit
+
+LANES = vector_unit().lanes
 
 INT32 = ir.IntType(32)
 INT64 = ir.IntType(64)
@@ -55,8 +57,8 @@ def lanewise(operation: Callable[..., Any]) -> Callable[..., Any]:
 
 def shuffle(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any:
     """Pick `lanes` from two registers laid end to end."""
-    picks = ir.Constant(ir.VectorType(INT32, len(lanes)), list(lanes))
-    return builder.shuffle_vector(first, second, picks)
+    mask = ir.Constant(ir.VectorType(INT32, len(lanes)), list(lanes))
+    return builder.shuffle_vector(first, second, mask)
 
 
 def repeat(builder: Any, value: Any, lanes: int = LANES) -> Any:
@@ -77,12 +79,12 @@ def call_math(builder: Any, name: str, *operands: Any) -> Any:
     return call_llvm(builder, f"llvm.{name}.v{vector.count}f64", vector, operands)
 
 
-def in_order(builder: Any, registers: Sequence[Any]) -> list[Any]:
+def load_barrier(builder: Any, registers: Sequence[Any]) -> list[Any]:
     """Have some registers computed before any later load.
 
     With only 16 registers, LLVM hoists loads until a sum spills, which costs a third of the speed.
     """
-    if UNIT.name != "AVX2":
+    if vector_unit().name != "AVX2":
         return list(registers)
     barrier = ir.FunctionType(VECTOR, [VECTOR])
     return [builder.asm(barrier, "", "=x,0,~{memory}", [each], True) for each in registers]

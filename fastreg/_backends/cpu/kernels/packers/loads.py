@@ -1,6 +1,6 @@
 """Instructions that read the user's cells from raw addresses, as ``cell * scale - shift``.
 
-Each takes the name of a dtype as a constant. None of them needs an aligned address.
+Each takes a dtype's `typestr`, such as "f8", as a constant. None of them needs an aligned address.
 """
 
 from typing import Any
@@ -9,11 +9,11 @@ import numpy as np
 from llvmlite import ir
 from numba.core import types
 
-from .compiling import sized_intrinsic
-from .target import LANES
-from .vector_type import (
+from ..compiling import sized_intrinsic
+from ..simd.vector_type import (
     INT32,
     INT64,
+    LANES,
     Definition,
     Vectors,
     call_llvm,
@@ -65,20 +65,22 @@ def _load(builder: Any, dtype: np.dtype[Any], address: Any, lanes: int, mask: An
     return call_llvm(builder, name, cells, [pointer, INT32(1), mask, ir.Constant(cells, None)])
 
 
-def _dtype_of(kind: Any) -> np.dtype[Any]:
-    name: str = kind.literal_value
+def _dtype_of(typestr: Any) -> np.dtype[Any]:
+    name: str = typestr.literal_value
     return np.dtype(name.removesuffix(REMAINDERS_SUFFIX))
 
 
-def _read(builder: Any, kind: Any, address: Any, scale: Any, shift: Any, mask: Any = None) -> Any:
+def _read(
+    builder: Any, typestr: Any, address: Any, scale: Any, shift: Any, mask: Any = None
+) -> Any:
     """Read as many cells as `scale` has lanes."""
-    cells = _load(builder, _dtype_of(kind), address, scale.type.count, mask)
-    return _in_frame(builder, kind, cells, scale, shift)
+    cells = _load(builder, _dtype_of(typestr), address, scale.type.count, mask)
+    return _scale_and_shift(builder, typestr, cells, scale, shift)
 
 
-def _in_frame(builder: Any, kind: Any, cells: Any, scale: Any, shift: Any) -> Any:
-    nearest, remainder = _to_float64(builder, _dtype_of(kind), cells)
-    if kind.literal_value.endswith(REMAINDERS_SUFFIX):
+def _scale_and_shift(builder: Any, typestr: Any, cells: Any, scale: Any, shift: Any) -> Any:
+    nearest, remainder = _to_float64(builder, _dtype_of(typestr), cells)
+    if typestr.literal_value.endswith(REMAINDERS_SUFFIX):
         return builder.fmul(remainder, scale)
     shifted = call_math(builder, "fmuladd", nearest, scale, builder.fneg(shift))
     if remainder is None:
@@ -87,63 +89,65 @@ def _in_frame(builder: Any, kind: Any, cells: Any, scale: Any, shift: Any) -> An
 
 
 @sized_intrinsic
-def read_cell(_: Any, kind: Any, address: Any, scale: Any, shift: Any) -> Definition:
+def read_cell(_: Any, typestr: Any, address: Any, scale: Any, shift: Any) -> Definition:
     """Read one cell."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         scaling = [repeat(builder, value, 1) for value in arguments[2:]]
-        return builder.extract_element(_read(builder, kind, arguments[1], *scaling), INT32(0))
+        return builder.extract_element(_read(builder, typestr, arguments[1], *scaling), INT32(0))
 
-    return types.float64(kind, types.int64, types.float64, types.float64), emit
+    return types.float64(typestr, types.int64, types.float64, types.float64), emit
 
 
 @sized_intrinsic
-def read_vector(_: Any, kind: Any, address: Any, scale: Any, shift: Any) -> Definition:
+def read_vector(_: Any, typestr: Any, address: Any, scale: Any, shift: Any) -> Definition:
     """Read a register of adjacent cells."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         scaling = [split(builder, group)[0] for group in arguments[2:]]
-        return join(builder, [_read(builder, kind, arguments[1], *scaling)])
+        return join(builder, [_read(builder, typestr, arguments[1], *scaling)])
 
-    return Vectors(1)(kind, types.int64, scale, shift), emit
+    return Vectors(1)(typestr, types.int64, scale, shift), emit
 
 
 @sized_intrinsic
-def read_spaced(_: Any, kind: Any, address: Any, stride: Any, scale: Any, shift: Any) -> Definition:
+def read_strided(
+    _: Any, typestr: Any, address: Any, stride: Any, scale: Any, shift: Any
+) -> Definition:
     """Read a register of cells that lie `stride` bytes apart."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        cell = _cell_type(_dtype_of(kind))
+        cell = _cell_type(_dtype_of(typestr))
         cells = ir.Constant(ir.VectorType(cell, LANES), None)
         for lane in range(LANES):
             start = builder.add(arguments[1], builder.mul(arguments[2], INT64(lane)))
             own = builder.load(builder.inttoptr(start, cell.as_pointer()), align=1)
             cells = builder.insert_element(cells, own, INT32(lane))
         scaling = [split(builder, group)[0] for group in arguments[3:]]
-        return join(builder, [_in_frame(builder, kind, cells, *scaling)])
+        return join(builder, [_scale_and_shift(builder, typestr, cells, *scaling)])
 
-    return Vectors(1)(kind, types.int64, types.int64, scale, shift), emit
+    return Vectors(1)(typestr, types.int64, types.int64, scale, shift), emit
 
 
 @sized_intrinsic
-def read_short_rows(_: Any, kind: Any, address: Any, scale: Any, shift: Any) -> Definition:
+def read_short_rows(_: Any, typestr: Any, address: Any, scale: Any, shift: Any) -> Definition:
     """Read `LANES` adjacent rows as a register per column. `scale` has a register for each."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        cells = _load(builder, _dtype_of(kind), arguments[1], scale.count * LANES)
-        frames = zip(*(split(builder, group) for group in arguments[2:]), strict=True)
+        cells = _load(builder, _dtype_of(typestr), arguments[1], scale.count * LANES)
+        scalings = zip(*(split(builder, group) for group in arguments[2:]), strict=True)
         columns = []
-        for column, scaling in enumerate(frames):
+        for column, scaling in enumerate(scalings):
             own = shuffle(builder, cells, cells, range(column, scale.count * LANES, scale.count))
-            columns.append(_in_frame(builder, kind, own, *scaling))
+            columns.append(_scale_and_shift(builder, typestr, own, *scaling))
         return join(builder, columns)
 
-    return scale(kind, types.int64, scale, shift), emit
+    return scale(typestr, types.int64, scale, shift), emit
 
 
 @sized_intrinsic
 def read_square(
-    _: Any, kind: Any, address: Any, stride: Any, count: Any, scale: Any, shift: Any
+    _: Any, typestr: Any, address: Any, stride: Any, count: Any, scale: Any, shift: Any
 ) -> Definition:
     """Read `LANES` registers that start `stride` bytes apart, of `count` adjacent cells each."""
     # Masks are slow on some CPUs, so a constant count of LANES does without.
@@ -157,15 +161,15 @@ def read_square(
         lines = []
         for line in range(LANES):
             start = builder.add(first, builder.mul(step, INT64(line)))
-            lines.append(_read(builder, kind, start, scales[line], shifts[line], mask))
+            lines.append(_read(builder, typestr, start, scales[line], shifts[line], mask))
         return join(builder, lines)
 
-    return Vectors(LANES)(kind, types.int64, types.int64, types.int64, scale, shift), emit
+    return Vectors(LANES)(typestr, types.int64, types.int64, types.int64, scale, shift), emit
 
 
 @sized_intrinsic
-def read_listed_square(
-    _: Any, kind: Any, starts: Any, offset: Any, scale: Any, shift: Any
+def read_indirect_square(
+    _: Any, typestr: Any, starts: Any, offset: Any, scale: Any, shift: Any
 ) -> Definition:
     """Read a register from `offset` bytes past each of the `LANES` addresses stored at `starts`."""
 
@@ -175,7 +179,7 @@ def read_listed_square(
         lines = []
         for line in range(LANES):
             start = builder.add(builder.load(builder.gep(table, [INT64(line)])), arguments[2])
-            lines.append(_read(builder, kind, start, scales[line], shifts[line]))
+            lines.append(_read(builder, typestr, start, scales[line], shifts[line]))
         return join(builder, lines)
 
-    return Vectors(LANES)(kind, types.int64, types.int64, scale, shift), emit
+    return Vectors(LANES)(typestr, types.int64, types.int64, scale, shift), emit

@@ -1,4 +1,4 @@
-"""Sums that keep their rounding errors.
+"""Compensated sums, which keep their rounding errors.
 
 A plain pass keeps two words per sum: tiles add to the *carry*, and a fold moves into the *total*
 all of the carry that it can hold. A double-double pass keeps three words, largest first.
@@ -8,9 +8,9 @@ from typing import Any
 
 from fastreg._base.arrays import Floats
 
-from .compiling import inline, kernel, routine
-from .simd import load, store, zeros
-from .target import LANES
+from ..compiling import inline, kernel, routine
+from ..simd.instructions import load, store, zeros
+from ..simd.vector_type import LANES
 
 TOTAL, CARRY = range(2)
 
@@ -35,13 +35,13 @@ def fold(totals: Floats, carries: Floats, start: int, stop: int) -> None:
 @inline
 def add_to_three_words(sums: Floats, at: int, high: Any, low: Any) -> None:
     """Add a double-double to the three words of a register of sums."""
-    first, spill = two_sum(load(sums[0], at), high)
-    second, spill_error = two_sum(load(sums[1], at), spill)
+    first, roundoff = two_sum(load(sums[0], at), high)
+    second, second_error = two_sum(load(sums[1], at), roundoff)
     second, low_error = two_sum(second, low)
     first, second = two_sum(first, second)
     store(sums[0], at, first)
     store(sums[1], at, second)
-    store(sums[2], at, load(sums[2], at) + (spill_error + low_error))
+    store(sums[2], at, load(sums[2], at) + (second_error + low_error))
 
 
 @kernel

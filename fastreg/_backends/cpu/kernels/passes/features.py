@@ -1,34 +1,48 @@
-"""A value for each pair of a row and a centre, from register tiles of their distances or products.
+"""The kernels that make features: monomials, and a value for each pair of a row and a centre.
 
 Distances are sums of differences. Expanding them into products would cancel far from the origin.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
+from fastreg._backends.cpu.layout import CENTRE_REGISTERS, CentrePanels
+from fastreg._backends.cpu.tuning import MONOMIAL_ROWS, PAIR_ROWS, WIDE_TILE_HEIGHT
 from fastreg._backends.recipes import LAPLACIAN, POWER, RBF
 from fastreg._base.arrays import Floats, Integers
 
-from .compiling import kernel, routine, sized_intrinsic, template
-from .elementary import cos_of_turns, exp_of_negative
-from .simd import load_group, multiply_add, splat, store, zero_tile
-from .target import LANES
-from .tuning import PAIR_ROWS, WIDE_TILE_HEIGHT
-from .vector_type import INT64, Definition, call_math, cell_pointer, in_order, join, repeat, split
+from ..compiling import kernel, routine, sized_intrinsic, template
+from ..simd.elementary import cos_of_turns, exp_of_negative
+from ..simd.instructions import load_group, multiply_add, splat, store, zero_tile
+from ..simd.vector_type import (
+    INT64,
+    LANES,
+    Definition,
+    call_math,
+    cell_pointer,
+    join,
+    load_barrier,
+    repeat,
+    split,
+)
 
-_ACROSS = 3
-PANEL = _ACROSS * LANES
+_PANEL = CENTRE_REGISTERS * LANES
 
 
-class Panels(NamedTuple):
-    """Centres in groups of `PANEL`, each a row of `cells` that is `depths` columns of X deep."""
-
-    cells: Floats
-    depths: Integers
-    offsets: Floats
-    width: int
-    kind: int
-    factor: float
-    degree: int
+@kernel
+def monomials(columns: Floats, factors: Integers, out: Floats) -> None:
+    """Set each row of `out` to the product of the `columns` in that row of `factors`."""
+    for first in range(0, out.shape[1], MONOMIAL_ROWS):
+        part = slice(first, first + MONOMIAL_ROWS)
+        for term in range(len(factors)):
+            product, column = out[term][part], columns[factors[term, 0]][part]
+            for row in range(len(product)):
+                product[row] = column[row]
+            for factor in factors[term][1:]:
+                if factor < 0:
+                    break
+                column = columns[factor][part]
+                for row in range(len(product)):
+                    product[row] *= column[row]
 
 
 @sized_intrinsic
@@ -52,7 +66,7 @@ def _add_terms(
             cell = builder.load(cell_pointer(context, builder, rows, arguments[2], position, 1))
             repeated = repeat(builder, cell)
             terms = [term(builder, c, repeated, next(totals)) for c in split(builder, arguments[1])]
-            lines += in_order(builder, terms)
+            lines += load_barrier(builder, terms)
         return join(builder, lines)
 
     return tile(tile, centres, rows, at, pitch, kind), emit
@@ -63,20 +77,20 @@ def _sum_terms(
     rows: Floats, pitch: int, count: int, centres: Floats, depth: int, sums: Floats, kind: int
 ) -> None:
     for first in range(0, count, WIDE_TILE_HEIGHT):
-        tile = zero_tile(_ACROSS, WIDE_TILE_HEIGHT)
+        tile = zero_tile(CENTRE_REGISTERS, WIDE_TILE_HEIGHT)
         for column in range(depth):
-            cells = load_group(centres, column * PANEL, LANES, _ACROSS)
+            cells = load_group(centres, column * _PANEL, LANES, CENTRE_REGISTERS)
             tile = _add_terms(tile, cells, rows, first * pitch + column, pitch, kind)
-        store(sums, first * PANEL, tile)
+        store(sums, first * _PANEL, tile)
 
 
 @routine
-def _finish(panels: Panels, panel: int, sums: Floats, count: int, out: Floats) -> None:
+def _write_values(panels: CentrePanels, panel: int, sums: Floats, count: int, out: Floats) -> None:
     """Turn the sums of a panel into values, and write them to the first rows of `out`."""
-    first, factor = panel * PANEL, splat(panels.factor)
-    offsets = load_group(panels.offsets, first, LANES, _ACROSS)
+    first, factor = panel * _PANEL, splat(panels.factor)
+    offsets = load_group(panels.offsets, first, LANES, CENTRE_REGISTERS)
     for row in range(count):
-        values = load_group(sums, row * PANEL, LANES, _ACROSS)
+        values = load_group(sums, row * _PANEL, LANES, CENTRE_REGISTERS)
         if panels.kind in (RBF, LAPLACIAN):
             values = exp_of_negative(values * splat(-panels.factor))
         elif panels.kind == POWER:
@@ -86,17 +100,17 @@ def _finish(panels: Panels, panel: int, sums: Floats, count: int, out: Floats) -
         else:
             values = cos_of_turns(values + offsets) * factor
         at = row * panels.width + first
-        if first + PANEL <= panels.width:
+        if first + _PANEL <= panels.width:
             store(out, at, values)
         else:
-            store(sums, row * PANEL, values)
+            store(sums, row * _PANEL, values)
             for cell in range(panels.width - first):
-                out[at + cell] = sums[row * PANEL + cell]
+                out[at + cell] = sums[row * _PANEL + cell]
 
 
 @kernel
-def pair_up(
-    rows: Floats, pitch: int, count: int, panels: Panels, sums: Floats, out: Floats
+def pairwise(
+    rows: Floats, pitch: int, count: int, panels: CentrePanels, sums: Floats, out: Floats
 ) -> None:
     """Fill a flat (count, width) `out`. The flat `rows` must go on to the end of a tile."""
     for first in range(0, count, PAIR_ROWS):
@@ -109,4 +123,4 @@ def pair_up(
                 _sum_terms(part, pitch, length, centres, depth, sums, LAPLACIAN)
             else:
                 _sum_terms(part, pitch, length, centres, depth, sums, POWER)
-            _finish(panels, panel, sums, length, out[first * panels.width :])
+            _write_values(panels, panel, sums, length, out[first * panels.width :])

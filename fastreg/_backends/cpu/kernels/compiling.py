@@ -24,6 +24,7 @@ def _fingerprint() -> str:
 
 
 _FINGERPRINT = _fingerprint()
+_CALLBACKS: list[Any] = []  # An address does not keep its code alive.
 
 
 def _cached(compiled: Any) -> Any:
@@ -40,17 +41,19 @@ def kernel(function: Function) -> Function:
     return cast(Function, _cached(numba.njit(nogil=True, **_OPTIONS)(function)))
 
 
-def callback(function: Callable[[Any], None], variant: str) -> Any:
-    """Compile a cached ``void (*)(void *)``, which kernels call through its ``address``.
+def callback(function: Callable[[Any], None], variant: str) -> int:
+    """Compile a cached ``void (*)(void *)``, and return the address by which kernels call it.
 
     The function may close over plain values only: Numba's cache key is a pickle of them.
     """
     function.__qualname__ = f"{function.__name__}_{variant}_{_FINGERPRINT}"
     signature = numba.void(numba.types.voidptr)
     try:
-        return numba.cfunc(signature, cache=True, **_OPTIONS)(function)
+        compiled = numba.cfunc(signature, cache=True, **_OPTIONS)(function)
     except RuntimeError:
-        return numba.cfunc(signature, **_OPTIONS)(function)
+        compiled = numba.cfunc(signature, **_OPTIONS)(function)
+    _CALLBACKS.append(compiled)
+    return int(compiled.address)
 
 
 def routine(function: Function) -> Function:
@@ -59,7 +62,7 @@ def routine(function: Function) -> Function:
 
 
 def inline(function: Function) -> Function:
-    """Compile a function that must melt into its caller, so that vectors stay in registers."""
+    """Compile a function that LLVM must inline, so that vectors stay in registers."""
     return cast(Function, numba.njit(forceinline=True, **_INTERNAL)(function))
 
 

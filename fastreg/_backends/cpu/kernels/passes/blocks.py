@@ -1,44 +1,33 @@
-"""The walk of a kernel over its rows, a block at a time, and the weights of those rows."""
+"""Blocking: the rows of a task, a block at a time, and the weights of those rows."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from fastreg._backends.cpu.layout import (
+    ADDRESS,
+    COLUMN_STRIDE,
+    COLUMNS,
+    PACKER,
+    ROW_STRIDE,
+    SCALE,
+    SHIFT,
+    WEIGHTS,
+    Task,
+)
 from fastreg._base.arrays import Floats, Integers
 
-from .compiling import inline, routine
-from .packing import BlockRows, Placement, Source, pack
-from .simd import load, splat, sqrt, store, zero_where_absent
-from .target import LANES
-
-# The rows of a table of sources. An absent source has no columns. In a double-double pass,
-# `REMAINDERS + FEATURES` and `REMAINDERS + TARGETS` give what float64 misses of 64-bit integers.
-FEATURES, TARGETS, WEIGHTS, REMAINDERS = range(4)
-
-# The rows of a frame. Its last register belongs to the weights.
-SCALE, SHIFT = range(2)
-
-
-class Task(NamedTuple):
-    """The rows from `start` to `stop`, in blocks that take `strip_rows` from each strip.
-
-    If `is_picked`, the sources are those of `picking.PickedSources`. If `is_joined`, that of X is a
-    `joining.Joined`.
-    """
-
-    start: int
-    stop: int
-    block_rows: int
-    strip_rows: int
-    is_picked: bool
-    is_joined: bool
+from ..compiling import inline, routine
+from ..packers.calling import BlockRows, Placement, Source, pack
+from ..simd.instructions import load, splat, sqrt, store, zero_where_absent
+from ..simd.vector_type import LANES
 
 
 @inline
 def source_of(sources: Integers, which: int) -> Source:
     """Read one row of a table of sources."""
     row = sources[which]
-    return Source(row[0], row[1], row[2], row[3], row[4], 0)
+    return Source(row[PACKER], row[ADDRESS], row[ROW_STRIDE], row[COLUMN_STRIDE], row[COLUMNS], 0)
 
 
 @inline
@@ -74,7 +63,7 @@ def fill_column(block: Floats, column: int, pitch: int, groups: int, value: floa
 @inline
 def needs_weights(sources: Integers, task: Task, rows: BlockRows) -> bool:
     """Return whether some row of the block may have a weight other than 1."""
-    return bool(sources[WEIGHTS, 4] > 0 or rows.strips * rows.length < task.block_rows)
+    return bool(sources[WEIGHTS, COLUMNS] > 0 or rows.strips * rows.length < task.block_rows)
 
 
 @routine
@@ -104,7 +93,7 @@ def pack_weights(
 
 
 @inline
-def take_roots(weights: Floats, count: int) -> None:
+def sqrt_weights(weights: Floats, count: int) -> None:
     """Replace weights by their square roots, so that one weighted block serves as both factors."""
     for at in range(0, count, LANES):
         store(weights, at, sqrt(load(weights, at)))

@@ -1,0 +1,81 @@
+"""The packer of a data frame's separate columns, which calls the packer of each."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from fastreg._backends.cpu.layout import (
+    ADDRESS,
+    BUFFER_LENGTH,
+    COLUMN_BUFFER,
+    ENTRY_WORDS,
+    HEADER_WORDS,
+    IS_CONTIGUOUS_F8,
+    PACKER,
+    ROW_STRIDE,
+)
+from fastreg._base.arrays import Floats
+
+from ..compiling import callback, inline
+from ..simd.instructions import broadcast_group, store, transpose
+from ..simd.vector_type import LANES
+from .calling import Placement, Source, arguments_of_pack, pack
+from .loads import read_indirect_square
+from .memory import doubles_at, word_at
+
+
+@inline
+def _entry_of(columns: Source, column: int) -> int:
+    return columns.address + 8 * (HEADER_WORDS + ENTRY_WORDS * (columns.first + column))
+
+
+@inline
+def column_of(columns: Source, column: int) -> Source:
+    """Return the source of one column."""
+    at = _entry_of(columns, column)
+    return Source(word_at(at, PACKER), word_at(at, ADDRESS), word_at(at, ROW_STRIDE), 0, 1, 0)
+
+
+def _pack_column_panels(request: Any) -> None:
+    source, rows, place, scale, shift, block = arguments_of_pack(request)
+    for column in range(source.columns):
+        own = column_of(source, column)
+        placement = Placement(place.column + column, place.pitch, rows.length * own.row_stride)
+        pack(own, rows, placement, scale[column:], shift[column:], block)
+
+
+def _pack_row_panels(request: Any) -> None:
+    """Transpose a panel's columns from where they are, or from a buffer if they need converting."""
+    source, rows, place, scale, shift, block = arguments_of_pack(request)
+    buffer_at = word_at(source.address, COLUMN_BUFFER)
+    length = word_at(source.address, BUFFER_LENGTH)
+    # A register each of scales, shifts and addresses, and then a converted column for each lane.
+    buffer: Floats = doubles_at(buffer_at, LANES * (length + 3))
+    scales, shifts, starts = buffer[:LANES], buffer[LANES:], buffer[2 * LANES :].view(np.int64)
+    starts_at = buffer_at + 16 * LANES
+    for first in range(0, source.columns, LANES):
+        for lane in range(LANES):
+            column, at = first + lane, 3 * LANES + lane * length
+            starts[lane], scales[lane], shifts[lane] = buffer_at + 8 * at, 1.0, 0.0
+            if column >= source.columns:  # Like other packers, this leaves -shift past the end.
+                for row in range(rows.length):
+                    buffer[at + row] = -shift[column]
+                continue
+            own = column_of(source, column)
+            if word_at(_entry_of(source, column), IS_CONTIGUOUS_F8) and rows.length % LANES == 0:
+                starts[lane] = own.address + 8 * rows.first
+                scales[lane], shifts[lane] = scale[column], shift[column]
+            else:
+                pack(own, rows, Placement(0, LANES, 0), scale[column:], shift[column:], buffer[at:])
+        each_scale = broadcast_group(scales, 0, LANES)
+        each_shift = broadcast_group(shifts, 0, LANES)
+        for row in range(0, rows.length, LANES):
+            square = read_indirect_square("f8", starts_at, 8 * row, each_scale, each_shift)
+            store(block, first // LANES * place.pitch + row * LANES, transpose(square))
+
+
+@functools.cache
+def columns_packer(row_panels: bool) -> int:
+    """Compile the packer, for blocks of one strip."""
+    return callback(_pack_row_panels if row_panels else _pack_column_panels, "columns")

@@ -1,0 +1,1 @@
+"""The loops over blocks of rows, and the register tiles inside them."""

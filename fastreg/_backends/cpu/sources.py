@@ -1,0 +1,173 @@
+"""Tables of sources, which tell a kernel where X, y and the weights lie, and which packer to call.
+
+`_by_packer` alone asks what kind of matrix each is.
+"""
+
+import bisect
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from fastreg._base.arrays import Array, Integers
+from fastreg._data.columns import ColumnMatrix
+from fastreg._data.dtypes import NATIVE_DTYPES, native
+from fastreg._data.legend import Lazy, cells_of
+from fastreg._data.matrix import RowSubset
+from fastreg._data.rows import RowArrays, Rows
+
+from . import compiled
+from .layout import ADDRESS, COLUMNS, ENTRY_WORDS, FEATURES, HEADER_WORDS, PACKER, ROW_STRIDE
+from .target import vector_unit
+
+
+def array_source(array: Array | None, packer: Callable[[str], int]) -> tuple[int, ...]:
+    """Return an array's row in a table of sources."""
+    if array is None or array.shape[1] == 0:
+        return 0, 0, 0, 0, 0
+    return packer(array.dtype.str[1:]), array.ctypes.data, *array.strides, array.shape[1]
+
+
+def _array_table(arrays: RowArrays, row_panels: bool, is_extended: bool) -> Integers:
+    packer = compiled.row_panel_packer if row_panels else compiled.column_panel_packer
+    table = [array_source(array, packer) for array in (arrays.x, arrays.y)]
+    table.append(array_source(arrays.weights, compiled.column_panel_packer))
+    if is_extended:
+        remainder_packer = partial(compiled.column_panel_packer, remainders=True)
+        for array in (arrays.x, arrays.y):
+            is_long = array.dtype.kind in "iu" and array.itemsize == 8
+            table.append(array_source(array if is_long else None, remainder_packer))
+    return np.array(table, dtype=np.int64)
+
+
+class _SubsetTable:
+    """The `table` for the `index` rows of some arrays. It owns what it points at."""
+
+    def __init__(
+        self, sources: Integers, arrays: RowArrays, index: Integers, block_rows: int
+    ) -> None:
+        with_remainders = (*arrays, arrays.x, arrays.y)
+        itemsizes = [0 if array is None else array.itemsize for array in with_remainders]
+        self._index = np.ascontiguousarray(index, np.int64)
+        self._buffer = np.empty(block_rows * int(sources[:, COLUMNS].max()), np.int64)
+        shared = self._index.ctypes.data, len(index), self._buffer.ctypes.data
+        each = zip(sources.tolist(), itemsizes, strict=False)
+        self._descriptors = np.array([[*source, *shared, size] for source, size in each])
+        offsets = self._descriptors.strides[0] * np.arange(len(sources))
+        self.table = np.zeros_like(sources)
+        self.table[:, PACKER] = compiled.subset_packer() * (sources[:, PACKER] != 0)
+        self.table[:, ADDRESS] = self._descriptors.ctypes.data + offsets
+        self.table[:, COLUMNS] = sources[:, COLUMNS]
+
+
+class _ColumnsSource:
+    """The `source` of an X in separate columns. It owns what it points at."""
+
+    def __init__(self, x: ColumnMatrix, row_panels: bool, block_rows: int) -> None:
+        self._x, self._buffer = x, np.zeros(vector_unit().lanes * (block_rows + 3))
+        self._descriptor = np.zeros(HEADER_WORDS + ENTRY_WORDS * x.shape[1], np.int64)
+        self._descriptor[:HEADER_WORDS] = self._buffer.ctypes.data, block_rows
+        self._entries = self._descriptor[HEADER_WORDS:].reshape(-1, ENTRY_WORDS)
+        self._cells: dict[int, Array] = {}
+        self._converted: list[int] = []
+        self._chunked: dict[int, Lazy] = {}
+        for at, column in enumerate(x.columns):
+            if column.dtype not in NATIVE_DTYPES or (isinstance(column, Lazy) and not column.parts):
+                self._converted.append(at)
+            elif isinstance(column, Lazy):
+                self._chunked[at] = column
+            else:
+                self._point(at, column, -x.rows.start)
+        self.converted_columns, self._chunk = len(self._converted), -1
+        starts = {start - x.rows.start for own in self._chunked.values() for start in own.starts}
+        self.cuts: list[int] = sorted(start for start in starts if 0 < start < len(x))
+        self.prepare(0, 0)  # This compiles the packers.
+        packer = compiled.columns_packer(row_panels)
+        self.source = packer, self._descriptor.ctypes.data, 0, 0, x.shape[1]
+
+    def _point(self, at: int, cells: Array, start: int) -> None:
+        """Have column `at` read from `cells`, of which the first is in row `start`."""
+        self._cells[at], (stride,) = cells, cells.strides
+        packer = compiled.column_panel_packer(cells.dtype.str[1:])
+        is_contiguous_f8 = cells.dtype == np.float64 and stride == 8
+        self._entries[at] = packer, cells.ctypes.data - start * stride, stride, is_contiguous_f8
+
+    def prepare(self, start: int, stop: int) -> None:
+        """Convert or find some rows, which lie between two of the `cuts`."""
+        first = self._x.rows.start
+        for at in self._converted:
+            cells = cells_of(self._x.columns[at], slice(first + start, first + stop))
+            self._point(at, native(cells), start)
+        if (chunk := bisect.bisect_right(self.cuts, start)) != self._chunk:
+            self._chunk = chunk
+            for at, (_, _, parts, starts) in self._chunked.items():
+                own = bisect.bisect_right(starts, first + start) - 1
+                self._point(at, parts[own], starts[own] - first)
+
+
+def _by_packer(
+    rows: Rows, is_extended: bool
+) -> tuple[ColumnMatrix | None, RowArrays | None, Integers | None]:
+    """Return what packers can read in place: separate columns of X, arrays, and an index of rows.
+
+    The arrays are all that is not in those columns. Without them, tasks have to convert that.
+    """
+    # Only an array has a source for what float64 misses of its integers.
+    if isinstance(rows.x, ColumnMatrix) and not is_extended:
+        return rows.x, rows.without_x().in_place(), None
+    subsets = [matrix for matrix in rows if isinstance(matrix, RowSubset)]
+    if len(subsets) < 2 + (rows.weights is not None):
+        return None, rows.in_place(), None
+    whole = Rows.of(*(subset.whole for subset in subsets)).in_place()
+    # The packer of a subset copies each row as one piece.
+    if whole and all(a is None or a.shape[1] < 2 or a.strides[1] == a.itemsize for a in whole):
+        return None, whole, subsets[0].listed
+    return None, None, None
+
+
+class TaskSources:
+    """The table of sources for one task at a time.
+
+    Attributes
+    ----------
+    cuts : list of int
+        The rows at which a new task must start.
+    converted_columns : int
+        The most columns that a task converts.
+    is_one_strip : bool
+        Whether the rows of a block must be adjacent.
+    """
+
+    def __init__(self, rows: Rows, block_rows: int, row_panels: bool, is_extended: bool) -> None:
+        columns, arrays, index = _by_packer(rows, is_extended)
+        self.has_columns, self.is_subset = columns is not None, index is not None
+        self.is_one_strip = self.has_columns or self.is_subset or rows.is_mapped
+        self.is_converted, self._form = arrays is None, (row_panels, is_extended)
+        self._rows, self._columns = rows, None
+        self.cuts: list[int] = []
+        self.converted_columns = 0
+        if columns is not None:
+            self._rows = rows.without_x()
+            self._columns = _ColumnsSource(columns, row_panels, block_rows)
+            self.cuts, self.converted_columns = self._columns.cuts, self._columns.converted_columns
+        if arrays is None:
+            arrays = self._rows.slice_rows(slice(0)).to_numpy()
+            self.converted_columns += self._rows.width
+        self._arrays: RowArrays | None = arrays
+        self._table = _array_table(arrays, *self._form)
+        if index is not None:
+            self._subset = _SubsetTable(self._table, arrays, index, block_rows)
+            self._table = self._subset.table
+
+    def table(self, start: int, stop: int) -> Integers:
+        """Return the table for some rows. It holds until the next call."""
+        if self.is_converted:
+            self._arrays = None  # The last part goes before the next is made.
+            self._arrays = self._rows.slice_rows(slice(start, stop)).to_numpy()
+            self._table = _array_table(self._arrays, *self._form)
+            # Kernels go on counting rows from the very first.
+            self._table[:, ADDRESS] -= start * self._table[:, ROW_STRIDE]
+        if self._columns:
+            self._columns.prepare(start, stop)
+            self._table[FEATURES] = self._columns.source
+        return self._table
