@@ -118,7 +118,8 @@ def test_ctrl_c_ends_one_long_task_of_windows():
 
 def test_every_solve_of_wide_windows_looks_for_an_interrupt():
     printed = script("""
-        from fastreg._native import binding, many
+        from fastreg._backends.blas import many
+        from fastreg._native import binding
         polls = []
         binding.ffi.def_extern("fastreg_check_signals")(lambda: polls.append(0) or 0)
         many._tasks = lambda items, *_: [0, items.size]

@@ -72,6 +72,7 @@ class Feed:
         self._scaling = table, table.address + table.size - 8, scaling.weight_scale
 
     def _source(self, arrays: list[DeviceArray]) -> DeviceRows:
+        """Describe arrays by address. The caller must hold them until its kernels are queued."""
         x, y, weights, *_ = *(array.matrix for array in arrays), _NO_CELLS
         return DeviceRows(len(arrays[0]), x, y, weights, *self._scaling)
 
@@ -91,7 +92,8 @@ class Feed:
         if rows.device or rows.is_mapped:  # They are gathered or made there.
             for part in runs(count, tuning.PICKED_BYTES // (8 * rows.width + output_bytes)):
                 made = (matrix.slice_rows(part).materialize() for matrix in matrices)
-                yield part, self._source([on_device(self.gpu, cells) for cells in made])
+                held = [on_device(self.gpu, cells) for cells in made]
+                yield part, self._source(held)
             return
         row_bytes = sum(own.shape[1] * native_dtype(own.dtype).itemsize for own in matrices)
         parts = runs(count, tuning.STREAMED_BYTES // (row_bytes + output_bytes))
@@ -100,7 +102,8 @@ class Feed:
         with self.gpu.pinned(size) as one, self.gpu.pinned(size) as other:
             for part, buffer in zip(parts, itertools.cycle((one, other))):
                 arrays = [matrix.slice_rows(part).to_numpy() for matrix in matrices]
-                yield part, self._source(self._send(buffer, arrays))
+                held = self._send(buffer, arrays)
+                yield part, self._source(held)
 
     def _send(self, buffer: PinnedBuffer, arrays: list[Array]) -> list[DeviceArray]:
         """Copy arrays side by side into a buffer, and queue its upload."""
