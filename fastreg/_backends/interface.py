@@ -82,13 +82,13 @@ class Backend(Protocol):
     ) -> DoubleDouble:
         """As `rmatvec`, in double-double."""
 
-    def moments(self, rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple[Floats, int]:
+    def gram(self, rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple[Floats, int]:
         """Return the sums of all columns, and the number of rows of positive weight."""
 
-    def extended_moments(
+    def extended_gram(
         self, rows: Rows, scaling: ShiftScale, threads: int | None
     ) -> tuple[DoubleDouble, int]:
-        """As `moments`, in double-double and with an exact shift."""
+        """As `gram`, in double-double and with an exact shift."""
 
     def residual(
         self,

@@ -172,14 +172,14 @@ class SparseBackend:
         return sums, int(tally[0])
 
     @_or_dense
-    def moments(self, rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple[Floats, int]:
+    def gram(self, rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple[Floats, int]:
         """Return the sums of all columns, and the number of rows of positive weight."""
         sums, counted = self._moments(rows, scaling, threads, _PLAIN)
         return sums.high, counted
 
     @_or_dense
-    def extended_moments(self, rows: Rows, scaling: ShiftScale, threads: int | None) -> Any:
-        """As `moments`, in double-double."""
+    def extended_gram(self, rows: Rows, scaling: ShiftScale, threads: int | None) -> Any:
+        """As `gram`, in double-double."""
         return self._moments(rows, scaling, threads, _EXTENDED)
 
     def _residual(

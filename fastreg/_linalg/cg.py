@@ -12,9 +12,10 @@ import numpy as np
 
 from fastreg._base.arrays import Floats, row_norms
 from fastreg._base.double_double import dot_rows
+from fastreg._base.tolerances import PLAIN_UNIT
 
 # A gradient or a curvature below this, relative to the terms that make it up, is rounding.
-ROUNDING = 16 * 2.0**-52
+ROUNDING = 32 * PLAIN_UNIT
 
 
 class Directions(Protocol):

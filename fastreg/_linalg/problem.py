@@ -70,7 +70,7 @@ class Problem(NamedTuple):
         remedy = f"{_FEWER_COLUMNS}, pass precision='double'" if extended else _FEWER_COLUMNS
         rows.check_work_matrix(rows.width, rows.x.shape[1] + 2, remedy, 1 + extended)
         scaling = scaling or self.centering()
-        sum_up = backend.extended_moments if extended else backend.moments
+        sum_up = backend.extended_gram if extended else backend.gram
         values, n_rows = sum_up(rows, scaling, threads)
         return Gram(values, scaling, n_rows, EXTENDED_UNIT if extended else PLAIN_UNIT)
 

@@ -25,8 +25,8 @@ def _refuse_positive(estimator: Any) -> None:
 def _sizes_of_wide(X: Any, sample_weight: Any, fit_intercept: bool) -> Floats:
     """Return singular values from the products of the rows, which a fit does not keep."""
     wide = WideRows.of(read_features(X, sample_weight))
-    shares, roots = wide.weights / wide.weights.sum() * fit_intercept, np.sqrt(wide.weights)
-    blocks = (roots[:, None] * (b.cells - shares @ b.cells) for b in wide.blocks(fit_intercept))
+    fractions, roots = wide.weights / wide.weights.sum() * fit_intercept, np.sqrt(wide.weights)
+    blocks = (roots[:, None] * (b.cells - fractions @ b.cells) for b in wide.blocks(fit_intercept))
     squares = np.linalg.eigvalsh(sum(block @ block.T for block in blocks))
     return np.sqrt(np.maximum(squares[::-1], 0.0))
 

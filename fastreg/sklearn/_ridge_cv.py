@@ -49,20 +49,20 @@ class RidgeCV(LinearWrapper, linear_model.RidgeCV):  # type: ignore[misc]
     ) -> tuple[Floats, Floats, LinearFit | None]:
         """Return (alphas, p) scores, (rows, alphas, p) results, and any fit that was made."""
         weights = options["sample_weight"]
-        shares = np.broadcast_to(1.0 if weights is None else weights, len(y))
+        row_weights = np.broadcast_to(1.0 if weights is None else weights, len(y))
         if self.scoring is None:
             selection = fit_cv(
                 X, y, alphas=alphas, cv="loo", per_target=self.alpha_per_target, **options
             )
             errors = selection.fold_errors.reshape(-1, len(alphas), y.size // len(y))
-            scores = -selection.validation_error.reshape(errors.shape[1:]) * shares.mean()
+            scores = -selection.validation_error.reshape(errors.shape[1:]) * row_weights.mean()
             results = np.zeros((len(y) * self._stores_results, *errors.shape[1:]))
             if self._stores_results:
-                results[shares > 0] = errors * shares[shares > 0, None, None]
+                results[row_weights > 0] = errors * row_weights[row_weights > 0, None, None]
             return scores, results, selection.model
 
         scorer = get_scorer(self.scoring)
-        given = {} if weights is None else {"sample_weight": shares}
+        given = {} if weights is None else {"sample_weight": row_weights}
         fits = (fit(X, y, alpha=alpha, **options) for alpha in alphas)
         made = [
             y.astype(float) - model.influence(X, y, sample_weight=weights).loo_residuals
@@ -78,7 +78,7 @@ class RidgeCV(LinearWrapper, linear_model.RidgeCV):  # type: ignore[misc]
     def _by_folds(self, X: Any, y: Any, alphas: Floats, **options: Any) -> tuple[Floats, LinearFit]:
         """Return the (alphas, 1) means of the folds' scores, and the fit of the least error."""
         splits, weights = list(check_cv(self.cv).split(X, y)), options["sample_weight"]
-        shares = np.broadcast_to(1.0 if weights is None else weights, len(y))
+        row_weights = np.broadcast_to(1.0 if weights is None else weights, len(y))
         selection = fit_cv(X, y, alphas=alphas, cv=splits, **options)
         errors = selection.fold_errors.reshape(-1, len(alphas), y.size // len(y))
         if self.scoring in (None, "r2") and min(len(test) for _, test in splits) < 2:
@@ -90,8 +90,8 @@ class RidgeCV(LinearWrapper, linear_model.RidgeCV):  # type: ignore[misc]
             )
             scores = np.full(errors.shape, np.nan)
         elif self.scoring in (None, "r2"):
-            tests = (test for _, test in splits if shares[test].any())
-            spreads = np.array([_variances(y[test], shares[test]) for test in tests])[:, None]
+            tests = (test for _, test in splits if row_weights[test].any())
+            spreads = np.array([_variances(y[test], row_weights[test]) for test in tests])[:, None]
             with np.errstate(all="ignore"):
                 scores = np.where(spreads > 0, 1 - errors / spreads, errors == 0)
         else:

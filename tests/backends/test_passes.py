@@ -66,7 +66,7 @@ def check_moments(passes, rng, rows):
     expected, (norms, weights) = reference.moments(rows, scaling), norms_of(rows, scaling)
     bounds = np.column_stack([np.outer(norms, norms[:design]), norms**2])
     meaningful = np.tri(rows.width, design + 1, dtype=bool)
-    for run, unit in ((passes.moments, PLAIN), (passes.extended_moments, EXTENDED)):
+    for run, unit in ((passes.gram, PLAIN), (passes.extended_gram, EXTENDED)):
         sums, counted = run(rows, scaling, None)
         assert counted == len(weights)
         assert_within(sums[meaningful], expected[meaningful], unit * bounds[meaningful])
@@ -284,8 +284,8 @@ def test_many_blocks_and_tasks(backend, rng, m, n, p, dtype):
         )
         scaling, precise = ShiftScale.identity(rows), DoubleDouble.exactly(parameters)
         for sums in (
-            passes.moments(rows, scaling, 2)[0],
-            passes.extended_moments(rows, scaling, 2)[0].high,
+            passes.gram(rows, scaling, 2)[0],
+            passes.extended_gram(rows, scaling, 2)[0].high,
         ):
             np.testing.assert_array_equal(sums[meaningful], moments[meaningful])
         np.testing.assert_array_equal(
@@ -302,7 +302,7 @@ def test_rounding_does_not_grow_with_the_rows(backend, n, m):
     rows = Rows.of(np.broadcast_to(0.1, (m, n)), np.broadcast_to(0.3, (m, 1)), None)
     expected = Exact.of([0.1, 0.3]) * Exact.of([0.1]) * Exact.of([m])
     passes = load_backend(backend)
-    for run, unit in ((passes.moments, PLAIN), (passes.extended_moments, EXTENDED)):
+    for run, unit in ((passes.gram, PLAIN), (passes.extended_gram, EXTENDED)):
         sums, _ = run(rows, ShiftScale.identity(rows), None)
         assert_within(sums[[0, -1], 0], expected, unit * expected.floats())
 
@@ -314,7 +314,7 @@ def test_a_bad_cell_shows_in_the_sums(backend, rng, n, bad, where):
     rows = Rows.of(rng.normal(size=(300, n)), rng.normal(size=(300, 2)), np.ones((300, 1)))
     getattr(rows, where).array[299, -1] = bad
     passes, scaling = load_backend(backend), ShiftScale.identity(rows)
-    sums, _ = passes.moments(rows, scaling, None)
+    sums, _ = passes.gram(rows, scaling, None)
     assert not np.isfinite(sums[np.tri(*sums.shape, dtype=bool)]).all()
     sums, _ = passes.residual(rows, scaling, np.zeros((n + 1, 2)), False, None)
     assert not np.isfinite(sums[:, -1]).all()

@@ -79,7 +79,7 @@ def test_ctrl_c_ends_a_pass_and_leaves_it_usable(backend, call):
         def extended(X, y):
             rows = Rows.of(X, y[:, None])
             scaling = ShiftScale.identity(rows)
-            sums, _ = choice.load_backend(backend).extended_moments(rows, scaling, None)
+            sums, _ = choice.load_backend(backend).extended_gram(rows, scaling, None)
             return sums.high[-1, :9]
 
         def run(table):

@@ -76,7 +76,7 @@ def test_only_backends_ask_for_a_kind_of_matrix():
         if isinstance(node, ast.Call) and ast.unparse(node.func) in ("isinstance", "cast", "type")
         if re.search(r"(Dense|Column|Sparse|Mapped|Device)Matrix|RowSubset", ast.unparse(node))
     }
-    of_backends = "choice", "sparse", "cpu.launching", "cuda.sources"
+    of_backends = "choice", "sparse", "cpu.sources", "cuda.sources"
     assert asking == {f"_backends.{name}" for name in of_backends}
 
 

@@ -51,17 +51,15 @@ def _add_up(
     return total, total_tally
 
 
-def moments(rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple[Floats, int]:
+def gram(rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple[Floats, int]:
     """Return the sums of all columns, and the number of rows of positive weight."""
     empty = np.empty((rows.width, rows.x.shape[1] + 2))
     sums, counted = _add_up(lib.fastreg_moments, rows, scaling, (), empty, ffi.new("int64_t *"))
     return rounded(sums), counted
 
 
-def extended_moments(
-    rows: Rows, scaling: ShiftScale, threads: int | None
-) -> tuple[DoubleDouble, int]:
-    """As `moments`, in double-double and with an exact shift."""
+def extended_gram(rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple[DoubleDouble, int]:
+    """As `gram`, in double-double and with an exact shift."""
     empty = DoubleDouble.zeros(rows.width, rows.x.shape[1] + 2)
     return _add_up(lib.fastreg_extended_moments, rows, scaling, (), empty, ffi.new("int64_t *"))
 

@@ -29,7 +29,7 @@ def _gram_products(rows: Rows) -> float:
     return float(design * (rows.width - design / 2))
 
 
-def moments(rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple[Floats, int]:
+def gram(rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple[Floats, int]:
     """Return the Gram matrix of all columns, and the number of rows of positive weight."""
     design, width = rows.x.shape[1] + 1, rows.width
     if width <= tuning.NARROW_WIDTH:
@@ -52,8 +52,8 @@ def moments(rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple[Float
             (tile_plan(design, width, block_rows),),
             row_panels=True,
         )
-    gram, n_present = run(launch, rows, scaling, threads)
-    return gram[0, :width, : design + 1], n_present
+    sums, n_present = run(launch, rows, scaling, threads)
+    return sums[0, :width, : design + 1], n_present
 
 
 def _run_extended(
@@ -66,10 +66,8 @@ def _run_extended(
     return DoubleDouble.of(high, middle + low), n_present
 
 
-def extended_moments(
-    rows: Rows, scaling: ShiftScale, threads: int | None
-) -> tuple[DoubleDouble, int]:
-    """As `moments`, in double-double and with an exact shift."""
+def extended_gram(rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple[DoubleDouble, int]:
+    """As `gram`, in double-double and with an exact shift."""
     design, block_rows = rows.x.shape[1] + 1, tuning.extended_rows(rows.width)
     launch = Launch(
         compiled.extended_gram,

@@ -60,7 +60,7 @@ def _with_count(sums: Numbers, counted: float) -> tuple[Numbers, int]:
 
 
 @_on_its_device
-def moments(rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple[Floats, int]:
+def gram(rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple[Floats, int]:
     """Return the sums of all columns, and the number of rows of positive weight."""
     shape = fastest_shape(rows.device or current_device(), rows)
     sums, counted = sum_moments(rows, scaling, shape)
@@ -68,10 +68,8 @@ def moments(rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple[Float
 
 
 @_on_its_device
-def extended_moments(
-    rows: Rows, scaling: ShiftScale, threads: int | None
-) -> tuple[DoubleDouble, int]:
-    """As `moments`, in double-double and with an exact shift."""
+def extended_gram(rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple[DoubleDouble, int]:
+    """As `gram`, in double-double and with an exact shift."""
     sums, counted = sum_moments(rows, scaling, tuning.shape_for(rows.width, tuning.EXTENDED_SHAPES))
     return _with_count(DoubleDouble(sums.extended().words.reshape(2, rows.width, -1)), counted)
 

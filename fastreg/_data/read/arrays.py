@@ -156,7 +156,7 @@ def as_cells(name: str, values: ArrayLike) -> Cells:
 def read_x(X: Any, names: Names = NO_NAMES) -> "Cells | DesignMatrix":
     """As `as_cells`, but a sparse X stays so, and a frame has the columns and levels in `names`."""
     if table := table_of("X", X):
-        return table.picking("X", names.columns, names.column_labels).matrix("X", names.categories)
+        return table.select("X", names.columns, names.column_labels).matrix("X", names.categories)
     if not (_is_sparse(X) and X.ndim <= 2):
         return as_cells("X", X)
     _refuse_other_kinds("X", X)
@@ -169,7 +169,7 @@ def _read_y(y: Any, names: Names) -> "tuple[Cells | DesignMatrix, bool]":
     # As many targets as the model has are taken by position, unless they share some names.
     wanted, own = names.targets, table.names
     if not (wanted and own and len(own) == len(wanted) and {*own}.isdisjoint(wanted)):
-        table = table.picking("y", wanted, names.target_labels)
+        table = table.select("y", wanted, names.target_labels)
     return table.matrix("y").on_host(), table.is_vector()
 
 

@@ -118,7 +118,7 @@ class FrameReader:
             found.append(Category(at, tuple(levels), skips_first and len(levels) > 1, unseen))
         return tuple(found)
 
-    def picking(self, name: str, names: Texts | None, labels: Texts | None) -> "FrameReader":
+    def select(self, name: str, names: Texts | None, labels: Texts | None) -> "FrameReader":
         """Return the columns that a model was fitted on, by the `Names` that it has of them."""
         if self.is_series or not (wanted := names or labels) or (own := self._texts) == wanted:
             return self

@@ -82,8 +82,8 @@ class WideRows(NamedTuple):
 
 def _deviations(moved: Floats, origin: Array, weights: Floats) -> Floats:
     """Return the weighted standard deviation of columns less an origin, or 1 for a constant one."""
-    moved, shares = moved - moved[0], weights / weights.sum()
-    deviations = np.sqrt(shares @ (moved - shares @ moved) ** 2)
+    moved, fractions = moved - moved[0], weights / weights.sum()
+    deviations = np.sqrt(fractions @ (moved - fractions @ moved) ** 2)
     return np.where(deviations > PLAIN_UNIT * np.abs(origin), deviations, 1.0)
 
 
@@ -146,9 +146,9 @@ class RowSpectrum(Spectrum):
 
     def predict(self, x: Floats, alphas: Floats) -> Floats:
         """Return (rows, alphas, p) predictions for compressed rows."""
-        shares = self.filter_factors(alphas)[:, :, None] * self.uty.T[:, None]
+        filtered = self.filter_factors(alphas)[:, :, None] * self.uty.T[:, None]
         predictions: Floats = self.y_mean + np.tensordot(
-            (x - self.x_mean) @ self.to_coefficients, shares, 1
+            (x - self.x_mean) @ self.to_coefficients, filtered, 1
         )
         return predictions
 
@@ -163,13 +163,13 @@ def row_spectrum(
     compressed: Compressed, y: Floats, weights: Floats, options: Options
 ) -> RowSpectrum:
     """Decompose some compressed rows."""
-    roots, shares = np.sqrt(weights), weights / weights.sum() * options.fit_intercept
-    x_mean, y_mean = shares @ compressed.x, shares @ y
+    roots, fractions = np.sqrt(weights), weights / weights.sum() * options.fit_intercept
+    x_mean, y_mean = fractions @ compressed.x, fractions @ y
     contrasts = _contrasts(roots, options.fit_intercept)
     margin = _NOISE_MARGIN * np.sqrt(weights.mean())
 
     def decomposed(x: Floats, basis: Floats) -> tuple[Floats, Floats, Floats]:
-        matrix = basis.T @ (roots[:, None] * (x - shares @ x))
+        matrix = basis.T @ (roots[:, None] * (x - fractions @ x))
         padding = max(0, len(matrix) - x.shape[1])
         vectors, singular_values, v = graded_svd(np.pad(matrix, ((0, 0), (0, padding))))
         return basis @ vectors, singular_values, v[: x.shape[1]]
@@ -208,8 +208,8 @@ def leave_one_out(spectrum: RowSpectrum, wide: WideRows, alphas: Floats) -> tupl
     least_residuals = u_null @ (spectrum.u_null.T @ (roots * (wide.y - spectrum.y_mean)))
 
     def parts(factors: Floats) -> tuple[Floats, Floats]:
-        shares = factors[:, :, None] * spectrum.uty.T[:, None]
-        return u**2 @ factors, np.tensordot(u, shares, 1)
+        filtered = factors[:, :, None] * spectrum.uty.T[:, None]
+        return u**2 @ factors, np.tensordot(u, filtered, 1)
 
     complements, residuals = parts(spectrum.residual_factors(alphas))
     complements += np.square(u_null).sum(axis=1, keepdims=True)

@@ -67,9 +67,9 @@ def wide_posterior(wide: WideRows, spectrum: RowSpectrum, fit_intercept: bool) -
         len(spectrum.singular_values),
         "Call fit, which keeps no covariance",
     )
-    shares, roots = wide.weights / wide.weights.sum() * fit_intercept, np.sqrt(wide.weights)
+    fractions, roots = wide.weights / wide.weights.sum() * fit_intercept, np.sqrt(wide.weights)
     to_v = roots[:, None] * spectrum.u / spectrum.singular_values
-    parts = [(cells.T @ to_v, shares @ cells) for cells, _, _ in wide.blocks(fit_intercept)]
+    parts = [(cells.T @ to_v, fractions @ cells) for cells, _, _ in wide.blocks(fit_intercept)]
     v, offsets = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     x_mean = wide.first_row().astype(np.float64) * fit_intercept + offsets
     variance = fit_intercept / wide.weights.sum()

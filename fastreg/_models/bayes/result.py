@@ -88,10 +88,10 @@ class BayesFit(LinearModel):
                 return wide.covariance(alpha)
             inverse = inverse_for(linear, alpha)
             _, matrix, units, *_ = inverse.bread
-            slopes: Floats = (matrix * np.outer(units, units) * inverse.scaling.weight_scale)[
+            covariance: Floats = (matrix * np.outer(units, units) * inverse.scaling.weight_scale)[
                 -n:, -n:
             ]
-            return slopes
+            return covariance
 
         with np.errstate(all="ignore"):
             matrices = (

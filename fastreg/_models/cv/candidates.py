@@ -49,8 +49,8 @@ class Candidate:
             problem = Problem.of(rows, self._backend, threads, features)
             split = Folds.of_one_split(present, train, test)
             results.append(validation_of(problem, split, self.options).errors(alphas))
-        errors, shares, relative_errors = zip(*results, strict=True)
-        return FoldErrors(np.concatenate(errors), np.concatenate(shares), max(relative_errors))
+        errors, weights, relative_errors = zip(*results, strict=True)
+        return FoldErrors(np.concatenate(errors), np.concatenate(weights), max(relative_errors))
 
     def curves(self, alphas: Floats) -> Curves:
         """Return the errors at each alpha."""

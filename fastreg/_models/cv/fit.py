@@ -130,12 +130,12 @@ def fit_cv(
         candidates = [Candidate(given, problem, names, folds, options, backend) for given in maps]
         tried = default_alphas([each.validation for each in candidates]) if grid is None else grid
         curves = [candidate.curves(tried) for candidate in candidates]
-        errors, shares, relative_errors = zip(*(each.held_out for each in curves), strict=True)
+        errors, fractions, relative_errors = zip(*(each.held_out for each in curves), strict=True)
         by_fold = np.stack(errors, axis=1) if len(maps) > 1 else errors[0][:, None]
-        fold_shares = shares[0] / shares[0].sum()
+        fold_weights = fractions[0] / fractions[0].sum()
         train = np.array([each.train for each in curves])
-        validation = np.einsum("f,fmap->map", fold_shares, by_fold)
-        choices = choose(tried, validation, by_fold, fold_shares, is_separate)
+        validation = np.einsum("f,fmap->map", fold_weights, by_fold)
+        choices = choose(tried, validation, by_fold, fold_weights, is_separate)
         table = ErrorTable(tried, train, validation, curves[0].variances, grid is None)
         diagnosis = diagnose(table, choices[rule], choices["min"], names.targets)
     if max(relative_errors) > _MAX_ERROR:

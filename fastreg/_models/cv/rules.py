@@ -15,11 +15,11 @@ class Choice(NamedTuple):
     alphas: Integers
 
 
-def _standard_errors(errors: Floats, shares: Floats) -> Floats:
+def _standard_errors(errors: Floats, fold_weights: Floats) -> Floats:
     """Return those of the weighted means of (folds, k) errors. One fold shows no spread."""
-    deviations = errors - shares @ errors
-    deviations *= shares[:, None]
-    factor = len(shares) / max(len(shares) - 1, 1)
+    deviations = errors - fold_weights @ errors
+    deviations *= fold_weights[:, None]
+    factor = len(fold_weights) / max(len(fold_weights) - 1, 1)
     norms: Floats = np.hypot.reduce(deviations, axis=0, initial=0.0)
     return math.sqrt(factor) * norms
 
@@ -31,7 +31,7 @@ def _simplest(alphas: Floats, means: Floats, most: Floats) -> Integers:
 
 
 def choose(
-    alphas: Floats, validation: Floats, folds: Floats, shares: Floats, per_target: bool
+    alphas: Floats, validation: Floats, folds: Floats, fold_weights: Floats, per_target: bool
 ) -> dict[str, Choice]:
     """Return the choice of each rule, for (maps, alphas, p) errors and those of the folds."""
     means = validation if per_target else validation.sum(axis=2, keepdims=True)
@@ -46,9 +46,9 @@ def choose(
         return Choice(place, best), folds[:, place, best, targets]
 
     best, errors = best_of(int(totals.argmin()))
-    margins = _standard_errors(errors.sum(axis=1, keepdims=True), shares)
+    margins = _standard_errors(errors.sum(axis=1, keepdims=True), fold_weights)
     limits = totals[best.map] + margins
     place = int((totals <= limits).argmax())
     if per_target:
-        limits = least[place] + _standard_errors(best_of(place)[1], shares)
+        limits = least[place] + _standard_errors(best_of(place)[1], fold_weights)
     return {"min": best, "1se": Choice(place, _simplest(alphas, means[place], limits))}

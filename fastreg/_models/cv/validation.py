@@ -40,7 +40,7 @@ _MAX_GRAM_ERROR = 1e-9
 class Curves(NamedTuple):
     """The (alphas, p) errors on all rows, the errors of fitting no feature, and those of folds.
 
-    All are in the user's units, and the weights of the folds are shares of all weight.
+    All are in the user's units, and the weights of the folds are fractions of all weight.
     """
 
     train: Floats

@@ -5,12 +5,12 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from fastreg._base.arrays import Floats
-from fastreg._base.tolerances import COEFFICIENT_TOLERANCE, LEAST_COEFFICIENT_NORM
+from fastreg._base.tolerances import COEFFICIENT_TOLERANCE, LEAST_COEFFICIENT_NORM, PLAIN_UNIT
 from fastreg._linalg.adaptive import AdaptiveSolver
 from fastreg._models.descent.objective import Objective
 from fastreg._models.descent.probe import Probe
 
-_GRADIENT_ROUNDING = 2.0**-52
+_GRADIENT_ROUNDING = 2 * PLAIN_UNIT
 
 
 class StoppingRule(ABC):

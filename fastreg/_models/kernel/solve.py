@@ -126,7 +126,7 @@ def leave_one_out(system: System) -> Floats:
     errors = np.full(len(system.alphas), np.nan)
     if len(system.y) == 1 and system.fit_intercept:
         return errors
-    shares = system.weights / system.weights.max()
+    row_weights = system.weights / system.weights.max()
     for solved, _ in _solutions(system):
         inverse = dtrtri(solved.lower.T, overwrite_c=True)[0]
         diagonal = np.einsum("ij,ij->i", inverse, inverse)
@@ -135,5 +135,7 @@ def leave_one_out(system: System) -> Floats:
             * solved.inverse_ones
             * (solved.inverse_ones / solved.inverse_ones.sum())
         )
-        errors[solved.targets] = shares @ (solved.dual / diagonal[:, None]) ** 2 / shares.sum()
+        errors[solved.targets] = (
+            row_weights @ (solved.dual / diagonal[:, None]) ** 2 / row_weights.sum()
+        )
     return errors

@@ -16,8 +16,8 @@ from fastreg._linalg.precision import escalate
 from fastreg._models.linear import accuracy
 from fastreg._models.linear.fields import LinearFields
 from fastreg._models.linear.result import LinearFit
+from fastreg._models.moments.in_memory import moments_in_memory
 from fastreg._models.moments.result import Moments
-from fastreg._models.moments.summing import moments_in_memory
 
 _MERGED_AT_ONCE = 8
 

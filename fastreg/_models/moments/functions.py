@@ -65,7 +65,7 @@ def moments(
         from fastreg._models.moments.chunked import Reduction
 
         return Reduction(X, y, sample_weight, **common).moments(precision)
-    from fastreg._models.moments.summing import moments_in_memory
+    from fastreg._models.moments.in_memory import moments_in_memory
 
     return moments_in_memory(X, y, precision, sample_weight=sample_weight, **common)
 

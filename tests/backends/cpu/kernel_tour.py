@@ -24,7 +24,7 @@ def main():
             ColumnMatrix(columns[-n:], range(141), np.dtype("f8"), None), np.ones((141, 1)), None
         )
         found, expected = (
-            np.tril(passes.moments(r, ShiftScale.identity(r), 1)[0]) for r in (rows, rows.on_host())
+            np.tril(passes.gram(r, ShiftScale.identity(r), 1)[0]) for r in (rows, rows.on_host())
         )
         np.testing.assert_allclose(found, expected, atol=1e-10)
     check_expander(passes, rng, 101, 3, 29)

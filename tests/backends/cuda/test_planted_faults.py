@@ -81,7 +81,7 @@ def test_a_read_past_an_array(emulated, rng):
     rows = resident_rows(make_rows(rng, 100, 6, 1))
     too_long = Rows.of(rows.x, rows.y.slice_rows(slice(1, None)))
     with pytest.raises(RuntimeError, match="CUDA_ERROR_UNKNOWN"):
-        passes.moments(too_long, make_scaling(rng, rows), None)
+        passes.gram(too_long, make_scaling(rng, rows), None)
     (fault,), emulated.faults = emulated.faults, []
     assert isinstance(fault, KernelFault)
     assert "out of bounds" in str(fault)

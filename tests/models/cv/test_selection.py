@@ -262,9 +262,9 @@ def test_x_is_summed_once_and_not_copied(monkeypatch, rng, cv):
     X, y = rng.normal(size=(200_000, 60)), rng.normal(size=200_000)
     fastreg.fit_cv(X[:9000], y[:9000], cv=cv)
     backend, summed = load_backend("cpu"), []
-    moments = backend.moments
+    moments = backend.gram
     monkeypatch.setattr(
-        backend, "moments", lambda rows, *rest: summed.append(len(rows.x)) or moments(rows, *rest)
+        backend, "gram", lambda rows, *rest: summed.append(len(rows.x)) or moments(rows, *rest)
     )
     tracemalloc.start()
     fastreg.fit_cv(X, y, cv=cv, alphas=[1, 10, 100], threads=2)

@@ -87,7 +87,7 @@ def batches():
 def planted_fault():
     rows = resident_rows(make_rows(rng, 7, 2, 1))
     try:
-        passes.moments(
+        passes.gram(
             Rows.of(rows.x, rows.y.slice_rows(slice(1, None))), ShiftScale.identity(rows), None
         )
     except IndexError:
