@@ -230,4 +230,9 @@ fastreg_status fastreg_rotate(const fastreg_host *host, const fastreg_rows *rows
                               const fastreg_frame *scaling, const int64_t *columns, int64_t count,
                               const double *penalties, double *parameters, double *minima);
 
+/* Whether this CPU runs those builds of the Numba kernels, and whose tuning suits it. */
+bool fastreg_has_avx2(void);
+bool fastreg_has_avx512(void);
+bool fastreg_is_amd(void);
+
 #endif

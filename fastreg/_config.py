@@ -31,18 +31,20 @@ def show_config() -> None:
     import scipy
 
     import fastreg
-    from fastreg._backends.cpu.target import vector_unit
+    from fastreg._backends.cpu.target import built_library, vector_unit
     from fastreg._native.binding import host
 
     blas = scipy.show_config(mode="dicts")["Build Dependencies"]["blas"]
     integer_bits = 8 * host().integer_bytes
     threads, source = default_threads()
+    library = built_library()
+    kernels = f"built with the package ({library.build.name})" if library else "compiled by the JIT"
     lines = {
         "fastreg": fastreg.__version__,
         "python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
         "packages": ", ".join(f"{n} {version(n)}" for n in ("numpy", "scipy", "numba", "cffi")),
         "blas": f"{blas['name']} {blas.get('version', '')}, {integer_bits}-bit integers",
-        "cpu": f"{vector_unit().name}, {vector_unit().lanes} float64 lanes",
+        "cpu": f"{vector_unit().name}, {vector_unit().lanes} float64 lanes, kernels {kernels}",
         "cuda": _describe_cuda(),
         "auto": "cuda for X on a GPU, else blas for small inputs and cpu for large ones",
         "threads": f"{threads}, from {source}",

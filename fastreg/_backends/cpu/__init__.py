@@ -1,4 +1,4 @@
 """The `cpu` backend: kernels with explicit SIMD, on a pool of threads.
 
-This folder launches and tunes them. `kernels` alone imports Numba, and is loaded at first use.
+This folder launches and tunes them. `kernels` alone imports Numba, and is loaded only to compile.
 """

@@ -18,7 +18,7 @@ def _monomials(factors: Integers, x: Array) -> Floats:
     out = np.empty((len(factors), odd_pitch(len(x))))
     columns = np.zeros((x.shape[1], out.shape[1]))
     columns[:, : len(x)] = x.T
-    compiled.monomials(columns, factors, out)
+    compiled.kernel("monomials")(columns, factors, out)
     return out[:, : len(x)].T
 
 
@@ -49,19 +49,20 @@ def _pairs(
     unprojected = tuning.PROJECTED_ROWS * panels.width if projection else 0
     tile_cells = tuning.PAIR_ROWS * CENTRE_REGISTERS * vector_unit().lanes
     sums, values = aligned_zeros([tile_cells, unprojected])
+    pairwise = compiled.kernel("pairwise")
     if not projection:
-        compiled.pairwise(cells.ravel(), n, count, panels, sums, out.ravel())
+        pairwise(cells.ravel(), n, count, panels, sums, out.ravel())
         return out
     for part in runs(count, tuning.PROJECTED_ROWS):
         length = part.stop - part.start
-        compiled.pairwise(cells[part.start :].ravel(), n, length, panels, sums, values)
-        compiled.pairwise(values, panels.width, length, projection, sums, out[part.start :].ravel())
+        pairwise(cells[part.start :].ravel(), n, length, panels, sums, values)
+        pairwise(values, panels.width, length, projection, sums, out[part.start :].ravel())
     return out
 
 
 def expander(recipe: Recipe) -> Callable[[Array], Array]:
     """Return a function from a block of rows to their features."""
     if isinstance(recipe, Monomials):
-        return partial(_monomials, np.array(recipe.factors, order="C"))
+        return partial(_monomials, np.array(recipe.factors, np.int64, order="C"))
     projection = None if recipe.projection is None else _pack_projection(recipe.projection)
     return partial(_pairs, recipe, _pack_centres(recipe), projection)

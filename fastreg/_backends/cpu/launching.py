@@ -51,7 +51,7 @@ def run(launch: Launch, rows: Rows, scaling: ShiftScale, threads: int | None) ->
     """Return the merged sums, as (words, rows, pitch), and the total of what the kernel returns."""
     shape, row_count, pitch = launch.sums, len(rows.x), odd_pitch(launch.sums.columns)
     cells, is_extended = shape.rows * pitch, shape.words == 3
-    # Making sources compiles the packers, which is best done before any helper wants them.
+    # Making sources loads the packers, which is best done before any helper wants them.
     new_sources = partial(TaskSources, rows, launch.block_rows, launch.row_panels, is_extended)
     first = new_sources()
     step = tuning.rows_per_task(
@@ -63,7 +63,7 @@ def run(launch: Launch, rows: Rows, scaling: ShiftScale, threads: int | None) ->
     strip_rows = launch.block_rows // strips
     bounds = _bounds(first.cuts, step, row_count)
     padded = padded_scaling(rows.x.shape[1], scaling)
-    merge_sums = compiled.merge_three_words if is_extended else compiled.merge_two_words
+    merge_sums = compiled.kernel("merge_three_words" if is_extended else "merge_two_words")
     sums = np.zeros((shape.words, cells))
     returned = []
     spare: list[tuple[tuple[Floats, ...], Floats]] = []

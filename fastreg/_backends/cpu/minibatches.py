@@ -32,8 +32,10 @@ def _descend_in_place(
     block_rows = max(1, min(tuning.gathered_rows(pitch + targets), len(order)))
     padded = aligned_zeros([6 * targets * pitch])[0].reshape(2, 3, targets, pitch)
     padded[0, ..., :design], padded[1, ..., :design] = rule, state
-    sources = np.array([array_source(array, compiled.shuffled_packer) for array in rows], np.int64)
+    sources = np.array([array_source(array, "shuffled") for array in rows], np.int64)
     shifts_and_scales = padded_scaling(design - 1, scaling)
+    pack_block, take_steps = compiled.kernel("pack_shuffled_block"), compiled.kernel("take_steps")
+    order, ends_batch = np.ascontiguousarray(order, np.int64), np.ascontiguousarray(ends_batch)
     spare: list[tuple[Floats, ...]] = []
 
     def pack(index: int) -> tuple[slice, tuple[Floats, ...]]:
@@ -43,12 +45,12 @@ def _descend_in_place(
             scratch = aligned_zeros(minibatch_scratch(pitch, targets, block_rows))
             scratch[0][design - 1 :: pitch] = scratch[2][:] = 1.0  # The constant, and weights.
         part = slice(index * block_rows, (index + 1) * block_rows)
-        compiled.pack_shuffled_block(sources, shifts_and_scales, order[part], scratch)
+        pack_block(sources, shifts_and_scales, order[part], scratch)
         return part, scratch
 
     def step(packed: tuple[slice, tuple[Floats, ...]]) -> None:
         part, scratch = packed
-        compiled.take_steps(scratch, ends_batch[part], *padded.reshape(2, 3, -1))
+        take_steps(scratch, ends_batch[part], *padded.reshape(2, 3, -1))
         spare.append(scratch)
 
     threads = min(threads or default_threads()[0], tuning.MOST_GATHERERS)

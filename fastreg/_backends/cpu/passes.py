@@ -35,7 +35,7 @@ def gram(rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple[Floats, 
     if width <= tuning.NARROW_WIDTH:
         block_rows = tuning.column_panel_rows(width)
         launch = Launch(
-            compiled.narrow_gram,
+            compiled.kernel("narrow_gram"),
             block_rows,
             layout.narrow_gram_scratch(width, block_rows),
             SumsShape(width, design + 1),
@@ -44,7 +44,7 @@ def gram(rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple[Floats, 
     else:
         block_rows = tuning.row_panel_rows(design, width)
         launch = Launch(
-            compiled.wide_gram,
+            compiled.kernel("wide_gram"),
             block_rows,
             layout.wide_gram_scratch(width, block_rows),
             SumsShape(width + 1, design + 1, triangle=design),  # Tiles overshoot by a row.
@@ -70,7 +70,7 @@ def extended_gram(rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple
     """As `gram`, in double-double and with an exact shift."""
     design, block_rows = rows.x.shape[1] + 1, tuning.extended_rows(rows.width)
     launch = Launch(
-        compiled.extended_gram,
+        compiled.kernel("extended_gram"),
         block_rows,
         layout.extended_scratch(rows.width, block_rows),
         SumsShape(rows.width, design + 2 * vector_unit().lanes, triangle=design, words=3),
@@ -86,7 +86,7 @@ def residual(
     design, targets = parameters.shape
     block_rows = tuning.column_panel_rows(rows.width)
     launch = Launch(
-        compiled.residual,
+        compiled.kernel("residual"),
         block_rows,
         layout.residual_scratch(design, targets, block_rows),
         SumsShape(targets, design + vector_unit().lanes),
@@ -108,7 +108,7 @@ def compensated_residual(
     """Return the sums of ``Y[:, targets] - design @ parameters``. Target -1 is all zeros."""
     design, block_rows = rows.x.shape[1] + 1, tuning.extended_rows(rows.width)
     launch = Launch(
-        compiled.compensated_residual,
+        compiled.kernel("compensated_residual"),
         block_rows,
         layout.extended_scratch(rows.width, block_rows),
         SumsShape(len(targets), design + 2 * vector_unit().lanes, words=3),
@@ -125,7 +125,7 @@ def predict(
     design, targets = parameters.shape
     block_rows = tuning.column_panel_rows(design + targets)
     launch = Launch(
-        compiled.predict,
+        compiled.kernel(f"predict_{out.dtype.str[1:]}"),
         block_rows,
         layout.residual_scratch(design, targets, block_rows),
         SumsShape(0, 0),
@@ -144,7 +144,7 @@ def forms(
     out = np.empty((mixed + columns - squared, len(rows.x)))
     slab, *_, fitted = layout.residual_scratch(design, columns, block_rows)
     launch = Launch(
-        compiled.forms,
+        compiled.kernel("forms"),
         block_rows,
         (slab, fitted, block_rows * mixed),
         SumsShape(0, 0),

@@ -4,8 +4,6 @@
 """
 
 import bisect
-from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -21,22 +19,22 @@ from .layout import ADDRESS, COLUMNS, ENTRY_WORDS, FEATURES, HEADER_WORDS, PACKE
 from .target import vector_unit
 
 
-def array_source(array: Array | None, packer: Callable[[str], int]) -> tuple[int, ...]:
+def array_source(array: Array | None, packer: str) -> tuple[int, ...]:
     """Return an array's row in a table of sources."""
     if array is None or array.shape[1] == 0:
         return 0, 0, 0, 0, 0
-    return packer(array.dtype.str[1:]), array.ctypes.data, *array.strides, array.shape[1]
+    address = compiled.packer(packer, array.dtype.str[1:])
+    return address, array.ctypes.data, *array.strides, array.shape[1]
 
 
 def _array_table(arrays: RowArrays, row_panels: bool, is_extended: bool) -> Integers:
-    packer = compiled.row_panel_packer if row_panels else compiled.column_panel_packer
+    packer = "row_panels" if row_panels else "column_panels"
     table = [array_source(array, packer) for array in (arrays.x, arrays.y)]
-    table.append(array_source(arrays.weights, compiled.column_panel_packer))
+    table.append(array_source(arrays.weights, "column_panels"))
     if is_extended:
-        remainder_packer = partial(compiled.column_panel_packer, remainders=True)
         for array in (arrays.x, arrays.y):
             is_long = array.dtype.kind in "iu" and array.itemsize == 8
-            table.append(array_source(array if is_long else None, remainder_packer))
+            table.append(array_source(array if is_long else None, "remainders"))
     return np.array(table, dtype=np.int64)
 
 
@@ -55,7 +53,7 @@ class _SubsetTable:
         self._descriptors = np.array([[*source, *shared, size] for source, size in each])
         offsets = self._descriptors.strides[0] * np.arange(len(sources))
         self.table = np.zeros_like(sources)
-        self.table[:, PACKER] = compiled.subset_packer() * (sources[:, PACKER] != 0)
+        self.table[:, PACKER] = compiled.packer("subset", "any") * (sources[:, PACKER] != 0)
         self.table[:, ADDRESS] = self._descriptors.ctypes.data + offsets
         self.table[:, COLUMNS] = sources[:, COLUMNS]
 
@@ -81,14 +79,14 @@ class _ColumnsSource:
         self.converted_columns, self._chunk = len(self._converted), -1
         starts = {start - x.rows.start for own in self._chunked.values() for start in own.starts}
         self.cuts: list[int] = sorted(start for start in starts if 0 < start < len(x))
-        self.prepare(0, 0)  # This compiles the packers.
-        packer = compiled.columns_packer(row_panels)
+        self.prepare(0, 0)  # This loads the packers.
+        packer = compiled.packer("columns", "row_panels" if row_panels else "column_panels")
         self.source = packer, self._descriptor.ctypes.data, 0, 0, x.shape[1]
 
     def _point(self, at: int, cells: Array, start: int) -> None:
         """Have column `at` read from `cells`, of which the first is in row `start`."""
         self._cells[at], (stride,) = cells, cells.strides
-        packer = compiled.column_panel_packer(cells.dtype.str[1:])
+        packer = compiled.packer("column_panels", cells.dtype.str[1:])
         is_contiguous_f8 = cells.dtype == np.float64 and stride == 8
         self._entries[at] = packer, cells.ctypes.data - start * stride, stride, is_contiguous_f8
 

@@ -47,7 +47,7 @@ _CYCLES_TO_START_TASK = 2e5  # Mostly that of waking a thread.
 
 
 def __getattr__(name: str) -> int:
-    """Define the sizes that depend on the vector unit at first use, since asking loads Numba."""
+    """Define the sizes that depend on the vector unit at first use, since asking may load Numba."""
     if name.isupper():
         _, lanes, registers, is_amd = vector_unit()
         sizes = {

@@ -1,1 +1,1 @@
-"""The code that Numba compiles. `exports` lists all of it that the host calls."""
+"""The code that Numba compiles. `signatures.py` in the folder above lists its entry points."""

@@ -28,5 +28,5 @@ def _detect(triple: str, cpu: str, features: str) -> str:
     return "generic"
 
 
-_TRIPLE, CPU_NAME, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
-UNIT_NAME = _detect(_TRIPLE, CPU_NAME, _FEATURES)
+TRIPLE, CPU_NAME, CPU_FEATURES = cpu_target.target_context.codegen().magic_tuple()
+UNIT_NAME = _detect(TRIPLE, CPU_NAME, CPU_FEATURES)

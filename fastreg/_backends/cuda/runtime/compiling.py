@@ -1,20 +1,17 @@
 """From a Python function to machine code for a GPU, kept on disk between processes."""
 
-import contextlib
 import functools
 import hashlib
 import inspect
-import os
 import re
-import tempfile
 import typing
 from collections.abc import Callable
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from cuda.bindings import nvjitlink, nvrtc, nvvm
 
+from fastreg._backends.disk_cache import cached_code
 from fastreg._backends.fingerprint import source_digest
 from fastreg._base import tolerances
 
@@ -114,14 +111,7 @@ def cache_key(program: Program) -> str:
 
 def cubin_of(program: Program, capability: Capability) -> bytes:
     """Return machine code, from the cache if it is there."""
-    folder = Path(cuda.config.CACHE_DIR or os.path.expanduser("~/.cache"), "fastreg")
-    path = folder / "{}.sm_{}{}.cubin".format(cache_key(program), *capability)
-    with contextlib.suppress(OSError):
-        return path.read_bytes()
-    cubin, _ = assemble(ptx_of(program, capability), capability)
-    with contextlib.suppress(OSError):  # With no folder to write to, each process compiles.
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
-            file.write(cubin)
-        os.replace(file.name, path)
-    return cubin
+    name = "{}.sm_{}{}.cubin".format(cache_key(program), *capability)
+    return cached_code(
+        cuda.config.CACHE_DIR, name, lambda: assemble(ptx_of(program, capability), capability)[0]
+    )

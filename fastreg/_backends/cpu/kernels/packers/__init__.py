@@ -1,6 +1,6 @@
 """Packers, which copy a block of the user's rows to a cache-sized float64 buffer.
 
-Only they know about dtypes and strides. A packer is compiled per dtype when first needed, and
+Only they know about dtypes and strides. A packer is compiled per dtype, and
 kernels call it by address, so that each kernel compiles once for all inputs.
 
 A packed block has one of two layouts. In both, `pitch` is the distance between panels:

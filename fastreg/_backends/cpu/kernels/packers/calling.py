@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from ..compiling import inline, intrinsic
-from ..simd.vector_type import Definition
+from ..simd.vector_type import INT32, Definition
 
 
 class Source(NamedTuple):
@@ -67,10 +67,13 @@ def call_by_address(*parameters: Any) -> tuple[Callable[..., Any], Callable[...,
     def call(_: Any, *given: Any) -> Definition:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
             request = cgutils.alloca_once_value(builder, arguments[0])
-            function = ir.FunctionType(ir.VoidType(), [request.type])
+            function = ir.FunctionType(INT32, [request.type] * 2)
             address = builder.extract_value(arguments[0], [0, 0])
             with builder.if_then(cgutils.is_not_null(builder, address)):  # Else it is absent.
-                builder.call(builder.inttoptr(address, function.as_pointer()), [request])
+                packer = builder.inttoptr(address, function.as_pointer())
+                status = builder.call(packer, [request, request.type(None)])
+                with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, status)):
+                    context.call_conv.return_user_exc(builder, RuntimeError)
 
         return types.void(types.StarArgTuple(parameters)), emit
 

@@ -1,6 +1,6 @@
 """The packer of a data frame's separate columns, which calls the packer of each."""
 
-import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from fastreg._backends.cpu.layout import (
 )
 from fastreg._base.arrays import Floats
 
-from ..compiling import callback, inline
+from ..compiling import inline
 from ..simd.instructions import broadcast_group, store, transpose
 from ..simd.vector_type import LANES
 from .calling import Placement, Source, arguments_of_pack, pack
@@ -75,7 +75,6 @@ def _pack_row_panels(request: Any) -> None:
             store(block, first // LANES * place.pitch + row * LANES, transpose(square))
 
 
-@functools.cache
-def columns_packer(row_panels: bool) -> int:
-    """Compile the packer, for blocks of one strip."""
-    return callback(_pack_row_panels if row_panels else _pack_column_panels, "columns")
+def columns_packer(layout: str) -> Callable[[Any], None]:
+    """Return the packer, for blocks of one strip."""
+    return _pack_row_panels if layout == "row_panels" else _pack_column_panels

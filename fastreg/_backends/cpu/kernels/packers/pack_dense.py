@@ -1,13 +1,13 @@
 """The packers of a NumPy array, of any strides."""
 
-import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from fastreg._backends.cpu.target import LINE_BYTES
 
-from ..compiling import callback, template
+from ..compiling import template
 from ..simd.instructions import broadcast_group, load, prefetch, splat, store, transpose
 from ..simd.vector_type import LANES
 from .calling import arguments_of_pack, first_cell
@@ -21,9 +21,8 @@ from .loads import (
 )
 
 
-@functools.cache
-def row_panel_packer(typestr: str) -> int:
-    """Compile the packer from a dtype to row panels. It leaves prefetching to the tiles."""
+def row_panel_packer(typestr: str) -> Callable[[Any], None]:
+    """Return the packer from a dtype to row panels. It leaves prefetching to the tiles."""
     itemsize = np.dtype(typestr).itemsize
 
     def pack_row_panels(request: Any) -> None:
@@ -87,7 +86,7 @@ def row_panel_packer(typestr: str) -> int:
                     address += rs
                     at += LANES
 
-    return callback(pack_row_panels, typestr)
+    return pack_row_panels
 
 
 @template
@@ -102,11 +101,9 @@ def _pack_short_rows(request: Any, typestr: str, address: int, at: int, columns:
         store(block, at + group * place.pitch, read_short_rows(typestr, start, scales, shifts))
 
 
-@functools.cache
-def column_panel_packer(dtype_name: str, remainders: bool = False) -> int:
-    """Compile the packer from a dtype to column panels. See `loads` for `remainders`."""
-    typestr = dtype_name + REMAINDERS_SUFFIX * remainders
-    itemsize = np.dtype(dtype_name).itemsize
+def column_panel_packer(typestr: str) -> Callable[[Any], None]:
+    """Return the packer from a dtype to column panels. See `loads` for `REMAINDERS_SUFFIX`."""
+    itemsize = np.dtype(typestr.removesuffix(REMAINDERS_SUFFIX)).itemsize
     square_bytes = LANES**2 * itemsize
 
     def pack_column_panels(request: Any) -> None:
@@ -179,4 +176,4 @@ def column_panel_packer(dtype_name: str, remainders: bool = False) -> int:
                         )
                         address += cs
 
-    return callback(pack_column_panels, typestr)
+    return pack_column_panels

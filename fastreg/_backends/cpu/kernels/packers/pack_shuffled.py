@@ -1,6 +1,6 @@
 """The packer for rows in any order. It lays each row out whole, `pitch` cells after the last."""
 
-import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,6 @@ from numba.core import types
 from fastreg._backends.cpu.target import LINE_BYTES
 from fastreg._backends.cpu.tuning import GATHER_AHEAD_LINES
 
-from ..compiling import callback
 from ..simd.instructions import load, prefetch, store
 from ..simd.vector_type import LANES
 from .calling import BUFFER, SOURCE, call_by_address, first_cell
@@ -21,9 +20,8 @@ pack_shuffled, _arguments_of_pack = call_by_address(
 )
 
 
-@functools.cache
-def shuffled_packer(typestr: str) -> int:
-    """Compile the packer from a dtype to whole rows."""
+def shuffled_packer(typestr: str) -> Callable[[Any], None]:
+    """Return the packer from a dtype to whole rows."""
     itemsize = np.dtype(typestr).itemsize
 
     def pack_rows(request: Any) -> None:
@@ -69,4 +67,4 @@ def shuffled_packer(typestr: str) -> int:
                 block[np.uint64(at) + cell] = read_cell(typestr, address, scale[cell], shift[cell])
                 address += cs
 
-    return callback(pack_rows, typestr)
+    return pack_rows

@@ -1,6 +1,5 @@
 """The packer of a subset of an array's rows. It copies a block of them for the array's packer."""
 
-import functools
 from typing import Any
 
 from fastreg._backends.cpu.layout import (
@@ -16,7 +15,7 @@ from fastreg._backends.cpu.target import LINE_BYTES
 from fastreg._backends.cpu.tuning import GATHER_AHEAD_LINES
 from fastreg._base.arrays import Integers
 
-from ..compiling import callback, inline, routine
+from ..compiling import inline, routine
 from ..simd.instructions import prefetch
 from .calling import BlockRows, Placement, Source, arguments_of_pack, pack
 from .memory import memcpy, word_at
@@ -45,7 +44,8 @@ def list_subset_lines(source: Source, rows: BlockRows, addresses: Integers, most
     return count
 
 
-def _pack_subset(request: Any) -> None:
+def pack_subset(request: Any) -> None:
+    """Pack a block of one strip."""
     source, rows, place, scale, shift, block = arguments_of_pack(request)
     descriptor = source.address
     address, rs = _first_cell(source), word_at(descriptor, ROW_STRIDE)
@@ -63,9 +63,3 @@ def _pack_subset(request: Any) -> None:
     copied = Source(word_at(descriptor, PACKER), buffer, size, itemsize, source.columns, 0)
     placement = Placement(place.column, place.pitch, 0)
     pack(copied, BlockRows(0, 1, rows.length, 0), placement, scale, shift, block)
-
-
-@functools.cache
-def subset_packer() -> int:
-    """Compile the packer, for blocks of one strip."""
-    return callback(_pack_subset, "any")

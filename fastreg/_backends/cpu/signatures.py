@@ -1,0 +1,86 @@
+"""The entry points of the compiled code, and the types of their arguments.
+
+Each is a C function ``int (const void *arguments, void *result)``, which returns 0 unless a check
+in it fails. A kernel's arguments are 8-byte words: one for a number, the words of each field for a
+tuple, and the address, shape and strides for an array. Packers are called by kernels alone.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastreg._data.dtypes import NATIVE_DTYPES
+
+from .layout import CentrePanels, Task
+
+
+class ArrayOf(NamedTuple):
+    """The type of a C-contiguous array."""
+
+    dtype: np.dtype[Any]
+    ndim: int
+
+
+class Signature(NamedTuple):
+    """A kernel's module in `kernels.passes` and name there, and the types that it takes and gives.
+
+    A type is `int`, `float`, `bool`, an `ArrayOf`, or a tuple of types.
+    """
+
+    module: str
+    function: str
+    parameters: tuple[Any, ...]
+    result: type = int
+
+
+_FLOATS, _FLOATS_2D, _FLOATS_3D = (ArrayOf(np.dtype("f8"), ndim) for ndim in (1, 2, 3))
+_INTEGERS, _INTEGERS_2D = (ArrayOf(np.dtype("i8"), ndim) for ndim in (1, 2))
+_SINGLES_2D, _FLAGS = ArrayOf(np.dtype("f4"), 2), ArrayOf(np.dtype("?"), 1)
+_TASK = Task._make([int, int, int, int, bool, bool])
+_PANELS = CentrePanels._make([_FLOATS_2D, _INTEGERS, _FLOATS, int, int, float, int])
+_SHUFFLED_BLOCK = (_FLOATS,) * 4
+
+
+def _pass(buffers: int, *own: Any) -> tuple[Any, ...]:
+    """Return the parameters of a kernel for `launching.run`."""
+    return _INTEGERS_2D, _FLOATS_2D, _TASK, (_FLOATS,) * buffers, _FLOATS_2D, *own
+
+
+_MERGE = _FLOATS_2D, _FLOATS_2D, int, int
+
+KERNELS = {
+    "wide_gram": Signature("wide_gram", "wide_gram", _pass(5, _INTEGERS_2D)),
+    "narrow_gram": Signature("narrow_gram", "narrow_gram", _pass(3)),
+    "extended_gram": Signature("extended", "extended_gram", _pass(6)),
+    "compensated_residual": Signature(
+        "extended", "compensated_residual", _pass(6, _FLOATS_3D, _INTEGERS)
+    ),
+    "residual": Signature("residuals", "residual", _pass(4, _FLOATS, bool), float),
+    "predict_f8": Signature("residuals", "predict", _pass(4, _FLOATS, _FLOATS_2D)),
+    "predict_f4": Signature("residuals", "predict", _pass(4, _FLOATS, _SINGLES_2D)),
+    "forms": Signature("forms", "forms", _pass(3, _FLOATS, _FLOATS_2D, _FLOATS_2D)),
+    "merge_two_words": Signature("compensated", "merge_two_words", _MERGE),
+    "merge_three_words": Signature("compensated", "merge_three_words", _MERGE),
+    "monomials": Signature("features", "monomials", (_FLOATS_2D, _INTEGERS_2D, _FLOATS_2D)),
+    "pairwise": Signature("features", "pairwise", (_FLOATS, int, int, _PANELS, _FLOATS, _FLOATS)),
+    "pack_shuffled_block": Signature(
+        "minibatches", "pack_shuffled_block", (_INTEGERS_2D, _FLOATS_2D, _INTEGERS, _SHUFFLED_BLOCK)
+    ),
+    "take_steps": Signature(
+        "minibatches", "take_steps", (_SHUFFLED_BLOCK, _FLAGS, _FLOATS_2D, _FLOATS_2D)
+    ),
+}
+
+_DTYPES = [dtype.str[1:] for dtype in NATIVE_DTYPES]
+
+# Each kind of packer, and what it comes in: mostly the dtypes that it reads.
+PACKERS = {
+    "row_panels": _DTYPES,
+    "column_panels": _DTYPES,
+    "shuffled": _DTYPES,
+    "remainders": ["i8", "u8"],
+    "columns": ["row_panels", "column_panels"],
+    "subset": ["any"],
+}
+
+ENTRY_POINTS = [*KERNELS, *(f"{kind}__{own}" for kind, each in PACKERS.items() for own in each)]
