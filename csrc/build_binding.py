@@ -15,7 +15,7 @@ _SOURCES = Path("csrc")
 # Headers are included by name alone, because `get_include` has them all in one folder.
 _FILES = sorted(path for path in _SOURCES.rglob("*.[ch]") if "tests" not in path.parts)
 
-# A small fit takes a few microseconds, which is what it would cost to fill structs from Python.
+# A small call takes a few microseconds, which is what it would cost to fill structs from Python.
 _FLAT_FIT = """
 fastreg_report fastreg_fit_flat(
     const fastreg_host *host, int64_t count, const void *x, fastreg_type x_type, int64_t n,
@@ -30,18 +30,32 @@ _FLAT_FIT_BODY = """{
     fastreg_options options = {alpha, alpha_per_target, fit_intercept, may_refine, rank_tolerance};
     return fastreg_fit_and_keep(host, &rows, &options, shift, table, kept);
 }"""
+_FLAT_PREDICT = """
+fastreg_status fastreg_predict_flat(
+    const fastreg_host *host, const fastreg_frame *scaling, const double *parameters, int64_t n,
+    int64_t p, int64_t count, const void *x, fastreg_type type, int64_t down, int64_t across,
+    void *out, bool as_float)
+"""
+_FLAT_PREDICT_BODY = """{
+    fastreg_rows rows = {.count = count, .x = {x, type, n, down, across}};
+    bool finite = false;
+    fastreg_status status =
+        fastreg_predict(host, &rows, scaling, parameters, p, out, as_float, &finite);
+    return status == FASTREG_OK && !finite ? FASTREG_HARD : status;
+}"""
 
-_EXPORTED = "fastreg.h", "library.h", "tolerances.h"
+_EXPORTED = "fastreg.h", "library.h", "tolerances.h", "tuning.h"
 _headers = "".join((_SOURCES / name).read_text("utf-8") for name in _EXPORTED)
 # cffi parses no floating-point macros, but takes the value of a constant from the compiler.
 _headers = re.sub(r"(?m)^#define (\w+) .*$", r"static const double \1;", _headers)
 
 builder = cffi.FFI()
 builder.cdef(re.sub(r'(?m)^(#|.*extern "C").*$', "", _headers))
-builder.cdef(f'{_FLAT_FIT}; extern "Python" int fastreg_check_signals(void);')
+builder.cdef(f'{_FLAT_FIT}; {_FLAT_PREDICT}; extern "Python" int fastreg_check_signals(void);')
 builder.set_source(
     "_fastreg_c",
-    f'#include "library.h"\n#include "tolerances.h"\nstatic {_FLAT_FIT}{_FLAT_FIT_BODY}',
+    "".join(f'#include "{name}"\n' for name in _EXPORTED)
+    + f"static {_FLAT_FIT}{_FLAT_FIT_BODY} static {_FLAT_PREDICT}{_FLAT_PREDICT_BODY}",
     sources=[str(path) for path in _FILES if path.suffix == ".c"],
     depends=[str(path) for path in _FILES if path.suffix == ".h"],
     include_dirs=sorted({str(path.parent) for path in _FILES}),

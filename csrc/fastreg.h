@@ -24,7 +24,8 @@ typedef enum {
 
 typedef void (*fastreg_routine)(void);
 
-/* What the calling program provides. The routines follow the Fortran convention. */
+/* What the calling program provides. The routines follow the Fortran convention.
+ * dtrsv and dpocon are never called, and may be NULL. */
 typedef struct {
     fastreg_routine dgemm, dsyrk, dtrsm, dtrsv, dpotrf, dpocon;
     int integer_bytes;        /* Of the routines' integers: 4 or 8. */

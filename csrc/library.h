@@ -198,8 +198,8 @@ fastreg_status fastreg_cholesky(const fastreg_host *host, int64_t n, double *low
 void fastreg_cholesky_solve(const fastreg_host *host, int64_t n, double *lower, int64_t count,
                             double *rhs);
 
-/* Estimate the 1-norm of the inverse of lower * lower'. `work` has 4 n cells. */
-double fastreg_inverse_norm(const fastreg_host *host, int64_t n, double *lower, double *work);
+/* Estimate the 1-norm of the inverse of lower * lower'. `work` has n cells. */
+double fastreg_inverse_norm(int64_t n, const double *lower, double *work);
 
 /* Solve (xx + alpha * diag(penalties)) w = b for `count` alphas and the p rows b of xy. xx must be
  * positive definite. `out` is n x count x p. */

@@ -10,13 +10,12 @@
 #include "fastreg.h"
 
 /* Only their addresses are needed. */
-void dgemm_(void), dsyrk_(void), dtrsm_(void), dtrsv_(void);
-void dpotrf_(void), dpocon_(void);
+void dgemm_(void), dsyrk_(void), dtrsm_(void), dpotrf_(void);
 
 enum { ROWS = 4, FEATURES = 1, TARGETS = 1 };
 
 int main(void) {
-    fastreg_host host = {dgemm_, dsyrk_, dtrsm_, dtrsv_, dpotrf_, dpocon_,
+    fastreg_host host = {.dgemm = dgemm_, .dsyrk = dsyrk_, .dtrsm = dtrsm_, .dpotrf = dpotrf_,
                          .integer_bytes = sizeof(int)};
     double x[ROWS][FEATURES] = {{0}, {1}, {2}, {3}}, y[ROWS][TARGETS] = {{0}, {1}, {1}, {3}};
     fastreg_rows rows = {.count = ROWS,

@@ -32,10 +32,10 @@ def show_config() -> None:
 
     import fastreg
     from fastreg._backends.cpu.target import built_library, vector_unit
-    from fastreg._native.binding import host
+    from fastreg._native.binding import blas_host
 
     blas = scipy.show_config(mode="dicts")["Build Dependencies"]["blas"]
-    integer_bits = 8 * host().integer_bytes
+    integer_bits = 8 * blas_host().integer_bytes
     threads, source = default_threads()
     library = built_library()
     kernels = f"built with the package ({library.build.name})" if library else "compiled by the JIT"

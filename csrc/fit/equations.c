@@ -83,7 +83,7 @@ fastreg_status fastreg_factor(const fastreg_host *host, equations *system, doubl
 
     fastreg_status status = fastreg_cholesky(host, n, system->lower);
     if (status != FASTREG_OK) return status;
-    system->inverse_norm = fastreg_inverse_norm(host, n, system->lower, system->work);
+    system->inverse_norm = fastreg_inverse_norm(n, system->lower, system->work);
     system->condition = sqrt(norm * system->inverse_norm);
     return fastreg_contraction(system) < MAX_CONTRACTION ? FASTREG_OK : FASTREG_HARD;
 }

@@ -30,9 +30,13 @@ bool fastreg_fits_host(const fastreg_host *host, int64_t size);
 /* Add `operations` to a running count, and ask the host once that is worth the call. */
 bool fastreg_should_stop(const fastreg_host *host, double *unpolled, double operations);
 
-/* c = alpha * a * b + beta * c, for c of m x n and an inner dimension of k. */
-void fastreg_multiply(const fastreg_host *host, int64_t m, int64_t n, int64_t k, double alpha,
-                      view a, view b, double beta, view c);
+/* Set c to a * b, or add that to it, for c of m x n and an inner dimension of k. */
+void fastreg_multiply(const fastreg_host *host, int64_t m, int64_t n, int64_t k, view a, view b,
+                      bool adds, view c);
+
+/* Replace `count` rows b by the x that solves lower * x = b, or lower' * x = b. */
+void fastreg_solve_triangle(const fastreg_host *host, bool is_transposed, int64_t n, view lower,
+                            int64_t count, view rhs);
 
 /* Add alpha * a' * a, for a of k x n, to the lower triangle of the row-major c. */
 void fastreg_add_gram(const fastreg_host *host, int64_t n, int64_t k, double alpha, view a, view c);

@@ -29,8 +29,8 @@ static void add_moments(const fastreg_host *host, const fastreg_rows *rows, cons
         fastreg_add_narrow_gram(triangle, packed->rows, packed->cells, carries);
     else fastreg_add_gram(host, triangle, packed->rows, 1.0, packed->cells, carries);
     if (triangle == width) return;
-    fastreg_multiply(host, width - triangle, design, packed->rows, 1.0,
-                     transposed(view_from(packed->cells, 0, triangle)), packed->cells, 1.0,
+    fastreg_multiply(host, width - triangle, design, packed->rows,
+                     transposed(view_from(packed->cells, 0, triangle)), packed->cells, true,
                      view_from(carries, triangle, 0));
     for (int64_t column = triangle; column < width; column++) {
         double squares = 0;
@@ -80,8 +80,8 @@ fastreg_status fastreg_residual(const fastreg_host *host, const fastreg_rows *ro
     dd total_weight = {0, 0};
     for (int64_t first = 0; first < rows->count && !stopped; first += packed.capacity) {
         fastreg_pack(rows, scaling, first, &packed);
-        fastreg_multiply(host, packed.rows, targets, design, 1.0, packed.cells,
-                         (view){(double *)parameters, targets, true}, 0.0, residuals);
+        fastreg_multiply(host, packed.rows, targets, design, packed.cells,
+                         (view){(double *)parameters, targets, true}, false, residuals);
         for (int64_t target = 0; target < targets; target++) {
             double squares = 0, *fitted = cell_at(residuals, 0, target);
             for (int64_t row = 0; row < packed.rows; row++) {
@@ -92,8 +92,8 @@ fastreg_status fastreg_residual(const fastreg_host *host, const fastreg_rows *ro
             *cell_at(carries, target, design) += squares;
         }
         if (gradient)
-            fastreg_multiply(host, targets, design, packed.rows, 1.0, transposed(residuals),
-                             packed.cells, 1.0, carries);
+            fastreg_multiply(host, targets, design, packed.rows, transposed(residuals),
+                             packed.cells, true, carries);
         for (int64_t row = 0; row < packed.rows; row++)
             total_weight = loose_sum(total_weight, dd_of(packed.weights[row]));
         if (fold_is_due(rows, &packed, first)) fastreg_fold(sums, carries.cells, size);
@@ -117,8 +117,8 @@ fastreg_status fastreg_predict(const fastreg_host *host, const fastreg_rows *row
     double unpolled = 0;
     for (int64_t first = 0; first < rows->count && !stopped; first += packed.capacity) {
         fastreg_pack(rows, scaling, first, &packed);
-        fastreg_multiply(host, packed.rows, targets, design, 1.0, packed.cells,
-                         (view){(double *)parameters, targets, true}, 0.0,
+        fastreg_multiply(host, packed.rows, targets, design, packed.cells,
+                         (view){(double *)parameters, targets, true}, false,
                          (view){fitted, targets, true});
         for (int64_t at = 0; at < packed.rows * targets; at++) {
             if (as_float) ((float *)out)[first * targets + at] = (float)fitted[at];

@@ -52,13 +52,6 @@ static void substitute(flag form, BLAS_INT n, const double *upper, size pitch, d
     }
 }
 
-static void trsv(flag half, flag form, flag unit, size n, const double *a, size lda, double *x,
-                 size step, size_t half_length, size_t form_length, size_t unit_length) {
-    assert(*half == 'U' && *unit == 'N' && *step == 1);
-    assert(half_length == 1 && form_length == 1 && unit_length == 1);
-    substitute(form, *n, a, lda, x);
-}
-
 static void trsm(flag side, flag half, flag form, flag unit, size m, size n, const double *alpha,
                  const double *a, size lda, double *b, size ldb, size_t side_length,
                  size_t half_length, size_t form_length, size_t unit_length) {
@@ -79,33 +72,12 @@ static void potrf(flag half, size n, double *a, size lda, BLAS_INT *failed, size
     }
 }
 
-/* Exact where LAPACK estimates, and it touches all of the workspace that LAPACK may. */
-static void pocon(flag half, size n, const double *a, size lda, const double *norm,
-                  double *reciprocal, double *work, BLAS_INT *integer_work, BLAS_INT *failed,
-                  size_t half_length) {
-    assert(*half == 'U' && half_length == 1);
-    double largest = 0;
-    for (BLAS_INT j = 0; j < *n; j++) {
-        for (BLAS_INT i = 0; i < 3 * *n; i++) work[i] = i == j;
-        substitute("T", *n, a, lda, work);
-        substitute("N", *n, a, lda, work);
-        double sum = 0;
-        for (BLAS_INT i = 0; i < *n; i++) sum += fabs(work[i]);
-        largest = fmax(largest, sum);
-        integer_work[j] = 0;
-    }
-    *reciprocal = 1 / (largest * *norm);
-    *failed = 0;
-}
-
 fastreg_host plain_host(void) {
     return (fastreg_host){
         .dgemm = (fastreg_routine)gemm,
         .dsyrk = (fastreg_routine)syrk,
         .dtrsm = (fastreg_routine)trsm,
-        .dtrsv = (fastreg_routine)trsv,
         .dpotrf = (fastreg_routine)potrf,
-        .dpocon = (fastreg_routine)pocon,
         .integer_bytes = sizeof(BLAS_INT),
     };
 }

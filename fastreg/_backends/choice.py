@@ -13,7 +13,7 @@ BackendName = Literal["auto", "blas", "cpu", "cuda"]
 
 # One thread of `blas` is done with this much work, which is cells * (features + _CELL_WORK), before
 # the threads of `cpu` have made up for their start. A few cells are never worth compiling for.
-_MAX_BLAS_WORK, _CELL_WORK, _FEW_CELLS = 8_000_000, 16, 1 << 16
+_MAX_BLAS_WORK, _CELL_WORK, FEW_CELLS = 8_000_000, 16, 1 << 16
 
 
 @functools.cache
@@ -41,7 +41,7 @@ def choose_backend(name: BackendName, rows: Rows, width: int = 0) -> Backend:
 
 def is_small(cells: int, n: int) -> bool:
     """Return whether the caller's thread is the quickest for so many cells of n features."""
-    return cells <= _FEW_CELLS or cells * (n + _CELL_WORK) <= _MAX_BLAS_WORK
+    return cells <= FEW_CELLS or cells * (n + _CELL_WORK) <= _MAX_BLAS_WORK
 
 
 def choose_backend_name(name: BackendName, rows: Rows, width: int = 0) -> str:

@@ -1,8 +1,6 @@
 """Pivoted Cholesky factors of the normal equations, which leave dependent columns out."""
 
 import numpy as np
-from scipy.linalg import solve_triangular
-from scipy.linalg.lapack import dpstrf
 
 from fastreg._base.arrays import Floats, Integers
 from fastreg._base.double_double import DoubleDouble, Numbers, rounded
@@ -13,6 +11,8 @@ from fastreg._native import algebra
 
 def pivoted_cholesky(matrix: Floats, noise: Floats) -> tuple[Floats, Integers]:
     """Return the factor of the columns whose residuals exceed their noise, and their order."""
+    from scipy.linalg.lapack import dpstrf
+
     noise = np.where(noise > 0, noise, 1.0)
     factor, order, rank, _ = dpstrf((matrix / noise / noise[:, None]).T, tol=1.0, overwrite_a=True)
     rank = np.count_nonzero(factor.diagonal()[:rank] > 1)  # LAPACK takes any first pivot.
@@ -92,6 +92,8 @@ class Cholesky:
 
     def whitener(self) -> Floats:
         """Return an (n + 1, rank) matrix that turns the design into orthonormal centred columns."""
+        from scipy.linalg import solve_triangular
+
         n, rank = self.equations.n, len(self.basis)
         whitener = np.zeros((n + 1, rank))
         if rank:  # SciPy 1.13 refuses an empty matrix.

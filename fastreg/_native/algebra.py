@@ -8,12 +8,14 @@ from fastreg._base.double_double import DoubleDouble
 from fastreg._data.rows import RowArrays
 from fastreg._data.shift_scale import ShiftScale
 
-from .binding import check, doubles, host, rows_struct, scaling_struct
+from .binding import BARE_HOST, check, doubles, host_for_solves, rows_struct, scaling_struct
 
 
 def cholesky_in_place(matrix: Floats) -> bool:
     """Replace a lower triangle by its factor, and return whether it has one."""
-    return bool(check(lib.fastreg_cholesky(host(), len(matrix), doubles(matrix))))
+    return bool(
+        check(lib.fastreg_cholesky(host_for_solves(len(matrix)), len(matrix), doubles(matrix)))
+    )
 
 
 def cholesky(matrix: Floats) -> Floats | None:
@@ -25,14 +27,15 @@ def cholesky(matrix: Floats) -> Floats | None:
 def cholesky_solve(lower: Floats, rhs: Floats) -> Floats:
     """Solve ``lower @ lower.T @ x = b`` for each row b of `rhs`."""
     solutions = rhs.copy()
-    lib.fastreg_cholesky_solve(host(), len(lower), doubles(lower), len(rhs), doubles(solutions))
+    host = host_for_solves(len(lower), len(rhs))
+    lib.fastreg_cholesky_solve(host, len(lower), doubles(lower), len(rhs), doubles(solutions))
     return solutions
 
 
 def inverse_norm(lower: Floats) -> float:
     """Estimate the 1-norm of the inverse of ``lower @ lower.T``."""
-    cells, work = np.ascontiguousarray(lower), np.empty(4 * len(lower))
-    return float(lib.fastreg_inverse_norm(host(), len(lower), doubles(cells), doubles(work)))
+    cells, work = np.ascontiguousarray(lower), np.empty(len(lower))
+    return float(lib.fastreg_inverse_norm(len(lower), doubles(cells), doubles(work)))
 
 
 def ridge_path(xx: Floats, xy: Floats, penalties: Floats, alphas: Floats) -> Floats:
@@ -47,7 +50,7 @@ def extended_products(a: DoubleDouble, b: DoubleDouble) -> DoubleDouble:
     """Return ``a @ b.T``."""
     out = DoubleDouble.zeros(a.shape[0], b.shape[0])
     arrays = (doubles(np.ascontiguousarray(matrix.words)) for matrix in (a, b, out))
-    check(lib.fastreg_extended_products(host(), *out.shape, a.shape[1], *arrays))
+    check(lib.fastreg_extended_products(BARE_HOST, *out.shape, a.shape[1], *arrays))
     return out
 
 
@@ -60,7 +63,7 @@ def extended_cholesky(
     noises = (np.zeros(n) if given is None else given for given in (noise, constant_noise))
     inputs = (doubles(np.ascontiguousarray(array)) for array in (matrix.words, *noises))
     outputs = doubles(lower.words), ffi.from_buffer("int64_t[]", order), rank
-    check(lib.fastreg_extended_cholesky(host(), n, *inputs, *outputs))
+    check(lib.fastreg_extended_cholesky(BARE_HOST, n, *inputs, *outputs))
     order = order[: rank[0]]
     return lower[order, : len(order)], order
 
@@ -69,7 +72,7 @@ def extended_solve(lower: DoubleDouble, rhs: DoubleDouble) -> DoubleDouble:
     """As `cholesky_solve`."""
     solutions, factor = rhs.copy(), doubles(np.ascontiguousarray(lower.words))
     count, n = rhs.shape
-    check(lib.fastreg_extended_solve(host(), n, factor, count, doubles(solutions.words)))
+    check(lib.fastreg_extended_solve(BARE_HOST, n, factor, count, doubles(solutions.words)))
     return solutions
 
 
@@ -81,5 +84,7 @@ def rotate(
     parameters, minima = DoubleDouble.zeros(targets, len(columns)), DoubleDouble.zeros(targets)
     design = columns.tolist(), len(columns), penalties.tolist()
     outputs = doubles(parameters.words), doubles(minima.words)
-    check(lib.fastreg_rotate(host(), rows_struct(rows), scaling_struct(scaling), *design, *outputs))
+    check(
+        lib.fastreg_rotate(BARE_HOST, rows_struct(rows), scaling_struct(scaling), *design, *outputs)
+    )
     return parameters, minima

@@ -30,19 +30,45 @@ def _capsule_function(name: str, result: Any, *arguments: Any) -> Any:
 
 
 @functools.cache
-def host() -> Any:
-    """Return the table of SciPy's BLAS and LAPACK routines."""
+def blas_host() -> Any:
+    """Return the table of SciPy's BLAS and LAPACK routines, which takes 0.1 s or more to load."""
     from scipy.linalg import cython_blas, cython_lapack
 
     signature_of = _capsule_function("PyCapsule_GetName", ctypes.c_char_p)
     address_of = _capsule_function("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.c_char_p)
     capsules = cython_blas.__pyx_capi__ | cython_lapack.__pyx_capi__
     table = ffi.new("fastreg_host *", {"interrupted": lib.fastreg_check_signals})
-    for name in ("dgemm", "dsyrk", "dtrsm", "dtrsv", "dpotrf", "dpocon"):
+    for name in ("dgemm", "dsyrk", "dtrsm", "dpotrf"):
         address = address_of(capsules[name], signature_of(capsules[name]))
         setattr(table, name, ffi.cast("fastreg_routine", address))
     table.integer_bytes = integer_bytes(signature_of(capsules["dpotrf"]).decode())
     return table
+
+
+# C does without the routines that a host lacks, but for `dsyrk`. The shapes alone choose a host, so
+# that bits do not depend on what is loaded.
+BARE_HOST = ffi.new(
+    "fastreg_host *", {"integer_bytes": 8, "interrupted": lib.fastreg_check_signals}
+)
+
+_MOST_UNBLOCKED_TARGETS = 2
+_NARROW_ORDER, _SERIAL_ORDER = lib.NARROW_ORDER, lib.SERIAL_ORDER
+
+
+def host_for_products(targets: int) -> Any:
+    """Return the host for products of rows with the parameters of so many targets."""
+    return BARE_HOST if targets <= _MOST_UNBLOCKED_TARGETS else blas_host()
+
+
+def host_for_gram(n: int, targets: int) -> Any:
+    """Return the host for the Gram matrix of n features, the constant and some targets."""
+    return host_for_products(targets) if n + 2 <= _NARROW_ORDER else blas_host()
+
+
+def host_for_solves(order: int, count: int = 1) -> Any:
+    """Return the host for a Cholesky factor, and for `count` right-hand sides."""
+    is_small = order <= _SERIAL_ORDER and order * order * count <= lib.UNBLOCKED_SOLVE_WORK
+    return BARE_HOST if is_small else blas_host()
 
 
 def integer_bytes(dpotrf_signature: str) -> int:

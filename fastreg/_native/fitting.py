@@ -10,7 +10,7 @@ from fastreg._data.dtypes import NATIVE_DTYPES
 from fastreg._data.options import Options
 from fastreg._data.rows import RowArrays, Rows
 
-from .binding import address, check, doubles, host, matrix, rows_struct
+from .binding import address, check, doubles, host_for_gram, host_for_solves, matrix, rows_struct
 
 # The solution table, the shift that its levels refer to, and the C library's report.
 Answer = tuple[Floats, Floats, Any]
@@ -51,7 +51,7 @@ def fit_rows(rows: RowArrays, options: Options, kept: Floats) -> Answer | None:
     (x_down, x_across), (y_down, y_across) = x.strides, y.strides
     table, shift = np.empty((n + _EXTRA_ROWS, p)), np.empty(n + 1 + p)
     report = lib.fastreg_fit_flat(
-        host(), count,
+        host_for_gram(n, p), count,
         address(x), NATIVE_DTYPES[x.dtype], n, x_down, x_across,
         address(y), NATIVE_DTYPES[y.dtype], p, y_down, y_across,
         _NO_WEIGHTS if weights is None else [matrix(weights)],
@@ -74,6 +74,14 @@ def solve_gram(gram: Floats, shift: Floats, options: Options) -> Answer | None:
     }
     cells, pitch = ffi.cast("double *", gram.ctypes.data), gram.strides[0] // 8
     report = lib.fastreg_solve(
-        host(), n, p, cells, pitch, ffi.NULL, [settings], doubles(shift), doubles(table)
+        host_for_solves(n, p),
+        n,
+        p,
+        cells,
+        pitch,
+        ffi.NULL,
+        [settings],
+        doubles(shift),
+        doubles(table),
     )
     return (table, shift, report) if check(report.status) else None

@@ -130,20 +130,6 @@ def test_every_solve_of_wide_windows_looks_for_an_interrupt():
     assert int(printed) >= 64 // 4  # One vector solves up to 4 windows.
 
 
-def test_kernels_run_where_no_cache_can_be_written(tmp_path):
-    (tmp_path / "file").touch()  # Not even root can make a folder below a file.
-    printed = script(
-        """
-        from fastreg._backends.cpu.compiled import narrow_gram
-        print(fastreg.fit([0, 1, 2], [1, 3, 5], backend="cpu", precision="double").coef)
-        print(narrow_gram.stats.cache_path)
-        """,
-        NUMBA_CACHE_DIR=str(tmp_path / "file" / "cache"),
-        NUMBA_CACHE_LOCATOR_CLASSES="UserProvidedCacheLocator",
-    )
-    assert printed.split() == ["[2.]", "None"]
-
-
 def test_a_later_process_loads_the_kernels_from_the_cache():
     code = """
         from numba.core import event

@@ -14,7 +14,7 @@ from tests.processes import ROOT
 LAYERS = [
     *("sklearn", "jit", "_jit", "_config", "_models", "_models.inference", "_features", "_linalg"),
     *("_backends", "_native", "_data", "_backends.cuda.runtime", "_backends.fingerprint"),
-    *("_saving", "_base"),
+    *("_backends.disk_cache", "_saving", "_base"),
 ]
 
 TREES = {

@@ -15,7 +15,15 @@ from fastreg._base.double_double import DoubleDouble, Numbers, rounded
 from fastreg._data.rows import RowArrays, Rows
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._native import weights
-from fastreg._native.binding import check, doubles, host, rows_struct, scaling_struct
+from fastreg._native.binding import (
+    BARE_HOST,
+    check,
+    doubles,
+    host_for_gram,
+    host_for_products,
+    rows_struct,
+    scaling_struct,
+)
 from fastreg._native.fitting import choose_shift as choose_shift
 
 from .expanding import expander as expander
@@ -32,6 +40,7 @@ def _readable_pieces(rows: Rows) -> Iterable[tuple[int, RowArrays]]:
 
 def _add_up(
     function: Callable[..., int],
+    host: Any,
     rows: Rows,
     scaling: ShiftScale,
     inputs: tuple[Any, ...],
@@ -44,7 +53,7 @@ def _add_up(
         sums = room if total is None else room.copy()
         cells = doubles(sums.words if isinstance(sums, DoubleDouble) else sums)
         outputs = [cells] if tally is None else [cells, tally]
-        check(function(host(), rows_struct(piece), scaling_struct(scaling), *inputs, *outputs))
+        check(function(host, rows_struct(piece), scaling_struct(scaling), *inputs, *outputs))
         with np.errstate(all="ignore"):
             total = sums if total is None else DoubleDouble.exactly(total) + sums
         total_tally += 0 if tally is None else tally[0]
@@ -54,14 +63,19 @@ def _add_up(
 def gram(rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple[Floats, int]:
     """Return the sums of all columns, and the number of rows of positive weight."""
     empty = np.empty((rows.width, rows.x.shape[1] + 2))
-    sums, counted = _add_up(lib.fastreg_moments, rows, scaling, (), empty, ffi.new("int64_t *"))
+    host = host_for_gram(rows.x.shape[1], rows.y.shape[1])
+    sums, counted = _add_up(
+        lib.fastreg_moments, host, rows, scaling, (), empty, ffi.new("int64_t *")
+    )
     return rounded(sums), counted
 
 
 def extended_gram(rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple[DoubleDouble, int]:
     """As `gram`, in double-double and with an exact shift."""
     empty = DoubleDouble.zeros(rows.width, rows.x.shape[1] + 2)
-    return _add_up(lib.fastreg_extended_moments, rows, scaling, (), empty, ffi.new("int64_t *"))
+    return _add_up(
+        lib.fastreg_extended_moments, BARE_HOST, rows, scaling, (), empty, ffi.new("int64_t *")
+    )
 
 
 def residual(
@@ -70,7 +84,10 @@ def residual(
     """Return the sums of each column of ``Y - design @ parameters``, and the total weight."""
     inputs = doubles(np.ascontiguousarray(parameters)), gradient
     empty = np.empty((parameters.shape[1], len(parameters) + 1))
-    sums, weight = _add_up(lib.fastreg_residual, rows, scaling, inputs, empty, ffi.new("double *"))
+    host = host_for_products(parameters.shape[1])
+    sums, weight = _add_up(
+        lib.fastreg_residual, host, rows, scaling, inputs, empty, ffi.new("double *")
+    )
     return rounded(sums), weight
 
 
@@ -84,7 +101,9 @@ def compensated_residual(
     """Return the sums of ``Y[:, targets] - design @ parameters``. Target -1 is all zeros."""
     inputs = doubles(parameters.T.copy().words), targets.tolist(), len(targets)
     empty = DoubleDouble.zeros(len(targets), parameters.shape[0] + 1)
-    sums: DoubleDouble = _add_up(lib.fastreg_compensated_residual, rows, scaling, inputs, empty)[0]
+    sums: DoubleDouble = _add_up(
+        lib.fastreg_compensated_residual, BARE_HOST, rows, scaling, inputs, empty
+    )[0]
     return sums
 
 
@@ -93,13 +112,12 @@ def predict(
 ) -> bool:
     """Write ``design @ parameters`` to `out`, and return whether all of it is finite."""
     model = doubles(np.ascontiguousarray(parameters)), parameters.shape[1]
+    host = host_for_products(parameters.shape[1])
     finite, all_finite = ffi.new("bool *"), True
     for start, piece in _readable_pieces(rows):
         output = ffi.from_buffer(out[start:]), out.dtype == np.float32, finite
         check(
-            lib.fastreg_predict(
-                host(), rows_struct(piece), scaling_struct(scaling), *model, *output
-            )
+            lib.fastreg_predict(host, rows_struct(piece), scaling_struct(scaling), *model, *output)
         )
         all_finite &= finite[0]
     return all_finite

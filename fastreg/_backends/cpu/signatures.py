@@ -9,8 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg._data.dtypes import NATIVE_DTYPES
-
 from .layout import CentrePanels, Task
 
 
@@ -71,7 +69,8 @@ KERNELS = {
     ),
 }
 
-_DTYPES = [dtype.str[1:] for dtype in NATIVE_DTYPES]
+# Those of `NATIVE_DTYPES`, repeated so that the digest of a build covers them.
+_DTYPES = "f8 f4 i1 i2 i4 i8 u1 u2 u4 u8 b1".split()
 
 # Each kind of packer, and what it comes in: mostly the dtypes that it reads.
 PACKERS = {

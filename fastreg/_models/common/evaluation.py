@@ -29,14 +29,19 @@ def without_projection(
     return unprojected, LinearPredictor.of(coef, level)
 
 
+def scaling_and_parameters(predictor: LinearPredictor) -> tuple[ShiftScale, Floats]:
+    """Return a model as the passes take it."""
+    shift = np.append(predictor.origin, 0.0)
+    return ShiftScale(shift, np.ones(len(shift))), np.vstack([predictor.coef, predictor.level])
+
+
 def predictions(
     problem: Problem, predictor: LinearPredictor, is_vector: bool, allows_nan: bool = False
 ) -> Array:
     """Return (m,) or (m, p) predictions where X lies, in its array type, and in float32 if X is."""
     rows, backend, threads = problem
     predictor.check_features(rows)
-    scaling = ShiftScale(np.append(predictor.origin, 0.0), np.ones(rows.width))
-    parameters = np.vstack([predictor.coef, predictor.level])
+    scaling, parameters = scaling_and_parameters(predictor)
 
     def fill(out: Cells) -> None:
         matrix = out[:, None] if is_vector else out

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastreg._backends.choice import BackendName
+from fastreg._backends.choice import FEW_CELLS, BackendName
 from fastreg._base.arrays import Array, Floats, Integers
+from fastreg._data.dtypes import NATIVE_DTYPES
 from fastreg._data.options import Missing, is_dropping
 from fastreg._data.read.arrays import read_features, read_rows
 from fastreg._data.read.lazy import all_gathered, gathered
@@ -17,6 +18,7 @@ from fastreg._models.common import evaluation
 from fastreg._models.common.metadata import Metadata
 from fastreg._models.common.missing_rows import refuse_all_missing
 from fastreg._models.common.reading import complete_rows
+from fastreg._native.predicting import PreparedModel
 from fastreg._saving.result import Savable, read_only
 
 
@@ -42,6 +44,10 @@ class Model(Savable):
     def _checked(self, rows: Rows) -> Rows:
         """Return the rows of a later call, for a model that has its own demands on them."""
         return rows
+
+    def _predict_small_array(self, X: Array) -> Array | None:
+        """Return what `predict` would in one call to C, or None for all that is unusual."""
+        return None
 
     def _missing(self, missing: Missing | None) -> Missing:
         return (
@@ -105,6 +111,11 @@ class Model(Savable):
             Shaped like the fitted y. It is float32 if X is, and otherwise float64. If X is on a
             GPU, so is this, in X's array type.
         """
+        has_defaults = backend == "auto" and threads is None and missing is None
+        if has_defaults and type(X) is np.ndarray and 0 < X.size <= FEW_CELLS:
+            predictions = self._predict_small_array(X)
+            if predictions is not None:
+                return predictions
         rows, metadata = self._read_features(gathered("X", X)), self._metadata()
         features, predictor = evaluation.without_projection(metadata.features, self._predictor())
         problem = Problem.of(self._checked(rows), backend, threads, features)
@@ -186,7 +197,21 @@ class Model(Savable):
 class LinearModel(Model):
     """A base for results that predict ``X @ coef + intercept``, with features for X if mapped."""
 
-    __slots__ = ()
+    __slots__ = ("_prepared",)
+    _prepared: PreparedModel | None
+
+    def _predict_small_array(self, X: Array) -> Array | None:
+        try:
+            prepared = self._prepared
+        except AttributeError:
+            metadata, prepared = self._metadata(), None
+            if not metadata.features:
+                model = evaluation.scaling_and_parameters(self._predictor())
+                prepared = PreparedModel(*model, metadata.is_vector)
+            object.__setattr__(self, "_prepared", prepared)
+        if prepared and X.ndim == 2 and X.shape[1] == prepared.n and X.dtype in NATIVE_DTYPES:
+            return prepared.predict(X)
+        return None
 
     @property
     def coef(self) -> Floats:

@@ -1,7 +1,11 @@
 """A short tour of every kernel and packing path, for runs under other compiler settings."""
 
-import numpy as np
+import hashlib
 
+import numpy as np
+import pandas as pd
+
+import fastreg
 from fastreg._backends.cpu import passes
 from fastreg._data.columns import ColumnMatrix
 from fastreg._data.rows import Rows
@@ -29,6 +33,27 @@ def main():
         np.testing.assert_allclose(found, expected, atol=1e-10)
     check_expander(passes, rng, 101, 3, 29)
     print("toured")
+
+
+def digest():
+    """Return a digest of the results of public calls that reach every kernel."""
+    rng, results, on_cpu = np.random.default_rng(0), [], {"backend": "cpu"}
+    for n, order in [(3, "C"), (8, "C"), (12, "F"), (35, "C")]:
+        X, y = np.asarray(rng.normal(size=(700, n)), order=order), rng.normal(size=(700, 2))
+        for given in ({}, {"sample_weight": rng.random(700)}, {"precision": "extended"}):
+            model = fastreg.fit(X, y, **given, **on_cpu)
+            results.append(model.coef)
+        results += [model.predict(x, **on_cpu) for x in (X, X.astype("f4"))]
+        results += [*fastreg.gradient(X, y, model.coef + 1, **on_cpu), model.leverage(X, **on_cpu)]
+        results.append(fastreg.fit_cv(X, y, cv=3, **on_cpu).fold_errors)
+        frame = pd.concat(
+            [pd.Series(column, name=str(at)) for at, column in enumerate(X.T)], axis=1
+        )
+        results.append(fastreg.gram(frame, **on_cpu))
+        results.append(fastreg.fit_gd(X, y, batch_size=16, max_iter=2, tol=0, **on_cpu).coef)
+    for features in (fastreg.Polynomial(2), fastreg.Nystroem(20), fastreg.RandomFourier(20)):
+        results.append(fastreg.fit(X[:, :4], y, features=features, alpha=1, **on_cpu).coef)
+    return hashlib.sha256(b"".join(np.asarray(each).tobytes() for each in results)).hexdigest()
 
 
 if __name__ == "__main__":

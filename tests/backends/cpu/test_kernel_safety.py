@@ -37,13 +37,15 @@ def has_avx2():
 def test_other_vector_units(cpu, unit, settings):
     if unit == "AVX2" and not has_avx2():
         pytest.skip("this CPU cannot run AVX2")
-    printed = script(TOUR, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES="", **settings)
+    printed = script(
+        TOUR, FASTREG_KERNELS="jit", NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES="", **settings
+    )
     assert printed.split() == [unit, "toured"]
 
 
 @pytest.mark.slow
 def test_with_bounds_checks():
-    assert script(TOUR, NUMBA_BOUNDSCHECK="1").endswith("toured")
+    assert script(TOUR, FASTREG_KERNELS="jit", NUMBA_BOUNDSCHECK="1").endswith("toured")
 
 
 def test_bounds_checks_do_cover_vector_loads():
@@ -55,7 +57,22 @@ def test_bounds_checks_do_cover_vector_loads():
         except IndexError:
             print("caught")
     """
-    assert script(code, NUMBA_BOUNDSCHECK="1") == "caught"
+    assert script(code, FASTREG_KERNELS="jit", NUMBA_BOUNDSCHECK="1") == "caught"
+
+
+def test_a_failed_check_in_a_packer_reaches_the_caller():
+    code = """
+        from fastreg._backends.cpu import layout
+        layout.narrow_gram_scratch = lambda *_: (8, 8, 8)
+        try:
+            fastreg.gram(np.ones((300, 2)), backend="cpu")
+        except RuntimeError as error:
+            print(error)
+    """
+    settings = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_OPT": "0"}
+    if platform.machine() == "x86_64" and has_avx2():  # The tour above has compiled this variant.
+        settings |= {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ""}
+    assert "A check failed" in script(code, FASTREG_KERNELS="jit", **settings)
 
 
 def beside_unreadable_page(array, order, at_end):

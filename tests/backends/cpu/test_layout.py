@@ -39,33 +39,41 @@ def host_modules_importing(*prefixes):
     return {own for own in HOST for other, _ in imports_of(own) if other.startswith(prefixes)}
 
 
-def test_the_host_imports_no_compiler_and_has_two_ways_to_the_kernels():
+def test_the_host_imports_no_compiler_and_has_few_ways_to_the_kernels():
     assert host_modules_importing("numba", "llvmlite") == set()
-    assert host_modules_importing(KERNELS) == {f"{CPU}.compiled", f"{CPU}.target"}
+    assert host_modules_importing(KERNELS) == {
+        f"{CPU}.{name}" for name in ("compiled", "target", "building")
+    }
 
 
-def test_numba_loads_at_the_first_pass():
-    printed = script(f"""
+def test_the_jit_loads_numba_at_the_first_pass():
+    printed = script(
+        f"""
         import importlib, sys
         for name in {HOST}:
             importlib.import_module(name)
         print("numba" in sys.modules or "llvmlite" in sys.modules)
         fastreg.gram([2], backend="cpu")
         print("numba" in sys.modules)
-    """)
+    """,
+        FASTREG_KERNELS="jit",
+    )
     assert f"{CPU}.passes" in HOST
     assert printed.split() == ["False", "True"]
 
 
 def test_threads_may_race_to_load_the_kernels():
-    printed = script("""
+    printed = script(
+        """
         from concurrent.futures import ThreadPoolExecutor
         from fastreg._backends.cpu import compiled, tuning
-        wanted = [(compiled, "predict"), (tuning, "NARROW_WIDTH")] * 4
+        wanted = [lambda: compiled.kernel("merge_two_words"), lambda: tuning.NARROW_WIDTH] * 4
         with ThreadPoolExecutor(8) as pool:
-            print(len(set(pool.map(lambda each: getattr(*each), wanted))))
-    """)
-    assert printed == "2"
+            print(all(pool.map(lambda load: load(), wanted)))
+    """,
+        FASTREG_KERNELS="jit",
+    )
+    assert printed == "True"
 
 
 def test_imports_make_no_circle():

@@ -1,0 +1,66 @@
+/* Solves with a Cholesky factor, and its condition. Only many right-hand sides need the BLAS. */
+#include <math.h>
+
+#include "dot.h"
+#include "host.h"
+#include "tuning.h"
+
+enum { MOST_ESTIMATES = 5 };
+
+CLONED_FOR_FMA static void substitute(int64_t n, const double *lower, double *x) {
+    for (int64_t i = 0; i < n; i++) x[i] = (x[i] - dot(i, lower + i * n, x)) / lower[i * n + i];
+    for (int64_t i = n - 1; i >= 0; i--) {
+        x[i] /= lower[i * n + i];
+        axpy(i, -x[i], lower + i * n, x);
+    }
+}
+
+void fastreg_cholesky_solve(const fastreg_host *host, int64_t n, double *lower, int64_t count,
+                            double *rhs) {
+    if (host->dtrsm && count > 1 && (double)n * (double)n * (double)count > UNBLOCKED_SOLVE_WORK) {
+        fastreg_solve_triangle(host, false, n, (view){lower, n, true}, count, (view){rhs, n, true});
+        fastreg_solve_triangle(host, true, n, (view){lower, n, true}, count, (view){rhs, n, true});
+    } else {
+        for (int64_t k = 0; k < count; k++) substitute(n, lower, rhs + k * n);
+    }
+}
+
+/* Multiply x by the inverse, and return the 1-norm of the product. An overflow gives infinity. */
+static double apply_inverse(int64_t n, const double *lower, double *x) {
+    substitute(n, lower, x);
+    double norm = 0;
+    for (int64_t i = 0; i < n; i++) norm += fabs(x[i]);
+    return isnan(norm) ? INFINITY : norm;
+}
+
+static int64_t largest_at(int64_t n, const double *x) {
+    int64_t at = 0;
+    for (int64_t i = 1; i < n; i++)
+        if (fabs(x[i]) > fabs(x[at])) at = i;
+    return at;
+}
+
+/* Hager's method with Higham's safeguards, as in LAPACK. It climbs from column to column. */
+double fastreg_inverse_norm(int64_t n, const double *lower, double *x) {
+    if (n == 0) return 1;
+    for (int64_t i = 0; i < n; i++) x[i] = 1 / (double)n;
+    double estimate = apply_inverse(n, lower, x);
+    if (n == 1) return estimate;
+
+    int64_t column = -1;
+    for (int step = 1; step < MOST_ESTIMATES; step++) {
+        for (int64_t i = 0; i < n; i++) x[i] = x[i] > 0 ? 1 : -1;
+        apply_inverse(n, lower, x); /* The gradient of the norm. */
+        int64_t steepest = largest_at(n, x);
+        if (column >= 0 && x[column] == fabs(x[steepest])) break;
+        column = steepest;
+        for (int64_t i = 0; i < n; i++) x[i] = i == column;
+        double norm = apply_inverse(n, lower, x);
+        if (norm <= estimate) break;
+        estimate = norm;
+    }
+
+    /* Alternating signs catch the matrices on which the climb stops early. */
+    for (int64_t i = 0; i < n; i++) x[i] = (i % 2 ? -1 : 1) * (1 + (double)i / (double)(n - 1));
+    return fmax(estimate, 2 * apply_inverse(n, lower, x) / (3 * (double)n));
+}
