@@ -27,10 +27,10 @@ FAULTS = {
     ),
     "The first width past the narrow kernel loses its weights": (
         "_backends/cpu/passes.py",
-        "        block_rows = tuning.row_panel_rows(design, width)\n",
-        "        block_rows = tuning.row_panel_rows(design, width)\n"
-        "        if width == tuning.NARROW_WIDTH + 1:\n"
-        "            rows = rows._replace(weights=None)\n",
+        "    axis = in_place_axis(rows)\n",
+        "    axis = in_place_axis(rows)\n"
+        "    if rows.width == tuning.narrow_width(axis) + 1:\n"
+        "        rows = rows._replace(weights=None)\n",
     ),
     "The scan for gaps misplaces those after its first block of rows": (
         "_models/common/missing_rows.py",

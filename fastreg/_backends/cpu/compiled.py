@@ -3,8 +3,9 @@
 import ctypes
 import functools
 import struct
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
+
+from _fastreg_c import ffi
 
 from .signatures import KERNELS, ArrayOf
 from .target import built_library, vector_unit
@@ -36,31 +37,56 @@ def _format_of(kind: Any) -> str:
     return "d" if kind is float else "q"
 
 
-def _add_words(words: list[Any], kinds: tuple[Any, ...], values: tuple[Any, ...]) -> None:
-    for kind, value in zip(kinds, values, strict=True):
-        if type(kind) is type:
-            words.append(kind(value))
-        elif type(kind) is not ArrayOf:
-            _add_words(words, kind, value)
-        elif (value.dtype, value.ndim) == kind and value.flags.c_contiguous:
-            words += value.ctypes.data, *value.shape, *value.strides
-        else:
-            raise TypeError(f"A kernel got {value.dtype} of strides {value.strides} for {kind}.")
+def _add_words(words: list[Any], kind: Any, value: Any) -> None:
+    if type(kind) is type:
+        words.append(kind(value))
+    elif type(kind) is not ArrayOf:
+        for field in zip(kind, value, strict=True):
+            _add_words(words, *field)
+    elif (value.dtype, value.ndim) == kind and value.flags.c_contiguous:
+        words += int(ffi.cast("uintptr_t", ffi.from_buffer(value))), *value.shape, *value.strides
+    else:
+        raise TypeError(f"A kernel got {value.dtype} of strides {value.strides} for {kind}.")
+
+
+class Encoded(NamedTuple):
+    """An argument in the words that a kernel takes. It keeps the `value` alive."""
+
+    words: bytes
+    value: Any
+
+
+class CompiledKernel:
+    """One of the `KERNELS`.
+
+    Encoding holds the GIL, so an argument that many tasks share is best passed as `Encoded`.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name, self._entry_point = name, _ENTRY_POINT(_address_of(name))
+        self._kinds = KERNELS[name].parameters
+        self._packings = [struct.Struct(_format_of(kind)) for kind in self._kinds]
+        self._new_result = ctypes.c_double if KERNELS[name].result is float else ctypes.c_int64
+
+    def encode(self, position: int, value: Any) -> Encoded:
+        """Check and encode the argument at a position."""
+        words: list[Any] = []
+        _add_words(words, self._kinds[position], value)
+        return Encoded(self._packings[position].pack(*words), value)
+
+    def __call__(self, *arguments: Any) -> Any:
+        """Run the kernel on this thread."""
+        words = [
+            (value if type(value) is Encoded else self.encode(position, value)).words
+            for position, value in zip(range(len(self._kinds)), arguments, strict=True)
+        ]
+        result = self._new_result()
+        if self._entry_point(b"".join(words), ctypes.byref(result)):
+            raise RuntimeError(f"A check failed in the kernel {self._name}. Please report this.")
+        return result.value
 
 
 @functools.cache
-def kernel(name: str) -> Callable[..., Any]:
-    """Return a function that calls one of the `KERNELS`."""
-    entry_point, signature = _ENTRY_POINT(_address_of(name)), KERNELS[name]
-    packing = struct.Struct(_format_of(signature.parameters))
-    new_result = ctypes.c_double if signature.result is float else ctypes.c_int64
-
-    def call(*arguments: Any) -> Any:
-        words: list[Any] = []
-        _add_words(words, signature.parameters, arguments)
-        result = new_result()
-        if entry_point(packing.pack(*words), ctypes.byref(result)):
-            raise RuntimeError(f"A check failed in the kernel {name}. Please report this.")
-        return result.value
-
-    return call
+def kernel(name: str) -> CompiledKernel:
+    """Load a kernel."""
+    return CompiledKernel(name)

@@ -1,7 +1,8 @@
 """Running a kernel over all rows: tasks, their memory, and the merge of their sums."""
 
 import itertools
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 
 from . import compiled, tuning
+from .compiled import CompiledKernel, Encoded
 from .layout import Task, aligned_zeros, odd_pitch, padded_scaling
 from .sources import TaskSources
 
@@ -28,15 +30,19 @@ class SumsShape(NamedTuple):
 
 
 class Launch(NamedTuple):
-    """A kernel, called as ``kernel(sources, scaling, task, scratch, sums, *arguments)``."""
+    """A kernel, called as ``kernel(sources, scaling, task, scratch, sums, *arguments)``.
 
-    kernel: Callable[..., Any]
+    A task of up to `rows_without_fold` gets one word of `sums`, to save memory.
+    """
+
+    kernel: CompiledKernel
     block_rows: int
     scratch_sizes: Sequence[int]
     sums: SumsShape
     products_per_row: float
     arguments: tuple[Any, ...] = ()
     row_panels: bool = False
+    rows_without_fold: int = 0
 
 
 def _bounds(cuts: list[int], step: int, row_count: int) -> Sequence[int]:
@@ -62,19 +68,24 @@ def run(launch: Launch, rows: Rows, scaling: ShiftScale, threads: int | None) ->
     strips = 1 if first.is_one_strip else tuning.strips(*rows.x.strides)
     strip_rows = launch.block_rows // strips
     bounds = _bounds(first.cuts, step, row_count)
-    padded = padded_scaling(rows.x.shape[1], scaling)
+    kernel = launch.kernel
+    padded = kernel.encode(1, padded_scaling(rows.x.shape[1], scaling))
+    own = [kernel.encode(at, value) for at, value in enumerate(launch.arguments, 5)]
     merge_sums = compiled.kernel("merge_three_words" if is_extended else "merge_two_words")
     sums = np.zeros((shape.words, cells))
+    part_shape = 1 if step <= launch.rows_without_fold else shape.words, cells
+    merged = merge_sums.encode(0, sums)
     returned = []
-    spare: list[tuple[tuple[Floats, ...], Floats]] = []
+    spare: list[tuple[Encoded, Encoded]] = []
     spare_sources = [first]
 
-    def run_task(index: int) -> tuple[tuple[Floats, ...], Floats, Any]:
+    def run_task(index: int) -> tuple[Encoded, Encoded, Any]:
         try:
             scratch, part = spare.pop()
         except IndexError:
-            buffers = aligned_zeros([*launch.scratch_sizes, sums.size])
-            scratch, part = buffers[:-1], buffers[-1].reshape(sums.shape)
+            buffers = aligned_zeros([*launch.scratch_sizes, math.prod(part_shape)])
+            scratch = kernel.encode(3, buffers[:-1])
+            part = kernel.encode(4, buffers[-1].reshape(part_shape))
         try:
             sources = spare_sources.pop()
         except IndexError:
@@ -82,14 +93,14 @@ def run(launch: Launch, rows: Rows, scaling: ShiftScale, threads: int | None) ->
         start, stop = bounds[index], min(bounds[index + 1], row_count)
         task = Task(start, stop, launch.block_rows, strip_rows, first.is_subset, first.has_columns)
         table = sources.table(start, stop)
-        value = launch.kernel(table, padded, task, scratch, part, *launch.arguments)
+        value = kernel(table, padded, task, scratch, part, *own)
         spare_sources.append(sources)
         return scratch, part, value
 
-    def merge(result: tuple[tuple[Floats, ...], Floats, Any]) -> None:
+    def merge(result: tuple[Encoded, Encoded, Any]) -> None:
         scratch, part, value = result
         if cells:
-            merge_sums(sums, part, pitch, shape.triangle)
+            merge_sums(merged, part, pitch, shape.triangle)
         returned.append(value)
         spare.append((scratch, part))
 

@@ -87,22 +87,23 @@ def padded_scaling(n: int, scaling: ShiftScale) -> Floats:
     width, lanes = len(scaling.shift), vector_unit().lanes
     padded = np.zeros((2, width + 2 * lanes))
     padded[SCALE, :width], padded[SHIFT, :width] = scaling.scale, scaling.shift
-    padded[SHIFT, n] = -1.0  # A packer that overruns X writes the constant column.
+    padded[:, n] = 0.0, -1.0  # Whatever is read in place of the constant column gives 1.
     padded[SCALE, -lanes] = scaling.weight_scale
     return padded
 
 
 def narrow_gram_scratch(width: int, block_rows: int) -> tuple[int, ...]:
-    """Return the cells of the block, the weights and the Gram matrix per lane."""
+    """Return the cells of the block, the weights, the Gram matrix per lane and `starts`."""
     lanes = vector_unit().lanes
-    return block_rows * (width + lanes), block_rows + lanes**2, width * width * lanes
+    return block_rows * (width + lanes), block_rows + lanes**2, width * width * lanes, width + lanes
 
 
 def wide_gram_scratch(width: int, block_rows: int) -> tuple[int, ...]:
-    """Return the cells of the block, the weights, the squares, and two lists for prefetching."""
+    """Return the cells of the block, the weights, and what `wide_gram` unpacks after them."""
     lanes = vector_unit().lanes
     padded, lines = round_up(width + 1, lanes), MAX_PREFETCH_LINES + lanes  # Tiles overrun a list.
-    return padded * (block_rows + 1), block_rows + lanes**2, 2 * padded, lines, lines
+    sums = 2 * padded, 2 * padded * (lanes // 2 + 1)
+    return padded * (block_rows + 1), block_rows + lanes**2, *sums, lines, lines, width + lanes
 
 
 def extended_scratch(width: int, block_rows: int) -> tuple[int, ...]:

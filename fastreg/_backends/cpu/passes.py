@@ -15,8 +15,9 @@ from . import compiled, layout, tuning
 from .expanding import expander as expander
 from .launching import Launch, SumsShape, run
 from .minibatches import descend as descend
+from .sources import in_place_axis
 from .target import vector_unit
-from .tile_plan import tile_plan
+from .tile_plan import diagonal_tiles, tile_plan
 
 NAME = "cpu"
 
@@ -29,31 +30,43 @@ def _gram_products(rows: Rows) -> float:
     return float(design * (rows.width - design / 2))
 
 
+def _narrow_gram(rows: Rows, axis: int | None) -> Launch:
+    design, width = rows.x.shape[1] + 1, rows.width
+    is_one_tile = axis == 0 or (axis == 1 and width == design + 1)
+    block_rows = tuning.short_block_rows() if is_one_tile else tuning.column_panel_rows(width)
+    return Launch(
+        compiled.kernel("narrow_gram"),
+        block_rows,
+        layout.narrow_gram_scratch(width, block_rows),
+        SumsShape(width, design + 1),
+        _gram_products(rows),
+        (compiled.packer("column_panels", "f8"),),
+    )
+
+
+def _wide_gram(rows: Rows) -> Launch:
+    design, width = rows.x.shape[1] + 1, rows.width
+    block_rows = tuning.row_panel_rows(design, width)
+    plan, blocks_per_fold = tile_plan(design, width, block_rows), tuning.blocks_per_fold(block_rows)
+    return Launch(
+        compiled.kernel("wide_gram"),
+        block_rows,
+        layout.wide_gram_scratch(width, block_rows),
+        SumsShape(width + 1, design + 1, triangle=design),  # Tiles overshoot by a row.
+        _gram_products(rows),
+        (plan, diagonal_tiles(design, width), blocks_per_fold, compiled.packer("row_panels", "f8")),
+        row_panels=True,
+        rows_without_fold=blocks_per_fold * block_rows,
+    )
+
+
 def gram(rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple[Floats, int]:
     """Return the Gram matrix of all columns, and the number of rows of positive weight."""
-    design, width = rows.x.shape[1] + 1, rows.width
-    if width <= tuning.NARROW_WIDTH:
-        block_rows = tuning.column_panel_rows(width)
-        launch = Launch(
-            compiled.kernel("narrow_gram"),
-            block_rows,
-            layout.narrow_gram_scratch(width, block_rows),
-            SumsShape(width, design + 1),
-            _gram_products(rows),
-        )
-    else:
-        block_rows = tuning.row_panel_rows(design, width)
-        launch = Launch(
-            compiled.kernel("wide_gram"),
-            block_rows,
-            layout.wide_gram_scratch(width, block_rows),
-            SumsShape(width + 1, design + 1, triangle=design),  # Tiles overshoot by a row.
-            _gram_products(rows),
-            (tile_plan(design, width, block_rows),),
-            row_panels=True,
-        )
+    axis = in_place_axis(rows)
+    is_narrow = rows.width <= tuning.narrow_width(axis)
+    launch = _narrow_gram(rows, axis) if is_narrow else _wide_gram(rows)
     sums, n_present = run(launch, rows, scaling, threads)
-    return sums[0, :width, : design + 1], n_present
+    return sums[0, : rows.width, : rows.x.shape[1] + 2], n_present
 
 
 def _run_extended(
@@ -91,7 +104,7 @@ def residual(
         layout.residual_scratch(design, targets, block_rows),
         SumsShape(targets, design + vector_unit().lanes),
         (1 + gradient) * parameters.size,
-        (parameters.flatten(), gradient),
+        (parameters.flatten(), gradient, compiled.packer("column_panels", "f8")),
     )
     sums, weight = run(launch, rows, scaling, threads)
     sums[0, :, design] = sums[0, :, -1]

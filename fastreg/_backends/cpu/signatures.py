@@ -47,13 +47,13 @@ def _pass(buffers: int, *own: Any) -> tuple[Any, ...]:
 _MERGE = _FLOATS_2D, _FLOATS_2D, int, int
 
 KERNELS = {
-    "wide_gram": Signature("wide_gram", "wide_gram", _pass(5, _INTEGERS_2D)),
-    "narrow_gram": Signature("narrow_gram", "narrow_gram", _pass(3)),
+    "wide_gram": Signature("wide_gram", "wide_gram", _pass(7, _INTEGERS_2D, int, int, int)),
+    "narrow_gram": Signature("narrow_gram", "narrow_gram", _pass(4, int)),
     "extended_gram": Signature("extended", "extended_gram", _pass(6)),
     "compensated_residual": Signature(
         "extended", "compensated_residual", _pass(6, _FLOATS_3D, _INTEGERS)
     ),
-    "residual": Signature("residuals", "residual", _pass(4, _FLOATS, bool), float),
+    "residual": Signature("residuals", "residual", _pass(4, _FLOATS, bool, int), float),
     "predict_f8": Signature("residuals", "predict", _pass(4, _FLOATS, _FLOATS_2D)),
     "predict_f4": Signature("residuals", "predict", _pass(4, _FLOATS, _SINGLES_2D)),
     "forms": Signature("forms", "forms", _pass(3, _FLOATS, _FLOATS_2D, _FLOATS_2D)),
@@ -70,7 +70,7 @@ KERNELS = {
 }
 
 # Those of `NATIVE_DTYPES`, repeated so that the digest of a build covers them.
-_DTYPES = "f8 f4 i1 i2 i4 i8 u1 u2 u4 u8 b1".split()
+_DTYPES = ["f8", "f4", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "b1"]
 
 # Each kind of packer, and what it comes in: mostly the dtypes that it reads.
 PACKERS = {

@@ -123,6 +123,24 @@ def _by_packer(
     return None, None, None
 
 
+def in_place_axis(rows: Rows) -> int | None:
+    """Return along which axis of X and Y a Gram kernel will find adjacent float64, if any.
+
+    This only guides the choice of a kernel. `kernels/passes/in_place.py` looks at each task.
+    """
+    x, y = rows.x.native_array, rows.y.native_array
+    if rows.weights is not None or y is None or y.dtype != np.float64 or not y.size:
+        return None
+    if isinstance(rows.x, ColumnMatrix):
+        is_float64 = all(column.dtype == np.float64 for column in rows.x.columns)
+        return 0 if is_float64 and y.strides[0] == 8 else None
+    if x is None or x.dtype != np.float64 or not x.size:
+        return None
+    if x.strides[0] == y.strides[0] == 8:
+        return 0
+    return 1 if all(own.strides[1] == 8 or own.shape[1] == 1 for own in (x, y)) else None
+
+
 class TaskSources:
     """The table of sources for one task at a time.
 

@@ -11,7 +11,8 @@ from . import tuning
 from .target import vector_unit
 
 # The columns of a plan. A tile covers `ACROSS` panels from `PANEL`, in `DOWN` rows of the Gram
-# matrix from `ROW`. `WORK` counts the multiplications per data row in this tile and all before it.
+# matrix from `ROW`. With no rows, it is the panel's diagonal tile. `WORK` counts the
+# multiplications per data row in this tile and all before it.
 PANEL, ROW, ACROSS, DOWN, WORK = range(5)
 
 
@@ -30,6 +31,12 @@ def _split_evenly(panels: int, longest: int) -> list[int]:
     return [panels // count + (index < panels % count) for index in range(count)]
 
 
+def diagonal_tiles(design: int, width: int) -> int:
+    """Count the panels that get a diagonal tile. For one of two columns, a band is less work."""
+    lanes = vector_unit().lanes
+    return min(-(-design // lanes), -(-(width - 2) // lanes))
+
+
 @functools.lru_cache(maxsize=32)
 def tile_plan(design: int, width: int, block_rows: int) -> Integers:
     """Cover the design's lower triangle and its products with the other columns."""
@@ -37,9 +44,14 @@ def tile_plan(design: int, width: int, block_rows: int) -> Integers:
     design_panels = -(-design // lanes)
     resident = max(1, tuning.RESIDENT_BYTES // (8 * lanes * block_rows) // 3) * 3
     tiles, work = [], 0
+    diagonal = diagonal_tiles(design, width)
+    for panel in range(diagonal):
+        work += tuning.diagonal_tile_work()
+        tiles.append((panel, panel * lanes, 1, 0, work))
     for first in range(0, design_panels, resident):
         for row, height in _bands(width):
-            stop = min(first + resident, design_panels, (row + height - 1) // lanes + 1)
+            last = (row + height - 1) // lanes
+            stop = min(first + resident, design_panels, last + (last >= diagonal))
             panel = first
             for across in _split_evenly(max(stop - first, 0), 5 if height == 2 else 3):
                 work += across * height

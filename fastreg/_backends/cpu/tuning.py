@@ -10,14 +10,24 @@ from fastreg._base.limits import max_bytes
 
 from .target import vector_unit
 
-# Blocks between two compensated additions. Rounding errors grow with this and the rows per block.
-BLOCKS_PER_FOLD = 32
+# Rounding errors grow with both of these: the blocks between two compensated additions, and the
+# most rows that a register sums. A longer block counts as several.
+BLOCKS_PER_FOLD, ROWS_PER_SUM = 32, 128
 
 # The row panels that stay in the L2 cache while all other columns pass by them.
 RESIDENT_BYTES = 384 << 10
 
 # A larger block would leave the cache between its prefetch and its use.
 PREFETCH_BYTES = 384 << 10
+
+# Rows up to this width can be one tile, as far as short_rows.py unrolls it.
+SHORT_WIDTH = 10
+
+# A loop that reads in place prefetches about this far ahead.
+AHEAD_BYTES = 4096
+
+# The sums of a wider Gram matrix leave the cache between blocks, so each tile prefetches its own.
+CACHED_GRAM_WIDTH = 200
 
 # A tile of residuals is this many registers of rows, by one target or by TARGET_TILE of them.
 ROW_TILE = 4
@@ -49,10 +59,8 @@ _CYCLES_TO_START_TASK = 2e5  # Mostly that of waking a thread.
 def __getattr__(name: str) -> int:
     """Define the sizes that depend on the vector unit at first use, since asking may load Numba."""
     if name.isupper():
-        _, lanes, registers, is_amd = vector_unit()
+        _, _, registers, is_amd = vector_unit()
         sizes = {
-            # Gram matrices up to this width use column panels, which waste no lanes on a short row.
-            "NARROW_WIDTH": 15 if lanes < 8 else 17 if is_amd else 20,
             # The side of a tile over column panels. It takes side * (side + 1) + 1 registers, so 5
             # is the most that fits, and the most that narrow_gram.py unrolls.
             "NARROW_TILE": 5 if registers >= 32 else 3,
@@ -83,6 +91,22 @@ def strips(row_stride: int, column_stride: int) -> int:
     return 4 if is_row_major and not vector_unit().is_amd else 1
 
 
+def narrow_width(in_place_axis: int | None) -> int:
+    """Return the widest Gram matrix for column panels, which waste no lanes on short rows.
+
+    Row panels win sooner where their tiles can read the cells in place.
+    """
+    _, lanes, _, is_amd = vector_unit()
+    if in_place_axis is None:
+        return 15 if lanes < 8 else 17 if is_amd else 20
+    return 8 if in_place_axis == 1 and lanes == 8 else SHORT_WIDTH
+
+
+def short_block_rows() -> int:
+    """Return the rows per block where those are one tile. Each lane sums 64 of them."""
+    return 64 * vector_unit().lanes
+
+
 def row_panel_rows(design: int, width: int) -> int:
     """Return the rows per block of row panels. Longer ones spread the cost of updating the sums.
 
@@ -90,7 +114,14 @@ def row_panel_rows(design: int, width: int) -> int:
     """
     if width > 2 * design:
         return 64 if width <= 600 else 32
-    return 64 if width <= 200 else 128 if width <= 400 or vector_unit().is_amd else 256
+    _, lanes, _, is_amd = vector_unit()
+    has_small_l2 = is_amd and lanes < 8
+    return 64 if width <= 200 else 128 if width <= 400 or has_small_l2 else 256
+
+
+def blocks_per_fold(block_rows: int) -> int:
+    """Return how many blocks of row panels lie between two compensated additions."""
+    return BLOCKS_PER_FOLD * ROWS_PER_SUM // max(block_rows, ROWS_PER_SUM)
 
 
 def column_panel_rows(width: int) -> int:
@@ -137,3 +168,8 @@ def tasks_in_flight(threads: int, sums: int, task_bytes: int) -> int:
     allowed = min(_WORKSPACE_BYTES * max(1.0, sums / 270**2), max_bytes())
     wanted = threads + 1 if task_bytes > 4 << 20 else 4 * threads
     return max(1, min(wanted, int(allowed // task_bytes)))
+
+
+def diagonal_tile_work() -> int:
+    """Return how many multiplications take as long as reading and rotating a row of a panel."""
+    return vector_unit().lanes + 2

@@ -10,6 +10,7 @@ from fastreg._backends.cpu import passes
 from fastreg._data.columns import ColumnMatrix
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
+from tests.backends.cpu.test_in_place import check_exact_sums
 from tests.backends.test_passes import check_all, make_rows
 from tests.features.test_features import check_expander
 
@@ -31,6 +32,9 @@ def main():
             np.tril(passes.gram(r, ShiftScale.identity(r), 1)[0]) for r in (rows, rows.on_host())
         )
         np.testing.assert_allclose(found, expected, atol=1e-10)
+    for n, p in [(2, 1), (6, 1), (3, 3), (11, 1), (16, 1), (21, 9)]:
+        for x_layout, y_layout in [("C", "C"), ("F", "F"), ("C", "F"), ("columns", "F")]:
+            check_exact_sums(rng, n, p, x_layout, y_layout)
     check_expander(passes, rng, 101, 3, 29)
     print("toured")
 
@@ -38,9 +42,12 @@ def main():
 def digest():
     """Return a digest of the results of public calls that reach every kernel."""
     rng, results, on_cpu = np.random.default_rng(0), [], {"backend": "cpu"}
-    for n, order in [(3, "C"), (8, "C"), (12, "F"), (35, "C")]:
-        X, y = np.asarray(rng.normal(size=(700, n)), order=order), rng.normal(size=(700, 2))
-        for given in ({}, {"sample_weight": rng.random(700)}, {"precision": "extended"}):
+    for n, order in [(3, "C"), (4, "C"), (6, "F"), (8, "C"), (12, "F"), (35, "C")]:
+        X, y = (
+            np.asarray(rng.normal(size=(1500, n)), order=order),
+            rng.normal(size=(1500, 1 + n % 2)),
+        )
+        for given in ({}, {"sample_weight": rng.random(1500)}, {"precision": "extended"}):
             model = fastreg.fit(X, y, **given, **on_cpu)
             results.append(model.coef)
         results += [model.predict(x, **on_cpu) for x in (X, X.astype("f4"))]

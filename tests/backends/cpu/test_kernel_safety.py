@@ -63,9 +63,9 @@ def test_bounds_checks_do_cover_vector_loads():
 def test_a_failed_check_in_a_packer_reaches_the_caller():
     code = """
         from fastreg._backends.cpu import layout
-        layout.narrow_gram_scratch = lambda *_: (8, 8, 8)
+        layout.narrow_gram_scratch = lambda *_: (8, 8, 8, 99)
         try:
-            fastreg.gram(np.ones((300, 2)), backend="cpu")
+            fastreg.gram(np.ones((300, 12), 'f4'), backend="cpu")
         except RuntimeError as error:
             print(error)
     """
@@ -98,9 +98,13 @@ def test_no_read_past_an_array(backend, rng, dtype, order, at_end):
         options = {"sample_weight": w, "backend": backend}
         model = fastreg.fit(X, y, precision="extended", **options)
         slopes, _ = fastreg.gradient(X, y, model.coef + 1, **options)
-        return model.coef, slopes, model.predict(X, backend=backend)
+        plain = fastreg.fit(X, y, backend=backend).coef
+        plain_slopes, _ = fastreg.gradient(X, y, plain + 1, backend=backend)
+        return model.coef, slopes, model.predict(X, backend=backend), plain, plain_slopes
 
-    for m, n, p in [(128, 1, 1), (256, 3, 2), (131, 9, 1), (128, 23, 3), (136, 32, 9), (99, 37, 1)]:
+    shapes = [(128, 1, 1), (256, 3, 2), (131, 9, 1), (128, 23, 3), (136, 32, 9), (99, 37, 1)]
+    whole_blocks = [(1024, 3, 1), (1024, 5, 1), (256, 9, 1), (256, 18, 2)]  # Read in place.
+    for m, n, p in shapes + whole_blocks:
         arrays = [rng.integers(1, 99, shape).astype(dtype) for shape in ((m, n), (m, p), m)]
         fenced = [beside_unreadable_page(array, order, at_end) for array in arrays]
         for found, expected in zip(results(*fenced), results(*arrays), strict=True):

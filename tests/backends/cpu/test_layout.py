@@ -67,7 +67,7 @@ def test_threads_may_race_to_load_the_kernels():
         """
         from concurrent.futures import ThreadPoolExecutor
         from fastreg._backends.cpu import compiled, tuning
-        wanted = [lambda: compiled.kernel("merge_two_words"), lambda: tuning.NARROW_WIDTH] * 4
+        wanted = [lambda: compiled.kernel("merge_two_words"), lambda: tuning.NARROW_TILE] * 4
         with ThreadPoolExecutor(8) as pool:
             print(all(pool.map(lambda load: load(), wanted)))
     """,

@@ -9,7 +9,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import types
 
-from ..compiling import sized_intrinsic
+from ..compiling import intrinsic, sized_intrinsic
 from ..simd.vector_type import (
     INT32,
     INT64,
@@ -18,6 +18,7 @@ from ..simd.vector_type import (
     Vectors,
     call_llvm,
     call_math,
+    cell_pointer,
     join,
     repeat,
     shuffle,
@@ -55,14 +56,23 @@ def _to_float64(builder: Any, dtype: np.dtype[Any], cells: Any) -> tuple[Any, An
     return nearest, builder.fsub(low, builder.fsub(nearest, high))
 
 
-def _load(builder: Any, dtype: np.dtype[Any], address: Any, lanes: int, mask: Any = None) -> Any:
-    """Load adjacent cells. Those outside the mask read as 0, and their memory is not touched."""
+def _load(
+    builder: Any,
+    dtype: np.dtype[Any],
+    address: Any,
+    lanes: int,
+    mask: Any = None,
+    others: Any = None,
+) -> Any:
+    """Load adjacent cells. Those outside the mask read as 0 or `others`, and are not touched."""
     cells = ir.VectorType(_cell_type(dtype), lanes)
     pointer = builder.inttoptr(address, cells.as_pointer())
     if mask is None:
         return builder.load(pointer, align=1)
     name = f"llvm.masked.load.v{lanes}{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}.p0"
-    return call_llvm(builder, name, cells, [pointer, INT32(1), mask, ir.Constant(cells, None)])
+    return call_llvm(
+        builder, name, cells, [pointer, INT32(1), mask, others or ir.Constant(cells, None)]
+    )
 
 
 def _dtype_of(typestr: Any) -> np.dtype[Any]:
@@ -100,14 +110,18 @@ def read_cell(_: Any, typestr: Any, address: Any, scale: Any, shift: Any) -> Def
 
 
 @sized_intrinsic
-def read_vector(_: Any, typestr: Any, address: Any, scale: Any, shift: Any) -> Definition:
-    """Read a register of adjacent cells."""
+def read_vectors(
+    _: Any, typestr: Any, address: Any, count: Any, scale: Any, shift: Any
+) -> Definition:
+    """Read `count` registers of adjacent cells."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        scaling = [split(builder, group)[0] for group in arguments[2:]]
-        return join(builder, [_read(builder, typestr, arguments[1], *scaling)])
+        scaling = [split(builder, group)[0] for group in arguments[3:]]
+        size = LANES * _dtype_of(typestr).itemsize
+        starts = (builder.add(arguments[1], INT64(at * size)) for at in range(count.literal_value))
+        return join(builder, [_read(builder, typestr, start, *scaling) for start in starts])
 
-    return Vectors(1)(typestr, types.int64, scale, shift), emit
+    return Vectors(count.literal_value)(typestr, types.int64, count, scale, shift), emit
 
 
 @sized_intrinsic
@@ -167,19 +181,35 @@ def read_square(
     return Vectors(LANES)(typestr, types.int64, types.int64, types.int64, scale, shift), emit
 
 
-@sized_intrinsic
-def read_indirect_square(
-    _: Any, typestr: Any, starts: Any, offset: Any, scale: Any, shift: Any
-) -> Definition:
-    """Read a register from `offset` bytes past each of the `LANES` addresses stored at `starts`."""
+@intrinsic
+def read_lanes(_: Any, square: Any, address: Any, stride: Any, start: Any, stop: Any) -> Definition:
+    """Replace some lanes of registers by raw float64 cells. Lines start `stride` bytes apart."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        table = builder.inttoptr(arguments[1], INT64.as_pointer())
-        scales, shifts = (split(builder, group) for group in arguments[3:])
+        lanes = ir.Constant(ir.VectorType(INT64, LANES), list(range(LANES)))
+        low, high = (repeat(builder, bound) for bound in arguments[3:])
+        mask = builder.and_(
+            builder.icmp_signed(">=", lanes, low), builder.icmp_signed("<", lanes, high)
+        )
         lines = []
-        for line in range(LANES):
-            start = builder.add(builder.load(builder.gep(table, [INT64(line)])), arguments[2])
-            lines.append(_read(builder, typestr, start, scales[line], shifts[line]))
+        for line, others in enumerate(split(builder, arguments[0])):
+            first = builder.add(arguments[1], builder.mul(arguments[2], INT64(line)))
+            lines.append(_load(builder, np.dtype("f8"), first, LANES, mask, others))
         return join(builder, lines)
 
-    return Vectors(LANES)(typestr, types.int64, types.int64, scale, shift), emit
+    return square(square, types.int64, types.int64, types.int64, types.int64), emit
+
+
+@sized_intrinsic
+def read_columns(_: Any, starts: Any, offset: Any, count: Any) -> Definition:
+    """Read a register of raw float64 cells from `offset` bytes past each of `count` addresses."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointers = (
+            cell_pointer(context, builder, starts, arguments[0], INT64(at), 1)
+            for at in range(count.literal_value)
+        )
+        addresses = [builder.add(builder.load(pointer), arguments[1]) for pointer in pointers]
+        return join(builder, [_load(builder, np.dtype("f8"), each, LANES) for each in addresses])
+
+    return Vectors(count.literal_value)(starts, types.int64, count), emit

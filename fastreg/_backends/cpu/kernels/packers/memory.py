@@ -2,9 +2,12 @@
 
 from typing import Any
 
+import numpy as np
 from numba.core import cgutils, types
 
-from ..compiling import intrinsic
+from fastreg._base.arrays import Floats
+
+from ..compiling import inline, intrinsic
 from ..simd.vector_type import INT64, Definition
 from .calling import BUFFER
 
@@ -32,6 +35,12 @@ def doubles_at(_: Any, address: Any, count: Any) -> Definition:
         return array._getvalue()
 
     return BUFFER(types.int64, types.int64), emit
+
+
+@inline
+def address_of(buffer: Floats) -> int:
+    """Return where a buffer starts, as a signed integer like all other addresses."""
+    return int(np.int64(buffer.ctypes.data))
 
 
 @intrinsic

@@ -18,10 +18,10 @@ from fastreg._backends.cpu.layout import (
 from fastreg._base.arrays import Floats
 
 from ..compiling import inline
-from ..simd.instructions import broadcast_group, store, transpose
+from ..simd.instructions import load, multiply_add, store, transpose, zeros
 from ..simd.vector_type import LANES
 from .calling import Placement, Source, arguments_of_pack, pack
-from .loads import read_indirect_square
+from .loads import read_columns
 from .memory import doubles_at, word_at
 
 
@@ -35,6 +35,12 @@ def column_of(columns: Source, column: int) -> Source:
     """Return the source of one column."""
     at = _entry_of(columns, column)
     return Source(word_at(at, PACKER), word_at(at, ADDRESS), word_at(at, ROW_STRIDE), 0, 1, 0)
+
+
+@inline
+def is_contiguous_f8(columns: Source, column: int) -> bool:
+    """Return whether a column can be read as it lies."""
+    return bool(word_at(_entry_of(columns, column), IS_CONTIGUOUS_F8))
 
 
 def _pack_column_panels(request: Any) -> None:
@@ -53,7 +59,6 @@ def _pack_row_panels(request: Any) -> None:
     # A register each of scales, shifts and addresses, and then a converted column for each lane.
     buffer: Floats = doubles_at(buffer_at, LANES * (length + 3))
     scales, shifts, starts = buffer[:LANES], buffer[LANES:], buffer[2 * LANES :].view(np.int64)
-    starts_at = buffer_at + 16 * LANES
     for first in range(0, source.columns, LANES):
         for lane in range(LANES):
             column, at = first + lane, 3 * LANES + lane * length
@@ -63,16 +68,15 @@ def _pack_row_panels(request: Any) -> None:
                     buffer[at + row] = -shift[column]
                 continue
             own = column_of(source, column)
-            if word_at(_entry_of(source, column), IS_CONTIGUOUS_F8) and rows.length % LANES == 0:
+            if is_contiguous_f8(source, column) and rows.length % LANES == 0:
                 starts[lane] = own.address + 8 * rows.first
                 scales[lane], shifts[lane] = scale[column], shift[column]
             else:
                 pack(own, rows, Placement(0, LANES, 0), scale[column:], shift[column:], buffer[at:])
-        each_scale = broadcast_group(scales, 0, LANES)
-        each_shift = broadcast_group(shifts, 0, LANES)
+        factors, offsets = load(scales, 0), zeros(1) - load(shifts, 0)
         for row in range(0, rows.length, LANES):
-            square = read_indirect_square("f8", starts_at, 8 * row, each_scale, each_shift)
-            store(block, first // LANES * place.pitch + row * LANES, transpose(square))
+            square = multiply_add(transpose(read_columns(starts, 8 * row, LANES)), factors, offsets)
+            store(block, first // LANES * place.pitch + row * LANES, square)
 
 
 def columns_packer(layout: str) -> Callable[[Any], None]:

@@ -17,7 +17,7 @@ from .loads import (
     read_short_rows,
     read_square,
     read_strided,
-    read_vector,
+    read_vectors,
 )
 
 
@@ -123,7 +123,7 @@ def column_panel_packer(typestr: str) -> Callable[[Any], None]:
                     at = strip_at + column * LANES
                     for _ in range(groups):
                         prefetch(address + place.ahead)
-                        store(block, at, read_vector(typestr, address, scales, shifts))
+                        store(block, at, read_vectors(typestr, address, 1, scales, shifts))
                         address += LANES * itemsize
                         at += place.pitch
             elif whole_groups and cs == itemsize and is_dense and source.columns <= 4:

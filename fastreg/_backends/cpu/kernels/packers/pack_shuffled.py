@@ -12,7 +12,7 @@ from fastreg._backends.cpu.tuning import GATHER_AHEAD_LINES
 from ..simd.instructions import load, prefetch, store
 from ..simd.vector_type import LANES
 from .calling import BUFFER, SOURCE, call_by_address, first_cell
-from .loads import read_cell, read_vector
+from .loads import read_cell, read_vectors
 
 # Called as ``pack_shuffled(source, order, pitch, scale, shift, block)``. `order` lists the rows.
 pack_shuffled, _arguments_of_pack = call_by_address(
@@ -61,7 +61,7 @@ def shuffled_packer(typestr: str) -> Callable[[Any], None]:
             for index in range(registers):
                 column = index * LANES
                 scales, shifts = load(scale, column), load(shift, column)
-                store(block, at + column, read_vector(typestr, address, scales, shifts))
+                store(block, at + column, read_vectors(typestr, address, 1, scales, shifts))
                 address += LANES * itemsize
             for cell in range(np.uint64(registers * LANES), np.uint64(source.columns)):
                 block[np.uint64(at) + cell] = read_cell(typestr, address, scale[cell], shift[cell])

@@ -46,17 +46,22 @@ def add_to_three_words(sums: Floats, at: int, high: Any, low: Any) -> None:
 
 @kernel
 def merge_two_words(sums: Floats, part: Floats, pitch: int, triangle: int) -> None:
-    """Add a task's sums to the whole and zero them. See `SumsShape` for `triangle`."""
-    totals, carries = sums[TOTAL], sums[CARRY]
+    """Add a task's sums to the whole and zero them. See `SumsShape` for `triangle`.
+
+    The `part` of a task that is too short to fold may have carries alone.
+    """
+    totals, carries, part_carries = sums[TOTAL], sums[CARRY], part[-1]
     for row in range(sums.shape[1] // pitch):
         for at in range(row * pitch, row * pitch + (row + 1 if row < triangle else pitch), LANES):
-            rounded, error = two_sum(load(totals, at), load(part[TOTAL], at))
-            carry = load(carries, at) + error + load(part[CARRY], at)
-            rounded, error = two_sum(rounded, carry)
+            total, carry = load(totals, at), load(carries, at)
+            if len(part) == 2:
+                total, error = two_sum(total, load(part[TOTAL], at))
+                carry = carry + error
+                store(part[TOTAL], at, zeros(1))
+            rounded, error = two_sum(total, carry + load(part_carries, at))
             store(totals, at, rounded)
             store(carries, at, error)
-            store(part[TOTAL], at, zeros(1))
-            store(part[CARRY], at, zeros(1))
+            store(part_carries, at, zeros(1))
 
 
 @kernel

@@ -2,12 +2,14 @@
 
 from typing import NamedTuple
 
-from fastreg._backends.cpu.layout import FEATURES, SCALE, SHIFT, TARGETS, Task
+import numpy as np
+
+from fastreg._backends.cpu.layout import SCALE, SHIFT, Task
 from fastreg._backends.cpu.tuning import BLOCKS_PER_FOLD, NARROW_TILE
 from fastreg._base.arrays import Floats, Integers
 
-from ..compiling import kernel, routine, template
-from ..packers.calling import pack
+from ..compiling import inline, kernel, routine, template
+from ..packers.calling import BlockRows, Source, pack
 from ..simd.instructions import (
     add_lower_outer,
     add_outer,
@@ -27,11 +29,12 @@ from .blocks import (
     pack_weights,
     placed_at,
     rows_of_block,
-    source_of,
     sqrt_weights,
     weighted,
 )
 from .compensated import CARRY, TOTAL, fold
+from .in_place import find_in_place
+from .short_rows import ShortOperands, add_short_rows, has_short_rows
 
 
 class _NarrowOperands(NamedTuple):
@@ -94,36 +97,60 @@ def _reduce_lanes(lane_gram: Floats, design: int, width: int, gram: Floats) -> N
     fold(gram[TOTAL], gram[CARRY], 0, gram.shape[1])
 
 
+@inline
+def _pack_block(
+    operands: _NarrowOperands, x: Source, y: Source, rows: BlockRows, scaling: Floats
+) -> None:
+    block, pitch, design = operands.block, operands.pitch, x.columns + 1
+    pack(x, rows, placed_at(0, pitch, x, rows), scaling[SCALE], scaling[SHIFT], block)
+    fill_column(block, x.columns, pitch, operands.groups, 1.0)
+    placement = placed_at(design, pitch, y, rows)
+    pack(y, rows, placement, scaling[SCALE, design:], scaling[SHIFT, design:], block)
+
+
+@inline
+def _weigh_block(operands: _NarrowOperands, weights: Floats) -> None:
+    block, pitch, groups, width, _ = operands
+    sqrt_weights(weights, groups * LANES)
+    for group in range(groups):
+        roots = load(weights, group * LANES)
+        for at in range(group * pitch, group * pitch + width * LANES, LANES):
+            store(block, at, weighted(load(block, at), roots))
+
+
 @kernel
 def narrow_gram(
-    sources: Integers, scaling: Floats, task: Task, scratch: tuple[Floats, ...], gram: Floats
+    sources: Integers,
+    scaling: Floats,
+    task: Task,
+    scratch: tuple[Floats, ...],
+    gram: Floats,
+    f8_packer: int,
 ) -> int:
     """Add the task's products to `gram`, and count its rows of positive weight."""
-    block, weights, lane_gram = scratch
-    x, y = source_of(sources, FEATURES), source_of(sources, TARGETS)
-    design = x.columns + 1
-    width = design + y.columns
-    pitch, groups = (width + LANES) * LANES, task.block_rows // LANES
+    block, weights, lane_gram, starts = scratch
+    in_place = find_in_place(sources, task, f8_packer, starts.view(np.int64))
+    is_short = has_short_rows(in_place)
+    design = in_place.x.columns + 1
+    width = design + in_place.y.columns
+    operands = _NarrowOperands(
+        block, (width + LANES) * LANES, task.block_rows // LANES, width, lane_gram
+    )
 
     n_present, blocks = 0, block_count(task)
     for index in range(blocks):
         rows = rows_of_block(task, index)
-        pack(x, rows, placed_at(0, pitch, x, rows), scaling[SCALE], scaling[SHIFT], block)
-        fill_column(block, x.columns, pitch, groups, 1.0)
-        placement = placed_at(design, pitch, y, rows)
-        pack(y, rows, placement, scaling[SCALE, design:], scaling[SHIFT, design:], block)
-
-        if needs_weights(sources, task, rows):
-            n_present += pack_weights(sources, scaling, task, rows, weights)
-            sqrt_weights(weights, task.block_rows)
-            for group in range(groups):
-                roots = load(weights, group * LANES)
-                for at in range(group * pitch, group * pitch + width * LANES, LANES):
-                    store(block, at, weighted(load(block, at), roots))
+        is_weighted = needs_weights(sources, task, rows)
+        n_present += (
+            pack_weights(sources, scaling, task, rows, weights) if is_weighted else task.block_rows
+        )
+        if is_short and not is_weighted:
+            add_short_rows(ShortOperands(in_place, scaling, rows, lane_gram))
         else:
-            n_present += task.block_rows
-
-        _add_products(_NarrowOperands(block, pitch, groups, width, lane_gram))
+            _pack_block(operands, in_place.x, in_place.y, rows, scaling)
+            if is_weighted:
+                _weigh_block(operands, weights)
+            _add_products(operands)
         if (index + 1) % BLOCKS_PER_FOLD == 0 or index + 1 == blocks:
             _reduce_lanes(lane_gram, design, width, gram)
     return n_present

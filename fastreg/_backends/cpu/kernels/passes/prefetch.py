@@ -16,7 +16,10 @@ from .blocks import rows_of_block, source_of
 def _list_lines(
     source: Source, rows: BlockRows, addresses: Integers, steps: Integers, count: int
 ) -> int:
-    """Append the cache lines of the block after `rows`, and how far each moves per block."""
+    """Append the cache lines of a block's worth of rows, and how far each moves per block.
+
+    The rows start in the middle of the block after `rows`, so that no line is needed at once.
+    """
     rs, cs = source.row_stride, source.column_stride
     if abs(cs) * source.columns >= abs(rs) >= abs(cs) or source.columns == 1:
         runs, run_stride, cells, stride = 1, 0, rows.length, rs  # Dense: one run per strip.
@@ -27,7 +30,7 @@ def _list_lines(
     else:
         runs, run_stride, cells, stride = source.columns, cs, rows.length, rs
 
-    next_block = first_cell(source) + (rows.first + rows.length) * rs
+    next_block = first_cell(source) + (rows.first + rows.length * 3 // 2) * rs
     cells_per_line = max(1, LINE_BYTES // max(1, abs(stride)))
     for run in range(runs if source.columns > 0 else 0):
         for cell in range(0, cells, cells_per_line):

@@ -3,7 +3,13 @@
 from typing import NamedTuple
 
 from fastreg._backends.cpu.layout import FEATURES, SCALE, SHIFT, TARGETS, Task
-from fastreg._backends.cpu.tuning import BLOCKS_PER_FOLD, ROW_TILE, SLAB_COLUMNS, TARGET_TILE
+from fastreg._backends.cpu.tuning import (
+    AHEAD_BYTES,
+    BLOCKS_PER_FOLD,
+    ROW_TILE,
+    SLAB_COLUMNS,
+    TARGET_TILE,
+)
 from fastreg._base.arrays import Array, Floats, Integers
 
 from ..compiling import inline, kernel, routine, template
@@ -35,6 +41,8 @@ from .blocks import (
     source_of,
 )
 from .compensated import CARRY, TOTAL, fold
+from .in_place import adjacent_axes
+from .residuals_in_place import ResidualOperands, add_block_in_place
 
 
 class Slab(NamedTuple):
@@ -116,6 +124,62 @@ def _add_gradient(slab: Slab, residuals: Floats, sums: Floats, pitch: int) -> No
         _gradient_tile(slab, residuals, sums, pitch, target, 1)
 
 
+@inline
+def _add_packed_block(
+    sources: Integers,
+    scaling: Floats,
+    task: Task,
+    rows: BlockRows,
+    scratch: tuple[Floats, ...],
+    sums: Floats,
+    parameters: Floats,
+    gradient: bool,
+) -> float:
+    """Add the sums of a block's residuals, squares last in each row, and return its weight."""
+    block, weights, packed_y, fitted = scratch
+    x, y = source_of(sources, FEATURES), source_of(sources, TARGETS)
+    design, groups = x.columns + 1, task.block_rows // LANES
+    y_pitch, sums_pitch = (y.columns + LANES) * LANES, len(sums) // y.columns
+
+    for first in range(0, design, SLAB_COLUMNS):
+        slab = pack_slab(x, scaling, task, rows, first, block)
+        add_fitted(slab, parameters, fitted)
+    placement = placed_at(0, y_pitch, y, rows)
+    pack(y, rows, placement, scaling[SCALE, design:], scaling[SHIFT, design:], packed_y)
+
+    is_weighted, weight = needs_weights(sources, task, rows), float(task.block_rows)
+    if is_weighted:
+        pack_weights(sources, scaling, task, rows, weights)
+        lane_weights = zeros(1)
+        for group in range(groups):
+            lane_weights = lane_weights + load(weights, group * LANES)
+        weight = horizontal_sum(lane_weights)
+
+    # The weighted residuals take the place of the fitted values.
+    for target in range(y.columns):
+        squares = zeros(1)
+        for group in range(groups):
+            at = target * task.block_rows + group * LANES
+            residuals = load(packed_y, group * y_pitch + target * LANES) - load(fitted, at)
+            row_weights = load(weights, group * LANES) if is_weighted else splat(1.0)
+            residuals = zero_where_absent(residuals, row_weights)
+            squares = multiply_add(residuals * row_weights, residuals, squares)
+            store(fitted, at, residuals * row_weights if gradient else zeros(1))
+        sums[(target + 1) * sums_pitch - 1] += horizontal_sum(squares)
+
+    if gradient:
+        # Backwards, because the last slab is still packed.
+        last_slab = slab.first
+        for first in range(last_slab, -1, -SLAB_COLUMNS):
+            if first != last_slab:
+                slab = pack_slab(x, scaling, task, rows, first, block)
+            if is_weighted:
+                clear_absent_rows(block, slab.columns, slab.pitch, weights, task.block_rows)
+            _add_gradient(slab, fitted, sums, sums_pitch)
+        fitted[:] = 0.0
+    return weight
+
+
 @kernel
 def residual(
     sources: Integers,
@@ -125,58 +189,37 @@ def residual(
     sums: Floats,
     parameters: Floats,
     gradient: bool,
+    f8_packer: int,
 ) -> float:
     """Add the sums of the task's residuals, squares last in each row, and return its weight."""
-    block, weights, packed_y, fitted = scratch
     x, y = source_of(sources, FEATURES), source_of(sources, TARGETS)
-    design, groups = x.columns + 1, task.block_rows // LANES
-    y_pitch, sums_pitch = (y.columns + LANES) * LANES, sums.shape[1] // y.columns
-    last_slab = x.columns - x.columns % SLAB_COLUMNS
+    design, work, residuals = x.columns + 1, scratch[0], scratch[2][: task.block_rows]
+    by_rows, by_columns = adjacent_axes(x, f8_packer)
+    by_rows &= x.columns > 1
+    by_columns &= task.strip_rows == task.block_rows
+    is_in_place = (by_rows or by_columns) and y.columns == 1
+    is_in_place &= (x.columns + LANES if by_rows else x.columns * LANES) <= len(work)
+    if is_in_place:
+        work[:] = 0.0
 
-    weight_total = 0.0
+    weight = 0.0
     for index in range(block_count(task)):
         rows = rows_of_block(task, index)
-        for first in range(0, design, SLAB_COLUMNS):
-            slab = pack_slab(x, scaling, task, rows, first, block)
-            add_fitted(slab, parameters, fitted)
-        placement = placed_at(0, y_pitch, y, rows)
-        pack(y, rows, placement, scaling[SCALE, design:], scaling[SHIFT, design:], packed_y)
-
-        is_weighted = needs_weights(sources, task, rows)
-        if is_weighted:
-            pack_weights(sources, scaling, task, rows, weights)
-            lane_weights = zeros(1)
-            for group in range(groups):
-                lane_weights = lane_weights + load(weights, group * LANES)
-            weight_total += horizontal_sum(lane_weights)
+        if is_in_place and not needs_weights(sources, task, rows):
+            placement = Placement(0, LANES, AHEAD_BYTES)
+            pack(y, rows, placement, scaling[SCALE, design:], scaling[SHIFT, design:], residuals)
+            operands = ResidualOperands(
+                x, rows, scaling, parameters, residuals, gradient, work, sums[CARRY]
+            )
+            add_block_in_place(operands, by_rows)
+            weight += task.block_rows
         else:
-            weight_total += task.block_rows
-
-        # The weighted residuals take the place of the fitted values.
-        for target in range(y.columns):
-            squares = zeros(1)
-            for group in range(groups):
-                at = target * task.block_rows + group * LANES
-                residuals = load(packed_y, group * y_pitch + target * LANES) - load(fitted, at)
-                row_weights = load(weights, group * LANES) if is_weighted else splat(1.0)
-                residuals = zero_where_absent(residuals, row_weights)
-                squares = multiply_add(residuals * row_weights, residuals, squares)
-                store(fitted, at, residuals * row_weights if gradient else zeros(1))
-            sums[CARRY, (target + 1) * sums_pitch - 1] += horizontal_sum(squares)
-
-        if gradient:
-            # Backwards, because the last slab is still packed.
-            for first in range(last_slab, -1, -SLAB_COLUMNS):
-                if first != last_slab:
-                    slab = pack_slab(x, scaling, task, rows, first, block)
-                if is_weighted:
-                    clear_absent_rows(block, slab.columns, slab.pitch, weights, task.block_rows)
-                _add_gradient(slab, fitted, sums[CARRY], sums_pitch)
-            fitted[:] = 0.0
-
+            weight += _add_packed_block(
+                sources, scaling, task, rows, scratch, sums[CARRY], parameters, gradient
+            )
         if (index + 1) % BLOCKS_PER_FOLD == 0:
             fold(sums[TOTAL], sums[CARRY], 0, sums.shape[1])
-    return weight_total
+    return weight
 
 
 @kernel

@@ -33,6 +33,9 @@ from .vector_type import (
     split,
 )
 
+# A register times so many rotations of itself holds the products of all pairs of its lanes.
+ROTATIONS = LANES // 2 + 1
+
 _ZERO = ir.Constant(VECTOR, [0.0] * LANES)
 
 
@@ -59,6 +62,16 @@ def zeros(_: Any, count: Any) -> Definition:
         return join(builder, [_ZERO] * count.literal_value)
 
     return Vectors(count.literal_value)(count), emit
+
+
+@intrinsic
+def concatenate(_: Any, first: Any, second: Any) -> Definition:
+    """Return one group of the registers of two."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return join(builder, [each for group in arguments for each in split(builder, group)])
+
+    return Vectors(first.count + second.count)(first, second), emit
 
 
 @intrinsic
@@ -214,6 +227,26 @@ def add_lower_outer(_: Any, tile: Any, group: Any) -> Definition:
         return join(builder, sums)
 
     return tile(tile, group), emit
+
+
+@intrinsic
+def add_rotations(_: Any, tile: Any, rows: Any) -> Definition:
+    """Add the product of each register with its `ROTATIONS` to a line of the tile.
+
+    The registers take turns at the lines, so that an addition need not wait for the one before.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        sums = split(builder, arguments[0])
+        for index, row in enumerate(split(builder, arguments[1])):
+            for turn in range(ROTATIONS):
+                at = (index * ROTATIONS + turn) % tile.count
+                rotated = shuffle(builder, row, row, [(i + turn) % LANES for i in range(LANES)])
+                total = call_math(builder, "fmuladd", row, rotated, sums[at])
+                (sums[at],) = load_barrier(builder, [total])
+        return join(builder, sums)
+
+    return tile(tile, rows), emit
 
 
 def _interleave(builder: Any, first: Any, second: Any, run: int) -> tuple[Any, Any]:

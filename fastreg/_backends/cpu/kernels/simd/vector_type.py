@@ -82,12 +82,12 @@ def call_math(builder: Any, name: str, *operands: Any) -> Any:
 def load_barrier(builder: Any, registers: Sequence[Any]) -> list[Any]:
     """Have some registers computed before any later load.
 
-    With only 16 registers, LLVM hoists loads until a sum spills, which costs a third of the speed.
+    LLVM otherwise hoists loads until a sum spills, and lines up additions that wait for each other.
     """
-    if vector_unit().name != "AVX2":
+    if vector_unit().name not in ("AVX2", "AVX-512"):
         return list(registers)
     barrier = ir.FunctionType(VECTOR, [VECTOR])
-    return [builder.asm(barrier, "", "=x,0,~{memory}", [each], True) for each in registers]
+    return [builder.asm(barrier, "", "=v,0,~{memory}", [each], True) for each in registers]
 
 
 def cell_pointer(
