@@ -8,11 +8,23 @@ import importlib
 from pathlib import Path
 
 import floor
+from timing import race
 
 import fastreg
 
 # `many` is first, since it measures a child's peak memory, which starts from that of its parent.
-TABLES = ["many", "fit", "sweep", "footprint", "inputs", "descent", "selection", "kernels"]
+TABLES = [
+    "many",
+    "first",
+    "fit",
+    "widths",
+    "sweep",
+    "footprint",
+    "inputs",
+    "descent",
+    "selection",
+    "kernels",
+]
 WITH_PICTURES = {"fit", "sweep"}
 
 if __name__ == "__main__":
@@ -29,7 +41,5 @@ if __name__ == "__main__":
         is_drawn = arguments.pictures and name in WITH_PICTURES
         picture = [arguments.pictures / f"{name}.png"] if is_drawn else []
         importlib.import_module(f"tables.{name}").main(*picture)
-    print(
-        f"\nReads {floor.bytes_per_second() / 1e9:.1f} GB/s. "
-        f"dgemm does {floor.operations_per_second() / 1e9:.0f} GFLOP/s."
-    )
+    byte_rate, operation_rate = floor.rates(race(floor.calls()))
+    print(f"\nReads {byte_rate / 1e9:.1f} GB/s. dgemm does {operation_rate / 1e9:.0f} GFLOP/s.")

@@ -2,8 +2,8 @@
 
 Usage: python benchmarks/regressions.py BASE [NEW] [--only TEXT ...]
 
-`asv continuous` interleaves whole runs of the suite, minutes apart, and Numba compiles anew after
-each install. Here both commits stay loaded, and take turns at each case.
+`asv continuous` interleaves whole runs of the suite, minutes apart. Here both commits stay loaded,
+and take turns at each case.
 """
 
 import argparse

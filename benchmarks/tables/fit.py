@@ -1,6 +1,6 @@
 """Time whole calls beside the peers and the machine's floor, and check the answers.
 
-A row meets its target if it has that ratio over the fastest peer, or is within 1.3 of the floor.
+A row meets its target if it has that ratio over the fastest peer, or leads within 1.3 of the floor.
 """
 
 import sys
@@ -22,7 +22,8 @@ NEAR_FLOOR = 1.3
 
 class Contest(NamedTuple):
     calls: dict[str, Callable]
-    floor_seconds: float
+    arrays: list[np.ndarray]
+    operations: int
 
 
 def fitting(make, *shape, only=None, **options):
@@ -40,9 +41,8 @@ def fitting(make, *shape, only=None, **options):
         if not np.allclose(sample @ call(), expected, atol=1e-2):
             print(f"{name} gives a wrong answer here, but is timed anyway.", file=sys.stderr)
 
-    (m, n), p = X.shape, y.size // len(y)
     calls["fastreg"] = lambda: fastreg.fit(X, y).coef
-    return Contest(calls, floor.floor_seconds([X, y], m * n * (n + 1 + 2 * p)))
+    return Contest(calls, [X, y], floor.fit_operations(X, y))
 
 
 def numpy_loss(X, y, coef, intercept):
@@ -64,7 +64,7 @@ def evaluating(ours, theirs, m, n):
     arguments = X, y, np.linspace(-1, 1, n), 0.5
     np.testing.assert_allclose(np.r_[ours(*arguments)], np.r_[theirs(*arguments)])
     calls = {"by hand": partial(theirs, *arguments), "fastreg": partial(ours, *arguments)}
-    return Contest(calls, floor.floor_seconds([X, y], 2 * m * n))
+    return Contest(calls, [X, y], 2 * m * n)
 
 
 M = 1_000_000
@@ -76,8 +76,8 @@ ROWS = {
     "500,000 x 100": (2.5, partial(fitting, gaussian, 500_000, 100)),
     "200,000 x 100, 50 targets": (2, partial(fitting, gaussian, 200_000, 100, 50)),
     "40,000 x 1,000": (1, partial(fitting, gaussian, 40_000, 1000)),
+    "20,000 x 2,000": (1, partial(fitting, gaussian, 20_000, 2000)),
     "10,000 x 20": (1, partial(fitting, gaussian, 10_000, 20)),
-    "100 x 5": (1, partial(fitting, gaussian, 100, 5, only="lstsq")),
     "loss, 1,000,000 x 32": (1, partial(evaluating, fastreg.loss, numpy_loss, M, 32)),
     "gradient, 1,000,000 x 32": (2, partial(evaluating, fastreg.gradient, numpy_gradient, M, 32)),
     "1,000,000 x 32, 8 dummies": (10, partial(fitting, with_dummies, M, 32, 8, only="lstsq")),
@@ -91,16 +91,19 @@ ROWS = {
 def measure(name, results):
     target, prepare = ROWS[name]
     contest = prepare()
-    times = race(contest.calls)
+    raced = race(floor.calls() | contest.calls)
+    least = floor.seconds(raced, contest.arrays, contest.operations)
+    times = {name: raced[name] for name in contest.calls}
     results[name] = dict(times)
     ours = times.pop("fastreg")
-    ratio, over_floor = min(times.values()) / ours, ours / contest.floor_seconds
-    verdict = "met" if ratio >= target else "at floor" if over_floor <= NEAR_FLOOR else "missed"
+    ratio, over_floor = min(times.values()) / ours, ours / least
+    is_near = over_floor <= NEAR_FLOOR and ratio >= 1
+    verdict = "met" if ratio >= target else "at floor" if is_near else "missed"
     return [
         name,
         *(milliseconds(times[peer]) if peer in times else "" for peer in PEERS),
         milliseconds(ours),
-        milliseconds(contest.floor_seconds) if contest.floor_seconds > 1e-3 else "",
+        milliseconds(least) if least > 1e-3 else "",
         f"{ratio:.2f}",
         f"{target:g}, {verdict}",
     ]

@@ -26,6 +26,9 @@ BACKENDS = "blas", "cpu"
 # A contender this many times slower than fastreg gets no further rounds.
 OUT_OF_REACH = 2
 
+# A point this small takes its floor from the last larger one.
+FEW_CELLS = 1_000_000
+
 
 class Point(NamedTuple):
     """A shape, and its `place` along the `axis` of a chart, on one of its lines."""
@@ -92,7 +95,7 @@ def contenders(X, y, weights):
 
 def measure(listed):
     """Return each point's best times. A round covers all points, so that drift hits them alike."""
-    results = {point: {} for point in listed}
+    results, floor_times = {point: {} for point in listed}, {}
     for _, (point, best) in itertools.product(range(ROUNDS), results.items()):
         X, y, weights = problem(point)
         model = fastreg.fit(X, y, sample_weight=weights)
@@ -106,7 +109,13 @@ def measure(listed):
             if name != "cpu" or point.n > 200:  # Which leaves no BLAS threads spinning.
                 time.sleep(PAUSE_SECONDS / 2)
         best["auto"] = best[model.backend]
-        best["floor"] = floor.floor_seconds([X, y, weights], X.size * (point.n + 1 + 2 * point.p))
+        if X.size > FEW_CELLS or not floor_times:
+            floor_times = {
+                name: median_seconds(call, ROUND_SECONDS) for name, call in floor.calls().items()
+            }
+            time.sleep(PAUSE_SECONDS / 2)
+        least = floor.seconds(floor_times, [X, y, weights], floor.fit_operations(X, y))
+        best["floor"] = min(best.get("floor", np.inf), least)
     return results
 
 
