@@ -13,11 +13,13 @@ def _describe_cuda() -> str:
 
     if obstacle := presence.obstacle():
         return f"not available. {obstacle}"
+    from fastreg._backends.cuda.runtime.array_kernels import square
     from fastreg._backends.cuda.runtime.driver import current_device
 
     try:
         gpu = current_device()
-    except (MemoryError, RuntimeError) as error:
+        square.capacity(gpu)  # Packages that clash show only once a kernel is compiled and loaded.
+    except Exception as error:  # NVVM's and Numba's errors have no narrower base.
         return f"not available. {error}"
     units = "FP64 tensor cores" if gpu.has_fp64_tensor_cores else "slow float64"
     packages = ", ".join(f"{name} {version(name)}" for name in ("numba-cuda", "cuda-bindings"))

@@ -54,7 +54,8 @@ def read_data(estimator: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Any, 
 def float_type(X: Any) -> Any:
     """Return float32 if all of X is, as scikit-learn's attributes follow it, and else float64."""
     dtypes = set(map(str, X.dtypes if hasattr(X, "dtypes") else [getattr(X, "dtype", None)]))
-    return np.float32 if {name.lower() for name in dtypes} == {"float32"} else np.float64
+    names = {name.lower().removeprefix("torch.") for name in dtypes}
+    return np.float32 if names == {"float32"} else np.float64
 
 
 class Wrapper:

@@ -1,5 +1,6 @@
 """The tests here use a GPU if there is one, and otherwise the emulator."""
 
+import importlib.util
 import itertools
 import os
 import re
@@ -8,18 +9,21 @@ from pathlib import Path
 
 import pytest
 
-# The dev extra brings NVIDIA's packages to Linux only. There, missing ones are an error.
-if sys.platform == "linux":
+# The test extra has none of NVIDIA's packages, and the dev extra has them on Linux only.
+_CAN_RUN = sys.platform == "linux" and importlib.util.find_spec("numba_cuda")
+if _CAN_RUN or os.getenv("FASTREG_REQUIRE_GPU"):
     from tests.backends.cuda.emulator.installing import Emulator, has_real_gpu
 else:
     collect_ignore_glob = ["*"]
 
-_REASONS_TO_SKIP = "real GPU|FASTREG_REFERENCE_DATA"
+_REASONS_TO_SKIP = "real GPU|FASTREG_REFERENCE_DATA|could not import '(torch|jax)'"
 
 
 def pytest_terminal_summary(terminalreporter):
-    if sys.platform == "linux":
+    if _CAN_RUN:
         terminalreporter.line(f"CUDA tests use {'a GPU' if has_real_gpu() else 'the emulator'}.")
+    else:
+        terminalreporter.line("CUDA tests are left out: they need Linux and numba-cuda.")
 
 
 def _is_slow_to_emulate(item):
@@ -85,7 +89,7 @@ def backend():
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
-    """Fail a test that skips for any reason but the kind of GPU or missing data sets."""
+    """Fail a test that skips for any reason but the kind of GPU, data sets, PyTorch or JAX."""
     report = yield
     if report.skipped and not re.search(_REASONS_TO_SKIP, str(report.longrepr)):
         report.outcome, report.longrepr = "failed", f"This test must not skip: {report.longrepr}"

@@ -248,3 +248,10 @@ def test_no_rows_give_an_empty_array_on_the_gpu(rng):
     model, empty = fastreg.fit(X, y), to_gpu(X[:0])
     for found in (model.predict(empty), model.predict_interval(empty)[0], model.leverage(empty)):
         assert (type(found), found.shape) == (type(empty), (0,))
+
+
+def test_an_array_with_a_shape_but_no_address_is_refused(emulated, data):
+    X, y, _ = data
+    hollow = SimpleNamespace(__cuda_array_interface__={**X.__array_interface__, "data": (0, True)})
+    with pytest.raises(TypeError, match="X is a SimpleNamespace, which has no cells"):
+        fastreg.fit(hollow, y)

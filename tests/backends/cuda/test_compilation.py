@@ -113,6 +113,22 @@ def test_a_cache_that_cannot_be_written_does_no_harm(cubin_of, tmp_path):
     assert cubin_of(gather.program, (9, 0)).startswith(b"\x7fELF")
 
 
-def test_a_kernel_that_does_not_assemble_says_why():
-    with pytest.raises(RuntimeError, match=r"(?s)did not assemble.*version"):
-        compiling.assemble(".version 99.0\n.target sm_90\n", (9, 0))
+@pytest.mark.parametrize("setting", ["OPT", "BOUNDSCHECK"])
+def test_a_setting_for_debugging_changes_the_key(monkeypatch, setting):
+    monkeypatch.setattr(compiling, "_fingerprint", compiling._fingerprint.__wrapped__)
+    before = compiling.cache_key(gather.program)
+    monkeypatch.setattr(compiling.cuda.config, setting, 1)
+    assert compiling.cache_key(gather.program) != before
+
+
+def test_ptx_from_a_newer_compiler_assembles():
+    ptx = current_device().while_current(lambda: compiling.ptx_of(gather.program, (9, 0)))
+    newer, count = re.subn(r"\.version .*", ".version 9.9", ptx)
+    assert count == 1
+    assert compiling.assemble(newer, (9, 0))[1].count("fastreg_gather") > 0
+
+
+def test_a_kernel_that_does_not_assemble_names_a_cure():
+    ptx = ".version 9.9\n.target sm_90\n.address_size 64\n.entry f() { novel; }\n"
+    with pytest.raises(RuntimeError, match=r"(?s)did not assemble.*novel.*pip install 'nvidia-"):
+        compiling.assemble(ptx, (9, 0))

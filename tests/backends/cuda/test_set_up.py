@@ -1,9 +1,10 @@
 """What users see when CUDA is there, and when a part of it is not."""
 
+import numpy as np
 import pytest
 
 import fastreg
-from fastreg._backends.cuda.runtime import driver
+from fastreg._backends.cuda.runtime import array_kernels, compiling, driver, presence
 from tests.backends.cuda.emulator.driver import MODELS, Model
 from tests.processes import script
 
@@ -47,6 +48,44 @@ def test_show_config_names_the_device(capsys):
     fastreg.show_config()
     lines = dict(line.split(maxsplit=1) for line in capsys.readouterr().out.splitlines())
     assert lines["cuda"].startswith("GPU 0 (")
+
+
+def test_show_config_tries_a_kernel(capsys, monkeypatch):
+    def fail(*_):
+        raise RuntimeError("A kernel did not assemble")
+
+    monkeypatch.setattr(compiling, "cubin_of", fail)
+    monkeypatch.setattr(array_kernels.square, "_loaded", {})
+    fastreg.show_config()
+    assert "not available. A kernel did not assemble" in capsys.readouterr().out
+
+
+def test_a_clash_of_cuda_core_is_named_with_its_cure(monkeypatch):
+    def fail():
+        raise ImportError("cuda.core requires cuda-bindings>=13.5.0")
+
+    monkeypatch.setattr(compiling, "check_compiler", fail)
+    assert presence.obstacle.__wrapped__().endswith("pip install 'cuda-core<1.3'")
+
+
+def test_a_gpu_without_memory_pools(emulated, monkeypatch, rng):
+    monkeypatch.setattr(MODELS[0], "has_pools", False)
+    plain = driver.Device(0)
+    monkeypatch.setattr(driver, "device_at", lambda _: plain)
+    X, y = rng.normal(size=(300, 4)), rng.normal(size=300)
+    fastreg.fit(X, y, backend="cuda")  # This leaves a plan on the device.
+    used = emulated.bytes_in_use
+    found = fastreg.fit(X, y, backend="cuda").predict(X, backend="cuda")
+    np.testing.assert_allclose(found, fastreg.fit(X, y).predict(X))
+    assert emulated.bytes_in_use <= used
+
+
+@pytest.mark.parametrize("count", [5, 200_000])
+def test_an_array_may_change_once_it_is_uploaded(count):
+    gpu, values = driver.current_device(), np.ones(count)
+    memory = gpu.upload(values)
+    values[:] = 2
+    assert (gpu.download(memory.address, values) == 1).all()
 
 
 def test_an_old_gpu_is_refused(emulated, monkeypatch):

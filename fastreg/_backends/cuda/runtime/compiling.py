@@ -19,6 +19,11 @@ from .language import cuda
 
 Capability = tuple[int, int]
 
+_VERSION = re.compile(r"^\.version [\d.]+", re.MULTILINE)
+
+# The settings of Numba, from ``NUMBA_OPT`` and the like, that change the code of a kernel.
+_SETTINGS = "OPT", "BOUNDSCHECK", "CUDA_DEBUGINFO_DEFAULT", "DEBUGINFO_DEFAULT"
+
 
 class Program(NamedTuple):
     """A function, how it is launched, and a name for the constants that it closes over.
@@ -76,8 +81,7 @@ def _log(linker: int, kind: str) -> str:
     return text.decode(errors="replace").rstrip("\0")
 
 
-def assemble(ptx: str, capability: Capability) -> tuple[bytes, str]:
-    """Return machine code and ptxas' report. A driver would refuse PTX newer than itself."""
+def _link(ptx: str, capability: Capability) -> tuple[bytes, str]:
     options = ["-arch=sm_{}{}".format(*capability), "-Xptxas=-v"]
     linker = nvjitlink.create(len(options), options)
     try:
@@ -87,20 +91,41 @@ def assemble(ptx: str, capability: Capability) -> tuple[bytes, str]:
         nvjitlink.get_linked_cubin(linker, cubin)
         return bytes(cubin), _log(linker, "info")
     except nvjitlink.nvJitLinkError as error:
-        raise RuntimeError(
-            f"A kernel did not assemble: {_log(linker, 'error')} Check that nvidia-nvjitlink is no "
-            "older than the other CUDA packages."
-        ) from error
+        raise RuntimeError(_log(linker, "error")) from error
     finally:
         nvjitlink.destroy(linker)
 
 
+def _remedy() -> str:
+    major, minor = nvjitlink.version()
+    compiler = "nvidia-cuda-nvcc-cu12" if major == 12 else "nvidia-nvvm"
+    return (
+        f"nvJitLink is from CUDA {major}.{minor}, as PyTorch may have pinned it, and NVVM must be "
+        f"no newer. Run: pip install '{compiler}=={major}.{minor}.*'"
+    )
+
+
+def assemble(ptx: str, capability: Capability) -> tuple[bytes, str]:
+    """Return machine code and ptxas' report. A driver would refuse PTX newer than itself."""
+    try:
+        return _link(ptx, capability)
+    except RuntimeError as error:
+        # NVVM labels all PTX with its own version. ptxas refuses any instruction that it lacks.
+        known = re.search(r"Unsupported \.version .*current version is '([\d.]+)'", str(error))
+        if known and (relabelled := _VERSION.sub(f".version {known[1]}", ptx)) != ptx:
+            return assemble(relabelled, capability)
+        raise RuntimeError(f"A kernel did not assemble: {error} {_remedy()}") from error
+
+
 @functools.cache
 def _fingerprint() -> bytes:
-    """Digest what all kernels depend on: the source, the tolerances and the tools."""
+    """Digest what all kernels depend on: the source, tolerances, tools and their settings."""
     versions = version("numba"), version("numba-cuda"), nvvm.ir_version(), nvrtc.nvrtcVersion()[1:]
     constants = {name: value for name, value in vars(tolerances).items() if name.isupper()}
-    return repr((versions, nvjitlink.version(), constants)).encode() + source_digest("cuda")
+    settings = [getattr(cuda.config, name, None) for name in _SETTINGS]
+    return repr((versions, nvjitlink.version(), constants, settings)).encode() + source_digest(
+        "cuda"
+    )
 
 
 def cache_key(program: Program) -> str:

@@ -1,8 +1,8 @@
 """The CUDA driver: memory, copies and launches.
 
 All work goes to the legacy default stream of a device's primary context, which it shares with the
-array libraries. So it runs in the order of the calls, and only downloads and `wait` block.
-Each method leaves the thread's current context as it was.
+array libraries. So it runs in the order of the calls, and only downloads, large uploads and `wait`
+block. Each method leaves the thread's current context as it was.
 """
 
 import array
@@ -25,6 +25,9 @@ OLDEST_CAPABILITY = (7, 5)
 
 # Freed work memory stays with fastreg up to this size, since allocating it anew is slow.
 _KEPT_BYTES = 256 << 20
+
+# A larger upload waits for the device, which is cheaper than a second copy on the host.
+_MOST_QUEUED_BYTES = 1 << 20
 
 # Where single precision is at most this many times as fast, the tensor cores have FP64 units.
 _FULL_RATE_RATIO = 4
@@ -130,16 +133,18 @@ class Device:
             self._attribute(f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR")
         )
         self.capability = major, minor
-        if self.capability < OLDEST_CAPABILITY or not self._attribute("MEMORY_POOLS_SUPPORTED"):
+        if self.capability < OLDEST_CAPABILITY:
             raise UnsupportedDevice(
-                f"{self} is not supported: fastreg needs compute capability 7.5 or later, and a "
-                "driver with memory pools. Pass host arrays, and backend='cpu'."
+                f"{self} is not supported: fastreg needs compute capability 7.5 or later. "
+                "Pass host arrays, and backend='cpu'."
             )
         self.processors = self._attribute("MULTIPROCESSOR_COUNT")
         ratio = self._attribute("SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO")
         self.has_fp64_tensor_cores = major >= 8 and ratio <= _FULL_RATE_RATIO
         self.context = _call(api.cuDevicePrimaryCtxRetain, self._handle)
-        self._pool = self._new_pool()
+        # Fractional GPUs and Windows' TCC mode have no pools.
+        self._pool = self._new_pool() if self._attribute("MEMORY_POOLS_SUPPORTED") else None
+        self._unread: list[Array] = []
         self._spare_buffers: list[PinnedBuffer] = []
 
     def __str__(self) -> str:
@@ -169,13 +174,24 @@ class Device:
     @_in_context
     def allocate(self, size: int) -> Memory:
         """Return memory that is not initialised."""
-        address = _call(api.cuMemAllocFromPoolAsync, max(size, 1), self._pool, STREAM)
+        if self._pool is None:
+            address = _call(api.cuMemAlloc, max(size, 1))
+        else:
+            address = _call(api.cuMemAllocFromPoolAsync, max(size, 1), self._pool, STREAM)
         return Memory(self, int(address), size)
 
     def free(self, address: int) -> None:
         """Free memory. Errors are ignored, since after a fork or a fault none can be mended."""
         with contextlib.suppress(RuntimeError):
-            self.while_current(lambda: _call(api.cuMemFreeAsync, address, STREAM))
+            self._free(address)
+
+    @_in_context
+    def _free(self, address: int) -> None:
+        if self._pool is None:
+            self.wait()
+            _call(api.cuMemFree, address)
+        else:
+            _call(api.cuMemFreeAsync, address, STREAM)
 
     @_in_context
     def zeros(self, words: int) -> Memory:
@@ -186,10 +202,15 @@ class Device:
 
     @_in_context
     def write(self, address: int, values: Array) -> None:
-        """Copy an array in C order. Unless it is pinned, it has been read when this returns."""
-        if values.size:
+        """Copy an array in C order. The caller may change it once this returns."""
+        if values.nbytes > _MOST_QUEUED_BYTES:
             cells = np.ascontiguousarray(values)
+            _call(api.cuMemcpyHtoD, address, cells.ctypes.data, cells.nbytes)
+        elif values.size:
+            # A queued copy may read its source late, so it gets its own until the next wait.
+            cells = np.array(values, order="C")
             _call(api.cuMemcpyHtoDAsync, address, cells.ctypes.data, cells.nbytes, STREAM)
+            self._unread.append(cells)
 
     @_in_context
     def upload(self, values: Array) -> Memory:
@@ -198,18 +219,24 @@ class Device:
         self.write(memory.address, values)
         return memory
 
+    def _after_queued_work(self, function: Callable[..., Any], *arguments: Any) -> None:
+        """Make a call that waits, and let go of the sources of the copies before it."""
+        unread, self._unread = self._unread, []
+        _call(function, *arguments)
+        del unread
+
     @_in_context
     def download(self, address: int, out: Array) -> Array:
         """Wait for all queued work, then fill a contiguous array and return it."""
         if out.size:
             # Given an array of one cell, the bindings would take its value for the address.
-            _call(api.cuMemcpyDtoH, out.ctypes.data, address, out.nbytes)
+            self._after_queued_work(api.cuMemcpyDtoH, out.ctypes.data, address, out.nbytes)
         return out
 
     @_in_context
     def wait(self) -> None:
         """Wait for all queued work."""
-        _call(api.cuStreamSynchronize, STREAM)
+        self._after_queued_work(api.cuStreamSynchronize, STREAM)
 
     @_in_context
     def _buffer_of(self, size: int) -> PinnedBuffer:

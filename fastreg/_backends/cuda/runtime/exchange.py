@@ -48,6 +48,11 @@ def view_of(name: str, values: Any) -> DeviceArray:
         ) from error
     if dtype.type.__module__ != "numpy" or not dtype.isnative:
         raise TypeError(f"{name} has dtype {dtype} on a GPU. Convert it to float32 or float64.")
+    if not view.ptr and math.prod(shape):  # A kernel that read it would end all work on the GPU.
+        raise TypeError(
+            f"{name} is a {type(values).__name__}, which has no cells of its own on the GPU. Pass "
+            "a plain tensor, as from a DTensor's full_tensor or a MaskedTensor's to_tensor."
+        )
     if view.ptr % dtype.alignment:
         raise ValueError(f"{name} is not aligned to the size of its cells. Pass a copy of it.")
     if strides is None:

@@ -12,6 +12,17 @@ _INSTALL = (
 )
 
 
+def _import_remedy(error: Exception) -> str:
+    from importlib.metadata import version
+
+    if "cuda-bindings" not in str(error):
+        return _INSTALL
+    return (
+        f"cuda-core {version('cuda-core')} clashes with cuda-bindings {version('cuda-bindings')}, "
+        "which PyTorch may have pinned. Run: pip install 'cuda-core<1.3'"
+    )
+
+
 def is_on_gpu(values: Any) -> bool:
     """Return whether an array of any library lies in the memory of a CUDA device."""
     if isinstance(values, type):
@@ -38,5 +49,5 @@ def obstacle() -> str | None:
     try:
         importlib.import_module("fastreg._backends.cuda.runtime.compiling").check_compiler()
     except (ImportError, OSError, RuntimeError) as error:
-        return f"The CUDA compiler is missing or unusable ({error}). {_INSTALL}"
+        return f"The CUDA compiler is missing or unusable ({error}). {_import_remedy(error)}"
     return None

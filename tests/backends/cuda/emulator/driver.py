@@ -1,7 +1,8 @@
 """The functions of the CUDA driver that fastreg and Numba's arrays use.
 
-It is as unforgiving as a real one may be. Queued work runs only once something waits for it, new
-and freed memory holds NaN, and each launch runs its blocks in the opposite order to the last.
+It is as unforgiving as a real one may be. Queued work runs only once something waits for it, even
+the reading of a queued copy's source. New and freed memory holds NaN, and each launch runs its
+blocks in the opposite order to the last.
 """
 
 import collections
@@ -27,6 +28,7 @@ class Model:
     name: str
     capability: tuple
     single_to_double_ratio: int
+    has_pools: bool = True
 
 
 HOPPER, AMPERE, CONSUMER = range(3)
@@ -132,7 +134,7 @@ class Driver:
             "COMPUTE_CAPABILITY_MINOR": model.capability[1],
             "SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO": model.single_to_double_ratio,
             "MULTIPROCESSOR_COUNT": _PROCESSORS,
-            "MEMORY_POOLS_SUPPORTED": 1,
+            "MEMORY_POOLS_SUPPORTED": model.has_pools,
         }
         _write(
             out,
@@ -225,9 +227,13 @@ class Driver:
         self.allocations[allocation.address] = allocation
         _write(out, allocation.address)
 
-    cuMemAllocFromPoolAsync = cuMemAlloc
+    def cuMemAllocFromPoolAsync(self, out, size):
+        assert MODELS[self.device].has_pools
+        self.cuMemAlloc(out, size)
 
     def cuMemFreeAsync(self, address, stream):
+        assert MODELS[self.device].has_pools
+
         def free():
             self._freed.append(self.allocations.pop(address))
             self._freed[-1].release()
@@ -263,7 +269,7 @@ class Driver:
 
     def cuMemcpyHtoDAsync(self, address, source, size, stream):
         cells, is_pinned = self._device_cells(address, size), source in self.pinned
-        sent = self.pinned[source][:size] if is_pinned else cells_at(source, size).copy()
+        sent = self.pinned[source][:size] if is_pinned else cells_at(source, size)
         self.counts["pinned bytes up" if is_pinned else "bytes up"] += size
         self.queue(stream).append(lambda: np.copyto(cells, sent))
 
