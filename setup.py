@@ -9,7 +9,7 @@ from pathlib import Path
 from setuptools import setup
 from setuptools.command.build_ext import build_ext
 
-KERNELS = os.environ.get("FASTREG_BUILD_KERNELS", "host")
+KERNELS = os.environ.get("FASTREG_BUILD_KERNELS", "").strip().lower() or "host"
 if KERNELS not in ("host", "all", "none"):
     sys.exit(f"FASTREG_BUILD_KERNELS is {KERNELS!r}. Set it to 'host', 'all' or 'none'.")
 

@@ -201,6 +201,12 @@ void fastreg_cholesky_solve(const fastreg_host *host, int64_t n, double *lower, 
 /* Estimate the 1-norm of the inverse of lower * lower'. `work` has n cells. */
 double fastreg_inverse_norm(int64_t n, const double *lower, double *work);
 
+/* Factor a lower triangle by pivoted Cholesky while a pivot exceeds 1, and return the rank.
+ * order[:rank] lists the pivots, row j of the zeroed n x n `lower` belongs to column j, and `work`
+ * has n cells. */
+int64_t fastreg_pivoted_cholesky(int64_t n, const double *matrix, double *lower, double *work,
+                                 int64_t *order);
+
 /* Solve (xx + alpha * diag(penalties)) w = b for `count` alphas and the p rows b of xy. xx must be
  * positive definite. `out` is n x count x p. */
 fastreg_status fastreg_ridge_path(int64_t n, int64_t p, const double *xx, const double *xy,

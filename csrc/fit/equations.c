@@ -23,7 +23,7 @@ double fastreg_product(const equations *system, int64_t column, int64_t feature)
     return centred + system->weight * system->means[column] * system->means[feature];
 }
 
-int64_t fastreg_equations_size(int64_t n, int64_t p) { return 4 * (n + 1 + p) + n * (n + 5); }
+int64_t fastreg_equations_size(int64_t n, int64_t p) { return 4 * (n + 1 + p) + n * (n + 3); }
 
 bool fastreg_set_up(equations *system, const double *shift, double *memory) {
     int64_t n = system->n, width = n + 1 + system->p;
@@ -33,7 +33,7 @@ bool fastreg_set_up(equations *system, const double *shift, double *memory) {
     system->error_norms = memory + 3 * width;
     system->scales = memory + 4 * width;
     system->work = system->scales + n;
-    system->lower = system->work + 4 * n;
+    system->lower = system->work + 2 * n;
 
     system->weight = shifted_product(system, n, n);
     if (!in_range(system->weight)) return false;

@@ -1,4 +1,5 @@
-/* Solves with a Cholesky factor, and its condition. Only many right-hand sides need the BLAS. */
+/* Solves with a Cholesky factor, its condition, and a small factor with pivots. Only many
+ * right-hand sides need the BLAS. */
 #include <math.h>
 
 #include "dot.h"
@@ -63,4 +64,31 @@ double fastreg_inverse_norm(int64_t n, const double *lower, double *x) {
     /* Alternating signs catch the matrices on which the climb stops early. */
     for (int64_t i = 0; i < n; i++) x[i] = (i % 2 ? -1 : 1) * (1 + (double)i / (double)(n - 1));
     return fmax(estimate, 2 * apply_inverse(n, lower, x) / (3 * (double)n));
+}
+
+CLONED_FOR_FMA static int64_t factor_with_pivots(int64_t n, const double *matrix, double *lower,
+                                                 double *remaining, int64_t *order) {
+    for (int64_t j = 0; j < n; j++) order[j] = j, remaining[j] = matrix[j * n + j];
+    for (int64_t rank = 0; rank < n; rank++) {
+        int64_t best = rank;
+        for (int64_t at = rank + 1; at < n; at++)
+            if (remaining[order[at]] > remaining[order[best]]) best = at;
+        int64_t pivot = order[best];
+        if (!(remaining[pivot] > 1)) return rank;
+        order[best] = order[rank], order[rank] = pivot;
+        double root = lower[pivot * n + rank] = sqrt(remaining[pivot]);
+        for (int64_t at = rank + 1; at < n; at++) {
+            int64_t j = order[at];
+            double product = j > pivot ? matrix[j * n + pivot] : matrix[pivot * n + j];
+            double entry = (product - dot(rank, lower + j * n, lower + pivot * n)) / root;
+            lower[j * n + rank] = entry;
+            remaining[j] = fma(-entry, entry, remaining[j]);
+        }
+    }
+    return n;
+}
+
+int64_t fastreg_pivoted_cholesky(int64_t n, const double *matrix, double *lower, double *work,
+                                 int64_t *order) {
+    return factor_with_pivots(n, matrix, lower, work, order);
 }

@@ -12,7 +12,7 @@ from fastreg._data.sparse import SparseMatrix
 BackendName = Literal["auto", "blas", "cpu", "cuda"]
 
 # One thread of `blas` is done with this much work, which is cells * (features + _CELL_WORK), before
-# the threads of `cpu` have made up for their start. So it is with a few cells of any width.
+# the threads of `cpu` have made up for their start. It is also done sooner with `FEW_CELLS`.
 # One limit serves all calls: `fit` alone would cross at twice this, and `loss` at half of it.
 _MAX_BLAS_WORK, _CELL_WORK, FEW_CELLS = 8_000_000, 16, 1 << 16
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -15,7 +14,10 @@ def cached_code(root: str, name: str, compile_code: Callable[[], bytes]) -> byte
 
     A damaged, full or read-only cache costs a compile. Files start with a digest of their code.
     """
-    path = Path(root or os.path.expanduser("~/.cache"), "fastreg", name)
+    try:
+        path = Path(root or Path.home() / ".cache", "fastreg", name)
+    except RuntimeError:  # The user has no home.
+        return compile_code()
     with contextlib.suppress(OSError):
         stored = path.read_bytes()
         if hashlib.sha256(stored[_DIGEST_BYTES:]).digest() == stored[:_DIGEST_BYTES]:

@@ -34,7 +34,7 @@ def _whitener(products: Floats) -> tuple[Integers, Floats]:
 
     Pivoted Cholesky leaves duplicates out, and a triangle is half the work of a full inverse root.
     """
-    from scipy.linalg.lapack import dpstrf, dtrtri
+    from scipy.linalg import lapack
 
     if not np.isfinite(products).all():
         raise ValueError("The kernel is not finite at the landmarks. Rescale X, or lower gamma.")
@@ -44,7 +44,7 @@ def _whitener(products: Floats) -> tuple[Integers, Floats]:
     # At a unit diagonal, one huge landmark does not make all others look like duplicates.
     norms = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), peak))
     scaled = products / norms / norms[:, None]
-    factor, order, rank, _ = dpstrf(scaled, tol=4 * len(products) * eps)
+    factor, order, rank, _ = lapack.dpstrf(scaled, tol=4 * len(products) * eps)
     order, upper = order.astype(np.int64) - 1, np.triu(factor[:rank])
     # einsum, because a matrix product would start NumPy's BLAS threads beside SciPy's.
     missed = scaled.diagonal()[order] - np.einsum("ij,ij->j", upper, upper)
@@ -55,7 +55,7 @@ def _whitener(products: Floats) -> tuple[Integers, Floats]:
             "features. Use one that is, such as 'rbf'."
         )
     kept = order[:rank]
-    return kept, np.ascontiguousarray(dtrtri(upper[:, :rank])[0] / norms[kept, None])
+    return kept, np.ascontiguousarray(lapack.dtrtri(upper[:, :rank])[0] / norms[kept, None])
 
 
 class Nystroem(FeatureMap):

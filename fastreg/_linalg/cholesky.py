@@ -11,13 +11,9 @@ from fastreg._native import algebra
 
 def pivoted_cholesky(matrix: Floats, noise: Floats) -> tuple[Floats, Integers]:
     """Return the factor of the columns whose residuals exceed their noise, and their order."""
-    from scipy.linalg.lapack import dpstrf
-
     noise = np.where(noise > 0, noise, 1.0)
-    factor, order, rank, _ = dpstrf((matrix / noise / noise[:, None]).T, tol=1.0, overwrite_a=True)
-    rank = np.count_nonzero(factor.diagonal()[:rank] > 1)  # LAPACK takes any first pivot.
-    basis = order[:rank].astype(np.int64) - 1
-    return np.tril(factor[:rank, :rank].T) * noise[basis, None], basis
+    lower, basis = algebra.pivoted_cholesky(matrix / noise / noise[:, None])
+    return lower * noise[basis, None], basis
 
 
 def one_norm(matrix: Floats) -> float:

@@ -1,7 +1,7 @@
 """A singular value decomposition that keeps the small values of badly scaled columns."""
 
 import numpy as np
-from scipy.linalg.lapack import dgejsv
+from scipy.linalg import lapack
 
 from fastreg._base.arrays import Floats
 
@@ -34,6 +34,6 @@ def graded_svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
         left = transposed.T
     else:
         # Jacobi rotations, after pivoting both rows and columns, and with no value cut off.
-        values, right, left, scales, *_ = dgejsv(matrix.T, joba=2, jobr=0, jobp=1)
+        values, right, left, scales, *_ = lapack.dgejsv(matrix.T, joba=2, jobr=0, jobp=1)
         values, right = values * (scales[0] / scales[1]), cleared(right)
     return left, values * peak, right

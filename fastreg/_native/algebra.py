@@ -10,6 +10,9 @@ from fastreg._data.shift_scale import ShiftScale
 
 from .binding import BARE_HOST, check, doubles, host_for_solves, rows_struct, scaling_struct
 
+# Up to here, a pivoted factor takes a millisecond or so, and is not worth loading SciPy for.
+_MOST_UNBLOCKED_ORDER = 256
+
 
 def cholesky_in_place(matrix: Floats) -> bool:
     """Replace a lower triangle by its factor, and return whether it has one."""
@@ -22,6 +25,21 @@ def cholesky(matrix: Floats) -> Floats | None:
     """Return a matrix whose lower triangle is the factor, or None if there is no factor."""
     lower = matrix.copy()
     return lower if cholesky_in_place(lower) else None
+
+
+def pivoted_cholesky(matrix: Floats) -> tuple[Floats, Integers]:
+    """Return the factor and order of the columns with pivots above 1. This spoils `matrix`."""
+    n, cells = len(matrix), np.ascontiguousarray(matrix)
+    if n > _MOST_UNBLOCKED_ORDER:
+        from scipy.linalg import lapack
+
+        factor, pivots, rank, _ = lapack.dpstrf(cells.T, tol=1.0, overwrite_a=True)
+        rank = np.count_nonzero(factor.diagonal()[:rank] > 1)  # LAPACK takes any first pivot.
+        return np.tril(factor[:rank, :rank].T), pivots[:rank].astype(np.int64) - 1
+    lower, work, order = np.zeros((n, n)), np.empty(n), np.empty(n, np.int64)
+    pointers = *map(doubles, (cells, lower, work)), ffi.from_buffer("int64_t[]", order)
+    basis = order[: lib.fastreg_pivoted_cholesky(n, *pointers)]
+    return lower[basis, : len(basis)], basis
 
 
 def cholesky_solve(lower: Floats, rhs: Floats) -> Floats:

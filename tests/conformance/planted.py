@@ -27,9 +27,9 @@ FAULTS = {
     ),
     "The first width past the narrow kernel loses its weights": (
         "_backends/cpu/passes.py",
-        "    axis = in_place_axis(rows)\n",
-        "    axis = in_place_axis(rows)\n"
-        "    if rows.width == tuning.narrow_width(axis) + 1:\n"
+        "    order = in_place_order(rows)\n",
+        "    order = in_place_order(rows)\n"
+        "    if rows.width == tuning.narrow_width(order) + 1:\n"
         "        rows = rows._replace(weights=None)\n",
     ),
     "The scan for gaps misplaces those after its first block of rows": (

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.linalg.lapack import dpocon
+from scipy.linalg.lapack import dpocon, dpstrf
 
 import fastreg
 from fastreg._native import algebra
@@ -52,3 +52,13 @@ class TestPredictionsOfAFewRows:
     def test_of_a_model_that_drops_rows_are_nan(self, rng):
         model = fastreg.fit(rng.normal(size=(9, 2)), rng.normal(size=9), missing="drop")
         assert np.isnan(model.predict(np.array([[1, np.nan], [1, 2]]))).tolist() == [True, False]
+
+
+@pytest.mark.parametrize(("n", "rank"), [(1, 0), (1, 1), (7, 7), (40, 23), (256, 200), (257, 200)])
+def test_pivoted_cholesky_is_that_of_lapack(rng, n, rank):
+    columns = rng.normal(size=(rank, n)) * 100
+    matrix = columns.T @ columns + np.eye(n) / 1e4
+    factor, order, *_ = dpstrf(matrix, tol=1.0)
+    lower, basis = algebra.pivoted_cholesky(np.tril(matrix))
+    assert basis.tolist() == (order[:rank] - 1).tolist()
+    np.testing.assert_allclose(lower, np.tril(factor[:rank, :rank].T), rtol=0, atol=1e-8)

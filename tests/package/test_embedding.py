@@ -130,15 +130,34 @@ def test_every_solve_of_wide_windows_looks_for_an_interrupt():
     assert int(printed) >= 64 // 4  # One vector solves up to 4 windows.
 
 
-def test_a_later_process_loads_the_kernels_from_the_cache():
+def test_a_later_process_loads_the_jit_kernels_from_the_cache():
     code = """
         from numba.core import event
         with event.install_recorder("numba:run_pass") as passes:
-            fastreg.fit(np.eye(9000, 30), np.arange(9000.0), backend="cpu")
+            fastreg.loss(np.eye(90, 30), np.arange(90.0), np.ones(30), backend="cpu")
         print(len(passes.buffer))
     """
-    script(code)
-    assert script(code) == "0"
+    script(code, FASTREG_KERNELS="jit")
+    assert script(code, FASTREG_KERNELS="jit") == "0"
+
+
+def test_threads_may_race_to_load_scipy():
+    code = """
+        import threading
+        from concurrent.futures import ThreadPoolExecutor
+        X = np.random.default_rng(0).normal(size=(50, 4))
+        y, start = np.sin(X[:, 0]), threading.Barrier(5)
+        calls = [
+            lambda: fastreg.fit(X, np.sin(X)),
+            lambda: fastreg.fit_kernel(X, y, alpha=1),
+            lambda: fastreg.fit_cv(X, y),
+            lambda: fastreg.fit_bayes(X, y),
+            lambda: fastreg.fit(X, y).summary(),
+        ]
+        with ThreadPoolExecutor(5) as pool:
+            print(len(list(pool.map(lambda call: (start.wait(), call()), calls))))
+    """
+    assert [script(code) for _ in range(3)] == ["5"] * 3
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4", "i2", "f2"])

@@ -30,13 +30,13 @@ def _monomials(recipe: Monomials, x: Array) -> Floats:
 
 @np.errstate(all="ignore")
 def _pairs(recipe: Pairs, x: Array) -> Floats:
-    from scipy.spatial.distance import cdist
+    from scipy.spatial import distance
 
     cells = about_origin(recipe, x)
     values: Floats
     if recipe.kind in (RBF, LAPLACIAN):
         metric = "sqeuclidean" if recipe.kind == RBF else "cityblock"
-        values = np.exp(-recipe.factor * cdist(cells, recipe.centres, metric))
+        values = np.exp(-recipe.factor * distance.cdist(cells, recipe.centres, metric))
     elif recipe.kind == POWER:
         values = (recipe.factor * (cells @ recipe.centres.T) + recipe.offsets) ** recipe.degree
     else:

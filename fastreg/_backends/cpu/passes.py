@@ -15,7 +15,7 @@ from . import compiled, layout, tuning
 from .expanding import expander as expander
 from .launching import Launch, SumsShape, run
 from .minibatches import descend as descend
-from .sources import in_place_axis
+from .sources import in_place_order
 from .target import vector_unit
 from .tile_plan import diagonal_tiles, tile_plan
 
@@ -30,9 +30,9 @@ def _gram_products(rows: Rows) -> float:
     return float(design * (rows.width - design / 2))
 
 
-def _narrow_gram(rows: Rows, axis: int | None) -> Launch:
+def _narrow_gram(rows: Rows, order: str | None) -> Launch:
     design, width = rows.x.shape[1] + 1, rows.width
-    is_one_tile = axis == 0 or (axis == 1 and width == design + 1)
+    is_one_tile = order == "F" or (order == "C" and width == design + 1)
     block_rows = tuning.short_block_rows() if is_one_tile else tuning.column_panel_rows(width)
     return Launch(
         compiled.kernel("narrow_gram"),
@@ -62,9 +62,9 @@ def _wide_gram(rows: Rows) -> Launch:
 
 def gram(rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple[Floats, int]:
     """Return the Gram matrix of all columns, and the number of rows of positive weight."""
-    axis = in_place_axis(rows)
-    is_narrow = rows.width <= tuning.narrow_width(axis)
-    launch = _narrow_gram(rows, axis) if is_narrow else _wide_gram(rows)
+    order = in_place_order(rows)
+    is_narrow = rows.width <= tuning.narrow_width(order)
+    launch = _narrow_gram(rows, order) if is_narrow else _wide_gram(rows)
     sums, n_present = run(launch, rows, scaling, threads)
     return sums[0, : rows.width, : rows.x.shape[1] + 2], n_present
 

@@ -40,7 +40,7 @@ _SHUFFLED_BLOCK = (_FLOATS,) * 4
 
 
 def _pass(buffers: int, *own: Any) -> tuple[Any, ...]:
-    """Return the parameters of a kernel for `launching.run`."""
+    """Return the parameters of a kernel for `launching.run`, with `layout`'s count of buffers."""
     return _INTEGERS_2D, _FLOATS_2D, _TASK, (_FLOATS,) * buffers, _FLOATS_2D, *own
 
 

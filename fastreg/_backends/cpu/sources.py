@@ -4,6 +4,7 @@
 """
 
 import bisect
+from typing import Literal
 
 import numpy as np
 
@@ -123,8 +124,8 @@ def _by_packer(
     return None, None, None
 
 
-def in_place_axis(rows: Rows) -> int | None:
-    """Return along which axis of X and Y a Gram kernel will find adjacent float64, if any.
+def in_place_order(rows: Rows) -> Literal["C", "F"] | None:
+    """Return whether a Gram kernel will find X and Y as float64 in rows or in columns.
 
     This only guides the choice of a kernel. `kernels/passes/in_place.py` looks at each task.
     """
@@ -133,12 +134,12 @@ def in_place_axis(rows: Rows) -> int | None:
         return None
     if isinstance(rows.x, ColumnMatrix):
         is_float64 = all(column.dtype == np.float64 for column in rows.x.columns)
-        return 0 if is_float64 and y.strides[0] == 8 else None
+        return "F" if is_float64 and y.strides[0] == 8 else None
     if x is None or x.dtype != np.float64 or not x.size:
         return None
     if x.strides[0] == y.strides[0] == 8:
-        return 0
-    return 1 if all(own.strides[1] == 8 or own.shape[1] == 1 for own in (x, y)) else None
+        return "F"
+    return "C" if all(own.strides[1] == 8 or own.shape[1] == 1 for own in (x, y)) else None
 
 
 class TaskSources:

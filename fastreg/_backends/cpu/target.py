@@ -99,7 +99,12 @@ def built_library() -> Library | None:
     present = [build for build in builds if os.path.exists(paths[build])]
     for build in present:
         if wanted in ("", build.name):
-            return Library(build, ctypes.CDLL(paths[build]))
+            try:
+                return Library(build, ctypes.CDLL(paths[build]))
+            except OSError as error:
+                raise OSError(
+                    f"{error}. Install fastreg again, or set FASTREG_KERNELS=jit."
+                ) from error
     if wanted:
         choices = ", ".join(["jit", *(build.name for build in present)])
         raise ValueError(f"FASTREG_KERNELS is {wanted!r}. Unset it, or choose among: {choices}.")

@@ -91,15 +91,15 @@ def strips(row_stride: int, column_stride: int) -> int:
     return 4 if is_row_major and not vector_unit().is_amd else 1
 
 
-def narrow_width(in_place_axis: int | None) -> int:
+def narrow_width(in_place_order: str | None) -> int:
     """Return the widest Gram matrix for column panels, which waste no lanes on short rows.
 
     Row panels win sooner where their tiles can read the cells in place.
     """
     _, lanes, _, is_amd = vector_unit()
-    if in_place_axis is None:
+    if in_place_order is None:
         return 15 if lanes < 8 else 17 if is_amd else 20
-    return 8 if in_place_axis == 1 and lanes == 8 else SHORT_WIDTH
+    return 8 if in_place_order == "C" and lanes == 8 else SHORT_WIDTH
 
 
 def short_block_rows() -> int:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dtrtri
+from scipy.linalg import lapack
 
 from fastreg._base.arrays import Floats, Integers
 from fastreg._base.tolerances import PLAIN_UNIT
@@ -128,7 +128,7 @@ def leave_one_out(system: System) -> Floats:
         return errors
     row_weights = system.weights / system.weights.max()
     for solved, _ in _solutions(system):
-        inverse = dtrtri(solved.lower.T, overwrite_c=True)[0]
+        inverse = lapack.dtrtri(solved.lower.T, overwrite_c=True)[0]
         diagonal = np.einsum("ij,ij->i", inverse, inverse)
         diagonal -= (
             system.fit_intercept

@@ -35,6 +35,10 @@ def main():
     for n, p in [(2, 1), (6, 1), (3, 3), (11, 1), (16, 1), (21, 9)]:
         for x_layout, y_layout in [("C", "C"), ("F", "F"), ("C", "F"), ("columns", "F")]:
             check_exact_sums(rng, n, p, x_layout, y_layout)
+    for n in range(1, 9):
+        for p in range(1, 10 - n):  # Every row that is one tile, with more targets than lanes too.
+            check_exact_sums(rng, n, p, "F", "F", m=600)
+        check_exact_sums(rng, n, 1, "C", "C", m=600)
     check_expander(passes, rng, 101, 3, 29)
     print("toured")
 

@@ -45,11 +45,13 @@ def test_no_call_loads_numba():
 
 
 @needs_a_build
-@pytest.mark.parametrize("shape", [(100, 5), (20_000, 32), (3_000, 300)])
-def test_a_tall_fit_and_its_predictions_load_no_scipy(shape):
+@pytest.mark.parametrize(
+    ("shape", "noise"), [((100, 5), 1), ((100, 5), 0), ((20_000, 32), 0), ((3_000, 300), 1)]
+)
+def test_a_tall_fit_and_its_predictions_load_no_scipy(shape, noise):
     code = f"""
     X = np.random.default_rng(0).normal(size={shape})
-    y = X[:, 0] + np.sin(X[:, 1])
+    y = X[:, 0] + {noise} * np.sin(X[:, 1])
     model = fastreg.fit(X, y)
     model.predict(X), model.predict(X[:1]), model.loss(X, y), model.score(X, y)
     """
@@ -127,6 +129,14 @@ class TestChoice:
     def test_the_best_that_the_cpu_can_run(self, choose, present, avx2, avx512, amd, expected):
         assert choose(present, avx2, avx512, amd) == expected
 
+    def test_a_damaged_build_is_named_with_a_remedy(self, monkeypatch, tmp_path):
+        monkeypatch.setattr(target, "library_folder", lambda: str(tmp_path))
+        monkeypatch.setattr(target, "runnable_builds", lambda: target.X86_BUILDS[:1])
+        monkeypatch.delenv("FASTREG_KERNELS", raising=False)
+        (tmp_path / target.X86_BUILDS[0].file_name).touch()
+        with pytest.raises(OSError, match="Install fastreg again"):
+            target.built_library.__wrapped__()
+
     def test_a_build_may_be_named(self, choose):
         assert choose(self.ALL, True, True, False, " AVX2") == "avx2"
 
@@ -172,6 +182,12 @@ class TestDiskCache:
     def test_so_does_a_folder_that_cannot_be_made(self, fetch, tmp_path):
         (tmp_path / "fastreg").touch()  # This stops even root.
         assert (fetch(), fetch()) == (1, 1)
+
+    def test_a_user_without_a_home_has_no_cache(self, monkeypatch, tmp_path):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr("os.path.expanduser", str)
+        assert cached_code("", "k", lambda: b"code") == b"code"
+        assert list(tmp_path.iterdir()) == []
 
     def test_the_jit_recovers_from_truncated_files(self, tmp_path):
         code = """

@@ -47,7 +47,7 @@ def check_exact_sums(rng, n, p, x_layout, y_layout, m=2100):
 @pytest.mark.parametrize("y_layout", [name for name in LAYOUTS if name != "columns"])
 def test_every_place_of_the_constant_and_the_targets_in_a_register(rng, x_layout, y_layout):
     for n in range(1, 27):
-        for p in (1, 2, 3, 10):
+        for p in (1, 2, 3, 6, 10):
             check_exact_sums(rng, n, p, x_layout, y_layout)
 
 

@@ -12,7 +12,6 @@ from fastreg._base.arrays import Integers
 from ..compiling import inline, routine
 from ..packers.calling import Source
 from ..packers.pack_columns import column_of, is_contiguous_f8
-from ..simd.vector_type import LANES
 from .blocks import source_of
 
 
@@ -36,9 +35,8 @@ class InPlace(NamedTuple):
 def adjacent_axes(array: Source, f8_packer: int) -> tuple[bool, bool]:
     """Return whether a source is a float64 array with contiguous rows, and with such columns."""
     is_f8 = array.packer == f8_packer
-    return is_f8 and (
-        array.column_stride == 8 or array.columns == 1
-    ), is_f8 and array.row_stride == 8
+    by_rows, by_columns = array.column_stride == 8 or array.columns == 1, array.row_stride == 8
+    return is_f8 and by_rows, is_f8 and by_columns
 
 
 @routine
@@ -54,7 +52,7 @@ def find_in_place(sources: Integers, task: Task, f8_packer: int, starts: Integer
             x_by_columns &= is_contiguous_f8(x, at)
         else:
             starts[at] = x.address + at * x.column_stride
-    for at in range(x.columns, x.columns + LANES + 1):
+    for at in range(x.columns, len(starts)):
         target = at - x.columns - 1
         starts[at] = y.address + (target if 0 <= target < y.columns else 0) * y.column_stride
     return InPlace(x, y, x_by_rows, x_by_columns, y_by_rows, y_by_columns, starts)

@@ -23,6 +23,8 @@ from ..simd.instructions import (
 from ..simd.vector_type import LANES
 from .in_place import InPlace
 
+assert SHORT_WIDTH <= 10, "add_short_rows needs a branch for each width."
+
 
 class ShortOperands(NamedTuple):
     """The rows of a block, and the Gram matrix per lane that they add to."""
