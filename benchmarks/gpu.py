@@ -29,7 +29,7 @@ PEERS = ["cuBLAS", "lstsq", "cuML"]
 NARROW = 64
 FIT_SHARE, FIT_RATIO, LOSS_SHARE = 0.7, 2, 0.8
 
-CHECKED = [(5, 1, "C", "f8"), (37, 3, "F", "f4"), (130, 1, "C", "f8")]
+CHECKED = [(5, 1, "C", "f8"), (40, 1, "C", "f4"), (37, 3, "F", "f4"), (130, 1, "C", "f8")]
 
 # What matters most comes first, in case time runs out.
 WORK = [
@@ -186,7 +186,10 @@ def contest(size, bandwidth, work):
 def tile_rows(size, bandwidth, n):
     """Time the moments pass alone, in the chosen shape and in its neighbours."""
     rows, _ = read_rows(*problem(size, n), None)
-    chosen = choice.fastest_shape(rows.device, rows)
+    fastest, chosen = (
+        choice.fastest_shape(rows.device, rows),
+        choice.staged_shape(rows.device, rows),
+    )
     shapes = {chosen, tuning.shape_for(rows.width, tuning.PLAIN_SHAPES)}
     if rows.device.has_fp64_tensor_cores:
         method = choice.tensor_method(rows.device.capability)
@@ -194,7 +197,8 @@ def tile_rows(size, bandwidth, n):
     if chosen.slots > 1:
         shapes.add(chosen._replace(slots=chosen.slots // 2, depth=chosen.depth * 2))
     expected = kernel.sum_moments(rows, ShiftScale.identity(rows), chosen)[0].rounded()
-    for shape in sorted({shape._replace(cell_size=8) for shape in shapes}):
+    staged = sorted({shape._replace(cell_size=8) for shape in shapes})
+    for shape in [fastest] * (fastest != chosen) + staged:
         cells, found = [], kernel.sum_moments(rows, ShiftScale.identity(rows), shape)[0].rounded()
         np.testing.assert_allclose(found, expected, rtol=0, atol=1e-13 * np.abs(expected).max())
         for grid_share in GRID_SHARES:
@@ -204,8 +208,11 @@ def tile_rows(size, bandwidth, n):
                 f"{milliseconds(taken)}, {8 * (rows.x.size + rows.y.size) / taken / bandwidth:.0%}"
             )
         kind = "tensor" if shape.method >= tuning.TENSOR else "plain"
-        name = f"{kind} {shape.side}, {shape.slots} x {shape.depth} loads"
-        yield [str(n), name + " (chosen)" * (shape[:-1] == chosen[:-1]), *cells]
+        is_direct = isinstance(shape, tuning.DirectShape)
+        name = (
+            "direct" if is_direct else f"{kind} {shape.side}, {shape.slots} x {shape.depth} loads"
+        )
+        yield [str(n), name + " (chosen)" * (shape[:-1] == fastest[:-1]), *cells]
 
 
 def other_rows(size):

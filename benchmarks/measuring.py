@@ -36,6 +36,8 @@ def prepare(kind, key, seconds=0.15):
         return lambda: {"s": seconds_in_new_process(*benchmark.timeraw_first_call(key))}
     if hasattr(kind, "track_correct_digits"):
         return lambda: {"digits": benchmark.track_correct_digits(key)}
+    if hasattr(kind, "track_count"):
+        return dict  # `gpu_counts.py --against` compares those.
     try:
         benchmark.setup(key)
     except NotImplementedError:

@@ -19,12 +19,15 @@ def median_seconds(call, seconds):
     return statistics.median(times)
 
 
-def race(calls, rounds=5, seconds=_ROUND_SECONDS):
-    """Return each call's best round, in seconds. Rounds alternate, so that drift hits all alike."""
+def race(calls, rounds=5, seconds=_ROUND_SECONDS, beside=None):
+    """Return each call's best round, in seconds. Rounds alternate, so that drift hits all alike.
+
+    A slow call that is far behind gets no more rounds. Those `beside` the race set no pace.
+    """
     best = {}
     for _ in range(rounds):
-        for name, call in calls.items():
-            if name in best and best[name] > max(_SLOW_SECONDS, 8 * min(best.values())):
+        for name, call in ((beside or {}) | calls).items():
+            if name in best and best[name] > max(_SLOW_SECONDS, 8 * min(map(best.get, calls))):
                 continue
             time.sleep(PAUSE_SECONDS)
             best[name] = min(best.get(name, float("inf")), median_seconds(call, seconds))

@@ -1,12 +1,17 @@
-"""Calls on arrays that lie on a GPU. They skip where there is none, or no CuPy."""
+"""Calls on arrays that lie on a GPU. They skip where there is none, but for the counts."""
 
-from functools import partial
+import importlib.util
+import json
+import subprocess
+import sys
+from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 
 import fastreg
 
-from .base import Calls
+from .base import Calls, Cases
 from .models import in_items_of_64
 from .problems import gaussian
 
@@ -39,3 +44,28 @@ class Cuda(Calls):
         "fit_gd": on_gpu(fastreg.fit_gd, 1_000_000, 32, batch_size=4096, max_iter=2, tol=0),
         "fit_batched": on_gpu(in_items_of_64, 6_400_000, 8),
     }
+
+
+@cache
+@cache
+def _counts(part):
+    script = Path(__file__).parents[1] / "gpu_counts.py"
+    return json.loads(subprocess.check_output([sys.executable, script, part]))
+
+
+class CudaCounts(Cases):
+    """What `gpu_counts.py` finds without a GPU. It needs NVIDIA's packages of the dev extra."""
+
+    cases = {
+        **dict.fromkeys(["fit, host µs", "loss, host µs", "fit, downloads"], "host"),
+        **{f"{n} x float{bits}, instructions": "sass" for n in (32, 64) for bits in (64, 32)},
+    }
+
+    def setup(self, _):
+        if not importlib.util.find_spec("numba_cuda"):
+            raise NotImplementedError("needs numba-cuda")
+
+    def track_count(self, case):
+        return _counts(self.cases[case])[case]
+
+    track_count.unit = "count"

@@ -91,7 +91,7 @@ ROWS = {
 def measure(name, results):
     target, prepare = ROWS[name]
     contest = prepare()
-    raced = race(floor.calls() | contest.calls)
+    raced = race(contest.calls, beside=floor.calls())
     least = floor.seconds(raced, contest.arrays, contest.operations)
     times = {name: raced[name] for name in contest.calls}
     results[name] = dict(times)

@@ -21,7 +21,7 @@ def over_floor(n):
         X, y = gaussian(CELLS // (n + p), n, p, order=order)
         problems[order, p] = X, np.asarray(y, order=order)
     fits = {kind: partial(fastreg.fit, *problem) for kind, problem in problems.items()}
-    times = race(floor.calls() | fits, seconds=0.1)
+    times = race(fits, rounds=4, beside=floor.calls())
     return [
         times[kind] / floor.seconds(times, problem, floor.fit_operations(*problem))
         for kind, problem in problems.items()

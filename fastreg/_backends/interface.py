@@ -63,7 +63,9 @@ class StepRunner(Protocol):
 class Backend(Protocol):
     """The passes. `threads` is the most threads to use, or None for the default.
 
-    A backend may also have a class `StepRunner`, which is made from `Rows` and a `Quadratic`.
+    A backend that is slow to hear back from may have two more. `Runner` is a `StepRunner`, made
+    from `Rows` and a `Quadratic`. ``centered_gram(rows)`` returns the sums of `gram` and a shift of
+    its own choice, or None, as it does for rows with weights.
     """
 
     NAME: str

@@ -69,6 +69,11 @@ class Problem(NamedTuple):
         rows, backend, threads = self
         remedy = f"{_FEWER_COLUMNS}, pass precision='double'" if extended else _FEWER_COLUMNS
         rows.check_work_matrix(rows.width, rows.x.shape[1] + 2, remedy, 1 + extended)
+        at_once = None if scaling or extended else getattr(backend, "centered_gram", None)
+        if at_once and (found := at_once(rows)):
+            return Gram(
+                found[0], ShiftScale(found[1], np.ones(rows.width)), len(rows.x), PLAIN_UNIT
+            )
         scaling = scaling or self.centering()
         sum_up = backend.extended_gram if extended else backend.gram
         values, n_rows = sum_up(rows, scaling, threads)

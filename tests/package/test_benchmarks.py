@@ -19,10 +19,7 @@ from suite import problems
 CASES = {name: case for name, case in measuring.all_cases().items() if not name.startswith("Cuda")}
 
 
-@pytest.mark.parametrize(
-    "name",
-    [pytest.param(name, marks=[pytest.mark.slow] * ("new machine" in name)) for name in CASES],
-)
+@pytest.mark.parametrize("name", CASES)
 def test_a_case_runs(name, monkeypatch):
     monkeypatch.setattr(problems, "most_cells", 20_000)
     figures = measuring.prepare(*CASES[name], seconds=0)()

@@ -5,6 +5,7 @@ A row that is too long for one panel takes several *chunks* of columns. The firs
 the targets, is staged last, so that it is still there when the fitted values are complete.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from fastreg._backends.cuda.runtime.instructions import (
     advance,
+    afresh,
     divide,
     pointer_to,
     rounded_product,
@@ -63,12 +65,16 @@ def cut_of(
     """Return how to stage the rows of a feed."""
     x, _, weights = feed.rows
     lead = shape.targets + (weights is not None) if has_targets else 0
-    length = lead + x.shape[1] + 1
-    chunks = -(-length // tuning.chunk_columns(feed.by_columns))
+    return _cut(lead + x.shape[1] + 1, lead, feed.by_columns, shape, most_rows)
+
+
+@functools.lru_cache(maxsize=256)
+def _cut(length: int, lead: int, by_columns: bool, shape: RowShape, most_rows: int) -> Cut:
+    chunks = -(-length // tuning.chunk_columns(by_columns))
     most_rows = min(most_rows, (_LOW_DOTS if shape.is_extended else DOT_CELLS) // shape.targets)
     columns, threads = -(-length // chunks), ROW_THREADS
     layout = panels.layout_of(
-        columns, feed.by_columns, threads, shape.depth, shape.is_extended, most_rows=most_rows
+        columns, by_columns, threads, shape.depth, shape.is_extended, most_rows=most_rows
     )
     return Cut(layout, chunks, lead)
 
@@ -78,12 +84,15 @@ def model_of(
 ) -> Parameters:
     """Upload layers of parameters, for all columns of Y or the listed ones. Target -1 is zeros."""
     (_, count, design), zeros = layers.shape, feed.rows.width + 1
-    listed = np.arange(count) if targets is None else targets
-    parameters = np.zeros((len(layers), -(-count // shape.targets) * shape.targets, design))
-    parameters[:, :count] = layers
-    columns = np.full(parameters.shape[1], zeros, np.int64)
-    columns[:count] = np.where(listed >= 0, design + listed, zeros)
-    return Parameters(feed.gpu.upload(parameters), feed.gpu.upload(columns), len(columns))
+    padded = -(-count // shape.targets) * shape.targets
+    # One upload has the parameters and then the columns.
+    words = np.zeros(len(layers) * padded * design + padded)
+    words[:-padded].reshape(-1, padded, design)[:, :count] = layers
+    listed = range(count) if targets is None else targets.tolist()
+    columns = [design + target if target >= 0 else zeros for target in listed]
+    words[-padded:].view(np.int64)[:] = columns + [zeros] * (padded - count)
+    memory = feed.gpu.upload(words)
+    return Parameters(memory, memory.after(words.nbytes - 8 * padded), padded)
 
 
 class Job(NamedTuple):
@@ -100,6 +109,7 @@ class Job(NamedTuple):
     first_target: int
     panel: Doubles
     dots: Doubles
+    parameters: Doubles
     place: int
     lane: int
     row: int
@@ -108,12 +118,16 @@ class Job(NamedTuple):
 
 
 class Stretch(NamedTuple):
-    """The rows of a panel. If `is_listed`, they are places in `order`."""
+    """The rows of a panel. If `is_listed`, they are places in `order`.
+
+    The block's next panel lies `ahead` rows on, which is 0 unless that is a whole one.
+    """
 
     first: int
     rows: int
     order: Indices
     is_listed: bool
+    ahead: int
 
 
 @device_function
@@ -121,17 +135,37 @@ def start_job(source: DeviceRows, cut: Cut, model: Parameters, shape: RowShape) 
     """Set up this thread for job ``blockIdx.x``."""
     panel = pointer_to(cuda.shared.array(PANEL_CELLS, cuda.types.float64))
     dots = pointer_to(cuda.shared.array(DOT_CELLS, cuda.types.float64))
+    parameters = pointer_to(cuda.shared.array(ROW_THREADS, cuda.types.float64))
     place, lane = panels.place_and_lane(cut.layout)
     at_once = min(cut.layout.rows, ROW_THREADS)
     (part, row), (parts, _) = divide(thread_in_block(), at_once), divide(ROW_THREADS, at_once)
     first_target = int(cuda.blockIdx.x) * shape.targets
-    return Job(source, cut, model, shape, first_target, panel, dots, place, lane, row, part, parts)
+    return Job(
+        source,
+        cut,
+        model,
+        shape,
+        first_target,
+        panel,
+        dots,
+        parameters,
+        place,
+        lane,
+        row,
+        part,
+        parts,
+    )
 
 
 @device_function
 def stretch_from(job: Job, first: int, stop: int, order: Indices, is_listed: bool) -> Stretch:
     """Return as many rows as fit a panel."""
-    return Stretch(first, small(min(stop - first, job.cut.layout.rows)), order, is_listed)
+    rows = job.cut.layout.rows
+    ahead = small(int(cuda.gridDim.y) * rows)
+    is_whole = not is_listed and first + ahead + rows <= stop
+    return Stretch(
+        first, small(min(stop - first, rows)), order, is_listed, ahead if is_whole else small(0)
+    )
 
 
 @device_function
@@ -145,6 +179,12 @@ def _column_index(job: Job, place: int) -> int:
 
 
 @device_function
+def _has_staged_parameters(job: Job) -> bool:
+    """Return whether a chunk's parameters lie in shared memory, which has room for one row."""
+    return job.shape.targets == 1 and not job.shape.is_extended
+
+
+@device_function
 def _stage(job: Job, stretch: Stretch, chunk: int) -> None:
     bits = pointer_to(cuda.local.array(MOST_DEPTH, cuda.types.int64))
     layout, depth = job.cut.layout, job.shape.depth
@@ -153,9 +193,16 @@ def _stage(job: Job, stretch: Stretch, chunk: int) -> None:
     if job.place < layout.columns:
         walk = Walk(stretch.first, stretch.rows, job.lane, layout.lanes, depth)
         panels.fetch(bits, column, walk, stretch.order, stretch.is_listed)
+        if stretch.ahead:
+            panels.prefetch_walk(column, walk, stretch.ahead)
     cuda.syncthreads()
+    if _has_staged_parameters(job):
+        design, thread = small(job.source.x.columns + 1), thread_in_block()
+        own = small(chunk * layout.columns - job.cut.lead + thread)
+        if 0 <= own < design:
+            job.parameters[thread] = job.model.parameters[job.first_target * design + own]
     if job.place < layout.columns:
-        cells = advance(job.panel, job.lane * layout.pitch + job.place)
+        cells = advance(job.panel, small(afresh(job.lane) * layout.pitch + job.place))
         panels.deposit(cells, bits, column, layout, depth, job.shape.is_extended)
     cuda.syncthreads()
 
@@ -182,7 +229,10 @@ def _add_dots(job: Job, rows: int, chunk: int, dots: Doubles) -> None:
             cell = load(cells, place, LOW_WORDS, is_extended)
             for target in range(targets):
                 at = target * design + place
-                factor = load(parameters, at, job.model.targets * design, is_extended)
+                if _has_staged_parameters(job):
+                    factor = job.parameters[place], 0.0
+                else:
+                    factor = load(parameters, at, job.model.targets * design, is_extended)
                 dot = add_product(
                     load(dots, target, targets, is_extended), cell, factor, is_extended
                 )

@@ -206,7 +206,7 @@ class Runner:
     """Implements `fastreg._backends.interface.Runner`."""
 
     def __init__(self, rows: Rows, quadratic: Quadratic) -> None:
-        self._feed = Feed(rows, quadratic.scaling)
+        self._feed = Feed.of(rows, quadratic.scaling)
         self._targets, self._size = quadratic.penalty.shape
         self._shape, upload = tuning.row_shape(self._targets), self._feed.gpu.upload
         parameters = np.zeros((1, self._targets, self._size))

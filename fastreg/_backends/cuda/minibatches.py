@@ -151,7 +151,7 @@ def descend(
     """Take the steps of some minibatches, and update `state`."""
     if len(order) == 0:
         return
-    feed = Feed(rows, scaling)
+    feed = Feed.of(rows, scaling)
     model = applying.model_of(feed, state, _SHAPE)  # The parameters are the first layer.
     descent = Update(feed.gpu.upload(rule), model.parameters, state[PARAMETERS].size)
     for part, source in feed.blocks(order):

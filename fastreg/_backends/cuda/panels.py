@@ -14,6 +14,7 @@ from fastreg._backends.cuda.runtime.instructions import (
     from_float32_bits,
     from_float64_bits,
     multiply_add,
+    prefetch,
     rounded_product,
     small,
 )
@@ -150,6 +151,14 @@ def fetch(bits: Indices, column: Column, walk: Walk, order: Indices, is_listed: 
         _fetch_sized(bits, column, 2, walk, order, is_listed)
     else:
         _fetch_sized(bits, column, 1, walk, order, is_listed)
+
+
+@device_function
+def prefetch_walk(column: Column, walk: Walk, ahead: int) -> None:
+    """Bring into the cache the cells of the same walk through a whole panel `ahead` rows on."""
+    address = column.address + (walk.first + ahead + walk.lane) * column.down
+    for _ in range(walk.depth):
+        address = prefetch(address) + walk.lanes * column.down
 
 
 @device_function

@@ -26,9 +26,11 @@ from .expanding import expander as expander
 from .forms import forms as forms
 from .full_batches import Runner as Runner
 from .gram.choice import fastest_shape
-from .gram.kernel import sum_moments
+from .gram.kernel import add_moments, sum_moments
 from .residuals import sum_residuals
-from .sources import Feed
+from .shifts import center_columns
+from .sources import Feed, scaling_bytes
+from .totals import Totals
 
 NAME = "cuda"
 
@@ -44,7 +46,7 @@ def _on_its_device(run: Pass) -> Pass:
 
     @functools.wraps(run)
     def wrapper(rows: Rows, *arguments: Any) -> Any:
-        return (rows.device or current_device()).while_current(lambda: run(rows, *arguments))
+        return (rows.device or current_device()).while_current(run, rows, *arguments)
 
     return cast(Pass, wrapper)
 
@@ -62,9 +64,29 @@ def _with_count(sums: Numbers, counted: float) -> tuple[Numbers, int]:
 @_on_its_device
 def gram(rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple[Floats, int]:
     """Return the sums of all columns, and the number of rows of positive weight."""
-    shape = fastest_shape(rows.device or current_device(), rows)
+    shape = fastest_shape(rows.device or current_device(), rows, scaling.is_unscaled)
     sums, counted = sum_moments(rows, scaling, shape)
     return _with_count(sums.rounded().reshape(rows.width, -1), counted)
+
+
+def centered_gram(rows: Rows) -> tuple[Floats, Floats] | None:
+    """Return `gram` and the shift that it chose, from one download, if the rows allow that."""
+    if rows.weights is None and (arrays := resident_arrays(rows)):
+        found: tuple[Floats, Floats] = arrays[0].gpu.while_current(_centered_gram, rows, *arrays)
+        return found
+    return None
+
+
+def _centered_gram(rows: Rows, x: DeviceArray, y: DeviceArray) -> tuple[Floats, Floats]:
+    gpu, n, width, table_bytes = x.gpu, x.shape[1], rows.width, scaling_bytes(rows)
+    shape, cells = fastest_shape(gpu, rows), width * (n + 2)
+    memory = gpu.allocate(table_bytes + 16 * cells)  # The scaling, and then two words of sums.
+    center_columns.launch(gpu, (width + 2, 1), x.matrix, y.matrix, len(x), memory)
+    add_moments(Feed(rows, memory), shape, Totals(gpu, cells, room=memory.after(table_bytes)))
+    words = gpu.download(memory.address, np.empty(table_bytes // 8 + cells))
+    shift = words[1 : 2 * width : 2].copy()
+    shift[n] = 0.0
+    return words[-cells:].reshape(width, n + 2), shift
 
 
 @_on_its_device
@@ -79,7 +101,7 @@ def residual(
     rows: Rows, scaling: ShiftScale, parameters: Floats, gradient: bool, threads: int | None
 ) -> tuple[Floats, float]:
     """Return the sums of each column of ``Y - design @ parameters``, and the total weight."""
-    feed, (design, targets) = Feed(rows, scaling), parameters.shape
+    feed, (design, targets) = Feed.of(rows, scaling), parameters.shape
     shape = tuning.row_shape(targets)
     model = applying.model_of(feed, parameters.T[None], shape)
     gradients, squares = sum_residuals(feed, model, shape, gradient)
@@ -99,7 +121,7 @@ def compensated_residual(
     threads: int | None,
 ) -> DoubleDouble:
     """Return the sums of ``Y[:, targets] - design @ parameters``. Target -1 is all zeros."""
-    feed, design = Feed(rows, scaling), parameters.shape[0]
+    feed, design = Feed.of(rows, scaling), parameters.shape[0]
     model = applying.model_of(feed, parameters.T.words, tuning.COMPENSATED, targets)
     gradients, squares = sum_residuals(feed, model, tuning.COMPENSATED, gradient=True)
     assert gradients is not None

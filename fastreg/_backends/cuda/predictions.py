@@ -61,7 +61,7 @@ def predict(
     rows: Rows, scaling: ShiftScale, parameters: Floats, out: Cells, threads: int | None
 ) -> bool:
     """Write ``design @ parameters`` to `out`, which lies where X does, and say if it is finite."""
-    feed, targets = Feed(rows, scaling), parameters.shape[1]
+    feed, targets = Feed.of(rows, scaling), parameters.shape[1]
     gpu, shape, row_bytes = feed.gpu, tuning.row_shape(targets), targets * out.itemsize
     cut = applying.cut_of(feed, shape, has_targets=False)
     model = applying.model_of(feed, parameters.T[None], shape)

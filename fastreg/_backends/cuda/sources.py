@@ -8,7 +8,7 @@ import numpy as np
 
 from fastreg._backends.cuda.runtime.arrays import DeviceArray
 from fastreg._backends.cuda.runtime.cells import Matrix
-from fastreg._backends.cuda.runtime.driver import Device, PinnedBuffer, current_device
+from fastreg._backends.cuda.runtime.driver import Device, Memory, PinnedBuffer, current_device
 from fastreg._backends.cuda.runtime.language import Doubles
 from fastreg._base.arrays import Array, Integers, runs
 from fastreg._data.device import DeviceMatrix
@@ -54,22 +54,36 @@ def on_device(gpu: Device, cells: Cells) -> DeviceArray:
 
 def resident_arrays(rows: Rows) -> list[DeviceArray] | None:
     """Return X, y and any weights, if kernels can read all of them where they lie."""
-    arrays = [matrix.array for matrix in rows if isinstance(matrix, DeviceMatrix)]
+    arrays = [matrix.array for matrix in rows if type(matrix) is DeviceMatrix]
     return arrays if len(arrays) == 2 + (rows.weights is not None) else None
+
+
+def scaling_bytes(rows: Rows) -> int:
+    """Return the size of the `scaling` of `DeviceRows`."""
+    return 16 * (rows.width + 2)
 
 
 class Feed:
     """The rows of a pass, their scaling, and the device that they go to."""
 
-    def __init__(self, rows: Rows, scaling: ShiftScale) -> None:
-        self.gpu: Device = rows.device or current_device()
-        self.rows = rows
-        self.by_columns = lies_by_columns(rows)
-        pairs = np.zeros((rows.width + 2, 2))
-        pairs[: rows.width, 0], pairs[: rows.width, 1] = scaling.scale, scaling.shift
-        pairs[rows.x.shape[1]], pairs[rows.width] = (0.0, -1.0), (1.0, 0.0)
-        table = self.gpu.upload(pairs)
-        self._scaling = table, table.address + table.size - 8, scaling.weight_scale
+    def __init__(self, rows: Rows, table: Memory, weight_scale: float = 1.0) -> None:
+        """Take some memory that starts with the `scaling` of `DeviceRows`."""
+        self.gpu, self.rows = table.device, rows
+        self._scaling = table, table.address + scaling_bytes(rows) - 8, weight_scale
+
+    @classmethod
+    def of(cls, rows: Rows, scaling: ShiftScale) -> "Feed":
+        """Upload a scaling."""
+        width = rows.width
+        pairs = np.zeros((width + 2, 2))
+        pairs[:width, 0], pairs[:width, 1], pairs[width, 0] = scaling.scale, scaling.shift, 1.0
+        pairs[rows.x.shape[1]] = 0.0, -1.0
+        return cls(rows, (rows.device or current_device()).upload(pairs), scaling.weight_scale)
+
+    @property
+    def by_columns(self) -> bool:
+        """Whether neighbours in memory mostly share a column, not a row."""
+        return lies_by_columns(self.rows)
 
     def _source(self, arrays: list[DeviceArray]) -> DeviceRows:
         """Describe arrays by address. The caller must hold them until its kernels are queued."""

@@ -3,30 +3,51 @@
 import numpy as np
 
 from fastreg._backends.cuda.runtime.driver import Device, Memory
-from fastreg._backends.cuda.runtime.instructions import pointer_to
+from fastreg._backends.cuda.runtime.instructions import advance, divide, pointer_to
 from fastreg._backends.cuda.runtime.kernels import kernel
-from fastreg._backends.cuda.runtime.language import Doubles, cuda, thread_in_grid
+from fastreg._backends.cuda.runtime.language import Doubles, cuda, thread_in_block
 from fastreg._base.arrays import Floats
 from fastreg._base.double_double import DoubleDouble
 
 from .numbers import add_to_total, kept_words
-from .tuning import FAN_IN
+from .tuning import FAN_IN, MOST_ADDERS
+
+_THREADS = 256
+_SHARED_WORDS = 3 * _THREADS
+
+# Fewer parts than this are not worth sharing out.
+_FEW_PARTS = 16
 
 
-@kernel(threads=256)
+@kernel(threads=_THREADS)
 def add_parts(
-    parts: Doubles, count: int, cells: int, out: Doubles, words: int, adds_to_out: int
+    parts: Doubles, count: int, cells: int, adders: int, out: Doubles, words: int, adds_to_out: int
 ) -> None:
-    """Sum each `FAN_IN` rows of a (count, cells) matrix to `words` rows of `out`."""
+    """Sum each ``FAN_IN * adders`` rows of a (count, cells) matrix to `words` rows of `out`.
+
+    So many `adders` in a block take turns at the rows of one cell, and the first adds up theirs.
+    """
+    totals = pointer_to(cuda.shared.array(_SHARED_WORDS, cuda.types.float64))
     total = pointer_to(cuda.local.array(3, cuda.types.float64))
-    group, cell = thread_in_grid() // cells, thread_in_grid() % cells
-    if group * FAN_IN >= count:
-        return
-    at = group * words * cells + cell
+    thread, group, (span, _) = thread_in_block(), int(cuda.blockIdx.y), divide(_THREADS, adders)
+    adder, place = divide(thread, span)
+    cell = int(cuda.blockIdx.x) * span + place
+    at, is_first = group * words * cells + cell, adder == 0 and cell < cells
     for word in range(3):
-        total[word] = out[at + word * cells] if adds_to_out and word < words else 0.0
-    for part in range(group * FAN_IN, min(count, (group + 1) * FAN_IN)):
+        total[word] = out[at + word * cells] if adds_to_out and is_first and word < words else 0.0
+    part = group * FAN_IN * adders + adder
+    while cell < cells and part < min(count, (group + 1) * FAN_IN * adders):
         add_to_total(total, 0, 1, (parts[part * cells + cell], 0.0), True)
+        part += adders
+    for word in range(3):
+        totals[word * _THREADS + thread] = total[word]
+    cuda.syncthreads()
+    if not is_first:
+        return
+    for other in range(1, adders):
+        own = advance(totals, other * span + place)
+        add_to_total(total, 0, 1, (own[0], own[_THREADS]), True)
+        total[2] += own[2 * _THREADS]
     out[at] = total[0]
     if words == 3:
         out[at + cells], out[at + 2 * cells] = total[1], total[2]
@@ -35,11 +56,16 @@ def add_parts(
 
 
 class Totals:
-    """Sums on a device. `memory` has a row of `cells` for each word, the rounded sums first."""
+    """Sums on a device. `memory` has a row of `cells` for each word, the rounded sums first.
 
-    def __init__(self, gpu: Device, cells: int, is_extended: bool = False) -> None:
+    It is allocated when first needed, unless some `room` is given.
+    """
+
+    def __init__(
+        self, gpu: Device, cells: int, is_extended: bool = False, room: Memory | None = None
+    ) -> None:
         self._gpu, self._cells, self.words = gpu, cells, kept_words(is_extended)
-        self._memory: Memory | None = None
+        self._memory, self._has_sums = room, False
 
     @property
     def memory(self) -> Memory:
@@ -55,12 +81,17 @@ class Totals:
         """Add all rows of some parts."""
         gpu, cells, words = self._gpu, self._cells, self.words
         count = parts.size // (8 * cells)
-        while (groups := -(-count // FAN_IN)) > 1:
-            fewer = gpu.allocate(8 * groups * words * cells)
-            add_parts.launch_threads(gpu, groups * cells, parts, count, cells, fewer, words, False)
-            parts, count = fewer, groups * words
-        has_sums, self._memory = bool(self._memory), self._memory or gpu.allocate(8 * words * cells)
-        add_parts.launch_threads(gpu, cells, parts, count, cells, self.memory, words, has_sums)
+        while True:
+            adders = min(MOST_ADDERS, 1 << (count // _FEW_PARTS).bit_length())
+            grid = -(-cells * adders // _THREADS), -(-count // (FAN_IN * adders))
+            if grid[1] == 1:
+                break
+            fewer = gpu.allocate(8 * grid[1] * words * cells)
+            add_parts.launch(gpu, grid, parts, count, cells, adders, fewer, words, False)
+            parts, count = fewer, grid[1] * words
+        self._memory = out = self._memory or gpu.allocate(8 * words * cells)
+        add_parts.launch(gpu, grid, parts, count, cells, adders, out, words, self._has_sums)
+        self._has_sums = True
 
     def rounded(self) -> Floats:
         """Wait for the sums, and return them in float64."""

@@ -15,7 +15,7 @@ PLAIN, EXTENDED, TENSOR, TENSOR_IN_HALVES = range(4)
 ANY_SIZE, KNOWN_SIZES = 0, (4, 8)
 
 # The float64 cells of shared memory for a panel of rows, and for their partial residuals.
-# Together they stay under the 48 KB that every device gives a block.
+# With a row of parameters, they fill the 48 KB that every device gives a block.
 PANEL_CELLS = 4864
 DOT_CELLS = 1024
 
@@ -32,8 +32,8 @@ PICKED_BYTES = 128 << 20
 # The plans of the moments stay on the device up to this width, where one takes about 1 MB.
 MAX_WIDTH_OF_KEPT_PLAN = 2048
 
-# How many partial sums one thread adds up.
-FAN_IN = 48
+# How many partial sums one thread adds up, and how many threads may share those of one cell.
+FAN_IN, MOST_ADDERS = 64, 32
 
 # One block takes all minibatches up to this many cells. Larger ones are worth a launch each.
 MAX_BATCH_CELLS_PER_BLOCK = 1 << 16
@@ -99,6 +99,44 @@ def shape_for(width: int, shapes: dict[float, GramShape]) -> GramShape:
     """Return the first shape that serves a width."""
     return next(shape for most, shape in shapes.items() if width <= most)
 
+
+DIRECT_THREADS = 128
+
+
+class DirectShape(NamedTuple):
+    """A variant of the Gram kernel that loads straight into the operands of the tensor cores.
+
+    X has one or two `groups` of ``8 * side`` columns, all of floats of one `cell_size`.
+    """
+
+    method: int
+    cell_size: int
+    side: int
+    groups: int
+
+    @property
+    def most_features(self) -> int:
+        """How wide X may be."""
+        return 8 * self.side * self.groups
+
+    @property
+    def pairs(self) -> int:
+        """The warps that share some rows: one for each pair of groups."""
+        return self.groups * (self.groups + 1) // 2
+
+    @property
+    def depth(self) -> int:
+        """The steps of four rows that a warp loads at once, which keep 32 KB under way per SM."""
+        return 32 // self.cell_size
+
+    @property
+    def blocks(self) -> int:
+        """How many blocks a processor runs at once."""
+        return 3 if self.side == 2 else 2
+
+
+# The `side` and the `groups` of each, from the narrowest up.
+DIRECT_SIDES = (2, 1), (4, 1), (4, 2)
 
 ROW_THREADS = 256
 MOST_TARGETS = 4

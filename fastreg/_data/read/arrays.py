@@ -76,12 +76,10 @@ def _refuse_other_kinds(name: str, array: Cells) -> None:
 def _from_gpu(name: str, values: Any) -> Cells:
     """View an array on its GPU. If CUDA cannot be used, its library may still hand it to NumPy."""
     if not (obstacle := presence.obstacle()):
-        from fastreg._backends.cuda.runtime.driver import UnsupportedDevice
-        from fastreg._backends.cuda.runtime.exchange import view_of
-
+        exchange = presence.exchange()
         try:
-            array = view_of(name, values)
-        except UnsupportedDevice as error:
+            array: Cells = exchange.view_of(name, values)
+        except exchange.UnsupportedDevice as error:
             obstacle = str(error)
         else:
             _refuse_other_kinds(name, array)
@@ -94,9 +92,9 @@ def _from_gpu(name: str, values: Any) -> Cells:
 
 def table_of(name: str, values: Any) -> "FrameReader | None":
     """Return a data frame or a series as a table, and None for anything else."""
-    if isinstance(values, _NEVER_TABLES) or _is_sparse(values):
+    if isinstance(values, _NEVER_TABLES) or presence.is_on_gpu(values):
         return None
-    if presence.is_on_gpu(values) or is_dask(values):
+    if _is_sparse(values) or is_dask(values):
         return None
     from fastreg._data.read.frames import FrameReader
 
@@ -111,11 +109,11 @@ def _cells_of(name: str, values: Any) -> Cells:
     """Return an array of real numbers where it lies, without a copy if it already is one."""
     if type(values) is np.ndarray and values.dtype.kind in "fiub":
         return values
+    if presence.is_on_gpu(values):
+        return _from_gpu(name, values)
     if table := table_of(name, values):
         cells = table.matrix(name).to_numpy()
         return cells[:, 0] if table.is_vector() else cells
-    if presence.is_on_gpu(values):
-        return _from_gpu(name, values)
     return _from_host(name, values.toarray() if _is_sparse(values) else values)
 
 
@@ -199,7 +197,7 @@ def _as_columns(
             "Reshape it to (rows,) or (rows, columns)."
         )
     if len(cells.shape) == 1 and not isinstance(cells, DesignMatrix):
-        cells = cells[:, None]
+        cells = cells[:, None] if isinstance(cells, np.ndarray) else cells.as_column()
     matrix = as_matrix(cells)
     if 0 in matrix.shape and (len(matrix) or not may_be_empty):
         lacking = "columns" if len(matrix) else "rows"

@@ -16,6 +16,7 @@ from tests.package.test_benchmarks import measuring, problems
 from tests.processes import ROOT
 
 SUITE = {name: case for name, case in measuring.all_cases().items() if name.startswith("Cuda")}
+COUNTED = {name: SUITE.pop(name) for name in list(SUITE) if name.startswith("CudaCounts")}
 
 
 def numpy_as_cupy(emulated):
@@ -74,7 +75,8 @@ def test_it_fills_its_tables(benchmark, capsys):
         "answers agree",
         "| loss, ",
         "| predict, ",
-        "tensor 16, 1 x 8 loads (chosen)",
+        "direct (chosen)",
+        "tensor 16, 1 x 8 loads",
         "cpu, 1 thread",
     ):
         assert text in printed
@@ -93,3 +95,14 @@ def test_every_case_of_the_suite_gives_figures(emulated, monkeypatch):
         emulated.counts.clear()
         assert measuring.prepare(*case, seconds=0)()["s"] > 0, name
         assert any(emulated.counts[kernel] for kernel, _ in emulated.kernels), name
+
+
+@pytest.mark.usefixtures("emulated")
+def test_the_counts_are_taken_without_a_gpu():
+    counts = {}
+    for kind, key in COUNTED.values():
+        counter = kind()
+        counter.setup(key)
+        counts[key] = counter.track_count(key)
+    assert counts["fit, downloads"] == 1
+    assert min(counts.values()) > 0

@@ -9,7 +9,7 @@ import pytest
 
 from fastreg._backends import cuda as backend
 from fastreg._backends.cuda import predictions, residuals, totals, tuning
-from fastreg._backends.cuda.gram import choice, kernel
+from fastreg._backends.cuda.gram import choice, direct, kernel
 from fastreg._backends.cuda.runtime import compiling
 from fastreg._backends.cuda.runtime.array_kernels import gather
 from fastreg._backends.cuda.runtime.driver import current_device
@@ -34,6 +34,12 @@ def programs(capability):
     kernels = [v for module in modules for v in vars(module).values() if isinstance(v, GpuKernel)]
     plain = tuning.ONE_TARGET, tuning.MANY_TARGETS
     kernels += map(kernel.moments_kernel, gram_shapes(capability))
+    method = choice.tensor_method(capability)
+    kernels += [
+        direct.direct_kernel(tuning.DirectShape(method, size, *sides))
+        for size in tuning.KNOWN_SIZES
+        for sides in tuning.DIRECT_SIDES
+    ]
     kernels += map(residuals.residual_kernel, (*plain, tuning.COMPENSATED))
     kernels += map(predictions.predict_kernel, plain)
     return [kernel.program for kernel in kernels]

@@ -31,10 +31,10 @@ def test_tensor_cores_serve_wide_rows_where_they_are_fast(emulated, rng, ordinal
 
 def test_tensor_cores_that_disagree_step_aside(plant, rng):  # noqa: F811
     X = rng.integers(-9, 9, (50, 20)).astype(float)
-    shape = choice.fastest_shape(current_device(), make_rows(rng, 9, 20, 1))
+    shape = choice.staged_shape(current_device(), make_rows(rng, 9, 20, 1))
     # As if the two halves of the left operand were the other way round.
     swapped = r'(asm sideeffect "mma.*"\()(double \S+), (double \S+),', r"\1\3, \2,"
-    plant(kernel.moments_kernel(shape), "_add_four_rows", *swapped)
+    plant(kernel.moments_kernel(shape), "tensor_product", *swapped)
     choice._agrees_with_plain_kernel.cache_clear()
     try:
         with pytest.warns(RuntimeWarning, match="tensor-core kernel disagrees"):

@@ -6,7 +6,8 @@ from tests.processes import python
 
 
 @pytest.mark.parametrize(
-    "stops", ["moments arrays features planted_fault", "rows_and_parameters", "descent batches"]
+    "stops",
+    ["moments arrays features planted_fault", "rows_and_parameters", "descent batches direct"],
 )
 def test_in_the_simulator(stops):
     tour = "-m", "tests.backends.cuda.simulator.tour", *stops.split()

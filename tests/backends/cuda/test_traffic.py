@@ -8,7 +8,12 @@ from fastreg._backends.cuda import tuning
 from fastreg._linalg.problem import Problem
 from tests.backends.cuda.placing import to_gpu, to_host
 
-KERNELS_THAT_READ_X = ["fastreg_moments", "fastreg_residual", "fastreg_predict"]
+KERNELS_THAT_READ_X = [
+    "fastreg_moments",
+    "fastreg_direct_moments",
+    "fastreg_residual",
+    "fastreg_predict",
+]
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +52,14 @@ def test_x_is_read_once_and_not_copied(emulated, counted, monkeypatch, tall, nam
     assert sum(counts[kernel] for kernel in KERNELS_THAT_READ_X) == 1
     assert counts["bytes up"] + counts["bytes down"] < tall[0].nbytes / 40
     assert counts["waits"] <= 5
+
+
+@pytest.mark.parametrize("n", [3, 20, 70])
+def test_a_plain_fit_waits_once(counted, rng, n):
+    X, y = to_gpu(rng.normal(size=(70_000 // n, n))), to_gpu(rng.normal(size=70_000 // n))
+    fastreg.fit(X, y)  # The tensor cores are tried at first use.
+    _, counts = counted(fastreg.fit, X, y)
+    assert (counts["waits"], counts["bytes up"]) == (1, 0)
 
 
 def test_a_column_of_zeros_and_a_bad_cell_are_found_without_a_download(emulated, rng):

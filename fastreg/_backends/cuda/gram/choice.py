@@ -2,13 +2,14 @@
 
 import functools
 import warnings
+from typing import Any
 
 import numpy as np
 
 from fastreg._backends.cuda import tuning
 from fastreg._backends.cuda.runtime.arrays import DeviceArray
 from fastreg._backends.cuda.runtime.driver import Device
-from fastreg._backends.cuda.tuning import GramShape
+from fastreg._backends.cuda.tuning import DirectShape, GramShape
 from fastreg._data.dtypes import native_dtype
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
@@ -19,17 +20,20 @@ from .kernel import sum_moments
 _TRIAL_ROWS, _TRIAL_SPARE_COLUMNS = 301, 5
 
 
-def _sums(rows: Rows, shape: GramShape) -> bytes:
+def _sums(rows: Rows, shape: GramShape | DirectShape) -> bytes:
     return sum_moments(rows, ShiftScale.identity(rows), shape)[0].rounded().tobytes()
 
 
 @functools.cache
-def _agrees_with_plain_kernel(gpu: Device, shape: GramShape) -> bool:
+def _agrees_with_plain_kernel(gpu: Device, shape: GramShape | DirectShape) -> bool:
     """Compare on whole numbers, which make both exact, and whose products fill float64."""
-    columns = shape.side + _TRIAL_SPARE_COLUMNS
+    is_direct = isinstance(shape, DirectShape)
+    columns = (
+        shape.most_features if isinstance(shape, DirectShape) else shape.side + _TRIAL_SPARE_COLUMNS
+    )
     cells = np.random.default_rng(0).integers(1, 1 << 14, (_TRIAL_ROWS, columns))
     x = DeviceArray.copy_of(gpu, cells.astype(f"f{shape.cell_size or 8}"))
-    rows = Rows.of(x[:, 3:], x[:, 1:3], x[:, :1])
+    rows = Rows.of(x[:, 3:], x[:, :1]) if is_direct else Rows.of(x[:, 3:], x[:, 1:3], x[:, :1])
     if _sums(rows, shape) == _sums(rows, tuning.shape_for(1, tuning.PLAIN_SHAPES)):
         return True
     warnings.warn(
@@ -53,8 +57,8 @@ def tensor_method(capability: tuple[int, int]) -> int:
     return tuning.TENSOR if capability >= (9, 0) else tuning.TENSOR_IN_HALVES
 
 
-def fastest_shape(gpu: Device, rows: Rows) -> GramShape:
-    """Return the shape for plain moments."""
+def staged_shape(gpu: Device, rows: Rows) -> GramShape:
+    """Return the shape for plain moments of the kernel that takes any rows."""
     plain = tuning.shape_for(rows.width, tuning.PLAIN_SHAPES)
     if not gpu.has_fp64_tensor_cores:
         return plain  # Its arithmetic is so slow that it never waits for loads.
@@ -63,3 +67,21 @@ def fastest_shape(gpu: Device, rows: Rows) -> GramShape:
     shape = tuning.shape_for(rows.width, tuning.TENSOR_SHAPES)
     shape = shape._replace(method=tensor_method(gpu.capability), cell_size=_cell_size(rows))
     return shape if _agrees_with_plain_kernel(gpu, shape) else plain
+
+
+@functools.lru_cache(maxsize=256)
+def _direct_shape(gpu: Device, n: int, dtype: np.dtype[Any]) -> DirectShape | None:
+    if gpu.has_fp64_tensor_cores and dtype in ("f4", "f8") and n + 2 >= tuning.MIN_TENSOR_WIDTH:
+        for side, groups in tuning.DIRECT_SIDES:
+            shape = DirectShape(tensor_method(gpu.capability), dtype.itemsize, side, groups)
+            if n <= shape.most_features:
+                return shape
+    return None
+
+
+def fastest_shape(gpu: Device, rows: Rows, is_unscaled: bool = True) -> GramShape | DirectShape:
+    """Return the shape for plain moments."""
+    x, y, weights = rows
+    is_simple = is_unscaled and weights is None and y.shape[1] == 1 and x.dtype == y.dtype
+    shape = _direct_shape(gpu, x.shape[1], x.dtype) if is_simple else None
+    return shape if shape and _agrees_with_plain_kernel(gpu, shape) else staged_shape(gpu, rows)

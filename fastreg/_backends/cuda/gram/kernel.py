@@ -23,11 +23,12 @@ from fastreg._backends.cuda.runtime.language import (
 )
 from fastreg._backends.cuda.sources import DeviceRows, Feed
 from fastreg._backends.cuda.totals import Totals
-from fastreg._backends.cuda.tuning import EXTENDED, PANEL_CELLS, TENSOR, GramShape
+from fastreg._backends.cuda.tuning import EXTENDED, PANEL_CELLS, TENSOR, DirectShape, GramShape
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 
 from . import patches, tiles
+from .direct import add_direct
 from .tiles import PanelOperands, Share, ThreadTile
 
 
@@ -242,15 +243,16 @@ def _new_plan(
 _kept_plan = functools.lru_cache(maxsize=16)(_new_plan)
 
 
-def sum_moments(rows: Rows, scaling: ShiftScale, shape: GramShape) -> tuple[Totals, float]:
-    """Return the flat sums, and the number of present rows, which a negative weight makes NaN."""
-    feed, design, is_weighted = Feed(rows, scaling), rows.x.shape[1] + 1, rows.weights is not None
+def _add_staged(feed: Feed, shape: GramShape, sums: Totals) -> float:
+    """Queue a pass. Return the number of present rows, which a negative weight makes NaN."""
+    rows = feed.rows
+    design, is_weighted = rows.x.shape[1] + 1, rows.weights is not None
     gpu, moments, is_extended = feed.gpu, moments_kernel(shape), shape.method == EXTENDED
     plan_for = _kept_plan if rows.width <= tuning.MAX_WIDTH_OF_KEPT_PLAN else _new_plan
     job_count, layout, plan = plan_for(gpu, design, rows.width, is_weighted, feed.by_columns, shape)
 
     cells, parts_per_split = rows.width * (design + 1), plan.lanes * (3 if is_extended else 1)
-    sums, counts = Totals(gpu, cells, is_extended), Totals(gpu, 1) if is_weighted else None
+    counts = Totals(gpu, 1) if is_weighted else None
     for _, source in feed.blocks():
         panel_count, split_bytes = -(-source.rows // layout.rows), 8 * parts_per_split * cells
         splits = tuning.splits_for(job_count, panel_count, moments.capacity(gpu), split_bytes)
@@ -260,4 +262,21 @@ def sum_moments(rows: Rows, scaling: ShiftScale, shape: GramShape) -> tuple[Tota
         sums.add(parts)
         if counts and counted:
             counts.add(counted)
-    return sums, float(counts.rounded()[0] if counts else len(rows.x))
+    return float(counts.rounded()[0] if counts else len(rows.x))
+
+
+def add_moments(feed: Feed, shape: GramShape | DirectShape, sums: Totals) -> float:
+    """As `_add_staged`, by the kernel of any shape."""
+    if isinstance(shape, GramShape):
+        return _add_staged(feed, shape, sums)
+    add_direct(feed, shape, sums)
+    return len(feed.rows.x)
+
+
+def sum_moments(
+    rows: Rows, scaling: ShiftScale, shape: GramShape | DirectShape
+) -> tuple[Totals, float]:
+    """Return the flat sums, and the number of present rows, which a negative weight makes NaN."""
+    feed = Feed.of(rows, scaling)
+    sums = Totals(feed.gpu, rows.width * (rows.x.shape[1] + 2), shape.method == EXTENDED)
+    return sums, add_moments(feed, shape, sums)

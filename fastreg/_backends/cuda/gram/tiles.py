@@ -4,7 +4,7 @@ A thread keeps `sums` of the last few rows, and folds them into `totals` before 
 errors can pile up. Both hold a tile for each word.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fastreg._backends.cuda.numbers import add_product, add_to_total, load, multiply, store
 from fastreg._backends.cuda.panels import LOW_WORDS
@@ -60,18 +60,48 @@ def place_in_patch(tile: ThreadTile, member: int, row: int, column: int) -> tupl
 
 
 @device_function
+def fold_plain(sums: Doubles, totals: Doubles, size: int, apart: int) -> None:
+    """Move the sums into the totals. What a total cannot hold starts the next sum (Kahan)."""
+    for at in range(size):
+        total = totals[at * apart] + sums[at]
+        sums[at] -= total - totals[at * apart]
+        totals[at * apart] = total
+
+
+@device_function
 def fold(sums: Doubles, totals: Doubles, tile: ThreadTile) -> None:
     """Move the sums into the totals."""
     size = tile.rows * tile.columns
-    for at in range(size):
-        if tile.method == EXTENDED:
+    if tile.method == EXTENDED:
+        for at in range(size):
             add_to_total(totals, at, size, load(sums, at, size, True), True)
             store(sums, at, size, (0.0, 0.0), True)
-        else:
-            # What the total cannot hold starts the next sum (Kahan).
-            total = totals[at] + sums[at]
-            sums[at] -= total - totals[at]
-            totals[at] = total
+    else:
+        fold_plain(sums, totals, size, 1)
+
+
+@device_function
+def tensor_product(left: Any, right: float, sums: Any, method: int) -> Any:
+    """As `add_tensor_product`, by the instruction that a device has."""
+    if method == TENSOR:
+        return add_tensor_product(left, right, sums)
+    return add_tensor_product_in_halves(left, right, sums)
+
+
+@device_function
+def add_to_tile(
+    sums: Doubles, left: Doubles, right: Doubles, side: int, is_lower: bool, method: int
+) -> None:
+    """Add the products of `side` cells of each thread of a warp, or if `is_lower` the triangle."""
+    for pair in range(side // 2):
+        for j in range(side):
+            if not is_lower or j < 2 * pair + 2:
+                upper = advance(sums, 4 * pair * side + 2 * j)
+                lower, lefts = advance(upper, 2 * side), (left[2 * pair], left[2 * pair + 1])
+                held = upper[0], upper[1], lower[0], lower[1]
+                upper[0], upper[1], lower[0], lower[1] = tensor_product(
+                    lefts, right[j], held, method
+                )
 
 
 @device_function
@@ -116,18 +146,7 @@ def _add_four_rows(
     if not is_present:
         for i in range(tile.rows):
             left[i] = right[i] = 0.0
-
-    for pair in range(tile.rows // 2):
-        lefts = left[2 * pair], left[2 * pair + 1]
-        for j in range(tile.rows):
-            upper = advance(sums, 2 * pair * tile.columns + 2 * j)
-            lower = advance(upper, tile.columns)
-            held = upper[0], upper[1], lower[0], lower[1]
-            if tile.method == TENSOR:
-                held = add_tensor_product(lefts, right[j], held)
-            else:
-                held = add_tensor_product_in_halves(lefts, right[j], held)
-            upper[0], upper[1], lower[0], lower[1] = held
+    add_to_tile(sums, left, right, tile.rows, False, tile.method)
 
 
 class Share(NamedTuple):

@@ -25,7 +25,7 @@ class Tally(NamedTuple):
     negative: Integers
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class DeviceArray:
     """An array of any shape and strides. Indexing gives views, and `to_numpy` downloads.
 
@@ -73,6 +73,13 @@ class DeviceArray:
     def T(self) -> "DeviceArray":
         """The transposed view."""
         return replace(self, shape=self.shape[::-1], strides=self.strides[::-1])
+
+    def as_column(self) -> "DeviceArray":
+        """Return ``self[:, None]`` of a vector, several times as fast."""
+        shape, strides = (*self.shape, 1), (*self.strides, 0)
+        return DeviceArray(
+            self.gpu, self.address, shape, strides, self.dtype, self.owner, self.original
+        )
 
     @property
     def matrix(self) -> Matrix:
@@ -209,4 +216,4 @@ def _gathered(matrices: list[DeviceArray], listed: Integers | None) -> list[Arra
 
 def contiguous_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
     """Return the strides of a C-ordered array."""
-    return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+    return tuple([itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))])

@@ -8,8 +8,8 @@ block. Each method leaves the thread's current context as it was.
 import array
 import contextlib
 import functools
+import sys
 import threading
-import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
@@ -43,18 +43,17 @@ class UnsupportedDevice(RuntimeError):
 
 def _call(function: Callable[..., Any], *arguments: Any) -> Any:
     """Call the driver and return its one result, if any."""
-    status, *results = function(*arguments)
+    returned = function(*arguments)
+    if not (status := returned[0]):
+        return returned[-1]
     if status == api.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
         raise MemoryError(
             "CUDA has no memory left for fastreg's work arrays. Free some on the GPU, such as the "
             "cache of PyTorch or CuPy, or pass backend='cpu'."
         )
-    if status != api.CUresult.CUDA_SUCCESS:
-        remedy = (
-            _NO_FORK if status == api.CUresult.CUDA_ERROR_NOT_INITIALIZED else "Check nvidia-smi."
-        )
-        raise RuntimeError(f"CUDA's {function.__name__} failed with {status.name}. {remedy}")
-    return results[0] if results else None
+    is_forked = status == api.CUresult.CUDA_ERROR_NOT_INITIALIZED
+    remedy = _NO_FORK if is_forked else "Check nvidia-smi."
+    raise RuntimeError(f"CUDA's {function.__name__} failed with {status.name}. {remedy}")
 
 
 def obstacle() -> str | None:
@@ -104,9 +103,18 @@ def _in_context(method: Method) -> Method:
 class Memory:
     """Bytes on a device, which are freed after the work that was queued while this object lived."""
 
-    def __init__(self, device: "Device", address: int, size: int) -> None:
-        self.device, self.address, self.size = device, address, size
-        weakref.finalize(self, device.free, address).atexit = False
+    __slots__ = "_whole", "address", "device", "size"
+
+    def __init__(self, device: "Device", address: int, size: int, whole: object = None) -> None:
+        self.device, self.address, self.size, self._whole = device, address, size, whole
+
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if self._whole is None and not is_finalizing():
+            self.device.free(self.address)
+
+    def after(self, offset: int) -> "Memory":
+        """Return a view of all but the first bytes."""
+        return Memory(self.device, self.address + offset, self.size - offset, self)
 
     def __index__(self) -> int:
         return self.address
@@ -167,9 +175,9 @@ class Device:
         return pool
 
     @_in_context
-    def while_current(self, function: Callable[[], Any]) -> Any:
+    def while_current(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call code that needs the device to be current, or calls enough methods to gain by it."""
-        return function()
+        return function(*arguments)
 
     @_in_context
     def allocate(self, size: int) -> Memory:
@@ -182,8 +190,10 @@ class Device:
 
     def free(self, address: int) -> None:
         """Free memory. Errors are ignored, since after a fork or a fault none can be mended."""
-        with contextlib.suppress(RuntimeError):
+        try:
             self._free(address)
+        except RuntimeError:
+            pass
 
     @_in_context
     def _free(self, address: int) -> None:

@@ -11,6 +11,7 @@ from cuda.core.utils import StridedMemoryView
 
 from .arrays import DeviceArray, contiguous_strides
 from .driver import STREAM, Device, current_device, device_at, device_holding
+from .driver import UnsupportedDevice as UnsupportedDevice
 from .language import cuda
 
 
@@ -39,7 +40,7 @@ def view_of(name: str, values: Any) -> DeviceArray:
     """View an array without a copy. Work queued from now on waits for that of its producer."""
     gpu = _device_of(values)
     try:
-        view = gpu.while_current(lambda: _exported(values, gpu))
+        view = gpu.while_current(_exported, values, gpu)
         dtype, shape, strides = view.dtype, tuple(view.shape), view.strides
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise TypeError(
@@ -56,10 +57,10 @@ def view_of(name: str, values: Any) -> DeviceArray:
     if view.ptr % dtype.alignment:
         raise ValueError(f"{name} is not aligned to the size of its cells. Pass a copy of it.")
     if strides is None:
-        strides = contiguous_strides(shape, 1)
-    # Some versions of CuPy export a negative stride as if it had no sign.
-    byte_strides = tuple((dtype.itemsize * stride + 2**63) % 2**64 - 2**63 for stride in strides)
-    return DeviceArray(gpu, view.ptr, shape, byte_strides, dtype, view, values)
+        strides = contiguous_strides(shape, dtype.itemsize)
+    else:  # Some versions of CuPy export a negative stride as if it had no sign.
+        strides = tuple((dtype.itemsize * stride + 2**63) % 2**64 - 2**63 for stride in strides)
+    return DeviceArray(gpu, view.ptr, shape, strides, dtype, view, values)
 
 
 def _empty_like(x: DeviceArray, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:

@@ -88,6 +88,14 @@ def _loader(bits: int) -> Any:
 load_8_bytes, load_4_bytes, load_2_bytes, load_1_byte = map(_loader, (64, 32, 16, 8))
 
 
+@_instruction(types.int64, types.int64)
+def prefetch(builder: Any, address: Any) -> Any:
+    """Start to bring a byte of global memory into the L2 cache, and return its address."""
+    signature = ir.FunctionType(ir.VoidType(), [_LONG])
+    builder.call(ir.InlineAsm(signature, "prefetch.global.L2 [$0];", "l", True), [address])
+    return address
+
+
 @_instruction(types.int64, types.float64)
 def bits_of(builder: Any, value: Any) -> Any:
     """Return the bits of a float64."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from . import compiling
+from .cells import Matrix
 from .driver import Device
 from .language import cuda
 
@@ -13,10 +14,12 @@ from .language import cuda
 def _flattened(values: Iterable[Any], nested: Any) -> list[Any]:
     flat = []
     for value in values:
-        if isinstance(value, nested):
-            flat += _flattened(value, nested)
-        else:
+        if type(value) is int or not isinstance(value, nested):
             flat.append(value)
+        elif type(value) is Matrix:  # The commonest tuple holds no others.
+            flat += value
+        else:
+            flat += _flattened(value, nested)
     return flat
 
 

@@ -36,6 +36,12 @@ def is_on_gpu(values: Any) -> bool:
 
 
 @functools.cache
+def exchange() -> Any:
+    """Import the module that views arrays, which an import statement would look up at each call."""
+    return importlib.import_module("fastreg._backends.cuda.runtime.exchange")
+
+
+@functools.cache
 def obstacle() -> str | None:
     """Return why no GPU can be used, with the remedy, or None if one can."""
     try:

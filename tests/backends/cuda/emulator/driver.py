@@ -225,6 +225,7 @@ class Driver:
             raise DriverError(Status.CUDA_ERROR_OUT_OF_MEMORY)
         allocation = Allocation(self.device, size)
         self.allocations[allocation.address] = allocation
+        allocation.could_be_pooled = MODELS[self.device].has_pools
         _write(out, allocation.address)
 
     def cuMemAllocFromPoolAsync(self, out, size):
@@ -232,7 +233,7 @@ class Driver:
         self.cuMemAlloc(out, size)
 
     def cuMemFreeAsync(self, address, stream):
-        assert MODELS[self.device].has_pools
+        assert self.allocations[address].could_be_pooled
 
         def free():
             self._freed.append(self.allocations.pop(address))

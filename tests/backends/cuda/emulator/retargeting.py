@@ -21,11 +21,16 @@ define internal double @rounded_product(double %a, double %b) {
   %product = fmul double %a, %b
   ret double %product
 }
+define internal void @prefetch(i64 %address) {
+  call void @emulator_check_load(i64 %address, i32 1)
+  ret void
+}
 """
 
 _PLAIN_INSTRUCTIONS = {
     "mul.rn.f64": "@rounded_product",
     "fma.rn.f64": "@llvm.fma.f64",
+    "prefetch.global.L2": "@prefetch",
     "cvt.f64.f16": "@emulator_from_half",
 }
 

@@ -41,6 +41,17 @@ def moments():
         np.testing.assert_allclose(sums[meaningful], expected[meaningful], atol=1e-11)
 
 
+def direct():
+    for n, (side, groups) in zip((11, 17, 35), tuning.DIRECT_SIDES, strict=True):
+        rows, shape = make_rows(rng, 21, n, 1), tuning.DirectShape(tuning.TENSOR, 8, side, groups)
+        scaling = ShiftScale.identity(rows)
+        sums = kernel.sum_moments(resident_rows(rows), scaling, shape)[0].rounded()
+        expected = reference.moments(rows, scaling).floats()
+        np.testing.assert_allclose(np.tril(sums.reshape(n + 2, -1)), np.tril(expected), atol=1e-11)
+    rows = make_rows(rng, 5, 1, 1)
+    assert passes.centered_gram(resident_rows(rows))[1][0] == np.median(rows.x.array)
+
+
 def rows_and_parameters():
     # The second has two chunks of columns, and a job that is short of targets.
     for rows in (make_rows(rng, 19, 3, 1, dtype="i2"), make_rows(rng, 5, 63, 2, True, layout="F")):
