@@ -62,7 +62,7 @@ def host_costs(driver):
 
 
 def loops_of(program):
-    """Return the opcodes in each loop of a kernel's SASS, with those of the loops inside it."""
+    """Return the opcodes and labels in each loop of a kernel's SASS. A branch names its target."""
     from fastreg._backends.cuda.runtime import compiling, driver
 
     cubin = driver.current_device().while_current(lambda: compiling.cubin_of(program, CAPABILITY))
@@ -70,15 +70,20 @@ def loops_of(program):
     with tempfile.NamedTemporaryFile() as file:
         Path(file.name).write_bytes(cubin)
         sass = subprocess.check_output([tool.locate(), "-c", file.name], text=True)
-    opcodes, labels, loops = [], {}, []
+    opcodes, loops = [], []
     for line in sass.splitlines():
         if label := re.fullmatch(r"(\.L_\w+):", line.strip()):
-            labels[label[1]] = len(opcodes)
+            opcodes.append(label[1])
         elif instruction := re.match(r"\s*/\*\w{4}\*/\s+(?:@\S+ )?(\w+)", line):
-            opcodes.append(instruction[1])
-            if (target := re.search(r"BRA.*\((\.L_\w+)\)", line)) and target[1] in labels:
-                loops.append(opcodes[labels[target[1]] :])
+            target = re.search(r"BRA.*\((\.L_\w+)\)", line)
+            opcodes.append(f"BRA {target[1]}" if target else instruction[1])
+            if target and target[1] in opcodes:
+                loops.append(opcodes[opcodes.index(target[1]) :])
     return [loop for loop in loops if "DMMA" in loop]
+
+
+def _length(code):
+    return sum(not opcode.startswith(".L_") for opcode in code)
 
 
 def instruction_counts():
@@ -94,11 +99,12 @@ def instruction_counts():
         assert len(loops) == shape.groups
         rows, total = 4 * shape.depth, 0
         for loop in loops:
-            # A branch skips the fold, which ends the loop, except once in `PLAIN_CHAIN` rows.
-            fold = loop[loop.index("BRA") + 1 : -1]
+            # A branch skips the fold, except once in `PLAIN_CHAIN` rows.
+            branch = next(opcode for opcode in loop if opcode.startswith("BRA "))
+            fold = loop[loop.index(branch) + 1 : loop.index(branch.removeprefix("BRA "))]
             assert "STS" in fold
             assert not {"DMMA", "LDG"} & set(fold)
-            batch = len(loop) - len(fold) * (1 - rows / tuning.PLAIN_CHAIN)
+            batch = _length(loop) - _length(fold) * (1 - rows / tuning.PLAIN_CHAIN)
             total += batch * (shape.groups if "DFMA" in loop else 1)  # Each group meets y.
         counts[f"{n} x float{8 * size}, instructions"] = 1000 * total / (rows * n * size)
     return counts

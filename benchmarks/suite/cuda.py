@@ -47,7 +47,6 @@ class Cuda(Calls):
 
 
 @cache
-@cache
 def _counts(part):
     script = Path(__file__).parents[1] / "gpu_counts.py"
     return json.loads(subprocess.check_output([sys.executable, script, part]))

@@ -46,6 +46,8 @@ def _on_its_device(run: Pass) -> Pass:
 
     @functools.wraps(run)
     def wrapper(rows: Rows, *arguments: Any) -> Any:
+        if rows.is_mapped:  # A user's map or kernel may select another device.
+            return run(rows, *arguments)
         return (rows.device or current_device()).while_current(run, rows, *arguments)
 
     return cast(Pass, wrapper)

@@ -5,7 +5,7 @@ from fastreg._backends.cuda.runtime.instructions import pointer_to
 from fastreg._backends.cuda.runtime.kernels import kernel
 from fastreg._backends.cuda.runtime.language import Doubles, cuda, thread_in_block
 
-# As in csrc/passes/shift.c, a sample is taken from each of some equal stretches of rows.
+# A sample is taken from each of some equal stretches of rows. An odd count has a median.
 _THREADS, _MOST_SAMPLES = 64, 63
 
 

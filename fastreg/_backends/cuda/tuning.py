@@ -126,7 +126,7 @@ class DirectShape(NamedTuple):
 
     @property
     def depth(self) -> int:
-        """The steps of four rows that a warp loads at once, which keep 32 KB under way per SM."""
+        """The steps of four rows that a warp loads at once: up to 32 KB for all of an SM."""
         return 32 // self.cell_size
 
     @property

@@ -138,3 +138,12 @@ def test_a_kernel_that_does_not_assemble_names_a_cure():
     ptx = ".version 9.9\n.target sm_90\n.address_size 64\n.entry f() { novel; }\n"
     with pytest.raises(RuntimeError, match=r"(?s)did not assemble.*novel.*pip install 'nvidia-"):
         compiling.assemble(ptx, (9, 0))
+
+
+def test_other_failures_are_not_blamed_on_versions():
+    ptx = ".version 8.0\n.target sm_90\n.address_size 64\n.entry f() { novel; }\n"
+    with pytest.raises(RuntimeError, match=r"(?s)did not assemble.*novel") as caught:
+        compiling.assemble(ptx, (9, 0))
+    assert "pip" not in str(caught.value)
+    with pytest.raises(RuntimeError, match=r"refuses -arch=sm_990.*--upgrade nvidia-nvjitlink"):
+        compiling.assemble(ptx, (99, 0))

@@ -6,6 +6,7 @@ import pytest
 import fastreg
 from fastreg._backends.cuda.runtime import array_kernels, compiling, driver, presence
 from tests.backends.cuda.emulator.driver import MODELS, Model
+from tests.backends.cuda.placing import selected, to_gpu, to_host
 from tests.processes import script
 
 REPORT = """
@@ -112,3 +113,17 @@ def test_kernels_compile_under_a_numpy_without_row_stack():
         print(hasattr(np, "row_stack"))
     """
     assert script(code, PYTHONWARNINGS="error").split() == ["True", "False"]
+
+
+@pytest.mark.usefixtures("emulated")
+def test_a_kernel_function_may_select_another_gpu(rng):
+    def kernel(a, b):
+        if switches:
+            driver.api.cuCtxSetCurrent(driver.device_at(1).context)
+        return np.exp(-np.square(a[:, None] - b).sum(axis=-1))
+
+    X, switches = rng.normal(size=(30, 3)), False
+    model = fastreg.fit_kernel(X, X[:, 0], kernel=kernel)
+    expected, on_gpu, switches = model.predict(X), to_gpu(X), True
+    with selected(0):
+        np.testing.assert_allclose(to_host(model.predict(on_gpu)), expected)

@@ -27,10 +27,9 @@ def _sums(rows: Rows, shape: GramShape | DirectShape) -> bytes:
 @functools.cache
 def _agrees_with_plain_kernel(gpu: Device, shape: GramShape | DirectShape) -> bool:
     """Compare on whole numbers, which make both exact, and whose products fill float64."""
-    is_direct = isinstance(shape, DirectShape)
-    columns = (
-        shape.most_features if isinstance(shape, DirectShape) else shape.side + _TRIAL_SPARE_COLUMNS
-    )
+    is_direct, columns = False, shape.side + _TRIAL_SPARE_COLUMNS
+    if isinstance(shape, DirectShape):
+        is_direct, columns = True, shape.most_features
     cells = np.random.default_rng(0).integers(1, 1 << 14, (_TRIAL_ROWS, columns))
     x = DeviceArray.copy_of(gpu, cells.astype(f"f{shape.cell_size or 8}"))
     rows = Rows.of(x[:, 3:], x[:, :1]) if is_direct else Rows.of(x[:, 3:], x[:, 1:3], x[:, :1])

@@ -55,10 +55,11 @@ class _Form(NamedTuple):
 
 
 class _Registers(NamedTuple):
-    """For each load of a step, its column's shift. The `bits` of two batches. The sums.
+    """A thread's arrays.
 
-    Those hold a tile, and on the diagonal a pair for each load: times 1, and times y. Their
-    `totals` are seldom needed, so they lie in shared memory, a block of threads apart.
+    `shifts` and `cells` have an entry for each load of a step, and `bits` holds two batches.
+    `sums` has a tile and, on the diagonal, each load's products with 1 and with y. Their `totals`
+    are seldom needed, so they lie in shared memory, a block of threads apart.
     """
 
     shifts: Doubles
@@ -207,9 +208,9 @@ def _sum_groups(
 def direct_kernel(shape: DirectShape) -> GpuKernel:
     """Return the kernel of a shape. Each of its `lanes` of warps writes a part of the sums."""
     method, cell_size, side, pairs = shape.method, shape.cell_size, shape.side, shape.pairs
-    loads, fetched, kept = 2 * side, 4 * shape.depth * side, 2 * side**2 + 2 * (side + 1)
-    diagonal = _Form(method, cell_size, side, True, side + 1, shape.depth, kept)
-    across = _Form(method, cell_size, side, False, 2 * side, shape.depth, 2 * side**2)
+    across = _Form(method, cell_size, side, False, 2 * side, shape.depth, kept=2 * side**2)
+    diagonal = across._replace(is_diagonal=True, loads=side + 1, kept=across.kept + 2 * (side + 1))
+    loads, fetched, kept = across.loads, 2 * shape.depth * across.loads, diagonal.kept
     bits_type = cuda.types.uint32 if cell_size == 4 else cuda.types.int64
     all_kept = kept * DIRECT_THREADS
 
@@ -233,7 +234,7 @@ def direct_kernel(shape: DirectShape) -> GpuKernel:
             _sum_groups(own, source, parts, work, diagonal)
         else:
             _sum_groups(own, source, parts, _Work(second, 0, lane, lanes, column, row), across)
-        if warp + member == 0:
+        if warp + member == 0:  # The product of the ones with themselves.
             parts[source.x.columns * (source.x.columns + 3)] = source.rows
 
     return direct_moments

@@ -83,7 +83,15 @@ def _log(linker: int, kind: str) -> str:
 
 def _link(ptx: str, capability: Capability) -> tuple[bytes, str]:
     options = ["-arch=sm_{}{}".format(*capability), "-Xptxas=-v"]
-    linker = nvjitlink.create(len(options), options)
+    try:
+        linker = nvjitlink.create(len(options), options)
+    except nvjitlink.nvJitLinkError as error:
+        major, minor = nvjitlink.version()
+        package = "nvidia-nvjitlink-cu12" if major == 12 else "nvidia-nvjitlink"
+        raise RuntimeError(
+            f"nvJitLink of CUDA {major}.{minor} refuses {options[0]} ({error}). If the GPU is "
+            f"newer than that, run: pip install --upgrade {package}"
+        ) from error
     try:
         nvjitlink.add_data(linker, nvjitlink.InputType.PTX, ptx.encode(), len(ptx), "fastreg")
         nvjitlink.complete(linker)
@@ -112,8 +120,11 @@ def assemble(ptx: str, capability: Capability) -> tuple[bytes, str]:
     except RuntimeError as error:
         # NVVM labels all PTX with its own version. ptxas refuses any instruction that it lacks.
         known = re.search(r"Unsupported \.version .*current version is '([\d.]+)'", str(error))
-        if known and (relabelled := _VERSION.sub(f".version {known[1]}", ptx)) != ptx:
-            return assemble(relabelled, capability)
+        if not known:
+            raise RuntimeError(f"A kernel did not assemble: {error}") from error
+    try:
+        return _link(_VERSION.sub(f".version {known[1]}", ptx), capability)
+    except RuntimeError as error:
         raise RuntimeError(f"A kernel did not assemble: {error} {_remedy()}") from error
 
 
