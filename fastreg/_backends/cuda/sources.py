@@ -54,7 +54,7 @@ def on_device(gpu: Device, cells: Cells) -> DeviceArray:
 
 def resident_arrays(rows: Rows) -> list[DeviceArray] | None:
     """Return X, y and any weights, if kernels can read all of them where they lie."""
-    arrays = [matrix.array for matrix in rows if type(matrix) is DeviceMatrix]
+    arrays = [matrix.array for matrix in rows if isinstance(matrix, DeviceMatrix)]
     return arrays if len(arrays) == 2 + (rows.weights is not None) else None
 
 
