@@ -1,11 +1,11 @@
 """From an `Iterate` in scaled units to a `Solution` in the user's."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from fastreg._base.arrays import Array, Floats, Integers, row_norms
-from fastreg._base.double_double import DoubleDouble, dot_rows
+from fastreg._base.double_double import DoubleDouble, Numbers, dot_rows, rounded
 from fastreg._base.tolerances import (
     COEFFICIENT_TOLERANCE,
     LEAST_COEFFICIENT_NORM,
@@ -18,6 +18,8 @@ from fastreg._linalg.error_bounds import Iterate
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.refinement import residual_products
 from fastreg._linalg.solution import EXTRA_ROWS, INTERCEPT, LEVEL, R2, RSS, ErrorEstimate, Solution
+from fastreg._linalg.target_batches import targets_by_alpha
+from fastreg._native import algebra
 
 
 def r_squared(rss: Floats, centred_squares: Floats, is_perfect: Array) -> Floats:
@@ -49,10 +51,17 @@ def in_user_units(coefficients: Floats, bits: Integers, x_norms: Floats, y_norms
     return converted.T + 0.0
 
 
+def _products_with(coefficients: Numbers, point: Floats) -> Numbers:
+    """Return those of (p, n) coefficients with a point, in their own precision."""
+    if isinstance(coefficients, DoubleDouble):
+        return algebra.extended_products(coefficients, DoubleDouble.exactly(point[None]))[:, 0]
+    return np.einsum("ij,j->i", coefficients, point)
+
+
 def unscaled(
     scaling: ShiftScale,
     targets: Integers,
-    parameters: DoubleDouble,
+    parameters: Numbers,
     rss: Floats,
     centred_squares: Floats,
     x_norms: Floats,
@@ -63,18 +72,20 @@ def unscaled(
     The true coefficients are smaller by `excess` bits.
     """
     n = len(x_norms)
-    columns, x_shift, coefficients = n + 1 + targets, scaling.shift[:n], parameters[:, :n]
-    x_bits, y_bits = exponents_of(scaling.scale[:n]), exponents_of(scaling.scale[columns])
-    level = parameters[:, n] + scaling.shift[columns]
-    intercept = level - dot_rows(coefficients, x_shift)
-    zero = ZERO_THRESHOLD * (
-        np.abs(level.high) + dot_rows(np.abs(coefficients.high), np.abs(x_shift))
-    )
+    columns, x_shift, coefficients = n + 1 + targets, scaling.shift[:n], rounded(parameters)[:, :n]
+    x_bits, y_bits = exponents_of(scaling.scale[:n]) - excess, exponents_of(scaling.scale[columns])
+    level = DoubleDouble.exactly(parameters[:, n]) + scaling.shift[columns]
+    intercept = level - _products_with(parameters, np.append(x_shift, 0.0))
+    terms = _products_with(np.abs(coefficients), np.abs(x_shift))
+    zero = ZERO_THRESHOLD * (np.abs(level.high) + terms)
     intercept[np.abs(intercept.high) < zero] = 0.0
 
     table, rss = np.empty((n + EXTRA_ROWS, len(columns))), np.maximum(rss, 0.0)
-    bits = x_bits - excess - y_bits[:, None]
-    table[:n] = in_user_units(coefficients.high, bits, x_norms, np.sqrt(centred_squares))
+    if x_bits.any() or y_bits.any():
+        bits = x_bits - y_bits[:, None]
+        table[:n] = in_user_units(coefficients, bits, x_norms, np.sqrt(centred_squares))
+    else:
+        np.add(coefficients.T, 0.0, out=table[:n])
     table[LEVEL], table[INTERCEPT] = np.ldexp([level.high, intercept.high], -y_bits) + 0.0
     table[RSS] = np.ldexp(rss, -2 * y_bits - exponents_of(scaling.weight_scale))
     table[R2] = r_squared(rss, centred_squares, rss == 0)
@@ -133,25 +144,36 @@ def solution_of(fits: Iterate, problem: Problem | None) -> Solution:
     )
 
 
+def joined(parts: Iterable[tuple[Integers, Solution]], targets: int) -> Solution:
+    """Join the fits of batches of targets as they come. The first gives the rank."""
+    first, conditions, solvers, missed = None, [], [], []
+    for own, part in parts:
+        if first is None:
+            if np.array_equal(own, np.arange(targets)):
+                return part
+            n, table = len(part.table) - EXTRA_ROWS, np.empty((len(part.table), targets))
+            origin = np.concatenate([part.origin[: n + 1], np.empty(targets)])
+            first = part._replace(table=table, origin=origin)
+        is_run = (np.diff(own) == 1).all()
+        table[:, slice(own[0], own[-1] + 1) if is_run else own] = part.table
+        level = part.predictor.value_at(origin[:n])
+        table[LEVEL, own], origin[n + 1 + own] = level.high, level.low
+        conditions.append(part.condition)
+        solvers.append(part.solver)
+        missed += [part.error_estimate] if part.error_estimate else []
+        del part
+    assert first
+    return first._replace(
+        condition=max(conditions),
+        solver=max(solvers, key=lambda name: ("extended" in name, len(name))),
+        error_estimate=ErrorEstimate(*map(max, zip(*missed, strict=True))) if missed else None,
+    )
+
+
 def solve_by_alpha(
     alpha: Floats, targets: int, solve: Callable[[float, Integers], Solution]
 ) -> Solution:
     """Solve the targets of each distinct alpha, and join them. The least alpha gives the rank."""
     alpha = np.broadcast_to(alpha, targets)
-    groups = {value: np.flatnonzero(alpha == value) for value in np.unique(alpha).tolist()}
-    first, *others = parts = [solve(*group) for group in groups.items()]
-    if not others:
-        return first
-    origin, table = first.predictor.origin, np.empty((len(first.table), targets))
-    remainders = np.empty(targets)
-    for own, part in zip(groups.values(), parts, strict=True):
-        table[:, own], level = part.table, part.predictor.value_at(origin)
-        table[LEVEL, own], remainders[own] = level.high, level.low
-    missed = [part.error_estimate for part in parts if part.error_estimate]
-    return first._replace(
-        table=table,
-        origin=np.concatenate([origin, [0.0], remainders]),
-        condition=max(part.condition for part in parts),
-        solver=max((part.solver for part in parts), key=lambda s: ("extended" in s, len(s))),
-        error_estimate=ErrorEstimate(*map(max, zip(*missed, strict=True))) if missed else None,
-    )
+    groups = targets_by_alpha(alpha)
+    return joined(((own, solve(float(alpha[own[0]]), own)) for own in groups), targets)

@@ -54,6 +54,17 @@ class Gram(NamedTuple):
             error_scale=None if self.error_scale is None else self.error_scale[lines],
         )
 
+    def of_targets(self, part: slice) -> "Gram":
+        """Return the Gram matrix of X with some of the targets."""
+        n, (shift, scale, weight_scale) = self.features, self.scaling
+        if len(lines := lines_of_targets(n, len(shift) - n - 1, part)) == len(shift):
+            return self
+        return self._replace(
+            values=self.values[lines],
+            scaling=ShiftScale(shift[lines], scale[lines], weight_scale),
+            error_scale=None if self.error_scale is None else self.error_scale[lines],
+        )
+
     def in_own_precision(self) -> "Gram":
         """Drop the low words of float64 sums, which would only make their algebra slow."""
         return self._replace(values=rounded(self.values)) if self.unit == PLAIN_UNIT else self
@@ -66,6 +77,11 @@ class Gram(NamedTuple):
         """Return the weighted sum of squares of each column of ``[X, 1, Y]``."""
         columns = np.arange(self.values.shape[0])
         return self.values[columns, np.minimum(columns, self.features + 1)]
+
+
+def lines_of_targets(n: int, p: int, part: slice) -> Integers:
+    """Return the columns of ``[X, 1, Y]`` that are the design and some of the targets."""
+    return np.concatenate([np.arange(n + 1), np.arange(n + 1, n + 1 + p)[part]])
 
 
 def symmetric(lower: Numbers) -> Numbers:

@@ -51,6 +51,12 @@ class Problem(NamedTuple):
         """Return other rows with the same backend."""
         return Problem(rows, self.backend, self.threads)
 
+    def of_targets(self, part: slice) -> "Problem":
+        """Return the rows with some of the targets."""
+        y = self.rows.y
+        is_whole = len(range(y.shape[1])[part]) == y.shape[1]
+        return self if is_whole else self.with_rows(self.rows._replace(y=y.slice_columns(part)))
+
     @property
     def is_worth_polishing(self) -> bool:
         """Whether the rows are so few that their fit may as well get every digit."""

@@ -5,7 +5,7 @@ multiplies each entry of U'y by the filter factor ``s² / (s² + alpha)``. Unlik
 X'X, this is accurate for columns of any scale.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from fastreg._base.arrays import Floats
 from fastreg._base.double_double import rounded
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._linalg.cholesky import Cholesky
+from fastreg._linalg.gram import lines_of_targets
 from fastreg._linalg.min_norm import Dependence
 from fastreg._linalg.svd import graded_svd
 
@@ -64,6 +65,18 @@ class ColumnSpectrum(Spectrum):
     to_coefficients: Floats
     v: Floats
     offsets: Floats
+
+    def of_targets(self, part: slice) -> "ColumnSpectrum":
+        """Return the spectrum of some targets."""
+        lines = lines_of_targets(len(self.v), len(self.uty), part)
+        shift, scale, weight_scale = self.scaling
+        return replace(
+            self,
+            uty=self.uty[part],
+            least_rss=self.least_rss[part],
+            scaling=ShiftScale(shift[lines], scale[lines], weight_scale),
+            offsets=self.offsets[lines],
+        )
 
     def parameters(self, alphas: Floats) -> Floats:
         """Return (n + 1, alphas * p) parameters."""

@@ -1,5 +1,6 @@
 """`RidgeCV`."""
 
+import math
 from typing import Any, Self
 
 import numpy as np
@@ -11,8 +12,9 @@ from sklearn.model_selection import GridSearchCV, check_cv
 
 from fastreg._base.arrays import Floats
 from fastreg._base.double_double import shifted
+from fastreg._base.limits import check_work_matrix
 from fastreg._base.warnings import warn_caller
-from fastreg._models.cv.fit import fit_cv
+from fastreg._models.cv.fit import fit_cv, select
 from fastreg._models.linear.fit import fit
 from fastreg._models.linear.result import LinearFit
 from fastreg.sklearn._base import LinearWrapper, float_type, read_data
@@ -51,13 +53,18 @@ class RidgeCV(LinearWrapper, linear_model.RidgeCV):  # type: ignore[misc]
         weights = options["sample_weight"]
         row_weights = np.broadcast_to(1.0 if weights is None else weights, len(y))
         if self.scoring is None:
-            selection = fit_cv(
-                X, y, alphas=alphas, cv="loo", per_target=self.alpha_per_target, **options
-            )
-            errors = selection.fold_errors.reshape(-1, len(alphas), y.size // len(y))
-            scores = -selection.validation_error.reshape(errors.shape[1:]) * row_weights.mean()
-            results = np.zeros((len(y) * self._stores_results, *errors.shape[1:]))
+            options |= {
+                "per_target": self.alpha_per_target,
+                "wants_row_errors": self._stores_results,
+            }
+            shape = len(alphas), y.size // len(y)
             if self._stores_results:
+                check_work_matrix(len(y), math.prod(shape), "Pass store_cv_results=False")
+            selection = select(X, y, alphas=alphas, cv="loo", **options)
+            scores = -selection.validation_error.reshape(shape) * row_weights.mean()
+            results = np.zeros((len(y) * self._stores_results, *shape))
+            if self._stores_results:
+                errors = selection.fold_errors.reshape(-1, *shape)
                 results[row_weights > 0] = errors * row_weights[row_weights > 0, None, None]
             return scores, results, selection.model
 

@@ -1,221 +1,285 @@
-"""The dual form, for more features than rows, where the rows are clearly independent.
+"""The dual form, for more features than rows.
 
-With an intercept, the heaviest row is subtracted from the others, which leaves rows D. Then
-``coef = D' a``, where ``(D D' + alpha * (diag(1 / w) + 1 / w_heaviest)) a`` equals the differences
-of y. Unlike centring, the subtraction is exact in double-double, and the system stays definite.
+With the rows D of `RowProducts`, ``coef = D' a``, where the multipliers a solve
+``(D D' + alpha * (diag(1 / w) + 1 / w_pivot)) a = y - y_pivot``.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._base.arrays import Floats, Integers, row_norms
-from fastreg._base.double_double import DoubleDouble, Numbers, dot_rows
+from fastreg._base.arrays import Array, Floats, Integers, row_norms
+from fastreg._base.double_double import DoubleDouble, Numbers, rounded
 from fastreg._base.tolerances import (
     COEFFICIENT_TOLERANCE,
     EXTENDED_UNIT,
     LEAST_COEFFICIENT_NORM,
     MAX_CONTRACTION,
-    PLAIN_RESOLUTION,
     POLISH_TOLERANCE,
+    ROUNDING_LEVEL,
     ROUNDINGS,
     RSS_TOLERANCE,
     SAFE_SQUARE,
     SUM_ERROR,
 )
-from fastreg._data.matrix import DesignMatrix, Differences
 from fastreg._data.options import Options
-from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
-from fastreg._linalg.cholesky import one_norm, pivoted_cholesky
 from fastreg._linalg.error_bounds import relative
 from fastreg._linalg.finish import unscaled
-from fastreg._linalg.gram import symmetric
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import ErrorEstimate, Solution
+from fastreg._linalg.underdetermined.dependent_rows import DependentRows, find_dependent_rows
 from fastreg._linalg.underdetermined.repeated_rows import Distinct
-from fastreg._native import algebra
+from fastreg._linalg.underdetermined.row_products import (
+    Eigen,
+    RowProducts,
+    ScaledFactor,
+    are_in_range,
+)
 
 _MAX_STEPS = 12
 
+# Up to this relative error, the least eigenvalue can be trusted to bound the inverse.
+_MAX_EIGEN_ERROR = 1e-5
 
-class _ScaledFactor:
-    """The Cholesky factor of a matrix scaled to a unit diagonal."""
 
-    def __init__(self, matrix: Floats) -> None:
-        self.scales = np.sqrt(matrix.diagonal())
-        scaled = matrix / self.scales / self.scales[:, None]
-        self.lower = algebra.cholesky(scaled) if np.isfinite(scaled).all() else None
-        self.inverse_norm = np.inf if self.lower is None else algebra.inverse_norm(self.lower)
-        self.condition = float(np.sqrt(one_norm(scaled) * self.inverse_norm))
-        self.contraction = SUM_ERROR * self.inverse_norm
+class _System(NamedTuple):
+    """The equations of a batch of targets. `scales` are the roots of their diagonals.
 
-    def solve(self, rhs: Floats) -> Floats:
-        assert self.lower is not None
-        return algebra.cholesky_solve(self.lower, rhs / self.scales) / self.scales
+    `solve` also returns the norms of its residuals over the scales, unless those are mere rounding.
+    """
+
+    products: RowProducts
+    solve: Callable[[Floats], tuple[Floats, Floats | float]]
+    scales: Floats
+    inverse_norm: Floats | float
+    condition: float
+    name: str
+
+    @classmethod
+    def of_factor(cls, products: RowProducts, factor: ScaledFactor) -> "_System":
+        facts = factor.scales[None], factor.inverse_norm, factor.condition, "dual cholesky"
+        return cls(products, lambda rhs: (factor.solve(rhs), 0.0), *facts)
+
+    @classmethod
+    def of_eigen(cls, products: RowProducts, eigen: Eigen, alphas: Floats) -> "_System":
+        weights, shifted = products.weights[products.others], eigen.values + alphas[:, None]
+        vectors = eigen.u[products.others]
+        vectors *= np.sqrt(weights)[:, None]
+        penalties = np.outer(alphas, 1 / weights + 1 / products.pivot_weight)
+        scales = np.sqrt(products.matrix.diagonal() + penalties)
+
+        def solve(rhs: Floats) -> tuple[Floats, Floats]:
+            multipliers = (rhs @ vectors / shifted) @ vectors.T
+            totals = multipliers.sum(axis=1, keepdims=True) / products.pivot_weight
+            fitted = multipliers @ products.matrix
+            fitted += alphas[:, None] * (multipliers / weights + totals)
+            return multipliers, row_norms((rhs - fitted) / scales)
+
+        inverse_norms = (scales**2 * weights).max(axis=1) / shifted[:, -1]
+        condition = float(np.sqrt(shifted[:, 0] / shifted[:, -1]).max())
+        return cls(products, solve, scales, inverse_norms, condition, "dual eigenvectors")
+
+
+class _Targets(NamedTuple):
+    """A batch's (p, listed rows) y less `origin`, which is that of the pivot.
+
+    `norms` are weighted, and centred if there is an intercept. `squares` always are.
+    """
+
+    y: Numbers
+    origin: DoubleDouble
+    within_rss: Floats
+    norms: Floats
+    squares: Floats
+
+
+class _Fits(NamedTuple):
+    """(p, n + 1) parameters whose constants are the fitted y of the pivot, less its own."""
+
+    parameters: Numbers
+    rss: Floats
+    error: Floats
+    rss_error: Floats
+    is_refined: bool
 
 
 class Dual:
-    """The products of the rows of positive weight, taken a block of features at a time."""
+    """The fits of some rows of positive weight, for a batch of targets at a time."""
 
     def __init__(self, problem: Problem, distinct: Distinct, options: Options) -> None:
-        present, weights, y, self.within_rss = distinct
-        self.problem, self.rows, self.options = problem, problem.rows, options
-        self.n = problem.rows.x.shape[1]
-        self.others, self.weights = present, weights
-        self.pivot: int | None = None
-        self.pivot_weight = np.inf
-        if options.fit_intercept:
-            heaviest = int(weights.argmax())
-            self.pivot, self.pivot_weight = int(present[heaviest]), weights[heaviest]
-            self.others, self.weights = np.delete(present, heaviest), np.delete(weights, heaviest)
-        self.total_weight = float(weights.sum())
-
-        count = len(self.others)
-        self.rows.check_work_matrix(count, count, "Use fewer rows")
-        self.products, self.norms = np.zeros((count, count)), np.zeros(self.n)
-        for features, block, _ in self._blocks() if count else ():
-            totals, squares = (
-                self._rmatvec(m, self.weights[None]) for m in (block, block.squared())
-            )
-            self.norms[features] = self._norms(totals[0], squares[0], options.fit_intercept)
-            transposed = problem.with_rows(Rows.of(block.transposed()))
-            self.products += transposed.gram(ShiftScale.identity(transposed.rows)).values[:-1, :-2]
-        self.products = symmetric(self.products)
-        self.unpenalised = _ScaledFactor(self.products)
-
-        self.x_pivot, self.y_pivot = DoubleDouble.zeros(self.n), DoubleDouble.zeros(y.shape[1])
-        if self.pivot is not None:
-            self.x_pivot = DoubleDouble.exactly(self.rows.x.to_numpy(np.array([self.pivot]))[0])
-            self.y_pivot = DoubleDouble.exactly(y[self.pivot])
-        self.y = DoubleDouble.exactly(y[self.others]) - self.y_pivot
-
-    def _blocks(self, is_exact: bool = False) -> Iterator[Differences]:
-        return self.rows.x.row_differences(self.others, self.pivot, is_exact)
-
-    def _rmatvec(self, block: DesignMatrix, vectors: Numbers) -> Numbers:
-        return self.problem.with_rows(Rows.of(block)).rmatvec(vectors)
-
-    def _norms(self, totals: Floats, squares: Floats, centred: bool) -> Floats:
-        centring = (totals * centred) ** 2 / self.total_weight
-        norms: Floats = np.sqrt(np.maximum(squares - centring, 0.0))
-        return norms
-
-    def _norms_of(self, y: Floats, centred: bool) -> Floats:
-        squares = np.einsum("i,ji,ji->j", self.weights, y, y)
-        return self._norms(np.einsum("i,ji->j", self.weights, y), squares, centred)
-
-    def is_in_range(self) -> bool:
-        """Return whether all values are finite, and far from overflow and underflow."""
-        y_peaks = np.abs(self.y.high).max(axis=0, initial=0.0)
-        magnitudes = [self.products.diagonal(), self.weights**2, y_peaks[y_peaks != 0] ** 2]
-        squares = np.concatenate([*magnitudes, [self.total_weight**2]])
-        pivots = self.x_pivot.high, self.y_pivot.high
-        return bool(
-            ((squares > 1 / SAFE_SQUARE) & (squares < SAFE_SQUARE)).all()
-            and all((row**2 < SAFE_SQUARE).all() for row in pivots)
+        self._problem, self._distinct, self._options = problem, distinct, options
+        self.products = RowProducts(problem, distinct.rows, distinct.weights, options.fit_intercept)
+        self._factors: dict[float, ScaledFactor] = {}
+        self.rows_are_surely_independent = self.products.is_surely_independent(
+            self._factor(0.0), options.rank_tolerance
         )
 
-    def rows_are_surely_independent(self) -> bool:
-        """Return whether every combination of rows is well above the rounding of X's cells."""
-        factor, pivot_row = self.unpenalised, self.x_pivot.high
-        uncentred = len(self.others) + 4 * (pivot_row @ pivot_row) * (factor.scales**-2).sum()
-        is_clear = 4 * self.options.rank_tolerance**2 * uncentred * factor.inverse_norm < 1
-        return bool(is_clear and factor.contraction < MAX_CONTRACTION)
+    def _factor(self, alpha: float) -> ScaledFactor:
+        """Return that of an alpha. Only the last is kept, so batches come in order of alpha."""
+        if alpha not in self._factors:
+            self._factors.clear()
+            self._factors[alpha] = self.products.factor(alpha)
+        return self._factors[alpha]
 
     @cached_property
-    def rank(self) -> int:
-        """The rank, as far as float64 products tell."""
-        if self.rows_are_surely_independent():
-            return len(self.others)
-        resolution = max(np.sqrt(PLAIN_RESOLUTION), self.options.rank_tolerance)
-        return len(pivoted_cholesky(self.products, resolution * self.unpenalised.scales)[1])
+    def _basis(self) -> Integers:
+        if self.rows_are_surely_independent:
+            return np.arange(len(self.products.others))
+        return self.products.basis(self._options.rank_tolerance)
 
-    def _combine(self, multipliers: Floats) -> Floats:
-        """Return the coefficients ``D' a``."""
-        coefficients = np.zeros((len(multipliers), self.n))
-        for features, block, _ in self._blocks() if len(self.others) else ():
-            coefficients[:, features] = self._rmatvec(block, multipliers)
-        return coefficients
+    @cached_property
+    def _dependent_rows(self) -> DependentRows | None:
+        if self._options.precision == "auto" and self._problem.is_worth_polishing:
+            return None  # A small input gets every digit, which takes the column basis.
+        return find_dependent_rows(self.products, self._basis, self._options.rank_tolerance)
 
-    def _combine_exactly(self, multipliers: DoubleDouble) -> tuple[DoubleDouble, DoubleDouble]:
-        """Return those in double-double, and their fit ``D D' a``."""
-        coefficients = DoubleDouble.zeros(multipliers.shape[0], self.n)
-        fitted = DoubleDouble.zeros(*multipliers.shape)
-        for features, block, low in self._blocks(is_exact=True):
-            part = self._rmatvec(block, multipliers)
-            if low is not None:
-                part = part + multipliers.high @ low
-                fitted = fitted + part.high @ low.T
-            coefficients[:, features] = part
-            fitted = fitted + self._rmatvec(block.transposed(), part)
-        return coefficients, fitted
+    @cached_property
+    def _eigen(self) -> Eigen:
+        self._factors.clear()
+        return self.products.eigen(np.arange(len(self.products.listed)))
 
-    def _residuals(
-        self, multipliers: DoubleDouble, alpha: float
-    ) -> tuple[DoubleDouble, DoubleDouble]:
-        """Return the residuals of the other rows, and that of the pivot."""
-        others, total = multipliers * alpha / self.weights, multipliers.sum() * alpha
-        return others, total * 0.0 if self.pivot is None else -total / self.pivot_weight
+    def _system(self, alphas: Floats) -> _System | None:
+        """Return the equations, unless they are too close to singular."""
+        products, least = self.products, float(alphas.min())
+        if least < alphas.max():
+            if len(products.others) and self._eigen.relative_error(least) < _MAX_EIGEN_ERROR:
+                return _System.of_eigen(products, self._eigen, alphas)
+        elif least or self.rows_are_surely_independent:
+            factor = self._factor(least)
+            if factor.contraction < MAX_CONTRACTION:
+                return _System.of_factor(products, factor)
+        return None
 
-    def solve(self, alpha: float, targets: Integers) -> Solution | None:
-        """Fit the targets that share an alpha, or return None if the system is too hard."""
-        factor = self.unpenalised
-        if alpha:
-            penalty = np.diag(alpha / self.weights) + alpha / self.pivot_weight
-            factor = _ScaledFactor(self.products + penalty)
-        if not (
-            factor.contraction < MAX_CONTRACTION if alpha else self.rows_are_surely_independent()
-        ):
+    def _read(self, y: Array, is_exact: bool) -> _Targets | None:
+        """Return a batch of targets, unless they are near overflow or underflow."""
+        values, within_rss = self._distinct.targets(y)
+        values = DoubleDouble.exactly(values) if is_exact else values
+        weights, has_pivot = self.products.weights, self.products.pivot is not None
+        heaviest = values[:, int(weights.argmax())]
+        moved = values - heaviest[:, None]
+        squares = np.einsum("i,ji,ji->j", weights, rounded(moved), rounded(moved))
+        totals = np.einsum("i,ji->j", weights, rounded(moved))
+        squares = np.maximum(squares - totals**2 / weights.sum(), 0.0)
+        origin, norms = DoubleDouble.exactly(heaviest), np.sqrt(squares)
+        if not has_pivot:
+            moved, origin = values, DoubleDouble.zeros(len(squares))
+            norms = np.sqrt(np.einsum("i,ji,ji->j", weights, rounded(moved), rounded(moved)))
+        peaks = np.maximum(rounded(moved).max(axis=1), -rounded(moved).min(axis=1))
+        if not (are_in_range(peaks[peaks != 0] ** 2) and (origin.high**2 < SAFE_SQUARE).all()):
             return None
+        return _Targets(moved, origin, within_rss, norms, squares + within_rss)
 
-        y = self.y[:, targets].T
-        may_refine = self.options.precision == "auto"
-        is_small = may_refine and self.problem.is_worth_polishing
-        tolerance = POLISH_TOLERANCE if is_small else COEFFICIENT_TOLERANCE
-        least = LEAST_COEFFICIENT_NORM * self._norms_of(y.high, self.pivot is not None)
-        multipliers, rhs = DoubleDouble.zeros(*y.shape), y
-        coefficients = DoubleDouble.zeros(len(targets), self.n)
-        for step in range(_MAX_STEPS):
-            change = factor.solve(rhs.high)
-            multipliers, coefficients = multipliers + change, coefficients + self._combine(change)
-            residuals, pivot_residual = self._residuals(multipliers, alpha)
-            rss = dot_rows(residuals.high**2, self.weights)
-            rss += self.within_rss[targets]
-            rss += pivot_residual.high**2 * (0.0 if self.pivot is None else self.pivot_weight)
+    def _iterate(
+        self, system: _System, alphas: Floats, targets: _Targets, steps: int, tolerance: float
+    ) -> _Fits:
+        """Solve in float64, or with more than one step, refine in double-double."""
+        products, y = system.products, targets.y[:, system.products.others]
+        weights, inverse_norm = products.weights[products.others], system.inverse_norm
+        reach = alphas * np.sqrt((1 / weights / system.scales**2).sum(axis=1))
+        parameters: Numbers = np.zeros((len(alphas), products.n + 1))
+        changes, rhs = parameters[:, :-1], y
+        if steps > 1:
+            parameters, multipliers = (DoubleDouble.zeros(*own.shape) for own in (parameters, y))
+        for step in range(steps):
+            change, unsolved = system.solve(rounded(rhs))
+            products.combine(change, changes)
+            rounding = SUM_ERROR * row_norms(change * system.scales) + unsolved
+            if steps > 1:
+                multipliers, parameters[:, :-1] = multipliers + change, parameters[:, :-1] + changes
+                rounding += ROUNDINGS * EXTENDED_UNIT * row_norms(multipliers.high * system.scales)
+            own: Numbers = multipliers if steps > 1 else change
+            residuals, rss = own * alphas[:, None] / weights, targets.within_rss.copy()
+            rss += np.einsum("i,ji,ji->j", weights, rounded(residuals), rounded(residuals))
+            if products.pivot is not None:
+                total = own.sum() if steps > 1 else change.sum(axis=1)
+                parameters[:, -1] = total * alphas / products.pivot_weight
+                rss += rounded(parameters[:, -1]) ** 2 * products.pivot_weight
 
-            rounding = SUM_ERROR * row_norms(change * factor.scales)
-            rounding += ROUNDINGS * EXTENDED_UNIT * row_norms(multipliers.high * factor.scales)
-            error = rounding * np.sqrt(factor.inverse_norm) * self.norms.max()
-            size = np.maximum(row_norms(coefficients.high * self.norms), least)
-            reach = alpha * np.sqrt((1 / self.weights / factor.scales**2).sum())
-            rss_error = 4 * reach * rounding * factor.inverse_norm * np.sqrt(rss)
-            errors = ErrorEstimate(
-                relative(error, size).max(), relative(rss_error, rss).max(), False
-            )
-            is_done = errors[0] <= tolerance and errors[1] <= RSS_TOLERANCE
-            if is_done or not may_refine or step + 1 == _MAX_STEPS:
+            error = rounding * np.sqrt(inverse_norm) * products.norms.max()
+            rss_error = 4 * reach * rounding * inverse_norm * np.sqrt(rss)
+            fits = _Fits(parameters, rss, error, rss_error, step > 0)
+            if step + 1 == steps or _is_within(self._errors(fits, targets), tolerance):
                 break
-            coefficients, fitted = self._combine_exactly(multipliers)
-            rhs = y - fitted - residuals + pivot_residual[:, None]
+            parameters[:, :-1], fitted = products.combine_exactly(multipliers)
+            rhs = y - fitted - residuals - parameters[:, -1:]
+        return fits
 
-        if not (errors.meets_tolerance or self.options.precision == "double"):
+    def _sizes(self, fits: _Fits, norms: Floats) -> Floats:
+        coefficients = rounded(fits.parameters)[:, :-1]
+        sizes: Floats = np.sqrt(np.einsum("ij,ij,j->i", coefficients, coefficients, norms**2))
+        return sizes
+
+    def _errors(self, fits: _Fits, targets: _Targets) -> ErrorEstimate:
+        least = LEAST_COEFFICIENT_NORM * targets.norms
+        sizes = np.maximum(self._sizes(fits, self.products.norms), least)
+        worst = relative(fits.error, sizes).max(), relative(fits.rss_error, fits.rss).max()
+        return ErrorEstimate(*worst, False)
+
+    def _on_basis(
+        self, dependent: DependentRows, system: _System, targets: _Targets, steps: int
+    ) -> _Fits:
+        """Fit y less its residuals on a basis of the rows, with no penalty."""
+        y, weights, pivot = rounded(targets.y), self.products.weights, self.products.pivot
+        residuals = dependent.residuals(y)
+        level = np.zeros(len(y)) if pivot is None else -residuals[:, pivot]
+        fitted = targets._replace(y=y - residuals - level[:, None])
+        fits = self._iterate(system, np.zeros(len(y)), fitted, steps, COEFFICIENT_TOLERANCE / 2)
+        fits.parameters[:, -1], rss = level, np.square(residuals) @ weights
+
+        norms, coefficients = self.products.norms, rounded(fits.parameters)[:, :-1]
+        error = fits.error + dependent.coefficient_errors(coefficients, rss) * norms.max()
+        terms = np.sqrt(np.square(y) @ weights) + self._sizes(fits, norms)
+        rounding = dependent.error * terms
+        rss_error = 2 * np.sqrt(rss) * rounding + rounding**2
+        total = fits.rss + rss
+        rss_error[np.sqrt(total) + rounding <= 3 * ROUNDING_LEVEL * terms] = 0.0
+        return fits._replace(rss=total, error=error, rss_error=rss_error)
+
+    def solve(self, alphas: Floats, y: Array) -> Solution | None:
+        """Fit some columns of y, or return None if the system is too hard.
+
+        Alphas that differ must all be positive, and are solved by eigenvectors.
+        """
+        system, dependent = self._system(alphas), None
+        if not (system or alphas.any()) and (dependent := self._dependent_rows):
+            system = _System.of_factor(dependent.basis, dependent.factor)
+        if system is None:
             return None
+        is_pinned = self._options.precision == "double"
+        is_small = not is_pinned and self._problem.is_worth_polishing
+        tolerance = POLISH_TOLERANCE if is_small else COEFFICIENT_TOLERANCE
+        for steps in (_MAX_STEPS,) if is_small else (1, _MAX_STEPS):
+            if (targets := self._read(y, is_exact=steps > 1)) is None:
+                return None
+            if dependent:
+                fits = self._on_basis(dependent, system, targets, steps)
+            else:
+                fits = self._iterate(system, alphas, targets, steps, tolerance)
+            if (errors := self._errors(fits, targets)).meets_tolerance or is_pinned:
+                return self._solution(system, targets, fits, errors)
+        return None
 
-        x_pivot, y_pivot = self.x_pivot, self.y_pivot
-        parameters = DoubleDouble.zeros(len(targets), self.n + 1)
-        parameters[:, :-1] = coefficients
-        parameters[:, -1] = y_pivot.low[targets] - pivot_residual - coefficients.high @ x_pivot.low
-        shift = np.concatenate([x_pivot.high, [0.0], y_pivot.high])
-        moved = y if self.pivot is not None else y - y[:, [int(self.weights.argmax())]]
-        squares = self._norms_of(moved.high, centred=True) ** 2 + self.within_rss[targets]
-        scaling = ShiftScale(shift, np.ones(len(shift)))
+    def _solution(
+        self, system: _System, targets: _Targets, fits: _Fits, errors: ErrorEstimate
+    ) -> Solution:
+        x_pivot, parameters = DoubleDouble.exactly(self.products.x_pivot), fits.parameters
+        parameters[:, -1] = parameters[:, -1] + targets.origin.low
+        if x_pivot.low.any():
+            parameters[:, -1] = parameters[:, -1] - rounded(parameters)[:, :-1] @ x_pivot.low
+        shift = np.concatenate([x_pivot.high, [0.0], targets.origin.high])
+        scaling, columns = ShiftScale(shift, np.ones(len(shift))), np.arange(len(fits.rss))
         return Solution(
-            *unscaled(scaling, targets, parameters, rss, squares, self.norms),
-            rank=self.rank,
-            n_rows=self.rows.count_present(),
-            condition=factor.condition,
-            solver="dual cholesky" + " + refinement" * (step > 0),
+            *unscaled(scaling, columns, parameters, fits.rss, targets.squares, self.products.norms),
+            rank=len(self._basis),
+            n_rows=self._problem.rows.count_present(),
+            condition=system.condition,
+            solver=system.name + " + refinement" * fits.is_refined,
             error_estimate=None if errors.meets_tolerance else errors,
         )
+
+
+def _is_within(errors: ErrorEstimate, tolerance: float) -> bool:
+    return errors.coefficient_error <= tolerance and errors.rss_error <= RSS_TOLERANCE

@@ -1,44 +1,71 @@
 """More features than rows: the dual form if it works, else a basis of the columns."""
 
 import functools
+from collections.abc import Iterator
 
 import numpy as np
 
-from fastreg._base.arrays import Integers
+from fastreg._base.arrays import Array, Floats, Integers
 from fastreg._base.double_double import DoubleDouble, dot_rows
 from fastreg._data.bad_cells import check_cells
 from fastreg._data.options import Options
 from fastreg._data.rows import Rows
-from fastreg._linalg.finish import solve_by_alpha
+from fastreg._linalg.finish import joined, solve_by_alpha
 from fastreg._linalg.precision import escalate
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import INTERCEPT, LEVEL, Solution
+from fastreg._linalg.target_batches import (
+    LEAST_TARGETS_PER_PASS,
+    has_many_alphas,
+    target_batches,
+    targets_by_alpha,
+)
 from fastreg._linalg.underdetermined.column_basis import ColumnBasis
 from fastreg._linalg.underdetermined.dual import Dual
 from fastreg._linalg.underdetermined.repeated_rows import Distinct, merge_repeats
-from fastreg._linalg.underdetermined.svd_path import WideRows
+from fastreg._linalg.underdetermined.wide_rows import WideRows
 
 
 class _TooHardForDual(Exception):
     pass
 
 
+def _dual_solutions(dual: Dual, y: Array, alphas: Floats) -> Iterator[tuple[Integers, Solution]]:
+    """Yield batches of targets with their fits, from the least alpha on."""
+    cells = max(len(y), dual.products.n)
+
+    def batches(groups: list[Integers]) -> Iterator[Integers]:
+        for group in groups:
+            for part in target_batches(len(group), cells, LEAST_TARGETS_PER_PASS):
+                yield group[part]
+
+    def by_factors(targets: Integers) -> Iterator[tuple[Integers, Solution]]:
+        for batch in batches([targets[own] for own in targets_by_alpha(alphas[targets])]):
+            if (solution := dual.solve(alphas[batch], y[:, batch])) is None:
+                raise _TooHardForDual
+            yield batch, solution
+
+    order = np.argsort(alphas, kind="stable")
+    together = order[alphas[order] > 0] if has_many_alphas(alphas) else order[:0]
+    if len(together) < len(order):
+        yield from by_factors(order[: len(order) - len(together)])
+    for batch in batches([together]):
+        solution = dual.solve(alphas[batch], y[:, batch])
+        yield from [(batch, solution)] if solution else by_factors(batch)
+
+
 def _by_dual_form(problem: Problem, present: Distinct, options: Options) -> Solution | None:
     dual = Dual(problem, present, options)
-    if not dual.rows_are_surely_independent():
+    if not dual.rows_are_surely_independent:
         distinct = merge_repeats(problem.rows, present)
-        if len(distinct.rows) < len(present.rows):
+        if distinct.repeats:
             dual = Dual(problem, distinct, options)
-
-    def solve(alpha: float, targets: Integers) -> Solution:
-        if (solution := dual.solve(alpha, targets)) is None:
-            raise _TooHardForDual
-        return solution
-
+    if not dual.products.is_in_range():
+        return None
+    y = problem.rows.y.to_numpy()
     try:
-        return (
-            solve_by_alpha(options.alpha, present.y.shape[1], solve) if dual.is_in_range() else None
-        )
+        alphas = np.broadcast_to(options.alpha, y.shape[1])
+        return joined(_dual_solutions(dual, y, alphas), y.shape[1])
     except _TooHardForDual:
         return None
 
@@ -90,11 +117,11 @@ def solve_underdetermined(problem: Problem, options: Options) -> Solution:
     """Fit all targets."""
     if options.standardize and options.alpha.any():
         return _on_standardised_copy(problem, options)
-    y, weights = problem.rows.y.to_numpy(), problem.rows.weight_vector()
+    weights = problem.rows.weight_vector()
     if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
         check_cells(problem.rows)
     present = np.flatnonzero(weights)
-    distinct = Distinct(present, weights[present], y, np.zeros(y.shape[1]))
+    distinct = Distinct(present, weights[present])
     return escalate(
         options.precision,
         functools.partial(_by_dual_form, problem, distinct, options),

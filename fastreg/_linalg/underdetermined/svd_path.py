@@ -1,137 +1,40 @@
-"""The spectrum of an X with more features than rows, on the host and with no n x n matrix."""
+"""The spectrum of an X with more features than rows, on the host and with no n x n matrix.
 
-import math
-from collections.abc import Callable, Iterable, Iterator
+It comes from the eigenvectors of the products of the rows where those are accurate enough. Else it
+takes a pivoted QR factorisation of X, which is far slower but holds for columns of any scale.
+"""
+
 from dataclasses import dataclass
-from functools import cache
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import qr
 
-from fastreg._base.arrays import Array, Floats, Integers, runs
-from fastreg._base.double_double import DoubleDouble, shifted
-from fastreg._base.tolerances import FLOAT64_TOLERANCE, PLAIN_UNIT
-from fastreg._data.bad_cells import check_cells
-from fastreg._data.matrix import DesignMatrix
+from fastreg._backends.choice import choose_backend
+from fastreg._base.arrays import Floats, Integers
+from fastreg._base.tolerances import FLOAT64_TOLERANCE
 from fastreg._data.options import Options
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
+from fastreg._linalg.problem import Problem
 from fastreg._linalg.svd import graded_svd
 from fastreg._linalg.svd_path import Spectrum
-
-_ROTATED_CELLS = 1 << 19
+from fastreg._linalg.underdetermined.dependent_rows import find_dependent_rows
+from fastreg._linalg.underdetermined.row_products import Eigen, RowProducts
+from fastreg._linalg.underdetermined.wide_rows import Compressed, compress
+from fastreg._linalg.underdetermined.wide_rows import WideRows as WideRows
 
 # A direction is rounding if it is below this many times the norm of the cells' errors.
 _NOISE_MARGIN = 4
 
+# Eigenvectors serve up to this relative error, unless a caller allows more.
+_MAX_EIGEN_ERROR = 2e-11
 
-class ScaledColumns(NamedTuple):
-    """Some columns over their scales, and their norms before anything was subtracted."""
+# An eigenvalue within this many times its error may be that of dependent rows.
+_NULL_MARGIN = 1000
 
-    cells: Floats
-    scales: Floats
-    norms: Floats
-
-
-class WideRows(NamedTuple):
-    """Checked rows of positive weight: where they are in X, their y, and their weights.
-
-    `y` is less `y_origin`, so that large integers are moved before they are rounded.
-    """
-
-    x: DesignMatrix
-    listed: Integers
-    y: Floats
-    weights: Floats
-    y_origin: Floats
-
-    @classmethod
-    def of(cls, rows: Rows, fit_intercept: bool = False) -> "WideRows":
-        """Check some rows. Only an intercept lets y be moved."""
-        check_cells(rows)
-        y, listed = rows.y.to_numpy(), rows.present()
-        rows.check_work_matrix(len(listed), len(listed), "Use fewer rows")
-        weights = rows.weight_vector()[listed]
-        origin = y[listed[weights.argmax()]].astype(np.float64) * fit_intercept
-        return cls(rows.x, listed, shifted(y[listed], np.ones(1), origin), weights, origin)
-
-    def first_row(self) -> Array:
-        """Return that of X, which `blocks` subtracts."""
-        row: Array = self.x.to_numpy(self.listed[:1])[0]
-        return row
-
-    def blocks(
-        self, fit_intercept: bool, scales_from: Integers | None = None
-    ) -> Iterator[ScaledColumns]:
-        """Yield columns, less the first row if there is an intercept.
-
-        `scales_from` lists the rows over which they are standardised, if they are.
-        """
-        step = max(_ROTATED_CELLS // len(self.listed), len(self.listed))
-        for part in runs(self.x.shape[1], step):
-            cells = self.x.slice_columns(part).to_numpy(self.listed)
-            exact = DoubleDouble.exactly(cells) if cells.dtype.kind in "iu" else cells.astype(float)
-            moved = DoubleDouble.exactly(exact - exact[0]).high
-            block = moved if fit_intercept else cells.astype(np.float64)
-            scales = np.ones(cells.shape[1])
-            if scales_from is not None:
-                scales = _deviations(moved[scales_from], cells[0], self.weights[scales_from])
-            yield ScaledColumns(block / scales, scales, np.linalg.norm(cells / scales, axis=0))
-
-
-def _deviations(moved: Floats, origin: Array, weights: Floats) -> Floats:
-    """Return the weighted standard deviation of columns less an origin, or 1 for a constant one."""
-    moved, fractions = moved - moved[0], weights / weights.sum()
-    deviations = np.sqrt(fractions @ (moved - fractions @ moved) ** 2)
-    return np.where(deviations > PLAIN_UNIT * np.abs(origin), deviations, 1.0)
-
-
-class Compressed(NamedTuple):
-    """At most m columns with the same products of rows as X, and the norm of their errors.
-
-    `balanced` returns the like for columns that each have errors of norm 1. It shows the rank
-    whatever their units are, but takes a second factorisation.
-    """
-
-    x: Floats
-    noise: float
-    balanced: Callable[[], Floats]
-
-    def rows(self, listed: Integers) -> "Compressed":
-        """Return some of the rows."""
-        return Compressed(self.x[listed], self.noise, lambda: self.balanced()[listed])
-
-
-def _rotated(blocks: Iterable[Floats], count: int) -> Floats:
-    root = np.empty((0, count))
-    for block in blocks:
-        stacked = np.vstack([root, block.T])
-        # With the largest first and with pivots, QR keeps what small features say.
-        stacked = stacked[np.argsort(-np.abs(stacked).max(axis=1))]
-        triangle, order = qr(stacked, mode="r", pivoting=True, check_finite=False)
-        root = triangle[: len(order), np.argsort(order)]
-    return root.T
-
-
-def compress(wide: WideRows, options: Options, scales_from: Integers | None = None) -> Compressed:
-    """Rotate the features, which changes no ridge fit."""
-    noises: list[Floats] = []
-
-    def as_they_are() -> Iterator[Floats]:
-        for cells, _, norms in wide.blocks(options.fit_intercept, scales_from):
-            own = FLOAT64_TOLERANCE * np.linalg.norm(cells, axis=0)
-            noises.append(np.maximum(options.rank_tolerance * norms, own))
-            yield cells
-
-    @cache
-    def balanced() -> Floats:
-        pairs = zip(wide.blocks(options.fit_intercept, scales_from), noises, strict=True)
-        blocks = (block.cells / np.where(noise > 0, noise, np.inf) for block, noise in pairs)
-        return _rotated(blocks, len(wide.listed)) / math.sqrt(wide.x.shape[1])
-
-    x = _rotated(as_they_are(), len(wide.listed))
-    return Compressed(x, float(np.hypot.reduce(np.concatenate(noises))), balanced)
+_NO_PLACES: Integers = np.arange(0)
 
 
 @dataclass
@@ -140,17 +43,31 @@ class RowSpectrum(Spectrum):
 
     u: Floats
     u_null: Floats
-    x_mean: Floats
     y_mean: Floats
-    to_coefficients: Floats
 
-    def predict(self, x: Floats, alphas: Floats) -> Floats:
-        """Return (rows, alphas, p) predictions for compressed rows."""
-        filtered = self.filter_factors(alphas)[:, :, None] * self.uty.T[:, None]
-        predictions: Floats = self.y_mean + np.tensordot(
-            (x - self.x_mean) @ self.to_coefficients, filtered, 1
-        )
-        return predictions
+
+class RowBasis(NamedTuple):
+    """What the spectrum of some rows holds for any y.
+
+    `fractions` give the mean that is taken off. `u_test` continues U for rows that were held out.
+    """
+
+    singular_values: Floats
+    u: Floats
+    u_null: Floats
+    u_test: Floats
+    weights: Floats
+    fractions: Floats
+
+    def spectrum(self, y: Floats) -> RowSpectrum:
+        """Return that of some targets."""
+        y_mean = self.fractions @ y
+        weighted_y = y - y_mean
+        weighted_y *= np.sqrt(self.weights)[:, None]
+        least_rss = np.square(self.u_null.T @ weighted_y).sum(axis=0)
+        scaling = ShiftScale(np.zeros(y.shape[1]), np.ones(y.shape[1]))
+        parts = self.u, self.u_null, y_mean
+        return RowSpectrum(self.singular_values, weighted_y.T @ self.u, least_rss, scaling, *parts)
 
 
 def _contrasts(roots: Floats, fit_intercept: bool) -> Floats:
@@ -159,13 +76,12 @@ def _contrasts(roots: Floats, fit_intercept: bool) -> Floats:
     return basis
 
 
-def row_spectrum(
-    compressed: Compressed, y: Floats, weights: Floats, options: Options
-) -> RowSpectrum:
+def _by_qr(
+    compressed: Compressed, x_test: Floats, weights: Floats, fit_intercept: bool
+) -> RowBasis:
     """Decompose some compressed rows."""
-    roots, fractions = np.sqrt(weights), weights / weights.sum() * options.fit_intercept
-    x_mean, y_mean = fractions @ compressed.x, fractions @ y
-    contrasts = _contrasts(roots, options.fit_intercept)
+    roots, fractions = np.sqrt(weights), weights / weights.sum() * fit_intercept
+    contrasts = _contrasts(roots, fit_intercept)
     margin = _NOISE_MARGIN * np.sqrt(weights.mean())
 
     def decomposed(x: Floats, basis: Floats) -> tuple[Floats, Floats, Floats]:
@@ -180,18 +96,92 @@ def row_spectrum(
         vectors, over_noise, _ = decomposed(compressed.balanced(), contrasts)
         span, u_null = np.hsplit(vectors, [np.count_nonzero(over_noise > margin)])
         u, singular_values, v = decomposed(compressed.x, span)
+    u_test = (x_test - fractions @ compressed.x) @ (v / singular_values)
+    return RowBasis(singular_values, u, u_null, u_test, weights, fractions)
 
-    weighted_y = roots[:, None] * (y - y_mean)
-    least_rss = np.square(u_null.T @ weighted_y).sum(axis=0)
-    scaling = ShiftScale(np.zeros(y.shape[1]), np.ones(y.shape[1]))
-    parts = u, u_null, x_mean, y_mean, v / singular_values
-    return RowSpectrum(singular_values, weighted_y.T @ u, least_rss, scaling, *parts)
+
+class RowSpace:
+    """Decomposes all of some wide rows or a part of them, and keeps what those share."""
+
+    def __init__(
+        self,
+        wide: WideRows,
+        options: Options,
+        problem: Problem | None = None,
+        max_error: float = _MAX_EIGEN_ERROR,
+    ) -> None:
+        self.wide, self._options, self._max_error = wide, options, max_error
+        rows = Rows.of(wide.x)
+        self._problem = problem or Problem(rows, choose_backend("blas", rows), None)
+
+    def _products_of(self, places: Integers) -> RowProducts:
+        listed, weights = self.wide.listed[places], self.wide.weights[places]
+        return RowProducts(self._problem, listed, weights, self._options.fit_intercept)
+
+    @cached_property
+    def _products(self) -> RowProducts | None:
+        products = self._products_of(np.arange(len(self.wide.listed)))
+        return products if len(products.others) and products.is_in_range() else None
+
+    @cached_property
+    def _compressed(self) -> Compressed:
+        return compress(self.wide, self._options)
+
+    def _rank(self, products: RowProducts, eigen: Eigen, train: Integers) -> int | None:
+        """Return how many eigenvalues are not 0, if all of those are accurate."""
+        tolerance = self._options.rank_tolerance
+        rank = int(np.count_nonzero(eigen.values > _NULL_MARGIN * eigen.error))
+        least = eigen.values[:rank].min(initial=np.inf)
+        pivot_square = np.square(products.x_pivot, dtype=np.float64).sum()
+        squares = 2 * (products.matrix.trace() + len(train) * pivot_square)
+        noise = (_NOISE_MARGIN * tolerance) ** 2 * self.wide.weights[train].mean() * squares
+        if not (rank and least > max(noise, eigen.error / self._max_error)):
+            return None
+        if rank == len(eigen.values):
+            return rank
+        own = self._products_of(train)
+        basis = own.basis(tolerance)
+        return rank if len(basis) == rank and find_dependent_rows(own, basis, tolerance) else None
+
+    def _by_products(self, least_alpha: float, train: Integers, test: Integers) -> RowBasis | None:
+        if (products := self._products) is None or len(train) < 2:
+            return None
+        eigen, weights = products.eigen(train), self.wide.weights[train]
+        is_penalised = least_alpha > 0 and eigen.relative_error(least_alpha) <= self._max_error
+        if (
+            rank := len(eigen.values) if is_penalised else self._rank(products, eigen, train)
+        ) is None:
+            return None
+        u, u_null = np.hsplit(eigen.u, [rank])
+        fractions = weights / weights.sum() * self._options.fit_intercept
+        crossed = products.between(test, train)
+        if len(test) and self._options.fit_intercept:
+            crossed -= products.between(train, train) @ fractions
+            crossed -= (crossed @ fractions)[:, None]
+        u_test = (crossed * np.sqrt(weights)) @ u / eigen.values[:rank]
+        return RowBasis(np.sqrt(eigen.values[:rank]), u, u_null, u_test, weights, fractions)
+
+    def basis(
+        self,
+        standardize: bool,
+        least_alpha: float = 0.0,
+        train: Integers | None = None,
+        test: Integers = _NO_PLACES,
+    ) -> RowBasis:
+        """Decompose the rows at some places, or all, for fits with no less than some penalty."""
+        wide, options = self.wide, self._options
+        train = np.arange(len(wide.listed)) if train is None else train
+        with np.errstate(all="ignore"):
+            if not standardize and (basis := self._by_products(least_alpha, train, test)):
+                return basis
+        compressed = compress(wide, options, train) if standardize else self._compressed
+        rows = compressed.rows(train), compressed.x[test], wide.weights[train]
+        return _by_qr(*rows, options.fit_intercept)
 
 
 def spectrum_of_all(wide: WideRows, options: Options, standardize: bool) -> RowSpectrum:
     """Decompose all present rows."""
-    everything = np.arange(len(wide.listed)) if standardize else None
-    return row_spectrum(compress(wide, options, everything), wide.y, wide.weights, options)
+    return RowSpace(wide, options).basis(standardize).spectrum(wide.y)
 
 
 def leave_one_out(spectrum: RowSpectrum, wide: WideRows, alphas: Floats) -> tuple[Floats, Floats]:
@@ -205,19 +195,22 @@ def leave_one_out(spectrum: RowSpectrum, wide: WideRows, alphas: Floats) -> tupl
     # Only a row that others explain has a part outside the span of X. Elsewhere that is rounding.
     is_explained = np.square(u_null).sum(axis=1) > len(roots) * FLOAT64_TOLERANCE
     u_null = u_null * is_explained[:, None]
-    least_residuals = u_null @ (spectrum.u_null.T @ (roots * (wide.y - spectrum.y_mean)))
 
     def parts(factors: Floats) -> tuple[Floats, Floats]:
         filtered = factors[:, :, None] * spectrum.uty.T[:, None]
-        return u**2 @ factors, np.tensordot(u, filtered, 1)
+        return np.square(u) @ factors, np.tensordot(u, filtered, 1)
 
     complements, residuals = parts(spectrum.residual_factors(alphas))
     complements += np.square(u_null).sum(axis=1, keepdims=True)
     leverages = 1 - complements
-    residuals += least_residuals[:, None]
+    if is_explained.any():
+        weighted_y = roots * (wide.y - spectrum.y_mean)
+        residuals += (u_null @ (spectrum.u_null.T @ weighted_y))[:, None]
     # As alpha goes to 0, both go to 0 for a row that no other explains, but their ratio does not.
-    limits = parts((singular_values.min(initial=np.inf) / singular_values[:, None]) ** 2)
-    is_limit = (complements == 0) & (limits[0] > 0)
-    complements = np.where(is_limit, limits[0], complements)
-    residuals = np.where(is_limit[..., None], limits[1], residuals)
-    return leverages, residuals / (complements * roots)[..., None]
+    if not complements.all():
+        limits = parts((singular_values.min(initial=np.inf) / singular_values[:, None]) ** 2)
+        is_limit = (complements == 0) & (limits[0] > 0)
+        complements = np.where(is_limit, limits[0], complements)
+        residuals = np.where(is_limit[..., None], limits[1], residuals)
+    residuals /= (complements * roots)[..., None]
+    return leverages, residuals

@@ -12,7 +12,7 @@ from fastreg._data.rows import Rows
 from fastreg._features.binding import bind, learns_from_rows
 from fastreg._linalg.problem import Problem
 from fastreg._models.cv.folds import Folds
-from fastreg._models.cv.kfold import FoldErrors
+from fastreg._models.cv.held_out import HeldOut
 from fastreg._models.cv.validation import Curves, validation_of
 
 
@@ -36,26 +36,39 @@ class Candidate:
         self.options = (
             options._replace(rank_tolerance=FLOAT64_TOLERANCE) if self.features else options
         )
+        # Folds of one row each have the closed form of leave-one-out.
+        self._single_rows = None
+        if folds and folds.leaves_each_row_out:
+            self._single_rows, folds = np.concatenate(folds.parts), None
         self.validation = validation_of(
             self.problem, None if self._folds_to_bind else folds, self.options
         )
 
-    def _bound_by_fold(self, folds: Folds, alphas: Floats) -> FoldErrors:
-        (rows, _, threads), results = self._raw, []
-        present = rows.present()
+    def _bound_by_fold(self, folds: Folds, alphas: Floats) -> HeldOut:
+        (rows, _, threads), results, weights = self._raw, [], []
+        present, row_weights = rows.present(), rows.weight_vector()
+        row_weights /= row_weights.max()
         for train, test in folds.splits():
             is_trained = np.bincount(train, minlength=len(rows.x))[:, None] > 0
             features = bind(self._given, Rows.of(rows.x, rows.y, is_trained), self._names)
             problem = Problem.of(rows, self._backend, threads, features)
             split = Folds.of_one_split(present, train, test)
             results.append(validation_of(problem, split, self.options).errors(alphas))
-        errors, weights, relative_errors = zip(*results, strict=True)
-        return FoldErrors(np.concatenate(errors), np.concatenate(weights), max(relative_errors))
+            weights.append(row_weights[test].sum())
+        errors = np.array([result.means for result in results])
+        return HeldOut.of(errors, np.array(weights), max(result.error for result in results))
 
-    def curves(self, alphas: Floats) -> Curves:
+    def _held_out(self, alphas: Floats, keeps_errors: bool) -> HeldOut:
+        if self._folds_to_bind:
+            return self._bound_by_fold(self._folds_to_bind, alphas)
+        held_out = self.validation.errors(alphas, keeps_errors)
+        if self._single_rows is None or held_out.errors is None:
+            return held_out
+        order = np.searchsorted(self.problem.rows.present(), self._single_rows)
+        return HeldOut.of(held_out.errors[order], held_out.weights[order], held_out.error)
+
+    def curves(self, alphas: Floats, keeps_errors: bool) -> Curves:
         """Return the errors at each alpha."""
         train, variances = self.validation.train_errors(alphas)
         check_squares_of_y(self.problem.rows, variances)
-        if self._folds_to_bind:
-            return Curves(train, variances, self._bound_by_fold(self._folds_to_bind, alphas))
-        return Curves(train, variances, self.validation.errors(alphas))
+        return Curves(train, variances, self._held_out(alphas, keeps_errors))

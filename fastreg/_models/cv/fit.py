@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastreg._backends.choice import BackendName
+from fastreg._base.arrays import Floats
+from fastreg._base.limits import check_work_matrix, max_bytes
 from fastreg._base.tolerances import FLOAT64_TOLERANCE
 from fastreg._base.warnings import AccuracyWarning, warn_caller
 from fastreg._data.options import (
@@ -21,7 +23,8 @@ from fastreg._data.read.indexes import check_index
 from fastreg._features.binding import Map, check_map
 from fastreg._models.common.reading import read_problem
 from fastreg._models.cv.diagnosis import ErrorTable, diagnose
-from fastreg._models.cv.folds import read_folds
+from fastreg._models.cv.folds import Folds, read_folds
+from fastreg._models.cv.held_out import HeldOut
 from fastreg._models.cv.result import Selection, SelectionFields
 from fastreg._models.cv.rules import choose
 from fastreg._models.linear.fit import fitted_fields
@@ -99,19 +102,51 @@ def fit_cv(
     >>> selection.validation_error.round(3), selection.model.alpha
     (array([0.743, 1.697]), 0.0)
     """
+    common: dict[str, Any] = {"sample_weight": sample_weight, "fit_intercept": fit_intercept}
+    common |= {"missing": missing, "backend": backend, "threads": threads}
+    splitting = {"cv": cv, "shuffle": shuffle, "seed": seed}
+    choosing: dict[str, Any] = {"rule": rule, "per_target": per_target, "standardize": standardize}
+    return select(X, y, alphas=alphas, features=features, **splitting, **choosing, **common)
+
+
+def _may_keep_errors(folds: Folds | None, count: int, cells: int) -> bool:
+    """Return whether so many errors for each fold fit the limit. Only ``"loo"`` can do without."""
+    if folds:
+        check_work_matrix(len(folds.tests_on), cells, "Use fewer alphas or folds")
+    return bool(folds) or 8 * count * cells <= max_bytes()
+
+
+def _fold_errors(held_out: list[HeldOut]) -> Floats | None:
+    """Return the (folds, maps, alphas, p) errors, if they were kept."""
+    kept = [each.errors for each in held_out if each.errors is not None]
+    if not kept:
+        return None
+    return np.stack(kept, axis=1) if len(kept) > 1 else kept[0][:, None]
+
+
+def select(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    alphas: ArrayLike | None,
+    cv: Any,
+    features: Map | Sequence[Map | None] | None = None,
+    shuffle: bool = True,
+    seed: int = 0,
+    rule: Literal["min", "1se"] = "min",
+    per_target: bool = False,
+    standardize: bool = False,
+    fit_intercept: bool = True,
+    backend: BackendName = "auto",
+    wants_row_errors: bool = True,
+    **common: Any,
+) -> Selection:
+    """As `fit_cv`. Unless it `wants_row_errors`, leave-one-out keeps no `fold_errors`."""
     from fastreg._models.cv.candidates import Candidate
     from fastreg._models.cv.validation import default_alphas
 
     check_index(X, "cv", cv)
-    problem, metadata = read_problem(
-        X,
-        y,
-        sample_weight=sample_weight,
-        fit_intercept=fit_intercept,
-        missing=missing,
-        backend=backend,
-        threads=threads,
-    )
+    problem, metadata = read_problem(X, y, fit_intercept=fit_intercept, backend=backend, **common)
     rows, names = problem.rows, metadata.names
     options = options_for(rows, 0.0, fit_intercept)
     options, grid = with_standardize(options, standardize), read_alphas(alphas)
@@ -129,27 +164,29 @@ def fit_cv(
     with np.errstate(all="ignore"):
         candidates = [Candidate(given, problem, names, folds, options, backend) for given in maps]
         tried = default_alphas([each.validation for each in candidates]) if grid is None else grid
-        curves = [candidate.curves(tried) for candidate in candidates]
-        errors, fractions, relative_errors = zip(*(each.held_out for each in curves), strict=True)
-        by_fold = np.stack(errors, axis=1) if len(maps) > 1 else errors[0][:, None]
-        fold_weights = fractions[0] / fractions[0].sum()
+        cells = len(maps) * len(tried) * rows.y.shape[1]
+        keeps_errors = _may_keep_errors(folds, candidates[0].validation.count, cells)
+        keeps_errors &= wants_row_errors or folds is not None
+        curves = [candidate.curves(tried, keeps_errors) for candidate in candidates]
+        held_out = [each.held_out for each in curves]
         train = np.array([each.train for each in curves])
-        validation = np.einsum("f,fmap->map", fold_weights, by_fold)
-        choices = choose(tried, validation, by_fold, fold_weights, is_separate)
+        validation = np.array([each.means for each in held_out])
+        (place, chosen), _ = choices = choose(tried, held_out, rule, is_separate)
         table = ErrorTable(tried, train, validation, curves[0].variances, grid is None)
-        diagnosis = diagnose(table, choices[rule], choices["min"], names.targets)
-    if max(relative_errors) > _MAX_ERROR:
+        diagnosis = diagnose(table, *choices, names.targets)
+    if max(each.error for each in held_out) > _MAX_ERROR:
         warn_caller(
             "Some training rows have columns that are too close to dependent for accurate errors "
             "at small alphas. Drop or combine such columns, or check for huge rows or weights.",
             AccuracyWarning,
         )
-    place, chosen = choices[rule]
     winner = candidates[place]
     options = winner.options._replace(alpha=tried[chosen])
     facts = metadata._replace(features=winner.features), winner.validation.gram
     model = LinearFit._of(fitted_fields(winner.problem, options, *facts))
     given = maps if isinstance(features, list | tuple) else features
     return Selection._of(
-        SelectionFields(model, tried, given, place, train, validation, by_fold, diagnosis)
+        SelectionFields(
+            model, tried, given, place, train, validation, _fold_errors(held_out), diagnosis
+        )
     )

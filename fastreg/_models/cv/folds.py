@@ -1,13 +1,12 @@
 """The `cv` argument as `Folds`."""
 
 import numbers
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastreg._base.arrays import Array, Integers
-from fastreg._base.limits import check_work_matrix
 from fastreg._data.bad_cells import check_cells
 from fastreg._data.read.groups import read_labels
 from fastreg._data.read.labels import number_groups
@@ -23,46 +22,57 @@ _FEW_GROUPS = 10
 
 
 class Folds(NamedTuple):
-    """Parts of the present rows, and for each split, which parts it trains and tests on.
+    """Parts of the present rows, and for each split, a list of the parts that it tests on.
 
-    `is_partition` says that each present row is in exactly one part.
+    `trains_on` marks the parts that each split trains on. If it is None, split k tests on part k
+    and trains on all others. `is_partition` says that each present row is in exactly one part.
     """
 
     parts: list[Integers]
-    trains_on: Array
-    tests_on: Array
+    tests_on: Sequence[Integers] | Integers
+    trains_on: Array | None = None
     is_partition: bool = True
 
     @classmethod
     def of_groups(cls, present: Integers, groups: Integers) -> "Folds":
         """Test on each group in turn, and train on the others."""
         parts = _parts_of(present, groups)
-        check_work_matrix(len(parts), -(-len(parts) // 2), "Use fewer folds, or cv='loo'")
-        tests_on = np.eye(len(parts), dtype=bool)
-        return cls(parts, ~tests_on, tests_on)
+        return cls(parts, np.arange(len(parts))[:, None])
 
     @classmethod
     def of_single_rows(cls, present: Integers, places: Integers) -> "Folds":
         """Test in turn on the rows at some places among the present ones."""
-        tested = len(places)
-        groups = np.full(len(present), tested)
-        groups[places] = np.arange(tested)
-        folds = cls.of_groups(present, groups)
-        return folds._replace(trains_on=folds.trains_on[:tested], tests_on=folds.tests_on[:tested])
+        groups = np.full(len(present), len(places))
+        groups[places] = np.arange(len(places))
+        return cls(_parts_of(present, groups), np.arange(len(places))[:, None])
 
     @classmethod
     def of_one_split(cls, present: Integers, train: Integers, test: Integers) -> "Folds":
         """Train on some rows, and test on some."""
         is_partition = np.array_equal(np.sort(np.concatenate([train, test])), present)
-        uses = np.eye(2, dtype=bool)
-        return cls([np.sort(train), np.sort(test)], uses[:1], uses[1:], is_partition)
+        return cls([np.sort(test), np.sort(train)], [np.arange(1)], None, is_partition)
 
-    def splits(self) -> Iterator[list[Integers]]:
+    @classmethod
+    def of_uses(cls, parts: list[Integers], uses: Array, is_partition: bool) -> "Folds":
+        """Train and test on the parts that alternate rows of `uses` mark."""
+        return cls(parts, [np.flatnonzero(row) for row in uses[1::2]], uses[::2], is_partition)
+
+    @property
+    def leaves_each_row_out(self) -> bool:
+        """Whether this is leave-one-out, in some order of the rows."""
+        is_plain = self.trains_on is None and len(self.tests_on) == len(self.parts)
+        return is_plain and all(len(part) == 1 for part in self.parts)
+
+    def rows_in(self, parts: Integers) -> Integers:
+        """Return the rows of some parts."""
+        return np.concatenate([self.parts[at] for at in parts])
+
+    def splits(self) -> Iterator[tuple[Integers, Integers]]:
         """Yield the training rows and the test rows of each split."""
-        for split in zip(self.trains_on, self.tests_on, strict=True):
-            yield [
-                np.concatenate([self.parts[at] for at in np.flatnonzero(uses)]) for uses in split
-            ]
+        for split, tested in enumerate(self.tests_on):
+            is_other = np.arange(len(self.parts)) != split
+            is_trained = is_other if self.trains_on is None else self.trains_on[split]
+            yield self.rows_in(np.flatnonzero(is_trained)), self.rows_in(tested)
 
 
 def _parts_of(present: Integers, groups: Integers) -> list[Integers]:
@@ -156,11 +166,10 @@ def _split_by(given: list[Any], rows: Rows, present: Integers) -> Folds:
         groups[present] = (np.cumsum(np.bincount(groups[present]) > 0) - 1)[groups[present]]
         groups[~is_present] = 0
         if groups.max() >= _PARTS_PER_SPLIT * len(splits) or (np.diff(side) == 0).any():
-            uses = np.eye(len(sides), dtype=bool)
-            return Folds(sides, uses[::2], uses[1::2], is_partition=False)
+            return Folds.of_uses(sides, np.eye(len(sides), dtype=bool), is_partition=False)
     parts = _parts_of(present, groups[present])
     uses = np.array([np.bincount(groups[side], minlength=len(parts)) > 0 for side in sides])
-    return Folds(parts, uses[::2], uses[1::2])
+    return Folds.of_uses(parts, uses, is_partition=True)
 
 
 def read_folds(cv: Any, rows: Rows, seed: int | None) -> Folds | None:

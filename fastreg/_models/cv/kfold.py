@@ -1,11 +1,12 @@
 """K-fold cross-validation of any path, from the Gram matrices of the parts. None is subtracted."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._base.arrays import Array, Floats
+from fastreg._base.arrays import Array, Floats, Integers, runs
 from fastreg._base.double_double import DoubleDouble, rounded
 from fastreg._base.tolerances import PLAIN_UNIT, SUM_ERROR
 from fastreg._data.shift_scale import ShiftScale
@@ -13,6 +14,7 @@ from fastreg._linalg.gram import Gram, symmetric
 from fastreg._linalg.precision import escalate
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.row_blocks import row_blocks
+from fastreg._linalg.target_batches import target_batches
 from fastreg._models.cv.folds import Folds
 
 # An error that cancels more than this in a Gram matrix is taken from the rows.
@@ -24,9 +26,13 @@ _MAX_PLAINLY_ADDED = 8
 
 
 class FittedPath(NamedTuple):
-    """(n + 1, points * p) parameters in a Gram matrix's scaling, and their relative error."""
+    """The number of points on a path, the fits there, and their relative error.
 
-    parameters: Floats
+    `parameters` returns (n + 1, points * targets) for a run of targets, in the Gram's scaling.
+    """
+
+    points: int
+    parameters: Callable[[slice], Floats]
     error: float
 
 
@@ -61,6 +67,8 @@ def part_grams(
 def total_of(parts: list[Gram]) -> Gram:
     """Add Gram matrices that share a scaling."""
     values = parts[0].values
+    if len(parts) == 1 and not isinstance(values, DoubleDouble):
+        return parts[0]
     if len(parts) > _MAX_PLAINLY_ADDED:
         values = DoubleDouble.exactly(values)
     for part in parts[1:]:
@@ -69,7 +77,7 @@ def total_of(parts: list[Gram]) -> Gram:
     return parts[0]._replace(values=values, n_rows=sum(part.n_rows for part in parts))
 
 
-def _training_grams(parts: list[Gram], trains_on: Array, shared: list[Gram]) -> Iterator[Gram]:
+def _totals_of_marked(parts: list[Gram], trains_on: Array, shared: list[Gram]) -> Iterator[Gram]:
     """Yield the total of each split. Halves add what they share once: K log K additions in all."""
     is_common = trains_on.all(axis=0)
     added = [*shared, *(parts[index] for index in np.flatnonzero(is_common))]
@@ -78,7 +86,28 @@ def _training_grams(parts: list[Gram], trains_on: Array, shared: list[Gram]) -> 
         yield shared[0]
     else:
         for half in np.array_split(trains_on & ~is_common, 2):
-            yield from _training_grams(parts, half, shared)
+            yield from _totals_of_marked(parts, half, shared)
+
+
+def _totals_of_others(parts: list[Gram], shared: list[Gram]) -> Iterator[Gram]:
+    """Yield for each part the total of all others, in a few additions each.
+
+    The parts are cut into a few runs, and each run shares the total of the other runs.
+    """
+    if len(parts) == 1:
+        yield total_of(shared)
+        return
+    cuts = list(runs(len(parts), -(-len(parts) // (_MAX_PLAINLY_ADDED - 1))))
+    totals = [total_of(parts[cut]) for cut in cuts]
+    for index, cut in enumerate(cuts):
+        others = [*totals[:index], *totals[index + 1 :], *shared]
+        yield from _totals_of_others(parts[cut], [total_of(others)])
+
+
+def _training_grams(parts: list[Gram], folds: Folds) -> Iterator[Gram]:
+    if folds.trains_on is None:
+        return itertools.islice(_totals_of_others(parts, []), len(folds.tests_on))
+    return _totals_of_marked(parts, folds.trains_on, [])
 
 
 def squares_from_gram(test: Gram, parameters: Floats) -> Floats | None:
@@ -104,20 +133,26 @@ def kfold_errors(
     problem: Problem, folds: Folds, parts: list[Gram], fit_path: FitPath
 ) -> FoldErrors:
     """Fit a path to each training set, and return its errors on the test set, in scaled units."""
-    scaling, targets = parts[0].scaling, problem.rows.y.shape[1]
+    scaling, (n, p) = parts[0].scaling, (problem.rows.x.shape[1], problem.rows.y.shape[1])
+
+    def squares_of(path: FittedPath, tested: Integers, test: Gram, targets: slice) -> Floats:
+        parameters, test = path.parameters(targets), test.of_targets(targets)
+        if (squares := squares_from_gram(test, parameters)) is None:
+            own = problem.of_targets(targets)
+            own = own.with_rows(own.rows.take_rows(folds.rows_in(tested)))
+            squares = _squares_from_rows(own, test.scaling, parameters)
+        return squares.reshape(path.points, -1)
 
     def over_folds(grams: list[Gram]) -> FoldErrors | None:
         errors, weights, worst = [], [], 0.0
-        training = _training_grams(grams, folds.trains_on, [])
-        for train, tested in zip(training, map(np.flatnonzero, folds.tests_on), strict=True):
+        for train, tested in zip(_training_grams(grams, folds), folds.tests_on, strict=True):
             if (path := fit_path(train)) is None:
                 return None
             test = total_of([grams[index] for index in tested])
-            if (squares := squares_from_gram(test, path.parameters)) is None:
-                rows = problem.rows.take_rows(np.concatenate([folds.parts[at] for at in tested]))
-                squares = _squares_from_rows(problem.with_rows(rows), scaling, path.parameters)
+            batches = target_batches(p, (n + 1) * path.points)
             weights.append(float(rounded(test.weight)))
-            errors.append(squares.reshape(-1, targets) / weights[-1])
+            squares = [squares_of(path, tested, test, targets) for targets in batches]
+            errors.append(np.concatenate(squares, axis=1) / weights[-1])
             worst = max(worst, path.error)
         return FoldErrors(np.array(errors), np.array(weights), worst)
 

@@ -1,17 +1,22 @@
 """Leave-one-out errors from the spectrum of all rows: ``residual / (1 - leverage)``."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
-from fastreg._base.arrays import Array, Floats, runs
+from fastreg._base.arrays import Array, Floats, Integers, runs
 from fastreg._base.tolerances import SUM_ERROR
 from fastreg._data.options import Options
 from fastreg._linalg.full_fit import FullFit
 from fastreg._linalg.problem import Problem
-from fastreg._linalg.row_blocks import row_blocks
+from fastreg._linalg.row_blocks import RowBlock, row_blocks
+from fastreg._linalg.svd_path import ColumnSpectrum
+from fastreg._linalg.target_batches import target_batches
 from fastreg._models.cv.folds import Folds
-from fastreg._models.cv.kfold import FoldErrors, kfold_errors, part_grams
+from fastreg._models.cv.held_out import Piece
+from fastreg._models.cv.kfold import kfold_errors, part_grams
+from fastreg._models.cv.lone_rows import lone_row_errors
 from fastreg._models.cv.ridge_path import fit_ridge_path, path_error
 
 # A row is refitted if the error of its leverage could be this share of 1 less its leverage ...
@@ -36,40 +41,6 @@ def _least_complement(full_fit: FullFit) -> float:
     return float(min(error / _TOLERANCE, _AMPLE_COMPLEMENT))
 
 
-def _closed_form(
-    problem: Problem, full_fit: FullFit, alphas: Floats, errors: Floats
-) -> tuple[Array, Floats]:
-    """Fill in the errors of the present rows. Return which need a refit, and their weights."""
-    equations, spectrum, least_complement = (
-        full_fit.factor.equations,
-        full_fit.spectrum,
-        _least_complement(full_fit),
-    )
-    # The intercept is one more direction, of which every fit keeps all.
-    parameters = np.hstack(
-        [spectrum.to_u, equations.constant_direction(), spectrum.parameters(alphas)]
-    )
-    filter_factors = np.vstack([spectrum.filter_factors(alphas), np.ones_like(alphas)])
-    needs_refit, weights, done = np.empty(len(errors), bool), np.empty(len(errors)), 0
-    for block in row_blocks(problem, spectrum.scaling, parameters, filter_factors):
-        present = np.s_[:] if block.weights.all() else block.weights > 0
-        complement, own = block.forms[present], block.weights[present]
-        part = slice(done, done := done + len(own))
-        if problem.rows.weights is not None:
-            complement *= own[:, None]
-        np.subtract(1, complement, out=complement)
-        residuals = block.fitted[present].reshape(errors[part].shape)
-        residuals -= block.y[present, None]
-        residuals /= complement[..., None]
-        np.square(residuals, out=errors[part])
-        # The leverage is largest at the least alpha.
-        needs_refit[part], weights[part] = (
-            ~(complement[:, alphas.argmin()] >= least_complement),
-            own,
-        )
-    return needs_refit, weights
-
-
 def _left_svd(matrices: Floats, condition: float) -> tuple[Floats, Floats]:
     """Return the left singular vectors and the squared values of a stack of matrices."""
     matrices = np.nan_to_num(matrices, posinf=0.0, neginf=0.0)
@@ -81,18 +52,19 @@ def _left_svd(matrices: Floats, condition: float) -> tuple[Floats, Floats]:
 
 
 def _without_each(
-    full_fit: FullFit, values: Floats, y: Floats, own: Floats, alphas: Floats
+    full_fit: FullFit,
+    spectrum: ColumnSpectrum,
+    values: Floats,
+    y: Floats,
+    own: Floats,
+    alphas: Floats,
 ) -> tuple[Floats, Array]:
     """Return (rows, alphas, p) residuals of standardised fits without each row, and where safe.
 
     `values` has each row's n cells, and then its row z of U. Taking
     the row out multiplies the root of the equations by ``I - cut z z'``, and changes the scales.
     """
-    equations, spectrum, n = (
-        full_fit.factor.equations,
-        full_fit.spectrum,
-        full_fit.factor.equations.n,
-    )
+    equations, n = full_fit.factor.equations, len(spectrum.v)
     cells, z = np.hsplit(values, [n])
     means = (spectrum.offsets if equations.fit_intercept else equations.means)[:n]
     spread, is_constant = equations.centred_squares[:n], equations.is_constant()
@@ -125,39 +97,84 @@ def _without_each(
     return stretch[..., None] * (y[:, None] - fitted), is_safe
 
 
-def _standardised(problem: Problem, full_fit: FullFit, alphas: Floats, errors: Floats) -> Array:
-    """Fill in the errors at positive alphas by a solve per row. Return where that is unsafe."""
-    spectrum, n, penalised = full_fit.spectrum, full_fit.gram.features, np.flatnonzero(alphas)
-    is_safe, done = np.empty(len(errors), bool), 0
-    step = max(1, _SYSTEM_CELLS // (n * max(n, len(spectrum.uty), len(alphas))))
-    cells_and_u = np.hstack([np.eye(n + 1, n), spectrum.to_u])
-    for block in row_blocks(problem, spectrum.scaling, cells_and_u):
-        present = np.flatnonzero(block.weights)
-        for listed in np.array_split(present, range(step, len(present), step)):
-            part = slice(done, done := done + len(listed))
-            rows = block.fitted[listed], block.y[listed], block.weights[listed, None]
-            residuals, is_safe[part] = _without_each(full_fit, *rows, alphas[penalised])
-            errors[part, penalised] = residuals**2
-    return ~is_safe
+def _standardised(
+    full_fit: FullFit, spectrum: ColumnSpectrum, block: RowBlock, alphas: Floats, errors: Floats
+) -> Array:
+    """Fill in a block's errors at positive alphas by a solve per row. Return where that is safe."""
+    n, penalised, is_safe = len(spectrum.v), np.flatnonzero(alphas), np.empty(len(errors), bool)
+    for part in runs(len(errors), _SYSTEM_CELLS // (n * max(n, len(spectrum.uty), len(alphas)))):
+        rows = block.fitted[part], block.y[part], block.weights[part, None]
+        residuals, is_safe[part] = _without_each(full_fit, spectrum, *rows, alphas[penalised])
+        errors[part, penalised] = residuals**2
+    return is_safe
+
+
+def _closed_form(
+    problem: Problem, full_fit: FullFit, spectrum: ColumnSpectrum, alphas: Floats, is_scaled: bool
+) -> Iterator[tuple[Floats, Array]]:
+    """Yield for blocks of present rows their errors, and where those are safe."""
+    n, fits = len(spectrum.v), len(alphas) * len(spectrum.uty)
+    # The intercept is one more direction, of which every fit keeps all.
+    directions = [spectrum.to_u, full_fit.factor.equations.constant_direction()]
+    cells_and_u = [np.eye(n + 1, n), spectrum.to_u] if is_scaled else []
+    parameters = np.hstack([*directions, spectrum.parameters(alphas), *cells_and_u])
+    filter_factors = np.vstack([spectrum.filter_factors(alphas), np.ones_like(alphas)])
+    for block in row_blocks(problem, spectrum.scaling, parameters, filter_factors):
+        if not block.weights.all():
+            block = RowBlock(block.rows, *(own[block.weights > 0] for own in block[1:]))
+        complement = block.forms
+        if problem.rows.weights is not None:
+            complement *= block.weights[:, None]
+        np.subtract(1, complement, out=complement)
+        errors = block.fitted[:, :fits].reshape(-1, len(alphas), len(spectrum.uty))
+        errors -= block.y[:, None]
+        errors /= complement[..., None]
+        np.square(errors, out=errors)
+        # The leverage is largest at the least alpha.
+        is_safe = complement[:, alphas.argmin()] >= _least_complement(full_fit)
+        if is_scaled:
+            rest = block._replace(fitted=block.fitted[:, fits:])
+            is_safe &= _standardised(full_fit, spectrum, rest, alphas, errors)
+        yield errors, is_safe
+
+
+def _refits(
+    problem: Problem, full_fit: FullFit, alphas: Floats, options: Options, places: Integers
+) -> Iterator[Piece]:
+    fit_path = partial(fit_ridge_path, alphas, options, full_fit)
+    for batch in (places[part] for part in runs(len(places), _REFITS_AT_ONCE)):
+        folds = Folds.of_single_rows(problem.rows.present(), batch)
+        parts = part_grams(problem, folds, full_fit.gram.scaling, is_extended=True)
+        errors, _, error = kfold_errors(problem, folds, parts, fit_path)
+        yield Piece(batch, np.s_[:], errors, error)
 
 
 def leave_one_out_errors(
     problem: Problem, full_fit: FullFit, alphas: Floats, options: Options
-) -> FoldErrors:
-    """As `kfold_errors` of the ridge path, with each present row as a fold."""
-    # With the rows last in memory, as the `cpu` backend gives them.
-    errors = np.moveaxis(
-        np.empty((len(alphas), problem.rows.y.shape[1], full_fit.gram.n_rows)), -1, 0
-    )
-    needs_refit, weights = _closed_form(problem, full_fit, alphas, errors)
-    if options.standardize and alphas.any():
-        needs_refit |= _standardised(problem, full_fit, alphas, errors)
-    worst, refitted = path_error(full_fit.factor), np.flatnonzero(needs_refit)
-    # Such a row all but makes a direction of its own, so nothing is left of it in the formula.
-    fit_path = partial(fit_ridge_path, alphas, options, full_fit)
-    for batch in (refitted[part] for part in runs(len(refitted), _REFITS_AT_ONCE)):
-        folds = Folds.of_single_rows(problem.rows.present(), batch)
-        parts = part_grams(problem, folds, full_fit.gram.scaling, is_extended=True)
-        errors[batch], _, error = kfold_errors(problem, folds, parts, fit_path)
-        worst = max(worst, error)
-    return FoldErrors(errors, weights, worst)
+) -> Iterator[Piece]:
+    """Yield the errors of the ridge path in scaled units, with each present row as a fold."""
+    (n, p), error = (full_fit.gram.features, problem.rows.y.shape[1]), path_error(full_fit.factor)
+    is_scaled = options.standardize and bool(alphas.any())
+    is_done = np.ones(full_fit.gram.n_rows, bool)
+    # Each batch finds the leverages again, which cost as much as n fits.
+    for targets in target_batches(p, (n + 1) * len(alphas), least=4 * n // len(alphas)):
+        own, done = (
+            (problem.of_targets(targets), full_fit, full_fit.spectrum.of_targets(targets)),
+            0,
+        )
+        for errors, is_safe in _closed_form(*own, alphas, is_scaled):
+            part = slice(done, done := done + len(errors))
+            if targets.start == 0:  # One batch decides for all, whose rounding may differ.
+                is_done[part] = is_safe
+            if (is_safe := is_done[part]).all():
+                yield Piece(part, targets, errors, error)
+            else:
+                yield Piece(part.start + np.flatnonzero(is_safe), targets, errors[is_safe], error)
+
+    # Any other row all but makes a direction of its own, so nothing is left of it in the formula.
+    if not (is_scaled or is_done.all()):
+        left, least = np.flatnonzero(~is_done), _least_complement(full_fit)
+        served, pieces = lone_row_errors(problem, full_fit, alphas, left, least)
+        is_done[served] = True
+        yield from (piece._replace(error=error) for piece in pieces)
+    yield from _refits(problem, full_fit, alphas, options, np.flatnonzero(~is_done))

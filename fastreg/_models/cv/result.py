@@ -27,7 +27,7 @@ class SelectionFields(NamedTuple):
     place: int
     train_error: Floats
     validation_error: Floats
-    fold_errors: Floats
+    fold_errors: Floats | None
     diagnosis: str
 
 
@@ -65,13 +65,13 @@ class Selection(Savable):
     alphas : ndarray of shape (a,)
     features : map, list of maps, or None
     train_error, validation_error : ndarray of shape (a, p)
-    fold_errors : ndarray of shape (folds, a, p)
+    fold_errors : ndarray of shape (folds, a, p), or None
     diagnosis : str
     """
 
     __module__ = "fastreg"
     __slots__ = ()
-    _FORMAT = 1
+    _FORMAT = 2
     _fields: SelectionFields
 
     def _per_target(self, errors: Floats) -> Floats:
@@ -105,9 +105,14 @@ class Selection(Savable):
         return self._per_target(self._fields.validation_error)
 
     @property
-    def fold_errors(self) -> Floats:
-        """The error in each fold. With ``cv="loo"`` each row of positive weight is one."""
-        return self._per_target(self._fields.fold_errors)
+    def fold_errors(self) -> Any:
+        """The error in each fold.
+
+        With ``cv="loo"`` each row of positive weight is one, and this is None if they would be over
+        the memory limit.
+        """
+        errors = self._fields.fold_errors
+        return None if errors is None else self._per_target(errors)
 
     @property
     def diagnosis(self) -> str:
@@ -171,7 +176,8 @@ class Selection(Savable):
             "training": f"{fields.train_error[chosen].sum():.6g}",
             "validation": f"{fields.validation_error[chosen].sum():.6g}",
         }
-        title = f"{len(fields.alphas):,} alpha(s), {len(fields.fold_errors):,} fold(s)"
+        folds = self.model.n_rows if fields.fold_errors is None else len(fields.fold_errors)
+        title = f"{len(fields.alphas):,} alpha(s), {folds:,} fold(s)"
         if fields.features is not None:
             title = f"{len(fields.train_error):,} map(s), {title}"
             lines = {"features": _label(self.model.features), **lines}
@@ -202,6 +208,6 @@ class Selection(Savable):
             state.count("place", len(maps) - 1),
             state.array("train_error", *shape),
             state.array("validation_error", *shape),
-            state.array("fold_errors", ANY, *shape),
+            state.array("fold_errors", ANY, *shape) if state.has("fold_errors") else None,
             state.of_type("diagnosis", str),
         )

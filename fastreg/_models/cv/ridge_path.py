@@ -1,5 +1,7 @@
 """The ridge path of a Gram matrix, which is what the folds of `fit_cv` fit."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from fastreg._base.arrays import Floats
@@ -46,16 +48,26 @@ def _easy_fits(gram: Gram, alphas: Floats, options: Options) -> Floats | None:
     )
 
 
-def _fits(factor: Cholesky, alphas: Floats, standardize: bool) -> Floats:
-    """Return the (n + 1, alphas * p) fits of any factor."""
+def _fits(
+    factor: Cholesky, gram: Gram, alphas: Floats, options: Options
+) -> Callable[[slice], Floats]:
+    """Decompose any factor, and return a function from some targets to their fits."""
     dependence = rank.dependence_in(factor)
-    parameters = spectrum_of(factor, dependence, standardize).parameters(alphas)
-    if standardize and len(factor.dependent) and not alphas.all():
+    spectrum, min_norm = spectrum_of(factor, dependence, options.standardize), None
+    if options.standardize and len(factor.dependent) and not alphas.all():
         # With no penalty the minimum norm is that in the user's units, as it is in `fit`.
-        unpenalised = np.repeat(alphas == 0, parameters.shape[1] // len(alphas))
         min_norm = spectrum_of(factor, dependence, standardize=False)
-        parameters[:, unpenalised] = min_norm.parameters(alphas[alphas == 0])
-    return parameters
+
+    def of_targets(targets: slice) -> Floats:
+        parameters = spectrum.of_targets(targets).parameters(alphas)
+        if min_norm:
+            unpenalised = np.repeat(alphas == 0, parameters.shape[1] // len(alphas))
+            parameters[:, unpenalised] = min_norm.of_targets(targets).parameters(
+                alphas[alphas == 0]
+            )
+        return _about_shift(gram.of_targets(targets).scaling, parameters, options.fit_intercept)
+
+    return of_targets
 
 
 def path_error(factor: Cholesky) -> float:
@@ -75,11 +87,9 @@ def fit_ridge_path(
 ) -> FittedPath | None:
     """Return the fits of a training set. Float64 serves only if it is as easy as all rows are."""
     if (parameters := _easy_fits(gram, alphas, options)) is not None:
-        return FittedPath(parameters, 0.0)
+        fits = parameters.reshape(len(parameters), len(alphas), -1)
+        return FittedPath(len(alphas), lambda part: fits[..., part].reshape(len(fits), -1), 0.0)
     factor = Cholesky(NormalEquations(gram, options.fit_intercept), 0.0, options.rank_tolerance)
     if gram.unit == PLAIN_UNIT and not full_fit.meets_tolerance(factor):
         return None
-    parameters = _fits(factor, alphas, options.standardize)
-    return FittedPath(
-        _about_shift(gram.scaling, parameters, options.fit_intercept), path_error(factor)
-    )
+    return FittedPath(len(alphas), _fits(factor, gram, alphas, options), path_error(factor))

@@ -1,11 +1,11 @@
 """Choosing a map and alphas by their errors. Earlier maps and larger alphas count as simpler."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from fastreg._base.arrays import Floats, Integers
+from fastreg._models.cv.held_out import HeldOut
 
 
 class Choice(NamedTuple):
@@ -15,15 +15,6 @@ class Choice(NamedTuple):
     alphas: Integers
 
 
-def _standard_errors(errors: Floats, fold_weights: Floats) -> Floats:
-    """Return those of the weighted means of (folds, k) errors. One fold shows no spread."""
-    deviations = errors - fold_weights @ errors
-    deviations *= fold_weights[:, None]
-    factor = len(fold_weights) / max(len(fold_weights) - 1, 1)
-    norms: Floats = np.hypot.reduce(deviations, axis=0, initial=0.0)
-    return math.sqrt(factor) * norms
-
-
 def _simplest(alphas: Floats, means: Floats, most: Floats) -> Integers:
     """Return, for each column of (alphas, k) errors, the largest alpha within a limit."""
     places: Integers = np.where(means <= most, alphas[:, None], -1.0).argmax(axis=0)
@@ -31,24 +22,25 @@ def _simplest(alphas: Floats, means: Floats, most: Floats) -> Integers:
 
 
 def choose(
-    alphas: Floats, validation: Floats, folds: Floats, fold_weights: Floats, per_target: bool
-) -> dict[str, Choice]:
-    """Return the choice of each rule, for (maps, alphas, p) errors and those of the folds."""
+    alphas: Floats, maps: list[HeldOut], rule: str, per_target: bool
+) -> tuple[Choice, Choice]:
+    """Return the choice of a rule, and that of the least error."""
+    validation = np.array([each.means for each in maps])
     means = validation if per_target else validation.sum(axis=2, keepdims=True)
     least = np.fmin.reduce(means, axis=1, initial=np.inf)
-    totals, targets = least.sum(axis=1), np.arange(validation.shape[2])
+    totals = least.sum(axis=1)
     if not np.isfinite(totals).any():
         raise ValueError("The squared errors are too large for float64. Rescale y.")
 
-    def best_of(place: int) -> tuple[Choice, Floats]:
-        """Return the best alphas of a map, and the (folds, p) errors there."""
-        best = _simplest(alphas, means[place], least[place])
-        return Choice(place, best), folds[:, place, best, targets]
+    def best_of(place: int) -> Choice:
+        return Choice(place, _simplest(alphas, means[place], least[place]))
 
-    best, errors = best_of(int(totals.argmin()))
-    margins = _standard_errors(errors.sum(axis=1, keepdims=True), fold_weights)
-    limits = totals[best.map] + margins
-    place = int((totals <= limits).argmax())
-    if per_target:
-        limits = least[place] + _standard_errors(best_of(place)[1], fold_weights)
-    return {"min": best, "1se": Choice(place, _simplest(alphas, means[place], limits))}
+    best = best_of(int(totals.argmin()))
+    if rule == "min":
+        return best, best
+    margin, margins = maps[best.map].standard_errors(best.alphas)
+    place = int((totals <= totals[best.map] + margin).argmax())
+    if per_target and place != best.map:
+        margins = maps[place].standard_errors(best_of(place).alphas)[1]
+    limits = least[place] + margins if per_target else totals[best.map] + margin
+    return Choice(place, _simplest(alphas, means[place], limits)), best

@@ -1,33 +1,100 @@
 """The errors of folds where there are more features than rows."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from fastreg._base.arrays import Floats, Integers
-from fastreg._data.options import Options
-from fastreg._linalg.underdetermined.svd_path import Compressed, WideRows, compress, row_spectrum
+from fastreg._base.arrays import Floats, Integers, runs
+from fastreg._linalg.target_batches import LEAST_TARGETS_PER_PASS, target_batches
+from fastreg._linalg.underdetermined.svd_path import RowBasis, RowSpace, WideRows, leave_one_out
 from fastreg._models.cv.folds import Folds
+from fastreg._models.cv.held_out import HeldOut, Piece
+
+# The alphas, the targets, and their (test rows, alphas, targets) predictions.
+_Predictions = Iterator[tuple[slice, slice, Floats]]
 
 
-def wide_fold_errors(
-    wide: WideRows, folds: Folds, alphas: Floats, options: Options
-) -> tuple[Floats, Floats]:
-    """Return the mean squared errors, and each fold's weight."""
-    unscaled = compress(wide, options)
-    is_scaled = (alphas > 0) & options.standardize
+def _by_spectra(wide: WideRows, train: Integers, basis: RowBasis, alphas: Floats) -> _Predictions:
+    """Predict from U'y."""
+    factors = basis.spectrum(wide.targets(slice(0), train)).filter_factors(alphas)
+    for targets in target_batches(wide.target_count, len(train), LEAST_TARGETS_PER_PASS):
+        spectrum = basis.spectrum(wide.targets(targets, train))
+        cells = max(len(train), len(basis.u_test)) * len(spectrum.uty)
+        for part in target_batches(len(alphas), cells):
+            filtered = factors[:, part, None] * spectrum.uty.T[:, None]
+            yield part, targets, np.tensordot(basis.u_test, filtered, 1) + spectrum.y_mean
 
-    def squares(compressed: Compressed, train: Integers, test: Integers, alphas: Floats) -> Floats:
-        spectrum = row_spectrum(compressed.rows(train), wide.y[train], wide.weights[train], options)
-        residuals = wide.y[test, None] - spectrum.predict(compressed.x[test], alphas)
-        return np.tensordot(wide.weights[test], residuals**2, 1)
 
-    errors = np.empty((len(folds.tests_on), len(alphas), wide.y.shape[1]))
-    weights = np.empty(len(errors))
+def _by_hat_matrices(
+    wide: WideRows, train: Integers, basis: RowBasis, alphas: Floats
+) -> _Predictions:
+    """Predict straight from y, for so many targets that U'y would cost more than those matrices."""
+    factors = basis.spectrum(wide.targets(slice(0), train)).filter_factors(alphas)
+    tested = len(basis.u_test)
+    for part in runs(len(alphas), len(wide.listed) // tested):
+        scaled = (basis.u_test[:, None] * factors.T[part]).reshape(-1, len(factors))
+        hats = scaled @ basis.u.T
+        del scaled
+        hats *= np.sqrt(basis.weights)
+        for targets in target_batches(wide.target_count, len(wide.listed), LEAST_TARGETS_PER_PASS):
+            y = wide.targets(targets, train)
+            y_mean = basis.fractions @ y
+            y -= y_mean
+            predictions = (hats @ y).reshape(tested, -1, y.shape[1])
+            yield part, targets, np.add(predictions, y_mean, out=predictions)
+
+
+def _squared_errors(
+    wide: WideRows, train: Integers, test: Integers, basis: RowBasis, alphas: Floats
+) -> Floats:
+    """Return the (alphas, p) weighted sums over the test rows."""
+    squares = np.empty((len(alphas), wide.target_count))
+    is_many = wide.target_count > len(alphas) * len(test) and len(basis.singular_values) > 0
+    predict = _by_hat_matrices if is_many else _by_spectra
+    for part, targets, residuals in predict(wide, train, basis, alphas):
+        residuals -= wide.targets(targets, test)[:, None]
+        squares[part, targets] = np.einsum(
+            "i,iap,iap->ap", wide.weights[test], residuals, residuals
+        )
+    return squares
+
+
+def _mean_errors(
+    space: RowSpace, train: Integers, test: Integers, alphas: Floats, standardize: bool
+) -> Floats:
+    """Return the (alphas, p) errors of one split, whose training rows are decomposed once."""
+    wide, is_scaled = space.wide, (alphas > 0) & standardize
+    squares = np.empty((len(alphas), wide.target_count))
+    for own, scales in ((~is_scaled, False), (is_scaled, True)):
+        if own.any():
+            basis = space.basis(scales, alphas[own].min(), train, test)
+            squares[own] = _squared_errors(wide, train, test, basis, alphas[own])
+    errors: Floats = squares / wide.weights[test].sum()
+    return errors
+
+
+def wide_fold_errors(space: RowSpace, folds: Folds, alphas: Floats, standardize: bool) -> HeldOut:
+    """Return the errors of all folds."""
+    wide, count = space.wide, len(folds.tests_on)
+    errors, weights = np.empty((count, len(alphas), wide.target_count)), np.empty(count)
     for fold, split in enumerate(folds.splits()):
         train, test = (np.searchsorted(wide.listed, rows) for rows in split)
-        if not is_scaled.all():
-            errors[fold, ~is_scaled] = squares(unscaled, train, test, alphas[~is_scaled])
-        if is_scaled.any():
-            scaled = compress(wide, options, scales_from=train)
-            errors[fold, is_scaled] = squares(scaled, train, test, alphas[is_scaled])
+        errors[fold] = _mean_errors(space, train, test, alphas, standardize)
         weights[fold] = wide.weights[test].sum()
-    return errors / weights[:, None, None], weights
+    return HeldOut.of(errors, weights)
+
+
+def wide_refits(space: RowSpace, alphas: Floats) -> Iterator[Piece]:
+    """Yield the errors of each row, where the others are standardised without it."""
+    places = np.arange(len(space.wide.listed))
+    for test in places[:, None]:
+        errors = _mean_errors(space, np.delete(places, test), test, alphas, standardize=True)
+        yield Piece(test, np.s_[:], errors[None])
+
+
+def wide_leave_one_out(wide: WideRows, basis: RowBasis, alphas: Floats) -> Iterator[Piece]:
+    """Yield the errors of all rows in closed form, for a batch of targets at a time."""
+    for targets in target_batches(wide.target_count, len(wide.listed) * len(alphas)):
+        batch = wide.of_targets(targets)
+        residuals = leave_one_out(basis.spectrum(batch.y), batch, alphas)[1]
+        yield Piece(np.s_[:], targets, np.square(residuals, out=residuals))

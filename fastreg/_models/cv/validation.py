@@ -1,12 +1,12 @@
 """A whole cross-validation: the grid, and the errors in the form that suits the rows."""
 
-from functools import cached_property, partial
+from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from fastreg._base.arrays import Floats
-from fastreg._base.limits import check_work_matrix
 from fastreg._data.options import Options
 from fastreg._linalg.full_fit import FullFit
 from fastreg._linalg.gram import Gram
@@ -14,18 +14,18 @@ from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.recenter import recenter_and_rescale
 from fastreg._linalg.solve import has_more_features_than_rows
-from fastreg._linalg.svd_path import Spectrum
+from fastreg._linalg.target_batches import LEAST_TARGETS_PER_PASS, target_batches
 from fastreg._linalg.underdetermined.svd_path import (
-    RowSpectrum,
+    RowBasis,
+    RowSpace,
     WideRows,
-    leave_one_out,
-    spectrum_of_all,
 )
 from fastreg._models.cv.folds import Folds
-from fastreg._models.cv.kfold import FoldErrors, kfold_errors, part_grams, total_of
+from fastreg._models.cv.held_out import HeldOut, Piece
+from fastreg._models.cv.kfold import kfold_errors, part_grams, total_of
 from fastreg._models.cv.leave_one_out import leave_one_out_errors
 from fastreg._models.cv.ridge_path import easy_rss, fit_ridge_path
-from fastreg._models.cv.underdetermined import wide_fold_errors
+from fastreg._models.cv.underdetermined import wide_fold_errors, wide_leave_one_out, wide_refits
 
 _ALPHAS_PER_DECADE, _FEWEST_ALPHAS, _MOST_ALPHAS = 3, 20, 100
 
@@ -33,24 +33,20 @@ _ALPHAS_PER_DECADE, _FEWEST_ALPHAS, _MOST_ALPHAS = 3, 20, 100
 _LEAST_KEPT = 1e-3
 
 # A training set with fewer rows than features has a singular Gram matrix, which may lose many
-# digits. If so, and there are at most twice as many rows in all, the slower SVD of the rows serves.
+# digits. If so, and there are at most twice as many rows in all, the spectrum of the rows serves.
+# The products of the rows are held to the same error.
 _MAX_GRAM_ERROR = 1e-9
 
 
 class Curves(NamedTuple):
     """The (alphas, p) errors on all rows, the errors of fitting no feature, and those of folds.
 
-    All are in the user's units, and the weights of the folds are fractions of all weight.
+    All are in the user's units.
     """
 
     train: Floats
     variances: Floats
-    held_out: FoldErrors
-
-
-def _check_size(folds: Folds | None, count: int, alphas: Floats, problem: Problem) -> None:
-    kept = count if folds is None else len(folds.tests_on)
-    check_work_matrix(kept, len(alphas) * problem.rows.y.shape[1], "Use fewer alphas or folds")
+    held_out: HeldOut
 
 
 class _OfWideRows:
@@ -59,27 +55,39 @@ class _OfWideRows:
     gram = None
 
     def __init__(self, problem: Problem, folds: Folds | None, options: Options) -> None:
-        self._problem, self._folds, self._options = problem, folds, options
+        self._folds, self._standardize = folds, options.standardize
         self._wide = WideRows.of(problem.rows, options.fit_intercept)
+        self._space = RowSpace(self._wide, options, problem, _MAX_GRAM_ERROR)
+        self._basis: tuple[float, RowBasis] | None = None
         self.count = len(self._wide.listed)
 
-    @cached_property
-    def spectrum(self) -> RowSpectrum:
-        return spectrum_of_all(self._wide, self._options, self._options.standardize)
+    def _basis_for(self, least_alpha: float) -> RowBasis:
+        if self._basis is None or least_alpha < self._basis[0]:
+            self._basis = least_alpha, self._space.basis(self._standardize, least_alpha)
+        return self._basis[1]
+
+    @property
+    def singular_values(self) -> Floats:
+        return self._basis_for(0.0).singular_values
 
     def train_errors(self, alphas: Floats) -> tuple[Floats, Floats]:
-        errors = self.spectrum.rss(np.append(alphas, np.inf)) / self._wide.weights.sum()
+        wide, basis, grid = self._wide, self._basis_for(alphas.min()), np.append(alphas, np.inf)
+        batches = target_batches(wide.target_count, self.count, LEAST_TARGETS_PER_PASS)
+        rss = [basis.spectrum(wide.of_targets(targets).y).rss(grid) for targets in batches]
+        errors = np.hstack(rss) / wide.weights.sum()
         return errors[:-1], errors[-1]
 
-    def errors(self, alphas: Floats) -> FoldErrors:
+    def errors(self, alphas: Floats, keeps_errors: bool = True) -> HeldOut:
         wide, folds = self._wide, self._folds
-        _check_size(folds, self.count, alphas, self._problem)
-        if folds is None and not self._options.standardize:
-            errors, weights = leave_one_out(self.spectrum, wide, alphas)[1] ** 2, wide.weights
+        if folds:
+            self._basis = None  # Its memory is needed for those of the folds.
+            return wide_fold_errors(self._space, folds, alphas, self._standardize)
+        if self._standardize:
+            pieces = partial(wide_refits, self._space, alphas)
         else:
-            folds = folds or Folds.of_single_rows(wide.listed, np.arange(self.count))
-            errors, weights = wide_fold_errors(wide, folds, alphas, self._options)
-        return FoldErrors(errors, weights / wide.weights.sum(), 0.0)
+            pieces = partial(wide_leave_one_out, wide, self._basis_for(alphas.min()), alphas)
+        shape = len(alphas), wide.target_count
+        return HeldOut.of_pieces(pieces, wide.weights, shape, keeps_errors)
 
 
 def _grams_by_parts(problem: Problem, folds: Folds) -> tuple[Gram, list[Gram]]:
@@ -104,39 +112,41 @@ class _OfTallRows:
         self._targets = np.s_[self.gram.features + 1 :]
 
     @property
-    def spectrum(self) -> Spectrum:
-        return self._full_fit.spectrum
+    def singular_values(self) -> Floats:
+        return self._full_fit.spectrum.singular_values
 
-    def _in_user_units(self, squares: Floats) -> Floats:
-        units = 1 / self.gram.scaling.scale[self._targets]
+    def _in_user_units(self, squares: Floats, targets: slice = np.s_[:]) -> Floats:
+        units = 1 / self.gram.scaling.scale[self._targets][targets]
         return squares if self.gram.scaling.is_unscaled else squares * units * units
 
     def train_errors(self, alphas: Floats) -> tuple[Floats, Floats]:
         """Return the first two fields of `Curves`."""
         if (rss := easy_rss(self.gram, alphas, self._options)) is None:
-            rss = self.spectrum.rss(alphas)
+            rss = self._full_fit.spectrum.rss(alphas)
         squares = NormalEquations(self.gram, self._options.fit_intercept).norms[self._targets] ** 2
         errors = self._in_user_units(np.vstack([rss, squares]) / self.gram.weight)
         return errors[:-1], errors[-1]
 
-    def errors(self, alphas: Floats) -> FoldErrors:
-        problem, folds, options, full_fit = (
-            self._problem,
-            self._folds,
-            self._options,
-            self._full_fit,
-        )
-        _check_size(folds, self.count, alphas, problem)
-        if folds:
-            fit_path = partial(fit_ridge_path, alphas, options, full_fit)
-            errors, weights, error = kfold_errors(problem, folds, self._parts, fit_path)
-            if error > _MAX_GRAM_ERROR and has_more_features_than_rows(
-                problem, self.count // 2 + 1
-            ):
-                return _OfWideRows(problem, folds, options).errors(alphas)
-        else:
-            errors, weights, error = leave_one_out_errors(problem, full_fit, alphas, options)
-        return FoldErrors(self._in_user_units(errors), weights / self.gram.weight, error)
+    def _single_rows(self, alphas: Floats) -> Iterator[Piece]:
+        for piece in leave_one_out_errors(self._problem, self._full_fit, alphas, self._options):
+            yield piece._replace(errors=self._in_user_units(piece.errors, piece.targets))
+
+    def errors(self, alphas: Floats, keeps_errors: bool = True) -> HeldOut:
+        """Return those of the folds. Only leave-one-out can do without keeping them."""
+        problem, folds, options = self._problem, self._folds, self._options
+        if not folds:
+            weights = problem.rows.weight_vector()
+            weights = weights[weights > 0] * self.gram.scaling.weight_scale
+            pieces, shape = (
+                partial(self._single_rows, alphas),
+                (len(alphas), problem.rows.y.shape[1]),
+            )
+            return HeldOut.of_pieces(pieces, weights, shape, keeps_errors)
+        fit_path = partial(fit_ridge_path, alphas, options, self._full_fit)
+        errors, weights, error = kfold_errors(problem, folds, self._parts, fit_path)
+        if error > _MAX_GRAM_ERROR and has_more_features_than_rows(problem, self.count // 2 + 1):
+            return _OfWideRows(problem, folds, options).errors(alphas)
+        return HeldOut.of(self._in_user_units(errors), weights, error)
 
 
 Validation = _OfTallRows | _OfWideRows
@@ -150,9 +160,7 @@ def validation_of(problem: Problem, folds: Folds | None, options: Options) -> Va
 
 def default_alphas(validations: list[Validation]) -> Floats:
     """Go from far below one row's share of the least squared singular value, to above all."""
-    singular_values = np.concatenate(
-        [validation.spectrum.singular_values for validation in validations]
-    )
+    singular_values = np.concatenate([validation.singular_values for validation in validations])
     least, largest = (
         (singular_values.min(), singular_values.max()) if len(singular_values) else (1.0, 1.0)
     )
