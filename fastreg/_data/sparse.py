@@ -100,17 +100,33 @@ class SparseMatrix(StoredMatrix):
     def row_differences(
         self, rows: Integers, origin: int | None, is_exact: bool = False
     ) -> Iterator[Differences]:
-        """Yield one sparse block of the columns in which the origin is 0, and then dense ones."""
-        is_filled = np.zeros(self.shape[1], bool)
+        """Yield one sparse block of the columns in which the origin is 0, and then dense ones.
+
+        Columns with no entries are left out.
+        """
+        stored, packed = self._without_empty_columns()
+        is_filled = np.zeros(len(stored), bool)
         if origin is not None:
-            is_filled = self.to_numpy(np.array([origin]))[0] != 0
-        csr, filled = self.to_scipy(), np.flatnonzero(is_filled)
-        if len(filled) < self.shape[1]:
+            is_filled = packed.to_numpy(np.array([origin]))[0] != 0
+        csr, filled = packed.csr, np.flatnonzero(is_filled)
+        if len(filled) < len(stored):
             rest = csr[rows][:, np.flatnonzero(~is_filled)]
-            yield Differences(~is_filled, SparseMatrix(rest if is_exact else rest.astype(float)))
+            block = SparseMatrix(rest if is_exact else rest.astype(float))
+            yield Differences(stored[~is_filled], block)
         for columns in (filled[part] for part in runs(len(filled), _DENSE_COLUMNS)):
             cells = SparseMatrix(csr[:, columns]).to_numpy()
-            yield dense_differences(columns, cells, rows, origin, is_exact)
+            yield dense_differences(stored[columns], cells, rows, origin, is_exact)
+
+    def _without_empty_columns(self) -> tuple[Array, "SparseMatrix"]:
+        """Return the columns that have entries, and a matrix of them."""
+        from scipy.sparse import csr_array
+
+        csr, is_stored = self.to_scipy(), np.zeros(self.shape[1], bool)
+        is_stored[csr.indices] = True
+        stored, places = np.flatnonzero(is_stored), np.empty(self.shape[1], csr.indices.dtype)
+        places[stored] = np.arange(len(stored))
+        arrays = csr.data, places[csr.indices], csr.indptr
+        return stored, SparseMatrix(csr_array(arrays, (len(self), len(stored))))
 
     def transposed(self) -> "SparseMatrix":
         return SparseMatrix.of(self.to_scipy().T, self.dtype)
