@@ -1,5 +1,6 @@
 """The steps of docs/accuracy.md. Each is taken only if the last misses the tolerance."""
 
+from collections.abc import Generator, Iterator
 from functools import cached_property, partial
 
 import numpy as np
@@ -15,14 +16,21 @@ from fastreg._data.options import Options
 from fastreg._linalg import rank, refinement, uneven_rows
 from fastreg._linalg.cholesky import Cholesky
 from fastreg._linalg.error_bounds import Iterate, first_iterate
-from fastreg._linalg.finish import solution_of, solve_by_alpha
+from fastreg._linalg.finish import joined, solution_of
 from fastreg._linalg.gram import Gram
 from fastreg._linalg.min_norm import Dependence
 from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._linalg.precision import escalate
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.recenter import recenter_and_rescale
+from fastreg._linalg.shifted_cholesky import ShiftedCholesky, alpha_bands, penalty_eigenvectors
 from fastreg._linalg.solution import Solution
+from fastreg._linalg.target_batches import (
+    LEAST_TARGETS_PER_PASS,
+    batches_of,
+    has_many_alphas,
+    targets_by_alpha,
+)
 
 # Rounding errors of y are taken to be this many times those of its typical value.
 _TYPICAL_MARGIN = 16
@@ -74,7 +82,7 @@ class AdaptiveSolver:
 
     def solve_all(self) -> Solution:
         """Fit all targets."""
-        solution = solve_by_alpha(self.options.alpha, self.problem.rows.y.shape[1], self._finished)
+        solution = joined(self._solutions(), self.problem.rows.y.shape[1])
         if self.options.alpha.all():
             # A ridge fit does not depend on the rank, so that is decided only as far as is cheap.
             if self.problem.is_worth_polishing or self._extended_gram:
@@ -83,6 +91,41 @@ class AdaptiveSolver:
                 found = rank.dependence_in(Cholesky(self.plain, 0.0, self.options.rank_tolerance))
             solution = solution._replace(rank=len(found.basis), dependent=found.involved())
         return solution._replace(kept=self._extended_gram or self.gram)
+
+    def _solutions(self) -> Iterator[tuple[Integers, Solution]]:
+        """Yield batches of targets with their fits, from the least alpha on."""
+        alphas, n = (
+            np.broadcast_to(self.options.alpha, self.problem.rows.y.shape[1]),
+            self.gram.features,
+        )
+        for band in alpha_bands(alphas):
+            left = yield from self._by_eigenvectors(alphas, band)
+            for group in targets_by_alpha(alphas, left):
+                # Each batch is factored again, which costs little beside n targets.
+                for batch in batches_of(group, 2 * n, least=n):
+                    yield batch, self._finished(float(alphas[batch[0]]), batch)
+
+    def _by_eigenvectors(
+        self, alphas: Floats, band: Integers
+    ) -> Generator[tuple[Integers, Solution], None, Integers]:
+        """Fit targets of many alphas as far as step 1 will do, and return the others."""
+        is_exact = self.options.precision == "extended" or self.problem.is_worth_polishing
+        if is_exact or not has_many_alphas(alphas[band]):
+            return band
+        least, n, left = Cholesky(self.plain, alphas[band[0]], 0.0), self.plain.n, []
+        is_in_range = not self.plain.penalty(alphas[band[-1]]).excess.any()
+        if len(least.dependent) or not (is_in_range and least.basis_is_surely_independent()):
+            return band
+        eigen = penalty_eigenvectors(least)
+        for batch in batches_of(band, 2 * n, LEAST_TARGETS_PER_PASS):
+            fits = first_iterate(ShiftedCholesky(least, eigen, alphas[batch]), batch + n + 1)
+            if not self._is_done(fits, polish=False).all():
+                refinement.measure_rss(self.problem, fits)
+            left.append(batch[~(is_done := self._is_done(fits, polish=False))])
+            if is_done.any():
+                fits.method = "eigenvectors"
+                yield batch[is_done], solution_of(fits.subset(is_done), self.problem)
+        return np.concatenate(left)
 
     def _finished(self, alpha: float, targets: Integers) -> Solution:
         fits = self.solve(alpha, targets)

@@ -3,12 +3,12 @@
 csrc/ has the same bounds for the fits that it takes.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from fastreg._base.arrays import Floats, Integers, row_norms
+from fastreg._base.arrays import Array, Floats, Integers, row_norms
 from fastreg._base.double_double import DoubleDouble, dot_rows, rounded
 from fastreg._base.tolerances import LEAST_COEFFICIENT_NORM, PLAIN_UNIT, ROUNDING_LEVEL
 from fastreg._data.shift_scale import exponents_of
@@ -64,9 +64,14 @@ class Iterate:
         """How it was found, in words."""
         return self.method + " + refinement" * self.refined
 
+    def subset(self, which: Array) -> "Iterate":
+        """Return some of the regressions."""
+        names = "columns", "parameters", "error", "rss", "rss_error"
+        return replace(self, **{name: getattr(self, name)[which] for name in names})
+
     def size(self, norms: Floats) -> Floats:
         """Return the norms of the coefficients times some norms of the columns."""
-        return row_norms(self.coefficients * norms[: self.equations.n])
+        return row_norms(self.coefficients * norms[..., : self.equations.n])
 
     def coefficient_errors(self) -> Floats:
         """Return the errors as the tolerance measures them."""

@@ -175,5 +175,5 @@ def solve_by_alpha(
 ) -> Solution:
     """Solve the targets of each distinct alpha, and join them. The least alpha gives the rank."""
     alpha = np.broadcast_to(alpha, targets)
-    groups = targets_by_alpha(alpha)
+    groups = targets_by_alpha(alpha, np.arange(targets))
     return joined(((own, solve(float(alpha[own[0]]), own)) for own in groups), targets)

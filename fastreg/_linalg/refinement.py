@@ -7,7 +7,9 @@ import numpy as np
 from fastreg._base.arrays import Array, Floats, Integers, row_norms
 from fastreg._base.double_double import DoubleDouble, dot_rows, rounded
 from fastreg._base.tolerances import EXTENDED_UNIT, PLAIN_UNIT, ROUNDINGS, SUM_ERROR
+from fastreg._data.shift_scale import ShiftScale
 from fastreg._linalg.error_bounds import Iterate
+from fastreg._linalg.gram import lines_of_targets
 from fastreg._linalg.problem import Problem
 
 _MAX_STEPS = 16
@@ -31,10 +33,13 @@ def measure_rss(problem: Problem, fits: Iterate) -> None:
     """Replace an `rss` that cancelled in the Gram matrix by the result of one plain pass."""
     equations, factor = fits.equations, fits.factor
     targets = fits.columns - equations.n - 1
-    parameters = np.zeros((equations.n + 1, problem.rows.y.shape[1]))
-    parameters[:, targets] = fits.parameters.high.T
-    products, _ = problem.residual(equations.scaling, parameters)
-    rss = products[targets, -1]
+    span, (shift, scale, weight_scale) = slice(targets.min(), targets.max() + 1), equations.scaling
+    lines = lines_of_targets(equations.n, problem.rows.y.shape[1], span)
+    parameters = np.zeros((equations.n + 1, span.stop - span.start))
+    parameters[:, targets - span.start] = fits.parameters.high.T
+    scaling = ShiftScale(shift[lines], scale[lines], weight_scale)
+    products, _ = problem.of_targets(span).residual(scaling, parameters)
+    rss = products[targets - span.start, -1]
     rounding = _RESIDUAL_ROUNDINGS * PLAIN_UNIT * _error_norm(fits)
     rss_error = 2 * np.sqrt(rss) * rounding + rounding**2 + fits.error**2 / factor.inverse_norm
     rss_error += 2 * fits.size(np.sqrt(factor.penalty.values)) * fits.error

@@ -9,6 +9,7 @@ from fastreg._data.rows import RowArrays
 from fastreg._linalg.gram import Gram
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import Solution
+from fastreg._linalg.target_batches import changes_too_often
 from fastreg._native import fitting
 
 # Up to this many cells, a fit that one call to C declines loses little by starting again.
@@ -43,6 +44,7 @@ def solve_in_one_call(arrays: RowArrays, options: Options) -> Solution | None:
 def _solve_tall(problem: Problem, options: Options, gram: Gram | None) -> Solution:
     rows, is_scaled_ridge = problem.rows, options.standardize and options.alpha.any()
     suits_c = options.precision != "extended" and not is_scaled_ridge
+    suits_c = suits_c and not changes_too_often(options.alpha, rows.x.shape[1])
     is_small = is_serial(problem.backend.NAME) and rows.x.size + rows.y.size <= _ONE_CALL_CELLS
     if suits_c and is_small and (solution := solve_in_one_call(rows.to_numpy(), options)):
         return solution

@@ -71,6 +71,12 @@ def test_selection_of_format_1():
     assert "overfitted" in selection.diagnosis
 
 
+def test_selection_of_format_2():
+    selection = saved("selection_2")
+    assert selection.fold_errors is None
+    assert selection.validation_error[0] == pytest.approx(saved("selection_1").validation_error[0])
+
+
 def test_bayes_fit_of_format_1():
     tall, wide = saved("bayes_fit_1")
     assert (*tall.coef, tall.intercept, tall.coef_cov[0, 0]) == pytest.approx((1, 100, 0.25))

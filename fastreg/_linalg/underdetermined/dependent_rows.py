@@ -17,6 +17,10 @@ _MAX_PIVOT_RATIO = 100
 
 _MAX_STEPS = 4
 
+# Beyond this ratio of dependent rows to the basis, its condition says too little of that of X. Then
+# an eigenvalue that is so many times its error is asked.
+_MOST_LEFT_OUT, _EIGEN_MARGIN = 0.25, 1000
+
 
 class DependentRows(NamedTuple):
     """The products of a `basis` of the rows, and what is left of the weighted rows' space.
@@ -44,8 +48,8 @@ class DependentRows(NamedTuple):
         return errors
 
 
-def _column_noise(products: RowProducts, scales: Floats, tolerance: float) -> Floats | None:
-    """Return the norms of the rounding errors in D's columns, with each row over its scale.
+def _column_norms(products: RowProducts, scales: Floats) -> Floats | None:
+    """Return the norms of the columns of X and of D, with each row over its scale.
 
     So no huge row can excuse the others. Return None if the pivot is such a row.
     """
@@ -60,8 +64,7 @@ def _column_noise(products: RowProducts, scales: Floats, tolerance: float) -> Fl
         return None
     for features, block, _ in products.blocks():
         squares[1, features] = products.rmatvec(block.squared(), factors)[0]
-    noise: Floats = np.maximum(*(np.sqrt(squares) * [[tolerance], [FLOAT64_TOLERANCE]]))
-    return noise
+    return np.sqrt(squares)
 
 
 def _null_vectors(products: RowProducts, basis: Integers, factor: ScaledFactor) -> Floats | None:
@@ -84,8 +87,10 @@ def _is_confirmed(products: RowProducts, nulls: Floats, tolerance: float) -> boo
     """Return whether no combination of the null vectors leaves more of a column than its noise."""
     scales = np.sqrt(products.matrix.diagonal())
     scales[scales == 0] = scales.max()
-    if (noise := _column_noise(products, scales, tolerance)) is None:
+    if (norms := _column_norms(products, scales)) is None:
         return False
+    # The product with each null vector adds rounding errors of its own.
+    noise = np.maximum(tolerance * norms[0], FLOAT64_TOLERANCE * np.sqrt(len(nulls)) * norms[1])
     orthonormal = np.linalg.qr((nulls * scales).T)[0].T / scales
     squares = np.zeros(products.n)
     for _, differences, left in products.combinations(orthonormal):
@@ -115,4 +120,8 @@ def find_dependent_rows(
 
     inverse_square = factor.inverse_norm / (kept.weights[kept.others] * factor.scales**2).min()
     inverse_square += factor.solve(np.ones((1, len(basis)))).sum() / kept.pivot_weight
+    if len(nulls) > _MOST_LEFT_OUT * len(basis):
+        eigen = products.eigen(np.arange(len(products.listed)))
+        if (least := eigen.values[len(basis) - 1]) > _EIGEN_MARGIN * eigen.error:
+            inverse_square = min(inverse_square, 1 / least)
     return DependentRows(kept, factor, u_null, float(error), float(inverse_square))

@@ -235,7 +235,7 @@ class Dual:
         rounding = dependent.error * terms
         rss_error = 2 * np.sqrt(rss) * rounding + rounding**2
         total = fits.rss + rss
-        rss_error[np.sqrt(total) + rounding <= 3 * ROUNDING_LEVEL * terms] = 0.0
+        rss_error[np.sqrt(total) <= 2 * ROUNDING_LEVEL * terms] = 0.0
         return fits._replace(rss=total, error=error, rss_error=rss_error)
 
     def solve(self, alphas: Floats, y: Array) -> Solution | None:

@@ -16,8 +16,8 @@ from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import INTERCEPT, LEVEL, Solution
 from fastreg._linalg.target_batches import (
     LEAST_TARGETS_PER_PASS,
+    batches_of,
     has_many_alphas,
-    target_batches,
     targets_by_alpha,
 )
 from fastreg._linalg.underdetermined.column_basis import ColumnBasis
@@ -32,24 +32,19 @@ class _TooHardForDual(Exception):
 
 def _dual_solutions(dual: Dual, y: Array, alphas: Floats) -> Iterator[tuple[Integers, Solution]]:
     """Yield batches of targets with their fits, from the least alpha on."""
-    cells = max(len(y), dual.products.n)
-
-    def batches(groups: list[Integers]) -> Iterator[Integers]:
-        for group in groups:
-            for part in target_batches(len(group), cells, LEAST_TARGETS_PER_PASS):
-                yield group[part]
+    size = max(len(y), dual.products.n), LEAST_TARGETS_PER_PASS
 
     def by_factors(targets: Integers) -> Iterator[tuple[Integers, Solution]]:
-        for batch in batches([targets[own] for own in targets_by_alpha(alphas[targets])]):
-            if (solution := dual.solve(alphas[batch], y[:, batch])) is None:
-                raise _TooHardForDual
-            yield batch, solution
+        for group in targets_by_alpha(alphas, targets):
+            for batch in batches_of(group, *size):
+                if (solution := dual.solve(alphas[batch], y[:, batch])) is None:
+                    raise _TooHardForDual
+                yield batch, solution
 
     order = np.argsort(alphas, kind="stable")
     together = order[alphas[order] > 0] if has_many_alphas(alphas) else order[:0]
-    if len(together) < len(order):
-        yield from by_factors(order[: len(order) - len(together)])
-    for batch in batches([together]):
+    yield from by_factors(order[: len(order) - len(together)])
+    for batch in batches_of(together, *size):
         solution = dual.solve(alphas[batch], y[:, batch])
         yield from [(batch, solution)] if solution else by_factors(batch)
 

@@ -1,5 +1,6 @@
 """The hyperparameters of a Gaussian prior, and its posterior for more features than rows."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +12,15 @@ from fastreg._data.bad_cells import check_squares_of_y
 from fastreg._data.legend import check_matrix_for
 from fastreg._data.matrix import DesignMatrix
 from fastreg._data.options import Options
-from fastreg._linalg.full_fit import decompose
+from fastreg._linalg.full_fit import FullFit
 from fastreg._linalg.gram import Gram
 from fastreg._linalg.problem import Problem
+from fastreg._linalg.recenter import recenter_and_rescale
+from fastreg._linalg.solve import has_more_features_than_rows
 from fastreg._linalg.svd import cleared
-from fastreg._linalg.underdetermined.svd_path import RowSpectrum, WideRows
+from fastreg._linalg.svd_path import Spectrum
+from fastreg._linalg.target_batches import target_batches
+from fastreg._linalg.underdetermined.svd_path import RowSpace, RowSpectrum, WideRows
 from fastreg._models.bayes.evidence import Evidence
 
 # With more features than rows the evidence often rises to the end as alpha falls, so that stops
@@ -25,6 +30,9 @@ _WIDE_DECADES_BELOW = 6
 _NO_PEAK = 2e-3
 
 _CENTRED_CELLS = 1 << 19
+
+# The search holds about so many arrays of singular values for a target, or values on its grid.
+_WORK_ARRAYS, _GRID_POINTS = 4, 256
 
 
 class WidePosterior(NamedTuple):
@@ -86,37 +94,56 @@ class Prior(NamedTuple):
     wide: WidePosterior | None
 
 
+class _Decomposed(NamedTuple):
+    """A function from some targets to their spectrum, and what else the rows tell."""
+
+    spectrum_of: Callable[[slice], Spectrum]
+    n_rows: int
+    log_total_weight: float
+    gram: Gram | None
+    wide: WidePosterior | None
+
+
+def _decompose(problem: Problem, options: Options) -> _Decomposed:
+    if not has_more_features_than_rows(problem):
+        gram = recenter_and_rescale(problem)
+        log_total = np.log(gram.weight) - np.log(gram.scaling.weight_scale)
+        spectrum = FullFit(problem, gram, options).spectrum
+        return _Decomposed(spectrum.of_targets, gram.n_rows, log_total, gram, None)
+    wide = WideRows.of(problem.rows, options.fit_intercept)
+    basis = RowSpace(wide, options).basis(standardize=False)
+
+    def spectrum_of(targets: slice) -> RowSpectrum:
+        return basis.spectrum(wide.of_targets(targets).y)
+
+    posterior = wide_posterior(wide, spectrum_of(slice(0)), options.fit_intercept)
+    return _Decomposed(spectrum_of, len(wide.listed), np.log(wide.weights.sum()), None, posterior)
+
+
 def choose_prior(
     problem: Problem, options: Options, alphas: Floats | None, variances: Floats | None
 ) -> Prior:
     """Maximise the evidence over whatever is None."""
-    (spectrum, gram), posterior, search = decompose(problem, options), None, {}
-    if gram:
-        count, log_total = gram.n_rows, np.log(gram.weight) - np.log(gram.scaling.weight_scale)
-    else:
-        assert isinstance(spectrum, RowSpectrum)
-        wide, search = WideRows.of(problem.rows), {"decades_below": _WIDE_DECADES_BELOW}
-        count, log_total = len(wide.listed), np.log(wide.weights.sum())
-        posterior = wide_posterior(wide, spectrum, options.fit_intercept)
+    spectrum_of, count, log_total, gram, posterior = _decompose(problem, options)
+    search = {"decades_below": _WIDE_DECADES_BELOW} if posterior else {}
+    p, cells = problem.rows.y.shape[1], _WORK_ARRAYS * min(count, problem.rows.x.shape[1])
     count -= options.fit_intercept
     if count == 0 and variances is None:
         raise ValueError(
             "One row cannot tell the noise from the intercept. Pass sigma2, or more rows."
         )
 
-    check_squares_of_y(problem.rows, spectrum.rss(np.array([np.inf]))[0] * spectrum.y_units**2)
-    constant, chosen = (problem.log_weight() - options.fit_intercept * log_total) / 2, []
-    for target, unit in enumerate(spectrum.y_units):
-        rss = spectrum.least_rss[target] * unit * unit
-        evidence = Evidence(
-            spectrum.singular_values, spectrum.uty[target] * unit, rss, count, constant
-        )
-        sigma2 = None if variances is None else float(variances[target])
-        alpha = np.array(
-            evidence.best_alpha(sigma2, **search) if alphas is None else alphas[target]
-        )
-        chosen.append([alpha, evidence.variances(alpha, sigma2), evidence.logarithm(alpha, sigma2)])
-    best_alphas, best_variances, log_evidence = np.array(chosen).T.copy()
+    constant = (problem.log_weight() - options.fit_intercept * log_total) / 2
+    best_alphas, best_variances, log_evidence, y_squares = (np.empty(p) for _ in range(4))
+    for targets in target_batches(p, max(cells, _GRID_POINTS)):
+        units = (spectrum := spectrum_of(targets)).y_units
+        squares, rss = (spectrum.uty * units[:, None]) ** 2, spectrum.least_rss * units * units
+        sigma2 = None if variances is None else variances[targets]
+        evidence = Evidence(spectrum.singular_values, squares, rss, sigma2, count, constant)
+        best_alphas[targets] = evidence.best_alphas(**search) if alphas is None else alphas[targets]
+        best_variances[targets], log_evidence[targets] = evidence.at(best_alphas[targets])
+        y_squares[targets] = rss + squares.sum(axis=1)
+    check_squares_of_y(problem.rows, y_squares)
     is_unpinned = (
         alphas is None and variances is None and 0 < len(spectrum.singular_values) == count
     )

@@ -43,7 +43,8 @@ def _are_lone(problem: Problem, full_fit: FullFit, rows: Integers, weights: Floa
         problem.with_rows(problem.rows.without_y()), unshifted, picks[:, columns]
     ):
         counts += np.count_nonzero(block.fitted[block.weights > 0], axis=0)
-    return holds_all[:, columns[counts == 1]].any(axis=1)
+    is_lone: Array = holds_all[:, columns[counts == 1]].any(axis=1)
+    return is_lone
 
 
 def lone_row_errors(

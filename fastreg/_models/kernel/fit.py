@@ -103,7 +103,8 @@ def fit_kernel(
     X, y
         As in `fit`. With ``kernel="precomputed"``, X is the (m, m) kernel matrix.
     alpha : float or array_like of shape (p,), default 1
-        As in scikit-learn's ``KernelRidge``. Each distinct one takes a factorisation.
+        As in scikit-learn's ``KernelRidge``. Each distinct one takes a factorisation, and more than
+        24 share an eigendecomposition.
     kernel : {"rbf", "laplacian", "polynomial", "linear", "precomputed"} or callable, default "rbf"
         The named ones are ``exp(-gamma |x - z|^2)``, ``exp(-gamma sum(abs(x - z)))``,
         ``(gamma x'z + coef0) ** degree`` and ``x'z``. A function takes two matrices of rows and
@@ -163,7 +164,7 @@ def fit_kernel(
     training = Training(
         checked,
         _training_x(rows, checked),
-        shifted(targets, np.ones(1), y_origin),
+        shifted(targets, np.ones(1), y_origin, targets if targets.dtype == np.float64 else None),
         rest.weight_vector()[present],
         present,
         np.broadcast_to(options.alpha, rows.y.shape[1]).copy(),
@@ -178,7 +179,7 @@ def fit_kernel(
             level = DoubleDouble.of(predictor.level, predictor.remainder) + y_origin
             predictor = predictor._replace(level=level.high, remainder=level.low)
         else:
-            dual[present], intercepts = solve(training.system())
+            intercepts = solve(training.system(), dual, present)
     whole = DoubleDouble.of(intercepts, y_origin)
     return KernelFit._of(
         KernelFields(training, dual, whole.high, whole.low, predictor, metadata, {})

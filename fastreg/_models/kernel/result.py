@@ -10,7 +10,7 @@ from fastreg._features.feature_map import Features
 from fastreg._linalg.solution import LinearPredictor
 from fastreg._models.common.metadata import Metadata
 from fastreg._models.common.model import Model
-from fastreg._models.cv.fit import fit_cv
+from fastreg._models.cv.fit import select
 from fastreg._models.kernel.training import Training, without_absent_columns
 from fastreg._models.linear.fields import restore_predictor
 from fastreg._saving.result import read_only
@@ -32,16 +32,18 @@ class KernelFields(NamedTuple):
     later: dict[str, Any]
 
 
-def _leave_one_out(training: Training) -> Floats:
+def _leave_one_out(training: Training, dual: Floats) -> Floats:
     from fastreg._models.kernel.solve import leave_one_out
 
     if training.kernel.function != "linear" or len(training.y) == 1:
         with np.errstate(all="ignore"):
-            return leave_one_out(training.system())
+            return leave_one_out(training.system(), dual, training.present)
     alphas, which = np.unique(training.alphas, return_inverse=True)
     options = training.linear_options()
-    errors = fit_cv(training.x, training.y, alphas=alphas, cv="loo", **options).validation_error
-    return errors[which, np.arange(len(which))]
+    selection = select(
+        training.x, training.y, alphas=alphas, cv="loo", wants_row_errors=False, **options
+    )
+    return selection.validation_error[which, np.arange(len(which))]
 
 
 class KernelFit(Model):
@@ -112,7 +114,7 @@ class KernelFit(Model):
         It is in closed form. The first access costs about two fits, and the memory of one.
         """
         if "loo" not in (later := self._fields.later):
-            later["loo"] = _leave_one_out(self._fields.training)
+            later["loo"] = _leave_one_out(self._fields.training, self._fields.dual)
         return self._per_target(later["loo"])
 
     def __repr__(self) -> str:

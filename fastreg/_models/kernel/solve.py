@@ -5,14 +5,22 @@ Eliminating b takes one more right-hand side, so K is never centred.
 """
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
-from fastreg._base.arrays import Floats, Integers
+from fastreg._base.arrays import Array, Floats, Integers
+from fastreg._base.limits import max_bytes
 from fastreg._base.tolerances import PLAIN_UNIT
 from fastreg._base.warnings import AccuracyWarning, warn_caller
+from fastreg._linalg.target_batches import (
+    LEAST_TARGETS_PER_PASS,
+    batches_of,
+    has_many_alphas,
+    targets_by_alpha,
+)
 from fastreg._native import algebra
 
 # The relative error of the dual coefficients above which a fit warns. Predictions have far less.
@@ -22,6 +30,9 @@ _MAX_ERROR = 1e-3
 _KRYLOV_STEPS, _HARMLESS_SHARE = 8, 0.02
 
 _MAX_PENALTY = 1e300
+
+# Eigenvectors serve many alphas up to this relative error, and take the room of so many matrices.
+_MAX_EIGEN_ERROR, _EIGEN_MATRICES = 1e-9, 5
 
 
 class System(NamedTuple):
@@ -33,16 +44,6 @@ class System(NamedTuple):
     weights: Floats
     alphas: Floats
     fit_intercept: bool
-
-
-class _Solved(NamedTuple):
-    """The fits of the targets that share an alpha. `inverse_ones` solves ``A u = 1``."""
-
-    targets: Integers
-    lower: Floats
-    dual: Floats
-    intercepts: Floats
-    inverse_ones: Floats
 
 
 def _is_indefinite(lower: Floats, penalties: Floats) -> bool:
@@ -89,53 +90,115 @@ def _factor(system: System, alpha: float, matrix: Floats) -> float:
     return float(error)
 
 
-def _solutions(system: System) -> Iterator[tuple[_Solved, float]]:
-    """Yield the fits and the error for each distinct alpha. They take turns at one matrix."""
-    count = len(system.y)
-    matrix = np.zeros((count, count))
-    for alpha in np.unique(system.alphas).tolist():
-        targets = np.flatnonzero(system.alphas == alpha)
-        error = _factor(system, alpha, matrix)
+class _Cholesky:
+    """The inverse of A at one alpha, from a factor in the given matrix."""
+
+    def __init__(self, system: System, alpha: float, matrix: Floats) -> None:
+        self.error, self._lower = _factor(system, alpha, matrix), matrix
+        self._inverse_ones = algebra.cholesky_solve(matrix, np.ones((1, len(matrix))))
+
+    def solve(self, rhs: Floats, alphas: Floats) -> Floats:
+        return algebra.cholesky_solve(self._lower, rhs)
+
+    def inverse_ones(self, alphas: Floats) -> Floats:
+        return self._inverse_ones
+
+    @cached_property
+    def _diagonal(self) -> Floats:
+        inverse = lapack.dtrtri(self._lower.T, overwrite_c=True)[0]
+        diagonal: Floats = np.einsum("ij,ij->i", inverse, inverse)[None]
+        return diagonal
+
+    def diagonal(self, alphas: Floats) -> Floats:
+        """Return that of the inverse. This uses up the factor, so `solve` may not follow."""
+        return self._diagonal
+
+
+class _Eigenvectors:
+    """As `_Cholesky`, for another alpha in each row."""
+
+    error = _MAX_EIGEN_ERROR
+
+    def __init__(self, system: System, matrix: Floats) -> None:
+        roots = np.sqrt(system.weights / system.weights.max())
+        system.fill(matrix)
+        matrix *= roots
+        matrix *= roots[:, None]
+        self._values, self._vectors = np.linalg.eigh(matrix)
+        self._values *= system.weights.max()
+        self._vectors *= np.sqrt(system.weights)[:, None]
+
+    def serves(self, alphas: Floats) -> Array:
+        """Return at which alphas it is accurate, and the kernel is definite."""
+        least, largest = self._values[[0, -1]]
+        is_accurate = PLAIN_UNIT * largest < _MAX_EIGEN_ERROR * (least + alphas)
+        serves: Array = is_accurate & (-least < _HARMLESS_SHARE * alphas) & (alphas < _MAX_PENALTY)
+        return serves
+
+    def solve(self, rhs: Floats, alphas: Floats) -> Floats:
+        solutions: Floats = (
+            rhs @ self._vectors / (self._values + alphas[:, None])
+        ) @ self._vectors.T
+        return solutions
+
+    def inverse_ones(self, alphas: Floats) -> Floats:
+        return self.solve(np.ones((1, len(self._values))), alphas)
+
+    def diagonal(self, alphas: Floats) -> Floats:
+        diagonal: Floats = (1 / (self._values + alphas[:, None])) @ np.square(self._vectors).T
+        return diagonal
+
+
+def _inverses(system: System) -> Iterator[tuple[Integers, _Cholesky | _Eigenvectors]]:
+    """Yield batches of targets with an inverse of A. The factors take turns at one matrix."""
+    count, alphas, left = len(system.y), system.alphas, np.arange(len(system.alphas))
+    matrix, size = np.zeros((count, count)), (count, LEAST_TARGETS_PER_PASS)
+    if has_many_alphas(alphas) and _EIGEN_MATRICES * matrix.nbytes <= max_bytes():
+        eigen = _Eigenvectors(system, matrix)
+        is_served = eigen.serves(alphas)
+        yield from ((batch, eigen) for batch in batches_of(left[is_served], *size))
+        left, matrix[:] = left[~is_served], 0.0
+    for group in targets_by_alpha(alphas, left):
+        factor = _Cholesky(system, float(alphas[group[0]]), matrix)
+        yield from ((batch, factor) for batch in batches_of(group, *size))
+
+
+def solve(system: System, dual: Floats, rows: Integers) -> Floats:
+    """Write the dual coefficients to some rows of an array, and return the intercepts."""
+    intercepts, worst = np.empty(len(system.alphas)), 0.0
+    for targets, inverse in _inverses(system):
+        alphas = system.alphas[targets]
         centres = system.y[system.weights.argmax(), targets] * system.fit_intercept
-        rhs = np.vstack([(system.y[:, targets] - centres).T, np.ones(count)])
-        *solutions, inverse_ones = algebra.cholesky_solve(matrix, rhs)
-        offsets = np.sum(solutions, axis=1) / inverse_ones.sum() * system.fit_intercept
-        dual = np.transpose(solutions) - np.outer(inverse_ones, offsets)
-        yield _Solved(targets, matrix, dual, centres + offsets, inverse_ones), error
-
-
-def solve(system: System) -> tuple[Floats, Floats]:
-    """Return the (m, p) dual coefficients and the intercepts."""
-    dual, intercepts, worst = np.empty(system.y.shape), np.empty(len(system.alphas)), 0.0
-    for solved, error in _solutions(system):
-        dual[:, solved.targets], intercepts[solved.targets] = solved.dual, solved.intercepts
-        worst = max(worst, error)
-    if not (np.isfinite(dual).all() and np.isfinite(intercepts).all()):
-        raise ValueError("The dual coefficients are too large for float64. Rescale y.")
+        solutions = inverse.solve(system.y.T[targets] - centres[:, None], alphas)
+        offsets = np.zeros(len(targets))
+        if system.fit_intercept:
+            inverse_ones = inverse.inverse_ones(alphas)
+            offsets = solutions.sum(axis=1) / inverse_ones.sum(axis=1)
+            solutions -= inverse_ones * offsets[:, None]
+        dual[np.ix_(rows, targets)], intercepts[targets] = solutions.T, centres + offsets
+        if not (np.isfinite(solutions).all() and np.isfinite(intercepts[targets]).all()):
+            raise ValueError("The dual coefficients are too large for float64. Rescale y.")
+        worst = max(worst, inverse.error)
     if worst > _MAX_ERROR:
         warn_caller(
             "The kernel matrix is so close to singular that dual_coef and loo_error may have fewer "
             "than 3 correct digits. Raise alpha, or scale the columns of X.",
             AccuracyWarning,
         )
-    return dual, intercepts
+    return intercepts
 
 
-def leave_one_out(system: System) -> Floats:
+def leave_one_out(system: System, dual: Floats, rows: Integers) -> Floats:
     """Return each target's weighted mean squared error on rows that are left out one at a time."""
     errors = np.full(len(system.alphas), np.nan)
     if len(system.y) == 1 and system.fit_intercept:
         return errors
     row_weights = system.weights / system.weights.max()
-    for solved, _ in _solutions(system):
-        inverse = lapack.dtrtri(solved.lower.T, overwrite_c=True)[0]
-        diagonal = np.einsum("ij,ij->i", inverse, inverse)
-        diagonal -= (
-            system.fit_intercept
-            * solved.inverse_ones
-            * (solved.inverse_ones / solved.inverse_ones.sum())
-        )
-        errors[solved.targets] = (
-            row_weights @ (solved.dual / diagonal[:, None]) ** 2 / row_weights.sum()
-        )
+    for targets, inverse in _inverses(system):
+        diagonal = inverse.diagonal(alphas := system.alphas[targets])
+        if system.fit_intercept:
+            ones = inverse.inverse_ones(alphas)
+            diagonal = diagonal - ones * (ones / ones.sum(axis=1, keepdims=True))
+        residuals = dual[np.ix_(rows, targets)].T / diagonal
+        errors[targets] = residuals**2 @ row_weights / row_weights.sum()
     return errors

@@ -128,7 +128,7 @@ def test_loo_error_is_that_of_refits(data, kernel, fit_intercept):
 
 def test_loo_error_is_found_when_asked_for_and_once(monkeypatch, data):
     calls, find = [], solve.leave_one_out
-    monkeypatch.setattr(solve, "leave_one_out", lambda s: calls.append(s) or find(s))
+    monkeypatch.setattr(solve, "leave_one_out", lambda *s: calls.append(s) or find(*s))
     model = fastreg.fit_kernel(data[0], data[1][:, 0])
     assert "rbf, gamma 0.333333" in repr(pickle.loads(pickle.dumps(model)))
     assert calls == []
