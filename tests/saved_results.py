@@ -25,6 +25,8 @@ MAKERS = {
     "categorical_fit": lambda: fastreg.fit(WITH_LEVELS, Y, **DROP),
     "polynomial_fit": lambda: fastreg.fit(X, Y, features=fastreg.Polynomial(2, "dose"), **DROP),
     "nystroem_fit": lambda: fastreg.fit(X, Y, alpha=1, features=fastreg.Nystroem(4), **DROP),
+    "lean_fit": lambda: fastreg.fit(X, Y, **DROP).lean(),
+    "iterative_fit": lambda: fastreg.fit(X, Y, solver="iterative", **DROP),
     "moments": lambda: fastreg.moments(X, Y, **DROP),
     "descent_fit": lambda: fastreg.fit_gd(X, Y, features=fastreg.RandomFourier(2), **DROP),
     "bayes_fit": lambda: fastreg.fit_bayes(X, Y, alpha=2, **DROP),

@@ -103,6 +103,15 @@ def _from_chunks(X, y, alpha, sample_weight, **options):
     return sum(parts).solve(alpha=alpha)
 
 
+def _iteratively(X, y, **options):
+    """Fit by conjugate gradients, and take the rank from a direct fit."""
+    model = fastreg.fit(X, y, solver="iterative", **options)
+    with warnings.catch_warnings(action="ignore"):
+        rank = fastreg.fit(X, y, **options).rank
+    names = "coef", "intercept", "rss", "r2", "alpha", "solver"
+    return SimpleNamespace(rank=rank, **{name: getattr(model, name) for name in names})
+
+
 def _as_item(call):
     """Fit as the last of many. With too few rows for that, fit alone."""
 
@@ -129,6 +138,7 @@ WAYS = {
     "cpu": (fastreg.fit, {"backend": "cpu"}, True),
     "extended": (fastreg.fit, {"precision": "extended"}, True),
     "double": (fastreg.fit, {"precision": "double"}, False),
+    "iterative": (_iteratively, {}, False),
     "chunks": (_from_chunks, {}, False),
     "batched": (_as_item(_in_batch), {}, True),
 }

@@ -136,6 +136,11 @@ class DesignMatrix(ABC):
         """
         return itertools.repeat(columns is None or len(columns) > 0, -(-len(self) // step))
 
+    @property
+    def stored_entries(self) -> int:
+        """How many cells a pass has to read."""
+        return self.size
+
     def column_blocks(self, most: int) -> Iterator[tuple[slice, "DesignMatrix"]]:
         """Yield runs of columns, of at most this many unless the kind takes no room for more."""
         return ((part, self.slice_columns(part)) for part in runs(self.shape[1], most))

@@ -48,6 +48,10 @@ class SparseMatrix(StoredMatrix):
         indptr: Array = self.csr.indptr[self.rows.start : self.rows.start + len(self) + 1]
         return indptr
 
+    @property
+    def stored_entries(self) -> int:
+        return int(self.indptr[-1] - self.indptr[0])
+
     @functools.cached_property
     def is_mostly_zero(self) -> Array:
         """For each column, whether at least half of the whole matrix's rows store nothing in it."""

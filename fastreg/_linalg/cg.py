@@ -17,6 +17,14 @@ from fastreg._base.tolerances import PLAIN_UNIT
 # A gradient or a curvature below this, relative to the terms that make it up, is rounding.
 ROUNDING = 32 * PLAIN_UNIT
 
+# Exact steps would need only the last direction. Rounding and noise need more.
+_MAX_DEPTH, _MAX_DIRECTION_CELLS = 256, 1 << 19
+
+
+def depth_for(n: int, cells: int) -> int:
+    """Return how many directions to keep, for n unknowns and so many cells in a direction."""
+    return max(1, min(n - 1, _MAX_DEPTH, _MAX_DIRECTION_CELLS // cells))
+
 
 class Directions(Protocol):
     """The source of the search directions."""

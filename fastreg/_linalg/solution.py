@@ -15,6 +15,9 @@ from fastreg._linalg.gram import Gram
 EXTRA_ROWS = 4
 LEVEL, INTERCEPT, RSS, R2 = range(-EXTRA_ROWS, 0)
 
+# Conjugate gradients do not find the rank.
+UNKNOWN_RANK = -1
+
 
 class ErrorEstimate(NamedTuple):
     """The largest relative errors of any target, as docs/accuracy.md measures them."""

@@ -20,8 +20,8 @@ from fastreg._linalg.svd_path import ColumnSpectrum, Spectrum
 from fastreg._linalg.underdetermined.svd_path import RowSpectrum, WideRows
 from fastreg._models.bayes.posterior import WidePosterior, wide_posterior
 from fastreg._models.common.reading import read_problem
-from fastreg._models.linear.fit import fitted_fields
 from fastreg._models.linear.result import LinearFit
+from fastreg._models.linear.solving import fitted_fields
 from fastreg.sklearn._base import LinearWrapper, float_type, read_data
 
 
@@ -98,7 +98,7 @@ class BayesianRidge(LinearWrapper, linear_model.BayesianRidge):  # type: ignore[
             variance = float(np.cov(y, aweights=row_weights, ddof=0))
             noise, prior = self._precisions(spectrum, posterior.v, row_weights.sum(), variance)
         options, dtype = options._replace(alpha=np.array([prior / noise])), float_type(X)
-        self._keep(LinearFit._of(fitted_fields(problem, options, metadata, gram)), X)
+        self._keep(LinearFit._of(fitted_fields(problem, options, metadata, gram).lean()), X)
         self.alpha_, self.lambda_ = dtype(noise), dtype(prior)
         self.sigma_ = (posterior.covariance(prior / noise) / noise).astype(dtype)
         self.X_offset_, self.X_scale_ = posterior.x_mean.astype(dtype), np.ones_like(self.coef_)

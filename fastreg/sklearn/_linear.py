@@ -10,6 +10,7 @@ from fastreg._data.read.arrays import read_features
 from fastreg._linalg.underdetermined.svd_path import WideRows
 from fastreg._models.linear.fit import fit
 from fastreg._models.linear.result import LinearFit
+from fastreg._models.linear.solving import CHEAPER
 from fastreg._models.moments.solve import stored_spectrum
 from fastreg.sklearn._base import LinearWrapper, read_data
 
@@ -46,7 +47,8 @@ class LinearRegression(LinearWrapper, linear_model.LinearRegression):  # type: i
         _refuse_positive(self)
         self._keep(fit(X, y, sample_weight=weights, fit_intercept=self.fit_intercept), X)
         self.rank_, self._rows, self._sizes = self._model.rank, X.shape[0], None
-        if self._model._fields.solution.gram is None and not hasattr(X, "tocsr"):
+        is_wide = self.rank_ is not None and self._model._fields.solution.gram is None
+        if is_wide and not hasattr(X, "tocsr"):
             self._sizes = _sizes_of_wide(X, weights, self.fit_intercept)[: self.rank_]
         return self
 
@@ -59,7 +61,8 @@ class LinearRegression(LinearWrapper, linear_model.LinearRegression):  # type: i
                 singular_values = stored_spectrum(gram, fields.options).singular_values
         if singular_values is None:
             raise AttributeError(
-                "singular_ is not kept for a sparse X with more columns than rows."
+                "singular_ is not kept for a sparse X with more columns than rows, nor for an X "
+                "so large that it was fitted iteratively."
             )
         count = min(self._rows, self.n_features_in_)
         return np.pad(singular_values, (0, count))[:count].astype(self.coef_.dtype)
@@ -68,6 +71,7 @@ class LinearRegression(LinearWrapper, linear_model.LinearRegression):  # type: i
 class Ridge(LinearWrapper, linear_model.Ridge):  # type: ignore[misc]
     """`fastreg.fit`, with the parameters and attributes of scikit-learn's ``Ridge``.
 
+    It factors or iterates, whichever is cheaper, to the same accuracy.
     `solver`, `max_iter`, `tol`, `random_state` and `copy_X` have no effect, and ``positive=True``
     is an error. `n_iter_` is 1 for each target.
     """
@@ -79,6 +83,7 @@ class Ridge(LinearWrapper, linear_model.Ridge):  # type: ignore[misc]
         X, y, weights = read_data(self, X, y, sample_weight)
         _refuse_positive(self)
         options = {"alpha": self.alpha, "fit_intercept": self.fit_intercept}
-        self._keep(fit(X, y, sample_weight=weights, **options), X, is_flat=True)
+        model = fit(X, y, sample_weight=weights, solver=CHEAPER, **options)
+        self._keep(model.lean(), X, is_flat=True)
         self.n_iter_, self.solver_ = np.ones(len(np.atleast_2d(self.coef_)), np.int32), "cholesky"
         return self

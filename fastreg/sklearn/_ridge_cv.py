@@ -140,7 +140,7 @@ class RidgeCV(LinearWrapper, linear_model.RidgeCV):  # type: ignore[misc]
             self.best_score_ = np.atleast_1d(self.best_score_)
         if model is None or not np.array_equal(model.alpha, self.alpha_):
             model = fit(X, y, alpha=self.alpha_, **options)
-        self._keep(model, X, is_flat=True)
+        self._keep(model.lean(), X, is_flat=True)
         return self
 
 

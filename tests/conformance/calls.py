@@ -101,6 +101,14 @@ def _fit(given, rng):
     return fastreg.fit(given.X, given.y, **options, **given.fitting)
 
 
+def _fit_iteratively(given, rng):
+    m, n, _ = given.shape
+    # A nearly square X takes as many steps as it has columns.
+    alpha = _ridge(given, rng) if m / 2 < n < 2 * m else _alpha(given, rng)
+    options = {"alpha": alpha, "standardize": rng.random() < 0.25, "solver": "iterative"}
+    return fastreg.fit(given.X, given.y, **options, **given.fitting)
+
+
 def _fixed_steps(given, rng):
     m, n, _ = given.shape
     options = {"learning_rate": 1e-5 / n, "max_iter": 2, "tol": 0, "alpha": _alpha(given, rng)}
@@ -227,6 +235,7 @@ FUNCTIONS = {
     "fit, by default": Function(
         lambda g, _: fastreg.fit(g.X, g.y, **g.fitting), _ALL, dask="reduces"
     ),
+    "fit, iteratively": Function(_fit_iteratively, _ALL, lambda m, n, p: m * n < 2e5, "gathers"),
     "moments": Function(lambda g, _: fastreg.moments(g.X, g.y, **g.fitting), _ALL, dask="reduces"),
     "gram": Function(
         lambda g, rng: fastreg.gram(g.X, center=rng.random() < 0.5, **g.weighted),
@@ -324,6 +333,7 @@ METHODS = {
     "conf_int": lambda summary, g, _: summary.conf_int(0.9),
     "to_frame": _frame,
     "save": _saved,
+    "lean": lambda model, g, rng: _saved(model.lean(), g, rng),
     "bind": lambda bound, g, _: bound.bind(g.again) is bound,
     "transform": lambda bound, g, _: bound.transform(g.again),
 }

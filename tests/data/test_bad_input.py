@@ -1,6 +1,7 @@
 """Each error names the cause and a remedy, and leaves the inputs as they were."""
 
 import datetime
+from functools import partial
 
 import numpy as np
 import pytest
@@ -112,7 +113,9 @@ def test_shapes_that_do_not_fit_the_model():
         fastreg.gradient(X4, Y4, [1, np.nan, 2])
 
 
-@pytest.mark.parametrize("call", [fastreg.fit, fastreg.moments, lambda X, _: fastreg.gram(X)])
+@pytest.mark.parametrize(
+    "call", [partial(fastreg.fit, solver="direct"), fastreg.moments, lambda X, _: fastreg.gram(X)]
+)
 @pytest.mark.parametrize("shape", [(10**6, 10**5), (10**5, 10**6)])
 def test_a_work_matrix_over_the_limit_is_refused_before_any_pass(call, shape):
     with pytest.raises(ValueError, match="FASTREG_MAX_BYTES"):
@@ -123,7 +126,7 @@ def test_the_limit_can_be_changed(monkeypatch, rng):
     X, y = rng.normal(size=(200, 100)), rng.normal(size=200)
     monkeypatch.setenv("FASTREG_MAX_BYTES", "1e4")
     with pytest.raises(ValueError, match="over the limit of 10,000"):
-        fastreg.fit(X, y)
+        fastreg.fit(X, y, solver="direct")
     monkeypatch.setenv("FASTREG_MAX_BYTES", "lots")
     with pytest.raises(ValueError, match="FASTREG_MAX_BYTES is 'lots'"):
         fastreg.fit(X, y)

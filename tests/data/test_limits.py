@@ -35,14 +35,14 @@ def test_an_absurd_map_is_refused_before_it_is_drawn(features, call):
 @pytest.mark.parametrize(
     "call",
     [
-        fastreg.fit,
+        lambda X, y: fastreg.fit(X, y, solver="direct"),
         fastreg.moments,
         fastreg.fit_cv,
         fastreg.fit_bayes,
         lambda X, y: fastreg.gram(X),
         lambda X, y: fastreg.fit_rolling(X, y, 500),
         lambda X, y: fastreg.fit_batched(X, [y]),
-        lambda X, y: fastreg.fit(X, y, features=fastreg.Polynomial(2)),
+        lambda X, y: fastreg.fit(X, y, features=fastreg.Polynomial(2), solver="direct"),
     ],
 )
 def test_the_categorical_column_behind_a_large_matrix_is_named(monkeypatch, rng, levels, call):

@@ -8,7 +8,7 @@ from fastreg._data.options import Missing, options_for, read_positive
 from fastreg._features.binding import Map
 from fastreg._models.bayes.result import BayesFields, BayesFit
 from fastreg._models.common.reading import read_problem
-from fastreg._models.linear.fit import fitted_fields
+from fastreg._models.linear.solving import fitted_fields
 
 
 def fit_bayes(

@@ -27,8 +27,8 @@ from fastreg._models.cv.folds import Folds, read_folds
 from fastreg._models.cv.held_out import HeldOut
 from fastreg._models.cv.result import Selection, SelectionFields
 from fastreg._models.cv.rules import choose
-from fastreg._models.linear.fit import fitted_fields
 from fastreg._models.linear.result import LinearFit
+from fastreg._models.linear.solving import fitted_fields
 
 _MAX_ERROR = 1e-4
 

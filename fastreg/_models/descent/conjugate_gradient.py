@@ -11,7 +11,7 @@ import numpy as np
 
 from fastreg._base.arrays import Floats
 from fastreg._base.double_double import dot_rows
-from fastreg._linalg.cg import ROUNDING, Directions, LastDirections, conjugate_gradients
+from fastreg._linalg.cg import ROUNDING, Directions, LastDirections, conjugate_gradients, depth_for
 from fastreg._models.descent.curvature import largest_curvature
 from fastreg._models.descent.epochs import Epochs
 from fastreg._models.descent.objective import Objective
@@ -24,9 +24,6 @@ _ROUNDS = 3
 _STEEP_FALL = 1e-4
 
 _POWER_STEPS = 6
-
-# Exact steps on full batches would need only the last direction. Rounding and noise need more.
-_MAX_DEPTH, _MAX_DIRECTION_CELLS = 256, 1 << 19
 
 # If less than this share of an epoch's proposal helps, its steps were too large.
 _LEAST_USEFUL_LENGTH = 0.3
@@ -42,7 +39,7 @@ class ConjugateGradient:
     def __init__(self, objective: Objective, factors: Floats) -> None:
         self.objective, self.rate, self._factors = objective, 0.5, factors.copy()
         self._has_stepped = False
-        self._depth = max(1, min(objective.n - 1, _MAX_DEPTH, _MAX_DIRECTION_CELLS // factors.size))
+        self._depth = depth_for(objective.n, factors.size)
 
     def _propose(self, grad: Floats) -> Floats:
         proposal: Floats = -self._factors * grad

@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,14 +12,31 @@ from fastreg._base.double_double import DoubleDouble
 from fastreg._data.options import Options
 from fastreg._data.shift_scale import ShiftScale, exponents_of
 from fastreg._linalg.adaptive import AdaptiveSolver
+from fastreg._linalg.column_stats import ColumnStats
 from fastreg._linalg.problem import Problem
-from fastreg._models.descent.column_stats import ColumnStats, column_stats
 
 # A penalty is cut off here, where it leaves nothing of any column that is in range.
 MAX_PENALTY = 2.0**700
 
 # Below this share of a column's curvature, a penalty's pull is lost in the rounding of a gradient.
 WEAK_PENALTY = 1e-6
+
+
+class Standardization(NamedTuple):
+    """An entry for each column of ``[X, 1, Y]``, in the units of `scaling`.
+
+    Without an intercept, the shifts and offsets are 0 and the mean squares are not centred.
+    """
+
+    scaling: ShiftScale
+    offsets: Floats
+    mean_squares: Floats
+    weight: float
+
+    @property
+    def means(self) -> Floats:
+        """The centre of each column."""
+        return self.scaling.shift + self.offsets
 
 
 class Objective(ABC):
@@ -37,7 +54,9 @@ class Objective(ABC):
         The value of each target at the zero point.
     """
 
-    def __init__(self, problem: Problem, columns: ColumnStats, options: Options) -> None:
+    def __init__(self, problem: Problem, stats: ColumnStats, options: Options) -> None:
+        mean_squares = stats.norms**2 / stats.weight
+        columns = Standardization(stats.scaling, stats.offsets, mean_squares, stats.weight)
         self.problem, self.columns, self.fit_intercept = problem, columns, options.fit_intercept
         self.n = n = problem.rows.x.shape[1]
         self.y_variance, scaling = columns.mean_squares[n + 1 :], columns.scaling
@@ -75,7 +94,7 @@ class Objective(ABC):
         )
         return other
 
-    def _without_y(self) -> ColumnStats:
+    def _without_y(self) -> Standardization:
         scaling, offsets, _, _ = self.columns
         offsets = offsets * (np.arange(len(offsets)) <= self.n)
         return self.columns._replace(scaling=self.without_targets(scaling), offsets=offsets)
@@ -104,7 +123,7 @@ class GramObjective(Objective):
 
     def __init__(self, problem: Problem, solver: AdaptiveSolver, options: Options) -> None:
         self._solver, equations = solver, solver.plain
-        super().__init__(problem, column_stats(equations), options)
+        super().__init__(problem, equations, options)
         self._products = np.pad(equations.xx / equations.weight, (0, 1))
         self._products[-1, -1] = 1.0
         self._pull = np.pad(equations.xy / equations.weight, ((0, 0), (0, 1)))

@@ -10,10 +10,10 @@ from fastreg._base.limits import max_bytes
 from fastreg._data.options import Options
 from fastreg._data.shift_scale import exponents_of
 from fastreg._linalg.adaptive import AdaptiveSolver
+from fastreg._linalg.column_stats import ColumnStats, sum_columns
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import LinearPredictor
 from fastreg._models.descent import points
-from fastreg._models.descent.column_stats import measure_columns
 from fastreg._models.descent.conjugate_gradient import ConjugateGradient, SvrgConjugateGradient
 from fastreg._models.descent.epochs import Epochs
 from fastreg._models.descent.fixed_rate import FixedRate
@@ -60,7 +60,8 @@ def _set_up(
         objective = GramObjective(problem, solver, options)
         stopping_rule = GramStoppingRule(objective, solver, options.alpha)
         return objective, preconditioner_for(objective), stopping_rule
-    objective = RowObjective(problem, measure_columns(problem, options.fit_intercept), options)
+    stats = ColumnStats(sum_columns(problem), options.fit_intercept)
+    objective = RowObjective(problem, stats, options)
     preconditioner = preconditioner_for(objective)
     if settings.rate is not None and not starts_at_zero:
         preconditioner.keeps_to_rows[:] = False  # Textbook steps take their start as it is.

@@ -11,6 +11,10 @@ LAST_STEP_REMEDY = (
     "Drop or combine nearly dependent columns, check for huge rows or weights, "
     "or pass a larger rank_tol or alpha."
 )
+ITERATIVE_REMEDY = (
+    "Conjugate gradients resolve less than a factorisation does. Pass a larger alpha, drop nearly "
+    "dependent columns, or pass solver='direct'."
+)
 PLAIN_SUMS_REMEDY = "Take every chunk's moments with precision='extended'."
 EXTENDED_SUMS_REMEDY = (
     "Call fit on the rows themselves, drop nearly dependent columns, or check for huge rows."
@@ -34,7 +38,8 @@ def warn_of_inaccuracy(solution: Solution, remedy: str) -> None:
         rss_digits = _digits(rss_error * 1e-8 / RSS_TOLERANCE)
         trouble = (
             f"This fit can vouch for {_digits(coefficient_error)} digits of the coefficients and "
-            f"{rss_digits} digits of rss, where 10 and 8 are promised. The scaled "
-            f"condition number is about {solution.condition:.0e}."
+            f"{rss_digits} digits of rss, where 10 and 8 are promised."
         )
+        if not math.isnan(solution.condition):
+            trouble += f" The scaled condition number is about {solution.condition:.0e}."
     warn_caller(f"{trouble} {remedy}", AccuracyWarning)

@@ -10,7 +10,7 @@ from fastreg._data.options import Options
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._features.binding import names_of
 from fastreg._linalg.gram import Gram
-from fastreg._linalg.solution import INTERCEPT, R2, RSS, LinearPredictor, Solution
+from fastreg._linalg.solution import INTERCEPT, R2, RSS, UNKNOWN_RANK, LinearPredictor, Solution
 from fastreg._models.common.metadata import Metadata
 from fastreg._saving.state import ANY, State, is_index, require
 
@@ -18,7 +18,7 @@ from fastreg._saving.state import ANY, State, is_index, require
 class LinearFields(NamedTuple):
     """`log_weight` is the sum of the logarithms of the weights, or NaN if it was not kept.
 
-    `has_options` is false for a fit that was saved with none but `alpha`.
+    A fit that `is_lean` has nothing for inference: no Gram matrix, and no option but `alpha`.
     """
 
     solution: Solution
@@ -26,7 +26,7 @@ class LinearFields(NamedTuple):
     backend: str
     log_weight: float
     metadata: Metadata
-    has_options: bool = True
+    is_lean: bool = False
 
     @property
     def predictor(self) -> LinearPredictor:
@@ -52,6 +52,15 @@ class LinearFields(NamedTuple):
     def df_resid(self) -> int:
         """The rows that are left over after the parameters."""
         return self.solution.n_rows - self.solution.rank - self.options.fit_intercept
+
+    @property
+    def rank(self) -> int | None:
+        """The rank, if the solver found it."""
+        return None if self.solution.rank == UNKNOWN_RANK else self.solution.rank
+
+    def lean(self) -> "LinearFields":
+        """Return these without the Gram matrix."""
+        return self._replace(solution=self.solution._replace(kept=None), is_lean=True)
 
 
 def state_of_gram(gram: Gram) -> dict[str, Any]:
@@ -99,13 +108,13 @@ def state_of(fields: LinearFields) -> dict[str, Any]:
         "rss": table[RSS].copy(),
         "r2": table[R2].copy(),
         "alpha": options.alpha.copy(),
-        "rank": solution.rank,
+        "rank": fields.rank,
         "dependent": solution.dependent,
         "n_rows": solution.n_rows,
         "condition": solution.condition,
         "solver": solution.solver,
         "backend": fields.backend,
-        "options": settings if fields.has_options else None,
+        "options": None if fields.is_lean else settings,
         "moments": solution.gram and state_of_gram(solution.gram),
         "log_weight": fields.log_weight,
         **fields.metadata.state(),
@@ -133,12 +142,14 @@ def restore(state: State) -> LinearFields:
     solution = Solution(
         np.vstack([coef, level, *(state.array(name, p) for name in ("intercept", "rss", "r2"))]),
         np.concatenate([origin, [0.0], remainder]),
-        state.count("rank", n),
+        state.count("rank", n) if state.has("rank") else UNKNOWN_RANK,
         state.count("n_rows"),
         state.number("condition"),
         state.of_type("solver", str),
         dependent,
         kept=restore_gram(state.part("moments"), n, p) if state.has("moments") else None,
     )
+    is_lean = not state.has("options")
+    require(is_lean or state.has("rank"), "rank")
     facts = state.of_type("backend", str), state.number("log_weight"), Metadata.restore(state, n, p)
-    return LinearFields(solution, _restore_options(state, p), *facts, state.has("options"))
+    return LinearFields(solution, _restore_options(state, p), *facts, is_lean)

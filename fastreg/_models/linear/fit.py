@@ -8,36 +8,17 @@ from numpy.typing import ArrayLike
 from fastreg._backends.choice import BackendName
 from fastreg._data.options import (
     Missing,
-    Options,
     Precision,
     options_for,
     read_bound,
     with_standardize,
 )
-from fastreg._data.read.lazy import is_dask
+from fastreg._data.read.lazy import all_gathered, is_dask
 from fastreg._features.binding import Map
-from fastreg._linalg.gram import Gram
-from fastreg._linalg.problem import Problem
-from fastreg._linalg.solve import solve
-from fastreg._models.common.metadata import Metadata
 from fastreg._models.common.reading import read_problem
-from fastreg._models.linear import accuracy
-from fastreg._models.linear.fields import LinearFields
 from fastreg._models.linear.result import LinearFit
 from fastreg._models.linear.small import fit_small_arrays
-
-
-def fitted_fields(
-    problem: Problem, options: Options, metadata: Metadata, gram: Gram | None
-) -> LinearFields:
-    """Solve, from a float64 Gram matrix if one has been taken, and warn of any inaccuracy."""
-    solution = solve(problem, options, gram)
-    if solution.error_estimate:
-        is_pinned = options.precision == "double"
-        accuracy.warn_of_inaccuracy(
-            solution, accuracy.PINNED_REMEDY if is_pinned else accuracy.LAST_STEP_REMEDY
-        )
-    return LinearFields(solution, options, problem.backend.NAME, problem.log_weight(), metadata)
+from fastreg._models.linear.solving import CHEAPER, Solver, fitted_fields, read_solver
 
 
 def fit(
@@ -48,6 +29,7 @@ def fit(
     max_norm: float | None = None,
     standardize: bool = False,
     features: Map | None = None,
+    solver: Solver = "auto",
     precision: Precision = "auto",
     rank_tol: float | None = None,
     sample_weight: ArrayLike | None = None,
@@ -79,6 +61,10 @@ def fit(
     features : Polynomial, RandomFourier, Nystroem or your own map, optional
         Fit the features of X, which are made a block at a time. The result keeps the map, so its
         methods take X as it is.
+    solver : {"auto", "direct", "iterative"}, default "auto"
+        ``"direct"`` factors a matrix whose order is the lesser of m and n. ``"iterative"`` takes
+        conjugate gradients and needs no such matrix, but its result has no `rank` and no `summary`.
+        ``"auto"`` is direct unless that would be over the memory limit.
     precision : {"auto", "double", "extended"}, default "auto"
         ``"auto"`` takes only the steps needed for 10 correct digits. ``"double"`` stops at one
         float64 solve, and ``"extended"`` goes straight to double-double sums.
@@ -127,6 +113,7 @@ def fit(
         and features is None
         and max_norm is None
         and threads is None
+        and (solver is CHEAPER or (isinstance(solver, str) and solver in ("auto", "direct")))
         and standardize is False
         and type(X) is np.ndarray
         and type(y) is np.ndarray
@@ -138,6 +125,9 @@ def fit(
 
     common: dict[str, Any] = {"fit_intercept": fit_intercept, "missing": missing}
     common |= {"features": features, "backend": backend, "threads": threads}
+    solver = read_solver(solver, max_norm=max_norm is not None, precision=precision != "auto")
+    if solver == "iterative":
+        X, y, sample_weight = all_gathered(X, y, sample_weight)
     if any(map(is_dask, (X, y, sample_weight))):
         from fastreg._models.moments.chunked import Reduction
 
@@ -157,4 +147,4 @@ def fit(
         with np.errstate(all="ignore"):
             spectrum, gram = decompose(problem, options)
             options = options._replace(alpha=np.array([alpha_for_bound(spectrum, bound)]))
-    return LinearFit._of(fitted_fields(problem, options, metadata, gram))
+    return LinearFit._of(fitted_fields(problem, options, metadata, gram, solver))

@@ -25,11 +25,17 @@ _OFFSET_ERROR = 1e-14
 _FITTED_ROWS = "Pass the X, y and sample_weight of the fit."
 
 
-def require_options(fields: LinearFields) -> None:
+def require_moments(fields: LinearFields) -> None:
     """Refuse a fit that lacks what inference needs."""
-    if not fields.has_options:
+    if fields.rank is None:
         raise ValueError(
-            "This fit was saved by a version of fastreg that kept nothing for inference. Fit again."
+            "This fit was solved iteratively, so it has no moments, which inference needs. Fit "
+            "again with solver='direct'."
+        )
+    if fields.is_lean:
+        raise ValueError(
+            "This fit has no moments, which inference needs. It comes from lean(), or was saved by "
+            "a version of fastreg that kept nothing for inference. Fit again."
         )
 
 
@@ -155,7 +161,7 @@ def _shaped_leverages(leverages: Floats) -> Floats:
 @np.errstate(all="ignore")
 def leverage(fields: LinearFields, problem: Problem) -> Floats:
     """Return (m,) leverages, or (m, p) if the targets differ in alpha."""
-    require_options(fields)
+    require_moments(fields)
     fields.predictor.check_features(problem.rows)
     if len(problem.rows.x) == 0:
         return _shaped_leverages(np.empty((0, len(fields.alphas) if np.ptp(fields.alphas) else 1)))
@@ -169,7 +175,7 @@ def leverage(fields: LinearFields, problem: Problem) -> Floats:
 @np.errstate(all="ignore")
 def influence(fields: LinearFields, problem: Problem) -> dict[str, Floats]:
     """Return the attributes of an influence record."""
-    require_options(fields)
+    require_moments(fields)
     fields.predictor.check_targets(problem.rows)
     check_row_count(fields, problem.rows)
     if fields.solution.gram is None:
@@ -204,7 +210,7 @@ def intervals(
     fields: LinearFields, problem: Problem, level: float, is_observation: bool
 ) -> tuple[Array, Array]:
     """Return the lower and upper ends of classical intervals."""
-    require_options(fields)
+    require_moments(fields)
     fields.predictor.check_features(problem.rows)
     if fields.alphas.any():
         raise ValueError(

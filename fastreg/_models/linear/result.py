@@ -41,14 +41,15 @@ class LinearFit(LinearModel):
     intercept, rss, r2 : float or ndarray
     alpha : float or ndarray
     feature_names, target_names : tuple of str, or None
-    rank, n_rows, n_dropped : int
+    rank : int or None
+    n_rows, n_dropped : int
     condition : float
     backend, solver : str
     """
 
     __module__ = "fastreg"
     __slots__ = ()
-    _FORMAT = 3
+    _FORMAT = 4
     _fields: fields.LinearFields
 
     @property
@@ -80,9 +81,12 @@ class LinearFit(LinearModel):
         return float(alpha[0]) if len(alpha) == 1 else read_only(alpha)
 
     @property
-    def rank(self) -> int:
-        """The number of independent columns of X, centred if there is an intercept."""
-        return self._fields.solution.rank
+    def rank(self) -> Any:
+        """The number of independent columns of X, centred if there is an intercept.
+
+        It is None if the fit was solved iteratively.
+        """
+        return self._fields.rank
 
     @property
     def n_rows(self) -> int:
@@ -91,7 +95,7 @@ class LinearFit(LinearModel):
 
     @property
     def condition(self) -> float:
-        """An estimate of the condition number of the scaled problem that was factored."""
+        """An estimate of the condition number of the scaled problem that was factored, or NaN."""
         return self._fields.solution.condition
 
     @property
@@ -103,6 +107,23 @@ class LinearFit(LinearModel):
     def backend(self) -> str:
         """The backend that passed over the data."""
         return self._fields.backend
+
+    def lean(self) -> "LinearFit":
+        """Return this fit without its moments, whose size grows with the square of the features.
+
+        It predicts, scores and saves. It has no `summary`, intervals, `leverage` or `influence`.
+
+        Returns
+        -------
+        LinearFit
+
+        Examples
+        --------
+        >>> import fastreg
+        >>> fastreg.fit([0, 1, 2, 3], [0, 1, 1, 3]).lean().predict([10])
+        array([8.9])
+        """
+        return LinearFit._of(self._fields.lean())
 
     def summary(
         self,
@@ -148,7 +169,7 @@ class LinearFit(LinearModel):
         from fastreg._models.linear.summarise import summarise
 
         fields = self._fields
-        per_row.require_options(fields)
+        per_row.require_moments(fields)
         check_kind(cov, lags, clusters, has_data=X is not None and y is not None)
         if cov == "classical" or X is None or y is None:
             return Summary._of(summarise(fields, None, CovarianceOptions(cov)))
@@ -315,8 +336,10 @@ class LinearFit(LinearModel):
 
     def __repr__(self) -> str:
         shown = ["coef", "intercept", "r2", "rss", *["alpha"] * bool(np.any(self.alpha))]
-        solver = f"{self.solver} on {self.backend}, condition {self.condition:.2g}"
-        words = {"rank": self._rank_in_words(), "solver": solver}
+        words = {"solver": f"{self.solver} on {self.backend}"}
+        if self.rank is not None:
+            solver = f"{words['solver']}, condition {self.condition:.2g}"
+            words = {"rank": self._rank_in_words(), "solver": solver}
         return self._describe({"row": self.n_rows}, shown, words)
 
     def _state(self) -> dict[str, Any]:

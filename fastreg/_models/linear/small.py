@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from fastreg._backends.choice import is_small
 from fastreg._base.arrays import Array
-from fastreg._base.limits import check_work_matrix
+from fastreg._base.limits import max_bytes
 from fastreg._base.tolerances import POLISHED_CELLS
 from fastreg._data.dtypes import NATIVE_DTYPES
 from fastreg._data.names import NO_NAMES
@@ -37,8 +37,8 @@ def fit_small_arrays(
         return None
     p = targets.shape[1]
     options = read_options(alpha, fit_intercept, precision, rank_tol, rounding_of(X.dtype), p)
-    if n > TRIVIAL_ORDER:
-        check_work_matrix(n + 1 + p, n + 2, "Use fewer columns")
+    if n > TRIVIAL_ORDER and 8 * (n + 1 + p) * (n + 2) > max_bytes():
+        return None
     solution = solve_in_one_call(RowArrays(X, targets, None), options)
     if solution is None:
         return None

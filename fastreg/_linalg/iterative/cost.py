@@ -1,0 +1,21 @@
+"""How many steps of conjugate gradients take as long as a direct fit. Only shapes count."""
+
+from fastreg._data.rows import Rows
+
+# In multiply-adds of a matrix product, by timings on an x86 server.
+_DENSE_CELL, _SPARSE_ENTRY, _SPARSE_PRODUCT = 12, 250, 150
+_CELL_OF_GRAM, _STEP = 2_000, 2e7
+
+# Few fits converge in fewer steps than this, so with no more to spend they are not tried.
+LEAST_USEFUL_STEPS = 100
+
+
+def steps_per_direct_fit(rows: Rows) -> int:
+    """Return that number, for all targets together."""
+    (m, n), p, entries = rows.x.shape, rows.y.shape[1], rows.x.stored_entries
+    order = min(m, n)
+    if entries < m * n:
+        gram, step = _SPARSE_PRODUCT * entries**2 / max(m, n) / 2, _SPARSE_ENTRY * entries * p
+    else:
+        gram, step = entries * order / 2, entries * max(_DENSE_CELL, 2 * p)
+    return int((gram + order**3 / 6 + _CELL_OF_GRAM * order**2) / (step + _STEP))

@@ -1,0 +1,145 @@
+"""The normal equations as an operator, and conjugate gradients on them."""
+
+from collections.abc import Callable
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import eigvalsh_tridiagonal
+
+from fastreg._base.arrays import Floats, Integers
+from fastreg._base.double_double import DoubleDouble, dot_rows
+from fastreg._base.tolerances import PLAIN_UNIT
+from fastreg._linalg.cg import LastDirections, Step, conjugate_gradients, depth_for
+from fastreg._linalg.column_stats import ColumnStats
+from fastreg._linalg.problem import Problem
+
+# With more features than rows, columns within these factors of one another are all scaled alike.
+_ALIKE_WITH_PENALTY, _ALIKE_WITHOUT_PENALTY = 4, 256
+
+Matvec = Callable[[Floats], Floats]
+
+
+class Budget:
+    """The steps that a fit may still take."""
+
+    def __init__(self, steps: int) -> None:
+        self.steps = steps
+
+
+class Run(NamedTuple):
+    """Where conjugate gradients ended, and the least eigenvalue that they saw on the way."""
+
+    x: Floats
+    least_eigenvalue: float
+
+
+def _least_ritz_value(steps: list[Step]) -> float:
+    """Return the least eigenvalue of any row's Lanczos matrix, which its steps define."""
+    least = 1.0
+    lengths, decreases = (np.array([step[at] for step in steps]).T for at in (0, 1))
+    for own, decrease in zip(lengths, decreases, strict=True):
+        if count := int(np.cumprod(own > 0).sum()):
+            own, squares = own[:count], decrease[:count] / own[:count]
+            ratios = squares[1:] / squares[:-1]
+            diagonal = 1 / own + np.append(0.0, ratios / own[:-1])
+            beside = np.sqrt(ratios) / own[:-1]
+            least = min(least, eigvalsh_tridiagonal(diagonal, beside, "i", (0, 0))[0])
+    return max(float(least), PLAIN_UNIT)
+
+
+def minimise(
+    matvec: Matvec,
+    x: Floats,
+    grad: Floats,
+    tolerance: float,
+    sizes: Floats,
+    budget: Budget,
+) -> Run:
+    """Move x until each gradient is within a tolerance of x's norm plus one of some `sizes`."""
+    n = x.shape[1]
+    directions = LastDirections(matvec, x.shape, depth_for(n, x.size))
+    steps = conjugate_gradients(x, grad, directions, np.negative, np.ones(n), sizes, tolerance)
+    # Exact steps would arrive after n. Far more than that only follow rounding errors.
+    most = max(0, min(10 * n + 100, budget.steps))
+    taken = [step._replace(grad=sizes) for step in islice(steps, most)]
+    budget.steps -= len(taken)
+    return Run(x, _least_ritz_value(taken))
+
+
+def _scales(columns: ColumnStats, roots: Floats, has_penalty: bool) -> Floats:
+    """Return the roots of the preconditioner: mostly those of the diagonal.
+
+    With more features than rows, most directions curve by the penalty alone, and so all alike.
+    Scaling the columns spoils that, which pays only if they differ much.
+    """
+    rank, used = columns.n_rows - columns.fit_intercept, roots > 0
+    if not 0 < rank < np.count_nonzero(used):
+        return roots
+    units = columns.penalty_roots(columns.standardize and has_penalty)
+    sizes = np.sort(roots / units)
+    most = _ALIKE_WITH_PENALTY if has_penalty else _ALIKE_WITHOUT_PENALTY
+    return sizes[-1] * units * used if sizes[-1] <= most * sizes[-rank] else roots
+
+
+class NormalOperator:
+    """``X'WX + penalty`` for one alpha, with X as it is fitted.
+
+    Its vectors are coefficients times `scales`, so no diagonal entry is above 1. A constant column
+    has a scale of 0, and takes no part.
+    """
+
+    def __init__(
+        self, problem: Problem, columns: ColumnStats, alpha: float, rounding: float, budget: Budget
+    ) -> None:
+        self.problem, self.columns, self.alpha, self.budget = problem, columns, alpha, budget
+        self.n = n = columns.n
+        self.penalty = columns.penalty(alpha)
+        # Only a penalised fit uses what `rounding` has put into a constant column.
+        is_used = columns.norms[:n] > (0 if alpha else rounding * columns.uncentred[:n])
+        roots = np.sqrt(columns.norms[:n] ** 2 + self.penalty.values) * is_used
+        self.scales = _scales(columns, roots, alpha > 0)
+        self.inverse_scales = np.divide(1, self.scales, out=np.zeros(n), where=is_used)
+
+    def least_penalty(self) -> float:
+        """Return the lower bound on the eigenvalues that the penalty gives."""
+        shares = self.penalty.values * self.inverse_scales**2
+        return float(shares[self.scales > 0].min(initial=1.0))
+
+    def parameters_of(self, vectors: Floats) -> Floats:
+        """Return (k, n + 1) parameters: the coefficients, and the constant that centres them."""
+        coefficients = vectors * self.inverse_scales
+        constants = -dot_rows(coefficients, self.columns.offsets[: self.n])
+        return np.column_stack([coefficients, constants])
+
+    def matvec(self, vectors: Floats) -> Floats:
+        """Multiply at most as many vectors as there are targets, in one pass."""
+        n, count, (shift, scale, _) = self.n, len(vectors), self.columns.scaling
+        rows = self.problem.rows._replace(y=self.problem.rows.y.slice_columns(slice(count)))
+        # With Y scaled to zero, the residuals are minus the fitted values.
+        shift, scale = (np.pad(values[: n + 1], (0, count)) for values in (shift, scale))
+        scaling = self.columns.scaling._replace(shift=shift, scale=scale)
+        parameters = self.parameters_of(vectors)
+        sums = self.problem.with_rows(rows).residual(scaling, parameters.T, gradient=True)[0]
+        products: Floats = sums[:, [n]] * self.columns.offsets[:n] - sums[:, :n]
+        products += self.penalty.values * parameters[:, :n]
+        products *= self.inverse_scales
+        return products
+
+    def gradient(self, parameters: DoubleDouble, targets: Integers) -> tuple[Floats, Floats]:
+        """Return the gradients and the rss by a compensated pass, and correct the constants.
+
+        Target -1 is all zeros.
+        """
+        n, columns = self.n, self.columns
+        sums = self.problem.compensated_residual(columns.scaling, parameters.T, targets)
+        total = sums[:, n] * float(columns.fit_intercept)
+        parameters[:, n] += (mean := total / columns.weight)
+        grad = total[:, None] * columns.offsets[:n] - sums[:, :n]
+        grad += parameters[:, :n] * self.penalty.values
+        rss = (sums[:, n + 1] - total * mean).high
+        return grad.high * self.inverse_scales, np.maximum(rss, 0.0)
+
+    def step_against(self, grad: Floats, tolerance: float, sizes: Floats) -> Run:
+        """Return the steps that cancel some gradients, as far as `minimise` goes."""
+        return minimise(self.matvec, np.zeros(grad.shape), grad, tolerance, sizes, self.budget)

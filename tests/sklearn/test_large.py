@@ -1,0 +1,36 @@
+"""The estimators keep little, and take the cheaper solver."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import fastreg
+import fastreg.sklearn
+from fastreg._models.linear import solving
+from tests.linalg.test_iterative import word_counts
+
+
+@pytest.mark.parametrize("name", ["Ridge", "RidgeCV"])
+def test_a_pickle_grows_only_with_the_features(rng, name):
+    X, y = rng.normal(size=(400, 200)), rng.normal(size=400)
+    estimator = getattr(fastreg.sklearn, name)().fit(X, y)
+    pickled = pickle.dumps(estimator)
+    assert len(pickled) < 5 * estimator.coef_.nbytes
+    np.testing.assert_array_equal(pickle.loads(pickled).predict(X), estimator.predict(X))
+
+
+def test_ridge_iterates_on_many_sparse_columns(rng):
+    X, y = word_counts(rng, 6000, 3000), rng.normal(size=6000)
+    ridge = fastreg.sklearn.Ridge().fit(X, y)
+    assert (ridge._model.solver, ridge.solver_) == ("conjugate gradients", "cholesky")
+    assert np.abs(X.T @ (y - ridge.predict(X)) - ridge.coef_).max() < 1e-7
+    assert fastreg.sklearn.Ridge().fit(X[:, :100], y)._model.solver == "cholesky"
+
+
+def test_ridge_factors_after_all_if_steps_cost_more(rng, monkeypatch):
+    monkeypatch.setattr(solving, "steps_per_direct_fit", lambda _: 6)
+    monkeypatch.setattr(solving, "LEAST_USEFUL_STEPS", 1)
+    X, y = word_counts(rng, 500, 50), rng.normal(size=500)
+    found = fastreg.sklearn.Ridge().fit(X, y).coef_
+    np.testing.assert_array_equal(found, fastreg.fit(X, y, alpha=1).coef)
