@@ -333,10 +333,10 @@ METHODS = {
     "conf_int": lambda summary, g, _: summary.conf_int(0.9),
     "to_frame": _frame,
     "save": _saved,
-    "lean": lambda model, g, rng: _saved(model.lean(), g, rng),
+    "lean": lambda model, g, rng: _predict(model.lean(), g, rng),
     "bind": lambda bound, g, _: bound.bind(g.again) is bound,
     "transform": lambda bound, g, _: bound.transform(g.again),
 }
 
 # These methods gather a Dask collection. The others that take X refuse one.
-GATHERING = {"predict", "score", "loss", "save"}
+GATHERING = {"predict", "score", "loss", "save", "lean"}
