@@ -24,6 +24,7 @@ TABLES = [
     "descent",
     "selection",
     "kernels",
+    "awkward",
 ]
 WITH_PICTURES = {"fit", "sweep"}
 
