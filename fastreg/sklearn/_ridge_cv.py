@@ -17,6 +17,7 @@ from fastreg._base.warnings import warn_caller
 from fastreg._models.cv.fit import fit_cv, select
 from fastreg._models.linear.fit import fit
 from fastreg._models.linear.result import LinearFit
+from fastreg._models.linear.solving import CHEAPER
 from fastreg.sklearn._base import LinearWrapper, float_type, read_data
 from fastreg.sklearn._linear import Ridge
 
@@ -86,7 +87,7 @@ class RidgeCV(LinearWrapper, linear_model.RidgeCV):  # type: ignore[misc]
         """Return the (alphas, 1) means of the folds' scores, and the fit of the least error."""
         splits, weights = list(check_cv(self.cv).split(X, y)), options["sample_weight"]
         row_weights = np.broadcast_to(1.0 if weights is None else weights, len(y))
-        selection = fit_cv(X, y, alphas=alphas, cv=splits, **options)
+        selection = fit_cv(X, y, alphas=alphas, cv=splits, solver=CHEAPER, **options)
         errors = selection.fold_errors.reshape(-1, len(alphas), y.size // len(y))
         if self.scoring in (None, "r2") and min(len(test) for _, test in splits) < 2:
             warn_caller(
@@ -139,7 +140,7 @@ class RidgeCV(LinearWrapper, linear_model.RidgeCV):  # type: ignore[misc]
         if self.alpha_per_target and y.shape[1:] == (1,):
             self.best_score_ = np.atleast_1d(self.best_score_)
         if model is None or not np.array_equal(model.alpha, self.alpha_):
-            model = fit(X, y, alpha=self.alpha_, **options)
+            model = fit(X, y, alpha=self.alpha_, solver=CHEAPER, **options)
         self._keep(model.lean(), X, is_flat=True)
         return self
 

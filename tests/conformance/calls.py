@@ -132,6 +132,12 @@ def _fit_cv(given, rng):
     return fastreg.fit_cv(given.X, given.y, alphas=alphas, cv=cv, **options, **given.fitting)
 
 
+def _fit_cv_iteratively(given, rng):
+    options = {name: rng.random() < 0.3 for name in ("standardize", "per_target", "shuffle")}
+    options |= {"alphas": [20.0, 700.0], "cv": 2, "solver": "iterative"}
+    return fastreg.fit_cv(given.X, given.y, **options, **given.fitting)
+
+
 def _fit_bayes(given, rng):
     options = {"alpha": _ridge(given, rng), "sigma2": _pick(rng, None, 2.0)}
     return fastreg.fit_bayes(given.X, given.y, **options, **given.fitting)
@@ -250,6 +256,7 @@ FUNCTIONS = {
         _descent, _ALL, dask="gathers", tolerance=1e-6, unread=("losses", "n_iter")
     ),
     "fit_cv": Function(_fit_cv, _ALL, lambda m, n, p: m >= 12),
+    "fit_cv, iteratively": Function(_fit_cv_iteratively, _ALL, lambda m, n, p: 12 <= m < 3e4 / n),
     "fit_bayes": Function(_fit_bayes, _ALL, lambda m, n, p: m >= 3 and n < 700),
     "fit_bayes, by the evidence": Function(
         _evidence, _ALL, lambda m, n, p: m > 2 * n + 20 and n < 300, tolerance=1e-5

@@ -37,7 +37,7 @@ def test_an_absurd_map_is_refused_before_it_is_drawn(features, call):
     [
         lambda X, y: fastreg.fit(X, y, solver="direct"),
         fastreg.moments,
-        fastreg.fit_cv,
+        lambda X, y: fastreg.fit_cv(X, y, solver="direct"),
         fastreg.fit_bayes,
         lambda X, y: fastreg.gram(X),
         lambda X, y: fastreg.fit_rolling(X, y, 500),

@@ -7,6 +7,7 @@ import pytest
 
 import fastreg
 import fastreg.sklearn
+from fastreg._models.cv import solvers
 from fastreg._models.linear import solving
 from tests.linalg.test_iterative import word_counts
 
@@ -34,3 +35,16 @@ def test_ridge_factors_after_all_if_steps_cost_more(rng, monkeypatch):
     X, y = word_counts(rng, 500, 50), rng.normal(size=500)
     found = fastreg.sklearn.Ridge().fit(X, y).coef_
     np.testing.assert_array_equal(found, fastreg.fit(X, y, alpha=1).coef)
+
+
+@pytest.mark.parametrize("steps", [2, 10_000])
+def test_ridge_cv_gives_the_same_by_either_solver(rng, monkeypatch, steps):
+    X, y = word_counts(rng, 500, 50), rng.normal(size=500)
+    direct = fastreg.sklearn.RidgeCV([1, 100, 1e4], cv=3).fit(X, y)
+    for module in (solving, solvers):
+        monkeypatch.setattr(module, "steps_per_direct_fit", lambda _: steps)
+        monkeypatch.setattr(module, "LEAST_USEFUL_STEPS", 1)
+    found = fastreg.sklearn.RidgeCV([1, 100, 1e4], cv=3).fit(X, y)
+    assert (found._model.rank is None) == (steps > 2)
+    assert (found.alpha_, found.best_score_) == (direct.alpha_, pytest.approx(direct.best_score_))
+    np.testing.assert_allclose(found.coef_, direct.coef_, atol=1e-10)

@@ -77,9 +77,14 @@ def _mean_residual_products(problem: Problem, predictor: LinearPredictor, gradie
         return np.where(np.isnan(products), np.inf, products / weight)
 
 
+def mean_squared_errors(problem: Problem, predictor: LinearPredictor) -> Floats:
+    """Return the loss of each target."""
+    return _mean_residual_products(problem, predictor, gradient=False)[:, -1]
+
+
 def mean_squared_error(problem: Problem, predictor: LinearPredictor) -> float:
     """Return the loss."""
-    return float(sum(_mean_residual_products(problem, predictor, gradient=False)[:, -1].tolist()))
+    return float(sum(mean_squared_errors(problem, predictor).tolist()))
 
 
 def loss_gradient(problem: Problem, predictor: LinearPredictor) -> Floats:

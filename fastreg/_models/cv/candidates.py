@@ -13,7 +13,7 @@ from fastreg._features.binding import bind, learns_from_rows
 from fastreg._linalg.problem import Problem
 from fastreg._models.cv.folds import Folds
 from fastreg._models.cv.held_out import HeldOut
-from fastreg._models.cv.validation import Curves, validation_of
+from fastreg._models.cv.validation import Curves, Validate
 
 
 class Candidate:
@@ -27,6 +27,7 @@ class Candidate:
         folds: Folds | None,
         options: Options,
         backend: BackendName,
+        validate: Validate,
     ) -> None:
         self._given, self._raw, self._names, self._backend = given, raw, names, backend
         # Landmarks and the like must not come from a fold's own test rows.
@@ -40,7 +41,8 @@ class Candidate:
         self._single_rows = None
         if folds and folds.leaves_each_row_out:
             self._single_rows, folds = np.concatenate(folds.parts), None
-        self.validation = validation_of(
+        self._validate = validate
+        self.validation = validate(
             self.problem, None if self._folds_to_bind else folds, self.options
         )
 
@@ -53,7 +55,7 @@ class Candidate:
             features = bind(self._given, Rows.of(rows.x, rows.y, is_trained), self._names)
             problem = Problem.of(rows, self._backend, threads, features)
             split = Folds.of_one_split(present, train, test)
-            results.append(validation_of(problem, split, self.options).errors(alphas))
+            results.append(self._validate(problem, split, self.options).errors(alphas))
             weights.append(row_weights[test].sum())
         errors = np.array([result.means for result in results])
         return HeldOut.of(errors, np.array(weights), max(result.error for result in results))

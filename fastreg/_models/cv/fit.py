@@ -28,7 +28,7 @@ from fastreg._models.cv.held_out import HeldOut
 from fastreg._models.cv.result import Selection, SelectionFields
 from fastreg._models.cv.rules import choose
 from fastreg._models.linear.result import LinearFit
-from fastreg._models.linear.solving import fitted_fields
+from fastreg._models.linear.solving import Solver, fitted_fields, read_solver
 
 _MAX_ERROR = 1e-4
 
@@ -54,6 +54,7 @@ def fit_cv(
     rule: Literal["min", "1se"] = "min",
     per_target: bool = False,
     standardize: bool = False,
+    solver: Solver = "auto",
     sample_weight: ArrayLike | None = None,
     fit_intercept: bool = True,
     missing: Missing = "raise",
@@ -88,6 +89,8 @@ def fit_cv(
         the map.
     standardize : bool, default False
         As in `fit`. Each fold is standardised by its own training rows.
+    solver : {"auto", "direct", "iterative"}, default "auto"
+        As in `fit`. ``"iterative"`` fits each fold for each alpha, and has no leave-one-out.
     sample_weight, fit_intercept, missing, backend, threads
         As in `fit`. The weights apply to the errors too.
 
@@ -103,7 +106,7 @@ def fit_cv(
     (array([0.743, 1.697]), 0.0)
     """
     common: dict[str, Any] = {"sample_weight": sample_weight, "fit_intercept": fit_intercept}
-    common |= {"missing": missing, "backend": backend, "threads": threads}
+    common |= {"solver": solver, "missing": missing, "backend": backend, "threads": threads}
     splitting = {"cv": cv, "shuffle": shuffle, "seed": seed}
     choosing: dict[str, Any] = {"rule": rule, "per_target": per_target, "standardize": standardize}
     return select(X, y, alphas=alphas, features=features, **splitting, **choosing, **common)
@@ -136,6 +139,7 @@ def select(
     rule: Literal["min", "1se"] = "min",
     per_target: bool = False,
     standardize: bool = False,
+    solver: Solver = "auto",
     fit_intercept: bool = True,
     backend: BackendName = "auto",
     wants_row_errors: bool = True,
@@ -143,7 +147,8 @@ def select(
 ) -> Selection:
     """As `fit_cv`. Unless it `wants_row_errors`, leave-one-out keeps no `fold_errors`."""
     from fastreg._models.cv.candidates import Candidate
-    from fastreg._models.cv.validation import default_alphas
+    from fastreg._models.cv.solvers import by_solver
+    from fastreg._models.cv.validation import Curves, Validate, default_alphas
 
     check_index(X, "cv", cv)
     problem, metadata = read_problem(X, y, fit_intercept=fit_intercept, backend=backend, **common)
@@ -161,13 +166,20 @@ def select(
     if rule == "1se" and folds and len(folds.tests_on) < 2:
         raise ValueError("rule='1se' needs the spread of at least 2 splits. Pass more, or 'min'.")
 
-    with np.errstate(all="ignore"):
-        candidates = [Candidate(given, problem, names, folds, options, backend) for given in maps]
+    leaves_one_out = folds is None or folds.leaves_each_row_out
+    solver = read_solver(solver, **{"Leave-one-out": leaves_one_out})
+
+    def cross_validate(validate: Validate) -> tuple[list[Candidate], Floats, list[Curves]]:
+        shared = problem, names, folds, options, backend, validate
+        candidates = [Candidate(given, *shared) for given in maps]
         tried = default_alphas([each.validation for each in candidates]) if grid is None else grid
         cells = len(maps) * len(tried) * rows.y.shape[1]
         keeps_errors = _may_keep_errors(folds, candidates[0].validation.count, cells)
         keeps_errors &= wants_row_errors or folds is not None
-        curves = [candidate.curves(tried, keeps_errors) for candidate in candidates]
+        return candidates, tried, [each.curves(tried, keeps_errors) for each in candidates]
+
+    with np.errstate(all="ignore"):
+        (candidates, tried, curves), solver = by_solver(cross_validate, solver, rows, grid)
         held_out = [each.held_out for each in curves]
         train = np.array([each.train for each in curves])
         validation = np.array([each.means for each in held_out])
@@ -183,7 +195,7 @@ def select(
     winner = candidates[place]
     options = winner.options._replace(alpha=tried[chosen])
     facts = metadata._replace(features=winner.features), winner.validation.gram
-    model = LinearFit._of(fitted_fields(winner.problem, options, *facts))
+    model = LinearFit._of(fitted_fields(winner.problem, options, *facts, solver))
     given = maps if isinstance(features, list | tuple) else features
     return Selection._of(
         SelectionFields(

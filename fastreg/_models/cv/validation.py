@@ -1,6 +1,6 @@
 """A whole cross-validation: the grid, and the errors in the form that suits the rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ from fastreg._linalg.underdetermined.svd_path import (
 )
 from fastreg._models.cv.folds import Folds
 from fastreg._models.cv.held_out import HeldOut, Piece
+from fastreg._models.cv.iterative import IterativeValidation
 from fastreg._models.cv.kfold import kfold_errors, part_grams, total_of
 from fastreg._models.cv.leave_one_out import leave_one_out_errors
 from fastreg._models.cv.ridge_path import easy_rss, fit_ridge_path
@@ -149,7 +150,8 @@ class _OfTallRows:
         return HeldOut.of(self._in_user_units(errors), weights, error)
 
 
-Validation = _OfTallRows | _OfWideRows
+Validation = _OfTallRows | _OfWideRows | IterativeValidation
+Validate = Callable[[Problem, Folds | None, Options], Validation]
 
 
 def validation_of(problem: Problem, folds: Folds | None, options: Options) -> Validation:
@@ -164,7 +166,9 @@ def default_alphas(validations: list[Validation]) -> Floats:
     least, largest = (
         (singular_values.min(), singular_values.max()) if len(singular_values) else (1.0, 1.0)
     )
-    margins = 100 * min(validations[0].count, 1e4), _LEAST_KEPT
+    # Conjugate gradients would spend most of their steps on the alphas that one row calls for.
+    count = 1 if isinstance(validations[0], IterativeValidation) else validations[0].count
+    margins = 100 * min(count, 1e4), _LEAST_KEPT
     low, high = np.clip(2 * np.log10([least, largest]) - np.log10(margins), -300, 300)
     points = np.clip(round(_ALPHAS_PER_DECADE * (high - low)), _FEWEST_ALPHAS, _MOST_ALPHAS)
     return np.logspace(low, high, points)
