@@ -137,7 +137,7 @@ fastreg_status fastreg_sparse_descend(const fastreg_sparse *job, const double *e
 
 /* ---- Many small fits. ---- */
 
-/* How a fit ended. A pending one needs a solver that pivots, rescales or refines. */
+/* How a fit ended. A pending one needs a solver that rescales, refines or rotates. */
 enum {
     FASTREG_FIT_PENDING = -1, FASTREG_FIT_OK, FASTREG_FIT_RANK_DEFICIENT, FASTREG_FIT_INACCURATE,
     FASTREG_FIT_TOO_FEW_ROWS, FASTREG_FIT_NOT_FINITE, FASTREG_FIT_BAD_ARGUMENT
@@ -149,6 +149,17 @@ enum {
     FASTREG_R2_VALUES, FASTREG_SCALARS
 };
 enum { FASTREG_STATUSES, FASTREG_RANKS, FASTREG_USED_ROWS, FASTREG_DROPPED_ROWS, FASTREG_COUNTS };
+
+/* What `fit` asks of a batch of one, and needs beyond its results. It is fitted in double-double. */
+typedef struct {
+    const double *shift; /* `width` of them, to take the sums about. */
+    double tolerance;    /* For the coefficients, in place of COEFFICIENT_TOLERANCE. */
+    double max_inverse;  /* The largest trace of the scaled inverse at which to report a rank. */
+    double *gram;        /* Extended. */
+    double *remainders;  /* The low words of the p levels. */
+    bool *is_aliased;    /* Whether each feature is constant, or part of a dependence. */
+    double condition;
+} fastreg_details;
 
 /* Which rows each of `count` items has, and where its results go.
  *
@@ -169,11 +180,18 @@ typedef struct {
     double *origins;       /* count x n */
     double *scalars;       /* FASTREG_SCALARS x count x p */
     int64_t *counts;       /* FASTREG_COUNTS x count */
+    fastreg_details *details; /* Or NULL. */
 } fastreg_many;
 
 /* Fit the items from `first` to before `last`, in float64 and then, where that cannot keep the
  * promise, in double-double. Calls on different items may run at once. */
 fastreg_status fastreg_fit_many(const fastreg_many *job, int64_t first, int64_t last);
+
+/* As fastreg_fit_and_keep, but in double-double and of any rank, as a batch of one. `kept` receives
+ * the extended Gram matrix and then the shift: width * (2 n + 5) cells. */
+fastreg_report fastreg_fit_any_rank(const fastreg_host *host, const fastreg_rows *rows,
+                                    const fastreg_options *options, double *origin, double *table,
+                                    double *kept, bool *is_aliased, int64_t *rank);
 
 /* Fit a batch of one, for fastreg.jit, and return how that ended. `words` has the number of rows;
  * the address, type, columns and two strides of each of x, y and the weights; and the addresses of

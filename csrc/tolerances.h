@@ -66,13 +66,24 @@ enum { MAX_TERMS_OVER_Y = 1024 };
 #define PLAIN_RESOLUTION 1e-11
 #define EXTENDED_RESOLUTION 1e-25
 
-/* For a null vector in many fits, relative to the norm of its terms: the largest residual, and the
- * smallest term that is not rounding. */
-#define MAX_NULL_RESIDUAL (8 * 0x1p-52)
-#define MIN_NULL_TERM 1e-19
+/* In C, a column is dependent only if its residual is at most this share of the noise, so that
+ * other sums, or another basis, would say the same. */
+#define CLEAR_SHARE_OF_NOISE 0.5
 
-/* Beyond these, one huge row could hide a column, or the minimum-norm fit could magnify errors. */
+/* A term of a null vector is noise up to this many times what its residual and error explain. */
+enum { NOISE_MARGIN = 16 };
+
+/* True dependence leaves a row a few roundings, and a hidden column leaves it millions. */
+enum { ROW_MARGIN = 256 };
+
+/* So many rows are enough to check a dependence on, unless the mean size of all rows is
+ * UNEVEN_ROWS times their median size. */
+enum { SAMPLE_ROWS = 512, UNEVEN_ROWS = 64 };
+
+/* Up to this, the sums of a long window show that no huge row hides a column. */
 #define MAX_NORM_OVER_CELL 1e7
-#define MAX_RATIO_OF_NORMS 1e4
+
+/* A point obeys a dependence if it leaves less than this share of the typical size of its terms. */
+#define OBEYED_SHARE 1e-6
 
 #endif

@@ -2,9 +2,11 @@
  *
  * many_rows.c stages rows. many_sums.h adds them up for each item, and many_solve.h solves. These
  * two are written once for both precisions: many_plain.c and many_extended.c each define an
- * arithmetic, and then include them. */
+ * arithmetic, and then include them. Only the second has many_dependence.h, for dependent columns. */
 #ifndef FASTREG_MANY_H
 #define FASTREG_MANY_H
+
+#include <stddef.h>
 
 #include "double_double.h"
 #include "library.h"
@@ -19,6 +21,14 @@ enum { MAX_PREFETCH_LINES = 256 };
 enum { TILE = 4 };
 
 INLINE int64_t whole_tiles(int64_t count) { return (count + TILE - 1) / TILE * TILE; }
+INLINE int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
+
+/* Allocate the next `count` entries of some memory. With no memory, only add up their bytes. */
+INLINE void *take_memory(char *memory, int64_t *used, int64_t count, size_t size) {
+    int64_t start = *used;
+    *used += (count * (int64_t)size + 63) / 64 * 64;
+    return memory ? memory + start : NULL;
+}
 
 /* The kinds of row that sums count. One of weight 0 is of none. */
 enum { USABLE, DROPPED, NOT_FINITE, NEGATIVE, KINDS, ABSENT = KINDS };
@@ -65,6 +75,10 @@ typedef struct {
     const char *prefetch[MAX_PREFETCH_LINES];
     int prefetch_count, fetched;
 } strip;
+
+/* Copy the columns [X, 1, Y] at a place, but for the constant. Return its weight, or 0 if the row is
+ * not usable. */
+double fastreg_read_usable(const source *from, int64_t place, double *cells);
 
 /* Copy the first usable row from `start` on, in steps of 1 or -1 that end before `stop`, to
  * `shift`. Return whether there is one. Sums about one of their own rows hardly cancel. */

@@ -1,66 +1,343 @@
-/* Exact dependences among the columns of one item, as of a full set of dummies. In double-double.
+/* Dependent columns in one item, exactly or up to rounding. In double-double, with a single lane.
  *
- * For each column that the factor leaves out, its line of the inverse of L is a null vector. The
- * minimum-norm fit is the one that is orthogonal to all of those. */
+ * A pivoted Cholesky factor picks a basis, which is moved to the front. For each other column, its
+ * line of the inverse of L is then a null vector. The minimum-norm fit is the one that is orthogonal
+ * to all of those. The rules are those of rank.py, min_norm.py and uneven_rows.py in
+ * fastreg/_linalg: change them together. An item that they do not clearly decide is left to them. */
 
-/* Zero the negligible entries of the vector that ends at i. Return whether it is surely null. */
-INLINE bool is_null_vector(solver *work, int64_t i, dd *entries) {
+/* What the check of a null vector on the rows needs. */
+typedef struct {
+    double constant;   /* With this, its product with each row should be 0. */
+    double mean_terms; /* The root mean square of the terms of that product, */
+    int64_t typical;   /* and how many rows have terms that are not far below it. */
+} row_check;
+
+struct dependence {
+    double *matrix, *lower; /* Extended n x n arrays, */
+    double *noise, *constant_noise;
+    int64_t *order; /* and the rest of what fastreg_extended_cholesky takes. */
+    double *cells;  /* One row. */
+    row_check *checks;
+    double null_error;        /* The norm of the errors of all null vectors, in the user's units. */
+    double largest, smallest; /* Of the norms of the columns that they use. */
+};
+
+static dependence *lay_out_dependence(const layout *shape, char *memory, int64_t *used) {
+    int64_t n = shape->n;
+    dependence *place = take_memory(memory, used, 1, sizeof(dependence)), found = {0};
+    found.matrix = take_memory(memory, used, n * n, sizeof(dd));
+    found.lower = take_memory(memory, used, n * n, sizeof(dd));
+    found.noise = take_memory(memory, used, n, sizeof(double));
+    found.constant_noise = take_memory(memory, used, n, sizeof(double));
+    found.order = take_memory(memory, used, n, sizeof(int64_t));
+    found.cells = take_memory(memory, used, shape->width, sizeof(double));
+    found.checks = take_memory(memory, used, n, sizeof(row_check));
+    if (place) *place = found;
+    return place;
+}
+
+INLINE double squared(double value) { return value * value; }
+INLINE double larger(double a, double b) { return a > b ? a : b; }
+INLINE double total_weight(const solver *work) {
+    return line_of(work, work->gram, work->shape.n)[work->shape.n].high;
+}
+
+/* ---- The basis. ---- */
+
+/* Move the column that was `index` in X to a place, among the columns and in X'Y. */
+INLINE void move_column(solver *work, int64_t index, int64_t place) {
+    int64_t from = place;
+    while (work->columns[from].index != index) from++;
+    column moved = work->columns[from];
+    work->columns[from] = work->columns[place], work->columns[place] = moved;
+    for (int64_t target = work->shape.n + 1; target < work->shape.width; target++) {
+        dd *xy = line_of(work, work->gram, target), product = xy[from];
+        xy[from] = xy[place], xy[place] = product;
+    }
+}
+
+INLINE void select_basis(solver *work) {
+    const fastreg_options *options = &work->job->options;
+    dependence *own = work->dependence;
     column *columns = work->columns;
-    double squares = 0, size = 0;
-    for (int64_t j = 0; j <= i; j++)
-        squares += entries[j].high * entries[j].high * columns[j].error_square;
-    bool is_sure = fabs(columns[i].pivot) <= MAX_NULL_RESIDUAL * MAX_NULL_RESIDUAL * squares;
+    int64_t n = work->shape.n;
+    double tolerance = options->rank_tolerance, root_weight = sqrt(total_weight(work));
+    dd_run matrix = run_of(own->matrix, n * n, 0);
+    for (int64_t i = 0; i < n; i++) {
+        const dd *line = line_of(work, work->gram, i);
+        for (int64_t j = 0; j <= i; j++)
+            dd_set(matrix, i * n + j, line[j]), dd_set(matrix, j * n + i, line[j]);
+        own->noise[i] = sqrt(larger(squared(tolerance) * columns[i].uncentred,
+                                    ROUNDING * columns[i].error_square));
+        own->constant_noise[i] =
+            options->fit_intercept ? tolerance * root_weight * columns[i].mean.high : 0;
+    }
+    memset(own->lower, 0, sizeof(dd) * (size_t)(n * n));
+    fastreg_host host = {.interrupted = work->job->interrupted};
+    fastreg_status status = fastreg_extended_cholesky(
+        &host, n, own->matrix, own->noise, own->constant_noise, own->lower, own->order, &work->basis);
+    work->is_stopped |= status == FASTREG_INTERRUPTED;
+    work->is_valid[0] &= status == FASTREG_OK;
+    if (status != FASTREG_OK) return;
+
+    for (int64_t i = 0; i < work->basis; i++) move_column(work, own->order[i], i);
+    for (int64_t i = 0; i < n; i++) {
+        dd *line = line_of(work, work->gram, i);
+        for (int64_t j = 0; j <= i; j++)
+            line[j] = dd_get(matrix, columns[i].index * n + columns[j].index);
+    }
+}
+
+/* ---- Null vectors. That of column i has entries for the basis, and a 1 at i. ---- */
+
+#define EACH_DEPENDENT(i) \
+    for (int64_t i = work->basis; i < work->shape.n; i++) if (!work->columns[i].is_null)
+
+/* The next place after j at which the null vector of i may have an entry. */
+INLINE int64_t next_entry(const solver *work, int64_t i, int64_t j) {
+    return j + 1 == work->basis ? i : j + 1;
+}
+
+#define EACH_ENTRY(j, i) for (int64_t j = next_entry(work, i, -1); j <= i; j = next_entry(work, i, j))
+
+/* Whether a null vector leaves at least some residual. The Gram matrix cannot resolve one at the
+ * level of float64's rounding, but the first few rows mostly show enough. */
+INLINE bool has_residual(solver *work, int64_t i, double least) {
+    const dd *entries = line_of(work, work->inverse, i);
+    double *cells = work->dependence->cells, squares = 0;
+    for (int64_t place = work->start; place < work->stop; place++) {
+        double weight = fastreg_read_usable(work->from, place, cells);
+        if (weight == 0) continue;
+        dd residual = dd_of(0);
+        EACH_ENTRY(j, i) {
+            dd cell = dd_of(cells[work->columns[j].index]);
+            if (work->job->options.fit_intercept) cell = dd_subtract(cell, work->columns[j].mean);
+            residual = dd_add(residual, dd_multiply(entries[j], cell));
+        }
+        if ((squares += weight * squared(residual.high)) >= squared(least)) return true;
+    }
+    return false;
+}
+
+/* The norms of a null vector's terms: of their noise in the cells and in the constant, and that
+ * which the errors of their sums are relative to. */
+typedef struct {
+    double noise, constant_noise, error_norm;
+} term_norms;
+
+INLINE term_norms term_norms_of(const solver *work, int64_t i) {
+    const dd *entries = line_of(work, work->inverse, i);
+    term_norms sums = {0};
+    EACH_ENTRY(j, i) {
+        const column *own = work->columns + j;
+        sums.noise += squared(entries[j].high * work->dependence->noise[own->index]);
+        sums.constant_noise += entries[j].high * work->dependence->constant_noise[own->index];
+        sums.error_norm += squared(entries[j].high) * own->error_square;
+    }
+    return (term_norms){sqrt(sums.noise), sums.constant_noise, sqrt(sums.error_norm)};
+}
+
+/* Zero the terms of a null vector that are noise, which a column of tiny scale would make look
+ * large. Return the norm up to which they are, or NaN if that is unclear. `error` is that of the
+ * terms. Noise is at most twice the cells' rounding, and less if the dependence is more exact. */
+INLINE double drop_noise(solver *work, int64_t i, term_norms norms, double error) {
+    dd *entries = line_of(work, work->inverse, i);
+    bool is_exact = work->job->options.rank_tolerance == 0 || spans_the_rows(work, 0);
+    double residual = sqrt(fabs(work->columns[i].pivot) + ROUNDING * squared(norms.error_norm));
+    double measured = NOISE_MARGIN * (error + (is_exact ? 0 : sqrt(work->by_norm) * residual));
+    double threshold = measured < 2 * norms.noise ? measured : 2 * norms.noise, largest = 0;
+    for (int64_t j = 0; j < work->basis; j++) {
+        double term = fabs(entries[j].high) * sqrt(work->columns[j].norm);
+        if (term <= threshold) largest = larger(largest, term);
+    }
+    double needed = (largest / NOISE_MARGIN - error) / sqrt(work->by_norm / work->rank);
+    if (needed > 0 && !has_residual(work, i, needed)) return NAN;
+    for (int64_t j = 0; j < work->basis; j++)
+        if (fabs(entries[j].high) * sqrt(work->columns[j].norm) <= threshold) entries[j] = dd_of(0);
+    return threshold;
+}
+
+/* Mark what a null vector leaves undetermined, and prepare its check on the rows. */
+INLINE void mark_aliased(solver *work, int64_t i, double zero_threshold, double error) {
+    const fastreg_options *options = &work->job->options;
+    dependence *own = work->dependence;
+    const dd *entries = line_of(work, work->inverse, i);
+    double rounding = ROW_MARGIN * larger(options->rank_tolerance, PLAIN_UNIT);
+    double of_means = 0, uncentred = 0, allowed = 0, errors = 0, weight = total_weight(work);
     dd mean = dd_of(0);
-    for (int64_t j = 0; j <= i; j++) {
-        double term = fabs(entries[j].high) * sqrt(columns[j].error_square / squares);
-        if (!(term >= MIN_NULL_TERM)) entries[j] = dd_of(0);
+    EACH_ENTRY(j, i) {
+        column *used = work->columns + j;
+        double square = squared(entries[j].high);
+        if (square == 0) continue;
+        used->is_aliased = 1;
+        mean = dd_add(mean, dd_multiply(entries[j], used->mean));
+        of_means += fabs(entries[j].high * used->mean.high);
+        uncentred += square * used->uncentred;
+        allowed += square * larger(squared(OBEYED_SHARE) * used->norm,
+                                   squared(rounding) * used->uncentred);
+        if (j < i) errors = larger(errors, squared(error) / used->norm);
+    }
+    work->is_intercept_aliased |= squared(mean.high) * weight > allowed;
+    bool is_noise = fabs(mean.high) <= larger(FLOAT64_TOLERANCE * of_means,
+                                              zero_threshold / sqrt(weight));
+    own->checks[i] = (row_check){options->fit_intercept && !is_noise ? -mean.high : 0,
+                                 sqrt(uncentred / weight), 0};
+    own->null_error = sqrt(squared(own->null_error) + errors);
+    if (errors == 0) return; /* A column that is constant up to rounding moves no other. */
+    EACH_ENTRY(j, i) {
         if (entries[j].high == 0) continue;
-        double ratio = sqrt(columns[j].norm / columns[i].norm);
-        double unevenness =
-            sqrt(columns[j].error_square * work->gram[work->shape.magnitudes + j].high);
-        is_sure &= term * MAX_RATIO_OF_NORMS > 1 && unevenness < MAX_NORM_OVER_CELL;
-        is_sure &= ratio < MAX_RATIO_OF_NORMS && ratio * MAX_RATIO_OF_NORMS > 1;
-        columns[j].is_aliased = 1;
-        mean = dd_add(mean, dd_multiply(entries[j], columns[j].mean));
-        size += fabs(entries[j].high * columns[j].mean.high);
-    }
-    work->is_intercept_aliased |= fabs(mean.high) > 4 * MAX_NULL_RESIDUAL * size;
-    return is_sure;
-}
-
-INLINE bool is_dependent(const column *own) { return own->reciprocal.high == 0 && !own->is_null; }
-
-/* Subtract from some values, `step` bytes apart, their projection on `count` entries. */
-INLINE void project_out(const dd *entries, int64_t count, dd *values, size_t step) {
-    dd product = dd_of(0), square = dd_of(0);
-    for (int64_t j = 0; j < count; j++) {
-        product = dd_add(product, dd_multiply(entries[j], *(dd *)((char *)values + j * step)));
-        square = dd_add(square, dd_multiply(entries[j], entries[j]));
-    }
-    dd multiple = dd_divide(product, square);
-    for (int64_t j = 0; j < count; j++) {
-        dd *value = (dd *)((char *)values + j * step);
-        *value = dd_subtract(*value, dd_multiply(multiple, entries[j]));
+        own->largest = larger(own->largest, sqrt(work->columns[j].norm));
+        own->smallest = -larger(-own->smallest, -sqrt(work->columns[j].norm));
     }
 }
 
-INLINE bool find_null_space(solver *work) {
-    bool are_sure = true;
-    for (int64_t i = 0; i < work->shape.n; i++) {
-        if (!is_dependent(work->columns + i)) continue;
-        if (should_stop(work, i * i)) return false;
-        dd *entries = line_of(work, work->inverse, i);
-        are_sure &= is_null_vector(work, i, entries);
-        for (int64_t k = 0; k < i; k++)
-            if (is_dependent(work->columns + k))
-                project_out(line_of(work, work->inverse, k), k + 1, entries, sizeof(dd));
-    }
-    return are_sure;
+/* Clean up the null vector of a column, and return whether it is clearly null. */
+INLINE bool take_null_vector(solver *work, int64_t i) {
+    term_norms norms = term_norms_of(work, i);
+    double noise = squared(norms.noise) + squared(norms.constant_noise);
+    double error = ROUNDING * norms.error_norm * sqrt(work->by_error_square * work->by_norm);
+    if (!(fabs(work->columns[i].pivot) <= squared(CLEAR_SHARE_OF_NOISE) * noise)) return false;
+    if (!(NOISE_MARGIN * error <= norms.noise)) return false;
+    double zero_threshold = drop_noise(work, i, norms, error);
+    if (isnan(zero_threshold)) return false;
+    mark_aliased(work, i, zero_threshold, error);
+    return true;
 }
 
-INLINE void to_min_norm(solver *work) {
-    for (int64_t i = 0; i < work->shape.n; i++)
-        if (is_dependent(work->columns + i))
-            project_out(line_of(work, work->inverse, i), i + 1, &work->columns->coefficient,
-                        sizeof(column));
+/* ---- The check on the rows. One huge row makes independent columns look dependent. ---- */
+
+/* Whether all dependences hold up to rounding in each row that is a multiple of `step`. Set
+ * `is_typical` if most of those rows are large enough to explain the sums. */
+INLINE bool holds_in_rows(solver *work, int64_t step, bool *is_typical) {
+    double margin = ROW_MARGIN * larger(work->job->options.rank_tolerance, FLOAT64_TOLERANCE);
+    double *cells = work->dependence->cells;
+    int64_t count = 0, products = work->shape.width + (work->shape.n - work->basis) * work->basis;
+    for (int64_t place = work->start; place < work->stop; place += step) {
+        if (should_stop(work, products)) return false;
+        if (fastreg_read_usable(work->from, place, cells) == 0) continue;
+        count++;
+        EACH_DEPENDENT(i) {
+            const dd *entries = line_of(work, work->inverse, i);
+            row_check *check = work->dependence->checks + i;
+            double left = check->constant, terms = fabs(left);
+            EACH_ENTRY(j, i) {
+                double term = entries[j].high * cells[work->columns[j].index];
+                left += term, terms += fabs(term);
+            }
+            if (!(fabs(left) <= margin * terms)) return false;
+            check->typical += UNEVEN_ROWS * terms >= check->mean_terms;
+        }
+    }
+    *is_typical = true;
+    EACH_DEPENDENT(i) *is_typical &= 2 * work->dependence->checks[i].typical > count;
+    return true;
+}
+
+/* Whether the sums show that all dependences hold to far below the smallest cell. */
+INLINE bool holds_in_sums(const solver *work) {
+    bool holds = true;
+    EACH_DEPENDENT(i)
+        holds &= fabs(work->columns[i].pivot) <= ROUNDING * squared(term_norms_of(work, i).error_norm);
+    for (int64_t j = 0; j < work->shape.n; j++) {
+        const column *own = work->columns + j;
+        double reciprocals = work->gram[work->shape.magnitudes + own->index].high;
+        holds &= !own->is_aliased || own->error_square * reciprocals < squared(MAX_NORM_OVER_CELL);
+    }
+    return holds;
+}
+
+/* Windows overlap, so a long one reads all of its rows only if nothing less will do. */
+INLINE bool holds_in_each_row(solver *work) {
+    int64_t step = (work->stop - work->start + SAMPLE_ROWS - 1) / SAMPLE_ROWS;
+    bool is_typical = false;
+    if (work->job->window && step > 1) {
+        if (holds_in_sums(work)) return true;
+        if (!holds_in_rows(work, step, &is_typical)) return false;
+    }
+    return is_typical || holds_in_rows(work, 1, &is_typical);
+}
+
+/* ---- The minimum norm. ---- */
+
+INLINE dd *value_at(dd *values, int64_t j, size_t step) {
+    return (dd *)((char *)values + (size_t)j * step);
+}
+
+/* Subtract from some values, `step` bytes apart, their projection on the null vector of i. */
+INLINE void project_out(const solver *work, int64_t i, dd *values, size_t step) {
+    const dd *entries = line_of(work, work->inverse, i);
+    dd product = dd_of(0);
+    for (int64_t j = 0; j <= i; j++)
+        if (entries[j].high != 0)
+            product = dd_add(product, loose_product(entries[j], *value_at(values, j, step)));
+    if (product.high == 0) return;
+    dd multiple = dd_negate(dd_divide(product, work->columns[i].null_square));
+    for (int64_t j = 0; j <= i; j++) {
+        dd *value = value_at(values, j, step);
+        if (entries[j].high != 0) *value = dd_add(*value, loose_product(multiple, entries[j]));
+    }
+}
+
+/* Make the null vectors orthogonal, by modified Gram-Schmidt. */
+INLINE void orthogonalise(solver *work) {
+    EACH_DEPENDENT(i) {
+        if (should_stop(work, i * i)) return;
+        dd *entries = line_of(work, work->inverse, i), square = dd_of(0);
+        for (int64_t k = work->basis; k < i; k++)
+            if (!work->columns[k].is_null) project_out(work, k, entries, sizeof(dd));
+        for (int64_t j = 0; j <= i; j++)
+            square = dd_add(square, loose_product(entries[j], entries[j]));
+        work->columns[i].null_square = square;
+    }
+}
+
+INLINE bool find_null_space(solver *work, bool is_all_ridge) {
+    dependence *own = work->dependence;
+    own->null_error = own->largest = 0, own->smallest = INFINITY;
+    if (work->rank != (double)work->basis) return false;
+    EACH_DEPENDENT(i) if (!take_null_vector(work, i)) return false;
+    if (!holds_in_each_row(work)) return false;
+    if (!is_all_ridge) orthogonalise(work);
+    return true;
+}
+
+/* The rss of the coefficients. A dependence that holds only up to rounding moves it a little. */
+INLINE dd rss_of(const solver *work, int64_t target) {
+    int64_t n = work->shape.n;
+    const dd *xy = line_of(work, work->gram, n + 1 + target);
+    dd rss = work->gram[work->shape.squares + n + 1 + target];
+    for (int64_t i = 0; i < n; i++) {
+        const dd *line = line_of(work, work->gram, i);
+        dd coefficient = work->columns[i].coefficient, half = dd_negate(xy[i]);
+        for (int64_t j = 0; j < i; j++)
+            half = dd_add(half, loose_product(line[j], work->columns[j].coefficient));
+        dd factor = dd_add(dd_add(half, half), loose_product(line[i], coefficient));
+        rss = dd_add(rss, loose_product(factor, coefficient));
+    }
+    return rss;
+}
+
+/* The projection is orthogonal in the user's units, and errors count in those of the columns' norms.
+ * So it magnifies them by at most the ratio of those norms. Each null vector has a 1 where the
+ * others have 0, so that their errors move the projection by at most twice their norm. */
+INLINE void to_min_norm(solver *work, int64_t target, solution *fit) {
+    const dependence *own = work->dependence;
+    column *columns = work->columns;
+    double zero = squared(ZERO_THRESHOLD) * columns[work->shape.n + 1 + target].norm, moved = 0;
+    for (int64_t j = 0; j < work->basis; j++) {
+        if (squared(columns[j].coefficient.high) * columns[j].norm < zero)
+            columns[j].coefficient = dd_of(0);
+        moved += columns[j].is_aliased * squared(columns[j].coefficient.high);
+    }
+    if (!work->has_null_space || own->largest == 0) return;
+    EACH_DEPENDENT(i) project_out(work, i, &columns->coefficient, sizeof(column));
+    fit->gain = own->largest / own->smallest;
+    fit->added_error = 2 * own->null_error * sqrt(moved) * own->largest;
+    fit->rss = rss_of(work, target);
+    double by_error_square = fit->by_norm = 0;
+    for (int64_t j = 0; j < work->shape.n; j++) {
+        fit->by_norm += squared(columns[j].coefficient.high) * columns[j].norm;
+        by_error_square += squared(columns[j].coefficient.high) * columns[j].error_square;
+    }
+    fit->by_error_square = larger(fit->by_error_square, by_error_square);
 }

@@ -5,7 +5,7 @@
 #include "equations.h"
 #include "many.h"
 
-enum { LANES = 1 };
+enum { LANES = 1, CHUNK_ROWS = 16 };
 typedef dd number, scalar;
 typedef double plain;
 
@@ -26,6 +26,14 @@ INLINE scalar scalar_sum(scalar a, scalar b) { return dd_add(a, b); }
 INLINE scalar scalar_of(dd value) { return value; }
 INLINE dd widened(scalar value) { return value; }
 
+/* What a shifted cell adds to the magnitude of its column. Small cells look large beside a huge
+ * shift, so they also count as they were given. */
+INLINE double magnitude_of(const strip *staged, int64_t row, int64_t column, dd cell) {
+    double given = fabs(cell.high + staged->shift[column] + cell.low), size = fabs(cell.high);
+    size = given != 0 && given < size ? given : size;
+    return size > 0 ? 1 / (staged->weights[row] * size * size) + DBL_MIN : 0;
+}
+
 /* Write the sums of one more row than `before` has, but for the counts. The two may be one. */
 INLINE void add_row(const layout *shape, const strip *staged, int64_t row, const scalar *before,
                     scalar *out) {
@@ -36,20 +44,55 @@ INLINE void add_row(const layout *shape, const strip *staged, int64_t row, const
         for (int64_t j = 0; j <= last; j++)
             out[start + j] = dd_add(before[start + j], loose_product(weighted, dd_get(cells, j)));
         out[shape->squares + i] = dd_add(before[shape->squares + i], loose_product(weighted, cell));
-        /* Small cells look large beside a huge shift, so they also count as they were given. */
-        double given = dd_add(cell, dd_of(staged->shift[i])).high, size = fabs(cell.high);
-        size = given != 0 && fabs(given) < size ? fabs(given) : size;
-        double reciprocal = size > 0 ? 1 / (staged->weights[row] * size * size) + DBL_MIN : 0;
-        out[shape->magnitudes + i] = dd_of(before[shape->magnitudes + i].high + reciprocal);
+        out[shape->magnitudes + i] =
+            dd_of(before[shape->magnitudes + i].high + magnitude_of(staged, row, i, cell));
     }
+}
+
+/* Write the products of some factors with a tile of columns. As in fastreg_dot, a lane adds few
+ * products from zero, so that its low word stays small. */
+INLINE void sum_tile(const dd *factors, dd_run tile, int64_t rows, int64_t pitch, dd *out) {
+    double highs[TILE] = {0}, lows[TILE] = {0};
+    for (int64_t first = 0; first < rows; first += CHUNK_ROWS) {
+        double high[TILE] = {0}, low[TILE] = {0};
+        for (int64_t row = first; row < smaller(first + CHUNK_ROWS, rows); row++) {
+#pragma GCC unroll 1 /* Unrolled, GCC no longer sees a vector in it. */
+            for (int lane = 0; lane < TILE; lane++) {
+                dd product = loose_product(factors[row], dd_get(tile, row * pitch + lane));
+                dd_set((dd_run){high, low}, lane, loose_sum((dd){high[lane], low[lane]}, product));
+            }
+        }
+#pragma GCC unroll 1
+        for (int lane = 0; lane < TILE; lane++)
+            dd_set((dd_run){highs, lows}, lane,
+                   dd_add((dd){highs[lane], lows[lane]}, (dd){high[lane], low[lane]}));
+    }
+    for (int lane = 0; lane < TILE; lane++) out[lane] = (dd){highs[lane], lows[lane]};
 }
 
 /* Write the sums of a strip, but for its counts. */
 CLONED_FOR_FMA static void sum_strip(const layout *shape, const strip *staged, scalar *out) {
+    dd_run cells = {staged->cells, staged->lows};
+    int64_t rows = staged->rows, pitch = shape->pitch;
     memset(out, 0, sizeof(scalar) * (size_t)shape->size);
-    for (int64_t row = 0; row < staged->rows; row++) add_row(shape, staged, row, out, out);
+    for (int64_t i = 0; i < shape->width; i++) {
+        dd weighted[STRIP_ROWS], own[TILE], *line = out + line_start(shape, i);
+        double magnitude = 0;
+        for (int64_t row = 0; row < rows; row++) {
+            dd cell = dd_get(cells, row * pitch + i);
+            weighted[row] = dd_multiply(cell, dd_of(staged->weights[row]));
+            magnitude += magnitude_of(staged, row, i, cell);
+        }
+        int64_t length = line_length(shape, i);
+        for (int64_t j = 0; j < length; j += TILE)
+            sum_tile(weighted, run_from(cells, j), rows, pitch, line + j);
+        if (i >= length) sum_tile(weighted, run_from(cells, i - i % TILE), rows, pitch, own);
+        out[shape->squares + i] = i < length ? line[i] : own[i % TILE];
+        out[shape->magnitudes + i] = dd_of(magnitude);
+    }
 }
 
 #include "many_solve.h"
 #include "many_dependence.h"
+#include "many_details.h"
 #include "many_sums.h"

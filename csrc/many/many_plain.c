@@ -103,7 +103,17 @@ INLINE void add_row(const layout *shape, const strip *staged, int64_t row, const
 #include "many_solve.h"
 
 /* Plain sums cannot tell a dependence from a near one, so such items wait for the extended ones. */
-INLINE bool find_null_space(solver *work) { return (void)work, false; }
-INLINE void to_min_norm(solver *work) { (void)work; }
+INLINE dependence *lay_out_dependence(const layout *shape, char *memory, int64_t *used) {
+    return (void)shape, (void)memory, (void)used, NULL;
+}
+INLINE void select_basis(solver *work) { (void)work; }
+INLINE bool find_null_space(solver *work, bool ridge) { return (void)work, (void)ridge, false; }
+INLINE void to_min_norm(solver *work, int64_t k, solution *fit) { (void)work, (void)k, (void)fit; }
+
+/* Nor do they give details. */
+INLINE void keep_gram(const solver *work) { (void)work; }
+INLINE void write_details(solver *work, int64_t k, double alpha, const solution *fit) {
+    (void)work, (void)k, (void)alpha, (void)fit;
+}
 
 #include "many_sums.h"

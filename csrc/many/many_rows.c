@@ -33,9 +33,14 @@ static int read_row(const source *from, int64_t row, double *cells) {
     return is_missing || is_infinite ? NOT_FINITE : USABLE;
 }
 
+double fastreg_read_usable(const source *from, int64_t place, double *cells) {
+    int64_t row = row_at(from, place);
+    return read_row(from, row, cells) == USABLE ? weight_of(&from->rows, row) : 0;
+}
+
 bool fastreg_take_shift(const source *from, int64_t start, int64_t stop, double *shift) {
     for (int64_t place = start; place != stop; place += start < stop ? 1 : -1)
-        if (read_row(from, row_at(from, place), shift) == USABLE) return true;
+        if (fastreg_read_usable(from, place, shift) > 0) return true;
     memset(shift, 0, sizeof(double) * (size_t)(from->rows.x.columns + 1 + from->rows.y.columns));
     return false;
 }

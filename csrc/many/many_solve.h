@@ -1,4 +1,4 @@
-/* Solving the normal equations of LANES items at once, by L D L' without pivoting.
+/* Solving the normal equations of LANES items at once, by L D L' in a fixed order.
  *
  * The including file defines `number`, with a lane per item, its float64 form `plain`, `scalar`
  * for one lane, their arithmetic, ROUNDING as the relative error of a sum, and MIN_PIVOT.
@@ -11,9 +11,11 @@ enum { PRODUCTS_PER_POLL = 1 << 24, MIN_POLLED_LINES = 32 };
 
 /* What is known of one of the columns [X, 1, Y]. */
 typedef struct {
+    int64_t index;              /* Its place in X. */
     number offset, mean, shift; /* The mean is the shift plus the offset. */
     number reciprocal;          /* Of its entry in D, or 0 if it is left out. */
     number rhs, coefficient;
+    number null_square;             /* The squared norm of its null vector, if it is dependent. */
     plain centred, norm, uncentred; /* Squares: about the mean, as it is fitted, and as given. */
     plain error_square;             /* The square that the errors of its sums are relative to. */
     plain is_null;                  /* 1 if it is constant, or without an intercept all zeros. */
@@ -21,6 +23,8 @@ typedef struct {
     plain pivot;                    /* Its squared residual on the earlier columns. */
     plain variance;                 /* Its entry on the diagonal of the inverse. */
 } column;
+
+typedef struct dependence dependence;
 
 typedef struct {
     const fastreg_many *job;
@@ -32,16 +36,35 @@ typedef struct {
     number *gram, *lower, *inverse; /* L and its inverse have the Gram matrix's layout. */
     column *columns;
     bool is_valid[LANES];
-    bool is_intercept_aliased; /* By a dependence, which only a single lane looks for. */
+    int64_t basis; /* The columns from here on are dependent. */
+    int64_t order; /* How many the last factor takes: the basis, or with a penalty all. */
+    /* Only a single lane looks for dependences. It checks them on the rows of its item. */
+    dependence *dependence;
+    const source *from;
+    int64_t start, stop;
+    bool has_null_space, is_intercept_aliased;
     /* Of the last factor: the traces of its inverse, scaled by each kind of square and by none. */
     plain by_norm, by_error_square, by_uncentred, unscaled, rank, intercept_variance;
 } solver;
 
-/* The including file defines these later. From the factor at an alpha of 0: find a null vector for
- * each column that it left out, and return whether all are certain. Then take a fit to the solution
- * of minimum norm. */
-INLINE bool find_null_space(solver *work);
-INLINE void to_min_norm(solver *work);
+/* One target's fit, and the squared norms of its coefficients times each kind of norm. The move to
+ * the minimum norm multiplies their error by `gain`, and adds to it. */
+typedef struct {
+    number rss, level, intercept;
+    plain by_norm, by_error_square, unscaled;
+    double gain, added_error;
+} solution;
+
+/* The including file defines these later. Set `basis`, and move its columns to the front. From the
+ * factor at an alpha of 0, find a null vector for each other column, and return whether all are
+ * certain. Take a fit to the solution of minimum norm. */
+INLINE void select_basis(solver *work);
+INLINE bool find_null_space(solver *work, bool is_all_ridge);
+INLINE void to_min_norm(solver *work, int64_t target, solution *fit);
+
+/* And these, which only a job with `details` calls. */
+INLINE void keep_gram(const solver *work);
+INLINE void write_details(solver *work, int64_t target, double alpha, const solution *fit);
 
 /* Count some work, and return whether to give up. Even one wide window can take seconds. */
 INLINE bool should_stop(solver *work, int64_t products) {
@@ -63,7 +86,8 @@ INLINE void form_equations(solver *work) {
     const layout *shape = &work->shape;
     bool fit_intercept = work->job->options.fit_intercept;
     int64_t n = shape->n;
-    work->is_intercept_aliased = false;
+    work->basis = n;
+    work->has_null_space = work->is_intercept_aliased = false;
     number *totals = line_of(work, work->gram, n), weight = totals[n];
     number per_weight = DIVIDE(EXACT((plain){0} + 1), weight);
     EACH_LANE work->is_valid[lane] = in_range(LANE(ROUNDED(weight), lane));
@@ -71,6 +95,7 @@ INLINE void form_equations(solver *work) {
         if (i == n) continue;
         column *own = work->columns + i;
         number *line = line_of(work, work->gram, i), *square = work->gram + shape->squares + i;
+        own->index = i;
         number total = i < n ? totals[i] : line[n];
         own->offset = MULTIPLY(total, per_weight);
         own->mean = ADD(own->shift, own->offset);
@@ -107,12 +132,14 @@ INLINE void factor(solver *work, double alpha) {
     column *columns = work->columns;
     plain zero = {0};
     work->rank = zero;
+    work->order = alpha > 0 ? n : work->basis;
     for (int64_t i = 0; i < n; i++) {
         if (i >= MIN_POLLED_LINES && should_stop(work, i * i)) return;
         number *line = line_of(work, work->gram, i), *lower = line_of(work, work->lower, i);
         number *inverse = line_of(work, work->inverse, i);
         number pivot = ADD(line[i], EXACT(zero + alpha));
-        for (int64_t j = 0; j < i; j++) { /* Until the line is done, `rhs` holds it times D. */
+        int64_t before = smaller(i, work->order);
+        for (int64_t j = 0; j < before; j++) { /* Until the line is done, `rhs` holds it times D. */
             number entry = line[j], *earlier = line_of(work, work->lower, j);
             for (int64_t k = 0; k < j; k++)
                 entry = SUBTRACT(entry, MULTIPLY(columns[k].rhs, earlier[k]));
@@ -122,15 +149,16 @@ INLINE void factor(solver *work, double alpha) {
         }
         plain is_kept = zero;
         columns[i].pivot = ROUNDED(pivot);
-        EACH_LANE LANE(is_kept, lane) =
-            LANE(ROUNDED(pivot), lane) > MIN_PIVOT * LANE(columns[i].error_square, lane);
+        if (i < work->order)
+            EACH_LANE LANE(is_kept, lane) =
+                LANE(ROUNDED(pivot), lane) > MIN_PIVOT * LANE(columns[i].error_square, lane);
         number divisor = ADD(MULTIPLY(pivot, EXACT(is_kept)), EXACT(1 - is_kept));
         columns[i].reciprocal = DIVIDE(EXACT(is_kept), divisor);
         work->rank += is_kept;
 
         inverse[i] = EXACT(zero + 1);
         for (int64_t j = 0; j < i; j++) inverse[j] = EXACT(zero);
-        for (int64_t k = 0; k < i; k++) {
+        for (int64_t k = 0; k < before; k++) {
             number *earlier = line_of(work, work->inverse, k);
             for (int64_t j = 0; j <= k; j++)
                 inverse[j] = SUBTRACT(inverse[j], MULTIPLY(lower[k], earlier[j]));
@@ -142,7 +170,7 @@ INLINE void factor(solver *work, double alpha) {
         number *inverse = line_of(work, work->inverse, i), mean = EXACT(zero);
         plain reciprocal = ROUNDED(columns[i].reciprocal);
         columns[i].variance = zero;
-        for (int64_t j = 0; j <= i; j++) {
+        for (int64_t j = 0; j <= i && i < work->order; j++) {
             columns[j].variance += ROUNDED(inverse[j]) * ROUNDED(inverse[j]) * reciprocal;
             mean = ADD(mean, MULTIPLY(inverse[j], columns[j].mean));
         }
@@ -165,38 +193,50 @@ INLINE int64_t *count_at(const solver *work, int layer, int lane) {
     return work->job->counts + layer * work->job->count + work->items[lane];
 }
 
+/* Whether the rank is so large that any other column is exactly a combination of the basis. */
+INLINE bool spans_the_rows(const solver *work, int lane) {
+    int64_t rank = (int64_t)LANE(work->rank, lane);
+    return rank + work->job->options.fit_intercept == count_of(work, USABLE, lane);
+}
+
 /* From the factor at an alpha of 0, write each rank, and reject items whose rank is unclear. */
-INLINE void check_ranks(solver *work, bool is_all_ridge, bool has_ridge) {
+INLINE void check_ranks(solver *work, bool is_all_ridge) {
     const fastreg_options *options = &work->job->options;
     int64_t n = work->shape.n;
     plain nulls = {0};
     for (int64_t j = 0; j < n; j++) nulls += work->columns[j].is_null;
     double noise = 4 * (double)(n + 1) * options->rank_tolerance * options->rank_tolerance;
+    double most = work->job->details ? work->job->details->max_inverse : INFINITY;
     for (int lane = 0; lane < work->waiting; lane++) {
         int64_t rank = *count_at(work, FASTREG_RANKS, lane) = (int64_t)LANE(work->rank, lane);
-        bool is_full = rank + (int64_t)LANE(nulls, lane) == n;
-        /* A ridge fit does not depend on the rank, so it need not be checked on the rows. */
-        bool spans_the_rows = rank + options->fit_intercept == count_of(work, USABLE, lane);
-        work->is_valid[lane] &= is_full || (is_all_ridge && (IS_EXTENDED || spans_the_rows)) ||
-                                (!has_ridge && find_null_space(work));
+        double inverse = LANE(work->by_error_square, lane);
         work->is_valid[lane] &= noise * LANE(work->by_uncentred, lane) < 1 &&
-                                ROUNDING * LANE(work->by_error_square, lane) < MAX_CONTRACTION;
+                                ROUNDING * inverse < MAX_CONTRACTION && inverse < most;
+        if (!work->is_valid[lane] || rank + (int64_t)LANE(nulls, lane) == n) continue;
+        /* A ridge fit needs no null vectors, and no rank is higher than one that spans the rows. */
+        if (is_all_ridge && !work->job->details && spans_the_rows(work, lane)) continue;
+        work->is_valid[lane] = work->has_null_space = find_null_space(work, is_all_ridge);
     }
 }
 
-/* One target's fit, and the squared norms of its coefficients times each kind of norm. */
-typedef struct {
-    number rss, level, intercept;
-    plain by_norm, by_error_square, unscaled;
-} solution;
+/* Zero what double-double arithmetic leaves in place of an intercept of exactly 0. */
+INLINE void clear_intercept(const solver *work, const column *y, solution *fit) {
+    if (!IS_EXTENDED) return;
+    double terms = fabs(LANE(ROUNDED(fit->level), 0)) + fabs(LANE(ROUNDED(y->offset), 0));
+    for (const column *own = work->columns; own < work->columns + work->shape.n; own++)
+        terms += fabs(LANE(ROUNDED(own->coefficient), 0) * LANE(ROUNDED(own->shift), 0));
+    if (fabs(LANE(ROUNDED(fit->intercept), 0)) < ZERO_THRESHOLD * terms)
+        fit->intercept = EXACT((plain){0});
+}
 
 INLINE void solve_target(solver *work, int64_t target, double alpha, solution *fit) {
     int64_t n = work->shape.n;
     column *columns = work->columns, *y = columns + n + 1 + target;
     number *xy = line_of(work, work->gram, n + 1 + target);
     plain zero = {0};
-    *fit = (solution){.rss = work->gram[work->shape.squares + n + 1 + target]};
-    for (int64_t i = 0; i < n; i++) {
+    *fit = (solution){.rss = work->gram[work->shape.squares + n + 1 + target], .gain = 1};
+    for (int64_t i = work->order; i < n; i++) columns[i].coefficient = EXACT(zero);
+    for (int64_t i = 0; i < work->order; i++) {
         number rhs = xy[i], *lower = line_of(work, work->lower, i);
         for (int64_t j = 0; j < i; j++) rhs = SUBTRACT(rhs, MULTIPLY(lower[j], columns[j].rhs));
         columns[i].rhs = rhs;
@@ -204,7 +244,7 @@ INLINE void solve_target(solver *work, int64_t target, double alpha, solution *f
         fit->rss = SUBTRACT(fit->rss, MULTIPLY(rhs, columns[i].coefficient));
     }
     number at_mean = y->offset, at_shift = EXACT(zero);
-    for (int64_t i = n - 1; i >= 0; i--) {
+    for (int64_t i = work->order - 1; i >= 0; i--) {
         number coefficient = columns[i].coefficient, *lower = line_of(work, work->lower, i);
         for (int64_t j = 0; j < i; j++)
             columns[j].coefficient =
@@ -215,7 +255,7 @@ INLINE void solve_target(solver *work, int64_t target, double alpha, solution *f
         fit->by_norm += ROUNDED(square) * columns[i].norm;
         fit->by_error_square += ROUNDED(square) * (columns[i].error_square + alpha);
     }
-    if (alpha == 0) to_min_norm(work);
+    if (alpha == 0) to_min_norm(work, target, fit);
     for (int64_t i = 0; i < n; i++) {
         at_mean = SUBTRACT(at_mean, MULTIPLY(columns[i].coefficient, columns[i].offset));
         at_shift = ADD(at_shift, MULTIPLY(columns[i].coefficient, columns[i].shift));
@@ -223,6 +263,7 @@ INLINE void solve_target(solver *work, int64_t target, double alpha, solution *f
     if (work->job->options.fit_intercept) {
         fit->level = ADD(y->shift, at_mean);
         fit->intercept = SUBTRACT(fit->level, at_shift);
+        clear_intercept(work, y, fit);
     }
 }
 
@@ -243,6 +284,7 @@ INLINE bool meets_tolerance(const solver *work, const column *y, double alpha, c
     bool is_negligible = IS_EXTENDED && alpha == 0 &&
                          *rss <= ZERO_RSS_THRESHOLD * error_norm * error_norm &&
                          error_norm * error_norm <= MAX_TERMS_OVER_Y * LANE(y->uncentred, lane);
+    is_negligible |= IS_EXTENDED && alpha == 0 && spans_the_rows(work, lane);
     if (is_negligible) *rss = 0;
     /* No digits are promised within the rounding of y, if its offset sets that and not one row. */
     double uncentred = LANE(y->uncentred, lane);
@@ -251,9 +293,10 @@ INLINE bool meets_tolerance(const solver *work, const column *y, double alpha, c
                      *rss + rss_error <= ROUNDING_LEVEL * ROUNDING_LEVEL * uncentred;
     bool has_all_pivots =
         alpha == 0 || (in_range(alpha) && LANE(work->rank, lane) == work->shape.n);
+    double tolerance = work->job->details ? work->job->details->tolerance : COEFFICIENT_TOLERANCE;
+    squared_error *= LANE(work->by_norm, lane) * fit->gain * fit->gain;
     return has_all_pivots && ROUNDING * inverse <= MAX_INVERSE_ERROR &&
-           squared_error * LANE(work->by_norm, lane) <=
-               COEFFICIENT_TOLERANCE * COEFFICIENT_TOLERANCE * size &&
+           squared_error + fit->added_error * fit->added_error <= tolerance * tolerance * size &&
            (is_negligible || rss_error <= RSS_TOLERANCE * *rss);
 }
 
@@ -269,8 +312,9 @@ INLINE void write_target(solver *work, int64_t target, double alpha, const solut
     double dof = (double)(count_of(work, USABLE, lane) - has_intercept) - LANE(work->rank, lane);
     double sigma2 = alpha == 0 && dof > 0 ? rss / dof : NAN;
     has_intercept &= !work->is_intercept_aliased;
-    for (int64_t j = 0, at = item * n * p + target; j < n; j++, at += p) {
+    for (int64_t j = 0; j < n; j++) {
         const column *own = work->columns + j;
+        int64_t at = (item * n + own->index) * p + target;
         bool is_null = LANE(own->is_null, lane) != 0;
         job->coef[at] = LANE(ROUNDED(own->coefficient), lane);
         job->errors[at] =
@@ -297,7 +341,7 @@ INLINE void finish(const solver *work, bool is_all_ridge, int lane) {
     *count_at(work, FASTREG_USED_ROWS, lane) = count_of(work, USABLE, lane);
     *count_at(work, FASTREG_DROPPED_ROWS, lane) = count_of(work, DROPPED, lane);
     for (int64_t j = 0; j < n; j++)
-        job->origins[item * n + j] =
+        job->origins[item * n + work->columns[j].index] =
             job->options.fit_intercept ? LANE(ROUNDED(work->columns[j].shift), lane) : 0.0;
 
     if (count_of(work, NEGATIVE, lane)) *status = FASTREG_FIT_BAD_ARGUMENT;
@@ -317,25 +361,26 @@ INLINE void finish(const solver *work, bool is_all_ridge, int lane) {
 /* Solve the items that wait. Idle lanes go on with what they hold, and are not written. */
 CLONED_FOR_FMA static void solve_waiting(solver *work) {
     const fastreg_options *options = &work->job->options;
-    bool is_all_ridge = true, has_ridge = false;
-    for (int64_t target = 0; target < work->shape.p; target++) {
+    bool is_all_ridge = true;
+    for (int64_t target = 0; target < work->shape.p; target++)
         is_all_ridge &= options->alpha[target * options->alpha_step] > 0;
-        has_ridge |= options->alpha[target * options->alpha_step] > 0;
-    }
+    if (work->job->details) keep_gram(work);
     form_equations(work);
+    select_basis(work);
     double factored = -1;
     for (int64_t target = -1; target < work->shape.p; target++) { /* Round -1 is for the ranks. */
         double alpha = target < 0 ? 0.0 : options->alpha[target * options->alpha_step];
-        if (alpha != factored) factor(work, factored = alpha);
-        if (work->is_stopped) break;
-        if (target < 0) {
-            check_ranks(work, is_all_ridge, has_ridge);
-            continue;
+        if (alpha != factored && !work->is_stopped) {
+            factor(work, factored = alpha);
+            if (alpha == 0 && !work->is_stopped) check_ranks(work, is_all_ridge);
         }
+        if (work->is_stopped) break;
+        if (target < 0) continue;
         solution fit;
         solve_target(work, target, alpha, &fit);
         for (int lane = 0; lane < work->waiting; lane++)
             write_target(work, target, alpha, &fit, lane);
+        if (work->job->details) write_details(work, target, alpha, &fit);
     }
     for (int lane = 0; lane < work->waiting; lane++) finish(work, is_all_ridge, lane);
     work->waiting = 0;

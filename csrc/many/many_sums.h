@@ -1,6 +1,6 @@
 /* The Gram matrix of each item or window, for many_solve.h. Rows are only ever added.
  *
- * The including file also defines sum_strip, add_row, and the name FIT_RANGE. */
+ * The including file also defines sum_strip, add_row, lay_out_dependence and the name FIT_RANGE. */
 #include <stdlib.h>
 
 typedef struct {
@@ -13,8 +13,6 @@ typedef struct {
     scalar *part;              /* The sums of one strip. */
     scalar *suffixes, *common; /* For windows: see fit_windows. */
 } accumulator;
-
-INLINE int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 
 INLINE bool any_pending(const fastreg_many *job, int64_t first, int64_t last) {
     const int64_t *statuses = job->counts + FASTREG_STATUSES * job->count;
@@ -81,7 +79,10 @@ CLONED_FOR_FMA static void fit_item(accumulator *state, int64_t item) {
     rows->y.cells = (const char *)job->rows.y.cells + item * job->y_step;
     if (rows->weights.columns)
         rows->weights.cells = (const char *)job->rows.weights.cells + item * job->weights_step;
-    fastreg_take_shift(&state->from, start, stop, state->shift);
+    state->work.start = start, state->work.stop = stop;
+    if (job->details)
+        memcpy(state->shift, job->details->shift, sizeof(double) * (size_t)state->work.shape.width);
+    else fastreg_take_shift(&state->from, start, stop, state->shift);
     if (stop - start <= STRIP_ROWS) {
         sum_part(state, start, stop);
     } else {
@@ -139,18 +140,13 @@ CLONED_FOR_FMA static void fit_windows(accumulator *state, int64_t anchor, int64
         for (int64_t row = 0; row < stop - start && !state->work.is_stopped; row++) {
             add_counted_row(state, row, state->part, state->part);
             const scalar *suffix = state->suffixes + smaller(row, leaving) * size;
+            state->work.stop = start + row + 1;
+            state->work.start = state->work.stop - smaller(job->window, state->work.stop);
             if (any_pending(job, start + row, start + row + 1))
                 submit(&state->work, start + row, state->shift, suffix, state->part);
         }
         add_part_to_total(state);
     }
-}
-
-/* Allocate the next `count` entries of some memory. With no memory, only add up their bytes. */
-static void *take_memory(char *memory, int64_t *used, int64_t count, size_t size) {
-    int64_t start = *used;
-    *used += (count * (int64_t)size + 63) / 64 * 64;
-    return memory ? memory + start : NULL;
 }
 
 static int64_t lay_out(accumulator *state, char *memory, int64_t windows) {
@@ -161,6 +157,7 @@ static int64_t lay_out(accumulator *state, char *memory, int64_t windows) {
     work->lower = take_memory(memory, &used, size, sizeof(number));
     work->inverse = take_memory(memory, &used, size, sizeof(number));
     work->columns = take_memory(memory, &used, work->shape.width, sizeof(column));
+    work->dependence = lay_out_dependence(&work->shape, memory, &used);
     staged->weighted = staged->cells = take_memory(memory, &used, cells, sizeof(double));
     if (IS_EXTENDED) staged->lows = take_memory(memory, &used, cells, sizeof(double));
     else if (work->job->rows.weights.columns)
@@ -178,6 +175,7 @@ fastreg_status FIT_RANGE(const fastreg_many *job, const layout *shape, int64_t f
                          int64_t last) {
     accumulator state = {.work = {.job = job, .shape = *shape},
                          .from = {job->rows, job->order, job->drops_missing}};
+    state.work.from = &state.from;
     int64_t window = job->window, windows = smaller(window, last - first);
     char *memory = calloc((size_t)lay_out(&state, NULL, windows) + 64, 1);
     if (!memory) return FASTREG_NO_MEMORY;

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastreg._base.arrays import Floats
 from fastreg._base.double_double import DoubleDouble
-from fastreg._base.tolerances import COEFFICIENT_TOLERANCE, PLAIN_UNIT, RSS_TOLERANCE
+from fastreg._base.tolerances import COEFFICIENT_TOLERANCE, EXTENDED_UNIT, PLAIN_UNIT, RSS_TOLERANCE
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._linalg.gram import Gram
@@ -66,7 +66,10 @@ class Solution(NamedTuple):
             return self.kept
         values, shift = self.kept[: -len(self.origin)], self.kept[-len(self.origin) :]
         scaling = ShiftScale(shift, np.ones(len(shift)))
-        return Gram(values.reshape(len(shift), -1), scaling, self.n_rows, PLAIN_UNIT)
+        words = values.reshape(-1, len(shift), len(self.table) - EXTRA_ROWS + 2)
+        if len(words) == 1:
+            return Gram(words[0], scaling, self.n_rows, PLAIN_UNIT)
+        return Gram(DoubleDouble(words), scaling, self.n_rows, EXTENDED_UNIT)
 
     @property
     def predictor(self) -> "LinearPredictor":

@@ -15,6 +15,10 @@ from fastreg._native import fitting
 # Up to this many cells, a fit that one call to C declines loses little by starting again.
 _ONE_CALL_CELLS = 1 << 19
 
+# Up to this many products, double-double sums in C take less time than starting the general solver.
+# Solving costs as much as so many rows for each column.
+_EXTENDED_PRODUCTS, _SOLVE_ROWS_PER_COLUMN = 1 << 21, 4
+
 # An n x n matrix of this order is too small to be worth avoiding, or checking against the limit.
 TRIVIAL_ORDER = 20
 
@@ -30,8 +34,7 @@ def has_more_features_than_rows(problem: Problem, spare: int = 0) -> bool:
     return bool(count - spare < n > TRIVIAL_ORDER)
 
 
-def solve_in_one_call(arrays: RowArrays, options: Options) -> Solution | None:
-    """Return the fit of a few rows if the C library alone gives all that is needed."""
+def _solve_full_rank(arrays: RowArrays, options: Options) -> Solution | None:
     n, p = arrays.x.shape[1], arrays.y.shape[1]
     kept = np.empty((n + 1 + p) * (n + 3))
     if not (answer := fitting.fit_rows(arrays, options, kept)):
@@ -41,12 +44,32 @@ def solve_in_one_call(arrays: RowArrays, options: Options) -> Solution | None:
     return Solution(table, origin, n, report.counted, report.condition, solver, (), None, kept)
 
 
+def _solve_any_rank(arrays: RowArrays, options: Options) -> Solution | None:
+    (count, n), p = arrays.x.shape, arrays.y.shape[1]
+    is_cheap = (count + _SOLVE_ROWS_PER_COLUMN * n) * (n + 2) * (n + 1 + p) <= _EXTENDED_PRODUCTS
+    if not (is_cheap and n and options.precision == "auto") or options.tolerance_was_given:
+        return None
+    kept = np.empty((n + 1 + p) * (2 * n + 5))
+    if not (answer := fitting.fit_any_rank(arrays, options, kept)):
+        return None
+    (table, origin, report), rank, dependent = answer
+    facts = rank, report.counted, report.condition, "extended", dependent
+    return Solution(table, origin, *facts, None, kept)
+
+
+def solve_in_c(arrays: RowArrays, options: Options) -> Solution | None:
+    """Return the fit of a few rows if the C library alone gives all that is needed."""
+    count, n = arrays.x.shape
+    solution = _solve_full_rank(arrays, options) if count >= n else None
+    return solution or _solve_any_rank(arrays, options)
+
+
 def _solve_tall(problem: Problem, options: Options, gram: Gram | None) -> Solution:
     rows, is_scaled_ridge = problem.rows, options.standardize and options.alpha.any()
     suits_c = options.precision != "extended" and not is_scaled_ridge
     suits_c = suits_c and not changes_too_often(options.alpha, rows.x.shape[1])
     is_small = is_serial(problem.backend.NAME) and rows.x.size + rows.y.size <= _ONE_CALL_CELLS
-    if suits_c and is_small and (solution := solve_in_one_call(rows.to_numpy(), options)):
+    if suits_c and is_small and (solution := solve_in_c(rows.to_numpy(), options)):
         return solution
     gram = gram or problem.gram()
     is_untried = suits_c and not is_small and not problem.is_worth_polishing

@@ -1,5 +1,6 @@
-"""Fits of full rank, in C. Each returns None for a problem that needs `fastreg._linalg`."""
+"""Whole fits in C. Each returns None for a problem that needs `fastreg._linalg`."""
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,16 @@ from fastreg._data.dtypes import NATIVE_DTYPES
 from fastreg._data.options import Options
 from fastreg._data.rows import RowArrays, Rows
 
-from .binding import address, check, doubles, host_for_gram, host_for_solves, matrix, rows_struct
+from .binding import (
+    BARE_HOST,
+    address,
+    check,
+    doubles,
+    host_for_gram,
+    host_for_solves,
+    matrix,
+    rows_struct,
+)
 
 # The solution table, the shift that its levels refer to, and the C library's report.
 Answer = tuple[Floats, Floats, Any]
@@ -59,6 +69,23 @@ def fit_rows(rows: RowArrays, options: Options, kept: Floats) -> Answer | None:
         ffi.from_buffer(shift), ffi.from_buffer(table), ffi.from_buffer(kept),
     )  # fmt: skip
     return (table, shift, report) if check(report.status) else None
+
+
+def fit_any_rank(
+    rows: RowArrays, options: Options, kept: Floats
+) -> tuple[Answer, int, tuple[int, ...]] | None:
+    """As `fit_rows`, in double-double. Also return the rank, and the columns in a dependence."""
+    n, p, alpha = rows.x.shape[1], rows.y.shape[1], doubles(options.alpha)
+    table, origin = np.empty((n + _EXTRA_ROWS, p)), np.empty(n + 1 + p)
+    settings = alpha, len(alpha) > 1, options.fit_intercept, False, options.rank_tolerance
+    is_aliased, rank = ffi.new("bool[]", n), ffi.new("int64_t *")
+    report = lib.fastreg_fit_any_rank(
+        BARE_HOST, rows_struct(rows), [settings],
+        doubles(origin), doubles(table), doubles(kept), is_aliased, rank,
+    )  # fmt: skip
+    if not check(report.status):
+        return None
+    return (table, origin, report), rank[0], tuple(compress(range(n), is_aliased))
 
 
 def solve_gram(gram: Floats, shift: Floats, options: Options) -> Answer | None:
