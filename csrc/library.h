@@ -153,7 +153,7 @@ enum { FASTREG_STATUSES, FASTREG_RANKS, FASTREG_USED_ROWS, FASTREG_DROPPED_ROWS,
 /* What `fit` asks of a batch of one, and needs beyond its results. It is fitted in double-double. */
 typedef struct {
     const double *shift; /* `width` of them, to take the sums about. */
-    double tolerance;    /* For the coefficients, in place of COEFFICIENT_TOLERANCE. */
+    double tolerance;    /* For the coefficients, before they move to the minimum norm. */
     double max_inverse;  /* The largest trace of the scaled inverse at which to report a rank. */
     double *gram;        /* Extended. */
     double *remainders;  /* The low words of the p levels. */

@@ -68,7 +68,7 @@ class Declined(Exception):
 def _alone(X, y, **options):
     with mock.patch("fastreg._linalg.adaptive.AdaptiveSolver", side_effect=Declined):
         model = fastreg.fit(X, y, **options)
-    return model, model.summary().stderr[-X.shape[1] - options["fit_intercept"] :]
+    return model, model.summary().stderr
 
 
 def _as_window(X, y, **options):
@@ -89,7 +89,12 @@ def _as_window(X, y, **options):
 def _in_python(X, y, **options):
     with mock.patch.object(fitting, "fit_any_rank", return_value=None):
         model = fastreg.fit(X, y, **options)
-    return model, model.summary().stderr
+    # Only double-double sums show the summary the smallest terms of a dependence.
+    return model, fastreg.fit(X, y, precision="extended", **options).summary().stderr
+
+
+def _involved(model):
+    return model._fields.solution.dependent
 
 
 def _distance(oracle, model, other):
@@ -106,6 +111,8 @@ def _verdict(oracle, found, expected, rounding):
     (model, errors), (general, general_errors) = found, expected
     if model.rank != general.rank:
         return f"FAULT: rank {model.rank}, and {general.rank} in Python"
+    if isinstance(model, fastreg.LinearFit) and _involved(model) != _involved(general):
+        return f"FAULT: columns {_involved(model)}, and {_involved(general)} in Python"
     if not np.array_equal(np.isnan(errors), np.isnan(general_errors)):
         return "FAULT: other parameters have standard errors"
     if model.rank == oracle.rank() or np.all(model.alpha):

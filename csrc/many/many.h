@@ -14,6 +14,9 @@
 /* Rows are staged this many at a time, which also bounds the length of a plain sum. */
 enum { STRIP_ROWS = 64 };
 
+/* A double-double sum takes this many terms before it is normalised, so its low word stays small. */
+enum { LOOSE_TERMS = 16 };
+
 /* The most cache lines that are prefetched for the next strip while one is summed. */
 enum { MAX_PREFETCH_LINES = 256 };
 

@@ -13,11 +13,14 @@ typedef struct {
 } row_check;
 
 struct dependence {
-    double *matrix, *lower; /* Extended n x n arrays, */
-    double *noise, *constant_noise;
-    int64_t *order; /* and the rest of what fastreg_extended_cholesky takes. */
-    double *cells;  /* One row. */
+    double *matrix, *lower;         /* Extended n x n arrays, and later scratch. */
+    double *noise, *constant_noise; /* As fastreg_extended_cholesky takes them, */
+    int64_t *order;                 /* and gives it. */
+    double *cells;                  /* One row. */
     row_check *checks;
+    double *directions;       /* An extended n x n array, whose first `count` rows are orthonormal. */
+    int64_t count;
+    bool is_row_space;        /* Whether they span that, and not the null space. */
     double null_error;        /* The norm of the errors of all null vectors, in the user's units. */
     double largest, smallest; /* Of the norms of the columns that they use. */
 };
@@ -27,6 +30,7 @@ static dependence *lay_out_dependence(const layout *shape, char *memory, int64_t
     dependence *place = take_memory(memory, used, 1, sizeof(dependence)), found = {0};
     found.matrix = take_memory(memory, used, n * n, sizeof(dd));
     found.lower = take_memory(memory, used, n * n, sizeof(dd));
+    found.directions = take_memory(memory, used, n * n, sizeof(dd));
     found.noise = take_memory(memory, used, n, sizeof(double));
     found.constant_noise = take_memory(memory, used, n, sizeof(double));
     found.order = take_memory(memory, used, n, sizeof(int64_t));
@@ -38,6 +42,8 @@ static dependence *lay_out_dependence(const layout *shape, char *memory, int64_t
 
 INLINE double squared(double value) { return value * value; }
 INLINE double larger(double a, double b) { return a > b ? a : b; }
+INLINE double lesser(double a, double b) { return a < b ? a : b; }
+
 INLINE double total_weight(const solver *work) {
     return line_of(work, work->gram, work->shape.n)[work->shape.n].high;
 }
@@ -145,7 +151,7 @@ INLINE double drop_noise(solver *work, int64_t i, term_norms norms, double error
     bool is_exact = work->job->options.rank_tolerance == 0 || spans_the_rows(work, 0);
     double residual = sqrt(fabs(work->columns[i].pivot) + ROUNDING * squared(norms.error_norm));
     double measured = NOISE_MARGIN * (error + (is_exact ? 0 : sqrt(work->by_norm) * residual));
-    double threshold = measured < 2 * norms.noise ? measured : 2 * norms.noise, largest = 0;
+    double threshold = lesser(measured, 2 * norms.noise), largest = 0;
     for (int64_t j = 0; j < work->basis; j++) {
         double term = fabs(entries[j].high) * sqrt(work->columns[j].norm);
         if (term <= threshold) largest = larger(largest, term);
@@ -163,7 +169,8 @@ INLINE void mark_aliased(solver *work, int64_t i, double zero_threshold, double 
     dependence *own = work->dependence;
     const dd *entries = line_of(work, work->inverse, i);
     double rounding = ROW_MARGIN * larger(options->rank_tolerance, PLAIN_UNIT);
-    double of_means = 0, uncentred = 0, allowed = 0, errors = 0, weight = total_weight(work);
+    double of_means = 0, uncentred = 0, allowed = 0, weight = total_weight(work);
+    double largest = 0, smallest = INFINITY, count = 0;
     dd mean = dd_of(0);
     EACH_ENTRY(j, i) {
         column *used = work->columns + j;
@@ -175,20 +182,17 @@ INLINE void mark_aliased(solver *work, int64_t i, double zero_threshold, double 
         uncentred += square * used->uncentred;
         allowed += square * larger(squared(OBEYED_SHARE) * used->norm,
                                    squared(rounding) * used->uncentred);
-        if (j < i) errors = larger(errors, squared(error) / used->norm);
+        largest = larger(largest, used->norm), smallest = lesser(smallest, used->norm), count++;
     }
     work->is_intercept_aliased |= squared(mean.high) * weight > allowed;
     bool is_noise = fabs(mean.high) <= larger(FLOAT64_TOLERANCE * of_means,
                                               zero_threshold / sqrt(weight));
     own->checks[i] = (row_check){options->fit_intercept && !is_noise ? -mean.high : 0,
                                  sqrt(uncentred / weight), 0};
-    own->null_error = sqrt(squared(own->null_error) + errors);
-    if (errors == 0) return; /* A column that is constant up to rounding moves no other. */
-    EACH_ENTRY(j, i) {
-        if (entries[j].high == 0) continue;
-        own->largest = larger(own->largest, sqrt(work->columns[j].norm));
-        own->smallest = -larger(-own->smallest, -sqrt(work->columns[j].norm));
-    }
+    if (count == 1) return; /* A column that is constant up to rounding moves no other. */
+    own->null_error = sqrt(squared(own->null_error) + squared(error) / smallest);
+    own->largest = larger(own->largest, sqrt(largest));
+    own->smallest = lesser(own->smallest, sqrt(smallest));
 }
 
 /* Clean up the null vector of a column, and return whether it is clearly null. */
@@ -248,46 +252,67 @@ INLINE bool holds_in_sums(const solver *work) {
 
 /* Windows overlap, so a long one reads all of its rows only if nothing less will do. */
 INLINE bool holds_in_each_row(solver *work) {
-    int64_t step = (work->stop - work->start + SAMPLE_ROWS - 1) / SAMPLE_ROWS;
-    bool is_typical = false;
-    if (work->job->window && step > 1) {
-        if (holds_in_sums(work)) return true;
-        if (!holds_in_rows(work, step, &is_typical)) return false;
-    }
+    int64_t rows = work->stop - work->start, step = (rows + SAMPLE_ROWS - 1) / SAMPLE_ROWS;
+    bool is_window = work->job->window > 0, is_typical = false;
+    if (is_window && rows > STRIP_ROWS && holds_in_sums(work)) return true;
+    if (is_window && step > 1 && !holds_in_rows(work, step, &is_typical)) return false;
     return is_typical || holds_in_rows(work, 1, &is_typical);
 }
 
 /* ---- The minimum norm. ---- */
 
-INLINE dd *value_at(dd *values, int64_t j, size_t step) {
-    return (dd *)((char *)values + (size_t)j * step);
+INLINE dd_run direction(const solver *work, int64_t k) {
+    int64_t n = work->shape.n;
+    return run_of(work->dependence->directions, n * n, k * n);
 }
 
-/* Subtract from some values, `step` bytes apart, their projection on the null vector of i. */
-INLINE void project_out(const solver *work, int64_t i, dd *values, size_t step) {
-    const dd *entries = line_of(work, work->inverse, i);
-    dd product = dd_of(0);
-    for (int64_t j = 0; j <= i; j++)
-        if (entries[j].high != 0)
-            product = dd_add(product, loose_product(entries[j], *value_at(values, j, step)));
-    if (product.high == 0) return;
-    dd multiple = dd_negate(dd_divide(product, work->columns[i].null_square));
-    for (int64_t j = 0; j <= i; j++) {
-        dd *value = value_at(values, j, step);
-        if (entries[j].high != 0) *value = dd_add(*value, loose_product(multiple, entries[j]));
+/* Subtract from a vector its projection on each of the orthonormal directions in turn. */
+INLINE void project_out(const solver *work, dd_run values) {
+    for (int64_t k = 0, n = work->shape.n; k < work->dependence->count; k++) {
+        dd product = fastreg_dot(direction(work, k), values, n);
+        if (product.high == 0) continue;
+        fastreg_add_multiple(values, dd_negate(product), direction(work, k), n);
     }
 }
 
-/* Make the null vectors orthogonal, by modified Gram-Schmidt. */
-INLINE void orthogonalise(solver *work) {
+/* Return the next direction, as the unit vector of a column. */
+INLINE dd_run start_direction(const solver *work, int64_t place) {
+    dd_run next = direction(work, work->dependence->count);
+    for (int64_t j = 0; j < work->shape.n; j++) dd_set(next, j, dd_of(j == place));
+    return next;
+}
+
+/* A step of modified Gram-Schmidt. */
+INLINE void add_direction(solver *work, dd_run next) {
+    int64_t n = work->shape.n;
+    if (should_stop(work, 2 * n * work->dependence->count)) return;
+    project_out(work, next);
+    dd factor = dd_divide(dd_of(1), dd_sqrt(fastreg_dot(next, next, n)));
+    for (int64_t j = 0; j < n; j++) dd_set(next, j, dd_multiply(factor, dd_get(next, j)));
+    work->dependence->count++;
+}
+
+/* Span the null space or, if that is smaller, the row space of the columns in a dependence. */
+INLINE void find_directions(solver *work) {
+    dependence *own = work->dependence;
+    double excess = own->count = 0;
+    EACH_DEPENDENT(i) excess++;
+    for (int64_t j = 0; j < work->basis; j++) excess -= work->columns[j].is_aliased;
+    own->is_row_space = excess > 0;
+    if (own->is_row_space) {
+        for (int64_t j = 0; j < work->basis; j++) {
+            if (!work->columns[j].is_aliased) continue;
+            dd_run next = start_direction(work, j);
+            EACH_DEPENDENT(i) dd_set(next, i, dd_negate(line_of(work, work->inverse, i)[j]));
+            add_direction(work, next);
+        }
+        return;
+    }
     EACH_DEPENDENT(i) {
-        if (should_stop(work, i * i)) return;
-        dd *entries = line_of(work, work->inverse, i), square = dd_of(0);
-        for (int64_t k = work->basis; k < i; k++)
-            if (!work->columns[k].is_null) project_out(work, k, entries, sizeof(dd));
-        for (int64_t j = 0; j <= i; j++)
-            square = dd_add(square, loose_product(entries[j], entries[j]));
-        work->columns[i].null_square = square;
+        const dd *entries = line_of(work, work->inverse, i);
+        dd_run next = start_direction(work, i);
+        for (int64_t j = 0; j < work->basis; j++) dd_set(next, j, entries[j]);
+        add_direction(work, next);
     }
 }
 
@@ -297,22 +322,36 @@ INLINE bool find_null_space(solver *work, bool is_all_ridge) {
     if (work->rank != (double)work->basis) return false;
     EACH_DEPENDENT(i) if (!take_null_vector(work, i)) return false;
     if (!holds_in_each_row(work)) return false;
-    if (!is_all_ridge) orthogonalise(work);
+    if (!is_all_ridge) find_directions(work);
     return true;
 }
 
-/* The rss of the coefficients. A dependence that holds only up to rounding moves it a little. */
-INLINE dd rss_of(const solver *work, int64_t target) {
+/* Take the coefficients' part in the null space off them. */
+INLINE void project_coefficients(solver *work) {
     int64_t n = work->shape.n;
+    dd_run left = run_of(work->dependence->matrix, n, 0);
+    for (int64_t j = 0; j < n; j++) dd_set(left, j, work->columns[j].coefficient);
+    project_out(work, left);
+    for (column *own = work->columns; own < work->columns + n; own++) {
+        dd value = dd_get(left, own - work->columns);
+        if (!own->is_aliased) continue;
+        own->coefficient =
+            work->dependence->is_row_space ? dd_subtract(own->coefficient, value) : value;
+    }
+}
+
+/* The rss of the coefficients. A dependence that holds only up to rounding moves it a little. */
+INLINE dd rss_of(solver *work, int64_t target) {
+    int64_t n = work->shape.n;
+    column *columns = work->columns;
     const dd *xy = line_of(work, work->gram, n + 1 + target);
     dd rss = work->gram[work->shape.squares + n + 1 + target];
     for (int64_t i = 0; i < n; i++) {
         const dd *line = line_of(work, work->gram, i);
-        dd coefficient = work->columns[i].coefficient, half = dd_negate(xy[i]);
-        for (int64_t j = 0; j < i; j++)
-            half = dd_add(half, loose_product(line[j], work->columns[j].coefficient));
-        dd factor = dd_add(dd_add(half, half), loose_product(line[i], coefficient));
-        rss = dd_add(rss, loose_product(factor, coefficient));
+        dd half = less_products(columns, xy[i], line, i);
+        columns[i].rhs = columns[i].coefficient;
+        dd factor = dd_subtract(dd_add(half, half), loose_product(line[i], columns[i].rhs));
+        rss = dd_subtract(rss, loose_product(factor, columns[i].rhs));
     }
     return rss;
 }
@@ -330,10 +369,10 @@ INLINE void to_min_norm(solver *work, int64_t target, solution *fit) {
         moved += columns[j].is_aliased * squared(columns[j].coefficient.high);
     }
     if (!work->has_null_space || own->largest == 0) return;
-    EACH_DEPENDENT(i) project_out(work, i, &columns->coefficient, sizeof(column));
+    project_coefficients(work);
     fit->gain = own->largest / own->smallest;
     fit->added_error = 2 * own->null_error * sqrt(moved) * own->largest;
-    fit->rss = rss_of(work, target);
+    if (!spans_the_rows(work, 0)) fit->rss = rss_of(work, target);
     double by_error_square = fit->by_norm = 0;
     for (int64_t j = 0; j < work->shape.n; j++) {
         fit->by_norm += squared(columns[j].coefficient.high) * columns[j].norm;

@@ -5,7 +5,7 @@
 #include "equations.h"
 #include "many.h"
 
-enum { LANES = 1, CHUNK_ROWS = 16 };
+enum { LANES = 1 };
 typedef dd number, scalar;
 typedef double plain;
 
@@ -17,6 +17,8 @@ typedef double plain;
 #define SUBTRACT dd_subtract
 #define MULTIPLY dd_multiply
 #define DIVIDE dd_divide
+#define LESS_PRODUCT(total, a, b) loose_sum(total, dd_negate(loose_product(a, b)))
+#define NORMALISED normalised
 #define FIT_RANGE fastreg_fit_extended
 
 static const bool IS_EXTENDED = true;
@@ -49,13 +51,12 @@ INLINE void add_row(const layout *shape, const strip *staged, int64_t row, const
     }
 }
 
-/* Write the products of some factors with a tile of columns. As in fastreg_dot, a lane adds few
- * products from zero, so that its low word stays small. */
+/* Write the products of some factors with a tile of columns. */
 INLINE void sum_tile(const dd *factors, dd_run tile, int64_t rows, int64_t pitch, dd *out) {
     double highs[TILE] = {0}, lows[TILE] = {0};
-    for (int64_t first = 0; first < rows; first += CHUNK_ROWS) {
+    for (int64_t first = 0; first < rows; first += LOOSE_TERMS) {
         double high[TILE] = {0}, low[TILE] = {0};
-        for (int64_t row = first; row < smaller(first + CHUNK_ROWS, rows); row++) {
+        for (int64_t row = first; row < smaller(first + LOOSE_TERMS, rows); row++) {
 #pragma GCC unroll 1 /* Unrolled, GCC no longer sees a vector in it. */
             for (int lane = 0; lane < TILE; lane++) {
                 dd product = loose_product(factors[row], dd_get(tile, row * pitch + lane));

@@ -18,6 +18,8 @@ typedef number plain;
 #define SUBTRACT(a, b) ((a) - (b))
 #define MULTIPLY(a, b) ((a) * (b))
 #define DIVIDE(a, b) ((a) / (b))
+#define LESS_PRODUCT(total, a, b) ((total) - (a) * (b))
+#define NORMALISED(value) (value)
 #define FIT_RANGE fastreg_fit_plain
 
 static const bool IS_EXTENDED = false;

@@ -1,7 +1,8 @@
 /* Solving the normal equations of LANES items at once, by L D L' in a fixed order.
  *
  * The including file defines `number`, with a lane per item, its float64 form `plain`, `scalar`
- * for one lane, their arithmetic, ROUNDING as the relative error of a sum, and MIN_PIVOT.
+ * for one lane, their arithmetic, ROUNDING as the relative error of a sum, and MIN_PIVOT. The
+ * result of LESS_PRODUCT must be NORMALISED before any other use.
  * fastreg/_backends/cuda/many/item_solves.py has the same error estimates: change both. */
 
 /* Work between two polls for Ctrl-C. A factor with fewer lines than this is not worth counting. */
@@ -15,7 +16,6 @@ typedef struct {
     number offset, mean, shift; /* The mean is the shift plus the offset. */
     number reciprocal;          /* Of its entry in D, or 0 if it is left out. */
     number rhs, coefficient;
-    number null_square;             /* The squared norm of its null vector, if it is dependent. */
     plain centred, norm, uncentred; /* Squares: about the mean, as it is fitted, and as given. */
     plain error_square;             /* The square that the errors of its sums are relative to. */
     plain is_null;                  /* 1 if it is constant, or without an intercept all zeros. */
@@ -126,6 +126,16 @@ INLINE void form_equations(solver *work) {
     }
 }
 
+/* Take from a total the products of some factors with the `rhs` of the first columns. */
+INLINE number less_products(const column *columns, number total, const number *factors,
+                            int64_t count) {
+    for (int64_t k = 0; k < count; k++) {
+        total = LESS_PRODUCT(total, columns[k].rhs, factors[k]);
+        if (k % LOOSE_TERMS == LOOSE_TERMS - 1) total = NORMALISED(total);
+    }
+    return NORMALISED(total);
+}
+
 /* Factor, leave out each column whose pivot is negligible, and take the traces of the inverse. */
 INLINE void factor(solver *work, double alpha) {
     int64_t n = work->shape.n;
@@ -140,9 +150,7 @@ INLINE void factor(solver *work, double alpha) {
         number pivot = ADD(line[i], EXACT(zero + alpha));
         int64_t before = smaller(i, work->order);
         for (int64_t j = 0; j < before; j++) { /* Until the line is done, `rhs` holds it times D. */
-            number entry = line[j], *earlier = line_of(work, work->lower, j);
-            for (int64_t k = 0; k < j; k++)
-                entry = SUBTRACT(entry, MULTIPLY(columns[k].rhs, earlier[k]));
+            number entry = less_products(columns, line[j], line_of(work, work->lower, j), j);
             columns[j].rhs = entry;
             lower[j] = MULTIPLY(entry, columns[j].reciprocal);
             pivot = SUBTRACT(pivot, MULTIPLY(entry, lower[j]));
@@ -161,7 +169,7 @@ INLINE void factor(solver *work, double alpha) {
         for (int64_t k = 0; k < before; k++) {
             number *earlier = line_of(work, work->inverse, k);
             for (int64_t j = 0; j <= k; j++)
-                inverse[j] = SUBTRACT(inverse[j], MULTIPLY(lower[k], earlier[j]));
+                inverse[j] = NORMALISED(LESS_PRODUCT(inverse[j], lower[k], earlier[j]));
         }
     }
 
@@ -237,8 +245,7 @@ INLINE void solve_target(solver *work, int64_t target, double alpha, solution *f
     *fit = (solution){.rss = work->gram[work->shape.squares + n + 1 + target], .gain = 1};
     for (int64_t i = work->order; i < n; i++) columns[i].coefficient = EXACT(zero);
     for (int64_t i = 0; i < work->order; i++) {
-        number rhs = xy[i], *lower = line_of(work, work->lower, i);
-        for (int64_t j = 0; j < i; j++) rhs = SUBTRACT(rhs, MULTIPLY(lower[j], columns[j].rhs));
+        number rhs = less_products(columns, xy[i], line_of(work, work->lower, i), i);
         columns[i].rhs = rhs;
         columns[i].coefficient = MULTIPLY(rhs, columns[i].reciprocal);
         fit->rss = SUBTRACT(fit->rss, MULTIPLY(rhs, columns[i].coefficient));
@@ -294,9 +301,11 @@ INLINE bool meets_tolerance(const solver *work, const column *y, double alpha, c
     bool has_all_pivots =
         alpha == 0 || (in_range(alpha) && LANE(work->rank, lane) == work->shape.n);
     double tolerance = work->job->details ? work->job->details->tolerance : COEFFICIENT_TOLERANCE;
-    squared_error *= LANE(work->by_norm, lane) * fit->gain * fit->gain;
+    squared_error *= LANE(work->by_norm, lane);
+    double magnified = squared_error * fit->gain * fit->gain + fit->added_error * fit->added_error;
     return has_all_pivots && ROUNDING * inverse <= MAX_INVERSE_ERROR &&
-           squared_error + fit->added_error * fit->added_error <= tolerance * tolerance * size &&
+           squared_error <= tolerance * tolerance * size &&
+           magnified <= COEFFICIENT_TOLERANCE * COEFFICIENT_TOLERANCE * size &&
            (is_negligible || rss_error <= RSS_TOLERANCE * *rss);
 }
 
