@@ -89,6 +89,7 @@ def _as_window(X, y, **options):
 def _in_python(X, y, **options):
     with mock.patch.object(fitting, "fit_any_rank", return_value=None):
         model = fastreg.fit(X, y, **options)
+    model.summary()  # For its warnings.
     # Only double-double sums show the summary the smallest terms of a dependence.
     return model, fastreg.fit(X, y, precision="extended", **options).summary().stderr
 
@@ -109,7 +110,9 @@ def _distance(oracle, model, other):
 
 def _verdict(oracle, found, expected, rounding):
     (model, errors), (general, general_errors) = found, expected
-    if model.rank != general.rank:
+    # In Python, a large ridge fit takes its rank from float64 sums. Many fits give the true one.
+    is_many_ridge = np.all(model.alpha) and not isinstance(model, fastreg.LinearFit)
+    if model.rank != general.rank and not (is_many_ridge and model.rank == oracle.rank()):
         return f"FAULT: rank {model.rank}, and {general.rank} in Python"
     if isinstance(model, fastreg.LinearFit) and _involved(model) != _involved(general):
         return f"FAULT: columns {_involved(model)}, and {_involved(general)} in Python"

@@ -40,7 +40,9 @@ INLINE void write_details(solver *work, int64_t target, double alpha, const solu
     if (!work->is_valid[0]) return;
     if (target == 0 || alpha != options->alpha[(target - 1) * options->alpha_step])
         details->condition = larger(details->condition, condition_of(work, alpha));
-    details->remainders[target] = fit->level.low;
+    double spread = sqrt(work->columns[work->shape.n + 1 + target].norm / total_weight(work));
+    bool is_zero = fabs(fit->level.low) < ZERO_THRESHOLD * (fabs(fit->level.high) + spread);
+    details->remainders[target] = is_zero ? 0 : fit->level.low;
     for (int64_t j = 0; j < work->shape.n; j++)
         details->is_aliased[work->columns[j].index] = work->columns[j].is_aliased != 0;
 }

@@ -2,12 +2,13 @@
 
 A pivoted Cholesky factor proposes a basis. Each other column is regressed on it, which gives a null
 vector, and is dependent if its residual is within the rounding error of the input.
+csrc/many/many_dependence.h follows the same rules for small problems, so change them together.
 """
 
 import numpy as np
 
 from fastreg._base.arrays import Array, Floats, row_norms
-from fastreg._base.tolerances import FLOAT64_TOLERANCE, PLAIN_UNIT
+from fastreg._base.tolerances import FLOAT64_TOLERANCE, NOISE_MARGIN, PLAIN_UNIT
 from fastreg._data.shift_scale import exponents_of
 from fastreg._linalg.cholesky import Cholesky
 from fastreg._linalg.error_bounds import Iterate, first_iterate, relative
@@ -20,8 +21,6 @@ NULL_TOLERANCE = 1e-24
 
 # A candidate from float64 that leaves more than this of a sample's terms is not worth a pass.
 _PLAUSIBLE_RESIDUAL = 1e-9
-
-_NOISE_MARGIN = 16
 
 
 def null_vectors(factor: Cholesky) -> Iterate:
@@ -75,7 +74,7 @@ def is_plausible(sample: Floats, nulls: Iterate) -> bool:
     left = np.einsum("ij,kj->ki", cells, nulls.coefficients) + nulls.parameters.high[:, n:]
     allowed = np.maximum(
         _PLAUSIBLE_RESIDUAL * nulls.size(factor.equations.error_norms),
-        _NOISE_MARGIN * nulls.size(cell_noise(factor)),
+        NOISE_MARGIN * nulls.size(cell_noise(factor)),
     )
     return bool((row_norms(left) * np.sqrt(factor.equations.weight / len(sample)) <= allowed).all())
 
@@ -87,7 +86,7 @@ def zero_thresholds(nulls: Iterate, noise: Floats) -> Floats:
     """
     factor = nulls.factor
     residuals = np.sqrt(np.maximum(nulls.rss, 0.0) + nulls.rss_error) * (not factor.spans_the_rows)
-    measured = _NOISE_MARGIN * (np.sqrt(factor.inverse_norm) * residuals + nulls.error)
+    measured = NOISE_MARGIN * (np.sqrt(factor.inverse_norm) * residuals + nulls.error)
     zero_threshold: Floats = np.minimum(2 * noise, measured)
     return zero_threshold
 

@@ -17,7 +17,7 @@ _ONE_CALL_CELLS = 1 << 19
 
 # Up to this many products, double-double sums in C take less time than starting the general solver.
 # Solving costs as much as so many rows for each column.
-_EXTENDED_PRODUCTS, _SOLVE_ROWS_PER_COLUMN = 1 << 21, 4
+_EXTENDED_PRODUCTS, _SOLVE_ROWS_PER_COLUMN = 1 << 20, 2
 
 # An n x n matrix of this order is too small to be worth avoiding, or checking against the limit.
 TRIVIAL_ORDER = 20

@@ -9,21 +9,13 @@ import numpy as np
 
 from fastreg._base.arrays import Array, Floats, Integers, row_norms
 from fastreg._base.double_double import DoubleDouble, dot_rows
-from fastreg._base.tolerances import FLOAT64_TOLERANCE
+from fastreg._base.tolerances import FLOAT64_TOLERANCE, ROW_MARGIN, SAMPLE_ROWS, UNEVEN_ROWS
 from fastreg._data.rows import Rows
 from fastreg._linalg.cholesky import Cholesky
 from fastreg._linalg.error_bounds import Iterate
 from fastreg._linalg.min_norm import Dependence
 from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._native import algebra
-
-_SAMPLE_ROWS = 512
-
-# True dependence leaves a row a few roundings, and a hidden column leaves it millions.
-_ROW_MARGIN = 256
-
-# Rows count as uneven if their mean size is this many times their median size.
-_UNEVEN = 64
 
 # Two runs that share no rounding errors differ by about their error. This allows for chance.
 _AGREEMENT_MARGIN = 256
@@ -32,7 +24,7 @@ _AGREEMENT_MARGIN = 256
 def sample_of(rows: Rows) -> tuple[Floats, Floats]:
     """Return x and y in some evenly spaced rows of positive weight."""
     count = rows.count_present()
-    picked = np.arange(0, count, -(-count // _SAMPLE_ROWS))
+    picked = np.arange(0, count, -(-count // SAMPLE_ROWS))
     if count < len(rows.x):
         ranks, found = picked, []
         for start, piece in rows.without_x().without_y().pieces():
@@ -80,12 +72,12 @@ def counterexamples(rows: Rows, sample: Floats, fits: Iterate) -> Floats:
         cells = x[:, used] * equations.scaling.scale[used]
         left = np.abs(np.einsum("ij,kj->ik", cells, entries) + constants)
         terms = np.einsum("ij,kj->ik", np.abs(cells), np.abs(entries)) + np.abs(constants)
-        fails = left > _ROW_MARGIN * max(fits.factor.tolerance, FLOAT64_TOLERANCE) * terms
-        return x[fails.any(axis=1)][:_SAMPLE_ROWS].astype(np.float64), terms
+        fails = left > ROW_MARGIN * max(fits.factor.tolerance, FLOAT64_TOLERANCE) * terms
+        return x[fails.any(axis=1)][:SAMPLE_ROWS].astype(np.float64), terms
 
     found, terms = check(sample)
     mean_terms = row_norms(entries * equations.uncentred[used]) / np.sqrt(equations.weight)
-    if len(found) == 0 and (mean_terms > _UNEVEN * np.median(terms, axis=0)).any():
+    if len(found) == 0 and (mean_terms > UNEVEN_ROWS * np.median(terms, axis=0)).any():
         for _, (x, _, weights) in rows.pieces():
             if len(found := check(x if weights is None else x[weights[:, 0] > 0])[0]):
                 break
