@@ -150,7 +150,7 @@ enum {
 };
 enum { FASTREG_STATUSES, FASTREG_RANKS, FASTREG_USED_ROWS, FASTREG_DROPPED_ROWS, FASTREG_COUNTS };
 
-/* What `fit` asks of a batch of one, and needs beyond its results. It is fitted in double-double. */
+/* What `fit` asks of a batch of one, and needs beyond its results. */
 typedef struct {
     const double *shift; /* `width` of them, to take the sums about. */
     double tolerance;    /* For the coefficients, before they move to the minimum norm. */
@@ -180,7 +180,7 @@ typedef struct {
     double *origins;       /* count x n */
     double *scalars;       /* FASTREG_SCALARS x count x p */
     int64_t *counts;       /* FASTREG_COUNTS x count */
-    fastreg_details *details; /* Or NULL. */
+    fastreg_details *details; /* Or NULL. With them, float64 is not tried. */
 } fastreg_many;
 
 /* Fit the items from `first` to before `last`, in float64 and then, where that cannot keep the
@@ -219,11 +219,11 @@ void fastreg_cholesky_solve(const fastreg_host *host, int64_t n, double *lower, 
 /* Estimate the 1-norm of the inverse of lower * lower'. `work` has n cells. */
 double fastreg_inverse_norm(int64_t n, const double *lower, double *work);
 
-/* Factor a lower triangle by pivoted Cholesky while a pivot exceeds 1, and return the rank.
- * order[:rank] lists the pivots, row j of the zeroed n x n `lower` belongs to column j, and `work`
- * has n cells. */
-int64_t fastreg_pivoted_cholesky(int64_t n, const double *matrix, double *lower, double *work,
-                                 int64_t *order);
+/* Factor a lower triangle by pivoted Cholesky while a pivot exceeds 1, and return the rank. Pivots
+ * are compared times their positive `priorities`. order[:rank] lists them, row j of the zeroed
+ * n x n `lower` belongs to column j, and `work` has n cells. */
+int64_t fastreg_pivoted_cholesky(int64_t n, const double *matrix, const double *priorities,
+                                 double *lower, double *work, int64_t *order);
 
 /* Solve (xx + alpha * diag(penalties)) w = b for `count` alphas and the p rows b of xy. xx must be
  * positive definite. `out` is n x count x p. */

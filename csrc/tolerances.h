@@ -66,6 +66,9 @@ enum { MAX_TERMS_OVER_Y = 1024 };
 #define PLAIN_RESOLUTION 1e-11
 #define EXTENDED_RESOLUTION 1e-25
 
+/* A later column is the better pivot only by this factor, so that rounding breaks no ties. */
+#define PIVOT_MARGIN (1 + 1e-9)
+
 /* In C, a column is dependent only if its residual is at most this share of the noise, so that
  * other sums, or another basis, would say the same. */
 #define CLEAR_SHARE_OF_NOISE 0.5

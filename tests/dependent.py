@@ -90,8 +90,10 @@ def _in_python(X, y, **options):
     with mock.patch.object(fitting, "fit_any_rank", return_value=None):
         model = fastreg.fit(X, y, **options)
     model.summary()  # For its warnings.
-    # Only double-double sums show the summary the smallest terms of a dependence.
-    return model, fastreg.fit(X, y, precision="extended", **options).summary().stderr
+    # Only double-double sums show the smallest terms of a dependence to a summary, or to a ridge.
+    extended = fastreg.fit(X, y, precision="extended", **options)
+    named = extended if options["alpha"].all() else model
+    return model, extended.summary().stderr, _involved(named)
 
 
 def _involved(model):
@@ -109,20 +111,22 @@ def _distance(oracle, model, other):
 
 
 def _verdict(oracle, found, expected, rounding):
-    (model, errors), (general, general_errors) = found, expected
+    (model, errors), (general, general_errors, involved) = found, expected
     # In Python, a large ridge fit takes its rank from float64 sums. Many fits give the true one.
     is_many_ridge = np.all(model.alpha) and not isinstance(model, fastreg.LinearFit)
     if model.rank != general.rank and not (is_many_ridge and model.rank == oracle.rank()):
         return f"FAULT: rank {model.rank}, and {general.rank} in Python"
-    if isinstance(model, fastreg.LinearFit) and _involved(model) != _involved(general):
-        return f"FAULT: columns {_involved(model)}, and {_involved(general)} in Python"
+    if isinstance(model, fastreg.LinearFit) and _involved(model) != involved:
+        return f"FAULT: columns {_involved(model)}, and {involved} in Python"
     if not np.array_equal(np.isnan(errors), np.isnan(general_errors)):
         return "FAULT: other parameters have standard errors"
     if model.rank == oracle.rank() or np.all(model.alpha):
         missed = oracle.errors(model)
         return "kept" if missed.keep_promise() else f"FAULT: {missed}"
     distance = _distance(oracle, model, general)
-    return "up to rounding" if distance <= rounding else f"FAULT: {distance:.1e} from Python's"
+    if distance <= 1e-10:
+        return "as in Python"
+    return "on another basis" if distance <= rounding else f"FAULT: {distance:.1e} from Python's"
 
 
 def _rounding(X, oracle, rank):
@@ -131,7 +135,7 @@ def _rounding(X, oracle, rank):
     squares = zip(oracle.uncentred[: oracle.n], oracle.products.diagonal(), strict=False)
     offset = max((float(given / fitted) for given, fitted in squares if fitted), default=1) ** 0.5
     eps = np.finfo(np.float32 if X.dtype == np.float32 else np.float64).eps
-    return 1e-10 + 100 * eps * offset / values[max(rank - 1, 0)] ** 2
+    return 100 * eps * offset / values[max(rank - 1, 0)] ** 2
 
 
 def judge(seed):

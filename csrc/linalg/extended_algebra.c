@@ -3,6 +3,7 @@
 
 #include "double_double.h"
 #include "host.h"
+#include "tolerances.h"
 
 fastreg_status fastreg_extended_products(const fastreg_host *host, int64_t m, int64_t n, int64_t k,
                                          const double *a, const double *b, double *out) {
@@ -35,7 +36,7 @@ static int64_t choose_pivot(const factorisation *state) {
     double highest = 1.0;
     for (int64_t column = 0; column < state->n; column++) {
         double noise = state->noise[column], square = state->schur.high[column];
-        if (square > 0 && square / (noise * noise) > highest) {
+        if (square > 0 && square / (noise * noise) > highest * PIVOT_MARGIN) {
             highest = square / (noise * noise);
             best = column;
         }

@@ -4,6 +4,7 @@
 
 #include "dot.h"
 #include "host.h"
+#include "tolerances.h"
 #include "tuning.h"
 
 enum { MOST_ESTIMATES = 5 };
@@ -66,17 +67,27 @@ double fastreg_inverse_norm(int64_t n, const double *lower, double *x) {
     return fmax(estimate, 2 * apply_inverse(n, lower, x) / (3 * (double)n));
 }
 
-CLONED_FOR_FMA static int64_t factor_with_pivots(int64_t n, const double *matrix, double *lower,
+/* The first column whose remainder exceeds 1 and, times its priority, is the largest. Or -1. */
+static int64_t choose_pivot(int64_t n, const double *remaining, const double *priorities) {
+    int64_t best = -1;
+    double highest = 0;
+    for (int64_t j = 0; j < n; j++)
+        if (remaining[j] > 1 && remaining[j] * priorities[j] > highest * PIVOT_MARGIN)
+            highest = remaining[j] * priorities[j], best = j;
+    return best;
+}
+
+CLONED_FOR_FMA static int64_t factor_with_pivots(int64_t n, const double *matrix,
+                                                 const double *priorities, double *lower,
                                                  double *remaining, int64_t *order) {
     for (int64_t j = 0; j < n; j++) order[j] = j, remaining[j] = matrix[j * n + j];
     for (int64_t rank = 0; rank < n; rank++) {
-        int64_t best = rank;
-        for (int64_t at = rank + 1; at < n; at++)
-            if (remaining[order[at]] > remaining[order[best]]) best = at;
-        int64_t pivot = order[best];
-        if (!(remaining[pivot] > 1)) return rank;
+        int64_t pivot = choose_pivot(n, remaining, priorities), best = rank;
+        if (pivot < 0) return rank;
+        while (order[best] != pivot) best++;
         order[best] = order[rank], order[rank] = pivot;
         double root = lower[pivot * n + rank] = sqrt(remaining[pivot]);
+        remaining[pivot] = 0;
         for (int64_t at = rank + 1; at < n; at++) {
             int64_t j = order[at];
             double product = j > pivot ? matrix[j * n + pivot] : matrix[pivot * n + j];
@@ -88,7 +99,7 @@ CLONED_FOR_FMA static int64_t factor_with_pivots(int64_t n, const double *matrix
     return n;
 }
 
-int64_t fastreg_pivoted_cholesky(int64_t n, const double *matrix, double *lower, double *work,
-                                 int64_t *order) {
-    return factor_with_pivots(n, matrix, lower, work, order);
+int64_t fastreg_pivoted_cholesky(int64_t n, const double *matrix, const double *priorities,
+                                 double *lower, double *work, int64_t *order) {
+    return factor_with_pivots(n, matrix, priorities, lower, work, order);
 }

@@ -2,7 +2,8 @@
  *
  * many_rows.c stages rows. many_sums.h adds them up for each item, and many_solve.h solves. These
  * two are written once for both precisions: many_plain.c and many_extended.c each define an
- * arithmetic, and then include them. Only the second has many_dependence.h, for dependent columns. */
+ * arithmetic, and then include them. Only the second has many_dependence.h, for dependent columns,
+ * and many_details.h. */
 #ifndef FASTREG_MANY_H
 #define FASTREG_MANY_H
 
@@ -14,7 +15,7 @@
 /* Rows are staged this many at a time, which also bounds the length of a plain sum. */
 enum { STRIP_ROWS = 64 };
 
-/* A double-double sum takes this many terms before it is normalised, so its low word stays small. */
+/* A double-double sum is normalised after this many terms, so that its low word stays small. */
 enum { LOOSE_TERMS = 16 };
 
 /* The most cache lines that are prefetched for the next strip while one is summed. */
@@ -79,8 +80,8 @@ typedef struct {
     int prefetch_count, fetched;
 } strip;
 
-/* Copy the columns [X, 1, Y] at a place, but for the constant. Return its weight, or 0 if the row is
- * not usable. */
+/* Copy the columns [X, 1, Y] at a place, but for the constant. Return its weight, or 0 if the row
+ * is not usable. */
 double fastreg_read_usable(const source *from, int64_t place, double *cells);
 
 /* Copy the first usable row from `start` on, in steps of 1 or -1 that end before `stop`, to

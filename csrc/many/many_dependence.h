@@ -1,9 +1,9 @@
 /* Dependent columns in one item, exactly or up to rounding. In double-double, with a single lane.
  *
  * A pivoted Cholesky factor picks a basis, which is moved to the front. For each other column, its
- * line of the inverse of L is then a null vector. The minimum-norm fit is the one that is orthogonal
- * to all of those. The rules are those of rank.py, min_norm.py and uneven_rows.py in
- * fastreg/_linalg: change them together. An item that they do not clearly decide is left to them. */
+ * line of the inverse of L is then a null vector. The minimum-norm fit is the one that is
+ * orthogonal to all of those. The rules are those of rank.py, min_norm.py and uneven_rows.py in
+ * fastreg/_linalg: change them together. An item that is not a clear case is left to those. */
 
 /* What the check of a null vector on the rows needs. */
 typedef struct {
@@ -18,7 +18,7 @@ struct dependence {
     int64_t *order;                 /* and gives it. */
     double *cells;                  /* One row. */
     row_check *checks;
-    double *directions;       /* An extended n x n array, whose first `count` rows are orthonormal. */
+    double *directions;       /* Extended and n x n. The first `count` rows are orthonormal. */
     int64_t count;
     bool is_row_space;        /* Whether they span that, and not the null space. */
     double null_error;        /* The norm of the errors of all null vectors, in the user's units. */
@@ -80,8 +80,9 @@ INLINE void select_basis(solver *work) {
     }
     memset(own->lower, 0, sizeof(dd) * (size_t)(n * n));
     fastreg_host host = {.interrupted = work->job->interrupted};
-    fastreg_status status = fastreg_extended_cholesky(
-        &host, n, own->matrix, own->noise, own->constant_noise, own->lower, own->order, &work->basis);
+    fastreg_status status =
+        fastreg_extended_cholesky(&host, n, own->matrix, own->noise, own->constant_noise,
+                                  own->lower, own->order, &work->basis);
     work->is_stopped |= status == FASTREG_INTERRUPTED;
     work->is_valid[0] &= status == FASTREG_OK;
     if (status != FASTREG_OK) return;
@@ -104,7 +105,8 @@ INLINE int64_t next_entry(const solver *work, int64_t i, int64_t j) {
     return j + 1 == work->basis ? i : j + 1;
 }
 
-#define EACH_ENTRY(j, i) for (int64_t j = next_entry(work, i, -1); j <= i; j = next_entry(work, i, j))
+#define EACH_ENTRY(j, i) \
+    for (int64_t j = next_entry(work, i, -1); j <= i; j = next_entry(work, i, j))
 
 /* Whether a null vector leaves at least some residual. The Gram matrix cannot resolve one at the
  * level of float64's rounding, but the first few rows mostly show enough. */
@@ -240,8 +242,10 @@ INLINE bool holds_in_rows(solver *work, int64_t step, bool *is_typical) {
 /* Whether the sums show that all dependences hold to far below the smallest cell. */
 INLINE bool holds_in_sums(const solver *work) {
     bool holds = true;
-    EACH_DEPENDENT(i)
-        holds &= fabs(work->columns[i].pivot) <= ROUNDING * squared(term_norms_of(work, i).error_norm);
+    EACH_DEPENDENT(i) {
+        double resolution = ROUNDING * squared(term_norms_of(work, i).error_norm);
+        holds &= fabs(work->columns[i].pivot) <= resolution;
+    }
     for (int64_t j = 0; j < work->shape.n; j++) {
         const column *own = work->columns + j;
         double reciprocals = work->gram[work->shape.magnitudes + own->index].high;
@@ -348,7 +352,7 @@ INLINE dd rss_of(solver *work, int64_t target) {
     dd rss = work->gram[work->shape.squares + n + 1 + target];
     for (int64_t i = 0; i < n; i++) {
         const dd *line = line_of(work, work->gram, i);
-        dd half = less_products(columns, xy[i], line, i);
+        dd half = less_products(columns, xy + i, line, i);
         columns[i].rhs = columns[i].coefficient;
         dd factor = dd_subtract(dd_add(half, half), loose_product(line[i], columns[i].rhs));
         rss = dd_subtract(rss, loose_product(factor, columns[i].rhs));
@@ -356,7 +360,7 @@ INLINE dd rss_of(solver *work, int64_t target) {
     return rss;
 }
 
-/* The projection is orthogonal in the user's units, and errors count in those of the columns' norms.
+/* The projection is orthogonal in the user's units, and errors count times the columns' norms.
  * So it magnifies them by at most the ratio of those norms. Each null vector has a 1 where the
  * others have 0, so that their errors move the projection by at most twice their norm. */
 INLINE void to_min_norm(solver *work, int64_t target, solution *fit) {

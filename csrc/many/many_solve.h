@@ -126,9 +126,10 @@ INLINE void form_equations(solver *work) {
     }
 }
 
-/* Take from a total the products of some factors with the `rhs` of the first columns. */
-INLINE number less_products(const column *columns, number total, const number *factors,
+/* Take from `start` the products of some factors with the `rhs` of the first columns. */
+INLINE number less_products(const column *columns, const number *start, const number *factors,
                             int64_t count) {
+    number total = *start;
     for (int64_t k = 0; k < count; k++) {
         total = LESS_PRODUCT(total, columns[k].rhs, factors[k]);
         if (k % LOOSE_TERMS == LOOSE_TERMS - 1) total = NORMALISED(total);
@@ -150,7 +151,7 @@ INLINE void factor(solver *work, double alpha) {
         number pivot = ADD(line[i], EXACT(zero + alpha));
         int64_t before = smaller(i, work->order);
         for (int64_t j = 0; j < before; j++) { /* Until the line is done, `rhs` holds it times D. */
-            number entry = less_products(columns, line[j], line_of(work, work->lower, j), j);
+            number entry = less_products(columns, line + j, line_of(work, work->lower, j), j);
             columns[j].rhs = entry;
             lower[j] = MULTIPLY(entry, columns[j].reciprocal);
             pivot = SUBTRACT(pivot, MULTIPLY(entry, lower[j]));
@@ -245,7 +246,7 @@ INLINE void solve_target(solver *work, int64_t target, double alpha, solution *f
     *fit = (solution){.rss = work->gram[work->shape.squares + n + 1 + target], .gain = 1};
     for (int64_t i = work->order; i < n; i++) columns[i].coefficient = EXACT(zero);
     for (int64_t i = 0; i < work->order; i++) {
-        number rhs = less_products(columns, xy[i], line_of(work, work->lower, i), i);
+        number rhs = less_products(columns, xy + i, line_of(work, work->lower, i), i);
         columns[i].rhs = rhs;
         columns[i].coefficient = MULTIPLY(rhs, columns[i].reciprocal);
         fit->rss = SUBTRACT(fit->rss, MULTIPLY(rhs, columns[i].coefficient));

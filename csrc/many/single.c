@@ -89,7 +89,7 @@ fastreg_report fastreg_fit_any_rank(const fastreg_host *host, const fastreg_rows
         const int layers[] = {FASTREG_LEVELS, FASTREG_INTERCEPTS, FASTREG_RSS_VALUES,
                               FASTREG_R2_VALUES};
         for (int row = 0; row < FASTREG_EXTRA_ROWS; row++)
-            memcpy(table + (n + row) * p, job.scalars + layers[row] * p, sizeof(double) * (size_t)p);
+            memcpy(table + (n + row) * p, job.scalars + layers[row] * p, (size_t)p * sizeof *table);
     }
     free(work);
     return report;

@@ -69,6 +69,7 @@ typedef struct {
     double *x, *y, *weights, *parameters;
     fastreg_rows rows;
     fastreg_frame scaling;
+    bool is_dependent;
 } problem;
 
 static problem new_problem(int64_t m, int64_t n, int64_t p, fastreg_type type, layout order) {
@@ -271,7 +272,8 @@ static void check_many(const problem *given, fastreg_many job) {
     CHECK(!fastreg_fit_many(&job, 0, count / 2) && !fastreg_fit_many(&job, count / 2, count));
     for (int64_t item = 0; item < count; item++) {
         if (job.counts[item] == FASTREG_FIT_TOO_FEW_ROWS) continue;
-        checked += job.counts[item] == FASTREG_FIT_OK;
+        checked += job.counts[item] == (given->is_dependent ? FASTREG_FIT_RANK_DEFICIENT
+                                                            : FASTREG_FIT_OK);
         for (int64_t at = 0; at < n * p; at++)
             CHECK_NEAR(job.coef[item * n * p + at], given->parameters[at]);
     }
@@ -323,6 +325,34 @@ static void test_fit_words(void) {
     CHECK(fastreg_fit_words(words, 1) == FASTREG_FIT_OK && out[0] == 2 && out[1] == 1);
 }
 
+/* With its last column a copy of the first, the two share that one's coefficient equally. */
+static void test_any_rank(int64_t m, int64_t n, fastreg_type type, layout order) {
+    problem given = new_problem(m, n, 2, type, order);
+    for (int64_t row = 0; row < m; row++) {
+        given.x[row * n + n - 1] = given.x[row * n] = row % 2;
+        given.y[2 * row] = given.y[2 * row + 1] = 4 * given.x[row * n] + 1;
+    }
+    given.rows.x = matrix_of(given.x, m, n, type, order);
+    given.rows.y = matrix_of(given.y, m, 2, FASTREG_FLOAT64, order);
+    double *origin = new_doubles(n + 3), *table = new_doubles((n + FASTREG_EXTRA_ROWS) * 2);
+    bool *is_aliased = new_bytes(n);
+    int64_t rank;
+    fastreg_options options = {(double[]){1, 0}, 1, true, false, 0};
+    fastreg_report report = fastreg_fit_any_rank(&host, &given.rows, &options, origin, table,
+                                                 new_doubles((n + 3) * (2 * n + 5)), is_aliased,
+                                                 &rank);
+    CHECK(report.status == FASTREG_OK && rank < n && is_aliased[0] && is_aliased[n - 1]);
+    CHECK_NEAR(table[0], table[2 * n - 2]);
+    CHECK_NEAR(table[1], table[2 * n - 1]);
+    CHECK(table[2 * (n + FASTREG_RSS) + 1] == 0 && (m < n || table[1] == 2));
+    if (m > n) {
+        given.is_dependent = true;
+        for (int64_t at = 0; at < 2 * n; at++) given.parameters[at] = at / 2 % (n - 1) ? 0 : 2;
+        check_many(&given, (fastreg_many){.count = m, .window = m - 20});
+    }
+    free_buffers();
+}
+
 static void test_many_keys(void) {
     enum { COUNT = 3000, SIZE = 11 };
     char *keys = new_bytes(COUNT * SIZE);
@@ -370,6 +400,8 @@ int main(void) {
             test_fit(new_problem(90, 4, 2, type, order));
             test_many(new_problem(200, 1 + type % 5, 1 + type % 3, type, order));
         }
+        test_any_rank(5, 12, FASTREG_FLOAT32, order);
+        test_any_rank(600, 4, FASTREG_INT16, order);
         test_passes(new_problem(2100, 3, 1, FASTREG_FLOAT64, order));
     }
     test_fit(new_problem(700, 270, 60, FASTREG_FLOAT32, BY_ROWS));

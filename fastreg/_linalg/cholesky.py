@@ -8,11 +8,21 @@ from fastreg._base.tolerances import MAX_CONTRACTION, PLAIN_RESOLUTION, ROUNDING
 from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._native import algebra
 
+# Two bases give fits that differ by about the cells' noise. Where that is above this share of a
+# column's norm, float64 pivots by it, as double-double does, so that both take the same basis.
+_HARMLESS_NOISE = 1e-13
 
-def pivoted_cholesky(matrix: Floats, noise: Floats) -> tuple[Floats, Integers]:
-    """Return the factor of the columns whose residuals exceed their noise, and their order."""
+
+def pivoted_cholesky(
+    matrix: Floats, noise: Floats, units: Floats | None = None
+) -> tuple[Floats, Integers]:
+    """Return the factor of the columns whose residuals exceed their noise, and their order.
+
+    The next pivot has the largest residual in `units`, which by default are the noise.
+    """
     noise = np.where(noise > 0, noise, 1.0)
-    lower, basis = algebra.pivoted_cholesky(matrix / noise / noise[:, None])
+    priorities = 1.0 if units is None else (noise / np.where(units > 0, units, noise)) ** 2
+    lower, basis = algebra.pivoted_cholesky(matrix / noise / noise[:, None], priorities)
     return lower * noise[basis, None], basis
 
 
@@ -58,7 +68,8 @@ class Cholesky:
             self._lower, self.basis = algebra.extended_cholesky(matrix, self.noise, constant_noise)
         else:
             self.noise = np.maximum(cell_noise, np.sqrt(PLAIN_RESOLUTION) * error_norms)
-            self._lower, self.basis = pivoted_cholesky(matrix, self.noise)
+            units = np.maximum(cell_noise, _HARMLESS_NOISE * error_norms)
+            self._lower, self.basis = pivoted_cholesky(matrix, self.noise, units)
         self.dependent = np.setdiff1d(np.arange(n), self.basis)
         self.spans_the_rows = len(self.basis) + equations.fit_intercept == equations.n_rows
 

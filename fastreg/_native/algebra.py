@@ -27,8 +27,11 @@ def cholesky(matrix: Floats) -> Floats | None:
     return lower if cholesky_in_place(lower) else None
 
 
-def pivoted_cholesky(matrix: Floats) -> tuple[Floats, Integers]:
-    """Return the factor and order of the columns with pivots above 1. This spoils `matrix`."""
+def pivoted_cholesky(matrix: Floats, priorities: Floats | float = 1.0) -> tuple[Floats, Integers]:
+    """Return the factor and order of the columns with pivots above 1. This spoils `matrix`.
+
+    Pivots are compared times their `priorities`, unless the matrix is large.
+    """
     n, cells = len(matrix), np.ascontiguousarray(matrix)
     if n > _MOST_UNBLOCKED_ORDER:
         from scipy.linalg import lapack
@@ -37,7 +40,8 @@ def pivoted_cholesky(matrix: Floats) -> tuple[Floats, Integers]:
         rank = np.count_nonzero(factor.diagonal()[:rank] > 1)  # LAPACK takes any first pivot.
         return np.tril(factor[:rank, :rank].T), pivots[:rank].astype(np.int64) - 1
     lower, work, order = np.zeros((n, n)), np.empty(n), np.empty(n, np.int64)
-    pointers = *map(doubles, (cells, lower, work)), ffi.from_buffer("int64_t[]", order)
+    arrays = cells, np.full(n, priorities), lower, work
+    pointers = *map(doubles, arrays), ffi.from_buffer("int64_t[]", order)
     basis = order[: lib.fastreg_pivoted_cholesky(n, *pointers)]
     return lower[basis, : len(basis)], basis
 

@@ -35,6 +35,14 @@ def test_a_hard_problem_is_solved_or_flagged(rng):
     assert statuses == {Status.OK, Status.RANK_DEFICIENT, Status.INACCURATE}
 
 
+def test_a_dependence_up_to_rounding(rng):
+    X, y = rng.normal(size=(30, 3)), rng.normal(size=30)
+    X[:, 2] = 1.8 * X[:, 1] + 32
+    coef, _, _, status = fit(X, y)
+    assert status == Status.RANK_DEFICIENT
+    assert_allclose(coef, fastreg.fit(X, y, precision="extended").coef, rtol=1e-12)
+
+
 def test_trouble_is_a_status():
     X, y = np.eye(5, 2), np.arange(5.0)
     for arguments, expected in [
