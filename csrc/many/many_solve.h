@@ -275,6 +275,19 @@ INLINE void solve_target(solver *work, int64_t target, double alpha, solution *f
     }
 }
 
+/* No digits are promised within the rounding of y, or of the terms that add up to it. That holds
+ * here only if their offsets set it, and not one huge row. For a single lane. */
+INLINE bool is_at_rounding_level(const solver *work, const column *y, double rss) {
+    double uncentred = LANE(y->uncentred, 0), centred = LANE(y->centred, 0);
+    double level = uncentred > 2 * centred ? uncentred : 0;
+    for (const column *own = work->columns; own < work->columns + work->shape.n; own++) {
+        double coefficient = LANE(ROUNDED(own->coefficient), 0);
+        uncentred += coefficient * coefficient * LANE(own->uncentred, 0);
+        centred += coefficient * coefficient * LANE(own->centred, 0);
+    }
+    return rss <= ROUNDING_LEVEL * ROUNDING_LEVEL * (uncentred > 2 * centred ? uncentred : level);
+}
+
 /* Return whether a fit meets the tolerances. Its rss becomes 0 if it is only rounding. */
 INLINE bool meets_tolerance(const solver *work, const column *y, double alpha, const solution *fit,
                             int lane, double *rss) {
@@ -294,11 +307,8 @@ INLINE bool meets_tolerance(const solver *work, const column *y, double alpha, c
                          error_norm * error_norm <= MAX_TERMS_OVER_Y * LANE(y->uncentred, lane);
     is_negligible |= IS_EXTENDED && alpha == 0 && spans_the_rows(work, lane);
     if (is_negligible) *rss = 0;
-    /* No digits are promised within the rounding of y, if its offset sets that and not one row. */
-    double uncentred = LANE(y->uncentred, lane);
     is_negligible |= IS_EXTENDED && alpha == 0 && *rss >= 0 &&
-                     uncentred > 2 * LANE(y->centred, lane) &&
-                     *rss + rss_error <= ROUNDING_LEVEL * ROUNDING_LEVEL * uncentred;
+                     is_at_rounding_level(work, y, *rss + rss_error);
     bool has_all_pivots =
         alpha == 0 || (in_range(alpha) && LANE(work->rank, lane) == work->shape.n);
     double tolerance = work->job->details ? work->job->details->tolerance : COEFFICIENT_TOLERANCE;

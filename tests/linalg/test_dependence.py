@@ -101,6 +101,14 @@ def test_long_windows(rng, kind, window):
     assert_item_is(in_c(fastreg.fit_rolling, X, y, window, min_rows=50), -1, model)
 
 
+def test_a_perfect_fit_whose_large_terms_cancel(rng):
+    X = 100 + rng.normal(size=(100, 3)).cumsum(axis=0)
+    X[:, 2] = (X[:, 0] + X[:, 1]) / 2
+    fits = in_c(fastreg.fit_rolling, X, 1.3 * X[:, 0] - 1.3 * X[:, 1], 30)
+    assert_allclose(fits.coef[29:], [[1.3, -1.3, 0]] * 71, atol=1e-12)
+    assert fits.rss[29:].max() < 1e-25
+
+
 @pytest.mark.parametrize(("window", "n"), [(1, 3), (3, 12), (9, 12)])
 def test_windows_with_fewer_rows_than_parameters(rng, window, n):
     X, y = rng.normal(size=(40, n)) * 10 ** rng.uniform(-2, 3, n), rng.normal(size=40)
