@@ -127,10 +127,12 @@ INLINE bool has_residual(solver *work, int64_t i, double least) {
     return false;
 }
 
-/* The norms of a null vector's terms: of their noise in the cells and in the constant, and that
- * which the errors of their sums are relative to. */
+/* The norms of a null vector's terms. */
 typedef struct {
-    double noise, constant_noise, error_norm;
+    double cell_noise;     /* Of the cells' rounding, */
+    double noise;          /* of that or of the least that the sums resolve, */
+    double constant_noise; /* of the constant's rounding, */
+    double error_norm;     /* and that which the errors of the sums are relative to. */
 } term_norms;
 
 INLINE term_norms term_norms_of(const solver *work, int64_t i) {
@@ -138,11 +140,13 @@ INLINE term_norms term_norms_of(const solver *work, int64_t i) {
     term_norms sums = {0};
     EACH_ENTRY(j, i) {
         const column *own = work->columns + j;
+        sums.cell_noise += squared(entries[j].high) * own->uncentred;
         sums.noise += squared(entries[j].high * work->dependence->noise[own->index]);
         sums.constant_noise += entries[j].high * work->dependence->constant_noise[own->index];
         sums.error_norm += squared(entries[j].high) * own->error_square;
     }
-    return (term_norms){sqrt(sums.noise), sums.constant_noise, sqrt(sums.error_norm)};
+    return (term_norms){work->job->options.rank_tolerance * sqrt(sums.cell_noise), sqrt(sums.noise),
+                        sums.constant_noise, sqrt(sums.error_norm)};
 }
 
 /* Zero the terms of a null vector that are noise, which a column of tiny scale would make look
@@ -158,6 +162,8 @@ INLINE double drop_noise(solver *work, int64_t i, term_norms norms, double error
         double term = fabs(entries[j].high) * sqrt(work->columns[j].norm);
         if (term <= threshold) largest = larger(largest, term);
     }
+    /* The part of the threshold that the cells do not explain changes with the shift. */
+    if (largest > larger(CLEAR_SHARE_OF_NOISE * threshold, 2 * norms.cell_noise)) return NAN;
     double needed = (largest / NOISE_MARGIN - error) / sqrt(work->by_norm / work->rank);
     if (needed > 0 && !has_residual(work, i, needed)) return NAN;
     for (int64_t j = 0; j < work->basis; j++)
