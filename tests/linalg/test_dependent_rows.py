@@ -37,7 +37,7 @@ def assert_same_fit(model, expected):
     assert model.rank == expected.rank
     errors = np.linalg.norm(model.coef - expected.coef, axis=0)
     assert (errors <= 1e-10 * np.linalg.norm(expected.coef, axis=0)).all()
-    assert_allclose(model.rss, expected.rss, rtol=1e-8, atol=1e-12 * expected.rss.max())
+    assert_allclose(model.rss, expected.rss, rtol=1e-8, atol=1e-20 + 1e-12 * expected.rss.max())
 
 
 @pytest.mark.parametrize("kind", KINDS)

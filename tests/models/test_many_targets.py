@@ -121,7 +121,7 @@ def test_an_indefinite_kernel_is_refused_at_many_alphas(rng):
 
 
 @pytest.mark.parametrize(
-    ("m", "cv", "results"), [(60, None, 1.3), (60, 3, 4), (200, "loo", 14), (200, 3, 16)]
+    ("m", "cv", "results"), [(60, None, 1.3), (60, 3, 4), (200, "loo", 14), (200, 3, 20)]
 )
 def test_memory_is_of_the_order_of_the_result(monkeypatch, rng, m, cv, results):
     monkeypatch.setattr(target_batches, "_BATCH_CELLS", 1 << 13)

@@ -118,8 +118,7 @@ def find_dependent_rows(
     u_null, triangle = np.linalg.qr(weighted.T / row_norms(weighted))
     error = FLOAT64_TOLERANCE / np.linalg.svd(triangle, compute_uv=False)[-1]
 
-    inverse_square = factor.inverse_norm / (kept.weights[kept.others] * factor.scales**2).min()
-    inverse_square += factor.solve(np.ones((1, len(basis)))).sum() / kept.pivot_weight
+    inverse_square = kept.inverse_square(factor)
     if len(nulls) > _MOST_LEFT_OUT * len(basis):
         eigen = products.eigen(np.arange(len(products.listed)))
         if (least := eigen.values[len(basis) - 1]) > _EIGEN_MARGIN * eigen.error:

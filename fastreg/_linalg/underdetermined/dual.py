@@ -30,6 +30,7 @@ from fastreg._linalg.error_bounds import relative
 from fastreg._linalg.finish import unscaled
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import ErrorEstimate, Solution
+from fastreg._linalg.target_batches import has_many_alphas
 from fastreg._linalg.underdetermined.dependent_rows import DependentRows, find_dependent_rows
 from fastreg._linalg.underdetermined.repeated_rows import Distinct
 from fastreg._linalg.underdetermined.row_products import (
@@ -113,9 +114,13 @@ class Dual:
         self._problem, self._distinct, self._options = problem, distinct, options
         self.products = RowProducts(problem, distinct.rows, distinct.weights, options.fit_intercept)
         self._factors: dict[float, ScaledFactor] = {}
-        self.rows_are_surely_independent = self.products.is_surely_independent(
-            self._factor(0.0), options.rank_tolerance
-        )
+        # The factor that the first targets need may spare that of no penalty.
+        least, tolerance = float(options.alpha.min()), options.rank_tolerance
+        least = 0.0 if has_many_alphas(options.alpha) else least
+        is_sure = self.products.is_surely_independent(self._factor(least), tolerance, least)
+        if least and not is_sure:
+            is_sure = self.products.is_surely_independent(self.products.factor(0.0), tolerance)
+        self.rows_are_surely_independent = is_sure
 
     def _factor(self, alpha: float) -> ScaledFactor:
         """Return that of an alpha. Only the last is kept, so batches come in order of alpha."""

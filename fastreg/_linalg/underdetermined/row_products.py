@@ -160,12 +160,28 @@ class RowProducts:
             for part in target_batches(len(vectors), differences.block.shape[1]):
                 yield part, differences, self.rmatvec(differences.block, vectors[part])
 
-    def is_surely_independent(self, factor: ScaledFactor, tolerance: float) -> bool:
-        """Return whether all combinations of a factor's rows are well above the cells' rounding."""
+    def is_surely_independent(
+        self, factor: ScaledFactor, tolerance: float, alpha: float = 0.0
+    ) -> bool:
+        """Return whether all combinations of a factor's rows are well above the cells' rounding.
+
+        A factor with a penalty can show that only if the penalty is small beside the products.
+        """
+        kept = 1 - alpha * self.inverse_square(factor) if alpha else 1.0
+        if not kept > 0.5:
+            return False
         pivot_square = np.square(self.x_pivot, dtype=np.float64).sum()
         uncentred = len(factor.scales) + 4 * pivot_square * (factor.scales**-2).sum()
-        is_clear = 4 * tolerance**2 * uncentred * factor.inverse_norm < 1
-        return bool(is_clear and factor.contraction < MAX_CONTRACTION)
+        is_clear = 4 * tolerance**2 * uncentred * factor.inverse_norm < kept
+        return bool(is_clear and factor.contraction < MAX_CONTRACTION * kept)
+
+    def inverse_square(self, factor: ScaledFactor) -> float:
+        """Bound 1 over the sum of a factor's alpha and the least squared singular value."""
+        if not np.isfinite(factor.inverse_norm):
+            return np.inf
+        least = (self.weights[self.others] * factor.scales**2).min(initial=np.inf)
+        of_pivot = factor.solve(np.ones((1, len(self.others)))).sum() / self.pivot_weight
+        return float(factor.inverse_norm / least + of_pivot)
 
     def basis(self, tolerance: float) -> Integers:
         """Return the independent rows of D, as far as float64 products tell."""

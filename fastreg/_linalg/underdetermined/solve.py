@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastreg._base.arrays import Array, Floats, Integers
-from fastreg._base.double_double import DoubleDouble, dot_rows
+from fastreg._base.double_double import DoubleDouble
 from fastreg._data.bad_cells import check_cells
 from fastreg._data.options import Options
 from fastreg._data.rows import Rows
-from fastreg._linalg.finish import joined, solve_by_alpha
+from fastreg._linalg.finish import joined
 from fastreg._linalg.precision import escalate
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import INTERCEPT, LEVEL, Solution
@@ -18,12 +18,14 @@ from fastreg._linalg.target_batches import (
     LEAST_TARGETS_PER_PASS,
     batches_of,
     has_many_alphas,
+    target_batches,
     targets_by_alpha,
 )
 from fastreg._linalg.underdetermined.column_basis import ColumnBasis
 from fastreg._linalg.underdetermined.dual import Dual
 from fastreg._linalg.underdetermined.repeated_rows import Distinct, merge_repeats
 from fastreg._linalg.underdetermined.wide_rows import WideRows
+from fastreg._native import algebra
 
 
 class _TooHardForDual(Exception):
@@ -74,11 +76,15 @@ def _by_column_basis(problem: Problem, present: Integers, options: Options) -> S
     def basis_at(tolerance: float) -> ColumnBasis:
         return ColumnBasis(problem, options._replace(rank_tolerance=tolerance))
 
-    def solve(alpha: float, targets: Integers) -> Solution:
-        # A penalised fit uses even what rounding has put into the columns.
-        return basis_at(0.0 if alpha else options.rank_tolerance).solve(alpha, targets)
+    def solutions(alphas: Floats) -> Iterator[tuple[Integers, Solution]]:
+        for group in targets_by_alpha(alphas, np.arange(len(alphas))):
+            # A penalised fit uses even what rounding has put into the columns.
+            basis = basis_at(0.0 if (alpha := float(alphas[group[0]])) else options.rank_tolerance)
+            for batch in batches_of(group, 2 * problem.rows.x.shape[1], least=len(present)):
+                yield batch, basis.solve(alpha, batch)
 
-    solution = solve_by_alpha(options.alpha, problem.rows.y.shape[1], solve)
+    p = problem.rows.y.shape[1]
+    solution = joined(solutions(np.broadcast_to(options.alpha, p)), p)
     return solution._replace(rank=len(basis_at(options.rank_tolerance).dependence.basis))
 
 
@@ -96,10 +102,11 @@ def _on_standardised_copy(problem: Problem, options: Options) -> Solution:
     at_first_row = solution.predictor.value_at(np.zeros(len(scales))) + wide.y_origin
     table[:LEVEL] /= scales[:, None]
     first_row = DoubleDouble.exactly(wide.first_row() * fit_intercept)
-    level = at_first_row - dot_rows(table[:LEVEL].T, first_row.low)
-    table[INTERCEPT] = (
-        at_first_row - dot_rows(DoubleDouble.exactly(table[:LEVEL].T), first_row)
-    ).high
+    level = at_first_row - first_row.low @ table[:LEVEL]
+    for part in target_batches(table.shape[1], 2 * len(scales)):
+        coefficients = DoubleDouble.exactly(table[:LEVEL, part].T)
+        rise = algebra.extended_products(coefficients, first_row[None])[:, 0]
+        table[INTERCEPT, part] = (at_first_row[part] - rise).high
     if not options.alpha.all():
         min_norm, which = solve_underdetermined(problem, as_given), options.alpha == 0
         table[:, which] = min_norm.table[:, which]
