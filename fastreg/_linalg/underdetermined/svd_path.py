@@ -147,7 +147,9 @@ class RowSpace:
         if (products := self._products) is None or len(train) < 2:
             return None
         eigen, weights = products.eigen(train), self.wide.weights[train]
-        is_penalised = least_alpha > 0 and eigen.relative_error(least_alpha) <= self._max_error
+        # A penalty makes the rank irrelevant, unless coarse rounding is to count as dependence.
+        is_penalised = least_alpha > 0 and self._options.rank_tolerance <= FLOAT64_TOLERANCE
+        is_penalised = is_penalised and eigen.relative_error(least_alpha) <= self._max_error
         if (
             rank := len(eigen.values) if is_penalised else self._rank(products, eigen, train)
         ) is None:
