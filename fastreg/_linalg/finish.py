@@ -73,16 +73,20 @@ def unscaled(
     """
     n = len(x_norms)
     columns, x_shift, coefficients = n + 1 + targets, scaling.shift[:n], rounded(parameters)[:, :n]
-    x_bits, y_bits = exponents_of(scaling.scale[:n]) - excess, exponents_of(scaling.scale[columns])
+    y_bits, is_scaled = (
+        exponents_of(scaling.scale[columns]),
+        np.any(excess) or not scaling.is_unscaled,
+    )
     level = DoubleDouble.exactly(parameters[:, n]) + scaling.shift[columns]
-    intercept = level - _products_with(parameters, np.append(x_shift, 0.0))
-    terms = _products_with(np.abs(coefficients), np.abs(x_shift))
+    shifted = np.s_[:n] if x_shift.all() else np.flatnonzero(x_shift)  # Few, if X is sparse.
+    intercept = level - _products_with(parameters[:, shifted], x_shift[shifted])
+    terms = _products_with(np.abs(coefficients[:, shifted]), np.abs(x_shift[shifted]))
     zero = ZERO_THRESHOLD * (np.abs(level.high) + terms)
     intercept[np.abs(intercept.high) < zero] = 0.0
 
     table, rss = np.empty((n + EXTRA_ROWS, len(columns))), np.maximum(rss, 0.0)
-    if x_bits.any() or y_bits.any():
-        bits = x_bits - y_bits[:, None]
+    if is_scaled:
+        bits = exponents_of(scaling.scale[:n]) - excess - y_bits[:, None]
         table[:n] = in_user_units(coefficients, bits, x_norms, np.sqrt(centred_squares))
     else:
         np.add(coefficients.T, 0.0, out=table[:n])

@@ -103,6 +103,8 @@ class RowProducts:
         if self.pivot is not None:
             self.others = np.delete(self.others, self.pivot)
             self.x_pivot = problem.rows.x.to_numpy(listed[[self.pivot]])[0]
+        cells = self.x_pivot.astype(np.float64, copy=False)
+        self.pivot_square = float(np.einsum("j,j", cells, cells))
 
         count, own = len(self.others), weights[None, self.others]
         problem.rows.check_work_matrix(count, count, "Use fewer rows")
@@ -146,7 +148,7 @@ class RowProducts:
         return bool(
             are_in_range(np.concatenate([squares, diagonal[diagonal != 0]]))
             and (diagonal.all() or not self._hides_cells(diagonal == 0))
-            and np.abs(self.x_pivot, dtype=np.float64).max() < SAFE_SQUARE**0.5
+            and self.pivot_square < SAFE_SQUARE
         )
 
     def _hides_cells(self, rows: Array) -> bool:
@@ -170,8 +172,7 @@ class RowProducts:
         kept = 1 - alpha * self.inverse_square(factor) if alpha else 1.0
         if not kept > 0.5:
             return False
-        pivot_square = np.square(self.x_pivot, dtype=np.float64).sum()
-        uncentred = len(factor.scales) + 4 * pivot_square * (factor.scales**-2).sum()
+        uncentred = len(factor.scales) + 4 * self.pivot_square * (factor.scales**-2).sum()
         is_clear = 4 * tolerance**2 * uncentred * factor.inverse_norm < kept
         return bool(is_clear and factor.contraction < MAX_CONTRACTION * kept)
 

@@ -132,8 +132,7 @@ class RowSpace:
         tolerance = self._options.rank_tolerance
         rank = int(np.count_nonzero(eigen.values > _NULL_MARGIN * eigen.error))
         least = eigen.values[:rank].min(initial=np.inf)
-        pivot_square = np.square(products.x_pivot, dtype=np.float64).sum()
-        squares = 2 * (products.matrix.trace() + len(train) * pivot_square)
+        squares = 2 * (products.matrix.trace() + len(train) * products.pivot_square)
         noise = (_NOISE_MARGIN * tolerance) ** 2 * self.wide.weights[train].mean() * squares
         if not (rank and least > max(noise, eigen.error / self._max_error)):
             return None

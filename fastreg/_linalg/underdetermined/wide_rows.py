@@ -42,7 +42,9 @@ class WideRows(NamedTuple):
     @classmethod
     def of(cls, rows: Rows, fit_intercept: bool = False) -> "WideRows":
         """Check some rows. Only an intercept lets y be moved."""
-        check_cells(rows)
+        # Pieces of a wide X may be single rows, so y is walked beside it only if it is suspect.
+        is_suspect = rows.is_mapped or any(rows.x.pieces_with("not_finite", rows.piece_rows))
+        check_cells(rows if is_suspect else rows.without_x())
         y, listed = rows.y.to_numpy(), rows.present()
         rows.check_work_matrix(len(listed), len(listed), "Use fewer rows")
         weights = rows.weight_vector()[listed]
