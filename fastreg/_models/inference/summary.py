@@ -1,5 +1,6 @@
 """`Summary`, the result of `LinearFit.summary`."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,9 +50,9 @@ class SummaryFields(NamedTuple):
 class Summary(Result):
     """Standard errors, tests and the likelihood of a fit, as statsmodels defines them.
 
-    It prints as a table. There are k parameters, with the intercept first if there is one. If y
-    was a vector, arrays lose their axis of p targets. Whatever does not apply is NaN, and the
-    printed table says why.
+    It prints as a table, with only the first and last rows of a long one. There are k parameters,
+    with the intercept first if there is one. If y was a vector, arrays lose their axis of p
+    targets. Whatever does not apply is NaN, and the printed table says why.
 
     Attributes
     ----------
@@ -219,7 +220,7 @@ class Summary(Result):
         header = ["", "coef", "stderr", "t" if fields.is_classical else "z", "p", "2.5%", "97.5%"]
         counts = f"{fields.n_rows:,} rows, {fields.df_resid:,} residual df, {fields.covariance}"
 
-        def cells(parameter: int, target: int) -> list[str]:
+        def cells(target: int, parameter: int) -> list[str]:
             coef, *others = (values[parameter, target] for values in columns.values())
             shown = [
                 tables.number(value, digits)
@@ -240,17 +241,20 @@ class Summary(Result):
         return [
             tables.TextTable(
                 f"Summary of {name}: {counts}",
-                [header, *(cells(parameter, target) for parameter in range(len(fields.names)))],
+                [header, *tables.abridged(len(fields.names), partial(cells, target))],
                 footer(target),
             )
             for target, name in enumerate(fields.targets)
         ]
 
+    def _notes(self) -> list[str]:
+        return [*tables.notes_on_abridging(len(self._fields.names)), *self._fields.notes]
+
     def __repr__(self) -> str:
-        return tables.as_text(self._tables(), self._fields.notes)
+        return tables.as_text(self._tables(), self._notes())
 
     def _repr_html_(self) -> str:
-        return tables.as_html(self._tables(), self._fields.notes)
+        return tables.as_html(self._tables(), self._notes())
 
     def _state(self) -> dict[str, Any]:
         return self._fields._asdict()

@@ -2,10 +2,13 @@
 
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 _WIDTH = 100
+
+# As in pandas, a table of more rows than this shows only some at each end.
+_MOST_LINES, _LINES_AT_EACH_END = 60, 20
 
 
 class TextTable(NamedTuple):
@@ -19,6 +22,24 @@ class TextTable(NamedTuple):
 def number(value: float, digits: int) -> str:
     """Format a number, with a dash for one that does not apply."""
     return "-" if math.isnan(value) else f"{value:.{digits}g}"
+
+
+def abridged(count: int, row_at: Callable[[int], list[str]]) -> list[list[str]]:
+    """Return `count` rows, or if they are many the first and last, with a row of dots between."""
+    if count <= _MOST_LINES:
+        return list(map(row_at, range(count)))
+    head, tail = (
+        [row_at(start + at) for at in range(_LINES_AT_EACH_END)]
+        for start in (0, count - _LINES_AT_EACH_END)
+    )
+    return [*head, ["..."] * len(head[0]), *tail]
+
+
+def notes_on_abridging(count: int) -> list[str]:
+    """Say how many rows `abridged` leaves out, if any."""
+    hidden = count - 2 * _LINES_AT_EACH_END
+    note = f"{hidden:,} of the {count:,} parameters are not shown. to_frame() has them all."
+    return [note] * (count > _MOST_LINES)
 
 
 def printable(text: str) -> str:

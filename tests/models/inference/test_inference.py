@@ -321,6 +321,16 @@ class TestPresentation:
         assert "<b>" not in page
         assert "<script>" not in page
 
+    @pytest.mark.parametrize(("n", "shown"), [(59, 60), (60, 40)])
+    def test_a_long_table_shows_its_ends(self, rng, n, shown):
+        X = pd.DataFrame(rng.normal(size=(99, n))).add_prefix("<i>")
+        summary = fastreg.fit(X, rng.normal(size=(99, 2))).summary()
+        assert len(summary.to_frame()) == 2 * (n + 1)
+        for page, prefix in (repr(summary), "<i>"), (summary._repr_html_(), "&lt;i&gt;"):
+            assert page.count(prefix) == 2 * (shown - 1)
+            assert page.count("intercept") == page.count(f"{prefix}{n - 1}") == 2
+            assert ("21 of the 61 parameters are not shown" in page) == ("..." in page) == (n == 60)
+
     def test_to_frame(self, data, named):
         assert named.to_frame().loc["größe", "stderr"] == named.stderr[3]
         summary = fastreg.fit(*data[:2]).summary()
