@@ -116,13 +116,14 @@ class Inverse:
         offsets = DoubleDouble.exactly(equations.offsets[:n])
         rhs = DoubleDouble.exactly(np.eye(n + 1, n, -1))
         rhs[0] = -(offsets + self.scaling.shift[:n])
-        solved = DoubleDouble.exactly(self.factor.solve(rhs))
+        solved = self.factor.solve(rhs)
+        slopes = rounded(solved)
 
         covariance, matrix = np.empty((n + 1, n + 1)), np.empty((n + 1, n + 1))
-        covariance[:, 1:], matrix[:n] = solved.high, solved.high.T
-        covariance[1:, 0] = solved.high[0]
+        covariance[:, 1:], matrix[:n] = slopes, slopes.T
+        covariance[1:, 0] = slopes[0]
         covariance[0, 0] = 1 / equations.weight + dot_rows(solved[0], rhs[0]).high
-        matrix[n] = -dot_rows(solved, offsets).high
+        matrix[n] = -rounded(dot_rows(solved, equations.offsets[:n]))
         matrix[n, 0] += 1 / equations.weight
         kept = np.s_[int(not equations.fit_intercept) :]
         covariance = (covariance + covariance.T)[kept, kept] / 2

@@ -1,6 +1,7 @@
 """The likelihood and the tests of a whole model, as statsmodels defines them."""
 
 import numpy as np
+from scipy.linalg import cho_factor, cho_solve
 
 from fastreg._base.arrays import Floats
 
@@ -13,9 +14,14 @@ def wald_f(estimates: Floats, covariance: Floats) -> float:
     errors = np.sqrt(covariance.diagonal())
     if len(estimates) == 0 or not (errors > 0).all():
         return np.nan
-    values, vectors = np.linalg.eigh(covariance / errors / errors[:, None])
-    statistic = np.square(estimates / errors @ vectors) @ (1 / values) / len(estimates)
-    return float(statistic) if values[0] > _LEAST_EIGENVALUE else np.nan
+    correlations = covariance / errors / errors[:, None]
+    try:  # A factor exists only if all eigenvalues are positive, and is quicker to find than they.
+        cho_factor(correlations - _LEAST_EIGENVALUE * np.eye(len(errors)), check_finite=False)
+        factor = cho_factor(correlations, check_finite=False)
+    except np.linalg.LinAlgError:
+        return np.nan
+    ratios = estimates / errors
+    return float(ratios @ cho_solve(factor, ratios, check_finite=False) / len(ratios))
 
 
 def classical_statistics(
