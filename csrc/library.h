@@ -97,9 +97,10 @@ fastreg_report fastreg_fit_and_keep(const fastreg_host *host, const fastreg_rows
 
 /* ---- Passes over sparse rows. Their cost follows the entries and the non-zero shifts. ---- */
 
-/* Rows whose x, or if that has no columns whose y, is in compressed sparse rows. That matrix's
- * cells are then the stored values, `row_stride` apart. Row k has those from starts[k] to before
- * starts[k + 1], in ascending columns `indices`. Both are int64_t if `is_wide`, or else int32_t.
+/* Rows whose x, or if that has no columns whose y, is in compressed sparse rows. Row k has the
+ * entries from starts[k] to before starts[k + 1], in ascending columns `indices`. Both are int64_t
+ * if `is_wide`, or else int32_t. The value of entry e is cell (e, k) of that matrix, so its
+ * `column_stride` is 0 if the values lie in one run.
  * A pass ends with FASTREG_HARD at an index that is out of range or out of order. */
 typedef struct {
     fastreg_rows rows;
@@ -108,27 +109,31 @@ typedef struct {
     bool is_wide;
 } fastreg_sparse;
 
-/* Add the rows from `first` to before `last` to some sums, each of which takes `words` adjacent
- * doubles: 2 for plain products, or 3 for extended ones. `tally` receives their count, and two
- * words of their weight. With 2 words, one more zero for each sum must follow the sums. */
-fastreg_status fastreg_sparse_moments(const fastreg_sparse *job, int64_t first, int64_t last,
-                                      int words, double *part, double *tally);
+/* Add the rows to some sums, each of which takes `words` adjacent doubles: 2 for plain products, or
+ * 3 for extended ones. Add their count to `tally`, and then two words of their weight. With 2
+ * words, one more cell for each sum must follow the sums, all zeros at first. Unless `is_dense` is
+ * NULL, it marks the constant, Y and some of X, whose products with each other are left out. */
+fastreg_status fastreg_sparse_moments(const fastreg_sparse *job, int words, double *part,
+                                      double *tally, const bool *is_dense);
 
 /* Likewise for the residuals of fastreg_compensated_residual. With 2 words, they ignore the low
  * words of the parameters. Without `gradient`, only their squares are added. */
-fastreg_status fastreg_sparse_residual(const fastreg_sparse *job, int64_t first, int64_t last,
-                                       int words, double *part, double *tally,
-                                       const double *parameters, const int64_t *targets,
-                                       int64_t count, bool gradient);
+fastreg_status fastreg_sparse_residual(const fastreg_sparse *job, int words, double *part,
+                                       double *tally, const double *parameters,
+                                       const int64_t *targets, int64_t count, bool gradient);
 
 /* Move the `lines` x (n + 2) sums of a part to extended ones. The first `triangle` lines end at
  * the diagonal. */
 void fastreg_collect(int64_t lines, int64_t n, int64_t triangle, int words, double *part,
                      double *sums);
 
-/* Write design * parameters, which are (n + 1) x targets, from the row `first` on. */
-fastreg_status fastreg_sparse_predict(const fastreg_sparse *job, int64_t first, int64_t last,
-                                      const double *parameters, int64_t targets, double *out);
+/* Write design * parameters, which are (n + 1) x targets. */
+fastreg_status fastreg_sparse_predict(const fastreg_sparse *job, const double *parameters,
+                                      int64_t targets, double *out);
+
+/* For the design x of each row, write x' * matrix * x and then a bound on the sum of its terms'
+ * magnitudes. The matrix is (n + 1) x (n + 1) and positive semidefinite. */
+fastreg_status fastreg_sparse_forms(const fastreg_sparse *job, const double *matrix, double *out);
 
 /* As fastreg_descend, with `extra_shift` taken off the features, on top of their shifts. */
 fastreg_status fastreg_sparse_descend(const fastreg_sparse *job, const double *extra_shift,

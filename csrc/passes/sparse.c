@@ -35,8 +35,8 @@ static fastreg_status close_reader(reader *row, bool is_valid) {
     return is_valid ? FASTREG_OK : FASTREG_HARD;
 }
 
-INLINE int64_t index_at(const fastreg_sparse *job, const void *indices, int64_t at) {
-    return job->is_wide ? ((const int64_t *)indices)[at] : ((const int32_t *)indices)[at];
+INLINE int64_t index_at(bool is_wide, const void *indices, int64_t at) {
+    return is_wide ? ((const int64_t *)indices)[at] : ((const int32_t *)indices)[at];
 }
 
 INLINE void append(reader *row, int64_t column, dd value) {
@@ -44,10 +44,32 @@ INLINE void append(reader *row, int64_t column, dd value) {
     row->values[row->count++] = value;
 }
 
-/* Read a row, unless its weight is 0. Return false if its indices are not valid. */
-INLINE bool read_sparse_row(reader *row, int64_t number) {
+/* Append the stored and the shifted columns. Return false if the indices are not valid. */
+INLINE bool read_entries(fastreg_type type, bool is_wide, bool exact, reader *row, int64_t number) {
+    const fastreg_sparse job = *row->job; /* No store can alias a copy, so it stays in registers. */
+    const fastreg_matrix stored = *row->stored;
+    const double *shift = job.scaling.shift, *scale = job.scaling.scale;
+    const int64_t *shifted = row->shifted;
+    reader own = *row;
+    int64_t stop = index_at(is_wide, job.starts, number + 1), last = -1;
+    for (int64_t at = index_at(is_wide, job.starts, number); at < stop; at++) {
+        int64_t index = index_at(is_wide, job.indices, at), j = own.offset + index;
+        if (index <= last || index >= stored.columns) return false;
+        last = index;
+        for (; *shifted < j; shifted++) append(&own, *shifted, dd_of(-shift[*shifted]));
+        if (shift[j] != 0) shifted++;
+        dd value = shift_scale(type, address_of(&stored, at, number), scale[j], shift[j]);
+        append(&own, j, exact ? value : dd_of(value.high));
+    }
+    for (; *shifted < INT64_MAX; shifted++) append(&own, *shifted, dd_of(-shift[*shifted]));
+    row->count = own.count;
+    return true;
+}
+
+/* Read a row, unless its weight is 0. Only an `exact` one has low words. */
+INLINE bool read_sparse_row(bool exact, reader *row, int64_t number) {
     const fastreg_sparse *job = row->job;
-    const fastreg_matrix *weights = &job->rows.weights, *y = &job->rows.y, *stored = row->stored;
+    const fastreg_matrix *weights = &job->rows.weights, *y = &job->rows.y;
     const double *shift = job->scaling.shift, *scale = job->scaling.scale;
     double weight = 1;
     if (weights->columns) weight = read_cell(weights->type, address_of(weights, number, 0)).high;
@@ -56,24 +78,20 @@ INLINE bool read_sparse_row(reader *row, int64_t number) {
     if (weight == 0) return true;
 
     if (row->offset) append(row, 0, dd_of(1));
-    const int64_t *shifted = row->shifted;
-    int64_t stop = index_at(job, job->starts, number + 1), last = -1;
-    int64_t at = index_at(job, job->starts, number);
-    for (; at < stop; at++) {
-        int64_t index = index_at(job, job->indices, at), j = row->offset + index;
-        if (index <= last || index >= stored->columns) return false;
-        last = index;
-        for (; *shifted < j; shifted++) append(row, *shifted, dd_of(-shift[*shifted]));
-        shifted += *shifted == j;
-        append(row, j, shift_scale(stored->type, address_of(stored, at, 0), scale[j], shift[j]));
-    }
-    for (; *shifted < INT64_MAX; shifted++) append(row, *shifted, dd_of(-shift[*shifted]));
+    bool is_usual = row->stored->type == FASTREG_FLOAT64 && !job->is_wide;
+    if (is_usual ? !read_entries(FASTREG_FLOAT64, false, exact, row, number)
+                 : !read_entries(row->stored->type, job->is_wide, exact, row, number))
+        return false;
     row->design = row->offset ? 1 : row->count + 1;
     if (row->offset) return true;
     append(row, row->n, dd_of(1));
     for (int64_t k = 0, j = row->n + 1; k < y->columns; k++, j++)
         append(row, j, shift_scale(y->type, address_of(y, number, k), scale[j], shift[j]));
     return true;
+}
+
+INLINE bool read_for(int words, reader *row, int64_t number) {
+    return words == 3 ? read_sparse_row(true, row, number) : read_sparse_row(false, row, number);
 }
 
 /* Each sum keeps its rounding errors, since it may take a term from every row. */
@@ -87,11 +105,14 @@ INLINE void add_product(int words, double *sum, dd left, dd right) {
     }
 }
 
+INLINE dd weighted_value(int words, const reader *row, dd value) {
+    return words == 2 ? dd_of(value.high * row->weight) : dd_multiply(value, dd_of(row->weight));
+}
+
 /* Add a value's weighted products with the first entries of the row, and maybe with itself. */
 INLINE void add_line(int words, const reader *row, dd value, int64_t entries, bool with_square,
                      double *line) {
-    dd weighted =
-        words == 2 ? dd_of(value.high * row->weight) : dd_multiply(value, dd_of(row->weight));
+    dd weighted = weighted_value(words, row, value);
     for (int64_t at = 0; at < entries; at++)
         add_product(words, line + words * row->columns[at], weighted, row->values[at]);
     if (with_square) add_product(words, line + words * (row->n + 1), weighted, value);
@@ -140,26 +161,46 @@ INLINE void add_moments(int words, bool flushes, const reader *row, double *part
     }
 }
 
-CLONED_FOR_FMA fastreg_status fastreg_sparse_moments(const fastreg_sparse *job, int64_t first,
-                                                     int64_t last, int words, double *part,
-                                                     double *tally) {
-    int64_t n = job->rows.x.columns, lines = words == 2 ? width_of(&job->rows) : 0;
-    int64_t size = packed_start(n, lines);
-    double *partial = part + words * lines * (n + 2), own_tally[3] = {0};
+/* As add_moments, but without the products of two dense columns. */
+INLINE void add_sparse_moments(int words, bool flushes, const reader *row, const bool *is_dense,
+                               double *partial, double *part) {
+    const int64_t *columns = row->columns, n = row->n;
+    for (int64_t at = 0; at < row->design; at++) {
+        if (is_dense[columns[at]]) continue;
+        dd weighted = weighted_value(words, row, row->values[at]);
+        for (int64_t other = 0; other < row->count; other++) {
+            if (other > at && !is_dense[columns[other]]) continue;
+            int64_t i = columns[other > at ? other : at], j = columns[other > at ? at : other];
+            double *totals = part + words * i * (n + 2), *line = partial + packed_start(n, i);
+            dd value = row->values[other];
+            if (words == 3) add_product(3, totals + 3 * j, weighted, value);
+            else add_partial(flushes, line, totals, j, weighted.high * value.high);
+        }
+    }
+}
+
+INLINE void add_row(int words, bool flushes, const reader *row, const bool *is_dense,
+                    double *partial, double *part) {
+    if (is_dense) add_sparse_moments(words, flushes, row, is_dense, partial, part);
+    else add_moments(words, flushes, row, partial, part);
+}
+
+CLONED_FOR_FMA fastreg_status fastreg_sparse_moments(const fastreg_sparse *job, int words,
+                                                     double *part, double *tally,
+                                                     const bool *is_dense) {
+    double *partial = part + 2 * width_of(&job->rows) * (job->rows.x.columns + 2);
+    double own_tally[3] = {tally[0], tally[1], tally[2]};
+    int64_t number = 0, earlier = (int64_t)tally[0];
     reader row;
     if (!open_reader(job, &row)) return FASTREG_NO_MEMORY;
-    for (; first < last && read_sparse_row(&row, first); first++) {
-        if (words == 3) add_moments(3, false, &row, partial, part);
-        else if (is_flush_row(first)) add_moments(2, true, &row, partial, part);
-        else add_moments(2, false, &row, partial, part);
+    for (; number < job->rows.count && read_for(words, &row, number); number++) {
+        if (words == 3) add_row(3, false, &row, is_dense, partial, part);
+        else if (is_flush_row(earlier + number)) add_row(2, true, &row, is_dense, partial, part);
+        else add_row(2, false, &row, is_dense, partial, part);
         count_row(&row, own_tally);
     }
-    for (int64_t i = 0, at = 0; i < lines; i++)
-        for (double *sum = part + 2 * i * (n + 2); at < packed_start(n, i + 1); at++, sum += 2)
-            add_product(2, sum, dd_of(partial[at]), dd_of(1));
     memcpy(tally, own_tally, sizeof own_tally);
-    memset(partial, 0, (size_t)size * sizeof(double));
-    return close_reader(&row, first == last);
+    return close_reader(&row, number == job->rows.count);
 }
 
 INLINE double fitted_value(const reader *row, const double *parameters) {
@@ -169,15 +210,16 @@ INLINE double fitted_value(const reader *row, const double *parameters) {
     return total;
 }
 
-CLONED_FOR_FMA fastreg_status fastreg_sparse_residual(const fastreg_sparse *job, int64_t first,
-                                                      int64_t last, int words, double *part,
-                                                      double *tally, const double *parameters,
+CLONED_FOR_FMA fastreg_status fastreg_sparse_residual(const fastreg_sparse *job, int words,
+                                                      double *part, double *tally,
+                                                      const double *parameters,
                                                       const int64_t *targets, int64_t count,
                                                       bool gradient) {
-    double own_tally[3] = {0}; /* Those of all tasks may share a cache line. */
+    double own_tally[3] = {tally[0], tally[1], tally[2]}; /* Tasks may share a cache line. */
+    int64_t number = 0;
     reader row;
     if (!open_reader(job, &row)) return FASTREG_NO_MEMORY;
-    for (; first < last && read_sparse_row(&row, first); first++) {
+    for (; number < job->rows.count && read_for(words, &row, number); number++) {
         for (int64_t k = 0; k < count && row.count > 0; k++) {
             dd_run own = run_of(parameters, count * (row.n + 1), k * (row.n + 1));
             dd left = targets[k] < 0 ? dd_of(0) : row.values[row.design + targets[k]];
@@ -194,34 +236,63 @@ CLONED_FOR_FMA fastreg_status fastreg_sparse_residual(const fastreg_sparse *job,
         count_row(&row, own_tally);
     }
     memcpy(tally, own_tally, sizeof own_tally);
-    return close_reader(&row, first == last);
+    return close_reader(&row, number == job->rows.count);
 }
 
+/* Most sums of a wide matrix stay 0. Not writing to those spares the system their pages. */
 CLONED_FOR_FMA void fastreg_collect(int64_t lines, int64_t n, int64_t triangle, int words,
                                     double *part, double *sums) {
     dd_run totals = run_of(sums, lines * (n + 2), 0);
+    double *partial = words == 2 && triangle ? part + 2 * lines * (n + 2) : NULL;
     for (int64_t i = 0; i < lines; i++)
-        for (int64_t at = i * (n + 2); at < i * (n + 2) + (i < triangle ? i + 1 : n + 2); at++) {
+        for (int64_t j = 0; j < (i < triangle ? i + 1 : n + 2); j++) {
+            int64_t at = i * (n + 2) + j;
             double *sum = part + words * at;
+            if (partial && partial[packed_start(n, i) + j] != 0)
+                add_partial(true, partial + packed_start(n, i), sum - 2 * j, j, 0);
+            if (sum[0] == 0 && sum[1] == 0 && sum[words - 1] == 0) continue;
             dd own = two_sum(sum[0], words == 2 ? sum[1] : sum[1] + sum[2]);
             dd_set(totals, at, dd_add(dd_get(totals, at), own));
             sum[0] = sum[1] = sum[words - 1] = 0;
         }
 }
 
-CLONED_FOR_FMA fastreg_status fastreg_sparse_predict(const fastreg_sparse *job, int64_t first,
-                                                     int64_t last, const double *parameters,
-                                                     int64_t targets, double *out) {
+CLONED_FOR_FMA fastreg_status fastreg_sparse_predict(const fastreg_sparse *job,
+                                                     const double *parameters, int64_t targets,
+                                                     double *out) {
+    int64_t number = 0;
     reader row;
     if (!open_reader(job, &row)) return FASTREG_NO_MEMORY;
-    for (; first < last && read_sparse_row(&row, first); first++, out += targets) {
-        for (int64_t k = 0; k < targets; k++) out[k] = 0;
+    for (; number < job->rows.count && read_sparse_row(false, &row, number); number++) {
+        double *values = out + number * targets;
+        if (targets == 1) {
+            *values = fitted_value(&row, parameters);
+            continue;
+        }
+        for (int64_t k = 0; k < targets; k++) values[k] = 0;
         for (int64_t at = 0; at < row.design; at++) {
             const double *own = parameters + row.columns[at] * targets;
-            for (int64_t k = 0; k < targets; k++) out[k] += row.values[at].high * own[k];
+            for (int64_t k = 0; k < targets; k++) values[k] += row.values[at].high * own[k];
         }
     }
-    return close_reader(&row, first == last);
+    return close_reader(&row, number == job->rows.count);
+}
+
+CLONED_FOR_FMA fastreg_status fastreg_sparse_forms(const fastreg_sparse *job, const double *matrix,
+                                                   double *out) {
+    int64_t number = 0;
+    reader row;
+    if (!open_reader(job, &row)) return FASTREG_NO_MEMORY;
+    for (; number < job->rows.count && read_sparse_row(false, &row, number); number++, out += 2) {
+        double form = 0, root = 0;
+        for (int64_t at = 0; at < row.design; at++) {
+            const double *line = matrix + row.columns[at] * (row.n + 1);
+            form += row.values[at].high * fitted_value(&row, line);
+            root += fabs(row.values[at].high) * sqrt(line[row.columns[at]]);
+        }
+        out[0] = form, out[1] = root * root;
+    }
+    return close_reader(&row, number == job->rows.count);
 }
 
 fastreg_status fastreg_sparse_descend(const fastreg_sparse *job, const double *extra_shift,
@@ -237,7 +308,7 @@ fastreg_status fastreg_sparse_descend(const fastreg_sparse *job, const double *e
             double shift_fit = 0, residual_sum = 0;
             for (int64_t j = 0; j < n; j++) shift_fit += extra_shift[j] * parameters[j];
             for (int64_t at = first; at < stop; at++) {
-                if (!read_sparse_row(&row, order[at])) return close_reader(&row, false);
+                if (!read_sparse_row(false, &row, order[at])) return close_reader(&row, false);
                 double fitted = fitted_value(&row, parameters) - shift_fit;
                 double residual = row.weight * (row.values[row.design + k].high - fitted);
                 for (int64_t entry = 0; entry < row.design; entry++)

@@ -295,26 +295,32 @@ static void test_many(problem given) {
 static void test_sparse(void) {
     /* The rows (0, 2), (1, 0) and (0, 0), with y = 1 + x0 + 3 x1. The second column is shifted. */
     double values[] = {2, 1}, y[] = {7, 2, 1}, shift[] = {0, 1, 0, 0}, scale[] = {1, 1, 1, 1};
-    double parameters[6] = {1, 3, 4}, tally[3], fitted[3];
+    double parameters[6] = {1, 3, 4}, fitted[3];
     int32_t starts[] = {0, 1, 2, 2}, indices[] = {1, 0};
     fastreg_rows rows = {3, {values, FASTREG_FLOAT64, 2, 8, 0}, .y = {y, FASTREG_FLOAT64, 1, 8, 8}};
     fastreg_sparse job = {rows, {shift, scale, 1}, starts, indices, false};
     for (int words = 2; words <= 3; words++) {
-        double *part = new_doubles(3 * 16), *sums = new_doubles(32);
-        CHECK(!fastreg_sparse_moments(&job, 0, 3, words, part, tally) && tally[0] == 3);
+        double *part = new_doubles(3 * 16), *sums = new_doubles(32), tally[3] = {0};
+        CHECK(!fastreg_sparse_moments(&job, words, part, tally, NULL) && tally[0] == 3);
         fastreg_collect(4, 2, 3, words, part, sums);
         CHECK(sums[4] == -1 && sums[5] == 3 && sums[13] == 4 && sums[15] == 54);
+        /* Only the products with the second column are added again. */
+        CHECK(!fastreg_sparse_moments(&job, words, part, tally, (bool[]){true, false, true, true}));
+        fastreg_collect(4, 2, 3, words, part, sums);
+        CHECK(sums[4] == -2 && sums[5] == 6 && sums[13] == 8 && sums[15] == 54 && tally[0] == 6);
         int64_t none = -1;
-        CHECK(!fastreg_sparse_residual(&job, 0, 3, words, part, tally, parameters, &none, 1, true));
+        CHECK(!fastreg_sparse_residual(&job, words, part, tally, parameters, &none, 1, true));
         CHECK(part[3 * words] == 54);
     }
-    CHECK(!fastreg_sparse_predict(&job, 0, 3, parameters, 1, fitted) && fitted[0] == 7);
+    CHECK(!fastreg_sparse_predict(&job, parameters, 1, fitted) && fitted[0] == 7);
+    double forms[6], matrix[] = {4, 1, 0, 1, 1, 0, 0, 0, 1};
+    CHECK(!fastreg_sparse_forms(&job, matrix, forms) && forms[2] == 4 && forms[3] == 16);
     double rule[9] = {1, 1, 1}, state[9] = {0}, moved[2] = {0};
     bool ends[] = {false, true};
     CHECK(!fastreg_sparse_descend(&job, moved, 2, (int64_t[]){1, 2}, ends, rule, state));
     CHECK(state[0] == 2 && state[1] == -3 && state[2] == 3);
     indices[0] = 2;
-    CHECK(fastreg_sparse_predict(&job, 0, 3, parameters, 1, fitted) == FASTREG_HARD);
+    CHECK(fastreg_sparse_predict(&job, parameters, 1, fitted) == FASTREG_HARD);
     free_buffers();
 }
 

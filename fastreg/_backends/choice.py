@@ -6,8 +6,9 @@ from typing import Literal, cast
 
 from fastreg._backends.cuda.runtime import presence
 from fastreg._backends.interface import Backend
+from fastreg._data.categorical import CategoricalMatrix
 from fastreg._data.rows import Rows
-from fastreg._data.sparse import SparseMatrix
+from fastreg._data.sparse import SparseRowMatrix
 
 BackendName = Literal["auto", "blas", "cpu", "cuda"]
 
@@ -15,6 +16,9 @@ BackendName = Literal["auto", "blas", "cpu", "cuda"]
 # the threads of `cpu` have made up for their start. It is also done sooner with `FEW_CELLS`.
 # One limit serves all calls: `fit` alone would cross at twice this, and `loss` at half of it.
 _MAX_BLAS_WORK, _CELL_WORK, FEW_CELLS = 8_000_000, 16, 1 << 16
+
+# The dense passes take many targets at once, which pays for some more dummies in each category.
+_DUMMIES_PER_TARGET, _MAX_DENSE_DUMMIES = 3, 128
 
 
 @functools.cache
@@ -27,15 +31,22 @@ def load_backend(name: str) -> Backend:
 
 @functools.cache
 def _sparse_backend(name: str) -> Backend:
-    from fastreg._backends.sparse import SparseBackend
+    from fastreg._backends.sparse.passes import SparseBackend
 
     return SparseBackend(name, functools.partial(load_backend, name), is_serial(name))
+
+
+def _is_for_sparse_passes(rows: Rows) -> bool:
+    if not isinstance(x := rows.x, CategoricalMatrix):
+        return isinstance(x, SparseRowMatrix)
+    per_category = min(_DUMMIES_PER_TARGET * rows.y.shape[1], _MAX_DENSE_DUMMIES)
+    return x.shape[1] - len(x.numeric_columns) > per_category * len(x.categories())
 
 
 def choose_backend(name: BackendName, rows: Rows, width: int = 0) -> Backend:
     """Return who passes over some rows, or over their `width` features."""
     chosen = choose_backend_name(name, rows, width)
-    if not width and isinstance(rows.x, SparseMatrix):
+    if not width and _is_for_sparse_passes(rows):
         return _sparse_backend("cpu" if is_gpu(chosen) else chosen)
     return load_backend(chosen)
 

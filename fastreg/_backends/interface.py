@@ -130,7 +130,8 @@ class Backend(Protocol):
     ) -> Floats:
         """Return ``[z[:, :r]**2 @ mixes, z[:, r:]]`` on the host, where `mixes` has r rows.
 
-        Here z is ``design @ parameters``. The caller keeps the rows few enough for z to exist.
+        Here z is ``design @ parameters``, and no mix is negative. On a GPU, the caller keeps the
+        rows few enough for z to exist.
         """
 
     def expander(self, recipe: Recipe) -> Expand:

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastreg._base.arrays import Array, Floats, Integers
 from fastreg._base.warnings import AccuracyWarning, warn_caller
+from fastreg._data.dtypes import native
 from fastreg._data.legend import Legend, cells_of
 from fastreg._data.matrix import DesignMatrix
 from fastreg._data.rounded_integers import warn_of_rounding
@@ -103,7 +104,8 @@ def check_cells(rows: Rows) -> None:
     is_mapped = rows.x.raw is not rows.x
     if is_mapped:
         check_cells(rows._replace(x=rows.x.raw))
-    for start, piece in rows.pieces(*_suspects(rows)):
+    compacted = rows._replace(x=rows.x.compacted())
+    for start, piece in compacted.pieces(*_suspects(compacted)):
         weights = np.ones(len(piece.x)) if piece.weights is None else piece.weights[:, 0]
         for row in np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))[:1]:
             weight = weights[row]
@@ -115,13 +117,17 @@ def check_cells(rows: Rows) -> None:
         present = weights > 0
         for name, cells, whole in (("X", piece.x, rows.x), ("y", piece.y, rows.y)):
             if (bad := ~np.isfinite(cells) & present[:, None]).any():
-                row, column = divmod(int(bad.argmax()), bad.shape[1])
+                row = start + int(bad.any(axis=1).argmax())
+                values = cells[row - start]
+                if len(values) < whole.shape[1]:
+                    values = native(whole.to_numpy(np.array([row])))[0]
+                column = int(np.isfinite(values).argmin())
                 if is_mapped:
                     raise ValueError(
-                        f"Row {start + row} of X gives {_describe(cells[row, column])} in feature "
-                        f"{column}. Rescale X, or use a map or kernel that is finite there."
+                        f"Row {row} of X gives {_describe(values[column])} in feature {column}. "
+                        "Rescale X, or use a map or kernel that is finite there."
                     )
-                _refuse_cell(name, whole.legend, start + row, column, cells[row, column])
+                _refuse_cell(name, whole.legend, row, column, values[column])
     if rows.count_present() == 0:
         raise ValueError("sample_weight is 0 in every row. Give some row a weight above zero.")
 

@@ -1,5 +1,6 @@
 """`DesignMatrix`, the one type in which X, y and the weights travel, and its two plainest kinds."""
 
+import functools
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
@@ -8,7 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn, TypeAlias
 import numpy as np
 
 from fastreg._base.arrays import Array, Floats, Integers, runs
-from fastreg._base.double_double import DoubleDouble
+from fastreg._base.double_double import DoubleDouble, shifted
+from fastreg._base.limits import check_work_matrix
 from fastreg._data.dtypes import NATIVE_DTYPES, native
 from fastreg._data.legend import Legend
 
@@ -29,6 +31,8 @@ CELL_TESTS: dict[CellTest, Callable[[Array], Array]] = {
 # A block of differences has this many cells, but no fewer columns than this. Fewer would cost more
 # to add to the products of its rows than to multiply.
 _DIFFERENCE_CELLS, MIN_DIFFERENCE_COLUMNS = 1 << 19, 1024
+
+_COMBINED_CELLS = 1 << 18
 
 
 def to_host(cells: Cells) -> Array:
@@ -104,6 +108,23 @@ class DesignMatrix(ABC):
         """The matrix as it was given, before any feature map."""
         return self
 
+    @property
+    def entries_per_row(self) -> float:
+        """The average number of cells that a row stores."""
+        return self.shape[1]
+
+    @functools.cached_property
+    def max_harmless_shift(self) -> Floats:
+        """For each column of mostly zeros, the shift that can be left to the constant term.
+
+        That keeps its zeros. A larger shift may be close to its values, which would then cancel.
+        """
+        return np.zeros(self.shape[1])
+
+    def compacted(self) -> "DesignMatrix":
+        """Return the same values in each row, less any zeros that the kind can leave out."""
+        return self
+
     def without_columns(self) -> "DesignMatrix":
         """Return a matrix of no columns, with the same rows and device."""
         return self.slice_columns(slice(0))
@@ -155,6 +176,31 @@ class DesignMatrix(ABC):
         most = max(_DIFFERENCE_CELLS // max(len(rows), 1), MIN_DIFFERENCE_COLUMNS)
         for part, block in self.column_blocks(most):
             yield dense_differences(part, block.to_numpy(), rows, origin, is_exact)
+
+    def design(self, scale: Floats, shift: Floats) -> Floats:
+        """Return ``[cells * scale - shift, 1]`` in float64."""
+        n = self.shape[1]
+        design = np.ones((len(self), n + 1))
+        shifted(self.to_numpy(), scale[:n], shift[:n], out=design[:, :n])
+        return design
+
+    def combine_rows(self, factors: Any, scale: Floats, shift: Floats, remedy: str) -> Any:
+        """Return a CSC array of factors times the `design`, such as its sums by group.
+
+        The result is a NumPy array, or a CSR array if it is mostly zeros. A row without a factor
+        may hold anything. `remedy` is for a result over the limit on memory.
+        """
+        from scipy.sparse import csc_array
+
+        count, width = factors.shape[0], self.shape[1] + 1
+        check_work_matrix(count, width, remedy)
+        sums = np.zeros((count, width))
+        for part in runs(len(self), _COMBINED_CELLS // width):
+            own = factors[:, part]
+            seen, places = np.unique(own.indices, return_inverse=True)
+            of_seen = csc_array((own.data, places, own.indptr), (len(seen), own.shape[1]))
+            sums[seen] += of_seen @ self.slice_rows(part).design(scale, shift)
+        return sums
 
 
 class StoredMatrix(DesignMatrix):

@@ -1,12 +1,14 @@
-"""`SparseMatrix`, SciPy's sparse matrices in the form that the passes take."""
+"""What the sparse passes need of a matrix, and `SparseMatrix`, which gives that for SciPy's."""
 
 import functools
+import math
+from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg._base.arrays import Array, Integers, runs
+from fastreg._base.arrays import Array, Floats, Integers, runs
 from fastreg._base.limits import check_work_matrix
 from fastreg._data.matrix import (
     CELL_TESTS,
@@ -21,8 +23,73 @@ from fastreg._data.matrix import (
 # Columns that a subtraction fills are made dense this many at a time.
 _DENSE_COLUMNS = 256
 
+_COMBINED_CELLS = 1 << 18
 
-class SparseMatrix(StoredMatrix):
+# With more than this share of non-zero cells, a matrix is quicker to multiply as a dense one.
+_MAX_SPARSE_SHARE = 0.1
+
+
+class CompressedRows(NamedTuple):
+    """The arrays of the CSR format, in which `indptr` need not start at 0.
+
+    If all rows have as many entries, `data` may be a matrix of them, in any layout.
+    """
+
+    data: Array
+    indices: Array
+    indptr: Array
+
+
+class SparseRowMatrix(DesignMatrix):
+    """A matrix that gives its rows without their zeros, as the sparse passes need them."""
+
+    @abstractmethod
+    def compressed(self) -> CompressedRows:
+        """Return the rows in a native dtype, with the columns of each in ascending order."""
+
+    @abstractmethod
+    def to_scipy(self) -> Any:
+        """Return the rows as a CSR array."""
+
+    @property
+    def compressed_step(self) -> int:
+        """The most rows to call `compressed` on at a time, since it may copy them."""
+        return len(self)
+
+    @abstractmethod
+    def slice_rows(self, part: slice) -> "SparseRowMatrix": ...
+
+    def column_blocks(self, most: int) -> Iterator[tuple[slice, DesignMatrix]]:
+        yield slice(0, self.shape[1]), self
+
+    def _sparse_design(self, scale: Floats, shift: Floats) -> Any:
+        """Return the `design` as a CSR array, in which only the shifted columns are full."""
+        from scipy.sparse import csr_array
+
+        (count, n), csr = self.shape, self.to_scipy()
+        filled = np.flatnonzero(shift[:n])
+        full = DenseMatrix(csr[:, filled].toarray()).design(scale[filled], shift[filled])
+        places = np.tile(np.append(filled, n), count), np.arange(count + 1) * full.shape[1]
+        values = np.where(shift[csr.indices] == 0, csr.data * scale[csr.indices], 0.0)
+        rest = csr_array((values, csr.indices, csr.indptr), (count, n + 1))
+        return rest + csr_array((full.ravel(), *places), rest.shape)
+
+    def combine_rows(self, factors: Any, scale: Floats, shift: Floats, remedy: str) -> Any:
+        from scipy.sparse import csr_array
+
+        total = csr_array((factors.shape[0], self.shape[1] + 1))
+        entries, first = self.entries_per_row + np.count_nonzero(shift) + 1, 0
+        while first < len(self):
+            # An addition copies the total, so each takes at least as many entries.
+            part = slice(first, first := first + int(max(_COMBINED_CELLS, total.nnz) / entries) + 1)
+            total += factors[:, part].tocsr() @ self.slice_rows(part)._sparse_design(scale, shift)
+        if total.nnz <= _MAX_SPARSE_SHARE * math.prod(total.shape):
+            return total
+        check_work_matrix(total.shape[0], total.shape[1], remedy)
+        return total.toarray()
+
+
+class SparseMatrix(SparseRowMatrix, StoredMatrix):
     """Some `rows` of a CSR matrix that has sorted indices and no duplicates."""
 
     def __init__(
@@ -53,15 +120,26 @@ class SparseMatrix(StoredMatrix):
         return int(self.indptr[-1] - self.indptr[0])
 
     @functools.cached_property
-    def is_mostly_zero(self) -> Array:
-        """For each column, whether at least half of the whole matrix's rows store nothing in it."""
+    def max_harmless_shift(self) -> Floats:
         if self._whole:
-            return self._whole.is_mostly_zero
-        stored = np.bincount(self.csr.indices, minlength=self.shape[1])
-        return 2 * stored <= int(self.csr.shape[0])
+            return self._whole.max_harmless_shift
+        magnitudes = np.abs(self.csr.data, dtype=np.float64)
+        np.nan_to_num(magnitudes, copy=False, posinf=0.0)
+        stored, totals = (
+            np.bincount(self.csr.indices, own, self.shape[1]) for own in (None, magnitudes)
+        )
+        # The mean of such a column is at most half of that of its entries.
+        limits = np.where(stored, totals / np.maximum(2 * stored, 1), np.inf)
+        return np.where(2 * stored <= self.csr.shape[0], limits, 0.0)
+
+    @property
+    def entries_per_row(self) -> float:
+        return float(self.indptr[-1] - self.indptr[0]) / max(len(self), 1)
+
+    def compressed(self) -> CompressedRows:
+        return CompressedRows(self.csr.data, self.csr.indices, self.indptr)
 
     def to_scipy(self) -> Any:
-        """Return the rows as a CSR array."""
         is_whole = len(self) == self.csr.shape[0]
         return self.csr if is_whole else self.csr[self.rows.start : self.rows.stop]
 
@@ -97,9 +175,6 @@ class SparseMatrix(StoredMatrix):
             passes &= np.isin(self.csr.indices[entries], columns)
         rows = np.searchsorted(self.indptr, np.flatnonzero(passes) + int(entries.start), "right")
         return np.bincount((rows - 1) // step, minlength=-(-len(self) // step)) > 0
-
-    def column_blocks(self, most: int) -> Iterator[tuple[slice, DesignMatrix]]:
-        yield slice(0, self.shape[1]), self
 
     def row_differences(
         self, rows: Integers, origin: int | None, is_exact: bool = False

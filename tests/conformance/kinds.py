@@ -25,6 +25,7 @@ class Kind(NamedTuple):
     """`hold` takes a pandas frame if the family is "frame", and otherwise an array.
 
     Its columns have the `dtypes` in turn. `hold_other` takes y or the weights, as an array.
+    With `has_many_levels`, most columns are dummies, so that they are held as level codes.
     """
 
     family: str
@@ -32,6 +33,7 @@ class Kind(NamedTuple):
     dtypes: tuple = ("f8",)
     hold_other: Callable | None = None
     has_levels: bool = False
+    has_many_levels: bool = False
 
     @property
     def is_lazy(self):
@@ -142,6 +144,9 @@ def _frame_kinds():
         yield name, kind
         yield f"{name}, mixed", kind._replace(dtypes=_MIXED)
         yield f"{name}, with levels", kind._replace(dtypes=_MIXED, has_levels=True)
+        if name in ("pandas", "nullable pandas", "Polars in chunks", "Arrow"):
+            many = kind._replace(dtypes=_MIXED, has_levels=True, has_many_levels=True)
+            yield f"{name}, with many levels", many
         if name in ("pandas", "Polars"):
             yield f"{name}, f4", kind._replace(dtypes=("f4",))
 

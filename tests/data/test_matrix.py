@@ -7,10 +7,14 @@ from scipy import sparse
 
 from fastreg._backends.choice import load_backend
 from fastreg._backends.recipes import Monomials
+from fastreg._data.categorical import CategoricalMatrix, Dummies
 from fastreg._data.columns import ColumnMatrix
+from fastreg._data.legend import Legend
 from fastreg._data.mapped import Expansion, MappedMatrix
 from fastreg._data.matrix import CELL_TESTS, DenseMatrix, StoredMatrix, to_host
 from fastreg._data.sparse import SparseMatrix
+
+DUMMIES = slice(3, 6)
 
 
 def mapped(cells):
@@ -19,7 +23,16 @@ def mapped(cells):
     return MappedMatrix(DenseMatrix(cells[:, ::-1]), expansion)
 
 
+def categorical(cells):
+    """Hold the `DUMMIES` as codes, of which 0 has no dummy."""
+    codes = (cells[:, DUMMIES] @ [1, 2, 3]).astype(np.int8)
+    terms = [*cells.T[: DUMMIES.start], Dummies.of(codes, range(1, 4)), *cells.T[DUMMIES.stop :]]
+    legend = Legend(len(cells), [""] * cells.shape[1], {}, {})
+    return CategoricalMatrix(terms, range(len(cells)), cells.dtype, legend)
+
+
 KINDS = {
+    "categorical": categorical,
     "dense": DenseMatrix,
     "columns": lambda cells: ColumnMatrix(list(cells.T), range(len(cells)), cells.dtype, None),
     "sparse": lambda cells: SparseMatrix.of(sparse.coo_array(cells), cells.dtype),
@@ -35,7 +48,9 @@ def kind(request):
 
 @pytest.fixture
 def cells(rng):
-    return rng.integers(-9, 10, (11, 7)) * (rng.random((11, 7)) < 0.5) * 1.0
+    cells = rng.integers(-9, 10, (11, 7)) * (rng.random((11, 7)) < 0.5) * 1.0
+    cells[:, DUMMIES] = np.eye(4)[np.arange(11) * 3 % 4, 1:]
+    return cells
 
 
 def test_parts_and_their_parts(kind, cells):
@@ -60,13 +75,14 @@ def test_numpy_does_not_make_it_dense_unasked(kind, cells):
 
 
 def test_only_equal_rows_share_their_bytes(kind, cells):
-    cells[5], cells[6] = cells[1], np.roll(cells[1], 1)
+    cells[5] = cells[6] = cells[1]
+    cells[6, DUMMIES] = np.roll(cells[1, DUMMIES], 1)
     matrix = kind(cells)
     assert matrix.row_bytes(1) == matrix.row_bytes(5) != matrix.row_bytes(6)
 
 
 @pytest.mark.parametrize("test", CELL_TESTS)
-@pytest.mark.parametrize("columns", [None, np.array([2, 6])])
+@pytest.mark.parametrize("columns", [None, np.array([2, 6]), np.array([3])])
 def test_no_piece_with_a_wanted_cell_is_missed(kind, cells, test, columns):
     cells[:3], cells[10, 6] = 0, -np.inf
     found = CELL_TESTS[test](cells[:, slice(None) if columns is None else columns]).any(axis=1)
@@ -86,3 +102,19 @@ def test_differences_of_rows(kind, cells, origin, is_exact):
         found[:, columns] = block.to_numpy()
         assert_array_equal(block.transposed().squared().to_numpy(), found[:, columns].T ** 2)
     assert_array_equal(found, expected)
+
+
+def test_compacting_keeps_the_values_of_each_row(kind, cells):
+    for found, expected in zip(kind(cells).compacted().to_numpy(), cells, strict=True):
+        assert_array_equal(found[found != 0], expected[expected != 0])
+
+
+@pytest.mark.parametrize("count", [2, 200])
+def test_combinations_of_rows_ignore_those_without_a_factor(kind, cells, rng, count):
+    scale, shift = 2.0 ** rng.integers(-2, 3, 7), np.array([0, 3, 0, 0, 0.5, 0, 0])
+    factors = np.zeros((count, 11))
+    factors[:2, :10] = rng.integers(-3, 4, (2, 10))
+    expected = factors @ np.c_[cells * scale - shift, np.ones(11)]
+    cells[10, :2] = np.nan
+    found = kind(cells).combine_rows(sparse.csc_array(factors), scale, shift, "")
+    assert_array_equal(np.zeros(expected.shape) + found, expected)

@@ -140,3 +140,12 @@ def test_the_cost_follows_the_entries(rng, monkeypatch, shape, call):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert max(sum(made_dense), peak / 8) < shape[0] * shape[1] / 8
+
+
+def test_robust_errors_keep_the_shift_of_a_column_whose_zeros_are_absent(rng):
+    X, y, weights = thinned(rng, 300, 3), rng.normal(size=300), np.arange(300) % 3 == 0
+    X[:, 1] = weights * (1.7e9 + 1e-3 * rng.random(300))
+    options = {"sample_weight": weights, "cov": "cluster", "clusters": np.arange(300) % 7}
+    model = fastreg.fit(X, y, sample_weight=weights)
+    found, expected = (model.summary(x, y, **options).stderr for x in (sparse.csr_array(X), X))
+    assert_allclose(found, expected, rtol=1e-10)

@@ -17,6 +17,8 @@ LAYERS = [
     *("_backends.disk_cache", "_saving", "_base"),
 ]
 
+_KINDS_OF_MATRIX = r"(Dense|Column|Categorical|Sparse|SparseRow|Mapped|Device)Matrix|RowSubset"
+
 TREES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): ast.parse(path.read_bytes())
     for path in (ROOT / "fastreg").rglob("*.py")
@@ -74,9 +76,9 @@ def test_only_backends_ask_for_a_kind_of_matrix():
         for module, tree in TREES.items()
         for node in ast.walk(tree)
         if isinstance(node, ast.Call) and ast.unparse(node.func) in ("isinstance", "cast", "type")
-        if re.search(r"(Dense|Column|Sparse|Mapped|Device)Matrix|RowSubset", ast.unparse(node))
+        if re.search(_KINDS_OF_MATRIX, ast.unparse(node))
     }
-    of_backends = "choice", "sparse", "cpu.sources", "cuda.sources"
+    of_backends = "choice", "sparse.launching", "sparse.passes", "cpu.sources"
     assert asking == {f"_backends.{name}" for name in of_backends}
 
 

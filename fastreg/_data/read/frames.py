@@ -1,5 +1,6 @@
 """The tables and series of pandas, Polars, Arrow and xarray as matrices. It imports narwhals."""
 
+import itertools
 import reprlib
 from collections import Counter
 from typing import Any
@@ -8,8 +9,9 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from fastreg._base.arrays import Array, Integers
+from fastreg._data.categorical import CategoricalMatrix, Dummies, Term, width_of
 from fastreg._data.columns import ColumnMatrix
-from fastreg._data.legend import FrameColumn, Legend, cells_of
+from fastreg._data.legend import Legend, cells_of
 from fastreg._data.matrix import DenseMatrix, DesignMatrix
 from fastreg._data.names import (
     Category,
@@ -26,6 +28,9 @@ from fastreg._data.rounded_integers import LARGEST_EXACT_INTEGER, warn_of_roundi
 
 # Up to this many cells, one copy is quicker than going to the columns in each pass.
 _GATHERED_CELLS = 1 << 17
+
+# What a row, a categorical column and a numeric one cost the sparse passes, in dense dummies.
+_DUMMIES_PER_ROW, _DUMMIES_PER_CATEGORY, _DUMMIES_PER_NUMBER = 8, 6, 2
 
 
 class FrameReader:
@@ -154,28 +159,25 @@ class FrameReader:
         top = native.iloc[:1]
         return native.to_numpy() if np.shares_memory(top.to_numpy(), top.to_numpy()) else None
 
-    def _columns(
-        self, name: str, categories: tuple[Category, ...]
-    ) -> tuple[list[FrameColumn], Legend]:
-        columns: list[FrameColumn] = []
+    def _terms(self, name: str, categories: tuple[Category, ...]) -> tuple[list[Term], Legend]:
+        terms: list[Term] = []
         legend, expanded = Legend(len(self.frame), [], {}, {}), {c.position: c for c in categories}
         for at, series in enumerate(self._series()):
-            place = f"Column {self._label(at)} of {name}"
+            place, start = f"Column {self._label(at)} of {name}", len(legend.labels)
             if at in expanded:
-                own, level_at = read_dummies(place, series, expanded[at])
-                legend.level_at.update(
-                    dict.fromkeys(range(len(columns), len(columns) + len(own)), level_at)
-                )
+                dummies, level_at = read_dummies(place, series, expanded[at])
+                terms.append(dummies)
+                own = range(start, start + width_of(dummies))
+                legend.level_at.update(dict.fromkeys(own, level_at))
             elif is_categorical(series.dtype):
                 raise TypeError(
                     f"{place} is categorical, where numbers are needed. Cast it to text and then "
                     "to a numeric type, since a direct cast may give its codes."
                 )
             else:
-                own = [read_numbers(place, series)]
-            columns += own
-            legend.labels.extend([self._label(at)] * len(own))
-        return columns, legend
+                terms.append(read_numbers(place, series))
+            legend.labels.extend([self._label(at)] * width_of(terms[-1]))
+        return terms, legend
 
     def matrix(self, name: str, categories: tuple[Category, ...] = ()) -> DesignMatrix:
         """Return the numbers and dummies. Those of a large frame stay in their columns."""
@@ -189,32 +191,54 @@ class FrameReader:
         if not categories and (cells := self._as_one_block()) is not None:
             labels = list(map(self._label, range(len(self.labels))))
             return DenseMatrix(cells, Legend(count, labels, {}, {}))
-        columns, legend = self._columns(name, categories)
-        joined = _side_by_side(name, columns, legend)
-        if len(columns) == 1:
-            return DenseMatrix(cells_of(columns[0], slice(0, count))[:, None], legend)
-        return joined if joined.size > _GATHERED_CELLS else joined.on_host()
+        return _side_by_side(name, *self._terms(name, categories))
 
     def is_vector(self) -> bool:
         """Return whether this stands for a one-dimensional array."""
         return self.is_series and len(self.frame) > 0
 
 
-def _side_by_side(name: str, columns: list[FrameColumn], legend: Legend) -> ColumnMatrix:
-    """Bring columns to a common dtype. Dummies have no say in it, unless they hold NaN."""
-    dtype = np.result_type(*{column.dtype for column in columns})
-    if dtype.kind == "f" and not any(
-        c.dtype.kind == "f" for at, c in enumerate(columns) if at not in legend.level_at
-    ):
-        dtype = np.dtype(np.float64)
-    for at, column in enumerate(columns):
-        if not (dtype.kind == "f" and column.dtype.kind in "iu" and column.dtype.itemsize == 8):
+def _common_dtype(terms: list[Term]) -> np.dtype[Any]:
+    """Return the dtype of the matrix. Dummies have no say in it, unless they hold NaN."""
+    dtype = np.result_type(*{term.dtype for term in terms})
+    has_floats = any(t.dtype.kind == "f" for t in terms if not isinstance(t, Dummies))
+    return np.dtype(np.float64) if dtype.kind == "f" and not has_floats else dtype
+
+
+def _round_large_integers(name: str, terms: list[Term], legend: Legend) -> None:
+    """Convert the 64-bit integers that a matrix of floats would round, and note the others."""
+    starts = itertools.accumulate(map(width_of, terms), initial=0)
+    for at, (term, start) in enumerate(zip(terms, starts, strict=False)):
+        if isinstance(term, Dummies) or term.dtype.kind not in "iu" or term.dtype.itemsize < 8:
             continue
         # Rounding matters only if all rows of a fit are large, so any one of those tells.
-        if abs(int(cells_of(column, slice(0, 1))[0])) < LARGEST_EXACT_INTEGER // 2:
-            legend.integers[at] = column
+        if abs(int(cells_of(term, slice(0, 1))[0])) < LARGEST_EXACT_INTEGER // 2:
+            legend.integers[start] = term
         else:
-            whole = cells_of(column, slice(0, legend.rows))
-            warn_of_rounding(f"column {legend.labels[at]} of {name}", whole)
-            columns[at] = whole.astype(np.float64)
-    return ColumnMatrix(columns, range(legend.rows), dtype, legend)
+            whole = cells_of(term, slice(0, legend.rows))
+            warn_of_rounding(f"column {legend.labels[start]} of {name}", whole)
+            terms[at] = whole.astype(np.float64)
+
+
+def _has_many_dummies(terms: list[Term]) -> bool:
+    """Return whether level codes are quicker to pass over than a block of dummies in the cache."""
+    widths = [len(term.levels) for term in terms if isinstance(term, Dummies)]
+    numbers = len(terms) - len(widths)
+    cost = _DUMMIES_PER_ROW + _DUMMIES_PER_CATEGORY * len(widths) + _DUMMIES_PER_NUMBER * numbers
+    return sum(widths) > cost
+
+
+def _side_by_side(name: str, terms: list[Term], legend: Legend) -> DesignMatrix:
+    """Join the columns of a frame, in the kind of matrix that is the quickest to pass over."""
+    dtype, rows = _common_dtype(terms), range(legend.rows)
+    if dtype.kind == "f":
+        _round_large_integers(name, terms, legend)
+    joined: DesignMatrix
+    if _has_many_dummies(terms):
+        joined = CategoricalMatrix(terms, rows, dtype, legend)
+    else:
+        columns = [c for t in terms for c in (t.columns() if isinstance(t, Dummies) else [t])]
+        if len(columns) == 1:
+            return DenseMatrix(cells_of(columns[0], slice(0, len(rows)))[:, None], legend)
+        joined = ColumnMatrix(columns, rows, dtype, legend)
+    return joined if joined.size > _GATHERED_CELLS else joined.on_host()

@@ -8,12 +8,10 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from fastreg._base.arrays import Integers
-from fastreg._data.legend import FrameColumn, Lazy
+from fastreg._data.categorical import NO_LEVEL, UNKNOWN_LEVEL, Dummies
 from fastreg._data.names import Category, text_of
-from fastreg._data.read.labels import MISSING, Labels
+from fastreg._data.read.labels import Labels
 from fastreg._data.read.series import indexable, unwrapped
-
-_UNSEEN = MISSING - 1  # Dummies are NaN in a row with no level, and infinite with an unseen one.
 
 
 def _names(place: str, levels: Iterable[Any]) -> list[str]:
@@ -63,21 +61,12 @@ def levels_of(
 
 def read_dummies(
     place: str, series: Any, category: Category
-) -> tuple[list[FrameColumn], Callable[[int], str]]:
+) -> tuple[Dummies, Callable[[int], str]]:
     """Return the dummies of a column of any type, and a function from a row to its level."""
     codes, values = _read(series)
-    known = {level: at for at, level in enumerate(category.levels) if level not in category.unseen}
+    unseen, count = set(category.unseen), len(category.levels)
+    known = {level: at for at, level in enumerate(category.levels) if level not in unseen}
     names = _names(place, values)
-    places = [known.get(name, _UNSEEN) for name in names]
-    levels = np.array([*places, MISSING], np.min_scalar_type(-len(category.levels) - 2))[codes]
-    flags = None
-    if len(levels) and levels.min() < 0:
-        flags = np.array([0, np.inf, np.nan], np.float32)[np.minimum(levels, 0)]
-
-    def dummy(level: int) -> Lazy:
-        if flags is None:
-            return Lazy(lambda rows: levels[rows] == level, np.dtype(bool))
-        return Lazy(lambda rows: flags[rows] + (levels[rows] == level), flags.dtype)
-
-    dummies: list[FrameColumn] = [dummy(at) for at in range(category.skipped, len(category.levels))]
-    return dummies, lambda row: names[codes[row]]
+    places = [known.get(name, UNKNOWN_LEVEL) for name in names]
+    levels = np.array([*places, NO_LEVEL], np.min_scalar_type(-count - 2))[codes]
+    return Dummies.of(levels, range(category.skipped, count)), lambda row: names[codes[row]]

@@ -154,6 +154,8 @@ def library_codes(series: Any) -> Array | None:
     """
     native, dtype = (series := unwrapped(series)).to_native(), series.dtype
     if series.implementation.is_pandas_like():
+        if is_categorical(dtype):
+            return np.asarray(native.array.codes, np.int64)
         return None if isinstance(native.dtype, np.dtype) else np.asarray(native.factorize()[0])
     if not (is_categorical(dtype) or dtype == nw.String or series.null_count()):
         return None

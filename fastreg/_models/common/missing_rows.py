@@ -20,6 +20,7 @@ def _scan(matrix: DesignMatrix, backend: BackendName, threads: int | None) -> tu
 
     A product with zeros finds the rows that are not finite, and only those are looked at.
     """
+    matrix = matrix.compacted()
     (count, n), has_nan, not_finite = matrix.shape, np.zeros(len(matrix), bool), 0
     if matrix.dtype.kind != "f" or n == 0:
         return has_nan, 0

@@ -4,15 +4,15 @@ A row's *score* is its design times its weighted residual. Each estimate is ``B'
 `Bread.matrix`, and V has the scores, or their sums over clusters or windows of rows.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from fastreg._base.arrays import Floats, Integers, runs
-from fastreg._base.double_double import shifted
-from fastreg._base.limits import check_work_matrix
+from fastreg._data.matrix import DesignMatrix
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._linalg.gram import symmetric
@@ -23,7 +23,13 @@ from fastreg._models.inference.options import CovarianceOptions
 # HC2 divides each residual by the root of 1 less its leverage, and HC3 by all of that.
 LEVERAGE_POWERS = {"HC2": 0.5, "HC3": 1.0}
 
-_SCORE_CELLS = 1 << 18
+_SCORE_CELLS, _WINDOW_CELLS = 1 << 18, 1 << 21
+
+# An entry of a sparse window of rows costs as much as this many cells of a dense one.
+_SPARSE_COST = 4
+
+# With fewer clusters than this for each parameter, V B is quicker to find than V'V times B.
+_CLUSTERS_FOR_MEAT = 2
 
 # Up to this error of the inverse, V'V may be rounded before it meets B ...
 _MAX_ERROR_FOR_MEAT = 1e-10
@@ -43,20 +49,18 @@ class Scores(NamedTuple):
     leverages: Floats | None = None
 
 
+def _listed_rows(x: DesignMatrix, listed: Integers) -> DesignMatrix:
+    is_run = listed[-1] - listed[0] < len(listed)
+    return x.slice_rows(slice(listed[0], listed[-1] + 1)) if is_run else x.take_rows(listed)
+
+
 def _scores(
     problem: Problem, scaling: ShiftScale, factors: Floats, present: Integers, step: int
 ) -> Iterator[Floats]:
     """Yield the design of the present rows times their factors, on the host."""
-    x, n = problem.rows.x, problem.rows.x.shape[1]
+    x = problem.rows.x
     for listed in (present[part] for part in runs(len(present), step)):
-        is_run = listed[-1] - listed[0] < len(listed)
-        cells = (
-            x.slice_rows(slice(listed[0], listed[-1] + 1)).to_numpy()
-            if is_run
-            else x.to_numpy(listed)
-        )
-        design = np.ones((len(listed), n + 1))
-        shifted(cells, scaling.scale[:n], scaling.shift[:n], out=design[:, :n])
+        design = _listed_rows(x, listed).design(scaling.scale, scaling.shift)
         design *= factors[listed, None]
         yield design
 
@@ -85,16 +89,40 @@ def _windows(blocks: Iterator[Floats], lags: int, width: int) -> Iterator[Floats
     yield _window_sums(np.vstack([earlier, np.zeros_like(earlier)]), lags + 1)
 
 
-def _cluster_sums(blocks: Iterator[Floats], clusters: Integers, width: int) -> Floats:
-    count, first = int(clusters.max()) + 1, 0
-    check_work_matrix(count, width, "Use fewer clusters")
-    sums = np.zeros((count, width))
-    for block in blocks:
-        seen, places = np.unique(clusters[first : first + len(block)], return_inverse=True)
-        membership = sparse.csc_array((np.ones(len(block)), places, np.arange(len(block) + 1)))
-        sums[seen] += membership @ block
-        first += len(block)
-    return sums
+def _sparse_windows(
+    x: DesignMatrix, scaling: ShiftScale, factors: Floats, present: Integers, lags: int
+) -> Iterator[Any]:
+    """As `_windows`, by a band of factors, which keeps the zeros of rows with few entries."""
+    step = max(int(_WINDOW_CELLS / ((lags + 1) * (x.entries_per_row + 1))), 2 * lags)
+    for ends in runs(len(present) + lags, step):
+        first = max(ends.start - lags, 0)
+        listed, offsets = present[first : ends.stop], ends.start - first - np.arange(lags + 1)
+        diagonals = np.tile(factors[listed], (lags + 1, 1)), offsets
+        band = sparse.dia_array(diagonals, (ends.stop - ends.start, len(listed))).tocsc()
+        rows = _listed_rows(x, listed)
+        yield rows.combine_rows(band, scaling.scale, scaling.shift, "Use fewer lags")
+
+
+def _cluster_sums(
+    x: DesignMatrix, scaling: ShiftScale, factors: Floats, present: Integers, clusters: Integers
+) -> Any:
+    starts = np.cumsum(np.bincount(present + 1, minlength=len(x) + 1))
+    membership = sparse.csc_array((factors[present], clusters, starts))
+    return x.combine_rows(membership, scaling.scale, scaling.shift, "Use fewer clusters")
+
+
+def _summed_scores(
+    problem: Problem, scaling: ShiftScale, factors: Floats, options: CovarianceOptions
+) -> Iterable[Any]:
+    """Return V in blocks of rows, each a NumPy or a CSR array."""
+    x, present, lags = problem.rows.x, problem.rows.present(), options.lags
+    width = x.shape[1] + 1
+    if options.clusters is not None:
+        return [_cluster_sums(x, scaling, factors, present, options.clusters)]
+    if _SPARSE_COST * (lags + 1) * (x.entries_per_row + 1) < width:
+        return _sparse_windows(x, scaling, factors, present, lags)
+    scores = _scores(problem, scaling, factors, present, max(_SCORE_CELLS // width, 2 * lags))
+    return _windows(scores, lags, width) if lags else scores
 
 
 def _meat_by_one_pass(problem: Problem, scaling: ShiftScale, factors: Floats) -> Floats:
@@ -105,33 +133,48 @@ def _meat_by_one_pass(problem: Problem, scaling: ShiftScale, factors: Floats) ->
     return meat
 
 
+def _keeping_zeros(bread: Bread, x: DesignMatrix) -> Bread:
+    """Return the bread of a design without the shifts that would fill columns of mostly zeros."""
+    shift, matrix, n = bread.scaling.shift.copy(), bread.matrix.copy(), x.shape[1]
+    moved = np.flatnonzero(np.abs(shift[:n]) < x.max_harmless_shift * bread.scaling.scale[:n])
+    matrix[n] -= shift[moved] @ matrix[moved]
+    shift[moved] = 0.0
+    return bread._replace(matrix=matrix, scaling=bread.scaling._replace(shift=shift))
+
+
+def _from_meat(matrix: Floats, meat: Floats) -> Floats | None:
+    """Return ``B' meat B``, or None if a variance cancels too much for a rounded meat."""
+    covariance = matrix.T @ meat @ matrix
+    terms = np.square(matrix).T @ meat.diagonal()
+    return None if (covariance.diagonal() < _LEAST_SHARE_OF_TERMS * terms).any() else covariance
+
+
+def _from_products(matrix: Floats, blocks: Iterable[Any]) -> Floats:
+    """Return ``(V B)' (V B)``, which cannot cancel."""
+    covariance = np.zeros((matrix.shape[1],) * 2)
+    for block in blocks:
+        for part in runs(block.shape[0], max(_SCORE_CELLS // len(matrix), len(matrix))):
+            product = block[part] @ matrix
+            covariance += product.T @ product
+    return covariance
+
+
 def _sandwich(
     problem: Problem, bread: Bread, factors: Floats, options: CovarianceOptions
 ) -> Floats:
     """Return the covariance for scores of the design times `factors`."""
     matrix, clusters, lags = bread.matrix, options.clusters, options.lags
-    width, may_round = len(matrix), bread.inverse_norm * np.finfo(float).eps < _MAX_ERROR_FOR_MEAT
-
-    def blocks() -> Iterator[Floats]:
-        step = max(_SCORE_CELLS // width, 2 * lags)
-        scores = _scores(problem, bread.scaling, factors, problem.rows.present(), step)
-        if clusters is not None:
-            return iter([_cluster_sums(scores, clusters, width)])
-        return _windows(scores, lags, width) if lags else scores
-
-    covariance: Any = None
-    if may_round and clusters is None:
-        meat: Any = (
-            sum(block.T @ block for block in blocks())
-            if lags
-            else _meat_by_one_pass(problem, bread.scaling, factors)
-        )
-        covariance = matrix.T @ meat @ matrix
-        terms = np.square(matrix).T @ meat.diagonal()
-        if (covariance.diagonal() < _LEAST_SHARE_OF_TERMS * terms).any():
-            covariance = None
+    blocks = partial(_summed_scores, problem, bread.scaling, factors, options)
+    has_few_clusters = clusters is not None and clusters.max() < _CLUSTERS_FOR_MEAT * len(matrix)
+    covariance = None
+    if bread.inverse_norm * np.finfo(float).eps < _MAX_ERROR_FOR_MEAT and not has_few_clusters:
+        if lags or clusters is not None:
+            meat = sum((block.T @ block for block in blocks()), np.zeros((len(matrix),) * 2))
+        else:
+            meat = _meat_by_one_pass(problem, bread.scaling, factors)
+        covariance = _from_meat(matrix, meat)
     if covariance is None:
-        covariance = sum(part.T @ part for part in (block @ matrix for block in blocks()))
+        covariance = _from_products(matrix, blocks())
     symmetrised: Floats = (covariance + covariance.T) / (2 * (lags + 1))
     return symmetrised
 
@@ -153,5 +196,6 @@ def robust_covariances(
     if power := LEVERAGE_POWERS.get(options.kind):
         assert leverages is not None
         factors /= (1 - leverages) ** power
+    bread = _keeping_zeros(bread, problem.rows.x)
     correction = small_sample_correction(options, problem.rows.count_present(), df_resid)
     return correction * np.array([_sandwich(problem, bread, own, options) for own in factors.T])

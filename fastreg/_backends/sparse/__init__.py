@@ -1,0 +1,1 @@
+"""The passes for sparse rows and for categorical columns, on the host."""
