@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastreg._backends.choice import is_gpu
 from fastreg._base.arrays import Floats, runs
 from fastreg._base.double_double import shifted
 from fastreg._data.bad_cells import check_cells
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._linalg.problem import Problem
 
-# What comes back of a block stays in the cache. A GPU also holds the block's products.
+# What comes back of a block stays in the cache, unless the parameters, which each pass has to
+# prepare, are larger. A GPU also holds the block's products.
 _RETURNED_CELLS = 1 << 19
 _GPU_CELLS = 1 << 24
 
@@ -40,7 +42,9 @@ def row_blocks(
         ShiftScale(scaling.shift[: n + 1], scaling.scale[: n + 1]),
     )
     returned = mixed + parameters.shape[1] - len(mixes) + rows.y.shape[1] + 1
-    step = min(_RETURNED_CELLS // returned, _GPU_CELLS // max(parameters.shape))
+    step = max(_RETURNED_CELLS, parameters.size) // returned
+    if is_gpu(problem.backend.NAME):
+        step = min(step, _GPU_CELLS // max(parameters.shape))
     is_checked = False
     for part in runs(len(rows.x), step):
         block, targets = rows.slice_rows(part), np.s_[n + 1 : rows.width]
