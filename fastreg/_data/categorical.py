@@ -25,17 +25,24 @@ _COMPRESSED_CELLS, _MIN_COMPRESSED_ROWS = 1 << 16, 4000
 class Dummies(NamedTuple):
     """A categorical column: a code for each row, and the `levels` that have a dummy.
 
-    `dtype` is bool, or float32 if some code is negative.
+    If some code is negative, `flags` has the value of all dummies in such rows, and 0 in others.
     """
 
     codes: Array
     levels: range
-    dtype: np.dtype[Any]
+    flags: Array | None
 
     @classmethod
     def of(cls, codes: Array, levels: range) -> "Dummies":
-        """Find the dtype."""
-        return cls(codes, levels, np.dtype(np.float32 if codes.min(initial=0) < 0 else bool))
+        """Find the flags."""
+        if codes.min(initial=0) >= 0:
+            return cls(codes, levels, None)
+        return cls(codes, levels, np.array([0, np.inf, np.nan], np.float32)[np.minimum(codes, 0)])
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The least that holds the dummies."""
+        return np.dtype(bool) if self.flags is None else self.flags.dtype
 
     def sliced(self, part: slice) -> "Dummies":
         """Return some of the dummies."""
@@ -45,12 +52,9 @@ class Dummies(NamedTuple):
         """Return the sum of the dummies."""
 
         def read(rows: slice | Integers) -> Array:
-            codes = self.codes[rows]
-            cells: Array = (codes >= self.levels.start) & (codes < self.levels.stop)
-            if self.dtype.kind == "f":
-                cells = cells.astype(self.dtype)
-                cells[codes == NO_LEVEL], cells[codes == UNKNOWN_LEVEL] = np.nan, np.inf
-            return cells
+            codes, first, last = self.codes[rows], self.levels[0], self.levels[-1]
+            cells: Array = codes == first if first == last else (codes >= first) & (codes <= last)
+            return cells if self.flags is None else self.flags[rows] + cells
 
         return Lazy(read, self.dtype)
 

@@ -1,7 +1,7 @@
 """A categorical column of a data frame as dummies."""
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -14,11 +14,17 @@ from fastreg._data.read.labels import Labels
 from fastreg._data.read.series import indexable, unwrapped
 
 
-def _names(place: str, levels: Iterable[Any]) -> list[str]:
+def _texts_of(levels: list[Any]) -> list[str]:
+    has_floats = any(issubclass(kind, float) for kind in set(map(type, levels)))
+    return list(map(text_of if has_floats else str, levels))
+
+
+def _names(place: str, levels: list[Any]) -> list[str]:
     """Return the text by which levels match across libraries, and which must tell them apart."""
-    names, named = [], dict[str, Any]()
-    for level in levels:
-        names.append(name := text_of(level))
+    names, named = _texts_of(levels), dict[str, Any]()
+    if len(set(names)) == len(names):
+        return names
+    for name, level in zip(names, levels, strict=True):
         if (other := named.setdefault(name, level)) != level:
             raise ValueError(
                 f"{place} has the levels {other!r} and {level!r}, which have the same name. Rename "
@@ -51,12 +57,12 @@ def levels_of(
     """Return the levels, in their declared order or else sorted, and those in no present row."""
     (codes, values), declared = _read(series), _declared_levels(series)
     counts = np.bincount((codes if present is None else codes[present]) + 1, minlength=1)[1:]
-    seen = set(_names(place, (values[code] for code in np.flatnonzero(counts))))
+    seen = set(_names(place, [values[code] for code in np.flatnonzero(counts).tolist()]))
     levels = sorted(values) if declared is None else declared
     if keeps_unseen:
         names = list(dict.fromkeys(_names(place, levels)))
         return names, tuple(sorted({*names} - seen))
-    return [name for name in dict.fromkeys(map(text_of, levels)) if name in seen], ()
+    return [name for name in dict.fromkeys(_texts_of(levels)) if name in seen], ()
 
 
 def read_dummies(

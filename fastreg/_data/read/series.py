@@ -163,5 +163,9 @@ def library_codes(series: Any) -> Array | None:
         return np.full(len(series), -1)
     if series.implementation.is_pyarrow():
         return _arrow_codes(native.chunks)
-    known = (physical := native.to_physical()).unique().drop_nulls()
+    physical = native.to_physical()
+    # Polars may number the levels of all columns together, which leaves gaps.
+    if is_categorical(dtype) and physical.max() < len(series):
+        return np.asarray(physical.cast(int).fill_null(-1))
+    known = physical.unique().drop_nulls()
     return np.asarray(physical.replace_strict(known, np.arange(len(known)), default=-1), np.int64)
