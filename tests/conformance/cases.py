@@ -134,7 +134,7 @@ def _draw_table(case, kind, function, rng):
     skips_first = case.fit_intercept if function.dummies is None else function.dummies != "all"
     dummies = min(n - 2, n // 2 + 1, m // 6 - 1) if kind.has_levels else 0
     if kind.has_many_levels:
-        dummies = min(n - 2 - n // 8, m // 3 - 1)
+        dummies = min(n - 2 - n // 16, m // 3 - 1)
     drawn = draw_columns(kind, rng, m, n - max(dummies, 0))
     columns = {f"c{at}": column for at, column in enumerate(drawn)}
     plain = [column.astype(np.float64) for column in drawn]
