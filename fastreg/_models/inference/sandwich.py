@@ -35,6 +35,8 @@ _CLUSTERS_FOR_MEAT = 2
 _MAX_ERROR_FOR_MEAT = 1e-10
 # ... unless a variance then cancels to less than this share of its terms.
 _LEAST_SHARE_OF_TERMS = 1e-7
+# Up to this one, as when the first level of a category is rare, V'V B may be rounded.
+_MAX_ERROR_FOR_SPARSE_PRODUCTS = 1e-7
 
 
 class Scores(NamedTuple):
@@ -111,6 +113,11 @@ def _cluster_sums(
     return x.combine_rows(membership, scaling.scale, scaling.shift, "Use fewer clusters")
 
 
+def _is_sparse(x: DesignMatrix, lags: int) -> bool:
+    """Return whether windows of rows have few enough entries to be worth keeping sparse."""
+    return _SPARSE_COST * (lags + 1) * (x.entries_per_row + 1) <= x.shape[1]
+
+
 def _summed_scores(
     problem: Problem, scaling: ShiftScale, factors: Floats, options: CovarianceOptions
 ) -> Iterable[Any]:
@@ -119,7 +126,7 @@ def _summed_scores(
     width = x.shape[1] + 1
     if options.clusters is not None:
         return [_cluster_sums(x, scaling, factors, present, options.clusters)]
-    if _SPARSE_COST * (lags + 1) * (x.entries_per_row + 1) < width:
+    if _is_sparse(x, lags):
         return _sparse_windows(x, scaling, factors, present, lags)
     scores = _scores(problem, scaling, factors, present, max(_SCORE_CELLS // width, 2 * lags))
     return _windows(scores, lags, width) if lags else scores
@@ -149,13 +156,26 @@ def _from_meat(matrix: Floats, meat: Floats) -> Floats | None:
     return None if (covariance.diagonal() < _LEAST_SHARE_OF_TERMS * terms).any() else covariance
 
 
-def _from_products(matrix: Floats, blocks: Iterable[Any]) -> Floats:
-    """Return ``(V B)' (V B)``, which cannot cancel."""
-    covariance = np.zeros((matrix.shape[1],) * 2)
+def _times(matrix: Floats, blocks: Iterable[Any]) -> Iterator[tuple[Any, Floats]]:
+    """Yield runs of the rows of V, each with its product with B."""
     for block in blocks:
         for part in runs(block.shape[0], max(_SCORE_CELLS // len(matrix), len(matrix))):
-            product = block[part] @ matrix
-            covariance += product.T @ product
+            yield (own := block[part]), own @ matrix
+
+
+def _from_products(matrix: Floats, blocks: Iterable[Any]) -> Floats:
+    """Return ``(V B)' (V B)``, which cannot cancel."""
+    products = (product.T @ product for _, product in _times(matrix, blocks))
+    return sum(products, np.zeros((matrix.shape[1],) * 2))
+
+
+def _from_sparse_products(matrix: Floats, blocks: Iterable[Any]) -> Floats:
+    """Return ``B' (V' (V B))``, which is quicker for a sparse V, and cancels only as V B does."""
+    right, variances = np.zeros(matrix.shape), np.zeros(matrix.shape[1])
+    for block, product in _times(matrix, blocks):
+        right += block.T @ product
+        variances += np.einsum("ij,ij->j", product, product)
+    np.fill_diagonal(covariance := matrix.T @ right, variances)
     return covariance
 
 
@@ -165,16 +185,18 @@ def _sandwich(
     """Return the covariance for scores of the design times `factors`."""
     matrix, clusters, lags = bread.matrix, options.clusters, options.lags
     blocks = partial(_summed_scores, problem, bread.scaling, factors, options)
-    has_few_clusters = clusters is not None and clusters.max() < _CLUSTERS_FOR_MEAT * len(matrix)
-    covariance = None
-    if bread.inverse_norm * np.finfo(float).eps < _MAX_ERROR_FOR_MEAT and not has_few_clusters:
+    is_tall = clusters is None or clusters.max() >= _CLUSTERS_FOR_MEAT * len(matrix)
+    error, covariance = bread.inverse_norm * np.finfo(float).eps, None
+    if is_tall and error < _MAX_ERROR_FOR_MEAT:
         if lags or clusters is not None:
             meat = sum((block.T @ block for block in blocks()), np.zeros((len(matrix),) * 2))
         else:
             meat = _meat_by_one_pass(problem, bread.scaling, factors)
         covariance = _from_meat(matrix, meat)
     if covariance is None:
-        covariance = _from_products(matrix, blocks())
+        is_sparse = _is_sparse(problem.rows.x, lags) and error < _MAX_ERROR_FOR_SPARSE_PRODUCTS
+        multiply = _from_sparse_products if is_tall and is_sparse else _from_products
+        covariance = multiply(matrix, blocks())
     symmetrised: Floats = (covariance + covariance.T) / (2 * (lags + 1))
     return symmetrised
 
