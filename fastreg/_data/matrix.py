@@ -162,6 +162,15 @@ class DesignMatrix(ABC):
         """How many cells a pass has to read."""
         return self.size
 
+    def pieces_not_orthogonal(
+        self, vectors: Floats, scale: Floats, tolerance: float, step: int
+    ) -> Iterable[bool]:
+        """As `pieces_with`, for rows of the unshifted `design` and (k, n + 1) vectors.
+
+        A row is orthogonal to one if their product is within `tolerance` of its terms' magnitudes.
+        """
+        return itertools.repeat(True, -(-len(self) // step))
+
     def column_blocks(self, most: int) -> Iterator[tuple[slice, "DesignMatrix"]]:
         """Yield runs of columns, of at most this many unless the kind takes no room for more."""
         return ((part, self.slice_columns(part)) for part in runs(self.shape[1], most))

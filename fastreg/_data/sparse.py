@@ -74,6 +74,16 @@ class SparseRowMatrix(DesignMatrix):
         rest = csr_array((values, csr.indices, csr.indptr), (count, n + 1))
         return rest + csr_array((full.ravel(), *places), rest.shape)
 
+    def pieces_not_orthogonal(
+        self, vectors: Floats, scale: Floats, tolerance: float, step: int
+    ) -> Array:
+        found, columns = np.zeros(len(self), bool), np.ascontiguousarray(vectors.T)
+        magnitudes, no_shift = tolerance * np.abs(columns), np.zeros(self.shape[1])
+        for part in runs(len(self), int(_COMBINED_CELLS / (self.entries_per_row + len(vectors)))):
+            design = self.slice_rows(part)._sparse_design(scale, no_shift)
+            found[part] = (np.abs(design @ columns) > abs(design) @ magnitudes).any(axis=1)
+        return np.logical_or.reduceat(found, np.arange(0, len(self), step))
+
     def combine_rows(self, factors: Any, scale: Floats, shift: Floats, remedy: str) -> Any:
         from scipy.sparse import csr_array
 

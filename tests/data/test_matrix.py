@@ -118,3 +118,12 @@ def test_combinations_of_rows_ignore_those_without_a_factor(kind, cells, rng, co
     cells[10, :2] = np.nan
     found = kind(cells).combine_rows(sparse.csc_array(factors), scale, shift, "")
     assert_array_equal(np.zeros(expected.shape) + found, expected)
+
+
+def test_no_piece_that_breaks_a_dependence_is_missed(kind, cells):
+    cells[:, 0] = 2 * cells[:, 1] + cells[:, 4] + 3
+    cells[7, 0] += 1e-9
+    matrix, vector = kind(cells), np.array([[-1, 1, 0, 0, 1, 0, 0, 3.0]])
+    scale = np.array([1, 2, 1, 1, 1, 1, 1.0])
+    marks = list(matrix.pieces_not_orthogonal(vector, scale, 1e-14, 3))
+    assert marks in ([False, False, True, False], [True] * 4)
