@@ -78,7 +78,9 @@ def counterexamples(rows: Rows, sample: Floats, fits: Iterate) -> Floats:
     found, terms = check(sample)
     mean_terms = row_norms(entries * equations.uncentred[used]) / np.sqrt(equations.weight)
     if len(found) == 0 and (mean_terms > UNEVEN_ROWS * np.median(terms, axis=0)).any():
-        for _, (x, _, weights) in rows.pieces():
+        tolerance, scale = max(fits.factor.tolerance, FLOAT64_TOLERANCE), equations.scaling.scale
+        suspects = rows.x.pieces_not_orthogonal(nulls, scale, tolerance, rows.piece_rows)
+        for _, (x, _, weights) in rows.pieces(suspects):
             if len(found := check(x if weights is None else x[weights[:, 0] > 0])[0]):
                 break
     return found

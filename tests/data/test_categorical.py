@@ -177,6 +177,7 @@ def robust(X, y, **options):
     [
         lambda X, y: fastreg.fit(X, y, missing="drop").predict(pl.from_pandas(X)),
         lambda X, y: fastreg.fit(X, y, missing="drop", precision="extended").score(X, y),
+        lambda X, y: fastreg.fit(X.assign(pair=X["shop"].isin([3, 4])), y, missing="drop"),
         lambda X, y: fastreg.fit_cv(X, y, alphas=[1, 9], missing="drop"),
         lambda X, y: sum(2 * [fastreg.moments(X, y, missing="drop")]).solve().predict(X),
         lambda X, y: fastreg.fit_gd(X, y, batch_size=512, max_iter=1, tol=0, missing="drop"),
