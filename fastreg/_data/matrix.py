@@ -157,11 +157,6 @@ class DesignMatrix(ABC):
         """
         return itertools.repeat(columns is None or len(columns) > 0, -(-len(self) // step))
 
-    @property
-    def stored_entries(self) -> int:
-        """How many cells a pass has to read."""
-        return self.size
-
     def pieces_not_orthogonal(
         self, vectors: Floats, scale: Floats, tolerance: float, step: int
     ) -> Iterable[bool]:

@@ -125,10 +125,6 @@ class SparseMatrix(SparseRowMatrix, StoredMatrix):
         indptr: Array = self.csr.indptr[self.rows.start : self.rows.start + len(self) + 1]
         return indptr
 
-    @property
-    def stored_entries(self) -> int:
-        return int(self.indptr[-1] - self.indptr[0])
-
     @functools.cached_property
     def max_harmless_shift(self) -> Floats:
         if self._whole:

@@ -12,8 +12,8 @@ LEAST_USEFUL_STEPS = 100
 
 def steps_per_direct_fit(rows: Rows) -> int:
     """Return that number, for all targets together."""
-    (m, n), p, entries = rows.x.shape, rows.y.shape[1], rows.x.stored_entries
-    order = min(m, n)
+    (m, n), p = rows.x.shape, rows.y.shape[1]
+    order, entries = min(m, n), m * rows.x.entries_per_row
     if entries < m * n:
         gram, step = _SPARSE_PRODUCT * entries**2 / max(m, n) / 2, _SPARSE_ENTRY * entries * p
     else:

@@ -87,7 +87,7 @@ class Inverse:
         rounding = (
             _ROUNDING_MARGIN * max(self.factor.tolerance, PLAIN_UNIT) * equations.uncentred[:n]
         )
-        levels = row_norms(nulls.high * np.maximum(_OBEYED_SHARE * equations.norms[:n], rounding))
+        levels = row_norms(nulls.high * np.maximum(OBEYED_SHARE * equations.norms[:n], rounding))
         return nulls, np.maximum(levels / np.sqrt(equations.weight), 1e-100)
 
     def null_columns(self) -> Floats:

@@ -26,9 +26,7 @@ def read_solver(solver: Solver, **needs_direct: bool) -> Solver:
         raise ValueError(f"solver is {solver!r}. Pass 'auto', 'direct' or 'iterative'.")
     for name in filter(needs_direct.get, needs_direct):
         if solver == "iterative":
-            raise ValueError(
-                f"{name} needs the direct solver. Pass solver='auto'."
-            )
+            raise ValueError(f"{name} needs the direct solver. Pass solver='auto'.")
         return "direct"
     return solver
 
