@@ -86,8 +86,8 @@ enum { SAMPLE_ROWS = 512, UNEVEN_ROWS = 64 };
 /* Up to this, the sums of a long window show that no huge row hides a column. */
 #define MAX_NORM_OVER_CELL 1e7
 
-/* A point obeys a dependence if it leaves less than this share of the typical size of its terms.
- * fastreg/_models/inference/inverse.py has the same rule. */
+/* A point obeys a dependence if it leaves less than this share of the typical size of its terms,
+ * or than ROW_MARGIN times their rounding. */
 #define OBEYED_SHARE 1e-6
 
 #endif

@@ -78,7 +78,7 @@ def test_only_backends_ask_for_a_kind_of_matrix():
         if isinstance(node, ast.Call) and ast.unparse(node.func) in ("isinstance", "cast", "type")
         if re.search(_KINDS_OF_MATRIX, ast.unparse(node))
     }
-    of_backends = "choice", "sparse.launching", "sparse.passes", "cpu.sources"
+    of_backends = "choice", "sparse.launching", "sparse.passes", "cpu.sources", "cuda.sources"
     assert asking == {f"_backends.{name}" for name in of_backends}
 
 

@@ -110,7 +110,8 @@ class FixedRate:
     def _heaviest_row(self) -> float:
         """Return the largest squared norm of a row of the design, times its share of the weight."""
         heaviest, columns = 0.0, self.objective.columns
-        for _, (x, _, weights) in self.objective.problem.rows.pieces():
+        rows = self.objective.problem.rows
+        for _, (x, _, weights) in rows._replace(x=rows.x.compacted()).pieces():
             squares = np.square(x, dtype=np.float64).sum(axis=1) + self.objective.fit_intercept
             if weights is not None:
                 squares = np.where(weights[:, 0] > 0, squares * weights[:, 0], 0.0)

@@ -7,18 +7,13 @@ import numpy as np
 
 from fastreg._base.arrays import Array, Floats, row_norms
 from fastreg._base.double_double import DoubleDouble, dot_rows, rounded
-from fastreg._base.tolerances import EXTENDED_UNIT, PLAIN_UNIT, ROUNDINGS
+from fastreg._base.tolerances import EXTENDED_UNIT, OBEYED_SHARE, PLAIN_UNIT, ROUNDINGS, ROW_MARGIN
 from fastreg._data.options import Options
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._linalg import rank
 from fastreg._linalg.cholesky import Cholesky
 from fastreg._linalg.gram import Gram
 from fastreg._linalg.normal_equations import NormalEquations
-
-# A row obeys a dependence if it leaves less than this share of the typical size of its terms ...
-_OBEYED_SHARE = 1e-6
-# ... or than this many times their rounding.
-_ROUNDING_MARGIN = 256
 
 # With fewer correct digits than this, standard errors and leverage are flagged.
 _LEAST_DIGITS = 6
@@ -84,9 +79,7 @@ class Inverse:
         """The combinations of the centred features that are zero, and how far each may be off."""
         equations, n = self.equations, self.n
         nulls = rank.dependence_in(self.factor).null_vectors(n)
-        rounding = (
-            _ROUNDING_MARGIN * max(self.factor.tolerance, PLAIN_UNIT) * equations.uncentred[:n]
-        )
+        rounding = ROW_MARGIN * max(self.factor.tolerance, PLAIN_UNIT) * equations.uncentred[:n]
         levels = row_norms(nulls.high * np.maximum(OBEYED_SHARE * equations.norms[:n], rounding))
         return nulls, np.maximum(levels / np.sqrt(equations.weight), 1e-100)
 
