@@ -1,6 +1,7 @@
 """The other ways to fit, and the entries for scikit-learn and Numba."""
 
 import numpy as np
+import pandas as pd
 
 import fastreg
 
@@ -16,6 +17,28 @@ class Descent(Calls):
         "steps on the moments": TALL(fastreg.fit_gd, max_iter=1000, tol=0, learning_rate=0.01),
         "steps on the rows": on(gaussian, 500, 10_000)(fastreg.fit_gd, max_iter=10, tol=0),
         "epochs": TALL(fastreg.fit_gd, max_iter=3, tol=0, batch_size=64),
+    }
+
+
+def with_dependence(X):
+    return np.c_[X, 1.8 * X[:, 0] + 32]
+
+
+def with_category(X):
+    return pd.DataFrame(X).assign(level=pd.Categorical(np.arange(len(X)) % (len(X) // 100 + 2)))
+
+
+class Awkward(Calls):
+    cases = {
+        "conjugate gradients": TALL(fastreg.fit, alpha=1, solver="iterative"),
+        "a category": NARROW(lambda X, y: fastreg.fit(with_category(X), y)),
+        "small and dependent": on(gaussian, 200, 9)(
+            lambda X, y: fastreg.fit(with_dependence(X), y)
+        ),
+        "dependent windows": on(gaussian, 2000, 3)(
+            lambda X, y: fastreg.fit_rolling(with_dependence(X), y, 60)
+        ),
+        "wide, with many targets": on(gaussian, 500, 1000, 500)(fastreg.fit, alpha=1),
     }
 
 
