@@ -12,7 +12,9 @@ import numpy as np
 from fastreg._base.arrays import Floats, row_norms
 from fastreg._base.double_double import DoubleDouble
 from fastreg._base.tolerances import FLOAT64_TOLERANCE
+from fastreg._linalg.column_stats import ColumnStats
 from fastreg._linalg.iterative.operator import Budget, Matvec, NormalOperator, Run, minimise
+from fastreg._linalg.problem import Problem
 
 # Below this relative gradient, steps on a singular operator would follow rounding errors.
 LEAST_TOLERANCE = 1e-14
@@ -31,6 +33,9 @@ _LEAST_ENTRY = 1e-15
 
 # In no row may a null vector have more than this share of a random vector's fitted value.
 _MAX_SHARE_IN_ROW = 1e-3
+
+# An estimate of the least singular value stops at these, before it meets those of rounding.
+_ESTIMATE_STEPS, _ESTIMATE_TOLERANCE = 30, 1e-9
 
 
 class Conditioning(NamedTuple):
@@ -87,11 +92,30 @@ def _is_within_rounding(operator: NormalOperator, eigenvalue: float, rounding: f
     return bool(np.sqrt(eigenvalue) <= rounding * uncentred.max())
 
 
+def _random_vector(operator: NormalOperator) -> Floats:
+    return np.random.default_rng(0).normal(size=(1, operator.n)) * (operator.scales > 0)
+
+
+def extreme_singular_values(problem: Problem, columns: ColumnStats) -> Floats:
+    """Estimate the least that is not 0 and the largest, of the columns as they are penalised.
+
+    Correlated columns put the least far below their norms, which a few steps show.
+    """
+    operator = NormalOperator(problem, columns, 0.0, 0.0, Budget(_ESTIMATE_STEPS))
+    if not (is_used := operator.scales > 0).any():
+        return np.empty(0)
+    units = columns.penalty_roots(columns.standardize)
+    norms, scales = ((of[: columns.n] / units)[is_used] for of in (columns.norms, operator.scales))
+    run = null_part(operator.matvec, _random_vector(operator), operator.budget, _ESTIMATE_TOLERANCE)
+    least = min(norms.min(), scales.min() * np.sqrt(run.least_eigenvalue))
+    return np.array([least, np.hypot.reduce(norms)])
+
+
 def probe(operator: NormalOperator, rounding: float) -> Conditioning:
     """Find what the error of a solution depends on. `rounding` is the rank tolerance."""
     if (bound := operator.least_penalty()) >= _USEFUL_BOUND:
         return Conditioning(bound)
-    random = np.random.default_rng(0).normal(size=(1, operator.n)) * (operator.scales > 0)
+    random = _random_vector(operator)
     left, eigenvalue = explore(operator.matvec, random, operator.budget)
     if operator.alpha:
         return Conditioning(max(bound, eigenvalue) if left is None else bound)

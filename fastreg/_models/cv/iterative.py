@@ -6,6 +6,7 @@ import numpy as np
 
 from fastreg._base.arrays import Floats
 from fastreg._data.options import Options
+from fastreg._linalg.iterative.probe import extreme_singular_values
 from fastreg._linalg.iterative.solve import IterativeSolver
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import RSS, Solution
@@ -32,11 +33,8 @@ class IterativeValidation:
 
     @property
     def singular_values(self) -> Floats:
-        """Stand-ins for the least and the largest, which only set the default grid."""
-        columns = self._solver.columns
-        norms = columns.norms[: columns.n] / columns.penalty_roots(columns.standardize)
-        norms = norms[norms > 0]
-        return np.array([norms.min(), np.hypot.reduce(norms)]) if len(norms) else norms
+        """Estimates of the least and the largest, which only set the default grid."""
+        return extreme_singular_values(self._problem, self._solver.columns)
 
     def _path(self, solver: IterativeSolver, alphas: Floats) -> Iterator[tuple[int, Solution]]:
         """Yield each place in the grid with its fit, from the largest alpha down."""

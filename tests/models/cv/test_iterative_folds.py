@@ -38,6 +38,17 @@ def test_the_default_grid_holds_the_best_alpha(rng):
     assert found.validation_error.min() == pytest.approx(exact.validation_error.min(), rel=0.02)
 
 
+@pytest.mark.parametrize("standardize", [False, True])
+def test_the_default_grid_reaches_what_correlated_columns_differ_by(rng, standardize):
+    Z = rng.normal(size=(100, 6))
+    X, y = (Z[:, :1] + 0.01 * Z) * np.arange(1, 7), Z[:, 1] + 0.3 * rng.normal(size=100)
+    found, exact = (
+        fastreg.fit_cv(X, y, cv=2, standardize=standardize, solver=own)
+        for own in ("iterative", "direct")
+    )
+    assert found.validation_error.min() == pytest.approx(exact.validation_error.min(), rel=0.02)
+
+
 def test_a_fit_starts_from_that_of_the_last_alpha(rng, passes):  # noqa: F811
     X, y, counts = word_counts(rng, 400, 200), rng.normal(size=400), []
     for alphas in [30], [30, 30 * (1 + 1e-8)]:
