@@ -8,7 +8,7 @@ from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._native.binding import doubles
 
-from .launching import Piece, SparsePass, check_indices, unshifted, with_moved
+from .launching import SparsePass, SparsePiece, check_indices, unshifted, with_moved
 
 _FITTED_CELLS = 1 << 20
 
@@ -27,7 +27,7 @@ def _without_shifts(
 
 
 def _fill(job: SparsePass, parameters: Floats, out: Array) -> None:
-    def visit(part: slice, piece: Piece) -> None:
+    def visit(part: slice, piece: SparsePiece) -> None:
         is_direct = out.dtype == np.float64 and out.flags.c_contiguous
         values = out[part] if is_direct else np.empty(out[part].shape)
         arrays = doubles(parameters), out.shape[1], doubles(values)
@@ -68,7 +68,7 @@ def _by_matrix(rows: Rows, scaling: ShiftScale, factor: Floats, threads: int | N
     job, matrix = SparsePass(rows, scaling, threads), doubles(factor @ factor.T)
     found = np.empty((len(rows.x), 2))
 
-    def visit(part: slice, piece: Piece) -> None:
+    def visit(part: slice, piece: SparsePiece) -> None:
         check_indices(lib.fastreg_sparse_forms(piece.pointer, matrix, doubles(found[part])))
 
     job.for_each_piece(job.entries**2, visit)

@@ -32,7 +32,7 @@ def _strides_of(data: Array) -> tuple[int, int]:
     return across, down - data.shape[1] * across
 
 
-class Piece:
+class SparsePiece:
     """Sparse rows and their scaling, as C takes them. It keeps all that C points at alive."""
 
     def __init__(self, rows: Rows, scaling: ShiftScale) -> None:
@@ -65,11 +65,11 @@ class SparsePass:
         # The average number of entries of the design in a row.
         self.entries = self.sparse.entries_per_row + np.count_nonzero(scaling.shift) + 1
 
-    def pieces(self, first: int, last: int) -> Iterator[tuple[slice, Piece]]:
+    def pieces(self, first: int, last: int) -> Iterator[tuple[slice, SparsePiece]]:
         """Yield the rows of a task, as many at a time as the matrix gives."""
         for run in runs(last - first, self.sparse.compressed_step):
             part = slice(first + run.start, first + run.stop)
-            yield part, Piece(self._rows.slice_rows(part), self._scaling)
+            yield part, SparsePiece(self._rows.slice_rows(part), self._scaling)
 
     def tasks(self, products_per_row: float, sums: int = 0) -> list[tuple[int, int]]:
         """Cut the rows by their shape alone, into a power of two of parts where that is close."""
@@ -82,7 +82,7 @@ class SparsePass:
         return list(itertools.pairwise(np.unique(np.arange(parts + 1) * count // parts).tolist()))
 
     def for_each_piece(
-        self, products_per_row: float, visit: Callable[[slice, Piece], None]
+        self, products_per_row: float, visit: Callable[[slice, SparsePiece], None]
     ) -> None:
         """Run a pass that has no sums to merge."""
         tasks = self.tasks(products_per_row)

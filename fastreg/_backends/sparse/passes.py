@@ -30,8 +30,8 @@ from . import forms
 from .launching import (
     EXTENDED,
     PLAIN,
-    Piece,
     SparsePass,
+    SparsePiece,
     check_indices,
     sparse_side,
     unshifted,
@@ -226,6 +226,6 @@ class SparseBackend:
             own, listed = rows, order[part]
             if x.compressed_step < len(x):
                 own, listed = rows.take_rows(listed), np.arange(len(listed))
-            piece, ends = Piece(own, scaling), ffi.from_buffer("bool[]", ends_batch[part])
+            piece, ends = SparsePiece(own, scaling), ffi.from_buffer("bool[]", ends_batch[part])
             walk = len(listed), ffi.from_buffer("int64_t[]", listed), ends
             check_indices(lib.fastreg_sparse_descend(piece.pointer, doubles(moved), *walk, *arrays))
