@@ -202,6 +202,12 @@ def test_calls_that_take_any_array_like_warn_before_they_gather(call):
         np.testing.assert_equal(call(da.from_array(x, 2), x), call(x, x))
 
 
+def test_the_iterative_solver_says_that_it_is_why_fit_gathers():
+    x = np.arange(6.0)
+    with pytest.warns(UserWarning, match="gathered into memory.*not with solver='iterative'"):
+        assert fastreg.fit(da.from_array(x, 2), 2 * x, solver="iterative").coef == pytest.approx(2)
+
+
 @pytest.mark.filterwarnings(
     "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
 )
