@@ -82,3 +82,13 @@ def test_cross_validation_takes_no_qr(monkeypatch, rng, kind, cv):
     options = {"alphas": [0, 30], "cv": cv, "shuffle": False, "sample_weight": weights}
     selection = fastreg.fit_cv(given, y, **options)
     assert_honest(selection, X, y, KFold(M if cv == "loo" else cv).split(X), sample_weight=weights)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_a_penalty_does_not_hide_a_repeated_row(fit_intercept):
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        X, y = rng.normal(size=(45, 50)), rng.normal(size=45)
+        X[3] = X[1]
+        fit = fastreg.fit(X, y, alpha=1e-4, fit_intercept=fit_intercept)
+        assert fit.rank == 44 - fit_intercept

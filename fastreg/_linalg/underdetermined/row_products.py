@@ -44,6 +44,20 @@ def are_in_range(squares: Floats) -> bool:
     return bool(((squares > 1 / SAFE_SQUARE) & (squares < SAFE_SQUARE)).all())
 
 
+def _inverse_norm(lower: Floats) -> float:
+    """Estimate the 1-norm of the inverse of ``lower @ lower.T``.
+
+    Hager's method starts from vectors that the difference of two equal rows is orthogonal to, so
+    it can miss that by any factor. One more of its steps starts from the least pivot.
+    """
+    estimate = algebra.inverse_norm(lower)
+    if len(lower):
+        start = np.eye(1, len(lower), int(lower.diagonal().argmin()))
+        column = algebra.cholesky_solve(lower, start)
+        estimate = max(estimate, np.abs(algebra.cholesky_solve(lower, np.sign(column))).max())
+    return float(estimate)
+
+
 class ScaledFactor:
     """The Cholesky factor of a matrix scaled to a unit diagonal, made in that matrix's place."""
 
@@ -54,7 +68,7 @@ class ScaledFactor:
             norm = np.maximum(norm, np.abs(matrix[strip]).sum(axis=1).max())
         self._lower = matrix
         is_definite = np.isfinite(norm) and algebra.cholesky_in_place(matrix)
-        self.inverse_norm = algebra.inverse_norm(matrix) if is_definite else np.inf
+        self.inverse_norm = _inverse_norm(matrix) if is_definite else np.inf
         self.condition = float(np.sqrt(norm * self.inverse_norm))
         self.contraction = SUM_ERROR * self.inverse_norm
 
