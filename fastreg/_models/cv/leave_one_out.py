@@ -172,7 +172,8 @@ def leave_one_out_errors(
                 yield Piece(part.start + np.flatnonzero(is_safe), targets, errors[is_safe], error)
 
     # Any other row all but makes a direction of its own, so nothing is left of it in the formula.
-    if not (is_scaled or is_done.all()):
+    # Even at alpha 0 a standardised spectrum will not do, as its minimum norm is not that of `fit`.
+    if not (options.standardize or is_done.all()):
         left, least = np.flatnonzero(~is_done), _least_complement(full_fit)
         served, pieces = lone_row_errors(problem, full_fit, alphas, left, least)
         is_done[served] = True

@@ -61,6 +61,13 @@ def test_levels_of_one_row_are_not_refitted(monkeypatch, backend, rng, fit_inter
     assert_honest(selection, X[:24], y[:24], splits, **options)
 
 
+def test_standardize_does_not_change_the_unpenalised_errors_of_lone_rows(rng):
+    levels = np.r_[0, 1, 2, np.arange(21) % 2 + 3]
+    X, y = np.c_[rng.normal(size=24), np.eye(5)[levels]], rng.normal(size=24)
+    selection = fastreg.fit_cv(X, y, alphas=[0], cv="loo", standardize=True)
+    assert_honest(selection, X, y, model_selection.LeaveOneOut().split(X), standardize=True)
+
+
 def test_a_row_that_is_only_nearly_alone_is_refitted(rng):
     X, y = make_problem("rare dummy", rng)
     X[12, 1] = 1e-9
