@@ -62,7 +62,7 @@ def test_many_alphas_share_a_decomposition(small_batches, monkeypatch, rng, shap
     factors = []
     for name in ("cholesky_in_place", "pivoted_cholesky"):
         own = getattr(algebra, name)
-        monkeypatch.setattr(algebra, name, lambda a, own=own: factors.append(1) or own(a))
+        monkeypatch.setattr(algebra, name, lambda *a, own=own: factors.append(1) or own(*a))
     fit = fastreg.fit_kernel if shape == "kernel" else fastreg.fit
     fit(X, y, alpha=np.geomspace(10, 1000, P), sample_weight=weights)
     assert len(factors) <= 2
