@@ -40,8 +40,9 @@ def _iterate(problem: Problem, options: Options, max_steps: int | None = None) -
 def _solution(problem: Problem, options: Options, gram: Gram | None, solver: Solver) -> Solution:
     if solver == "iterative":
         return _iterate(problem, options)
-    # Half of the steps are for the probe. A try that fails at most doubles the time.
-    steps = steps_per_direct_fit(problem.rows) // 2 if solver is CHEAPER else 0
+    # Each alpha takes two runs, one of them the probe. So a try that fails at most doubles the time.
+    runs = 2 * len(set(options.alpha.tolist()))
+    steps = steps_per_direct_fit(problem.rows) // runs if solver is CHEAPER else 0
     if (
         steps >= LEAST_USEFUL_STEPS
         and not (tried := _iterate(problem, options, steps)).error_estimate
