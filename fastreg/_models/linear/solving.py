@@ -37,17 +37,20 @@ def _iterate(problem: Problem, options: Options, max_steps: int | None = None) -
     return solve_iteratively(problem, options, max_steps)
 
 
+def _iterate_if_cheaper(problem: Problem, options: Options) -> Solution | None:
+    """Spend no more than a direct fit would. Each alpha takes two runs, one of them the probe."""
+    steps = steps_per_direct_fit(problem.rows) // (2 * len(set(options.alpha.tolist())))
+    if steps < LEAST_USEFUL_STEPS:
+        return None
+    solution = _iterate(problem, options, steps)
+    return None if solution.error_estimate else solution
+
+
 def _solution(problem: Problem, options: Options, gram: Gram | None, solver: Solver) -> Solution:
     if solver == "iterative":
         return _iterate(problem, options)
-    # Each alpha takes two runs, one of them the probe. So a try that fails at most doubles the time.
-    runs = 2 * len(set(options.alpha.tolist()))
-    steps = steps_per_direct_fit(problem.rows) // runs if solver is CHEAPER else 0
-    if (
-        steps >= LEAST_USEFUL_STEPS
-        and not (tried := _iterate(problem, options, steps)).error_estimate
-    ):
-        return tried
+    if solver is CHEAPER and (solution := _iterate_if_cheaper(problem, options)):
+        return solution
     try:
         return solve(problem, options, gram)
     except TooLarge:
