@@ -11,6 +11,7 @@ from scipy import sparse
 import fastreg
 from fastreg._linalg.iterative import solve
 from fastreg._linalg.iterative.operator import NormalOperator
+from tests import sweep
 
 
 def error_of(model, exact, X):
@@ -76,15 +77,15 @@ def test_sparse_columns_of_very_different_scales(rng, alpha):
 
 def test_the_minimum_norm_is_in_the_units_of_x(rng):
     x = rng.normal(size=50)
-    model = fastreg.fit(np.c_[x, 10 * x, np.full(50, 3)], 101 * x, solver="iterative")
-    np.testing.assert_allclose(model.coef, [1, 10, 0], rtol=1e-10)
+    model = fastreg.fit(np.c_[x, 8 * x, np.full(50, 3)], 65 * x, solver="iterative")
+    np.testing.assert_allclose(model.coef, [1, 8, 0], rtol=1e-10)
 
 
 def test_dummies_of_two_uneven_factors(rng):
     shares = 1 / np.arange(1, 41) ** 2
     levels = [rng.choice(40, 3000, p=shares / shares.sum()), rng.integers(7, size=3000)]
     x = rng.normal(size=3000)
-    X = np.c_[np.eye(40)[levels[0]], np.eye(7)[levels[1]], 1e5 * rng.random(3000), x, 1.8 * x + 32]
+    X = np.c_[np.eye(40)[levels[0]], np.eye(7)[levels[1]], 1e5 * rng.random(3000), x, 4 * x]
     assert_as_direct(sparse.csr_array(X), x + levels[0] + rng.normal(size=3000))
 
 
@@ -97,6 +98,11 @@ def test_a_direction_that_y_hardly_touches_is_not_overlooked(rng, gap):
         model = fastreg.fit(X, y, solver="iterative")
     assert not caught or gap < 1e-5
     assert caught or error_of(model, fastreg.fit(X, y), X) < 1e-10
+
+
+@pytest.mark.parametrize("seed", [1533, 2240, 2469])
+def test_a_direction_just_above_rounding_is_not_taken_for_null(seed):
+    assert dict(sweep.judge(seed, {"way": sweep.WAYS["iterative"]})) == {"way": "warned"}
 
 
 def test_a_huge_row_does_not_pass_for_a_dependence(rng):

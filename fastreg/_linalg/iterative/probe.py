@@ -11,7 +11,6 @@ import numpy as np
 
 from fastreg._base.arrays import Floats, row_norms
 from fastreg._base.double_double import DoubleDouble
-from fastreg._base.tolerances import FLOAT64_TOLERANCE
 from fastreg._linalg.column_stats import ColumnStats
 from fastreg._linalg.iterative.operator import Budget, Matvec, NormalOperator, Run, minimise
 from fastreg._linalg.problem import Problem
@@ -30,6 +29,10 @@ RITZ_MARGIN = 2
 
 # Relative to a null vector's norm: its smallest entry that is not rounding.
 _LEAST_ENTRY = 1e-15
+
+# Relative to a null vector's terms. It mixes many directions, so a residual at the level of
+# rounding could hide one that is above that level, and only an exact dependence is accepted.
+_MAX_NULL_RESIDUAL = 1e-23
 
 # In no row may a null vector have more than this share of a random vector's fitted value.
 _MAX_SHARE_IN_ROW = 1e-3
@@ -66,13 +69,16 @@ def explore(matvec: Matvec, random: Floats, budget: Budget) -> tuple[Floats | No
 
 
 def _refined(operator: NormalOperator, vector: Floats) -> tuple[Floats, bool]:
-    """Return a null vector as parameters, and whether X takes it to the level of rounding."""
+    """Return a null vector as parameters, and whether X takes it to exactly 0."""
     null, no_target = DoubleDouble.exactly(operator.parameters_of(vector)), np.array([-1])
-    grad, _ = operator.gradient(null, no_target)
-    null += operator.parameters_of(operator.step_against(grad, 1e-9, np.zeros(1)).x)
+    for _ in range(2):
+        grad, _ = operator.gradient(null, no_target)
+        null += operator.parameters_of(operator.step_against(grad, 1e-9, np.zeros(1)).x)
     _, rss = operator.gradient(null, no_target)
     terms = row_norms(null.high[:, :-1] * operator.columns.uncentred[: operator.n])
-    return null.high, bool(np.sqrt(rss) <= FLOAT64_TOLERANCE * terms)
+    # A long move went along a direction that is nearly null, and that the first steps missed.
+    has_stayed = row_norms(null.high[:, :-1] * operator.scales - vector) <= _NEGLIGIBLE
+    return null.high, bool(has_stayed and np.sqrt(rss) <= _MAX_NULL_RESIDUAL * terms)
 
 
 def _holds_in_each_row(operator: NormalOperator, null: Floats, random: Floats) -> bool:
