@@ -3,9 +3,7 @@
 The test suite runs a slice. For thousands: python -m tests.dependent [count] [first seed]
 """
 
-import sys
 import warnings
-from collections import Counter
 from types import SimpleNamespace
 from unittest import mock
 
@@ -15,6 +13,7 @@ import fastreg
 from fastreg._models.many import run
 from fastreg._native import fitting
 from tests.oracle import Oracle
+from tests.sweep import judge_seeds
 
 
 def _combination(rng, X, column, is_exact):
@@ -159,18 +158,5 @@ def judge(seed):
         yield way, "FAULT: warned" if is_louder else _verdict(oracle, found, expected, rounding)
 
 
-def main():
-    count, first = (int(text) for text in [*sys.argv[1:], *["3000", "0"][len(sys.argv) - 1 :]])
-    tally = Counter()
-    for seed in range(first, first + count):
-        for way, verdict in judge(seed):
-            tally[way, verdict.partition(":")[0]] += 1
-            if verdict.startswith("FAULT"):
-                print(seed, way, verdict, flush=True)
-    for (way, verdict), times in sorted(tally.items()):
-        print(f"{way:<10} {verdict:<26} {times}")
-    sys.exit(any(verdict == "FAULT" for _, verdict in tally))
-
-
 if __name__ == "__main__":
-    main()
+    judge_seeds(judge)

@@ -171,17 +171,22 @@ def judge(seed, ways=WAYS):
             yield way, "kept" if errors.keep_promise() else f"FAULT: {errors} by {model.solver}"
 
 
-def main(ways):
+def judge_seeds(verdicts_of):
+    """Judge the seeds that the command line names, and exit with whether any had a fault."""
     count, first = (int(text) for text in [*sys.argv[1:], *["3000", "0"][len(sys.argv) - 1 :]])
     tally = Counter()
     for seed in range(first, first + count):
-        for way, verdict in judge(seed, ways):
+        for way, verdict in verdicts_of(seed):
             tally[way, verdict.partition(":")[0]] += 1
             if verdict.startswith("FAULT"):
                 print(seed, way, verdict, flush=True)
     for (way, verdict), times in sorted(tally.items()):
         print(f"{way:<10} {verdict:<26} {times}")
     sys.exit(any(verdict == "FAULT" for _, verdict in tally))
+
+
+def main(ways):
+    judge_seeds(lambda seed: judge(seed, ways))
 
 
 if __name__ == "__main__":
