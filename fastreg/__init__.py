@@ -29,6 +29,10 @@ if _typing.TYPE_CHECKING:
     from fastreg._models.descent.result import DescentFit
     from fastreg._models.kernel.fit import fit_kernel
     from fastreg._models.kernel.result import KernelFit
+    from fastreg._models.lasso.cv import fit_lasso_cv
+    from fastreg._models.lasso.fit import fit_lasso, lasso_path
+    from fastreg._models.lasso.path import LassoPath
+    from fastreg._models.lasso.result import LassoFit
     from fastreg._models.linear.projection import project, projection_matrix
     from fastreg._models.many.fit import fit_batched, fit_grouped, fit_rolling
     from fastreg._models.many.result import ManyFits
@@ -42,6 +46,8 @@ __all__ = [
     "ConvergenceWarning",
     "DescentFit",
     "KernelFit",
+    "LassoFit",
+    "LassoPath",
     "LinearFit",
     "ManyFits",
     "Moments",
@@ -58,10 +64,13 @@ __all__ = [
     "fit_gd",
     "fit_grouped",
     "fit_kernel",
+    "fit_lasso",
+    "fit_lasso_cv",
     "fit_rolling",
     "get_include",
     "gradient",
     "gram",
+    "lasso_path",
     "load",
     "loss",
     "moments",
@@ -75,6 +84,8 @@ _LATER = {
     "BayesFit": "_models.bayes.result",
     "DescentFit": "_models.descent.result",
     "KernelFit": "_models.kernel.result",
+    "LassoFit": "_models.lasso.result",
+    "LassoPath": "_models.lasso.path",
     "ManyFits": "_models.many.result",
     "Nystroem": "_features.nystroem",
     "Polynomial": "_features.polynomial",
@@ -87,7 +98,10 @@ _LATER = {
     "fit_gd": "_models.descent.fit",
     "fit_grouped": "_models.many.fit",
     "fit_kernel": "_models.kernel.fit",
+    "fit_lasso": "_models.lasso.fit",
+    "fit_lasso_cv": "_models.lasso.cv",
     "fit_rolling": "_models.many.fit",
+    "lasso_path": "_models.lasso.fit",
     "load": "_saving.load",
     "project": "_models.linear.projection",
     "projection_matrix": "_models.linear.projection",

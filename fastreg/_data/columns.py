@@ -32,6 +32,9 @@ class ColumnMatrix(DesignMatrix):
             return ColumnMatrix(columns, self.rows, self.dtype, self._of_frame)
         return DenseMatrix(np.empty((0, len(self)), self.dtype).T)
 
+    def take_columns(self, columns: Integers) -> "ColumnMatrix":
+        return ColumnMatrix([self.columns[at] for at in columns], self.rows, self.dtype, None)
+
     def to_numpy(self, rows: Integers | None = None) -> Array:
         own, count = self.rows, len(self if rows is None else rows)
         check_matrix_for(self._of_frame, count, len(self.columns), "Use fewer rows or columns")

@@ -83,6 +83,12 @@ class DesignMatrix(ABC):
         """Return the listed rows, which are not gathered until they are read."""
         return RowSubset(self, rows)
 
+    def take_columns(self, columns: Integers) -> "DesignMatrix":
+        """Return the listed columns, on the host. They may be a copy."""
+        check_work_matrix(len(self), len(columns), "Use fewer rows, or a larger alpha")
+        parts = runs(len(self), _COMBINED_CELLS // self.shape[1])
+        return DenseMatrix(np.vstack([self.slice_rows(at).to_numpy()[:, columns] for at in parts]))
+
     def materialize(self, rows: Integers | None = None) -> Cells:
         """As `to_numpy`, but leave on a GPU what lies there or is computed there."""
         return self.to_numpy(rows)
@@ -236,6 +242,13 @@ class DenseMatrix(StoredMatrix):
     def slice_columns(self, part: slice) -> "DenseMatrix":
         return DenseMatrix(self.array[:, part])
 
+    def take_columns(self, columns: Integers) -> "DenseMatrix":
+        # `take` is quicker, but would first copy an array of any other layout.
+        array = self.array
+        return DenseMatrix(
+            array.take(columns, 1) if array.flags.c_contiguous else array[:, columns]
+        )
+
     def to_numpy(self, rows: Integers | None = None) -> Array:
         if rows is None:
             return self.array
@@ -271,6 +284,9 @@ class RowSubset(DesignMatrix):
 
     def slice_columns(self, part: slice) -> "RowSubset":
         return RowSubset(self.whole.slice_columns(part), self.listed)
+
+    def take_columns(self, columns: Integers) -> DesignMatrix:
+        return self.whole.take_columns(columns).take_rows(self.listed)
 
     def to_numpy(self, rows: Integers | None = None) -> Array:
         return self.whole.to_numpy(self.listed if rows is None else self.listed[rows])

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastreg._base.arrays import Floats
+from fastreg._base.arrays import Floats, Integers
 from fastreg._base.tolerances import FLOAT32_TOLERANCE, FLOAT64_TOLERANCE
 from fastreg._data.read.arrays import as_numbers
 from fastreg._data.rows import Rows
@@ -23,7 +23,11 @@ _RANK_TOLERANCES = {2: 2 * 2.0**-10, 4: FLOAT32_TOLERANCE}
 
 
 class Options(NamedTuple):
-    """What to solve for. `alpha` has one entry, or one per target."""
+    """What to solve for. `alpha` has one entry, or one per target.
+
+    `penalty_factor` is (n,) and `bounds` (2, n), in the user's units. With an `l1_ratio`, `alpha`
+    is that of the lasso, and without one that of ridge.
+    """
 
     alpha: Floats
     fit_intercept: bool
@@ -31,6 +35,17 @@ class Options(NamedTuple):
     rank_tolerance: float
     tolerance_was_given: bool = False
     standardize: bool = False
+    penalty_factor: Floats | None = None
+    bounds: Floats | None = None
+    l1_ratio: float | None = None
+
+    def of_features(self, kept: Integers | list[int]) -> "Options":
+        """Return the options for some of the features."""
+        factors, bounds = self.penalty_factor, self.bounds
+        return self._replace(
+            penalty_factor=None if factors is None else factors[kept],
+            bounds=None if bounds is None else bounds[:, kept],
+        )
 
 
 def rounding_of(dtype: np.dtype[Any]) -> float:

@@ -59,6 +59,9 @@ class SparseRowMatrix(DesignMatrix):
     @abstractmethod
     def slice_rows(self, part: slice) -> "SparseRowMatrix": ...
 
+    def take_columns(self, columns: Integers) -> "SparseMatrix":
+        return SparseMatrix.of(self.to_scipy()[:, columns], self.dtype)
+
     def column_blocks(self, most: int) -> Iterator[tuple[slice, DesignMatrix]]:
         yield slice(0, self.shape[1]), self
 

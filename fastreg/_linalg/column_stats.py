@@ -129,7 +129,7 @@ class ColumnStats:
         )
         return is_constant
 
-    def _penalised_units(self, standardize: bool) -> Floats:
+    def penalised_units(self, standardize: bool) -> Floats:
         """Return the change of each scaled feature whose coefficient is penalised."""
         scale = self.scaling.scale[: self.n]
         if not standardize:
@@ -140,12 +140,12 @@ class ColumnStats:
 
     def penalty_roots(self, standardize: bool) -> Floats:
         """Return the roots of each feature's penalty at an alpha of 1."""
-        roots: Floats = self._penalised_units(standardize) * np.sqrt(self.scaling.weight_scale)
+        roots: Floats = self.penalised_units(standardize) * np.sqrt(self.scaling.weight_scale)
         return roots
 
     def penalty(self, alpha: float) -> Penalty:
         """Return `alpha` in scaled units."""
-        unit_fractions, unit_bits = np.frexp(self._penalised_units(self.standardize))
+        unit_fractions, unit_bits = np.frexp(self.penalised_units(self.standardize))
         fraction, exponent = np.frexp(alpha)
         fraction = fraction * (2 * unit_fractions) ** 2
         bits = (

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .active_set_layout import SharedGram, UpdatedFactor
 from .layout import CentrePanels, Task
 
 
@@ -20,7 +21,7 @@ class ArrayOf(NamedTuple):
 
 
 class Signature(NamedTuple):
-    """A kernel's module in `kernels.passes` and name there, and the types that it takes and gives.
+    """A kernel's module and name there, the types that it takes and gives, and its folder.
 
     A type is `int`, `float`, `bool`, an `ArrayOf`, or a tuple of types.
     """
@@ -29,6 +30,7 @@ class Signature(NamedTuple):
     function: str
     parameters: tuple[Any, ...]
     result: type = int
+    folder: str = "passes"
 
 
 _FLOATS, _FLOATS_2D, _FLOATS_3D = (ArrayOf(np.dtype("f8"), ndim) for ndim in (1, 2, 3))
@@ -45,6 +47,9 @@ def _pass(buffers: int, *own: Any) -> tuple[Any, ...]:
 
 
 _MERGE = _FLOATS_2D, _FLOATS_2D, int, int
+_SHARED_GRAM = SharedGram._make([_FLOATS_2D, _FLOATS, float, float])
+_FACTOR = UpdatedFactor._make([_FLOATS_2D, _INTEGERS, _FLOATS, _INTEGERS])
+_PROGRAMS = _SHARED_GRAM, _FLOATS_3D, _FLAGS, *[_FLOATS_2D] * 3, _FACTOR, (_FLOATS,) * 3
 
 KERNELS = {
     "wide_gram": Signature("wide_gram", "wide_gram", _pass(7, _INTEGERS_2D, int, int, int)),
@@ -67,6 +72,7 @@ KERNELS = {
     "take_steps": Signature(
         "minibatches", "take_steps", (_SHUFFLED_BLOCK, _FLAGS, _FLOATS_2D, _FLOATS_2D)
     ),
+    "solve_programs": Signature("solve", "solve_programs", _PROGRAMS, folder="active_set"),
 }
 
 # Those of `NATIVE_DTYPES`, repeated so that the digest of a build covers them.

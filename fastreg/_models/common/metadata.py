@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from fastreg._data.names import Names
-from fastreg._features.binding import restore_features, state_of_features
+from fastreg._features.binding import names_of, restore_features, state_of_features
 from fastreg._features.feature_map import Features
 from fastreg._saving.state import State, require
 
@@ -16,6 +16,10 @@ class Metadata(NamedTuple):
     features: Features | None = None
     drops_missing: bool = False
     n_dropped: int = 0
+
+    def coefficient_names(self, n: int) -> tuple[str, ...]:
+        """Return those of X's n columns, or of their n features."""
+        return names_of(self.features, self.names, n)
 
     def state(self) -> dict[str, Any]:
         """Return built-in types, and the map."""

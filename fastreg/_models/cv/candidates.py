@@ -1,5 +1,9 @@
 """The maps that `fit_cv` compares, each with its errors."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import numpy as np
 
 from fastreg._backends.choice import BackendName
@@ -8,12 +12,13 @@ from fastreg._base.tolerances import FLOAT64_TOLERANCE
 from fastreg._data.bad_cells import check_squares_of_y
 from fastreg._data.names import Names
 from fastreg._data.options import Options
+from fastreg._data.penalties import with_penalties
 from fastreg._data.rows import Rows
-from fastreg._features.binding import bind, learns_from_rows
+from fastreg._features.binding import bind, learns_from_rows, names_of
 from fastreg._linalg.problem import Problem
 from fastreg._models.cv.folds import Folds
 from fastreg._models.cv.held_out import HeldOut
-from fastreg._models.cv.validation import Curves, Validate
+from fastreg._models.cv.validation import Curves
 
 
 class Candidate:
@@ -27,13 +32,19 @@ class Candidate:
         folds: Folds | None,
         options: Options,
         backend: BackendName,
-        validate: Validate,
+        validate: Callable[[Problem, Folds | None, Options], Any],
+        penalty_factor: Any = None,
+        bounds: Any = None,
     ) -> None:
         self._given, self._raw, self._names, self._backend = given, raw, names, backend
         # Landmarks and the like must not come from a fold's own test rows.
         self._folds_to_bind = folds if learns_from_rows(given) else None
         self.features = bind(given, raw.rows, names)
         self.problem = Problem.of(raw.rows, backend, raw.threads, self.features)
+        n = self.problem.rows.x.shape[1]
+        options = with_penalties(
+            options, penalty_factor, bounds, n, partial(names_of, self.features, names)
+        )
         self.options = (
             options._replace(rank_tolerance=FLOAT64_TOLERANCE) if self.features else options
         )

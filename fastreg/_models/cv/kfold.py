@@ -13,6 +13,7 @@ from fastreg._data.shift_scale import ShiftScale
 from fastreg._linalg.gram import Gram, symmetric
 from fastreg._linalg.precision import escalate
 from fastreg._linalg.problem import Problem
+from fastreg._linalg.recenter import recenter_and_rescale
 from fastreg._linalg.row_blocks import row_blocks
 from fastreg._linalg.target_batches import target_batches
 from fastreg._models.cv.folds import Folds
@@ -77,6 +78,25 @@ def total_of(parts: list[Gram]) -> Gram:
     return parts[0]._replace(values=values, n_rows=sum(part.n_rows for part in parts))
 
 
+def grams_by_parts(problem: Problem, folds: Folds) -> tuple[Gram, list[Gram]]:
+    """Return the Gram matrices of all rows and of the parts. Mostly that is one read."""
+    scaling = problem.centering()
+    parts = part_grams(problem, folds, scaling)
+    total = recenter_and_rescale(
+        problem, total_of(parts) if folds.is_partition else problem.gram(scaling)
+    )
+    return total, parts if total.scaling is scaling else part_grams(problem, folds, total.scaling)
+
+
+def about_shift(scaling: ShiftScale, parameters: Floats, fit_intercept: bool) -> Floats:
+    """Refer fits to the Gram matrix's shift. Without an intercept, their own is 0."""
+    n = len(parameters) - 1
+    if not fit_intercept:
+        y_shifts = np.resize(scaling.shift[n + 1 :], parameters.shape[1])
+        parameters[n] = scaling.shift[:n] @ parameters[:n] - y_shifts
+    return parameters
+
+
 def _totals_of_marked(parts: list[Gram], trains_on: Array, shared: list[Gram]) -> Iterator[Gram]:
     """Yield the total of each split. Halves add what they share once: K log K additions in all."""
     is_common = trains_on.all(axis=0)
@@ -122,7 +142,8 @@ def squares_from_gram(test: Gram, parameters: Floats) -> Floats | None:
     return errors if (SUM_ERROR * error_norm <= _ERROR_TOLERANCE * errors).all() else None
 
 
-def _squares_from_rows(problem: Problem, scaling: ShiftScale, parameters: Floats) -> Floats:
+def squares_from_rows(problem: Problem, scaling: ShiftScale, parameters: Floats) -> Floats:
+    """As `squares_from_gram`, from a pass."""
     squares, repeats = np.zeros(parameters.shape[1]), parameters.shape[1] // problem.rows.y.shape[1]
     for block in row_blocks(problem, scaling, parameters):
         squares += block.weights @ np.square(np.tile(block.y, repeats) - block.fitted)
@@ -140,7 +161,7 @@ def kfold_errors(
         if (squares := squares_from_gram(test, parameters)) is None:
             own = problem.of_targets(targets)
             own = own.with_rows(own.rows.take_rows(folds.rows_in(tested)))
-            squares = _squares_from_rows(own, test.scaling, parameters)
+            squares = squares_from_rows(own, test.scaling, parameters)
         return squares.reshape(path.points, -1)
 
     def over_folds(grams: list[Gram]) -> FoldErrors | None:

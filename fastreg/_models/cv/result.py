@@ -1,4 +1,4 @@
-"""`Selection`, the result of `fit_cv`."""
+"""`Selection`, the result of `fit_cv` and `fit_lasso_cv`."""
 
 import textwrap
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fastreg._base.arrays import Floats
-from fastreg._base.optional import import_optional
+from fastreg._base.plotting import axes_or_new, lay_out_alphas
 from fastreg._features.binding import check_map
+from fastreg._models.lasso.result import LassoFit
 from fastreg._models.linear.result import LinearFit
 from fastreg._saving.result import Savable, read_only
 from fastreg._saving.state import ANY, State
@@ -21,7 +22,7 @@ _SHOWN_LINES = 10
 class SelectionFields(NamedTuple):
     """Errors end with axes of maps, alphas and targets. `place` is that of the model's map."""
 
-    model: LinearFit
+    model: LinearFit | LassoFit
     alphas: Floats
     features: Any
     place: int
@@ -44,15 +45,6 @@ def _lay_out_maps(ax: "Axes", maps: list[object]) -> None:
     ax.set_xlabel("complexity, each at its best alpha")
 
 
-def _lay_out_alphas(ax: "Axes", alphas: Floats) -> None:
-    positive = alphas[alphas > 0]
-    if len(positive) == len(alphas):
-        ax.set_xscale("log")
-    elif len(positive):
-        ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(positive.min())))
-    ax.set_xlabel("alpha")
-
-
 class Selection(Savable):
     """The errors of a cross-validation, and the model that it chose.
 
@@ -61,7 +53,7 @@ class Selection(Savable):
 
     Attributes
     ----------
-    model : LinearFit
+    model : LinearFit or LassoFit
     alphas : ndarray of shape (a,)
     features : map, list of maps, or None
     train_error, validation_error : ndarray of shape (a, p)
@@ -79,7 +71,7 @@ class Selection(Savable):
         return read_only(errors[..., 0] if self.model.coef.ndim == 1 else errors)
 
     @property
-    def model(self) -> LinearFit:
+    def model(self) -> Any:
         """The fit of all rows at the chosen alpha. Its `features` are the chosen map, bound."""
         return self._fields.model
 
@@ -134,9 +126,7 @@ class Selection(Savable):
         -------
         matplotlib.axes.Axes
         """
-        if ax is None:
-            ax = import_optional("matplotlib.pyplot", "plot()").subplots(layout="constrained")[1]
-        fields = self._fields
+        ax, fields = axes_or_new(ax), self._fields
         errors = np.array([fields.train_error.sum(axis=2), fields.validation_error.sum(axis=2)])
         if errors.shape[1] > 1:
             places = np.arange(errors.shape[1])
@@ -147,7 +137,7 @@ class Selection(Savable):
             chosen = [fields.place]
         else:
             places, (train, validation) = np.sort(self.alphas), errors[:, 0, self.alphas.argsort()]
-            _lay_out_alphas(ax, self.alphas)
+            lay_out_alphas(ax, self.alphas)
             chosen = np.unique(self.model.alpha).tolist()
         for label, curve in {"training": train, "validation": validation}.items():
             ax.plot(places, curve, marker=".", label=label)
@@ -195,7 +185,7 @@ class Selection(Savable):
 
     @classmethod
     def _restore(cls, state: State) -> object:
-        model, features = state.of_type("model", LinearFit), state["features"]
+        model, features = state.of_type("model", LinearFit | LassoFit), state["features"]
         maps = features if isinstance(features, list) else [features]
         for given in maps:
             check_map(given)

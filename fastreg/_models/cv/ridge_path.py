@@ -7,28 +7,18 @@ import numpy as np
 from fastreg._base.arrays import Floats
 from fastreg._base.tolerances import PLAIN_UNIT, SAFE_SQUARE, SUM_ERROR
 from fastreg._data.options import Options
-from fastreg._data.shift_scale import ShiftScale
 from fastreg._linalg import rank
 from fastreg._linalg.cholesky import Cholesky
 from fastreg._linalg.full_fit import MAX_PATH_ERROR, FullFit
 from fastreg._linalg.gram import Gram
 from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._linalg.svd_path import spectrum_of, with_constants
-from fastreg._models.cv.kfold import FittedPath, squares_from_gram
+from fastreg._models.cv.kfold import FittedPath, about_shift, squares_from_gram
 from fastreg._native.algebra import ridge_path
 from fastreg._native.fitting import solve_gram
 
 # Up to here the factors of `ridge_path` fit the cache.
 _MAX_EASY_COLUMNS = 160
-
-
-def _about_shift(scaling: ShiftScale, parameters: Floats, fit_intercept: bool) -> Floats:
-    """Refer fits to the Gram matrix's shift. Without an intercept, their own is 0."""
-    n = len(parameters) - 1
-    if not fit_intercept:
-        y_shifts = np.resize(scaling.shift[n + 1 :], parameters.shape[1])
-        parameters[n] = scaling.shift[:n] @ parameters[:n] - y_shifts
-    return parameters
 
 
 def _easy_fits(gram: Gram, alphas: Floats, options: Options) -> Floats | None:
@@ -43,7 +33,7 @@ def _easy_fits(gram: Gram, alphas: Floats, options: Options) -> Floats | None:
     equations = NormalEquations(gram, options.fit_intercept)
     penalties = equations.penalty_roots(options.standardize) ** 2
     coefficients = ridge_path(equations.xx, equations.xy, penalties, alphas)
-    return _about_shift(
+    return about_shift(
         scaling, with_constants(coefficients, equations.offsets), options.fit_intercept
     )
 
@@ -65,7 +55,7 @@ def _fits(
             parameters[:, unpenalised] = min_norm.of_targets(targets).parameters(
                 alphas[alphas == 0]
             )
-        return _about_shift(gram.of_targets(targets).scaling, parameters, options.fit_intercept)
+        return about_shift(gram.of_targets(targets).scaling, parameters, options.fit_intercept)
 
     return of_targets
 

@@ -9,7 +9,6 @@ import numpy as np
 from fastreg._base.arrays import Floats
 from fastreg._data.options import Options
 from fastreg._linalg.full_fit import FullFit
-from fastreg._linalg.gram import Gram
 from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.recenter import recenter_and_rescale
@@ -23,7 +22,7 @@ from fastreg._linalg.underdetermined.svd_path import (
 from fastreg._models.cv.folds import Folds
 from fastreg._models.cv.held_out import HeldOut, Piece
 from fastreg._models.cv.iterative import IterativeValidation
-from fastreg._models.cv.kfold import kfold_errors, part_grams, total_of
+from fastreg._models.cv.kfold import grams_by_parts, kfold_errors
 from fastreg._models.cv.leave_one_out import leave_one_out_errors
 from fastreg._models.cv.ridge_path import easy_rss, fit_ridge_path
 from fastreg._models.cv.underdetermined import wide_fold_errors, wide_leave_one_out, wide_refits
@@ -91,23 +90,13 @@ class _OfWideRows:
         return HeldOut.of_pieces(pieces, wide.weights, shape, keeps_errors)
 
 
-def _grams_by_parts(problem: Problem, folds: Folds) -> tuple[Gram, list[Gram]]:
-    """Return the Gram matrices of all rows and of the parts. Mostly that is one read."""
-    scaling = problem.centering()
-    parts = part_grams(problem, folds, scaling)
-    total = recenter_and_rescale(
-        problem, total_of(parts) if folds.is_partition else problem.gram(scaling)
-    )
-    return total, parts if total.scaling is scaling else part_grams(problem, folds, total.scaling)
-
-
 class _OfTallRows:
     """The Gram matrices of all rows and of their folds, which then serve any alphas."""
 
     def __init__(self, problem: Problem, folds: Folds | None, options: Options) -> None:
         self._problem, self._folds, self._options = problem, folds, options
         self.gram, self._parts = (
-            _grams_by_parts(problem, folds) if folds else (recenter_and_rescale(problem), [])
+            grams_by_parts(problem, folds) if folds else (recenter_and_rescale(problem), [])
         )
         self._full_fit, self.count = FullFit(problem, self.gram, options), self.gram.n_rows
         self._targets = np.s_[self.gram.features + 1 :]

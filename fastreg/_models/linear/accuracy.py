@@ -1,10 +1,14 @@
 """The words of an `AccuracyWarning`."""
 
 import math
+from typing import TYPE_CHECKING
 
 from fastreg._base.tolerances import RSS_TOLERANCE
-from fastreg._base.warnings import AccuracyWarning, warn_caller
+from fastreg._base.warnings import AccuracyWarning, ConvergenceWarning, warn_caller
 from fastreg._linalg.solution import Solution
+
+if TYPE_CHECKING:
+    from fastreg._linalg.lasso.solve import LassoSolution
 
 PINNED_REMEDY = "Pass precision='auto' to let the fit take further steps."
 LAST_STEP_REMEDY = (
@@ -14,6 +18,10 @@ LAST_STEP_REMEDY = (
 ITERATIVE_REMEDY = (
     "Conjugate gradients resolve less than a factorisation does. Pass a larger alpha, drop nearly "
     "dependent columns, or pass solver='direct'."
+)
+LASSO_REMEDY = (
+    "Drop or combine nearly dependent columns, check for huge rows or weights, "
+    "or pass a larger alpha."
 )
 PLAIN_SUMS_REMEDY = "Take every chunk's moments with precision='extended'."
 EXTENDED_SUMS_REMEDY = (
@@ -43,3 +51,13 @@ def warn_of_inaccuracy(solution: Solution, remedy: str) -> None:
         if not math.isnan(solution.condition):
             trouble += f" The scaled condition number is about {solution.condition:.0e}."
     warn_caller(f"{trouble} {remedy}", AccuracyWarning)
+
+
+def warn_of_shortfall(found: "LassoSolution", remedy: str) -> None:
+    """Warn of fits that have not converged, or miss the tolerance."""
+    if not found.has_converged:
+        gaps = found.dual_gaps
+        reached = f", with a duality gap of {gaps.max():.2g}" * math.isfinite(gaps.max())
+        warn_caller(f"The active set has not settled{reached}. {remedy}", ConvergenceWarning)
+    elif found.solution.error_estimate:
+        warn_of_inaccuracy(found.solution, remedy)

@@ -13,6 +13,7 @@ from fastreg._data.options import (
     read_bound,
     with_standardize,
 )
+from fastreg._data.penalties import Bounds, check_max_norm_is_alone, with_penalties
 from fastreg._data.read.lazy import all_gathered, is_dask
 from fastreg._features.binding import Map
 from fastreg._models.common.reading import read_problem
@@ -27,6 +28,8 @@ def fit(
     *,
     alpha: ArrayLike = 0.0,
     max_norm: float | None = None,
+    penalty_factor: ArrayLike | None = None,
+    bounds: Bounds | None = None,
     standardize: bool = False,
     features: Map | None = None,
     solver: Solver = "auto",
@@ -55,6 +58,12 @@ def fit(
     max_norm : float, optional
         In place of `alpha`, a bound on the norm of `coef` over all targets together. The result's
         `alpha` is the penalty that gives the same fit, and 0 if the bound is slack.
+    penalty_factor : array_like of shape (n,), optional
+        Each feature's multiple of `alpha`, so that the penalty is ``alpha sum_j f_j coef_j^2``. A
+        factor of 0 leaves a feature unpenalised. Here n counts features after dummies and maps.
+    bounds : (lower, upper), optional
+        Limits on `coef`, in its units. Each is None, a number, or one for each feature.
+        ``(0, None)`` is non-negative least squares. The intercept is not bounded.
     standardize : bool, default False
         Whether to penalise, or bound, the coefficients that columns of unit variance would have.
         `coef` stays in the units of X.
@@ -112,6 +121,8 @@ def fit(
         sample_weight is None
         and features is None
         and max_norm is None
+        and penalty_factor is None
+        and bounds is None
         and threads is None
         and (solver is CHEAPER or (isinstance(solver, str) and solver in ("auto", "direct")))
         and standardize is False
@@ -125,13 +136,16 @@ def fit(
 
     common: dict[str, Any] = {"fit_intercept": fit_intercept, "missing": missing}
     common |= {"features": features, "backend": backend, "threads": threads}
-    solver = read_solver(solver, max_norm=max_norm is not None, precision=precision != "auto")
+    check_max_norm_is_alone(max_norm, penalty_factor, bounds)
+    needs_direct = {"max_norm": max_norm is not None, "bounds": bounds is not None}
+    solver = read_solver(solver, precision=precision != "auto", **needs_direct)
     if solver == "iterative":
         X, y, sample_weight = all_gathered(X, y, sample_weight)
     if any(map(is_dask, (X, y, sample_weight))):
         from fastreg._models.moments.chunked import Reduction
 
         settings = {"alpha": alpha, "max_norm": max_norm, "rank_tol": rank_tol}
+        settings |= {"penalty_factor": penalty_factor, "bounds": bounds}
         chunks = Reduction(X, y, sample_weight, **common)
         return chunks.fit(precision, standardize=standardize, **settings)
 
@@ -139,6 +153,14 @@ def fit(
     options, gram = options_for(problem.rows, alpha, fit_intercept, precision, rank_tol), None
     if standardize is not False:
         options = with_standardize(options, standardize)
+    if penalty_factor is not None or bounds is not None:
+        options = with_penalties(
+            options, penalty_factor, bounds, problem.rows.x.shape[1], metadata.coefficient_names
+        )
+    if options.bounds is not None:
+        from fastreg._models.linear.bounded import bounded_fields
+
+        return LinearFit._of(bounded_fields(problem, options, metadata))
     if max_norm is not None:
         from fastreg._linalg.full_fit import decompose
         from fastreg._models.linear.max_norm import alpha_for_bound

@@ -79,7 +79,7 @@ def _wrapper(symbol: str, compiled: Any) -> Any:
 def module_of(name: str) -> Any:
     """Return an optimised LLVM module whose only public symbol is ``fastreg_<name>``."""
     if signature := KERNELS.get(name):
-        home = importlib.import_module(f".passes.{signature.module}", __package__)
+        home = importlib.import_module(f".{signature.folder}.{signature.module}", __package__)
         function: Any = getattr(home, signature.function)
         parameters = tuple(map(_numba_type, signature.parameters))
     else:

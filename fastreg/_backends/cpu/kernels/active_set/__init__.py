@@ -1,0 +1,1 @@
+"""Coordinate descent and the active-set method, on a Gram matrix."""

@@ -1,0 +1,110 @@
+"""Penalised and bounded fits without the Gram matrix of all columns.
+
+Only a working set of columns is fitted. One product with X' then checks the others, for several
+alphas at once, and those that would gain join the set.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastreg._base.arrays import Floats, Integers
+from fastreg._base.tolerances import SUM_ERROR
+from fastreg._data.options import Options
+from fastreg._data.rows import Rows
+from fastreg._linalg.column_stats import ColumnStats, sum_columns
+from fastreg._linalg.lasso.fits import FittedRun, Goal, LassoIterate
+from fastreg._linalg.lasso.on_gram import GramSolver
+from fastreg._linalg.lasso.penalties import Penalties, penalties_of
+from fastreg._linalg.problem import Problem
+from fastreg._linalg.row_blocks import row_blocks
+
+# A set takes in this many columns at a time, or as many as are not 0 if those are more.
+_ADDED_COLUMNS = 200
+
+# A read of X checks up to this many alphas, whose gradients and residuals have so many cells.
+_MAX_ALPHAS, _CHECKED_CELLS = 32, 1 << 22
+
+
+class WorkingSetSolver:
+    """Fits rows of any width, one target at a time."""
+
+    def __init__(self, problem: Problem, options: Options) -> None:
+        sums, rows = sum_columns(problem), problem.rows
+        self.stats, self._scaling = ColumnStats(sums, options.fit_intercept), sums.scaling
+        # An absent row may hold anything, which a product with X' would not skip.
+        if sums.n_rows < len(rows.x):
+            rows = rows.take_rows(rows.present())
+        self._problem, self._options = problem.with_rows(rows), options
+
+    def _on_columns(self, columns: Integers, target: int) -> tuple[Problem, GramSolver]:
+        x, y, weights = self._problem.of_targets(slice(target, target + 1)).rows
+        problem, n = (
+            self._problem.with_rows(Rows.of(x.take_columns(columns), y, weights)),
+            x.shape[1],
+        )
+        lines, (shift, scale, _) = np.append(columns, [n, n + 1 + target]), self._scaling
+        problem.rows.check_work_matrix(len(lines), len(lines), "Pass a larger alpha")
+        gram = problem.gram(self._scaling._replace(shift=shift[lines], scale=scale[lines]))
+        return problem, GramSolver(gram, self._options.of_features(columns), problem)
+
+    def _gradients(self, of_set: Problem, fits: LassoIterate) -> tuple[Floats, Floats]:
+        """Return half the gradients of the rss for all columns, and bounds on their errors."""
+        stats, n = self.stats, self.stats.n
+        blocks = row_blocks(of_set, fits.stats.scaling, fits.parameters.high.T)
+        residuals = np.hstack([(own.fitted - own.y).T * own.weights for own in blocks])
+        grad = self._problem.rmatvec(residuals) * stats.scaling.scale[:n]
+        if stats.fit_intercept:
+            grad -= np.outer(residuals.sum(axis=1), stats.means[:n])
+        norms = stats.error_norms
+        of_fit = fits.error + SUM_ERROR * (
+            fits.stats.error_norms[-1] + fits.size(fits.stats.error_norms)
+        )
+        of_product = SUM_ERROR * (np.sqrt(fits.rss + fits.rss_error) + of_fit)
+        return grad, np.outer(of_fit, norms[:n]) + np.outer(of_product, stats.uncentred[:n])
+
+    def _gains(self, grad: Floats, errors: Floats, penalties: Penalties) -> Floats:
+        """Return how steeply the objective may fall along each unit column that is at rest."""
+        norms = self.stats.norms[: self.stats.n]
+        gains = (penalties.downhill(grad) + errors - penalties.l1) / norms
+        return np.where(norms > 0, np.nan_to_num(gains, nan=np.inf, neginf=-np.inf), -np.inf)
+
+    def _penalties(self, alphas: Floats, target: int) -> Penalties:
+        return penalties_of(self.stats, self._options, alphas, np.full(len(alphas), target))
+
+    def _path(self, alphas: Floats, target: int, goal: Goal) -> Iterator[FittedRun]:
+        x = self._penalties(alphas[:1], target).nearest_to_zero()[0]
+        columns, done, count = np.union1d(np.flatnonzero(x), [0]), 0, 1
+        most = int(np.clip(_CHECKED_CELLS // max(self._problem.rows.x.shape), 1, _MAX_ALPHAS))
+        while done < len(alphas):
+            tried, (of_set, solver) = alphas[done : done + count], self._on_columns(columns, target)
+            fits = solver.solve(tried, np.zeros(len(tried), np.int64), goal, x[columns])
+            grad, errors = self._gradients(of_set, fits)
+            grad[:, columns] = fits.grad
+            gains = self._gains(grad, errors, self._penalties(tried, target))
+            is_left_out = gains >= 0
+            is_left_out[:, columns] = False
+            # Nothing improves on a perfect fit without a penalty, though every column ties.
+            is_left_out[fits.is_perfect() & (tried == 0)] = False
+            if passed := int(np.cumprod(~is_left_out.any(axis=1)).sum()):
+                places = target * len(alphas) + np.arange(done, done + passed)
+                yield FittedRun(places, columns, fits.first(passed), grad[:passed])
+
+            last = min(passed, len(tried) - 1)
+            x[columns], ranks = fits.coefficients[last], gains[last:].max(axis=0)
+            # Without progress the set only grows, so that this ends.
+            kept = np.union1d(np.flatnonzero(x), columns[:1] if passed else columns)
+            columns = _with_best(kept, ranks, max(_ADDED_COLUMNS, np.count_nonzero(x)))
+            done, count = done + passed, min(2 * passed + 2, most)
+
+    def runs(self, alphas: Floats, goal: Goal) -> Iterator[FittedRun]:
+        """As `GramSolver.runs`."""
+        for target, own in enumerate(alphas):
+            yield from self._path(own, target, goal)
+
+
+def _with_best(kept: Integers, ranks: Floats, count: int) -> Integers:
+    """Return some columns, and up to `count` others of the highest rank."""
+    ranks[kept] = -np.inf
+    best = np.argpartition(-ranks, min(count, len(ranks) - 1))[:count]
+    return np.union1d(kept, best[ranks[best] > -np.inf])
