@@ -112,7 +112,7 @@ class LassoOracle(Oracle):
         )
 
     def excess(self, alpha, target, coef):
-        """Return the root of the objective's excess over its minimum, relative to y and the terms."""
+        """Return the root of the objective's excess, relative to y and to the terms."""
         coef, squares = _fractions(coef), self.products.diagonal()
         above = self.objective(alpha, target, coef) - self.objective(alpha, target, self.coef)
         return _ratio(max(above, 0), squares[self.n + target] + coef**2 @ squares[: self.n])

@@ -52,7 +52,7 @@ def make_lasso(seed):
 
 def _by_working_sets(X, y, **options):
     with (
-        mock.patch.object(solve, "suits_gram", lambda _: False),
+        mock.patch.object(solve, "suits_gram", return_value=False),
         mock.patch.object(working_set, "_ADDED_COLUMNS", 2),
     ):
         return fastreg.fit_lasso(X, y, **options)

@@ -12,7 +12,7 @@ from fastreg._backends.cpu.active_set_layout import OPTIMAL, OUT_OF_STEPS, UNRES
 from fastreg._base.arrays import Array, Floats, Integers
 from fastreg._base.double_double import DoubleDouble, dot_rows
 from fastreg._base.tolerances import ROUNDINGS
-from fastreg._linalg.lasso.penalties import Penalties, is_too_faint
+from fastreg._linalg.lasso.penalties import Penalties
 from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._native import algebra
 
@@ -68,11 +68,17 @@ class ExtendedActiveSet:
         self._column_noise = np.maximum(self._cell_noise, np.sqrt(sum_error) * norms)
         means = equations.means[:n] * equations.fit_intercept
         self._constant_noise = tolerances * np.sqrt(equations.weight) * means
-        self._term_sizes = equations.error_norms[:n] * size
-        self._grad_noise = sum_error * (self._term_sizes + l1.high)
+        self._size, self._start = size, x.copy()
         self._signs = np.sign(x.high)
         self._is_free = (x.high != 0) & (lower < x.high) & (x.high < upper)
         self._is_tied, self._outcome = np.zeros(n, bool), OPTIMAL
+
+    def _grad_noise(self) -> Floats:
+        norms = self._equations.error_norms[: len(self._scales)]
+        size = self._size + np.linalg.norm((self.x - self._start).high * norms)
+        of_penalty = self._l1.high + np.abs(self.x.high) * self._penalties.l2
+        noise: Floats = ROUNDINGS * self._equations.unit * (norms * size + of_penalty)
+        return noise
 
     def _derivatives(self, signs: Floats) -> DoubleDouble:
         found: DoubleDouble = self.grad + self.x * self._penalties.l2 + self._l1 * signs
@@ -102,7 +108,7 @@ class ExtendedActiveSet:
     def _null_step(self, null: DoubleDouble, column: int) -> None:
         """Follow a null vector downhill. If it is level, bring one of its columns to rest."""
         slope = dot_rows(self._derivatives(self._signs)[self._is_free], null[self._is_free]).high
-        noise = np.abs(null.high) @ (self._grad_noise + self._cell_noise * np.sqrt(self._rss))
+        noise = np.abs(null.high) @ (self._grad_noise() + self._cell_noise * np.sqrt(self._rss))
         if abs(slope) > noise:
             downhill = null * -np.sign(slope)
             length = self._room(downhill.high)[1].min()
@@ -152,28 +158,31 @@ class ExtendedActiveSet:
         signs: Integers = np.where(upwards > downwards, above, below)
         return np.where(is_open, np.maximum(upwards, downwards), -np.inf), signs
 
-    def _judge_ties(self, is_tie: Array) -> int:
+    def _judge_ties(self, is_tie: Array, is_faint: Array) -> int:
         """Return the outcome. A column that ties counts as free, since it may truly be."""
         if not is_tie.any():
             return self._outcome
         factor = self._factor(np.flatnonzero(is_tie | self._is_free))
         self.inverse_norm = max(self.inverse_norm, factor.inverse_norm)
-        is_faint = is_too_faint(self._l1.high, self._penalties.l2, self._term_sizes)
         return UNRESOLVED if (self._null_vectors(factor)[1] & is_faint).any() else self._outcome
 
-    def minimise(self) -> int:
-        """Move `x` and `grad` to the minimiser, and return one of the kernel's outcomes."""
+    def minimise(self, is_faint: Array) -> int:
+        """Move `x` and `grad` to the minimiser, and return one of the kernel's outcomes.
+
+        A tie is unresolved if the penalty of one of its columns `is_faint`.
+        """
         entered = -1
         for _ in range(_STEPS_PER_COLUMN * len(self._scales) + _SPARE_STEPS):
             if not self._step(entered):
                 continue
             if entered >= 0 and self._is_free[entered]:  # The ties were with another basis.
                 self._is_tied[:], self._outcome = False, OPTIMAL
-            violations, signs = self._violations()
-            noise = self._grad_noise * np.sqrt(self.inverse_norm)
+            elif entered >= 0:
+                self._is_tied[entered] = True
+            (violations, signs), noise = self._violations(), self._grad_noise()
             is_better = (violations > noise) & ~self._is_tied
             if not is_better.any():
-                return self._judge_ties(violations >= -noise)
+                return self._judge_ties(violations >= -noise * np.sqrt(self.inverse_norm), is_faint)
             entered = int(np.where(is_better, violations / self._scales, 0.0).argmax())
             self._is_free[entered], self._signs[entered] = True, signs[entered]
         return OUT_OF_STEPS

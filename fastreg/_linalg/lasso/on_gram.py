@@ -63,6 +63,7 @@ class Gradient(NamedTuple):
 class GramSolver:
     """Fits the columns of a Gram matrix. With a `problem` it can read their rows again."""
 
+    @np.errstate(all="ignore")
     def __init__(self, gram: Gram, options: Options, problem: Problem | None = None) -> None:
         self._gram, self._options, self._problem = gram.in_own_precision(), options, problem
         self.stats = stats = NormalEquations(self._gram, options.fit_intercept)
@@ -184,8 +185,7 @@ class GramSolver:
         terms = np.empty((len(which), layout.TERM_ROWS, n))
         terms[:, layout.LEFT], terms[:, layout.RIGHT] = rounded(smooth - l1), rounded(smooth + l1)
         terms[:, layout.RIDGE] = l2
-        noise = gradient.noise + gradient.residual_noise
-        terms[:, layout.NOISE] = noise[:, None] * self._norms[:n] + _L1_ERROR * l1
+        terms[:, layout.NOISE] = gradient.noise[:, None] * self._norms[:n] + _L1_ERROR * l1
         breakpoints = {layout.KINK: 0.0, layout.LOWER: lower, layout.UPPER: upper}
         for row, values in breakpoints.items():
             terms[:, row] = values - old.high - old.low
@@ -218,6 +218,8 @@ class GramSolver:
         (gram, equations), n, options = self._extended, self.stats.n, self._options
         old, grad = fits.parameters[which, :n], gradient.values.copy()
         inverse_norms = np.empty(len(which))
+        sizes = self._error_norms(fits, self._norms)[:, None] * self._norms[:n]
+        is_faint = is_too_faint(*fits.penalties[:2], sizes)
         for row, at in enumerate(which.tolist()):
             method = ExtendedActiveSet(
                 equations,
@@ -225,11 +227,11 @@ class GramSolver:
                 exact_l1(gram, equations, options, fits.alphas[at], fits.targets[at]),
                 old[row],
                 grad[row],
-                size=(gradient.noise + gradient.residual_noise)[row] / _EXTENDED_SUM_ERROR,
+                size=gradient.noise[row] / _EXTENDED_SUM_ERROR,
                 rss=gradient.rss[row],
                 tolerance=options.rank_tolerance,
             )
-            fits.outcomes[at] = method.minimise()
+            fits.outcomes[at] = method.minimise(is_faint[at])
             fits.parameters[at, :n], grad[row] = method.x, method.grad
             inverse_norms[row] = method.inverse_norm
         fits.is_extended = True

@@ -41,7 +41,9 @@ def fit_lasso(
     backend: BackendName = "auto",
     threads: int | None = None,
 ) -> LassoFit:
-    """Fit the lasso or the elastic net. For each target, that minimises::
+    """Fit the lasso or the elastic net.
+
+    For each target, this minimises::
 
         sum_i w_i r_i^2 / (2 sum(w))
             + alpha sum_j f_j (l1_ratio |coef_j| + (1 - l1_ratio) coef_j^2 / 2)

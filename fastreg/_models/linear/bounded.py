@@ -4,7 +4,9 @@ from contextlib import suppress
 
 from fastreg._base.limits import TooLarge
 from fastreg._data.options import Options
+from fastreg._linalg.gram import Gram
 from fastreg._linalg.lasso.fits import MODEL
+from fastreg._linalg.lasso.on_gram import GramSolver
 from fastreg._linalg.lasso.solve import (
     LassoSolution,
     LassoSolver,
@@ -37,6 +39,13 @@ def solve_bounded(
         return found
     facts = {name: getattr(unbounded, name) for name in ("rank", "condition", "dependent")}
     return found._replace(solution=found.solution._replace(kept=unbounded.gram, **facts))
+
+
+def within_bounds(unbounded: Solution, gram: Gram, options: Options) -> tuple[Solution, Options]:
+    """As `bounded_fields` with no warning, for rows that cannot be read again."""
+    if are_slack(unbounded, options):
+        return unbounded, options._replace(bounds=None)
+    return solve_bounded(GramSolver(gram, options), options, unbounded).solution, options
 
 
 def bounded_fields(problem: Problem, options: Options, metadata: Metadata) -> LinearFields:

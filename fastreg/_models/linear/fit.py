@@ -145,9 +145,8 @@ def fit(
         from fastreg._models.moments.chunked import Reduction
 
         settings = {"alpha": alpha, "max_norm": max_norm, "rank_tol": rank_tol}
-        settings |= {"penalty_factor": penalty_factor, "bounds": bounds}
         chunks = Reduction(X, y, sample_weight, **common)
-        return chunks.fit(precision, standardize=standardize, **settings)
+        return chunks.fit(precision, (penalty_factor, bounds), standardize=standardize, **settings)
 
     problem, metadata = read_problem(X, y, sample_weight=sample_weight, **common)
     options, gram = options_for(problem.rows, alpha, fit_intercept, precision, rank_tol), None

@@ -79,13 +79,13 @@ class Reduction:
         return total or _reduce(*self._chunked.aligned(), options)
 
     def _solved(
-        self, precision: Precision, settings: dict[str, Any]
+        self, precision: Precision, settings: dict[str, Any], penalties: tuple[Any, ...] = ()
     ) -> tuple[Moments, LinearFields]:
         """Pass again in double-double if chunks that are easy by themselves make a hard fit."""
 
         def solved(of_chunks: Precision) -> tuple[Moments, LinearFields]:
             total = self._total(of_chunks)
-            return total, total._solved(*total._request(**settings))
+            return total, total._solved(*total._request(**settings), *penalties)
 
         def is_final(trial: tuple[Moments, LinearFields]) -> bool:
             total, fields = trial
@@ -100,10 +100,10 @@ class Reduction:
         self._check(precision, {})
         return self._solved(precision, {})[0] if precision == "auto" else self._total(precision)
 
-    def fit(self, precision: Precision, **settings: Any) -> LinearFit:
-        """Return the fit of all rows, for some arguments of `Moments.solve`."""
+    def fit(self, precision: Precision, penalties: tuple[Any, Any], **settings: Any) -> LinearFit:
+        """Return the fit of all rows, for the factors, bounds and other arguments of `solve`."""
         self._check(precision, settings)
-        _, fields = self._solved(precision, settings)
+        _, fields = self._solved(precision, settings, penalties)
         if fields.solution.error_estimate:
             remedy = accuracy.PINNED_REMEDY if precision == "double" else accuracy.LAST_STEP_REMEDY
             accuracy.warn_of_inaccuracy(fields.solution, remedy)

@@ -1,6 +1,6 @@
 """`Moments`, the result of `moments`."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +9,7 @@ from fastreg._base.arrays import Floats
 from fastreg._base.double_double import Numbers, rounded
 from fastreg._base.tolerances import PLAIN_UNIT
 from fastreg._data.options import Options, read_bound, read_options, with_standardize
+from fastreg._data.penalties import Bounds, check_max_norm_is_alone, read_l1_ratio, with_penalties
 from fastreg._data.shift_scale import ShiftScale, exponents_of
 from fastreg._features.binding import are_same
 from fastreg._linalg.gram import Gram
@@ -19,6 +20,9 @@ from fastreg._models.linear.fields import LinearFields, restore_gram, state_of_g
 from fastreg._models.linear.result import LinearFit
 from fastreg._saving.result import Savable, read_only
 from fastreg._saving.state import ANY, State
+
+if TYPE_CHECKING:
+    from fastreg._models.lasso.result import LassoFit
 
 
 def unscaled_products(scaling: ShiftScale, products: Numbers, left: Any, right: Any) -> Floats:
@@ -132,6 +136,8 @@ class Moments(Savable):
         *,
         alpha: ArrayLike = 0.0,
         max_norm: float | None = None,
+        penalty_factor: ArrayLike | None = None,
+        bounds: Bounds | None = None,
         standardize: bool = False,
         rank_tol: float | None = None,
         fit_intercept: bool | None = None,
@@ -140,7 +146,7 @@ class Moments(Savable):
 
         Parameters
         ----------
-        alpha, max_norm, standardize, rank_tol
+        alpha, max_norm, penalty_factor, bounds, standardize, rank_tol
             As in `fit`.
         fit_intercept : bool, optional
             By default, as was passed to `moments`. With categorical columns it must be that.
@@ -154,12 +160,59 @@ class Moments(Savable):
         AccuracyWarning
             If the sums are not precise enough for this fit.
         """
-        fields = self._solved(*self._request(alpha, max_norm, standardize, rank_tol, fit_intercept))
+        check_max_norm_is_alone(max_norm, penalty_factor, bounds)
+        request = self._request(alpha, max_norm, standardize, rank_tol, fit_intercept)
+        fields = self._solved(*request, penalty_factor, bounds)
         if fields.solution.error_estimate:
-            is_plain = self._fields.gram.unit == PLAIN_UNIT
-            remedy = accuracy.PLAIN_SUMS_REMEDY if is_plain else accuracy.EXTENDED_SUMS_REMEDY
-            accuracy.warn_of_inaccuracy(fields.solution, remedy)
+            accuracy.warn_of_inaccuracy(fields.solution, self._remedy())
         return LinearFit._of(fields)
+
+    def solve_lasso(
+        self,
+        *,
+        alpha: ArrayLike,
+        l1_ratio: float = 1.0,
+        penalty_factor: ArrayLike | None = None,
+        bounds: Bounds | None = None,
+        standardize: bool = False,
+        fit_intercept: bool | None = None,
+    ) -> "LassoFit":
+        """Return what `fit_lasso` gives on the rows, at a cost that does not depend on them.
+
+        Parameters
+        ----------
+        alpha, l1_ratio, penalty_factor, bounds, standardize
+            As in `fit_lasso`.
+        fit_intercept : bool, optional
+            As in `solve`.
+
+        Returns
+        -------
+        LassoFit
+
+        Warns
+        -----
+        AccuracyWarning
+            If the sums are not precise enough for this fit.
+
+        Examples
+        --------
+        >>> import fastreg
+        >>> total = fastreg.moments([0, 1], [0, 1]) + fastreg.moments([2, 3], [1, 3])
+        >>> total.solve_lasso(alpha=0.5).coef
+        array([0.5])
+        """
+        from fastreg._linalg.lasso.on_gram import GramSolver
+        from fastreg._models.lasso.solving import lasso_fit
+
+        options, _ = self._request(alpha, None, standardize, None, fit_intercept)
+        options = options._replace(l1_ratio=read_l1_ratio(l1_ratio))
+        gram, metadata, options = self._to_fit(options, penalty_factor, bounds)
+        return lasso_fit(GramSolver(gram, options), options, metadata, self._remedy())
+
+    def _remedy(self) -> str:
+        is_plain = self._fields.gram.unit == PLAIN_UNIT
+        return accuracy.PLAIN_SUMS_REMEDY if is_plain else accuracy.EXTENDED_SUMS_REMEDY
 
     def _request(
         self,
@@ -182,13 +235,11 @@ class Moments(Savable):
         options = with_standardize(options, standardize)
         return options, None if max_norm is None else read_bound(max_norm, options)
 
-    def _solved(self, options: Options, bound: float | None) -> LinearFields:
-        """Solve, without a warning."""
-        from fastreg._models.moments.solve import solve_stored, stored_spectrum
-
-        gram, _, own_intercept, backend, logarithms, metadata, least_rank = self._fields
-        if options.tolerance_was_given or options.fit_intercept > own_intercept:
-            least_rank = 0
+    def _to_fit(
+        self, options: Options, penalty_factor: Any, bounds: Any
+    ) -> tuple[Gram, Metadata, Options]:
+        """Leave out the levels that no chunk had. Factors and bounds are for what remains."""
+        gram, metadata = self._fields.gram, self._fields.metadata
         if gram.n_rows == 0:
             raise ValueError(
                 "There is no row to fit: each has a missing value or a sample_weight of 0. Drop "
@@ -197,16 +248,31 @@ class Moments(Savable):
         if metadata.features is None and any(own.unseen for own in metadata.names.categories):
             names, kept = metadata.names.without_unseen(gram.features)
             gram, metadata = gram.of_features(kept), metadata._replace(names=names)
-            least_rank = min(least_rank, len(kept))
+        features = gram.features, metadata.coefficient_names
+        return gram, metadata, with_penalties(options, penalty_factor, bounds, *features)
+
+    def _solved(
+        self, options: Options, bound: float | None, penalty_factor: Any = None, bounds: Any = None
+    ) -> LinearFields:
+        """Solve, without a warning."""
+        from fastreg._models.moments.solve import solve_stored, stored_spectrum
+
+        _, _, own_intercept, backend, logarithms, _, least_rank = self._fields
+        gram, metadata, options = self._to_fit(options, penalty_factor, bounds)
+        if options.tolerance_was_given or options.fit_intercept > own_intercept:
+            least_rank = 0
         with np.errstate(all="ignore"):
             if bound is not None:
                 from fastreg._models.linear.max_norm import alpha_for_bound
 
                 chosen = alpha_for_bound(stored_spectrum(gram, options), bound)
                 options = options._replace(alpha=np.array([chosen]))
-            return LinearFields(
-                solve_stored(gram, options, least_rank), options, backend, logarithms, metadata
-            )
+            solution = solve_stored(gram, options, min(least_rank, gram.features))
+        if options.bounds is not None:
+            from fastreg._models.linear.bounded import within_bounds
+
+            solution, options = within_bounds(solution, gram, options)
+        return LinearFields(solution, options, backend, logarithms, metadata)
 
     def _describe(self) -> str:
         (n, p), metadata = self._shape(), self._fields.metadata
