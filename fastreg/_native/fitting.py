@@ -56,7 +56,7 @@ def fit_rows(rows: RowArrays, options: Options, kept: Floats) -> Answer | None:
     Every line here shows in the time of a small fit.
     """
     x, y, weights = rows
-    alpha, fit_intercept, precision, rank_tolerance, _, _ = options
+    alpha, fit_intercept, precision, rank_tolerance = options[:4]
     (count, n), p = x.shape, y.shape[1]
     (x_down, x_across), (y_down, y_across) = x.strides, y.strides
     table, shift = np.empty((n + _EXTRA_ROWS, p)), np.empty(n + 1 + p)
