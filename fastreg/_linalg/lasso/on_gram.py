@@ -121,6 +121,7 @@ class GramSolver:
         is_easy &= is_open & (self._options.precision != "extended")
         self._refine(fits, np.flatnonzero(is_easy), goal, self._double_step)
         is_hard = np.where(is_easy, ~fits.meets(goal), is_open)
+        fits.is_extended = bool(is_hard.any())
         self._refine(fits, np.flatnonzero(is_hard), goal, self._extended_step)
         nearest, is_there = fits.nearest_breakpoints()
         is_there &= fits.coefficient_errors()[:, None] * np.sqrt(self.stats.n) <= goal.tolerance
@@ -145,6 +146,10 @@ class GramSolver:
             goes_on = ~is_stalled & ~fits.meets(goal)[which] & (fits.outcomes[which] <= layout.TIED)
             which, last_norms = which[goes_on], norms[goes_on]
 
+    def _offsets(self, fits: LassoIterate) -> Numbers:
+        """Return the features' means less the shift, as precise as the steps need them."""
+        return (self._extended[1] if fits.is_extended else self.stats).offsets[: self.stats.n]
+
     def _error_norms(self, fits: LassoIterate, norms: Floats) -> Floats:
         return norms[fits.columns] + fits.size(norms)
 
@@ -157,7 +162,7 @@ class GramSolver:
             sums = self._problem.compensated_residual(stats.scaling, parameters.T, targets)
             total = sums[:, n] * float(stats.fit_intercept)
             fits.parameters[which, n] = parameters[:, n] + (mean := total / stats.weight)
-            grad = total[:, None] * stats.offsets[:n] - sums[:, :n]
+            grad = total[:, None] * self._offsets(fits) - sums[:, :n]
             grad[:, stats.norms[:n] == 0] = 0.0
             root, noise = np.sqrt(sums.high[:, n + 1]), _EXTENDED_SUM_ERROR * norms
             rss = np.maximum((sums[:, n + 1] - total * mean).high, 0.0)
@@ -234,7 +239,6 @@ class GramSolver:
             fits.outcomes[at] = method.minimise(is_faint[at])
             fits.parameters[at, :n], grad[row] = method.x, method.grad
             inverse_norms[row] = method.inverse_norm
-        fits.is_extended = True
         changes = fits.parameters[which, :n] - old, grad - gradient.values
         return self._account(fits, which, gradient, *changes, inverse_norms, _EXTENDED_SUM_ERROR)
 
@@ -250,7 +254,7 @@ class GramSolver:
     ) -> Floats:
         """Update all else of some fits whose coefficients have taken steps. Return their norms."""
         n, is_free, scales = self.stats.n, fits.is_free()[which], fits.scales[which]
-        rise = dot_rows(steps, self.stats.offsets[:n])
+        rise = dot_rows(steps, self._offsets(fits))
         fits.parameters[which, n] = fits.parameters[which, n] - rise
         steps, before = rounded(steps), rounded(gradient.values)
         fits.grad[which] = grad = before + rounded(products)

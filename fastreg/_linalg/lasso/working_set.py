@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastreg._base.arrays import Floats, Integers
+from fastreg._base.arrays import Array, Floats, Integers
 from fastreg._base.tolerances import SUM_ERROR
 from fastreg._data.options import Options
 from fastreg._data.rows import Rows
@@ -78,14 +78,15 @@ class WorkingSetSolver:
         most = int(np.clip(_CHECKED_CELLS // max(self._problem.rows.x.shape), 1, _MAX_ALPHAS))
         while done < len(alphas):
             tried, (of_set, solver) = alphas[done : done + count], self._on_columns(columns, target)
-            fits = solver.solve(tried, np.zeros(len(tried), np.int64), goal, x[columns])
+            own_goal = goal if tried.all() else goal._replace(needs_rss=True)
+            fits = solver.solve(tried, np.zeros(len(tried), np.int64), own_goal, x[columns])
             grad, errors = self._gradients(of_set, fits)
             grad[:, columns] = fits.grad
             gains = self._gains(grad, errors, self._penalties(tried, target))
             is_left_out = gains >= 0
             is_left_out[:, columns] = False
             # Nothing improves on a perfect fit without a penalty, though every column ties.
-            is_left_out[fits.is_perfect() & (tried == 0)] = False
+            is_left_out[_is_exact(fits) & (tried == 0)] = False
             if passed := int(np.cumprod(~is_left_out.any(axis=1)).sum()):
                 places = target * len(alphas) + np.arange(done, done + passed)
                 yield FittedRun(places, columns, fits.first(passed), grad[:passed])
@@ -101,6 +102,12 @@ class WorkingSetSolver:
         """As `GramSolver.runs`."""
         for target, own in enumerate(alphas):
             yield from self._path(own, target, goal)
+
+
+def _is_exact(fits: LassoIterate) -> Array:
+    """Return which fits leave residuals at the rounding level of y's spread."""
+    found: Array = fits.rss + fits.rss_error <= (SUM_ERROR * fits.stats.norms[-1]) ** 2
+    return found
 
 
 def _with_best(kept: Integers, ranks: Floats, count: int) -> Integers:
