@@ -23,6 +23,7 @@ TABLES = [
     "inputs",
     "descent",
     "selection",
+    "lasso",
     "kernels",
     "awkward",
 ]

@@ -35,3 +35,14 @@ def on(make, *shape, **layout):
         return lambda: partial(function, *make(*shape, **layout), **options)
 
     return case
+
+
+def sparse_truth(rows, features):
+    """Return columns with a correlation of 0.5 to their neighbours, of which few matter."""
+    rng = np.random.default_rng(0)
+    X, coef = rng.standard_normal((rows, features)), np.zeros(features)
+    for column in range(1, features):
+        X[:, column] = 0.5 * X[:, column - 1] + np.sqrt(0.75) * X[:, column]
+    used = rng.choice(features, min(max(features // 4, 1), 20), replace=False)
+    coef[used] = rng.standard_normal(len(used))
+    return X, X @ coef + rng.standard_normal(rows)

@@ -17,7 +17,7 @@ from fastreg._linalg.recenter import recenter_and_rescale
 # A penalty this many bits above its column's square already leaves nothing of the column.
 _MAX_PENALTY_BITS = 200
 
-_SLAB_COLUMNS = 512
+_SLAB_COLUMNS = 2048
 
 
 class Penalty(NamedTuple):

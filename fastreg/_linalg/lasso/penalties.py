@@ -17,7 +17,10 @@ from fastreg._linalg.gram import Gram
 # Beside scaled columns this already leaves nothing of a coefficient, and sums cannot overflow.
 _MAX_PENALTY = 2.0**900
 
+# A smaller L1 penalty, relative to the terms of its gradient, may be lost in double-double sums.
 _LEAST_RESOLVED_L1 = 1e-20
+
+_OPEN_ENDS = np.array([-np.inf, np.inf])[:, None, None]
 
 
 class Penalties(NamedTuple):
@@ -62,6 +65,8 @@ def _shares(stats: ColumnStats, options: Options) -> tuple[Floats, Floats]:
 
 def _product(alphas: Floats, per_feature: Floats, bits: Integers) -> Floats:
     """Return an outer product times powers of two. An infinite alpha times 0 is 0."""
+    if not per_feature.any():
+        return np.zeros((len(alphas), len(per_feature)))
     fractions, exponents = np.frexp(alphas)
     values = np.ldexp(fractions[:, None] * per_feature, (exponents[:, None] + bits).astype(np.intc))
     # A penalty that underflows must still count as one.
@@ -70,21 +75,25 @@ def _product(alphas: Floats, per_feature: Floats, bits: Integers) -> Floats:
 
 
 def penalties_of(
-    stats: ColumnStats, options: Options, alphas: Floats, targets: Integers
+    stats: ColumnStats,
+    options: Options,
+    alphas: Floats,
+    targets: Integers,
+    columns: Integers | slice = np.s_[:],
 ) -> Penalties:
     """Return those of the fits of some targets, each at one of the alphas."""
     n, scaling = stats.n, stats.scaling
-    units, unit_bits = np.frexp(stats.penalised_units(options.standardize))
+    units, unit_bits = np.frexp(stats.penalised_units(options.standardize)[columns])
     y_bits = exponents_of(scaling.scale[n + 1 + targets])[:, None]
     weight = scaling.weight_scale if options.l1_ratio is None else stats.weight
-    of_l1, of_l2 = _shares(stats, options)
+    of_l1, of_l2 = (shares[columns] for shares in _shares(stats, options))
     l1 = _product(alphas, of_l1 * units * weight, unit_bits + y_bits)
     l2 = _product(alphas, of_l2 * units**2 * weight, 2 * unit_bits)
-    bounds = np.array([[-np.inf], [np.inf]]) if options.bounds is None else options.bounds
-    bounds = bounds[:, None]
+    bounds = np.empty((2, *l1.shape))
+    bounds[:] = _OPEN_ENDS if options.bounds is None else options.bounds[:, None, columns]
     if options.bounds is not None and not scaling.is_unscaled:
-        bounds = np.ldexp(bounds, y_bits - exponents_of(scaling.scale[:n]))
-    return Penalties(l1, l2, *np.broadcast_to(bounds, (2, len(alphas), n)))
+        bounds = np.ldexp(bounds, y_bits - exponents_of(scaling.scale[:n][columns]))
+    return Penalties(l1, l2, *bounds)
 
 
 def alphas_for(stats: ColumnStats, options: Options, l1: Floats, targets: Integers) -> Floats:

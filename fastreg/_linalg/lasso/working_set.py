@@ -15,7 +15,7 @@ from fastreg._data.rows import Rows
 from fastreg._linalg.column_stats import ColumnStats, sum_columns
 from fastreg._linalg.lasso.fits import FittedRun, Goal, LassoIterate
 from fastreg._linalg.lasso.on_gram import GramSolver
-from fastreg._linalg.lasso.penalties import Penalties, penalties_of
+from fastreg._linalg.lasso.penalties import penalties_of
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.row_blocks import row_blocks
 
@@ -48,51 +48,67 @@ class WorkingSetSolver:
         gram = problem.gram(self._scaling._replace(shift=shift[lines], scale=scale[lines]))
         return problem, GramSolver(gram, self._options.of_features(columns), problem)
 
-    def _gradients(self, of_set: Problem, fits: LassoIterate) -> tuple[Floats, Floats]:
-        """Return half the gradients of the rss for all columns, and bounds on their errors."""
+    def _gradients(self, of_set: Problem, fits: LassoIterate) -> Floats:
+        """Return half the gradients of the rss, for all columns."""
         stats, n = self.stats, self.stats.n
         blocks = row_blocks(of_set, fits.stats.scaling, fits.parameters.high.T)
         residuals = np.hstack([(own.fitted - own.y).T * own.weights for own in blocks])
-        grad = self._problem.rmatvec(residuals) * stats.scaling.scale[:n]
+        grad = self._problem.rmatvec(residuals)
+        grad *= stats.scaling.scale[:n]
         if stats.fit_intercept:
             grad -= np.outer(residuals.sum(axis=1), stats.means[:n])
-        norms = stats.error_norms
-        of_fit = fits.error + SUM_ERROR * (
-            fits.stats.error_norms[-1] + fits.size(fits.stats.error_norms)
+        return grad
+
+    def _gradient_errors(self, fits: LassoIterate) -> Floats:
+        """Return a bound for each column, that holds for all of some fits."""
+        norms, n = fits.stats.error_norms, self.stats.n
+        of_fit = (fits.error + SUM_ERROR * (norms[-1] + fits.size(norms))).max()
+        of_product = SUM_ERROR * (np.sqrt(fits.rss + fits.rss_error).max() + of_fit)
+        bounds: Floats = of_fit * self.stats.error_norms[:n] + of_product * self.stats.uncentred[:n]
+        return bounds
+
+    def _gains(
+        self, grad: Floats, errors: Floats, alphas: Floats, target: int, columns: Integers | slice
+    ) -> Floats:
+        """Return how steeply the objectives may fall along some columns, from where they rest."""
+        targets, norms = np.full(len(alphas), target), self.stats.norms[: self.stats.n][columns]
+        penalties = penalties_of(self.stats, self._options, alphas, targets, columns)
+        gains = (penalties.downhill(grad[:, columns]) + errors[columns] - penalties.l1) / norms
+        return np.where(norms > 0, np.where(np.isnan(gains), np.inf, gains), -np.inf)
+
+    def _most_gains(self, grad: Floats, errors: Floats, alpha: float, target: int) -> Floats:
+        """Return for each column the most of its `_gains` at one alpha."""
+        extremes = np.array([grad.min(axis=0), grad.max(axis=0)])
+        most: Floats = self._gains(extremes, errors, np.array([alpha]), target, np.s_[:]).max(
+            axis=0
         )
-        of_product = SUM_ERROR * (np.sqrt(fits.rss + fits.rss_error) + of_fit)
-        return grad, np.outer(of_fit, norms[:n]) + np.outer(of_product, stats.uncentred[:n])
-
-    def _gains(self, grad: Floats, errors: Floats, penalties: Penalties) -> Floats:
-        """Return how steeply the objective may fall along each unit column that is at rest."""
-        norms = self.stats.norms[: self.stats.n]
-        gains = (penalties.downhill(grad) + errors - penalties.l1) / norms
-        return np.where(norms > 0, np.nan_to_num(gains, nan=np.inf, neginf=-np.inf), -np.inf)
-
-    def _penalties(self, alphas: Floats, target: int) -> Penalties:
-        return penalties_of(self.stats, self._options, alphas, np.full(len(alphas), target))
+        return most
 
     def _path(self, alphas: Floats, target: int, goal: Goal) -> Iterator[FittedRun]:
-        x = self._penalties(alphas[:1], target).nearest_to_zero()[0]
-        columns, done, count = np.union1d(np.flatnonzero(x), [0]), 0, 1
+        at_top = penalties_of(self.stats, self._options, alphas[:1], np.array([target]))
+        x, done, count = at_top.nearest_to_zero()[0], 0, 1
+        columns = np.union1d(np.flatnonzero(x), [0])
         most = int(np.clip(_CHECKED_CELLS // max(self._problem.rows.x.shape), 1, _MAX_ALPHAS))
         while done < len(alphas):
             tried, (of_set, solver) = alphas[done : done + count], self._on_columns(columns, target)
             own_goal = goal if tried.all() else goal._replace(needs_rss=True)
             fits = solver.solve(tried, np.zeros(len(tried), np.int64), own_goal, x[columns])
-            grad, errors = self._gradients(of_set, fits)
+            grad, errors = self._gradients(of_set, fits), self._gradient_errors(fits)
             grad[:, columns] = fits.grad
-            gains = self._gains(grad, errors, self._penalties(tried, target))
-            is_left_out = gains >= 0
-            is_left_out[:, columns] = False
+
+            # Few columns could gain even at the least alpha, and only those are checked at each.
+            ranks = self._most_gains(grad, errors, tried[-1], target)
+            suspects = np.setdiff1d(np.flatnonzero(ranks >= 0), columns, assume_unique=True)
+            is_short = (self._gains(grad, errors, tried, target, suspects) >= 0).any(axis=1)
             # Nothing improves on a perfect fit without a penalty, though every column ties.
-            is_left_out[_is_exact(fits) & (tried == 0)] = False
-            if passed := int(np.cumprod(~is_left_out.any(axis=1)).sum()):
+            is_short &= ~(_is_exact(fits) & (tried == 0))
+            if passed := int(np.cumprod(~is_short).sum()):
                 places = target * len(alphas) + np.arange(done, done + passed)
                 yield FittedRun(places, columns, fits.first(passed), grad[:passed])
 
             last = min(passed, len(tried) - 1)
-            x[columns], ranks = fits.coefficients[last], gains[last:].max(axis=0)
+            x[columns] = fits.coefficients[last]
+            ranks = self._most_gains(grad[last:], errors, tried[-1], target) if last else ranks
             # Without progress the set only grows, so that this ends.
             kept = np.union1d(np.flatnonzero(x), columns[:1] if passed else columns)
             columns = _with_best(kept, ranks, max(_ADDED_COLUMNS, np.count_nonzero(x)))
