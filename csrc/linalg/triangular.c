@@ -35,6 +35,11 @@ static double apply_inverse(int64_t n, const double *lower, double *x) {
     return isnan(norm) ? INFINITY : norm;
 }
 
+static double norm_of_column(int64_t n, const double *lower, int64_t column, double *x) {
+    for (int64_t i = 0; i < n; i++) x[i] = i == column;
+    return apply_inverse(n, lower, x);
+}
+
 static int64_t largest_at(int64_t n, const double *x) {
     int64_t at = 0;
     for (int64_t i = 1; i < n; i++)
@@ -56,11 +61,17 @@ double fastreg_inverse_norm(int64_t n, const double *lower, double *x) {
         int64_t steepest = largest_at(n, x);
         if (column >= 0 && x[column] == fabs(x[steepest])) break;
         column = steepest;
-        for (int64_t i = 0; i < n; i++) x[i] = i == column;
-        double norm = apply_inverse(n, lower, x);
+        double norm = norm_of_column(n, lower, column, x);
         if (norm <= estimate) break;
         estimate = norm;
     }
+
+    /* The climb cannot see the difference of two equal columns, but the later has a small pivot,
+     * and the diagonal of the inverse is at least the reciprocals of the pivots. */
+    for (int64_t i = column = 0; i < n; i++)
+        if (lower[i * n + i] < lower[column * n + column]) column = i;
+    double root = lower[column * n + column];
+    if (estimate * root * root < 0.5) estimate = norm_of_column(n, lower, column, x);
 
     /* Alternating signs catch the matrices on which the climb stops early. */
     for (int64_t i = 0; i < n; i++) x[i] = (i % 2 ? -1 : 1) * (1 + (double)i / (double)(n - 1));

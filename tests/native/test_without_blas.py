@@ -20,6 +20,17 @@ def test_the_norm_of_the_inverse_is_lapacks_estimate(rng, n, condition):
         assert algebra.inverse_norm(lower) == pytest.approx(expected, rel=1e-6)
 
 
+@pytest.mark.parametrize("pair", [(0, 2), (5, 6), (3, 19)])
+def test_the_norm_of_the_inverse_sees_two_equal_columns(rng, pair):
+    for _ in range(10):
+        X = rng.normal(size=(200, 20))
+        X[:, pair[1]] = X[:, pair[0]]
+        gram = np.corrcoef(X.T)
+        gram[pair, pair] += 1e-10
+        found = algebra.inverse_norm(np.linalg.cholesky(gram))
+        assert found == pytest.approx(1e10, rel=0.01)
+
+
 def test_a_norm_that_overflows_is_infinite():
     lower = np.eye(40) * 1e-20 + np.eye(40, k=-1)
     assert algebra.inverse_norm(lower) == np.inf
