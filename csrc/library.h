@@ -238,6 +238,21 @@ fastreg_status fastreg_ridge_path(int64_t n, int64_t p, const double *xx, const 
 
 /* ---- Algebra on extended arrays, for hard problems. ---- */
 
+/* An array whose first axis has 1 word or, if it is extended, 2. `axes` counts that one too. */
+typedef struct {
+    const double *words;
+    int64_t axes, shape[6];
+} fastreg_array;
+
+typedef enum {
+    FASTREG_ADD, FASTREG_SUBTRACT, FASTREG_MULTIPLY, FASTREG_DIVIDE, FASTREG_DOT
+} fastreg_operation;
+
+/* Combine two arrays, whose numbers broadcast to `shape` as NumPy's do, into an extended one.
+ * FASTREG_DOT sums their products along the last axis, which `out` then lacks. */
+void fastreg_extended_apply(fastreg_operation operation, const fastreg_array *operands,
+                            int64_t axes, const int64_t *shape, double *out);
+
 /* Write a * b', for a of m x k and b of n x k. */
 fastreg_status fastreg_extended_products(const fastreg_host *host, int64_t m, int64_t n, int64_t k,
                                          const double *a, const double *b, double *out);

@@ -1,29 +1,33 @@
 """Arrays of double-double numbers, which hold about 106 bits as the sum of two float64 words."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
+from _fastreg_c import ffi, lib
 
 from fastreg._base.arrays import Array, Floats
 
 # A float64 array or a `DoubleDouble`, in code that is written once for both.
 Numbers = Any
 
-_SPLIT_BITS = 27
 _INTEGER_LOW_BITS = 2047  # A 64-bit integer without these fits the 53 bits of a float64.
 
-
-def _two_sum(a: Any, b: Any) -> tuple[Any, Any]:
-    rounded = a + b
-    b_part = rounded - a
-    return rounded, (a - (rounded - b_part)) + (b - b_part)
+_doubles = partial(ffi.from_buffer, ffi.typeof("double[]"))
 
 
-def _split(values: Floats) -> tuple[Floats, Floats]:
-    """Halve the significand. Rounding its bits cannot overflow, as Dekker's multiplication can."""
-    bits = np.asarray(values).view(np.int64) + (1 << _SPLIT_BITS - 1)
-    upper = (bits >> _SPLIT_BITS << _SPLIT_BITS).view(np.float64)
-    return upper, values - upper
+def _stacked(value: Numbers) -> Floats:
+    words = value.words if isinstance(value, DoubleDouble) else np.asarray(value)[None]
+    return np.ascontiguousarray(words, np.float64)
+
+
+def _apply(operation: int, first: Numbers, second: Numbers) -> "DoubleDouble":
+    a, b = _stacked(first), _stacked(second)
+    shape = np.broadcast(a[0], b[0]).shape
+    out = np.empty((2, *(shape[:-1] if operation == lib.FASTREG_DOT else shape)))
+    operands = (_doubles(a), a.ndim, a.shape), (_doubles(b), b.ndim, b.shape)
+    lib.fastreg_extended_apply(operation, operands, len(shape), shape, _doubles(out))
+    return DoubleDouble(out)
 
 
 def _words(value: Numbers) -> tuple[Any, Any]:
@@ -44,7 +48,9 @@ class DoubleDouble:
     @classmethod
     def of(cls, high: Any, low: Any) -> "DoubleDouble":
         """Return the exact sum of two float64 arrays."""
-        return cls(np.array(_two_sum(high, low)))
+        total = high + low
+        low_part = total - high
+        return cls(np.array([total, (high - (total - low_part)) + (low - low_part)]))
 
     @classmethod
     def zeros(cls, *shape: int) -> "DoubleDouble":
@@ -93,13 +99,8 @@ class DoubleDouble:
         return DoubleDouble(np.array([np.ldexp(word, exponents) for word in self.words]))
 
     def sum(self) -> "DoubleDouble":
-        """Sum over the last axis, in pairs."""
-        terms = self
-        while (count := terms.shape[-1]) != 1:
-            halves = DoubleDouble.zeros(*terms.shape[:-1], max(1, (count + 1) // 2))
-            halves[..., : count // 2] = terms[..., 1::2]
-            terms = halves + terms[..., ::2] if count else halves
-        return terms[..., 0]
+        """Sum over the last axis."""
+        return _apply(lib.FASTREG_DOT, self, 1.0)
 
     def __getitem__(self, index: Any) -> "DoubleDouble":
         return DoubleDouble(np.array([self.high[index], self.low[index]]))
@@ -111,29 +112,19 @@ class DoubleDouble:
         return DoubleDouble(-self.words)
 
     def __add__(self, other: Numbers) -> "DoubleDouble":
-        other_high, other_low = _words(other)
-        high, spill = _two_sum(self.high, other_high)
-        low, low_error = _two_sum(self.low, other_low)
-        high, spill = _two_sum(high, spill + low)
-        return DoubleDouble.of(high, spill + low_error)
+        return _apply(lib.FASTREG_ADD, self, other)
 
     def __mul__(self, other: Numbers) -> "DoubleDouble":
-        other_high, other_low = _words(other)
-        (a, a_rest), (b, b_rest) = _split(self.high), _split(other_high)
-        product = self.high * other_high
-        error = ((a * b - product) + a * b_rest + a_rest * b) + a_rest * b_rest
-        return DoubleDouble.of(product, error + (self.high * other_low + self.low * other_high))
+        return _apply(lib.FASTREG_MULTIPLY, self, other)
 
     def __truediv__(self, other: Numbers) -> "DoubleDouble":
-        divisor = DoubleDouble.exactly(other)
-        first = self.high / divisor.high
-        return DoubleDouble.of(first, (self - divisor * first).high / divisor.high)
+        return _apply(lib.FASTREG_DIVIDE, self, DoubleDouble.exactly(other))
 
     def __sub__(self, other: Numbers) -> "DoubleDouble":
-        return self.__add__(-other)
+        return _apply(lib.FASTREG_SUBTRACT, self, other)
 
     def __rsub__(self, other: Numbers) -> "DoubleDouble":
-        return (-self).__add__(other)
+        return _apply(lib.FASTREG_SUBTRACT, other, self)
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -158,5 +149,6 @@ def shifted(cells: Array, scale: Floats, shift: Floats, out: Floats | None = Non
 
 def dot_rows(a: Numbers, b: Numbers) -> Numbers:
     """Return the sums of ``a * b`` along the last axis."""
-    products = a * b
-    return products.sum() if isinstance(products, DoubleDouble) else products.sum(axis=-1)
+    if isinstance(a, DoubleDouble) or isinstance(b, DoubleDouble):
+        return _apply(lib.FASTREG_DOT, a, b)
+    return (a * b).sum(axis=-1)
