@@ -81,12 +81,13 @@ fastreg_status fastreg_merge(int64_t n, int64_t width, const fastreg_chunk *chun
 
 /* ---- Fits. ---- */
 
-/* Solve by Cholesky, from a Gram matrix at a scale of 1, whose rows lie `pitch` apart.
+/* Solve by Cholesky, from a Gram matrix at a scale of 1, whose rows lie `pitch` apart. It has an
+ * `error_scale` as a fastreg_chunk does, at the unit of float64.
  * Unless `rows` is NULL, they serve to refine the solution. The status is FASTREG_HARD, and the
  * table has no meaning, unless X has full rank, the sums are finite and far from the ends of the
  * range, and the estimated errors keep the promise of docs/accuracy.md. */
 fastreg_report fastreg_solve(const fastreg_host *host, int64_t n, int64_t p, const double *gram,
-                             int64_t pitch, const fastreg_rows *rows,
+                             int64_t pitch, const double *error_scale, const fastreg_rows *rows,
                              const fastreg_options *options, double *shift, double *table);
 
 /* As fastreg_fit. Unless `kept` is NULL, it receives the Gram matrix and then the shift that it
@@ -155,15 +156,16 @@ enum {
 };
 enum { FASTREG_STATUSES, FASTREG_RANKS, FASTREG_USED_ROWS, FASTREG_DROPPED_ROWS, FASTREG_COUNTS };
 
-/* What `fit` asks of a batch of one, and needs beyond its results. */
+/* What a batch of one is solved from, and gives beyond its results. Its job may have no rows. */
 typedef struct {
-    const double *shift; /* `width` of them, to take the sums about. */
-    double tolerance;    /* For the coefficients, before they move to the minimum norm. */
-    double max_inverse;  /* The largest trace of the scaled inverse at which to report a rank. */
-    double *gram;        /* Extended. */
-    double *remainders;  /* The low words of the p levels. */
-    bool *is_aliased;    /* Whether each feature is constant, or part of a dependence. */
+    fastreg_chunk sums; /* At the unit of double-double, */
+    int64_t counted;    /* and of so many rows. */
+    bool may_refine;    /* Whether to go for every digit, by a pass over the rows. */
+    double max_inverse; /* The largest trace of the scaled inverse at which to report a rank. */
+    double *remainders; /* The low words of the p levels. */
+    bool *is_aliased;   /* Whether each feature is constant, or part of a dependence. */
     double condition;
+    bool refined;
 } fastreg_details;
 
 /* Which rows each of `count` items has, and where its results go.
@@ -195,8 +197,14 @@ fastreg_status fastreg_fit_many(const fastreg_many *job, int64_t first, int64_t 
 /* As fastreg_fit_and_keep, but in double-double and of any rank, as a batch of one. `kept` receives
  * the extended Gram matrix and then the shift: width * (2 n + 5) cells. */
 fastreg_report fastreg_fit_any_rank(const fastreg_host *host, const fastreg_rows *rows,
-                                    const fastreg_options *options, double *origin, double *table,
-                                    double *kept, bool *is_aliased, int64_t *rank);
+                                    double *kept, const fastreg_options *options, double *origin,
+                                    double *table, bool *is_aliased, int64_t *rank);
+
+/* The same from the sums of `counted` rows, at a scale of 1 and the unit of double-double. */
+fastreg_report fastreg_solve_any_rank(const fastreg_host *host, int64_t n, int64_t p,
+                                      const fastreg_chunk *sums, int64_t counted,
+                                      const fastreg_options *options, double *origin,
+                                      double *table, bool *is_aliased, int64_t *rank);
 
 /* Fit a batch of one, for fastreg.jit, and return how that ended. `words` has the number of rows;
  * the address, type, columns and two strides of each of x, y and the weights; and the addresses of

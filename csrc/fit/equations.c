@@ -45,6 +45,7 @@ bool fastreg_set_up(equations *system, const double *shift, double *memory) {
         system->means[column] = shift[column] + system->offsets[column];
         double square = fastreg_product(system, column, column);
         double error_square = larger(shifted_product(system, column, column), square);
+        if (system->error_scale) error_square = larger(error_square, system->error_scale[column]);
         if (!in_range(square) || !in_range(error_square)) return false;
         /* R^2 is centred even without an intercept, so its denominator must not vanish. */
         if (column > n && shifted_product(system, column, column) >=

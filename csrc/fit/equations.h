@@ -13,7 +13,7 @@ static inline bool in_range(double square) {
 /* Columns are counted as in [X, 1, Y]. Products are centred if there is an intercept. */
 typedef struct {
     int64_t n, p, pitch;
-    const double *gram;
+    const double *gram, *error_scale; /* As fastreg_solve takes them. */
     bool fit_intercept;
     double weight;
     double *offsets;     /* Of each column: its mean less its shift, */

@@ -159,7 +159,7 @@ static int64_t end_of_run(const fastreg_options *options, int64_t first, int64_t
 }
 
 fastreg_report fastreg_solve(const fastreg_host *host, int64_t n, int64_t p, const double *gram,
-                             int64_t pitch, const fastreg_rows *rows,
+                             int64_t pitch, const double *error_scale, const fastreg_rows *rows,
                              const fastreg_options *options, double *shift, double *table) {
     int64_t width = n + 1 + p;
     if (!fastreg_fits_host(host, width)) return (fastreg_report){.status = FASTREG_TOO_LARGE};
@@ -169,7 +169,7 @@ fastreg_report fastreg_solve(const fastreg_host *host, int64_t n, int64_t p, con
     double *ones = rhs + n * p, *parameters = ones + width;
 
     fastreg_report report = {.status = FASTREG_HARD};
-    equations system = {n, p, pitch, gram, .fit_intercept = options->fit_intercept};
+    equations system = {n, p, pitch, gram, error_scale, .fit_intercept = options->fit_intercept};
     if (n > 0 && fastreg_set_up(&system, shift, rhs + own))
         report.status = fastreg_factor(host, &system, 0.0);
     if (report.status == FASTREG_OK &&
@@ -223,7 +223,8 @@ fastreg_report fastreg_fit_and_keep(const fastreg_host *host, const fastreg_rows
     fastreg_frame scaling = {shift, ones, 1.0};
     fastreg_report report = {.status = fastreg_moments(host, rows, &scaling, gram, &counted)};
     if (report.status == FASTREG_OK)
-        report = fastreg_solve(host, n, rows->y.columns, gram, n + 2, rows, options, shift, table);
+        report = fastreg_solve(host, n, rows->y.columns, gram, n + 2, NULL, rows, options, shift,
+                               table);
     report.counted = counted;
     free(ones);
     return report;

@@ -17,6 +17,7 @@ struct dependence {
     double *noise, *constant_noise; /* As fastreg_extended_cholesky takes them, */
     int64_t *order;                 /* and gives it. */
     double *cells;                  /* One row. */
+    dd *refinement;                 /* Scratch for many_details.h. */
     row_check *checks;
     double *directions;       /* Extended and n x n. The first `count` rows are orthonormal. */
     int64_t count;
@@ -35,6 +36,7 @@ static dependence *lay_out_dependence(const layout *shape, char *memory, int64_t
     found.constant_noise = take_memory(memory, used, n, sizeof(double));
     found.order = take_memory(memory, used, n, sizeof(int64_t));
     found.cells = take_memory(memory, used, shape->width, sizeof(double));
+    found.refinement = take_memory(memory, used, 3 * (n + 1), sizeof(dd));
     found.checks = take_memory(memory, used, n, sizeof(row_check));
     if (place) *place = found;
     return place;
@@ -165,7 +167,7 @@ INLINE double drop_noise(solver *work, int64_t i, term_norms norms, double error
     /* The part of the threshold that the cells do not explain changes with the shift. */
     if (largest > larger(CLEAR_SHARE_OF_NOISE * threshold, 2 * norms.cell_noise)) return NAN;
     double needed = (largest / NOISE_MARGIN - error) / sqrt(work->by_norm / work->rank);
-    if (needed > 0 && !has_residual(work, i, needed)) return NAN;
+    if (needed > 0 && work->job->rows.count > 0 && !has_residual(work, i, needed)) return NAN;
     for (int64_t j = 0; j < work->basis; j++)
         if (fabs(entries[j].high) * sqrt(work->columns[j].norm) <= threshold) entries[j] = dd_of(0);
     return threshold;

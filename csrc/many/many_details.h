@@ -1,16 +1,67 @@
 /* The fastreg_details of a single fit. In double-double, after many_dependence.h. */
 
-/* Copy the Gram matrix, before it is centred, to the layout of library.h. */
-INLINE void keep_gram(const solver *work) {
+/* Copy the Gram matrix from the layout of library.h. Its squares stand in for the magnitudes. */
+INLINE void load_sums(const solver *work, scalar *out) {
+    const fastreg_details *details = work->job->details;
     const layout *shape = &work->shape;
-    int64_t n = shape->n, size = shape->width * (n + 2);
-    dd_run kept = run_of(work->job->details->gram, size, 0);
-    memset(kept.high, 0, sizeof(dd) * (size_t)size);
+    int64_t n = shape->n;
     for (int64_t i = 0; i < shape->width; i++) {
-        const dd *line = line_of(work, work->gram, i);
-        for (int64_t j = 0; j <= i && j <= n; j++) dd_set(kept, i * (n + 2) + j, line[j]);
-        if (i > n) dd_set(kept, i * (n + 2) + n + 1, work->gram[shape->squares + i]);
+        dd_run line = run_of(details->sums.gram, shape->width * (n + 2), i * (n + 2));
+        for (int64_t j = 0; j <= i && j <= n; j++) out[line_start(shape, i) + j] = dd_get(line, j);
+        out[shape->magnitudes + i] = out[shape->squares + i] = dd_get(line, i <= n ? i : n + 1);
     }
+    out[shape->counts + USABLE] = dd_of((double)details->counted);
+}
+
+/* The mean of a shifted column or, without an intercept, where its 0 lies. */
+INLINE dd centre_of(const solver *work, const column *own) {
+    return work->job->options.fit_intercept ? own->offset : dd_negate(own->shift);
+}
+
+/* Write the sums of a target's residuals, and the parameters that they are for. */
+INLINE fastreg_status sum_residuals(const solver *work, int64_t target, dd_run parameters,
+                                    dd_run sums) {
+    int64_t n = work->shape.n;
+    dd constant = centre_of(work, work->columns + n + 1 + target);
+    for (const column *own = work->columns; own < work->columns + n; own++) {
+        dd_set(parameters, own->index, own->coefficient);
+        constant = dd_subtract(constant, dd_multiply(own->coefficient, centre_of(work, own)));
+    }
+    dd_set(parameters, n, constant);
+    double *ones = work->dependence->cells;
+    for (int64_t i = 0; i < work->shape.width; i++) ones[i] = 1;
+    fastreg_host host = {.interrupted = work->job->interrupted};
+    fastreg_frame scaling = {work->job->details->sums.shift, ones, 1.0};
+    return fastreg_compensated_residual(&host, &work->job->rows, &scaling, parameters.high, &target,
+                                        1, sums.high);
+}
+
+/* Take a step of iterative refinement if the factor may have lost digits. One is enough, since a
+ * fit is kept only if a step leaves at most MAX_INVERSE_ERROR of its error. */
+INLINE void refine(solver *work, int64_t target, double alpha, dd *objective) {
+    fastreg_details *details = work->job->details;
+    bool is_needed = details->may_refine && ROUNDING * work->by_error_square > POLISH_TOLERANCE;
+    if (!(is_needed && work->is_valid[0])) return;
+    int64_t n = work->shape.n;
+    dd *gradient = work->dependence->refinement;
+    dd_run parameters = run_of((double *)(gradient + n), n + 1, 0);
+    dd_run sums = run_of((double *)(gradient + 2 * n + 1), n + 2, 0);
+    fastreg_status status = sum_residuals(work, target, parameters, sums);
+    work->is_stopped |= status == FASTREG_INTERRUPTED;
+    work->is_valid[0] = details->refined = status == FASTREG_OK;
+    if (status != FASTREG_OK) return;
+
+    *objective = dd_get(sums, n + 1);
+    for (int64_t j = 0; j < n; j++) {
+        const column *own = work->columns + j;
+        dd penalty = dd_multiply(own->coefficient, dd_of(alpha));
+        dd of_centre = dd_multiply(centre_of(work, own), dd_get(sums, n));
+        gradient[j] = dd_subtract(dd_subtract(dd_get(sums, own->index), of_centre), penalty);
+        *objective = dd_add(*objective, dd_multiply(penalty, own->coefficient));
+    }
+    substitute(work, gradient, objective);
+    for (column *own = work->columns; own < work->columns + n; own++)
+        own->coefficient = dd_add(own->coefficient, dd_get(parameters, own->index));
 }
 
 /* The condition of the last factor's columns, at unit norm, as fastreg_factor estimates it. */

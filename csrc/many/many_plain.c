@@ -113,7 +113,10 @@ INLINE bool find_null_space(solver *work, bool ridge) { return (void)work, (void
 INLINE void to_min_norm(solver *work, int64_t k, solution *fit) { (void)work, (void)k, (void)fit; }
 
 /* Nor do they give details. */
-INLINE void keep_gram(const solver *work) { (void)work; }
+INLINE void load_sums(const solver *work, scalar *out) { (void)work, (void)out; }
+INLINE void refine(solver *work, int64_t k, double alpha, number *objective) {
+    (void)work, (void)k, (void)alpha, (void)objective;
+}
 INLINE void write_details(solver *work, int64_t k, double alpha, const solution *fit) {
     (void)work, (void)k, (void)alpha, (void)fit;
 }

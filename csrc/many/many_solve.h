@@ -63,7 +63,8 @@ INLINE bool find_null_space(solver *work, bool is_all_ridge);
 INLINE void to_min_norm(solver *work, int64_t target, solution *fit);
 
 /* And these, which only a job with `details` calls. */
-INLINE void keep_gram(const solver *work);
+INLINE void load_sums(const solver *work, scalar *out);
+INLINE void refine(solver *work, int64_t target, double alpha, number *objective);
 INLINE void write_details(solver *work, int64_t target, double alpha, const solution *fit);
 
 /* Count some work, and return whether to give up. Even one wide window can take seconds. */
@@ -86,6 +87,7 @@ INLINE void form_equations(solver *work) {
     const layout *shape = &work->shape;
     bool fit_intercept = work->job->options.fit_intercept;
     int64_t n = shape->n;
+    const double *error_scale = work->job->details ? work->job->details->sums.error_scale : NULL;
     work->basis = n;
     work->has_null_space = work->is_intercept_aliased = false;
     number *totals = line_of(work, work->gram, n), weight = totals[n];
@@ -105,6 +107,7 @@ INLINE void form_equations(solver *work) {
             if (!fit_intercept) line[j] = ADD(line[j], MULTIPLY(moment, work->columns[j].mean));
         }
         plain shifted = ROUNDED(*square), magnitude = ROUNDED(work->gram[shape->magnitudes + i]);
+        if (error_scale) LANE(shifted, 0) = fmax(LANE(shifted, 0), error_scale[i]);
         number centred = SUBTRACT(*square, MULTIPLY(total, own->offset));
         number uncentred = ADD(centred, MULTIPLY(moment, own->mean));
         *square = fit_intercept ? centred : uncentred;
@@ -238,26 +241,35 @@ INLINE void clear_intercept(const solver *work, const column *y, solution *fit) 
         fit->intercept = EXACT((plain){0});
 }
 
-INLINE void solve_target(solver *work, int64_t target, double alpha, solution *fit) {
-    int64_t n = work->shape.n;
-    column *columns = work->columns, *y = columns + n + 1 + target;
-    number *xy = line_of(work, work->gram, n + 1 + target);
+/* Solve for the coefficients of a right-hand side, and take what they explain off an objective. */
+INLINE void substitute(solver *work, const number *xy, number *objective) {
+    column *columns = work->columns;
     plain zero = {0};
-    *fit = (solution){.rss = work->gram[work->shape.squares + n + 1 + target], .gain = 1};
-    for (int64_t i = work->order; i < n; i++) columns[i].coefficient = EXACT(zero);
+    for (int64_t i = work->order; i < work->shape.n; i++) columns[i].coefficient = EXACT(zero);
     for (int64_t i = 0; i < work->order; i++) {
         number rhs = less_products(columns, xy + i, line_of(work, work->lower, i), i);
         columns[i].rhs = rhs;
         columns[i].coefficient = MULTIPLY(rhs, columns[i].reciprocal);
-        fit->rss = SUBTRACT(fit->rss, MULTIPLY(rhs, columns[i].coefficient));
+        *objective = SUBTRACT(*objective, MULTIPLY(rhs, columns[i].coefficient));
     }
-    number at_mean = y->offset, at_shift = EXACT(zero);
-    for (int64_t i = work->order - 1; i >= 0; i--) {
+    for (int64_t i = work->order - 1; i > 0; i--) {
         number coefficient = columns[i].coefficient, *lower = line_of(work, work->lower, i);
         for (int64_t j = 0; j < i; j++)
             columns[j].coefficient =
                 SUBTRACT(columns[j].coefficient, MULTIPLY(lower[j], coefficient));
-        number square = MULTIPLY(coefficient, coefficient);
+    }
+}
+
+INLINE void solve_target(solver *work, int64_t target, double alpha, solution *fit) {
+    int64_t n = work->shape.n;
+    column *columns = work->columns, *y = columns + n + 1 + target;
+    plain zero = {0};
+    *fit = (solution){.rss = work->gram[work->shape.squares + n + 1 + target], .gain = 1};
+    substitute(work, line_of(work, work->gram, n + 1 + target), &fit->rss);
+    if (work->job->details) refine(work, target, alpha, &fit->rss);
+    number at_mean = y->offset, at_shift = EXACT(zero);
+    for (int64_t i = work->order - 1; i >= 0; i--) {
+        number square = MULTIPLY(columns[i].coefficient, columns[i].coefficient);
         fit->rss = SUBTRACT(fit->rss, MULTIPLY(square, EXACT(zero + alpha)));
         fit->unscaled += ROUNDED(square);
         fit->by_norm += ROUNDED(square) * columns[i].norm;
@@ -311,11 +323,9 @@ INLINE bool meets_tolerance(const solver *work, const column *y, double alpha, c
                      is_at_rounding_level(work, y, *rss + rss_error);
     bool has_all_pivots =
         alpha == 0 || (in_range(alpha) && LANE(work->rank, lane) == work->shape.n);
-    double tolerance = work->job->details ? work->job->details->tolerance : COEFFICIENT_TOLERANCE;
     squared_error *= LANE(work->by_norm, lane);
     double magnified = squared_error * fit->gain * fit->gain + fit->added_error * fit->added_error;
     return has_all_pivots && ROUNDING * inverse <= MAX_INVERSE_ERROR &&
-           squared_error <= tolerance * tolerance * size &&
            magnified <= COEFFICIENT_TOLERANCE * COEFFICIENT_TOLERANCE * size &&
            (is_negligible || rss_error <= RSS_TOLERANCE * *rss);
 }
@@ -384,7 +394,6 @@ CLONED_FOR_FMA static void solve_waiting(solver *work) {
     bool is_all_ridge = true;
     for (int64_t target = 0; target < work->shape.p; target++)
         is_all_ridge &= options->alpha[target * options->alpha_step] > 0;
-    if (work->job->details) keep_gram(work);
     form_equations(work);
     select_basis(work);
     double factored = -1;

@@ -73,16 +73,19 @@ CLONED_FOR_FMA static void fit_item(accumulator *state, int64_t item) {
     int64_t start = job->starts ? job->starts[item] : 0;
     int64_t stop = job->starts ? job->stops[item] : job->rows.count;
     if (stop - start > job->most_rows || !any_pending(job, item, item + 1)) return;
+    state->work.start = start, state->work.stop = stop;
+    if (job->details) {
+        load_sums(&state->work, state->part);
+        submit(&state->work, item, job->details->sums.shift, state->part, NULL);
+        return;
+    }
     fastreg_rows *rows = &state->from.rows;
     state->is_last = item + 1 == job->count;
     rows->x.cells = (const char *)job->rows.x.cells + item * job->x_step;
     rows->y.cells = (const char *)job->rows.y.cells + item * job->y_step;
     if (rows->weights.columns)
         rows->weights.cells = (const char *)job->rows.weights.cells + item * job->weights_step;
-    state->work.start = start, state->work.stop = stop;
-    if (job->details)
-        memcpy(state->shift, job->details->shift, sizeof(double) * (size_t)state->work.shape.width);
-    else fastreg_take_shift(&state->from, start, stop, state->shift);
+    fastreg_take_shift(&state->from, start, stop, state->shift);
     if (stop - start <= STRIP_ROWS) {
         sum_part(state, start, stop);
     } else {

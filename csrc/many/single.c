@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "library.h"
-#include "tolerances.h"
+#include "blocks.h"
+#include "equations.h"
 
 static fastreg_matrix matrix_at(const int64_t *words) {
     return (fastreg_matrix){(const void *)(intptr_t)words[0], (fastreg_type)words[1], words[2],
@@ -40,50 +40,22 @@ int64_t fastreg_fit_words(const int64_t *words, int64_t fit_intercept) {
     return status == FASTREG_FIT_PENDING ? FASTREG_FIT_INACCURATE : status;
 }
 
-/* Whether each column's shift is near its mean, so that predictions from there do not cancel. */
-static bool is_centred(const double *gram, int64_t n, int64_t width) {
-    bool is_near = true;
-    for (int64_t i = 0; i < width; i++) {
-        const double *line = gram + i * (n + 2), *totals = gram + n * (n + 2);
-        double total = i < n ? totals[i] : line[n], square = line[i <= n ? i : n + 1];
-        is_near &= i == n || square <= MAX_CANCELLATION * (square - total / totals[n] * total);
-    }
-    return is_near;
-}
-
-static fastreg_details details_for(const fastreg_rows *rows, const fastreg_options *options) {
-    int64_t p = rows->y.columns;
-    /* Small inputs get every digit, as refinement would give them. */
-    if (rows->count * (rows->x.columns + 1) * p <= POLISHED_CELLS)
-        return (fastreg_details){.tolerance = PLAIN_UNIT, .max_inverse = INFINITY};
-    /* The rank of a larger ridge fit is that which a float64 Gram matrix shows. */
-    bool is_all_ridge = true;
-    for (int64_t k = 0; k < p; k++) is_all_ridge &= options->alpha[k * options->alpha_step] > 0;
-    return (fastreg_details){.tolerance = COEFFICIENT_TOLERANCE,
-                             .max_inverse = is_all_ridge ? 1 / PLAIN_RESOLUTION : INFINITY};
-}
-
-fastreg_report fastreg_fit_any_rank(const fastreg_host *host, const fastreg_rows *rows,
-                                    const fastreg_options *options, double *origin, double *table,
-                                    double *kept, bool *is_aliased, int64_t *rank) {
-    int64_t n = rows->x.columns, p = rows->y.columns, width = n + 1 + p, counts[FASTREG_COUNTS];
+/* Solve the sums in `details`, which are those of `rows` unless that has none. */
+static fastreg_report solve_sums(const fastreg_host *host, const fastreg_rows *rows,
+                                 const fastreg_options *options, fastreg_details *details,
+                                 double *origin, double *table, int64_t *rank) {
+    int64_t n = rows->x.columns, p = rows->y.columns, counts[FASTREG_COUNTS];
     double *work = malloc(sizeof(double) * (size_t)((n + FASTREG_SCALARS) * p));
     if (!work) return (fastreg_report){.status = FASTREG_NO_MEMORY};
-    double *shift = kept + 2 * width * (n + 2);
-    fastreg_choose_shift(rows, shift);
-    fastreg_details details = details_for(rows, options);
-    details.shift = shift, details.gram = kept;
-    details.remainders = origin + n + 1, details.is_aliased = is_aliased;
+    details->remainders = origin + n + 1;
     fastreg_many job = {.rows = *rows, .interrupted = host->interrupted, .count = 1,
                         .options = *options, .least_rows = 1, .most_rows = INT64_MAX,
                         .coef = table, .errors = work, .origins = origin, .scalars = work + n * p,
-                        .counts = counts, .details = &details};
-    fastreg_report report = {.status = fastreg_fit_many(&job, 0, 1)};
-    if (report.status == FASTREG_OK) {
-        int64_t status = counts[FASTREG_STATUSES];
-        bool has_fit = status == FASTREG_FIT_OK || status == FASTREG_FIT_RANK_DEFICIENT;
-        if (!has_fit || !is_centred(kept, n, width)) report.status = FASTREG_HARD;
-        report.counted = counts[FASTREG_USED_ROWS], report.condition = details.condition;
+                        .counts = counts, .details = details};
+    fastreg_status status = fastreg_fit_many(&job, 0, 1);
+    if (status == FASTREG_OK) {
+        int64_t end = counts[FASTREG_STATUSES];
+        if (end != FASTREG_FIT_OK && end != FASTREG_FIT_RANK_DEFICIENT) status = FASTREG_HARD;
         *rank = counts[FASTREG_RANKS];
         origin[n] = 0;
         const int layers[] = {FASTREG_LEVELS, FASTREG_INTERCEPTS, FASTREG_RSS_VALUES,
@@ -92,5 +64,63 @@ fastreg_report fastreg_fit_any_rank(const fastreg_host *host, const fastreg_rows
             memcpy(table + (n + row) * p, job.scalars + layers[row] * p, (size_t)p * sizeof *table);
     }
     free(work);
-    return report;
+    return (fastreg_report){status, details->counted, details->condition, details->refined};
+}
+
+fastreg_report fastreg_solve_any_rank(const fastreg_host *host, int64_t n, int64_t p,
+                                      const fastreg_chunk *sums, int64_t counted,
+                                      const fastreg_options *options, double *origin,
+                                      double *table, bool *is_aliased, int64_t *rank) {
+    fastreg_rows none = {.x.columns = n, .y.columns = p};
+    fastreg_details details = {*sums, counted, .max_inverse = INFINITY, .is_aliased = is_aliased};
+    return solve_sums(host, &none, options, &details, origin, table, rank);
+}
+
+/* Whether a column of [X, 1, Y] with a square of 0 is constant, and did not just underflow. Its
+ * value must be one that is safe to merge with the next float64. */
+static bool is_safely_constant(const fastreg_rows *rows, int64_t column, double value,
+                               double weight) {
+    int64_t n = rows->x.columns, at = column < n ? column : column - n - 1;
+    for (int64_t row = 0; row < rows->count; row++)
+        if (fastreg_read(column < n ? &rows->x : &rows->y, row, at) != value &&
+            (!rows->weights.columns || fastreg_read(&rows->weights, row, 0) != 0))
+            return false;
+    double square = weight * value * value;
+    return value == 0 || (in_range(square) && in_range(square * EXTENDED_UNIT));
+}
+
+/* Whether sums need no other shift and no scales. Predictions from a far shift would cancel. */
+static bool is_well_placed(const fastreg_rows *rows, const fastreg_chunk *sums) {
+    int64_t n = rows->x.columns;
+    const double *totals = sums->gram + n * (n + 2);
+    for (int64_t i = 0; i < width_of(rows); i++) {
+        const double *line = sums->gram + i * (n + 2);
+        double total = i < n ? totals[i] : line[n], square = line[i <= n ? i : n + 1];
+        if (i == n) continue;
+        if (square == 0 && !is_safely_constant(rows, i, sums->shift[i], totals[n])) return false;
+        if (!(square <= MAX_CANCELLATION * (square - total / totals[n] * total))) return false;
+    }
+    return true;
+}
+
+fastreg_report fastreg_fit_any_rank(const fastreg_host *host, const fastreg_rows *rows,
+                                    double *kept, const fastreg_options *options, double *origin,
+                                    double *table, bool *is_aliased, int64_t *rank) {
+    int64_t n = rows->x.columns, p = rows->y.columns, width = width_of(rows);
+    double *shift = kept + 2 * width * (n + 2), *ones = origin; /* That is written last. */
+    for (int64_t column = 0; column < width; column++) ones[column] = 1;
+    fastreg_choose_shift(rows, shift);
+    fastreg_details details = {{kept, shift, NULL, EXTENDED_UNIT}, .is_aliased = is_aliased};
+    fastreg_status status = fastreg_extended_moments(host, rows, &(fastreg_frame){shift, ones, 1.0},
+                                                     kept, &details.counted);
+    if (status == FASTREG_OK && !is_well_placed(rows, &details.sums)) status = FASTREG_HARD;
+    if (status != FASTREG_OK) return (fastreg_report){.status = status};
+
+    /* Small inputs get every digit. The rank of a larger ridge fit is that which a float64 Gram
+     * matrix shows. */
+    bool is_small = rows->count * (n + 1) * p <= POLISHED_CELLS, is_all_ridge = true;
+    for (int64_t k = 0; k < p; k++) is_all_ridge &= options->alpha[k * options->alpha_step] > 0;
+    details.may_refine = is_small;
+    details.max_inverse = is_all_ridge && !is_small ? 1 / PLAIN_RESOLUTION : INFINITY;
+    return solve_sums(host, rows, options, &details, origin, table, rank);
 }

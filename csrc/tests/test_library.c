@@ -344,18 +344,41 @@ static void test_any_rank(int64_t m, int64_t n, fastreg_type type, layout order)
     bool *is_aliased = new_bytes(n);
     int64_t rank;
     fastreg_options options = {(double[]){1, 0}, 1, true, false, 0};
-    fastreg_report report = fastreg_fit_any_rank(&host, &given.rows, &options, origin, table,
-                                                 new_doubles((n + 3) * (2 * n + 5)), is_aliased,
-                                                 &rank);
+    double *kept = new_doubles((n + 3) * (2 * n + 5));
+    fastreg_report report =
+        fastreg_fit_any_rank(&host, &given.rows, kept, &options, origin, table, is_aliased, &rank);
     CHECK(report.status == FASTREG_OK && rank < n && is_aliased[0] && is_aliased[n - 1]);
     CHECK_NEAR(table[0], table[2 * n - 2]);
     CHECK_NEAR(table[1], table[2 * n - 1]);
     CHECK(table[2 * (n + FASTREG_RSS) + 1] == 0 && (m < n || table[1] == 2));
+    double first = table[0];
+    fastreg_chunk sums = {kept, kept + 2 * (n + 3) * (n + 2), NULL, 0x1p-106};
+    report = fastreg_solve_any_rank(&host, n, 2, &sums, m, &options, origin, table, is_aliased,
+                                    &rank);
+    CHECK(report.status == FASTREG_OK && rank < n && table[0] == first);
     if (m > n) {
         given.is_dependent = true;
         for (int64_t at = 0; at < 2 * n; at++) given.parameters[at] = at / 2 % (n - 1) ? 0 : 2;
         check_many(&given, (fastreg_many){.count = m, .window = m - 20});
     }
+    free_buffers();
+}
+
+/* One huge row leaves the factor so few digits that a small fit is refined. */
+static void test_huge_row(bool fit_intercept) {
+    enum { M = 40, N = 3 };
+    problem given = new_problem(M, N, 1, FASTREG_FLOAT64, 0);
+    for (int64_t j = 0; j < N; j++) given.x[N + j] = 1e9;
+    for (int64_t row = 0; row < M; row++) given.y[row] = given.x[row * N + 1];
+    given.rows.x = matrix_of(given.x, M, N, FASTREG_FLOAT64, 0);
+    given.rows.y = matrix_of(given.y, M, 1, FASTREG_FLOAT64, 0);
+    double *table = new_doubles(N + FASTREG_EXTRA_ROWS);
+    fastreg_options options = {(double[]){0}, 0, fit_intercept, false, 0};
+    int64_t rank;
+    fastreg_report report =
+        fastreg_fit_any_rank(&host, &given.rows, new_doubles((N + 2) * (2 * N + 5)), &options,
+                             new_doubles(N + 2), table, new_bytes(N), &rank);
+    CHECK(report.status == FASTREG_OK && report.refined && rank == N && table[1] == 1);
     free_buffers();
 }
 
@@ -417,6 +440,8 @@ int main(void) {
     test_ridge_path_and_weights();
     test_short_vectors();
     test_merge();
+    test_huge_row(true);
+    test_huge_row(false);
     test_many_keys();
     test_sparse();
     test_fit_words();

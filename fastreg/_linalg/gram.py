@@ -8,7 +8,7 @@ from fastreg._base.arrays import Floats, Integers
 from fastreg._base.double_double import DoubleDouble, Numbers, rounded
 from fastreg._base.tolerances import PLAIN_UNIT
 from fastreg._data.shift_scale import ShiftScale, exponents_of
-from fastreg._native.merging import merge
+from fastreg._native.merging import Chunk, merge
 
 
 class Gram(NamedTuple):
@@ -38,6 +38,11 @@ class Gram(NamedTuple):
     def given_weight(self) -> float:
         """The total weight, in the user's units."""
         return float(rounded(self.weight)) / self.scaling.weight_scale
+
+    @property
+    def chunk(self) -> Chunk:
+        """Double-double values, with what else the C library needs of them."""
+        return self.values, self.scaling.shift, self.unit, self.error_scale
 
     def totals(self) -> Numbers:
         """Return the weighted sum of each column of ``[X, 1, Y]``."""
@@ -126,13 +131,9 @@ def add_grams(a: Gram, b: Gram) -> Gram:
     """Return the Gram matrix of the rows of both, about their common mean."""
     if not (a.n_rows and b.n_rows):
         return a if a.n_rows else b
-    if (
-        a.scaling.weight_scale != b.scaling.weight_scale
-        or (a.scaling.scale != b.scaling.scale).any()
-    ):
+    (_, scale, weight_scale), (_, other_scale, other_weight_scale) = a.scaling, b.scaling
+    if weight_scale != other_weight_scale or scale.tobytes() != other_scale.tobytes():
         a, b = _at_one_scale(a, b)
-    values, shift, error_scale = merge(
-        *((s.values, s.scaling.shift, s.unit, s.error_scale) for s in (a, b))
-    )
-    scaling = a.scaling._replace(shift=shift)
+    values, shift, error_scale = merge(a.chunk, b.chunk)
+    scaling = ShiftScale(shift, *a.scaling[1:])
     return Gram(values, scaling, a.n_rows + b.n_rows, max(a.unit, b.unit), error_scale)

@@ -17,6 +17,11 @@ from fastreg._linalg.gram import Gram
 _FEWER_COLUMNS = "Use fewer columns"
 
 
+def is_worth_polishing(count: int, n: int, p: int) -> bool:
+    """Return whether rows are so few that their fit may as well get every digit."""
+    return count * (n + 1) * p <= POLISHED_CELLS
+
+
 class Mapping(Protocol):
     """What a `Problem` needs of a feature map."""
 
@@ -59,9 +64,8 @@ class Problem(NamedTuple):
 
     @property
     def is_worth_polishing(self) -> bool:
-        """Whether the rows are so few that their fit may as well get every digit."""
-        (count, n), p = self.rows.x.shape, self.rows.y.shape[1]
-        return bool(count * (n + 1) * p <= POLISHED_CELLS)
+        """The function of that name, for these rows."""
+        return is_worth_polishing(*self.rows.x.shape, self.rows.y.shape[1])
 
     def centering(self) -> ShiftScale:
         """Return a shift to a point amid the data, with no scales."""

@@ -3,6 +3,8 @@
 import numpy as np
 
 from fastreg._backends.choice import is_serial
+from fastreg._base.arrays import Floats
+from fastreg._base.double_double import rounded
 from fastreg._base.tolerances import PLAIN_UNIT
 from fastreg._data.options import Options
 from fastreg._data.rows import RowArrays
@@ -44,47 +46,87 @@ def _solve_full_rank(arrays: RowArrays, options: Options) -> Solution | None:
     return Solution(table, origin, n, report.counted, report.condition, solver, (), None, kept)
 
 
-def _solve_any_rank(arrays: RowArrays, options: Options) -> Solution | None:
+def _ranked(answer: fitting.Ranked, kept: Gram | Floats) -> Solution:
+    table, origin, report, rank, dependent = answer
+    solver = "extended + refinement" if report.refined else "extended"
+    facts = rank, report.counted, report.condition, solver, dependent
+    return Solution(table, origin, *facts, None, kept)
+
+
+def solve_any_rank(arrays: RowArrays, options: Options) -> Solution | None:
+    """Return the fit of a few rows by double-double sums in C, unless that declines."""
     (count, n), p = arrays.x.shape, arrays.y.shape[1]
     is_cheap = (count + _SOLVE_ROWS_PER_COLUMN * n) * (n + 2) * (n + 1 + p) <= _EXTENDED_PRODUCTS
     if not (is_cheap and n and options.precision == "auto") or options.tolerance_was_given:
         return None
     kept = np.empty((n + 1 + p) * (2 * n + 5))
-    if not (answer := fitting.fit_any_rank(arrays, options, kept)):
-        return None
-    (table, origin, report), rank, dependent = answer
-    facts = rank, report.counted, report.condition, "extended", dependent
-    return Solution(table, origin, *facts, None, kept)
+    answer = fitting.fit_any_rank(arrays, options, kept)
+    return answer and _ranked(answer, kept)
 
 
 def solve_in_c(arrays: RowArrays, options: Options) -> Solution | None:
     """Return the fit of a few rows if the C library alone gives all that is needed."""
     count, n = arrays.x.shape
     solution = _solve_full_rank(arrays, options) if count >= n else None
-    return solution or _solve_any_rank(arrays, options)
+    return solution or solve_any_rank(arrays, options)
+
+
+def _suits_c(options: Options, n: int) -> bool:
+    is_scaled_ridge = options.standardize and options.alpha.any()
+    return not (is_scaled_ridge or changes_too_often(options.alpha, n))
+
+
+def solve_gram_in_c(gram: Gram, options: Options, extended: bool = False) -> Solution | None:
+    """Return the fit from a Gram matrix alone. In float64, C gives only those of full rank."""
+    if not (gram.scaling.is_unscaled and _suits_c(options, gram.features)):
+        return None
+    if extended:
+        if options.tolerance_was_given:
+            return None
+        ranked = fitting.solve_any_rank(gram.chunk, gram.n_rows, options)
+        return ranked and _ranked(ranked, gram)
+    errors = None if gram.error_scale is None else gram.unit / PLAIN_UNIT * gram.error_scale
+    if not (
+        answer := fitting.solve_gram(rounded(gram.values), gram.scaling.shift, options, errors)
+    ):
+        return None
+    table, origin, report = answer
+    facts = gram.features, gram.n_rows, report.condition, "cholesky"
+    return Solution(table, origin, *facts, kept=gram)
+
+
+def few_rows(problem: Problem) -> RowArrays | None:
+    """Return the rows as arrays, if they are few enough to try one call to C."""
+    x, y, _ = problem.rows
+    is_small = is_serial(problem.backend.NAME) and x.size + y.size <= _ONE_CALL_CELLS
+    return problem.rows.to_numpy() if is_small else None
 
 
 def _solve_tall(problem: Problem, options: Options, gram: Gram | None) -> Solution:
-    rows, is_scaled_ridge = problem.rows, options.standardize and options.alpha.any()
-    suits_c = options.precision != "extended" and not is_scaled_ridge
-    suits_c = suits_c and not changes_too_often(options.alpha, rows.x.shape[1])
-    is_small = is_serial(problem.backend.NAME) and rows.x.size + rows.y.size <= _ONE_CALL_CELLS
-    if suits_c and is_small and (solution := solve_in_c(rows.to_numpy(), options)):
+    suits_c = options.precision != "extended" and _suits_c(options, problem.rows.x.shape[1])
+    arrays = few_rows(problem) if suits_c else None
+    if arrays and (solution := solve_in_c(arrays, options)):
         return solution
-    gram = gram or problem.gram()
-    is_untried = suits_c and not is_small and not problem.is_worth_polishing
-    if not gram.scaling.is_unscaled:
+    if gram is None or not gram.scaling.is_unscaled:
         gram = problem.gram()
-    elif is_untried and (answer := fitting.solve_gram(gram.values, gram.scaling.shift, options)):
-        table, origin, report = answer
-        rank = gram.features
-        return Solution(table, origin, rank, gram.n_rows, report.condition, "cholesky", kept=gram)
+    is_untried = suits_c and not (arrays or problem.is_worth_polishing)
+    if is_untried and (solution := solve_gram_in_c(gram, options)):
+        return solution
 
     from fastreg._linalg.adaptive import AdaptiveSolver
     from fastreg._linalg.recenter import recenter_and_rescale
 
     with np.errstate(all="ignore"):
         return AdaptiveSolver(problem, options, recenter_and_rescale(problem, gram)).solve_all()
+
+
+def with_precise_gram(solution: Solution, problem: Problem, options: Options) -> Solution:
+    """Let a small fit of a poor condition keep a double-double Gram matrix, for inference."""
+    is_poor = solution.condition > MAX_PLAIN_CONDITION and options.precision == "auto"
+    gram = solution.gram if is_poor and problem.is_worth_polishing else None
+    if gram is None or gram.unit < PLAIN_UNIT:
+        return solution
+    return solution._replace(kept=problem.gram(gram.scaling, extended=True))
 
 
 def solve(problem: Problem, options: Options, gram: Gram | None = None) -> Solution:
@@ -97,10 +139,4 @@ def solve(problem: Problem, options: Options, gram: Gram | None = None) -> Solut
             return solve_underdetermined(problem, options)
     if n > TRIVIAL_ORDER:
         rows.check_work_matrix(rows.width, n + 2, "Use fewer columns")
-
-    solution = _solve_tall(problem, options, gram)
-    if solution.condition > MAX_PLAIN_CONDITION and options.precision == "auto":
-        assert solution.gram
-        if solution.gram.unit == PLAIN_UNIT and problem.is_worth_polishing:
-            return solution._replace(kept=problem.gram(solution.gram.scaling, extended=True))
-    return solution
+    return with_precise_gram(_solve_tall(problem, options, gram), problem, options)

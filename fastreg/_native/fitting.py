@@ -21,9 +21,13 @@ from .binding import (
     matrix,
     rows_struct,
 )
+from .merging import Chunk, chunk_fields
 
 # The solution table, the shift that its levels refer to, and the C library's report.
 Answer = tuple[Floats, Floats, Any]
+
+# The same, and then the rank and the columns that take part in a dependence.
+Ranked = tuple[Floats, Floats, Any, int, tuple[int, ...]]
 
 _EXTRA_ROWS = lib.FASTREG_EXTRA_ROWS
 _NO_WEIGHTS = ffi.new("fastreg_matrix *")
@@ -71,44 +75,44 @@ def fit_rows(rows: RowArrays, options: Options, kept: Floats) -> Answer | None:
     return (table, shift, report) if check(report.status) else None
 
 
-def fit_any_rank(
-    rows: RowArrays, options: Options, kept: Floats
-) -> tuple[Answer, int, tuple[int, ...]] | None:
-    """As `fit_rows`, in double-double. Also return the rank, and the columns in a dependence."""
-    n, p, alpha = rows.x.shape[1], rows.y.shape[1], doubles(options.alpha)
+def _settings(options: Options) -> list[Any]:
+    alpha = options.alpha
+    return [(doubles(alpha), len(alpha) > 1, options.fit_intercept, False, options.rank_tolerance)]
+
+
+def _of_any_rank(function: Any, inputs: Any, n: int, p: int, options: Options) -> Ranked | None:
     table, origin = np.empty((n + _EXTRA_ROWS, p)), np.empty(n + 1 + p)
-    settings = alpha, len(alpha) > 1, options.fit_intercept, False, options.rank_tolerance
     is_aliased, rank = ffi.new("bool[]", n), ffi.new("int64_t *")
-    report = lib.fastreg_fit_any_rank(
-        BARE_HOST, rows_struct(rows), [settings],
-        doubles(origin), doubles(table), doubles(kept), is_aliased, rank,
-    )  # fmt: skip
-    if not check(report.status):
+    outputs = doubles(origin), doubles(table), is_aliased, rank
+    if not check((report := function(BARE_HOST, *inputs, _settings(options), *outputs)).status):
         return None
-    return (table, origin, report), rank[0], tuple(compress(range(n), is_aliased))
+    dependent = tuple(compress(range(n), is_aliased)) if rank[0] < n else ()
+    return table, origin, report, rank[0], dependent
 
 
-def solve_gram(gram: Floats, shift: Floats, options: Options) -> Answer | None:
+def fit_any_rank(rows: RowArrays, options: Options, kept: Floats) -> Ranked | None:
+    """As `fit_rows`, in double-double."""
+    inputs, n, p = (rows_struct(rows), doubles(kept)), rows.x.shape[1], rows.y.shape[1]
+    return _of_any_rank(lib.fastreg_fit_any_rank, inputs, n, p, options)
+
+
+def solve_any_rank(sums: Chunk, n_rows: int, options: Options) -> Ranked | None:
+    """Solve from a double-double Gram matrix with no scales."""
+    width, length = sums[0].shape
+    n, p, fields = length - 2, width - length + 1, chunk_fields(sums)
+    return _of_any_rank(lib.fastreg_solve_any_rank, (n, p, [fields], n_rows), n, p, options)
+
+
+def solve_gram(
+    gram: Floats, shift: Floats, options: Options, error_scale: Floats | None = None
+) -> Answer | None:
     """Solve from a float64 Gram matrix with no scales, without refinement."""
     n = gram.shape[1] - 2
     p = len(gram) - n - 1
     table, shift = np.empty((n + _EXTRA_ROWS, p)), shift.copy()
-    settings = {
-        "alpha": doubles(options.alpha),
-        "alpha_step": len(options.alpha) > 1,
-        "fit_intercept": options.fit_intercept,
-        "rank_tolerance": options.rank_tolerance,
-    }
-    cells, pitch = ffi.cast("double *", gram.ctypes.data), gram.strides[0] // 8
     report = lib.fastreg_solve(
-        host_for_solves(n, p),
-        n,
-        p,
-        cells,
-        pitch,
-        ffi.NULL,
-        [settings],
-        doubles(shift),
-        doubles(table),
-    )
+        host_for_solves(n, p), n, p, ffi.cast("double *", address(gram)), gram.strides[0] // 8,
+        ffi.NULL if error_scale is None else doubles(error_scale), ffi.NULL, _settings(options),
+        doubles(shift), doubles(table),
+    )  # fmt: skip
     return (table, shift, report) if check(report.status) else None

@@ -1,5 +1,7 @@
 """Adding the Gram matrices of two chunks, in C. NumPy would take longer than a pass over one."""
 
+from typing import Any
+
 import numpy as np
 from _fastreg_c import ffi, lib
 
@@ -12,19 +14,17 @@ from .binding import check, doubles
 Chunk = tuple[DoubleDouble, Floats, float, Floats | None]
 
 
-def merge(*chunks: Chunk) -> tuple[DoubleDouble, Floats, Floats]:
+def chunk_fields(chunk: Chunk) -> tuple[Any, ...]:
+    """Return the fields of a ``fastreg_chunk``, which keep its arrays alive."""
+    values, shift, unit, error_scale = chunk
+    errors = ffi.NULL if error_scale is None else doubles(error_scale)
+    return doubles(np.ascontiguousarray(values.words)), doubles(shift), errors, unit
+
+
+def merge(a: Chunk, b: Chunk) -> tuple[DoubleDouble, Floats, Floats]:
     """Return the values, shift and error scale of two chunks together, which share their scales."""
-    fields = [
-        (
-            *(
-                ffi.NULL if a is None else doubles(np.ascontiguousarray(a))
-                for a in (values.words, shift, error_scale)
-            ),
-            unit,
-        )
-        for values, shift, unit, error_scale in chunks
-    ]
-    width, entries = chunks[0][0].shape
-    words, shift, error_scale = np.empty((2, width, entries)), np.empty(width), np.empty(width)
-    check(lib.fastreg_merge(entries - 2, width, fields, *map(doubles, (words, shift, error_scale))))
+    _, width, length = shape = a[0].words.shape
+    words, shift, error_scale = np.empty(shape), np.empty(width), np.empty(width)
+    outputs = doubles(words), doubles(shift), doubles(error_scale)
+    check(lib.fastreg_merge(length - 2, width, [chunk_fields(a), chunk_fields(b)], *outputs))
     return DoubleDouble(words), shift, error_scale

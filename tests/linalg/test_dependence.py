@@ -129,6 +129,17 @@ def test_a_huge_row_hides_no_column(rng, dtype, huge, m):
     assert fastreg.fit_rolling(X, y, m).rank[-1] == 2
 
 
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+def test_a_huge_row_is_refined_to_the_last_digit(rng, options):
+    X, y, weights = rng.normal(5, 1, (100, 4)), rng.normal(size=(100, 2)), np.arange(100) % 4 * 0.3
+    X[50] = 1e10
+    model = in_c(fastreg.fit, X, y, sample_weight=weights, **options)
+    general = fastreg.fit(X, y, sample_weight=weights, precision="extended", **options)
+    assert model.solver == "extended + refinement"
+    for name in ("coef", "intercept", "rss"):
+        assert_allclose(getattr(model, name), getattr(general, name), rtol=1e-14)
+
+
 def test_a_tiny_term_of_an_exact_dependence_is_not_noise(rng):
     large, small = rng.integers(2**51, 2**52, 30) * rng.choice([-1, 1], 30), np.arange(30) % 3
     X, y = np.c_[large, small, large + small].astype(float), rng.normal(size=30)

@@ -17,7 +17,7 @@ from fastreg._data.read.lazy import all_gathered, is_dask
 from fastreg._features.binding import Map
 from fastreg._models.common.reading import read_problem
 from fastreg._models.linear.result import LinearFit
-from fastreg._models.linear.small import fit_small_arrays
+from fastreg._models.linear.small import fit_small, read_small
 from fastreg._models.linear.solving import CHEAPER, Solver, fitted_fields, read_solver
 
 
@@ -109,17 +109,11 @@ def fit(
     (array([0.9]), -0.1)
     """
     if (
-        sample_weight is None
-        and features is None
-        and max_norm is None
-        and threads is None
-        and (solver is CHEAPER or (isinstance(solver, str) and solver in ("auto", "direct")))
+        max_norm is None
         and standardize is False
-        and type(X) is np.ndarray
-        and type(y) is np.ndarray
-        and isinstance(missing, str)
-        and (missing, backend) == ("raise", "auto")
-        and (fields := fit_small_arrays(X, y, alpha, fit_intercept, precision, rank_tol))
+        and (solver is CHEAPER or (isinstance(solver, str) and solver in ("auto", "direct")))
+        and (small := read_small(X, y, sample_weight, features, missing, backend, threads))
+        and (fields := fit_small(small, alpha, fit_intercept, precision, rank_tol))
     ):
         return LinearFit._of(fields)
 

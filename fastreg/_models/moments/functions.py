@@ -19,6 +19,7 @@ from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.recenter import recenter_and_rescale, rescale
 from fastreg._models.common.reading import some_complete_rows
+from fastreg._models.linear.small import read_small
 from fastreg._models.moments.result import Moments, unscaled_products
 
 
@@ -59,15 +60,18 @@ def moments(
     >>> sum(fastreg.moments(X, y) for X, y in chunks).solve().coef
     array([0.9])
     """
+    import fastreg._models.moments.in_memory as in_memory
+
+    small = read_small(X, y, sample_weight, features, missing, backend, threads)
+    if small and (found := in_memory.moments_of_small(small, fit_intercept, precision)):
+        return found
     common: dict[str, Any] = {"fit_intercept": fit_intercept, "missing": missing}
     common |= {"features": features, "backend": backend, "threads": threads}
     if any(map(is_dask, (X, y, sample_weight))):
         from fastreg._models.moments.chunked import Reduction
 
         return Reduction(X, y, sample_weight, **common).moments(precision)
-    from fastreg._models.moments.in_memory import moments_in_memory
-
-    return moments_in_memory(X, y, precision, sample_weight=sample_weight, **common)
+    return in_memory.moments_in_memory(X, y, precision, sample_weight=sample_weight, **common)
 
 
 def gram(

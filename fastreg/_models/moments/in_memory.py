@@ -8,19 +8,21 @@ from numpy.typing import ArrayLike
 
 from fastreg._base.double_double import DoubleDouble
 from fastreg._base.tolerances import EXTENDED_UNIT
-from fastreg._data.options import Options, Precision, options_for
+from fastreg._data.options import Options, Precision, options_for, read_options, rounding_of
+from fastreg._data.rows import RowArrays
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._linalg.adaptive import AdaptiveSolver
 from fastreg._linalg.gram import Gram
 from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._linalg.precision import escalate
-from fastreg._linalg.problem import Problem
+from fastreg._linalg.problem import Problem, is_worth_polishing
 from fastreg._linalg.recenter import recenter_and_rescale
+from fastreg._linalg.solve import few_rows, solve_any_rank, solve_gram_in_c
 from fastreg._linalg.uneven_rows import typical_magnitudes
 from fastreg._models.common.reading import read_problem
+from fastreg._models.linear.small import SmallData
 from fastreg._models.moments.result import MomentFields, Moments
 from fastreg._models.moments.solve import without_rows
-from fastreg._native.fitting import solve_gram
 
 # A column is uneven if its root mean square is this many times its typical cell.
 _UNEVEN = 1000
@@ -35,6 +37,12 @@ def _rank_of_uneven_rows(solver: AdaptiveSolver) -> int:
     return len(solver.dependence().basis)
 
 
+def _by_extended_fit(arrays: RowArrays, options: Options) -> tuple[Gram, int] | None:
+    """Return the Gram matrix and the rank of a fit in C, which has checked both on the rows."""
+    solution = solve_any_rank(arrays, options)
+    return (gram, solution.rank) if solution and (gram := solution.gram) else None
+
+
 @np.errstate(all="ignore")
 def _gram_and_rank(problem: Problem, options: Options) -> tuple[Gram, int]:
     """Return the Gram matrix, and a rank that the rows surely have. Others cannot lower it."""
@@ -45,9 +53,11 @@ def _gram_and_rank(problem: Problem, options: Options) -> tuple[Gram, int]:
     if precision == "auto" and problem.is_worth_polishing:
         precision = "extended"
     # C solves only what has full rank, is in range and is precise enough, which spares all checks.
-    is_easy = solve_gram(gram.values, gram.scaling.shift, options) is not None
+    is_easy = solve_gram_in_c(gram, options) is not None
     if is_easy and precision == "auto":
         return gram, n
+    if (arrays := few_rows(problem)) and (found := _by_extended_fit(arrays, options)):
+        return found
 
     def is_accurate(plain: Gram) -> bool:
         equations, targets = NormalEquations(plain, options.fit_intercept), problem.rows.y.shape[1]
@@ -58,6 +68,17 @@ def _gram_and_rank(problem: Problem, options: Options) -> tuple[Gram, int]:
     least_rank = n if is_easy else _rank_of_uneven_rows(AdaptiveSolver(problem, options, gram))
     extended = partial(problem.gram, gram.scaling, extended=True)
     return escalate(precision, lambda: gram, extended, is_accurate), least_rank
+
+
+def moments_of_small(data: SmallData, fit_intercept: bool, precision: Precision) -> Moments | None:
+    """Return the moments of rows so few that they take double-double sums, if C gives them."""
+    arrays, metadata = data
+    (count, n), p = arrays.x.shape, arrays.y.shape[1]
+    options = read_options(0.0, fit_intercept, precision, None, rounding_of(arrays.x.dtype), p)
+    if not (is_worth_polishing(count, n, p) and (found := _by_extended_fit(arrays, options))):
+        return None
+    facts = options.rank_tolerance, options.fit_intercept, "blas", 0.0, metadata
+    return Moments._of(MomentFields(found[0], *facts, found[1]))
 
 
 def moments_in_memory(X: ArrayLike, y: ArrayLike, precision: Precision, **common: Any) -> Moments:

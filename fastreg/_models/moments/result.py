@@ -11,7 +11,7 @@ from fastreg._base.tolerances import PLAIN_UNIT
 from fastreg._data.options import Options, read_bound, read_options, with_standardize
 from fastreg._data.shift_scale import ShiftScale, exponents_of
 from fastreg._features.binding import are_same
-from fastreg._linalg.gram import Gram
+from fastreg._linalg.gram import Gram, add_grams
 from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._models.common.metadata import Metadata
 from fastreg._models.linear import accuracy
@@ -76,8 +76,8 @@ class Moments(Savable):
             return rounded(gram.totals() / gram.weight + gram.scaling.shift) / gram.scaling.scale
 
     def _shape(self) -> tuple[int, int]:
-        gram = self._fields.gram
-        return gram.features, len(gram.scaling.shift) - gram.features - 1
+        width, length = self._fields.gram.values.shape
+        return length - 2, width - length + 1
 
     @property
     def n_rows(self) -> int:
@@ -198,15 +198,14 @@ class Moments(Savable):
             names, kept = metadata.names.without_unseen(gram.features)
             gram, metadata = gram.of_features(kept), metadata._replace(names=names)
             least_rank = min(least_rank, len(kept))
-        with np.errstate(all="ignore"):
-            if bound is not None:
-                from fastreg._models.linear.max_norm import alpha_for_bound
+        if bound is not None:
+            from fastreg._models.linear.max_norm import alpha_for_bound
 
+            with np.errstate(all="ignore"):
                 chosen = alpha_for_bound(stored_spectrum(gram, options), bound)
-                options = options._replace(alpha=np.array([chosen]))
-            return LinearFields(
-                solve_stored(gram, options, least_rank), options, backend, logarithms, metadata
-            )
+            options = options._replace(alpha=np.array([chosen]))
+        solution = solve_stored(gram, options, least_rank)
+        return LinearFields(solution, options, backend, logarithms, metadata)
 
     def _describe(self) -> str:
         (n, p), metadata = self._shape(), self._fields.metadata
@@ -214,13 +213,13 @@ class Moments(Savable):
         missing = ", missing='drop'" * metadata.drops_missing
         return f"{n:,} feature(s), {targets}, fit_intercept={self._fields.fit_intercept}{missing}"
 
-    def __add__(self, other: "Moments") -> "Moments":
-        from fastreg._linalg.gram import add_grams
-
-        if not isinstance(other, Moments):
-            return NotImplemented
-        own, others = self._fields, other._fields
-        if not are_same(own.metadata.features, others.metadata.features):
+    def _metadata_with(self, other: "Moments") -> Metadata:
+        """Return that of both chunks together, or refuse chunks that do not go together."""
+        own, others = self._fields.metadata, other._fields.metadata
+        is_alike = self._fields.fit_intercept == other._fields.fit_intercept
+        if own is others and is_alike and self._shape() == other._shape() and not own.n_dropped:
+            return own  # As for small arrays, where the checks would take longer than the sum.
+        if not are_same(own.features, others.features):
             raise ValueError(
                 "These moments are of different features. Bind the map once, with features = "
                 "features.bind(X), and pass that for every chunk. The bind method of your own map "
@@ -231,17 +230,18 @@ class Moments(Savable):
                 f"Moments of {self._describe()} cannot be added to those of {other._describe()}. "
                 "Take all chunks with the same columns and options."
             )
-        metadata = own.metadata._replace(
-            names=own.metadata.names.shared_with(others.metadata.names),
-            n_dropped=own.metadata.n_dropped + others.metadata.n_dropped,
-        )
+        names = own.names.shared_with(others.names)
+        return own._replace(names=names, n_dropped=own.n_dropped + others.n_dropped)
+
+    def __add__(self, other: "Moments") -> "Moments":
+        if not isinstance(other, Moments):
+            return NotImplemented
+        own, others, metadata = self._fields, other._fields, self._metadata_with(other)
         # That of the dtype which the rows would have in one array. Integers have 0.
         rounding = min(own.rounding, others.rounding) or max(own.rounding, others.rounding)
         gram, logarithms = add_grams(own.gram, others.gram), own.log_weight + others.log_weight
-        own = own._replace(least_rank=max(own.least_rank, others.least_rank))
-        return Moments._of(
-            own._replace(gram=gram, rounding=rounding, log_weight=logarithms, metadata=metadata)
-        )
+        facts = own.backend, logarithms, metadata, max(own.least_rank, others.least_rank)
+        return Moments._of(MomentFields(gram, rounding, own.fit_intercept, *facts))
 
     def __radd__(self, start: int) -> "Moments":
         """Let ``sum`` start from 0."""

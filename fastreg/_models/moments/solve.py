@@ -16,6 +16,7 @@ from fastreg._linalg.gram import Gram
 from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._linalg.precision import escalate
 from fastreg._linalg.solution import Solution
+from fastreg._linalg.solve import solve_gram_in_c
 from fastreg._linalg.svd_path import ColumnSpectrum, spectrum_of
 
 # Up to this many features a double-double factor costs next to nothing.
@@ -39,13 +40,21 @@ def without_rows(
 
 def solve_stored(gram: Gram, options: Options, least_rank: int) -> Solution:
     """Fit all targets, and distrust a rank below the one that the rows are known to have."""
-    n = gram.features
     precision: Precision = "auto"
     if gram.unit == PLAIN_UNIT and gram.error_scale is None:
         precision = "double"
-    elif gram.unit < PLAIN_UNIT and n <= _CHEAP_EXTENDED_ORDER:
+    elif gram.unit < PLAIN_UNIT and gram.features <= _CHEAP_EXTENDED_ORDER:
         precision = "extended"
+    solution = solve_gram_in_c(gram, options, extended=precision == "extended")
+    if solution and solution.rank >= least_rank:
+        return solution
+    return _solve_in_python(gram, options, least_rank, precision)
 
+
+@np.errstate(all="ignore")
+def _solve_in_python(
+    gram: Gram, options: Options, least_rank: int, precision: Precision
+) -> Solution:
     @functools.cache
     def equations(is_rounded: bool) -> NormalEquations:
         own = gram
@@ -67,7 +76,7 @@ def solve_stored(gram: Gram, options: Options, least_rank: int) -> Solution:
         fits.rank_is_unsure |= not alpha and len(fits.dependence.basis) < least_rank
         return solution_of(fits, None)
 
-    solution = solve_by_alpha(options.alpha, gram.values.shape[0] - n - 1, finished)
+    solution = solve_by_alpha(options.alpha, gram.values.shape[0] - gram.features - 1, finished)
     if options.alpha.all():
         found = fit(0.0, np.arange(0)).dependence
         solution = solution._replace(rank=len(found.basis), dependent=found.involved())

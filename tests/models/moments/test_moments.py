@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import fastreg
+from fastreg._linalg.cholesky import Cholesky
 from tests.oracle import Oracle
 
 
@@ -63,6 +64,40 @@ def test_chunks_with_dummies_give_the_shortest_fit(backend, rng):
 def test_many_small_chunks_lose_nothing(rng):
     X, y = rng.normal(size=(600, 2)) + 1e8, rng.normal(size=600)
     assert Oracle(X, y).errors(in_chunks(X, y, range(1, 600)).solve()).keep_promise()
+
+
+@pytest.mark.host_only
+@pytest.mark.parametrize("options", [{}, {"fit_intercept": False}, {"alpha": [2.0, 0.0]}], ids=str)
+@pytest.mark.parametrize("kind", ["plain", "dummies", "constant", "huge row"])
+@pytest.mark.parametrize(("m", "cuts"), [(90, []), (90, [1, 2, 40]), (3000, [1000, 1001])])
+def test_small_chunks_are_summed_and_solved_in_c(rng, monkeypatch, m, cuts, kind, options):
+    X, y = rng.normal(1, 1, (m, 5)), rng.normal(size=(m, 2))
+    if kind == "dummies":
+        X[:, :3] = np.eye(3)[np.arange(m) % 3]
+    elif kind == "constant":
+        X[:, 1], X[:, 3] = 0, 2.5
+    elif kind == "huge row" and m < 100:
+        X[50] = 1e9
+    monkeypatch.setattr(Cholesky, "__init__", lambda *_: pytest.fail("It went to Python."))
+    fit_intercept = options.get("fit_intercept", True)
+    model = in_chunks(X, y, cuts, fit_intercept=fit_intercept).solve(**options)
+    oracle = Oracle(X, y, fit_intercept=fit_intercept)
+    assert oracle.errors(model).keep_promise()
+    assert model.rank == oracle.rank()
+
+
+@pytest.mark.parametrize("unit", [1e-170, 1e170])
+def test_single_rows_whose_differences_square_out_of_range(rng, unit):
+    X, y = rng.normal(size=(6, 2)) * [1, unit], rng.normal(size=6)
+    assert Oracle(X, y).errors(in_chunks(X, y, range(1, 6)).solve()).keep_promise()
+
+
+@pytest.mark.host_only
+def test_a_huge_row_that_hides_the_rank_of_a_chunk_with_dummies_warns(rng):
+    X, y = np.c_[np.eye(2)[np.arange(60) % 2], rng.normal(size=(60, 2))], rng.normal(size=60)
+    X[-1, 2:] = 1e20
+    with pytest.warns(fastreg.AccuracyWarning, match="huge rows"):
+        in_chunks(X, y, [59]).solve()
 
 
 def test_sorted_chunks_with_a_close_fit_do_not_warn(backend, rng):
