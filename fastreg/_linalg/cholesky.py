@@ -55,8 +55,10 @@ class Cholesky:
         self.equations, self.alpha, self.penalty = equations, alpha, equations.penalty(alpha)
         self.tolerance = 0.0 if alpha else tolerance
         self.scales = np.hypot(equations.norms[:n], np.sqrt(self.penalty.values))
-        matrix, diagonal = equations.xx.copy(), np.diag_indices(n)
-        matrix[diagonal] = matrix[diagonal] + self.penalty.values
+        matrix = equations.xx
+        if alpha:
+            matrix, diagonal = matrix.copy(), np.diag_indices(n)
+            matrix[diagonal] = matrix[diagonal] + self.penalty.values
 
         error_norms = np.maximum(equations.error_norms[:n], self.scales)
         cell_noise = self.tolerance * equations.uncentred[:n]
@@ -70,12 +72,12 @@ class Cholesky:
             self.noise = np.maximum(cell_noise, np.sqrt(PLAIN_RESOLUTION) * error_norms)
             units = np.maximum(cell_noise, _HARMLESS_NOISE * error_norms)
             self._lower, self.basis = pivoted_cholesky(matrix, self.noise, units)
-        self.dependent = np.setdiff1d(np.arange(n), self.basis)
+        self.dependent = (np.bincount(self.basis, minlength=n) == 0).nonzero()[0]
         self.spans_the_rows = len(self.basis) + equations.fit_intercept == equations.n_rows
 
         scales = self.scales[self.basis]
-        scaled = rounded(matrix)[np.ix_(self.basis, self.basis)] / scales / scales[:, None]
-        self.inverse_norm = algebra.inverse_norm(rounded(self._lower) / scales[:, None])
+        scaled = rounded(matrix)[self.basis[:, None], self.basis] / scales / scales[:, None]
+        self.inverse_norm = algebra.inverse_norm(self.lower / scales[:, None])
         self.condition = float(np.sqrt(one_norm(scaled) * self.inverse_norm))
         self.amplification = float((error_norms[self.basis] / scales).max(initial=1.0))
         self.sum_error = ROUNDINGS * equations.unit

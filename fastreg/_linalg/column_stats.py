@@ -145,6 +145,8 @@ class ColumnStats:
 
     def penalty(self, alpha: float) -> Penalty:
         """Return `alpha` in scaled units."""
+        if not alpha:
+            return Penalty(np.zeros(self.n), np.zeros(self.n, np.int64))
         unit_fractions, unit_bits = np.frexp(self._penalised_units(self.standardize))
         fraction, exponent = np.frexp(alpha)
         fraction = fraction * (2 * unit_fractions) ** 2
@@ -154,5 +156,5 @@ class ColumnStats:
             + 2 * (unit_bits.astype(np.int64) - 1)
         )
         most = 2 * np.frexp(self.norms[: self.n])[1] + _MAX_PENALTY_BITS
-        excess = np.maximum(bits - most, 0) * (alpha > 0)
+        excess = np.maximum(bits - most, 0)
         return Penalty(np.ldexp(fraction, bits - excess), excess)

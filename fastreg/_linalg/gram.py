@@ -91,9 +91,10 @@ def lines_of_targets(n: int, p: int, part: slice) -> Integers:
 
 def symmetric(lower: Numbers) -> Numbers:
     """Return a square matrix with its lower triangle mirrored."""
-    if isinstance(lower, DoubleDouble):
-        return DoubleDouble(np.array([symmetric(word) for word in lower.words]))
-    return np.where(np.tri(len(rounded(lower)), dtype=bool), lower, lower.T)
+    words = lower.words if isinstance(lower, DoubleDouble) else lower
+    index = np.arange(words.shape[-1])
+    mirrored = np.where(index[:, None] >= index, words, words.swapaxes(-1, -2))
+    return mirrored if words is lower else DoubleDouble(mirrored)
 
 
 def _partners(gram: Gram) -> Integers:

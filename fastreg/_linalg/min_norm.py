@@ -47,7 +47,7 @@ class Dependence:
     def involved(self) -> tuple[int, ...]:
         """Return all columns that take part in a dependence."""
         used = self.basis[self.entries.high.any(axis=0)]
-        return tuple(np.union1d(self.dependent, used).tolist())
+        return tuple(sorted(self.dependent.tolist() + used.tolist()))
 
     def _to_user_units(self) -> Integers:
         return self.exponents[self.basis] - self.exponents[self.dependent][:, None]

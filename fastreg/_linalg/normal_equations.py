@@ -13,16 +13,18 @@ class NormalEquations(ColumnStats):
     def __init__(self, gram: Gram, fit_intercept: bool, standardize: bool = False) -> None:
         sums, n = ColumnSums.of(gram), gram.features
         super().__init__(sums, fit_intercept, standardize)
-        totals, offsets, is_constant = sums.totals, sums.totals / gram.weight, self._has_one_value
-        self.xx = symmetric(gram.values[:n, :n] - totals[:n][:, None] * offsets[:n])
-        self.xy = gram.values[n + 1 :, :n] - totals[n + 1 :][:, None] * offsets[:n]
-        self.xx[is_constant[:n], :] = self.xx[:, is_constant[:n]] = 0.0
-        self.xy[is_constant[n + 1 :], :] = self.xy[:, is_constant[:n]] = 0.0
+        totals = sums.totals
+        offsets = self.offsets if fit_intercept else totals / gram.weight
+        self.xx = symmetric(gram.values[:n, :n] - totals[:n, None] * offsets[:n])
+        self.xy = gram.values[n + 1 :, :n] - totals[n + 1 :, None] * offsets[:n]
+        if np.count_nonzero(is_constant := self._has_one_value) > is_constant[n]:
+            self.xx[is_constant[:n], :] = self.xx[:, is_constant[:n]] = 0.0
+            self.xy[is_constant[n + 1 :], :] = self.xy[:, is_constant[:n]] = 0.0
         if not fit_intercept:
             means = offsets + gram.scaling.shift
             totals = means * gram.weight
-            self.xx = self.xx + totals[:n][:, None] * means[:n]
-            self.xy = self.xy + totals[n + 1 :][:, None] * means[:n]
+            self.xx = self.xx + totals[:n, None] * means[:n]
+            self.xy = self.xy + totals[n + 1 :, None] * means[:n]
 
     def constant_direction(self) -> Floats:
         """Return the intercept's column of `Cholesky.whitener`, or zeros if there is none."""

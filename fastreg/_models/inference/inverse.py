@@ -85,17 +85,24 @@ class Inverse:
 
     def null_columns(self) -> Floats:
         """Return combinations of the design that are below 1 where a row obeys the dependences."""
+        if not len(self.factor.dependent):
+            return np.empty((self.n + 1, 0))
         nulls, levels = self._dependence
         constants = -dot_rows(nulls, self.equations.offsets[: self.n])
         return np.vstack([nulls.high.T, constants.high]) / levels
 
-    def is_identified(self) -> Array:
-        """Return which parameters the rows determine."""
-        at_origin = np.append(-self.scaling.shift[: self.n], 1.0) @ self.null_columns()
-        is_free = self._dependence[0].high.any(axis=0)
-        return ~np.append(
-            [np.abs(at_origin).max(initial=0) > 1] * self.equations.fit_intercept, is_free
-        ).astype(bool)
+    def is_identified(self, dependent: tuple[int, ...]) -> Array:
+        """Return which parameters the rows determine.
+
+        The fit names the `dependent` columns, since float64 sums can hide one with a tiny term.
+        """
+        is_identified = np.ones(self.n + 1, bool)
+        if len(self.factor.dependent):
+            at_origin = np.append(-self.scaling.shift[: self.n], 1.0) @ self.null_columns()
+            is_identified[0] = not (np.abs(at_origin) > 1).any()
+            is_identified[1:] = ~self._dependence[0].high.any(axis=0)
+            is_identified[1:][list(dependent)] = False
+        return is_identified[int(not self.equations.fit_intercept) :]
 
     def slopes_on_basis(self, target: int) -> Floats:
         """Return a target's coefficients as if the other columns were not there."""
@@ -106,19 +113,19 @@ class Inverse:
     def bread(self) -> Bread:
         """The outer factor of every covariance."""
         equations, n = self.equations, self.n
-        offsets = DoubleDouble.exactly(equations.offsets[:n])
-        rhs = DoubleDouble.exactly(np.eye(n + 1, n, -1))
-        rhs[0] = -(offsets + self.scaling.shift[:n])
+        offsets, identity = equations.offsets[:n], np.eye(n + 1, n, -1)
+        rhs = DoubleDouble.exactly(identity) if isinstance(offsets, DoubleDouble) else identity
+        rhs[0] = at_origin = -(offsets + self.scaling.shift[:n])
         solved = self.factor.solve(rhs)
         slopes = rounded(solved)
 
         covariance, matrix = np.empty((n + 1, n + 1)), np.empty((n + 1, n + 1))
         covariance[:, 1:], matrix[:n] = slopes, slopes.T
         covariance[1:, 0] = slopes[0]
-        covariance[0, 0] = 1 / equations.weight + dot_rows(solved[0], rhs[0]).high
-        matrix[n] = -rounded(dot_rows(solved, equations.offsets[:n]))
+        covariance[0, 0] = 1 / equations.weight + rounded(dot_rows(solved[0], at_origin))
+        matrix[n] = -rounded(dot_rows(solved, offsets))
         matrix[n, 0] += 1 / equations.weight
         kept = np.s_[int(not equations.fit_intercept) :]
         covariance = (covariance + covariance.T)[kept, kept] / 2
-        units = np.append(1.0, self.scaling.scale[:n])[kept]
+        units = np.concatenate([[1.0], self.scaling.scale[:n]])[kept]
         return Bread(matrix[:, kept], covariance, units, self.scaling, self.factor.inverse_norm)

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from fastreg._base.arrays import Floats
 from fastreg._base.tolerances import ROUNDINGS, SUM_ERROR
@@ -35,10 +34,11 @@ class RowStatistics(NamedTuple):
         return np.where(self.weights > 0, self.weights * self.variances, 0.0)
 
 
-def _layout(inverses: list[Inverse]) -> tuple[Floats, Floats]:
+def _layout(inverses: list[Inverse], parameters: Floats) -> tuple[Floats, Floats]:
     """Return combinations of the design, and mixes that sum their squares for each inverse."""
     groups = [part for inverse in inverses for part in (inverse.whitener, inverse.null_columns())]
-    return np.hstack(groups), block_diag(*(np.ones((group.shape[1], 1)) for group in groups))
+    mixes = np.eye(len(groups)).repeat([group.shape[1] for group in groups], axis=0)
+    return np.concatenate([*groups, parameters], axis=1), mixes
 
 
 def row_statistics(
@@ -47,23 +47,20 @@ def row_statistics(
     """Read the rows once, for the variances under each inverse, of which there may be none."""
     rows, (coef, origin, level, remainder) = problem.rows, predictor
     n, has_y = len(coef), rows.y.shape[1] > 0
-    scaling = (
-        inverses[0].scaling if inverses else ShiftScale(np.append(origin, 0.0), np.ones(n + 1))
-    )
-    shift, scale = scaling.shift[: n + 1], scaling.scale[: n + 1]
+    shift, scale, weight_scale = inverses[0].scaling if inverses else (origin, np.ones(n), 1.0)
     at_shift = (shift[:n] / scale[:n] - origin) @ coef + remainder
-    parameters = np.vstack([coef / scale[:n, None], at_shift])
-    combinations, mixes = (
-        _layout(inverses) if inverses else (np.empty((n + 1, 0)), np.empty((0, 0)))
+    parameters = np.concatenate([coef / scale[:n, None], at_shift[None]])
+    scaling = ShiftScale(
+        np.concatenate([shift[:n], [0.0], level]),
+        np.concatenate([scale[:n], np.ones(1 + len(level))]),
     )
-    own_scaling = ShiftScale(np.append(shift, level), np.append(scale, np.ones_like(level)))
 
     variances, values = np.empty((len(rows.x), len(inverses))), np.empty((len(rows.x), len(level)))
     weights, total = np.empty((len(rows.x), 1)), inverses[0].equations.weight if inverses else 1.0
-    for block in row_blocks(problem, own_scaling, np.hstack([combinations, parameters]), mixes):
+    for block in row_blocks(problem, scaling, *_layout(inverses, parameters)):
         forms, strays = block.forms[:, ::2], block.forms[:, 1::2]
         is_determined = strays <= np.maximum(1.0, forms * total)
-        variances[block.rows] = np.where(is_determined, forms * scaling.weight_scale, np.nan)
+        variances[block.rows] = np.where(is_determined, forms * weight_scale, np.nan)
         values[block.rows] = block.y - block.fitted if has_y else block.fitted + level
         weights[block.rows, 0] = block.weights
     # A row of weight 0 may hold anything, such as a level that has no coefficient.

@@ -1,9 +1,9 @@
 """The likelihood and the tests of a whole model, as statsmodels defines them."""
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 
 from fastreg._base.arrays import Floats
+from fastreg._native import algebra
 
 # A robust covariance of the slopes with a smaller eigenvalue than this supports no joint test.
 _LEAST_EIGENVALUE = 1e-12
@@ -14,14 +14,13 @@ def wald_f(estimates: Floats, covariance: Floats) -> float:
     errors = np.sqrt(covariance.diagonal())
     if len(estimates) == 0 or not (errors > 0).all():
         return np.nan
-    correlations = covariance / errors / errors[:, None]
-    try:  # A factor exists only if all eigenvalues are positive, and is quicker to find than they.
-        cho_factor(correlations - _LEAST_EIGENVALUE * np.eye(len(errors)), check_finite=False)
-        factor = cho_factor(correlations, check_finite=False)
-    except np.linalg.LinAlgError:
+    correlations = np.ascontiguousarray(covariance / errors / errors[:, None])
+    # A factor exists only if all eigenvalues are positive, and is quicker to find than they.
+    is_regular = algebra.cholesky_in_place(correlations - _LEAST_EIGENVALUE * np.eye(len(errors)))
+    if not (is_regular and algebra.cholesky_in_place(correlations)):
         return np.nan
     ratios = estimates / errors
-    return float(ratios @ cho_solve(factor, ratios, check_finite=False) / len(ratios))
+    return float(algebra.cholesky_solve(correlations, ratios[None])[0] @ ratios / len(ratios))
 
 
 def classical_statistics(

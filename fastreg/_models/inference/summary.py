@@ -76,12 +76,17 @@ class Summary(Result):
         return float(values[0]) if self._fields.is_vector else read_only(values)
 
     @np.errstate(all="ignore")
+    def _errors(self) -> Floats:
+        fields = self._fields
+        variances = np.maximum(fields.matrices.diagonal(axis1=1, axis2=2).T, 0.0)
+        errors: Floats = np.sqrt(variances) * np.sqrt(fields.factors) * fields.units[:, None]
+        return errors
+
+    @np.errstate(all="ignore")
     def _columns(self, level: float = _PRINTED_LEVEL) -> dict[str, Floats]:
         from scipy.special import stdtr, stdtrit
 
-        fields = self._fields
-        variances = np.maximum(fields.matrices.diagonal(axis1=1, axis2=2).T, 0.0)
-        errors = np.sqrt(variances) * np.sqrt(fields.factors) * fields.units[:, None]
+        fields, errors = self._fields, self._errors()
         df = fields.df_resid if fields.is_classical else np.inf
         ratios = np.where(fields.is_untestable, np.nan, fields.params / errors)
         reach = -stdtrit(df, (1 - level) / 2) * errors
@@ -107,7 +112,7 @@ class Summary(Result):
     @property
     def stderr(self) -> Floats:
         """The standard errors."""
-        return self._per_parameter(self._columns()["stderr"])
+        return self._per_parameter(self._errors())
 
     @property
     def tvalues(self) -> Floats:

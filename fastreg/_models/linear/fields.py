@@ -41,7 +41,8 @@ class LinearFields(NamedTuple):
     @property
     def alphas(self) -> Floats:
         """The penalty of each target."""
-        return np.broadcast_to(self.options.alpha, self.solution.table.shape[1])
+        alpha = self.options.alpha
+        return alpha.repeat(self.solution.table.shape[1] // len(alpha))
 
     @property
     def distinct_alphas(self) -> tuple[Floats, Integers]:

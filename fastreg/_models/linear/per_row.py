@@ -1,5 +1,7 @@
 """What a linear fit says about each row: leverage, influence and intervals."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import stdtrit
 
@@ -78,46 +80,45 @@ def check_row_count(fields: LinearFields, rows: Rows) -> None:
         )
 
 
-def rss_of_errors(
-    fields: LinearFields, rows: Rows | None, share: float, y_is_exact: bool = False
-) -> Floats:
-    """Return the rss that comes of y's rounding, and of an error of `share` in each term.
+class Terms(NamedTuple):
+    """The typical sizes of what adds up to each target's fitted values, and the total weight."""
 
-    A fit that has kept no Gram matrix needs its rows for this.
-    """
-    (coef, origin, level, _), n = fields.predictor, len(fields.predictor.coef)
-    offsets = np.abs(level) * (not y_is_exact)
-    if gram := fields.solution.gram:
-        squares, (shift, scale, _) = gram.error_squares(), gram.scaling
-        spreads, weight = np.sqrt(squares[:n] / squares[n]) / scale[:n], gram.given_weight
-        # Products are about a shift. The terms are about the origin, which is 0 with no intercept.
-        offsets += np.abs(shift[:n] / scale[:n] - origin) @ np.abs(coef)
-    else:
-        assert rows
-        wide = WideRows.of(rows)
-        blocks, weight = wide.blocks(fields.options.fit_intercept), wide.weights.sum()
-        spreads = np.concatenate([np.abs(block.cells).max(axis=0) for block in blocks])
-    errors: Floats = share * (spreads @ np.abs(coef)) + min(share, _OFFSET_ERROR) * offsets
-    return weight * errors**2
+    spreads: Floats
+    offsets: Floats
+    levels: Floats
+    weight: float
+
+    @classmethod
+    def of(cls, fields: LinearFields, rows: Rows | None = None) -> "Terms":
+        """Measure those of a fit. One that has kept no Gram matrix needs its rows for this."""
+        coef, origin, level, _ = fields.predictor
+        n, sizes = len(coef), np.abs(coef)
+        if gram := fields.solution.gram:
+            squares, (shift, scale, _) = gram.error_squares(), gram.scaling
+            spreads, weight = np.sqrt(squares[:n] / squares[n]) / scale[:n], gram.given_weight
+            # Products are about a shift, and terms about the origin, which may be 0.
+            offsets = np.abs(shift[:n] / scale[:n] - origin) @ sizes
+        else:
+            assert rows
+            wide, offsets = WideRows.of(rows), np.zeros_like(level)
+            blocks, weight = wide.blocks(fields.options.fit_intercept), wide.weights.sum()
+            spreads = np.concatenate([np.abs(block.cells).max(axis=0) for block in blocks])
+        return cls(spreads @ sizes, offsets, np.abs(level), weight)
+
+    def rss_of_errors(self, share: float = FLOAT64_TOLERANCE, y_is_exact: bool = False) -> Floats:
+        """Return the rss that comes of y's rounding, and of an error of `share` in each term."""
+        offsets = self.offsets if y_is_exact else self.offsets + self.levels
+        return self.weight * (share * self.spreads + min(share, _OFFSET_ERROR) * offsets) ** 2
 
 
-def is_perfect(fields: LinearFields, rows: Rows | None = None) -> Array:
-    """Return for each target whether its residuals are only rounding."""
-    y_is_exact = rows is not None and rows.y.dtype.kind in "iu"
-    rounding = rss_of_errors(fields, rows, FLOAT64_TOLERANCE, y_is_exact)
-    perfect: Array = fields.solution.table[RSS] <= rounding
-    return perfect
-
-
-def check_residuals(fields: LinearFields, rows: Rows, statistics: RowStatistics) -> None:
+def check_residuals(fields: LinearFields, terms: Terms, statistics: RowStatistics) -> None:
     """Refuse rows whose residuals show that they are not those of the fit."""
-    present = statistics.weights[:, 0] > 0
-    weights, expected = statistics.weights[present, 0], fields.solution.table[RSS]
-    found = np.einsum("i,ij->j", weights, np.square(statistics.values[present]))
+    weights, expected = statistics.weights, fields.solution.table[RSS]
+    found = np.einsum("ij,ij->j", weights, np.where(weights > 0, statistics.values, 0.0) ** 2)
     # The coefficients are good to 10 digits, and the residuals to as many of their terms.
-    rounding = rss_of_errors(fields, rows, 1e-9)
+    rounding = terms.rss_of_errors(1e-9)
     allowed = _RSS_AGREEMENT * expected + rounding + 2 * np.sqrt(rounding * expected)
-    for target in np.flatnonzero(np.abs(found - expected) > allowed)[:1]:
+    for target in (np.abs(found - expected) > allowed).nonzero()[0]:
         raise ValueError(
             f"These rows have an rss of {found[target]:.6g}, but the fit had "
             f"{expected[target]:.6g}. {_FITTED_ROWS}"
@@ -188,11 +189,12 @@ def influence(fields: LinearFields, problem: Problem) -> dict[str, Floats]:
         leverages = statistics.leverages
         complements = np.where(1 - leverages > statistics.leverage_error, 1 - leverages, np.nan)
         left_out = statistics.values / complements
-    check_residuals(fields, problem.rows, statistics)
+    check_residuals(fields, terms := Terms.of(fields, problem.rows), statistics)
 
     # Residuals that are only rounding show no outliers.
     rss, df = fields.solution.table[RSS], fields.df_resid
-    rss = np.where((fields.alphas == 0) & ~is_perfect(fields, problem.rows), rss, np.nan)
+    rounding = terms.rss_of_errors(y_is_exact=problem.rows.y.dtype.kind in "iu")
+    rss = np.where((fields.alphas == 0) & (rss > rounding), rss, np.nan)
     n_parameters = fields.solution.n_rows - df
     per_target = {"residuals": statistics.values, "loo_residuals": left_out}
     per_target |= outlier_measures(

@@ -1,5 +1,6 @@
 """The `Summary` of a linear fit: what it hands to inference, and which statistics it lacks."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,14 +9,14 @@ from fastreg._base.arrays import Array, Floats
 from fastreg._base.limits import check_work_matrix
 from fastreg._base.tolerances import (
     COEFFICIENT_TOLERANCE,
-    FLOAT64_TOLERANCE,
     LEAST_COEFFICIENT_NORM,
     SUM_ERROR,
 )
 from fastreg._linalg.cholesky import Cholesky
+from fastreg._linalg.column_stats import ColumnStats, ColumnSums
 from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._linalg.problem import Problem
-from fastreg._linalg.solution import INTERCEPT, R2, RSS
+from fastreg._linalg.solution import INTERCEPT, LEVEL, R2, RSS
 from fastreg._models.inference.inverse import Inverse
 from fastreg._models.inference.leverage import row_statistics
 from fastreg._models.inference.options import CovarianceOptions
@@ -24,6 +25,7 @@ from fastreg._models.inference.statistics import classical_statistics, wald_f
 from fastreg._models.inference.summary import SummaryFields
 from fastreg._models.linear import per_row
 from fastreg._models.linear.fields import LinearFields
+from fastreg._models.linear.per_row import Terms
 
 # A robust variance is rounding if it is below this share of the classical one, and also below what
 # the coefficients' own errors could give.
@@ -73,19 +75,21 @@ def _has_constant(fields: LinearFields) -> bool:
     return len(centred.basis) < fields.solution.rank
 
 
-def _r_squared(fields: LinearFields, has_constant: bool) -> tuple[Floats, Floats]:
+def _r_squared(
+    fields: LinearFields, inverse: Inverse | None, has_constant: bool
+) -> tuple[Floats, Floats]:
     """Return R² and 1 less R², which are not centred unless the model has a constant."""
-    gram, rss, centred = fields.solution.gram, *fields.solution.table[[RSS, R2]]
+    gram, table = fields.solution.gram, fields.solution.table
+    rss, centred = table[RSS], table[R2].copy()
     if gram is None:
         r2 = centred if has_constant else np.where(centred == 1, 1.0, np.nan)
         return r2, 1 - r2
-    equations = NormalEquations(gram, has_constant)
-    targets = np.s_[equations.n + 1 :]
-    unexplained = (
-        np.sqrt(rss * gram.scaling.weight_scale)
-        * gram.scaling.scale[targets]
-        / equations.norms[targets]
-    ) ** 2
+    if inverse and has_constant == fields.options.fit_intercept:
+        norms = inverse.equations.norms
+    else:
+        norms = ColumnStats(ColumnSums.of(gram), has_constant).norms
+    targets, (_, scale, weight_scale) = np.s_[gram.features + 1 :], gram.scaling
+    unexplained = (np.sqrt(rss * weight_scale) * scale[targets] / norms[targets]) ** 2
     return centred if has_constant else 1 - unexplained, unexplained
 
 
@@ -94,61 +98,60 @@ def _wald(inverse: Inverse, covariance: Floats, target: int) -> float:
     equations, basis = inverse.equations, inverse.factor.basis
     slopes = inverse.slopes_on_basis(target) / equations.scaling.scale[equations.n + 1 + target]
     tested = basis + equations.fit_intercept
-    return wald_f(slopes, covariance[np.ix_(tested, tested)])
+    return wald_f(slopes, covariance[tested[:, None], tested])
 
 
 def _variances(inverse: Inverse, rss: Floats) -> Floats:
     """Return the most that residuals of some sums of squares can add to the (p, k) variances."""
-    return np.outer(rss * inverse.scaling.weight_scale, inverse.bread.covariance.diagonal())
+    return (rss * inverse.scaling.weight_scale)[:, None] * inverse.bread.covariance.diagonal()
 
 
-def _is_perfect(fields: LinearFields) -> Array:
+def _is_perfect(fields: LinearFields, terms: Terms) -> Array:
     """Return which targets' residuals are rounding, and not just small beside an offset."""
-    is_explained: Array = fields.solution.table[R2] > 1 - _LEAST_UNEXPLAINED
-    is_explained &= per_row.is_perfect(fields)
-    return is_explained
+    table = fields.solution.table
+    is_explained: Array = table[R2] > 1 - _LEAST_UNEXPLAINED
+    return is_explained & (table[RSS] <= terms.rss_of_errors())
 
 
-def _are_cancelled(fields: LinearFields, inverse: Inverse, variances: Floats) -> Array:
-    """Return which of the (p, k) robust variances are 0 but for rounding."""
+def _least_variances(fields: LinearFields, inverse: Inverse, terms: Terms) -> Floats:
+    """Return the (p, k) levels below which robust variances are 0 but for rounding."""
     rss = fields.solution.table[RSS]
-    share = np.clip(inverse.error, SUM_ERROR, COEFFICIENT_TOLERANCE)
-    errors = per_row.rss_of_errors(fields, None, share)
+    errors = terms.rss_of_errors(min(max(inverse.error, SUM_ERROR), COEFFICIENT_TOLERANCE))
     errors += max(inverse.error, COEFFICIENT_TOLERANCE * LEAST_COEFFICIENT_NORM) ** 2 * rss
-    limits = np.minimum(errors, _LEAST_SHARE_OF_CLASSICAL * rss / fields.df_resid)
-    return (variances < _variances(inverse, limits)) & ~_is_perfect(fields)[:, None]
+    limits = np.minimum(errors, _LEAST_SHARE_OF_CLASSICAL / fields.df_resid * rss)
+    return _variances(inverse, np.where(_is_perfect(fields, terms), np.nan, limits))
 
 
-def _are_untestable(fields: LinearFields, inverse: Inverse, params: Floats) -> Array:
+def _are_untestable(fields: LinearFields, inverse: Inverse, terms: Terms, params: Floats) -> Array:
     """Return which of the (k, p) parameters of perfect fits are 0 to within rounding."""
-    rounding = per_row.rss_of_errors(fields, None, FLOAT64_TOLERANCE)
-    reach = np.sqrt(_variances(inverse, rounding)).T * inverse.bread.units[:, None]
+    reach = np.sqrt(_variances(inverse, terms.rss_of_errors())).T * inverse.bread.units[:, None]
     is_zero: Array = np.abs(params) <= reach
-    is_zero &= _is_perfect(fields) & (fields.alphas == 0)
-    return is_zero
+    return is_zero & _is_perfect(fields, terms) & (fields.alphas == 0)
 
 
 def _robust(
     fields: LinearFields,
     inverse: Inverse,
+    terms: Terms,
     problem: Problem,
     settings: CovarianceOptions,
     has_constant: bool,
 ) -> Covariances:
-    size, targets = len(inverse.bread.units), np.flatnonzero(fields.alphas == 0)
-    check_work_matrix(len(fields.alphas) * size, size, "Summarise fewer targets at a time")
+    size, p = len(inverse.bread.units), len(alphas := fields.alphas)
+    (targets,) = (alphas == 0).nonzero()
+    check_work_matrix(p * size, size, "Summarise fewer targets at a time")
     needs_leverage = settings.kind in LEVERAGE_POWERS
     of_rows = row_statistics(problem, fields.predictor, [inverse] * needs_leverage)
-    per_row.check_residuals(fields, problem.rows, of_rows)
-    fvalues, leverages = np.full(len(fields.alphas), np.nan), of_rows.leverages
-    if not (1 - leverages > of_rows.leverage_error).all():
+    per_row.check_residuals(fields, terms, of_rows)
+    fvalues, leverages = np.full(p, np.nan), of_rows.leverages if needs_leverage else None
+    if leverages is not None and not (1 - leverages > of_rows.leverage_error).all():
         return Covariances(np.full((1, 1, 1), np.nan), fvalues, fvalues, _NOTES["lone"])
     scores = Scores(problem, of_rows.weights, of_rows.values[:, targets], leverages)
 
     def covariances(own: Inverse) -> Floats:
-        found = np.full((len(fields.alphas), *own.bread.covariance.shape), np.nan)
+        found = np.full((p, *own.bread.covariance.shape), np.nan)
         found[targets] = robust_covariances(own.bread, scores, fields.df_resid, settings)
-        are_cancelled = _are_cancelled(fields, own, found.diagonal(axis1=1, axis2=2))
+        are_cancelled = found.diagonal(axis1=1, axis2=2) < _least_variances(fields, own, terms)
         found[are_cancelled[:, None] | are_cancelled[:, :, None]] = np.nan
         return found
 
@@ -186,13 +189,14 @@ def summarise(
     fields: LinearFields, problem: Problem | None, settings: CovarianceOptions
 ) -> SummaryFields:
     """Return all statistics. What does not apply to a target or a parameter is NaN."""
-    table = fields.solution.table
-    fit_intercept = fields.options.fit_intercept
-    count = fields.solution.n_rows
-    params = np.vstack([table[[INTERCEPT] * fit_intercept], fields.predictor.coef])
+    # A small fit would unpack its Gram matrix at each use.
+    fields = fields._replace(solution=fields.solution._replace(kept=fields.solution.gram))
+    table, count, is_ols = fields.solution.table, fields.solution.n_rows, fields.alphas == 0
+    fit_intercept, (inverse, obstacle) = fields.options.fit_intercept, _usable_inverse(fields)
+    params = np.concatenate([table[INTERCEPT : INTERCEPT + fit_intercept], table[:LEVEL]])
     has_constant, parameters = _has_constant(fields), count - fields.df_resid
-    (r2, unexplained), df_model = _r_squared(fields, has_constant), parameters - has_constant
-    df = np.where((fields.alphas == 0) & (fields.df_resid > 0), fields.df_resid, np.nan)
+    r2, unexplained = _r_squared(fields, inverse, has_constant)
+    df = np.where(is_ols, fields.df_resid if fields.df_resid > 0 else np.nan, np.nan)
     statistics = classical_statistics(
         table[RSS],
         unexplained,
@@ -204,29 +208,31 @@ def summarise(
     )
     sigma2, fvalues = statistics["sigma2"], statistics["fvalue"]
 
-    inverse, obstacle = _usable_inverse(fields)
-    is_identified: Array = np.full(len(params), fields.solution.rank == len(fields.predictor.coef))
-    covariances, units = Covariances(np.full((1, 1, 1), np.nan), sigma2), np.ones(len(params))
-    is_untestable = np.zeros(params.shape, bool)
     if inverse:
-        is_identified, (_, matrix, units, *_) = inverse.is_identified(), inverse.bread
-        is_untestable = _are_untestable(fields, inverse, params) & is_identified[:, None]
-        covariances = Covariances(matrix[None], sigma2 * inverse.scaling.weight_scale)
+        terms, (_, matrix, units, *_) = Terms.of(fields), inverse.bread
+        is_identified = inverse.is_identified(fields.solution.dependent)
+        is_untestable = _are_untestable(fields, inverse, terms, params) & is_identified[:, None]
         if problem:
-            covariances = _robust(fields, inverse, problem, settings, has_constant)
+            covariances = _robust(fields, inverse, terms, problem, settings, has_constant)
+        else:
+            covariances = Covariances(matrix[None], sigma2 * inverse.scaling.weight_scale)
+    else:
+        is_identified = np.full(len(params), fields.solution.rank == len(params) - fit_intercept)
+        covariances, units = Covariances(np.full((1, 1, 1), np.nan), sigma2), np.ones(len(params))
+        is_untestable = np.zeros(params.shape, bool)
     if problem:
         fvalues = np.nan * fvalues if covariances.fvalues is None else covariances.fvalues.copy()
     fvalues[is_untestable[int(fit_intercept) :].all(axis=0)] = np.nan
 
     notes = [
-        _NOTES["ridge"] if fields.alphas.any() else None,
+        _NOTES["ridge"] if not is_ols.all() else None,
         obstacle,
-        _NOTES["free"] if not (is_identified.all() or fields.alphas.all()) else None,
+        _NOTES["free"] if not is_identified.all() and is_ols.any() else None,
         _NOTES["constant"] if inverse and fit_intercept and not is_identified[0] else None,
-        _NOTES["no slopes"] if inverse and df_model == 0 else None,
+        _NOTES["no slopes"] if inverse and parameters == has_constant else None,
         _NOTES["wide"] if fields.solution.gram is None and np.isnan(r2).any() else None,
         _NOTES["perfect"] if is_untestable.any() else None,
-        _NOTES["weights"] if np.isnan(fields.log_weight) else None,
+        _NOTES["weights"] if math.isnan(fields.log_weight) else None,
         covariances.note,
     ]
     return SummaryFields(
@@ -235,7 +241,7 @@ def summarise(
         or (("y",) if fields.metadata.is_vector else fields.metadata.names.of_targets(len(r2))),
         is_vector=fields.metadata.is_vector,
         params=params,
-        is_free=~is_identified[:, None] & (fields.alphas == 0),
+        is_free=~is_identified[:, None] & is_ols,
         is_untestable=is_untestable,
         units=np.where(is_identified, units, np.nan),
         matrices=covariances.matrices,

@@ -29,7 +29,8 @@ def _standard_errors(problem: Problem, solution: Solution, options: Options) -> 
         inverse = Inverse(problem.gram(gram.scaling, extended=True), 0.0, options, solution.rank)
     if inverse.error < 1:
         _, covariance, units, *_ = inverse.bread
-        roots = np.where(inverse.is_identified(), np.sqrt(covariance.diagonal()) * units, np.nan)
+        roots = np.sqrt(covariance.diagonal()) * units
+        roots[~inverse.is_identified(solution.dependent)] = np.nan
         noise = np.sqrt(solution.table[RSS] / df) * np.sqrt(inverse.scaling.weight_scale)
         errors[-len(roots) :] = np.outer(roots, np.where(options.alpha == 0, noise, np.nan))
     return errors, inverse.is_accurate
