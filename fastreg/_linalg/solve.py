@@ -53,11 +53,15 @@ def _ranked(answer: fitting.Ranked, kept: Gram | Floats) -> Solution:
     return Solution(table, origin, *facts, None, kept)
 
 
+def _suits_any_rank(count: int, n: int, p: int, options: Options) -> bool:
+    is_cheap = (count + _SOLVE_ROWS_PER_COLUMN * n) * (n + 2) * (n + 1 + p) <= _EXTENDED_PRODUCTS
+    return is_cheap and n > 0 and options.precision == "auto" and not options.tolerance_was_given
+
+
 def solve_any_rank(arrays: RowArrays, options: Options) -> Solution | None:
     """Return the fit of a few rows by double-double sums in C, unless that declines."""
     (count, n), p = arrays.x.shape, arrays.y.shape[1]
-    is_cheap = (count + _SOLVE_ROWS_PER_COLUMN * n) * (n + 2) * (n + 1 + p) <= _EXTENDED_PRODUCTS
-    if not (is_cheap and n and options.precision == "auto") or options.tolerance_was_given:
+    if not _suits_any_rank(count, n, p, options):
         return None
     kept = np.empty((n + 1 + p) * (2 * n + 5))
     answer = fitting.fit_any_rank(arrays, options, kept)
@@ -68,7 +72,10 @@ def solve_in_c(arrays: RowArrays, options: Options) -> Solution | None:
     """Return the fit of a few rows if the C library alone gives all that is needed."""
     count, n = arrays.x.shape
     solution = _solve_full_rank(arrays, options) if count >= n else None
-    return solution or solve_any_rank(arrays, options)
+    solution = solution or solve_any_rank(arrays, options)
+    if solution and solution.n_rows < n > TRIVIAL_ORDER:
+        return solution._replace(dependent=(), kept=None)  # As a larger one has neither.
+    return solution
 
 
 def _suits_c(options: Options, n: int) -> bool:
@@ -120,6 +127,18 @@ def _solve_tall(problem: Problem, options: Options, gram: Gram | None) -> Soluti
         return AdaptiveSolver(problem, options, recenter_and_rescale(problem, gram)).solve_all()
 
 
+def _solve_wide(problem: Problem, options: Options) -> Solution:
+    (count, n), p = problem.rows.x.shape, problem.rows.y.shape[1]
+    suits_c = _suits_any_rank(count, n, p, options) and _suits_c(options, n)
+    if suits_c and (arrays := few_rows(problem)) and (solution := solve_in_c(arrays, options)):
+        return solution
+
+    from fastreg._linalg.underdetermined.solve import solve_underdetermined
+
+    with np.errstate(all="ignore"):
+        return solve_underdetermined(problem, options)
+
+
 def with_precise_gram(solution: Solution, problem: Problem, options: Options) -> Solution:
     """Let a small fit of a poor condition keep a double-double Gram matrix, for inference."""
     is_poor = solution.condition > MAX_PLAIN_CONDITION and options.precision == "auto"
@@ -133,10 +152,7 @@ def solve(problem: Problem, options: Options, gram: Gram | None = None) -> Solut
     """Fit all targets. A float64 Gram matrix of the rows spares a pass."""
     rows, n = problem.rows, problem.rows.x.shape[1]
     if has_more_features_than_rows(problem):
-        from fastreg._linalg.underdetermined.solve import solve_underdetermined
-
-        with np.errstate(all="ignore"):
-            return solve_underdetermined(problem, options)
+        return _solve_wide(problem, options)
     if n > TRIVIAL_ORDER:
         rows.check_work_matrix(rows.width, n + 2, "Use fewer columns")
     return with_precise_gram(_solve_tall(problem, options, gram), problem, options)

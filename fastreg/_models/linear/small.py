@@ -66,8 +66,6 @@ def fit_small(
     arrays, metadata = data
     rounding, p = rounding_of(arrays.x.dtype), arrays.y.shape[1]
     options = read_options(alpha, fit_intercept, precision, rank_tol, rounding, p)
-    if len(arrays.x) < arrays.x.shape[1] > TRIVIAL_ORDER:
-        return None
     if precision == "extended" or not (solution := solve_in_c(arrays, options)):
         return None
     if solution.condition > MAX_PLAIN_CONDITION:
