@@ -88,11 +88,9 @@ def _as_window(X, y, **options):
 def _in_python(X, y, **options):
     with mock.patch.object(fitting, "fit_any_rank", return_value=None):
         model = fastreg.fit(X, y, **options)
-    model.summary()  # For its warnings.
-    # Only double-double sums show the smallest terms of a dependence to a summary, or to a ridge.
-    extended = fastreg.fit(X, y, precision="extended", **options)
-    named = extended if options["alpha"].all() else model
-    return model, extended.summary().stderr, _involved(named)
+    # Only double-double sums show the smallest terms of a dependence to a ridge.
+    named = fastreg.fit(X, y, precision="extended", **options) if options["alpha"].all() else model
+    return model, model.summary().stderr, _involved(named)
 
 
 def _involved(model):

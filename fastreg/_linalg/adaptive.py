@@ -35,6 +35,9 @@ from fastreg._linalg.target_batches import (
 # Rounding errors of y are taken to be this many times those of its typical value.
 _TYPICAL_MARGIN = 16
 
+# Refining on an entry of a sparse row takes as long as this much of a double-double factor's n**3.
+_FACTOR_WORK_PER_ENTRY = 32
+
 # Two runs of rotations that agree less well than this may both be far off.
 _MAX_ROTATION_ERROR = 1e-4
 
@@ -158,7 +161,10 @@ class AdaptiveSolver:
     def _confirm(self, nulls: Iterate) -> bool:
         """Check the columns that float64 calls dependent, unless double-double costs less."""
         if inaccurate := np.count_nonzero(~rank.is_accurate(nulls)):
-            is_cheap = inaccurate <= 1 + nulls.equations.n / 4 or self.options.precision == "double"
+            (count, n), entries = self.problem.rows.x.shape, self.problem.rows.x.entries_per_row + 1
+            # What the double-double sums and their factor cost, in refinements of one null vector.
+            most = 1 + entries / 4 + n**3 / (_FACTOR_WORK_PER_ENTRY * count * entries)
+            is_cheap = inaccurate <= most or self.options.precision == "double"
             if not (is_cheap and rank.is_plausible(self.sample[0], nulls)):
                 return False
             rank.refine_nulls(self.problem, nulls)
@@ -169,18 +175,21 @@ class AdaptiveSolver:
         is_pinned = self.options.precision == "double"
         factor = Cholesky(self.plain, alpha, self.options.rank_tolerance)
         nulls, is_sure = rank.null_vectors(factor), factor.basis_is_surely_independent()
-        if len(factor.dependent):
-            is_sure = is_sure and not alpha and self._confirm(nulls)
+        is_exact = len(factor.dependent) == 0
+        if not is_exact and (is_sure := is_sure and not alpha):
+            is_exact = rank.make_exact(self.problem, self.sample[0], nulls)
+            is_sure = is_exact or self._confirm(nulls)
         fits = first_iterate(factor, columns)
         fits.dependence = rank.dependence_of(nulls)
-        fits.rank_is_unsure = not is_sure or len(self._counterexamples(fits)) > 0
+        fits.rank_is_unsure = not (is_sure and (is_exact or len(self._counterexamples(fits)) == 0))
         if fits.rank_is_unsure and not is_pinned:
             return None
 
-        is_close = fits.coefficient_errors() <= COEFFICIENT_TOLERANCE
-        only_rss_is_left = is_pinned or (is_close.all() and not polish)
-        if only_rss_is_left and not self._is_done(fits, polish=False).all():
-            refinement.measure_rss(self.problem, fits)
+        if not polish or is_pinned:
+            if self._is_done(fits, polish=False).all():
+                return fits
+            if is_pinned or (fits.coefficient_errors() <= COEFFICIENT_TOLERANCE).all():
+                refinement.measure_rss(self.problem, fits)  # That may be all that is missing.
         if not is_pinned:
             self._refine(fits, polish)
         return fits

@@ -10,7 +10,12 @@ import numpy as np
 
 from fastreg._base.arrays import Array, Floats, Integers, row_norms
 from fastreg._base.double_double import DoubleDouble, dot_rows, rounded
-from fastreg._base.tolerances import LEAST_COEFFICIENT_NORM, PLAIN_UNIT, ROUNDING_LEVEL
+from fastreg._base.tolerances import (
+    LEAST_COEFFICIENT_NORM,
+    PLAIN_UNIT,
+    ROUNDING_LEVEL,
+    RSS_TOLERANCE,
+)
 from fastreg._data.shift_scale import exponents_of
 from fastreg._linalg.cholesky import Cholesky
 from fastreg._linalg.min_norm import Dependence
@@ -20,8 +25,7 @@ from fastreg._linalg.solution import ErrorEstimate
 
 def relative(error: Floats, size: Floats) -> Floats:
     """Divide, with 0 for no error at all and infinity for NaN."""
-    ratios = np.where(error == 0, 0.0, error / np.maximum(size, 0.0))
-    return np.where(np.isnan(ratios), np.inf, ratios)
+    return np.where(error == 0, 0.0, np.fmin(error / np.maximum(size, 0.0), np.inf))
 
 
 @dataclass
@@ -92,20 +96,23 @@ class Iterate:
 
     def errors(self) -> ErrorEstimate:
         """Return the largest relative errors of any target."""
-        return ErrorEstimate(
-            float(self.coefficient_errors().max(initial=0.0)),
-            float(self.rss_errors(self.rounding_level()).max(initial=0.0)),
-            self.rank_is_unsure,
-        )
+        of_rss = relative(self.rss_error, self.rss).max(initial=0.0)
+        if of_rss > RSS_TOLERANCE:
+            of_rss = self.rss_errors(self.rounding_level()).max()
+        of_coefficients = self.coefficient_errors().max(initial=0.0)
+        return ErrorEstimate(float(of_coefficients), float(of_rss), self.rank_is_unsure)
 
 
 def first_iterate(factor: Cholesky, columns: Integers) -> Iterate:
     """Fit some targets, or else some dependent features, from the equations alone."""
     equations, n = factor.equations, factor.equations.n
+    method = "cholesky" if equations.unit == PLAIN_UNIT else "extended"
+    parameters = DoubleDouble.zeros(len(columns), n + 1)
+    if len(columns) == 0:
+        return Iterate(factor, columns, parameters, np.zeros(0), np.zeros(0), np.zeros(0), method)
     are_features = bool((columns < n).all())
     rhs = equations.xx[columns] if are_features else equations.xy[columns - n - 1]
     coefficients = factor.solve(rhs)
-    parameters = DoubleDouble.zeros(len(columns), n + 1)
     parameters[:, :n] = coefficients
     parameters[:, n] = equations.offsets[columns] - dot_rows(coefficients, equations.offsets[:n])
 
@@ -122,5 +129,4 @@ def first_iterate(factor: Cholesky, columns: Integers) -> Iterate:
     rss_error = factor.sum_error * error_norm**2 + 2 * root_penalty * error
     if are_features:
         parameters[np.arange(len(columns)), columns] = -1.0
-    method = "cholesky" if equations.unit == PLAIN_UNIT else "extended"
     return Iterate(factor, columns, parameters, error, rss, rss_error, method)

@@ -120,8 +120,9 @@ def _move_to_min_norm(fits: Iterate, problem: Problem | None) -> None:
     # A dependence that holds only up to rounding moves the residuals a little.
     moved = np.abs(least.high[:, dependence.dependent]) @ dependence.zero_threshold
     is_noticeable = moved > RSS_TOLERANCE * np.sqrt(np.maximum(fits.rss, 0.0))
-    which = np.flatnonzero(is_noticeable & (moved > fits.rounding_level() / 1024))
-    if problem is not None and len(which):
+    if problem is None or not is_noticeable.any():
+        return
+    if len(which := np.flatnonzero(is_noticeable & (moved > fits.rounding_level() / 1024))):
         fits.rss[which] = residual_products(problem, fits, which).high[:, -1]
 
 
@@ -132,10 +133,11 @@ def solution_of(fits: Iterate, problem: Problem | None) -> Solution:
         _clear_zeros(fits)
     if fits.dependence.entries.high.any():
         _move_to_min_norm(fits, problem)
-        errors = errors._replace(coefficient_error=fits.errors().coefficient_error)
+        errors = errors._replace(coefficient_error=float(fits.coefficient_errors().max()))
     # Without an intercept, a constant target can be fitted up to rounding and no better.
     squares = equations.centred_squares[fits.columns]
-    fits.rss[(squares == 0) & (fits.rss <= fits.rounding_level() ** 2)] = 0.0
+    if not squares.all():
+        fits.rss[(squares == 0) & (fits.rss <= fits.rounding_level() ** 2)] = 0.0
     scaled = fits.columns - n - 1, fits.parameters, fits.rss, squares, equations.norms[:n]
     return Solution(
         *unscaled(equations.scaling, *scaled, factor.penalty.excess),

@@ -146,7 +146,7 @@ class Dependence:
         # How far a change to the term of a basis column moves the fit along each null vector.
         lengths = 1 + row_norms(np.ldexp(entries, bits)) ** 2
         reach = np.where(entries != 0, np.ldexp((sizes / lengths)[:, None] / norms, 2 * bits), 0.0)
-        has_left = np.isin(self.dependent, fitted_on)
+        has_left = np.bincount(fitted_on, minlength=len(self.norms))[self.dependent] > 0
         gain = np.max([1.0, *(sizes / own_norms)[has_left], *row_norms(reach * entries)])
         moved: Floats = gain * error + np.abs(min_norm[:, self.basis]) @ (self.error @ reach)
         return moved

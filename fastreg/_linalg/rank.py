@@ -8,6 +8,7 @@ csrc/many/many_dependence.h follows the same rules for small problems, so change
 import numpy as np
 
 from fastreg._base.arrays import Array, Floats, row_norms
+from fastreg._base.double_double import DoubleDouble, dot_rows
 from fastreg._base.tolerances import FLOAT64_TOLERANCE, NOISE_MARGIN, PLAIN_UNIT
 from fastreg._data.shift_scale import exponents_of
 from fastreg._linalg.cholesky import Cholesky
@@ -21,6 +22,9 @@ NULL_TOLERANCE = 1e-24
 
 # A candidate from float64 that leaves more than this of a sample's terms is not worth a pass.
 _PLAUSIBLE_RESIDUAL = 1e-9
+
+# A false null vector passes `make_exact` at most once in this many times.
+_MAX_RANDOM_FACTOR = 1 << 40
 
 
 def null_vectors(factor: Cholesky) -> Iterate:
@@ -39,6 +43,35 @@ def is_accurate(nulls: Iterate) -> Array:
 def refine_nulls(problem: Problem, nulls: Iterate) -> None:
     """Refine null vectors, which also measures their residuals."""
     refine(problem, nulls, lambda: is_accurate(nulls))
+
+
+def make_exact(problem: Problem, sample: Floats, nulls: Iterate) -> bool:
+    """Settle the null vectors that have whole entries, and return whether all do.
+
+    Those of dummies and copies have. One pass checks any number of them, as in Freivalds' test: a
+    random combination is exactly zero in every row only if each of them is.
+    """
+    n, (shift, scale, _) = nulls.equations.n, nulls.equations.scaling
+    entries = np.rint(nulls.coefficients)
+    is_near = row_norms((entries - nulls.coefficients) * nulls.factor.scales) <= nulls.error
+    which, entries = is_near.nonzero()[0], entries[is_near]
+    if len(which) == 0:
+        return False
+    at_shift = dot_rows(DoubleDouble.exactly(entries), shift[:n])
+    constants = np.rint(nulls.parameters.high[which, n] - at_shift.high)
+    holds = (np.einsum("ij,kj->ik", sample * scale[:n], entries) == -constants).all(axis=0)
+    if nulls.error[which[holds]].sum() == 0:
+        return False
+    exact = DoubleDouble.zeros(len(which), n + 1)
+    exact[:, :n], exact[:, n] = entries, at_shift + constants
+    factors = np.random.default_rng(0).integers(1, _MAX_RANDOM_FACTOR, len(which)) * holds
+    combination = dot_rows(exact.T, factors)[:, None]
+    products = problem.compensated_residual(nulls.equations.scaling, combination, np.array([-1]))
+    if products.high.any():
+        return False
+    nulls.parameters[which := which[holds]] = exact[holds]
+    nulls.error[which] = nulls.rss[which] = nulls.rss_error[which] = 0.0
+    return len(which) == len(nulls.columns)
 
 
 def cell_noise(factor: Cholesky) -> Floats:
@@ -61,7 +94,7 @@ def is_confirmed(nulls: Iterate, margin: float = 1.0) -> bool:
     if not (residuals <= noise).all():
         return False
     ratios = relative(residuals, noise)
-    if not ratios.any():
+    if len(ratios) == 1 or not ratios.any():
         return True
     directions = terms[noise > 0] / noise[noise > 0, None]
     return bool(np.sqrt(ratios @ ratios) <= np.linalg.svd(directions, compute_uv=False)[-1])

@@ -77,7 +77,8 @@ def counterexamples(rows: Rows, sample: Floats, fits: Iterate) -> Floats:
 
     found, terms = check(sample)
     mean_terms = row_norms(entries * equations.uncentred[used]) / np.sqrt(equations.weight)
-    if len(found) == 0 and (mean_terms > UNEVEN_ROWS * np.median(terms, axis=0)).any():
+    is_typical = 2 * (UNEVEN_ROWS * terms >= mean_terms).sum(axis=0) > len(terms)
+    if len(found) == 0 and not is_typical.all():
         tolerance, scale = max(fits.factor.tolerance, FLOAT64_TOLERANCE), equations.scaling.scale
         suspects = rows.x.pieces_not_orthogonal(nulls, scale, tolerance, rows.piece_rows)
         for _, (x, _, weights) in rows.pieces(suspects):

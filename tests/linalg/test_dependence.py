@@ -5,10 +5,14 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 import fastreg
 from fastreg import Status
+from fastreg._base.tolerances import PLAIN_UNIT
 from fastreg._linalg import adaptive
+from fastreg._linalg.problem import Problem
+from fastreg._linalg.underdetermined import solve as underdetermined
 from fastreg._models.many import run
 from tests import dependent
 from tests.oracle import Oracle
@@ -155,6 +159,60 @@ def test_each_way_takes_the_same_basis(fit_intercept):
         for rows, way in [(1, {"precision": "extended"}), (-1, {"backend": "cpu"})]:
             other = fastreg.fit(X[::rows], y[::rows], fit_intercept=fit_intercept, **way)
             assert_allclose(other.coef, coef, rtol=0, atol=1e-10)
+
+
+def test_a_column_with_a_tiny_term_has_no_standard_error(rng):
+    """Float64 sums cannot resolve the term, but the fit has refined it on the rows."""
+    X, y = rng.integers(-1000, 1000, (3000, 4)) * [2.0**40, 1, 1, 1], rng.normal(size=3000)
+    X[:, 3] = X[:, 0] + X[:, 1]
+    model = fastreg.fit(X, y, backend="cpu")
+    assert model._fields.solution.gram.unit == PLAIN_UNIT
+    assert np.isnan(model.summary().stderr).tolist() == [False, True, True, False, True]
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+@pytest.mark.parametrize(("m", "n"), [(8, 21), (25, 40)])
+def test_a_small_fit_with_more_features_than_rows(rng, monkeypatch, m, n, options):
+    X, y, weights = rng.normal(size=(m + 30, n)), rng.normal(size=(m + 30, 2)), rng.random(m + 30)
+    X[2], weights[m:] = X[1], 0
+    for data in ({"X": X[:m], "y": y[:m]}, {"X": X, "y": y, "sample_weight": weights}):
+        general = fastreg.fit(**data, backend="cpu", **options)
+        with monkeypatch.context() as patch:
+            patch.setattr(underdetermined, "solve_underdetermined", None)
+            model = fastreg.fit(**data, **options)
+        for name in ("coef", "intercept", "rss", "r2", "rank", "n_rows"):
+            assert_allclose(getattr(model, name), getattr(general, name), rtol=1e-9, atol=1e-12)
+        assert_allclose(model.predict(X), general.predict(X), rtol=1e-9)
+        assert model._rank_in_words() == general._rank_in_words()
+        assert model.summary()._fields.notes == general.summary()._fields.notes
+
+
+def nested_dummies(rng, m):
+    city = rng.integers(24, size=m)
+    return np.c_[np.eye(24)[city], np.eye(8)[city % 8], rng.normal(size=m)], rng.normal(size=m)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_nested_categories_are_confirmed_by_one_residual(rng, monkeypatch, fit_intercept):
+    (X, y), counts, residual = nested_dummies(rng, 5000), [], Problem.compensated_residual
+
+    def counted(problem, scaling, parameters, targets):
+        counts.append(len(targets))
+        return residual(problem, scaling, parameters, targets)
+
+    monkeypatch.setattr(Problem, "compensated_residual", counted)
+    options = {"fit_intercept": fit_intercept, "sample_weight": np.arange(5000) % 3 * 0.7}
+    model = fastreg.fit(sparse.csr_array(X), y, **options)
+    assert (counts, model.solver, model.rank) == ([1], "cholesky", 25 - fit_intercept)
+    assert_allclose(model.coef, fastreg.fit(X, y, precision="extended", **options).coef, atol=1e-12)
+
+
+@pytest.mark.parametrize("balanced", [False, True])
+def test_one_cell_outside_the_sample_breaks_a_nesting(rng, balanced):
+    """Two errors that cancel in the sum of the null vectors must not pass either."""
+    X, y = nested_dummies(rng, 5000)
+    X[1, 24:26] += [2.0**-20, -(2.0**-20) * balanced]
+    assert fastreg.fit(X, y).rank == 25
 
 
 def test_c_agrees_with_python_and_the_oracle():

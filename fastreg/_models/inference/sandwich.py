@@ -142,8 +142,11 @@ def _meat_by_one_pass(problem: Problem, scaling: ShiftScale, factors: Floats) ->
 
 def _keeping_zeros(bread: Bread, x: DesignMatrix) -> Bread:
     """Return the bread of a design without the shifts that would fill columns of mostly zeros."""
-    shift, matrix, n = bread.scaling.shift.copy(), bread.matrix.copy(), x.shape[1]
-    moved = np.flatnonzero(np.abs(shift[:n]) < x.max_harmless_shift * bread.scaling.scale[:n])
+    (shift, scale, _), n = bread.scaling, x.shape[1]
+    (moved,) = (np.abs(shift[:n]) < x.max_harmless_shift * scale[:n]).nonzero()
+    if len(moved) == 0:
+        return bread
+    shift, matrix = shift.copy(), bread.matrix.copy()
     matrix[n] -= shift[moved] @ matrix[moved]
     shift[moved] = 0.0
     return bread._replace(matrix=matrix, scaling=bread.scaling._replace(shift=shift))
