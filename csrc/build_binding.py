@@ -22,13 +22,14 @@ fastreg_report fastreg_fit_flat(
     int64_t x_down, int64_t x_across, const void *y, fastreg_type y_type, int64_t p, int64_t y_down,
     int64_t y_across, const fastreg_matrix *weights, const void *alpha, bool alpha_per_target,
     bool fit_intercept, bool may_refine, double rank_tolerance, void *shift, void *table,
-    void *kept)
+    void *kept, bool *is_aliased, int64_t *rank)
 """
 _FLAT_FIT_BODY = """{
     fastreg_rows rows = {count, {x, x_type, n, x_down, x_across}, {y, y_type, p, y_down, y_across},
                          *weights};
     fastreg_options options = {alpha, alpha_per_target, fit_intercept, may_refine, rank_tolerance};
-    return fastreg_fit_and_keep(host, &rows, &options, shift, table, kept);
+    if (!rank) return fastreg_fit_and_keep(host, &rows, &options, shift, table, kept);
+    return fastreg_fit_any_rank(host, &rows, kept, &options, shift, table, is_aliased, rank);
 }"""
 _FLAT_PREDICT = """
 fastreg_status fastreg_predict_flat(

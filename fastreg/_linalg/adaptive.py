@@ -35,7 +35,7 @@ from fastreg._linalg.target_batches import (
 # Rounding errors of y are taken to be this many times those of its typical value.
 _TYPICAL_MARGIN = 16
 
-# Refining on an entry of a sparse row takes as long as this much of a double-double factor's n**3.
+# A double-double factor takes as long as refining on n**3 over this many entries of sparse rows.
 _FACTOR_WORK_PER_ENTRY = 32
 
 # Two runs of rotations that agree less well than this may both be far off.
@@ -174,14 +174,13 @@ class AdaptiveSolver:
         """Take steps 1 and 2, or return None if they cannot even decide the rank."""
         is_pinned = self.options.precision == "double"
         factor = Cholesky(self.plain, alpha, self.options.rank_tolerance)
-        nulls, is_sure = rank.null_vectors(factor), factor.basis_is_surely_independent()
-        is_exact = len(factor.dependent) == 0
-        if not is_exact and (is_sure := is_sure and not alpha):
-            is_exact = rank.make_exact(self.problem, self.sample[0], nulls)
-            is_sure = is_exact or self._confirm(nulls)
+        nulls, is_full = rank.null_vectors(factor), len(factor.dependent) == 0
+        is_sure = factor.basis_is_surely_independent() and (is_full or not alpha)
+        is_exact = is_sure and (is_full or rank.make_exact(self.problem, self.sample[0], nulls))
+        is_sure = is_sure and (is_exact or self._confirm(nulls))
         fits = first_iterate(factor, columns)
         fits.dependence = rank.dependence_of(nulls)
-        fits.rank_is_unsure = not (is_sure and (is_exact or len(self._counterexamples(fits)) == 0))
+        fits.rank_is_unsure = not (is_exact or (is_sure and len(self._counterexamples(fits)) == 0))
         if fits.rank_is_unsure and not is_pinned:
             return None
 

@@ -49,26 +49,23 @@ class Gram(NamedTuple):
         columns, n = np.arange(self.values.shape[0]), self.features
         return self.values[np.maximum(columns, n), np.minimum(columns, n)]
 
+    def _of_lines(self, lines: Integers, values: Numbers) -> "Gram":
+        shift, scale, weight_scale = self.scaling
+        scaling = ShiftScale(shift[lines], scale[lines], weight_scale)
+        error_scale = None if self.error_scale is None else self.error_scale[lines]
+        return Gram(values, scaling, self.n_rows, self.unit, error_scale)
+
     def of_features(self, kept: list[int]) -> "Gram":
         """Return the Gram matrix of some of X's columns, which are listed in ascending order."""
-        n, (shift, scale, weight_scale) = self.features, self.scaling
-        lines = np.array([*kept, *range(n, len(shift))])
-        return self._replace(
-            values=self.values[lines[:, None], np.array([*kept, n, n + 1])].copy(),
-            scaling=ShiftScale(shift[lines], scale[lines], weight_scale),
-            error_scale=None if self.error_scale is None else self.error_scale[lines],
-        )
+        n = self.features
+        lines = np.array([*kept, *range(n, self.values.shape[0])])
+        return self._of_lines(lines, self.values[lines[:, None], [*kept, n, n + 1]].copy())
 
     def of_targets(self, part: slice) -> "Gram":
         """Return the Gram matrix of X with some of the targets."""
-        n, (shift, scale, weight_scale) = self.features, self.scaling
-        if len(lines := lines_of_targets(n, len(shift) - n - 1, part)) == len(shift):
-            return self
-        return self._replace(
-            values=self.values[lines],
-            scaling=ShiftScale(shift[lines], scale[lines], weight_scale),
-            error_scale=None if self.error_scale is None else self.error_scale[lines],
-        )
+        n, width = self.features, self.values.shape[0]
+        lines = lines_of_targets(n, width - n - 1, part)
+        return self if len(lines) == width else self._of_lines(lines, self.values[lines])
 
     def in_own_precision(self) -> "Gram":
         """Drop the low words of float64 sums, which would only make their algebra slow."""

@@ -74,7 +74,7 @@ def solve_in_c(arrays: RowArrays, options: Options) -> Solution | None:
     solution = _solve_full_rank(arrays, options) if count >= n else None
     solution = solution or solve_any_rank(arrays, options)
     if solution and solution.n_rows < n > TRIVIAL_ORDER:
-        return solution._replace(dependent=(), kept=None)  # As a larger one has neither.
+        return solution._replace(dependent=(), kept=None)  # As from the solver of larger ones.
     return solution
 
 
@@ -87,15 +87,12 @@ def solve_gram_in_c(gram: Gram, options: Options, extended: bool = False) -> Sol
     """Return the fit from a Gram matrix alone. In float64, C gives only those of full rank."""
     if not (gram.scaling.is_unscaled and _suits_c(options, gram.features)):
         return None
-    if extended:
-        if options.tolerance_was_given:
-            return None
+    if extended and not options.tolerance_was_given:
         ranked = fitting.solve_any_rank(gram.chunk, gram.n_rows, options)
         return ranked and _ranked(ranked, gram)
     errors = None if gram.error_scale is None else gram.unit / PLAIN_UNIT * gram.error_scale
-    if not (
-        answer := fitting.solve_gram(rounded(gram.values), gram.scaling.shift, options, errors)
-    ):
+    values, shift = rounded(gram.values), gram.scaling.shift
+    if extended or not (answer := fitting.solve_gram(values, shift, options, errors)):
         return None
     table, origin, report = answer
     facts = gram.features, gram.n_rows, report.condition, "cholesky"

@@ -54,10 +54,16 @@ def choose_shift(rows: Rows) -> Floats:
     return medians(rows.in_place() or rows.slice_rows(sample_slice(rows)).to_numpy())
 
 
-def fit_rows(rows: RowArrays, options: Options, kept: Floats) -> Answer | None:
+def fit_rows(
+    rows: RowArrays,
+    options: Options,
+    kept: Floats,
+    is_aliased: Any = ffi.NULL,
+    rank: Any = ffi.NULL,
+) -> Answer | None:
     """Fit rows of native dtypes in one call, and leave their Gram matrix and its shift in `kept`.
 
-    Every line here shows in the time of a small fit.
+    Given room for a `rank`, it takes double-double sums. Every line here shows in the time of a small fit.
     """
     x, y, weights = rows
     alpha, fit_intercept, precision, rank_tolerance, _, _ = options
@@ -70,7 +76,7 @@ def fit_rows(rows: RowArrays, options: Options, kept: Floats) -> Answer | None:
         address(y), NATIVE_DTYPES[y.dtype], p, y_down, y_across,
         _NO_WEIGHTS if weights is None else [matrix(weights)],
         ffi.from_buffer(alpha), len(alpha) > 1, fit_intercept, precision == "auto", rank_tolerance,
-        ffi.from_buffer(shift), ffi.from_buffer(table), ffi.from_buffer(kept),
+        ffi.from_buffer(shift), ffi.from_buffer(table), ffi.from_buffer(kept), is_aliased, rank,
     )  # fmt: skip
     return (table, shift, report) if check(report.status) else None
 
@@ -80,27 +86,30 @@ def _settings(options: Options) -> list[Any]:
     return [(doubles(alpha), len(alpha) > 1, options.fit_intercept, False, options.rank_tolerance)]
 
 
-def _of_any_rank(function: Any, inputs: Any, n: int, p: int, options: Options) -> Ranked | None:
-    table, origin = np.empty((n + _EXTRA_ROWS, p)), np.empty(n + 1 + p)
-    is_aliased, rank = ffi.new("bool[]", n), ffi.new("int64_t *")
-    outputs = doubles(origin), doubles(table), is_aliased, rank
-    if not check((report := function(BARE_HOST, *inputs, _settings(options), *outputs)).status):
-        return None
-    dependent = tuple(compress(range(n), is_aliased)) if rank[0] < n else ()
-    return table, origin, report, rank[0], dependent
+def _with_rank(answer: Answer, is_aliased: Any, rank: int) -> Ranked:
+    n = len(is_aliased)
+    return *answer, rank, tuple(compress(range(n), is_aliased)) if rank < n else ()
 
 
 def fit_any_rank(rows: RowArrays, options: Options, kept: Floats) -> Ranked | None:
     """As `fit_rows`, in double-double."""
-    inputs, n, p = (rows_struct(rows), doubles(kept)), rows.x.shape[1], rows.y.shape[1]
-    return _of_any_rank(lib.fastreg_fit_any_rank, inputs, n, p, options)
+    is_aliased, rank = ffi.new("bool[]", rows.x.shape[1]), ffi.new("int64_t *")
+    answer = fit_rows(rows, options, kept, is_aliased, rank)
+    return answer and _with_rank(answer, is_aliased, rank[0])
 
 
 def solve_any_rank(sums: Chunk, n_rows: int, options: Options) -> Ranked | None:
     """Solve from a double-double Gram matrix with no scales."""
     width, length = sums[0].shape
-    n, p, fields = length - 2, width - length + 1, chunk_fields(sums)
-    return _of_any_rank(lib.fastreg_solve_any_rank, (n, p, [fields], n_rows), n, p, options)
+    n, p = length - 2, width - length + 1
+    table, origin = np.empty((n + _EXTRA_ROWS, p)), np.empty(width)
+    is_aliased, rank = ffi.new("bool[]", n), ffi.new("int64_t *")
+    report = lib.fastreg_solve_any_rank(
+        BARE_HOST, n, p, [chunk_fields(sums)], n_rows, _settings(options),
+        doubles(origin), doubles(table), is_aliased, rank,
+    )  # fmt: skip
+    answer = table, origin, report
+    return _with_rank(answer, is_aliased, rank[0]) if check(report.status) else None
 
 
 def solve_gram(

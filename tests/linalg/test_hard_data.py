@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import fastreg
+from fastreg._native import fitting
 from tests.oracle import Oracle
 
 
@@ -230,7 +231,8 @@ class TestMoreFeaturesThanRows:
         model = fit(X, y, alpha=alpha, **options)
         assert Oracle(*map(np.nan_to_num, (X, y)), **options).errors(model).keep_promise()
 
-    def test_repeated_rows_stay_in_the_dual_form(self, fit, rng):
+    def test_repeated_rows_stay_in_the_dual_form(self, fit, rng, monkeypatch):
+        monkeypatch.setattr(fitting, "fit_any_rank", lambda *_: None)  # As for a larger X.
         X, y, w = rng.integers(9, size=(6, 25)), 1e9 + rng.normal(size=6), rng.random(6)
         X[[2, 5]] = X[0]
         model = fit(X, y, sample_weight=w)

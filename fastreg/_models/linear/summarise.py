@@ -109,8 +109,9 @@ def _variances(inverse: Inverse, rss: Floats) -> Floats:
 def _is_perfect(fields: LinearFields, terms: Terms) -> Array:
     """Return which targets' residuals are rounding, and not just small beside an offset."""
     table = fields.solution.table
-    is_explained: Array = table[R2] > 1 - _LEAST_UNEXPLAINED
-    return is_explained & (table[RSS] <= terms.rss_of_errors())
+    is_explained = table[R2] > 1 - _LEAST_UNEXPLAINED
+    is_perfect: Array = is_explained & (table[RSS] <= terms.rss_of_errors())
+    return is_perfect
 
 
 def _least_variances(fields: LinearFields, inverse: Inverse, terms: Terms) -> Floats:
@@ -125,8 +126,8 @@ def _least_variances(fields: LinearFields, inverse: Inverse, terms: Terms) -> Fl
 def _are_untestable(fields: LinearFields, inverse: Inverse, terms: Terms, params: Floats) -> Array:
     """Return which of the (k, p) parameters of perfect fits are 0 to within rounding."""
     reach = np.sqrt(_variances(inverse, terms.rss_of_errors())).T * inverse.bread.units[:, None]
-    is_zero: Array = np.abs(params) <= reach
-    return is_zero & _is_perfect(fields, terms) & (fields.alphas == 0)
+    is_zero: Array = (np.abs(params) <= reach) & _is_perfect(fields, terms) & (fields.alphas == 0)
+    return is_zero
 
 
 def _robust(

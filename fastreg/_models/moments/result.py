@@ -179,7 +179,8 @@ class Moments(Savable):
                 "fit_intercept decides the dummies of categorical columns, which are summed "
                 f"already. Pass fit_intercept={options.fit_intercept} to moments instead."
             )
-        options = with_standardize(options, standardize)
+        if standardize is not False:
+            options = with_standardize(options, standardize)
         return options, None if max_norm is None else read_bound(max_norm, options)
 
     def _solved(self, options: Options, bound: float | None) -> LinearFields:

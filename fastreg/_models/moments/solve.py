@@ -48,13 +48,7 @@ def solve_stored(gram: Gram, options: Options, least_rank: int) -> Solution:
     solution = solve_gram_in_c(gram, options, extended=precision == "extended")
     if solution and solution.rank >= least_rank:
         return solution
-    return _solve_in_python(gram, options, least_rank, precision)
 
-
-@np.errstate(all="ignore")
-def _solve_in_python(
-    gram: Gram, options: Options, least_rank: int, precision: Precision
-) -> Solution:
     @functools.cache
     def equations(is_rounded: bool) -> NormalEquations:
         own = gram
@@ -76,10 +70,11 @@ def _solve_in_python(
         fits.rank_is_unsure |= not alpha and len(fits.dependence.basis) < least_rank
         return solution_of(fits, None)
 
-    solution = solve_by_alpha(options.alpha, gram.values.shape[0] - gram.features - 1, finished)
-    if options.alpha.all():
-        found = fit(0.0, np.arange(0)).dependence
-        solution = solution._replace(rank=len(found.basis), dependent=found.involved())
+    with np.errstate(all="ignore"):
+        solution = solve_by_alpha(options.alpha, gram.values.shape[0] - gram.features - 1, finished)
+        if options.alpha.all():
+            found = fit(0.0, np.arange(0)).dependence
+            solution = solution._replace(rank=len(found.basis), dependent=found.involved())
     return solution._replace(kept=gram)
 
 
