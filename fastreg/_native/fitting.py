@@ -63,7 +63,7 @@ def fit_rows(
 ) -> Answer | None:
     """Fit rows of native dtypes in one call, and leave their Gram matrix and its shift in `kept`.
 
-    Given room for a `rank`, it takes double-double sums. Every line here shows in the time of a small fit.
+    With room for a `rank`, that is in double-double. Every line here shows in a small fit's time.
     """
     x, y, weights = rows
     alpha, fit_intercept, precision, rank_tolerance, _, _ = options
