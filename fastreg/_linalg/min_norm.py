@@ -47,7 +47,7 @@ class Dependence:
     def involved(self) -> tuple[int, ...]:
         """Return all columns that take part in a dependence."""
         used = self.basis[self.entries.high.any(axis=0)]
-        return tuple(np.union1d(self.dependent, used).tolist())
+        return tuple(sorted(self.dependent.tolist() + used.tolist()))
 
     def _to_user_units(self) -> Integers:
         return self.exponents[self.basis] - self.exponents[self.dependent][:, None]
@@ -146,7 +146,7 @@ class Dependence:
         # How far a change to the term of a basis column moves the fit along each null vector.
         lengths = 1 + row_norms(np.ldexp(entries, bits)) ** 2
         reach = np.where(entries != 0, np.ldexp((sizes / lengths)[:, None] / norms, 2 * bits), 0.0)
-        has_left = np.isin(self.dependent, fitted_on)
+        has_left = np.bincount(fitted_on, minlength=len(self.norms))[self.dependent] > 0
         gain = np.max([1.0, *(sizes / own_norms)[has_left], *row_norms(reach * entries)])
         moved: Floats = gain * error + np.abs(min_norm[:, self.basis]) @ (self.error @ reach)
         return moved

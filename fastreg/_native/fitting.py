@@ -21,9 +21,13 @@ from .binding import (
     matrix,
     rows_struct,
 )
+from .merging import Chunk, chunk_fields
 
 # The solution table, the shift that its levels refer to, and the C library's report.
 Answer = tuple[Floats, Floats, Any]
+
+# The same, and then the rank and the columns that take part in a dependence.
+Ranked = tuple[Floats, Floats, Any, int, tuple[int, ...]]
 
 _EXTRA_ROWS = lib.FASTREG_EXTRA_ROWS
 _NO_WEIGHTS = ffi.new("fastreg_matrix *")
@@ -50,10 +54,16 @@ def choose_shift(rows: Rows) -> Floats:
     return medians(rows.in_place() or rows.slice_rows(sample_slice(rows)).to_numpy())
 
 
-def fit_rows(rows: RowArrays, options: Options, kept: Floats) -> Answer | None:
+def fit_rows(
+    rows: RowArrays,
+    options: Options,
+    kept: Floats,
+    is_aliased: Any = ffi.NULL,
+    rank: Any = ffi.NULL,
+) -> Answer | None:
     """Fit rows of native dtypes in one call, and leave their Gram matrix and its shift in `kept`.
 
-    Every line here shows in the time of a small fit.
+    With room for a `rank`, that is in double-double. Every line here shows in a small fit's time.
     """
     x, y, weights = rows
     alpha, fit_intercept, precision, rank_tolerance = options[:4]
@@ -66,49 +76,52 @@ def fit_rows(rows: RowArrays, options: Options, kept: Floats) -> Answer | None:
         address(y), NATIVE_DTYPES[y.dtype], p, y_down, y_across,
         _NO_WEIGHTS if weights is None else [matrix(weights)],
         ffi.from_buffer(alpha), len(alpha) > 1, fit_intercept, precision == "auto", rank_tolerance,
-        ffi.from_buffer(shift), ffi.from_buffer(table), ffi.from_buffer(kept),
+        ffi.from_buffer(shift), ffi.from_buffer(table), ffi.from_buffer(kept), is_aliased, rank,
     )  # fmt: skip
     return (table, shift, report) if check(report.status) else None
 
 
-def fit_any_rank(
-    rows: RowArrays, options: Options, kept: Floats
-) -> tuple[Answer, int, tuple[int, ...]] | None:
-    """As `fit_rows`, in double-double. Also return the rank, and the columns in a dependence."""
-    n, p, alpha = rows.x.shape[1], rows.y.shape[1], doubles(options.alpha)
-    table, origin = np.empty((n + _EXTRA_ROWS, p)), np.empty(n + 1 + p)
-    settings = alpha, len(alpha) > 1, options.fit_intercept, False, options.rank_tolerance
+def _settings(options: Options) -> list[Any]:
+    alpha = options.alpha
+    return [(doubles(alpha), len(alpha) > 1, options.fit_intercept, False, options.rank_tolerance)]
+
+
+def _with_rank(answer: Answer, is_aliased: Any, rank: int) -> Ranked:
+    n = len(is_aliased)
+    return *answer, rank, tuple(compress(range(n), is_aliased)) if rank < n else ()
+
+
+def fit_any_rank(rows: RowArrays, options: Options, kept: Floats) -> Ranked | None:
+    """As `fit_rows`, in double-double."""
+    is_aliased, rank = ffi.new("bool[]", rows.x.shape[1]), ffi.new("int64_t *")
+    answer = fit_rows(rows, options, kept, is_aliased, rank)
+    return answer and _with_rank(answer, is_aliased, rank[0])
+
+
+def solve_any_rank(sums: Chunk, n_rows: int, options: Options) -> Ranked | None:
+    """Solve from a double-double Gram matrix with no scales."""
+    width, length = sums[0].shape
+    n, p = length - 2, width - length + 1
+    table, origin = np.empty((n + _EXTRA_ROWS, p)), np.empty(width)
     is_aliased, rank = ffi.new("bool[]", n), ffi.new("int64_t *")
-    report = lib.fastreg_fit_any_rank(
-        BARE_HOST, rows_struct(rows), [settings],
-        doubles(origin), doubles(table), doubles(kept), is_aliased, rank,
+    report = lib.fastreg_solve_any_rank(
+        BARE_HOST, n, p, [chunk_fields(sums)], n_rows, _settings(options),
+        doubles(origin), doubles(table), is_aliased, rank,
     )  # fmt: skip
-    if not check(report.status):
-        return None
-    return (table, origin, report), rank[0], tuple(compress(range(n), is_aliased))
+    answer = table, origin, report
+    return _with_rank(answer, is_aliased, rank[0]) if check(report.status) else None
 
 
-def solve_gram(gram: Floats, shift: Floats, options: Options) -> Answer | None:
+def solve_gram(
+    gram: Floats, shift: Floats, options: Options, error_scale: Floats | None = None
+) -> Answer | None:
     """Solve from a float64 Gram matrix with no scales, without refinement."""
     n = gram.shape[1] - 2
     p = len(gram) - n - 1
     table, shift = np.empty((n + _EXTRA_ROWS, p)), shift.copy()
-    settings = {
-        "alpha": doubles(options.alpha),
-        "alpha_step": len(options.alpha) > 1,
-        "fit_intercept": options.fit_intercept,
-        "rank_tolerance": options.rank_tolerance,
-    }
-    cells, pitch = ffi.cast("double *", gram.ctypes.data), gram.strides[0] // 8
     report = lib.fastreg_solve(
-        host_for_solves(n, p),
-        n,
-        p,
-        cells,
-        pitch,
-        ffi.NULL,
-        [settings],
-        doubles(shift),
-        doubles(table),
-    )
+        host_for_solves(n, p), n, p, ffi.cast("double *", address(gram)), gram.strides[0] // 8,
+        ffi.NULL if error_scale is None else doubles(error_scale), ffi.NULL, _settings(options),
+        doubles(shift), doubles(table),
+    )  # fmt: skip
     return (table, shift, report) if check(report.status) else None

@@ -124,6 +124,14 @@ class LassoIterate:
         found: Array = self.outcomes != OUT_OF_STEPS
         return found
 
+    def has_active_bound(self) -> bool:
+        """Return whether some fit would clearly be better without a bound that it lies on."""
+        (l1, l2, lower, upper), values = self.penalties, self.coefficients
+        grad, norms = self.grad + l2 * values, self.stats.error_norms
+        noise = np.outer(norms[self.columns] + self.size(norms), norms[: self.stats.n])
+        outwards = np.where(grad > 0, values == lower, values == upper)
+        return bool((outwards & (np.abs(grad) > l1 + MAX_PATH_ERROR * noise)).any())
+
     def dual_gaps(self) -> Floats:
         """Return bounds on how far each objective is above its minimum.
 

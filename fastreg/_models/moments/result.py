@@ -1,5 +1,6 @@
 """`Moments`, the result of `moments`."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from fastreg._data.options import Options, read_bound, read_options, with_standa
 from fastreg._data.penalties import Bounds, check_max_norm_is_alone, read_l1_ratio, with_penalties
 from fastreg._data.shift_scale import ShiftScale, exponents_of
 from fastreg._features.binding import are_same
-from fastreg._linalg.gram import Gram
+from fastreg._linalg.gram import Gram, add_grams
 from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._models.common.metadata import Metadata
 from fastreg._models.linear import accuracy
@@ -80,8 +81,8 @@ class Moments(Savable):
             return rounded(gram.totals() / gram.weight + gram.scaling.shift) / gram.scaling.scale
 
     def _shape(self) -> tuple[int, int]:
-        gram = self._fields.gram
-        return gram.features, len(gram.scaling.shift) - gram.features - 1
+        width, length = self._fields.gram.values.shape
+        return length - 2, width - length + 1
 
     @property
     def n_rows(self) -> int:
@@ -232,7 +233,8 @@ class Moments(Savable):
                 "fit_intercept decides the dummies of categorical columns, which are summed "
                 f"already. Pass fit_intercept={options.fit_intercept} to moments instead."
             )
-        options = with_standardize(options, standardize)
+        if standardize is not False:
+            options = with_standardize(options, standardize)
         return options, None if max_norm is None else read_bound(max_norm, options)
 
     def _to_fit(
@@ -248,8 +250,10 @@ class Moments(Savable):
         if metadata.features is None and any(own.unseen for own in metadata.names.categories):
             names, kept = metadata.names.without_unseen(gram.features)
             gram, metadata = gram.of_features(kept), metadata._replace(names=names)
-        features = gram.features, metadata.coefficient_names
-        return gram, metadata, with_penalties(options, penalty_factor, bounds, *features)
+        if penalty_factor is not None or bounds is not None:
+            features = gram.features, metadata.coefficient_names
+            options = with_penalties(options, penalty_factor, bounds, *features)
+        return gram, metadata, options
 
     def _solved(
         self, options: Options, bound: float | None, penalty_factor: Any = None, bounds: Any = None
@@ -259,19 +263,21 @@ class Moments(Savable):
 
         _, _, own_intercept, backend, logarithms, _, least_rank = self._fields
         gram, metadata, options = self._to_fit(options, penalty_factor, bounds)
-        if options.tolerance_was_given or options.fit_intercept > own_intercept:
-            least_rank = 0
-        with np.errstate(all="ignore"):
-            if bound is not None:
-                from fastreg._models.linear.max_norm import alpha_for_bound
+        is_known = not (options.tolerance_was_given or options.fit_intercept > own_intercept)
+        least_rank = min(least_rank, gram.features) if is_known else 0
+        if bound is not None:
+            from fastreg._models.linear.max_norm import alpha_for_bound
 
+            with np.errstate(all="ignore"):
                 chosen = alpha_for_bound(stored_spectrum(gram, options), bound)
-                options = options._replace(alpha=np.array([chosen]))
-            solution = solve_stored(gram, options, min(least_rank, gram.features))
-        if options.bounds is not None:
-            from fastreg._models.linear.bounded import within_bounds
+            options = options._replace(alpha=np.array([chosen]))
+        if options.bounds is None:
+            solution = solve_stored(gram, options, least_rank)
+        else:
+            from fastreg._models.linear.bounded import solve_bounded
 
-            solution, options = within_bounds(solution, gram, options)
+            unbounded = partial(solve_stored, gram, options, least_rank)
+            (solution, *_), options = solve_bounded(None, gram, options, unbounded)
         return LinearFields(solution, options, backend, logarithms, metadata)
 
     def _describe(self) -> str:
@@ -280,13 +286,13 @@ class Moments(Savable):
         missing = ", missing='drop'" * metadata.drops_missing
         return f"{n:,} feature(s), {targets}, fit_intercept={self._fields.fit_intercept}{missing}"
 
-    def __add__(self, other: "Moments") -> "Moments":
-        from fastreg._linalg.gram import add_grams
-
-        if not isinstance(other, Moments):
-            return NotImplemented
-        own, others = self._fields, other._fields
-        if not are_same(own.metadata.features, others.metadata.features):
+    def _metadata_with(self, other: "Moments") -> Metadata:
+        """Return that of both chunks together, or refuse chunks that do not go together."""
+        own, others = self._fields.metadata, other._fields.metadata
+        is_alike = self._fields.fit_intercept == other._fields.fit_intercept
+        if own is others and is_alike and self._shape() == other._shape() and not own.n_dropped:
+            return own  # As for small arrays, where the checks would take longer than the sum.
+        if not are_same(own.features, others.features):
             raise ValueError(
                 "These moments are of different features. Bind the map once, with features = "
                 "features.bind(X), and pass that for every chunk. The bind method of your own map "
@@ -297,17 +303,18 @@ class Moments(Savable):
                 f"Moments of {self._describe()} cannot be added to those of {other._describe()}. "
                 "Take all chunks with the same columns and options."
             )
-        metadata = own.metadata._replace(
-            names=own.metadata.names.shared_with(others.metadata.names),
-            n_dropped=own.metadata.n_dropped + others.metadata.n_dropped,
-        )
+        names = own.names.shared_with(others.names)
+        return own._replace(names=names, n_dropped=own.n_dropped + others.n_dropped)
+
+    def __add__(self, other: "Moments") -> "Moments":
+        if not isinstance(other, Moments):
+            return NotImplemented
+        own, others, metadata = self._fields, other._fields, self._metadata_with(other)
         # That of the dtype which the rows would have in one array. Integers have 0.
         rounding = min(own.rounding, others.rounding) or max(own.rounding, others.rounding)
         gram, logarithms = add_grams(own.gram, others.gram), own.log_weight + others.log_weight
-        own = own._replace(least_rank=max(own.least_rank, others.least_rank))
-        return Moments._of(
-            own._replace(gram=gram, rounding=rounding, log_weight=logarithms, metadata=metadata)
-        )
+        facts = own.backend, logarithms, metadata, max(own.least_rank, others.least_rank)
+        return Moments._of(MomentFields(gram, rounding, own.fit_intercept, *facts))
 
     def __radd__(self, start: int) -> "Moments":
         """Let ``sum`` start from 0."""
