@@ -35,6 +35,11 @@ MAKERS = {
     "selection": lambda: fastreg.fit_cv(
         X, Y, features=[None, fastreg.Polynomial(2)], alphas=[1, 10], cv=3, **DROP
     ),
+    "lasso_fit": lambda: fastreg.fit_lasso(WITH_LEVELS, Y, alpha=0.3, l1_ratio=0.9, **DROP),
+    "lasso_path": lambda: fastreg.lasso_path(X, Y, alphas=[1, 10], **DROP),
+    "lasso_selection": lambda: fastreg.fit_lasso_cv(X, Y, alphas=[1, 10], cv=3, **DROP),
+    "bounded_fit": lambda: fastreg.fit(X, Y, bounds=(None, 0.1), **DROP),
+    "factored_fit": lambda: fastreg.fit(X, Y, alpha=9, penalty_factor=[0, 2], **DROP),
     "batched_fits": lambda: fastreg.fit_batched(X, [Y, 2 * Y], **DROP),
     "grouped_fits": lambda: fastreg.fit_grouped(X, Y, KEYS, **DROP),
     "monthly_fits": lambda: fastreg.fit_grouped(X, Y, MONTHS, **DROP),
@@ -44,6 +49,8 @@ MAKERS = {
 
 
 def predictions(result):
+    if isinstance(result, fastreg.LassoPath):
+        return X.to_numpy() @ result.coef.T + result.intercept
     if isinstance(result, fastreg.ManyFits):
         return result.predict(X, {"M": KEYS, "O": MONTHS}.get(result.keys.dtype.kind))
     model = result.solve() if isinstance(result, fastreg.Moments) else result

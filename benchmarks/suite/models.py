@@ -50,6 +50,16 @@ class Selection(Calls):
     }
 
 
+class Lasso(Calls):
+    cases = {
+        "fit_lasso": TALL(fastreg.fit_lasso, alpha=0.05),
+        "fit_lasso_cv": TALL(fastreg.fit_lasso_cv),
+        "lasso_path, wide": on(gaussian, 200, 5000)(fastreg.lasso_path),
+        "solve_lasso": TALL(lambda X, y: fastreg.moments(X, y).solve_lasso(alpha=0.05)),
+        "non-negative": TALL(fastreg.fit, bounds=(0, None)),
+    }
+
+
 class Kernels(Calls):
     cases = {
         "Polynomial": NARROW(fastreg.fit, alpha=1, features=fastreg.Polynomial(3)),

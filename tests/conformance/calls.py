@@ -138,6 +138,55 @@ def _fit_cv_iteratively(given, rng):
     return fastreg.fit_cv(given.X, given.y, **options, **given.fitting)
 
 
+def _factors(given, rng):
+    """Return none, or some that leave the first feature unpenalised."""
+    n = given.shape[1]
+    return _pick(rng, None, None, 1 + np.arange(n) % 3 / 2 - (np.arange(n) == 0) * (n > 1))
+
+
+def _bounds(given, rng):
+    return _pick(rng, (0, None), (-0.05, np.full(given.shape[1], 0.1)))
+
+
+def _of_lasso(given, rng):
+    """Return the options of a lasso. With few rows, a ridge part makes its minimiser unique."""
+    m, n, _ = given.shape
+    options = {"l1_ratio": _pick(rng, 0.5, 1.0 if m > 4 * n + 20 else 0.9)}
+    options |= {"penalty_factor": _factors(given, rng), "standardize": rng.random() < 0.4}
+    return options | {"bounds": _pick(rng, None, None, _bounds(given, rng))}
+
+
+def _fit_lasso(given, rng):
+    alpha = _ridge(given, rng) / 30
+    return fastreg.fit_lasso(
+        given.X, given.y, alpha=alpha, **_of_lasso(given, rng), **given.fitting
+    )
+
+
+def _lasso_path(given, rng):
+    alphas = _pick(rng, [0.1, 2.0, 0.4], None if given.shape[1] < 100 else [0.2])
+    options = _of_lasso(given, rng) | given.fitting
+    return fastreg.lasso_path(given.X, given.y, alphas=alphas, **options)
+
+
+def _fit_lasso_cv(given, rng):
+    cv = _pick(rng, 3, given.rows % 2, "loo" if given.shape[0] * given.shape[1] < 1000 else 2)
+    options = {name: rng.random() < 0.3 for name in ("per_target", "shuffle")}
+    options |= _of_lasso(given, rng) | given.fitting
+    return fastreg.fit_lasso_cv(given.X, given.y, alphas=[0.05, 0.4], cv=cv, **options)
+
+
+def _fit_within_bounds(given, rng):
+    m, n, _ = given.shape
+    alpha = _alpha(given, rng) if m > 4 * n + 20 else _ridge(given, rng)
+    options = {
+        "alpha": alpha,
+        "bounds": _bounds(given, rng),
+        "penalty_factor": _factors(given, rng),
+    }
+    return fastreg.fit(given.X, given.y, **options, **given.fitting)
+
+
 def _fit_bayes(given, rng):
     options = {"alpha": _ridge(given, rng), "sigma2": _pick(rng, None, 2.0)}
     return fastreg.fit_bayes(given.X, given.y, **options, **given.fitting)
@@ -257,6 +306,12 @@ FUNCTIONS = {
     ),
     "fit_cv": Function(_fit_cv, _ALL, lambda m, n, p: m >= 12),
     "fit_cv, iteratively": Function(_fit_cv_iteratively, _ALL, lambda m, n, p: 12 <= m < 3e4 / n),
+    "fit, within bounds": Function(
+        _fit_within_bounds, _ALL, lambda m, n, p: n * n * p < 2e6, "reduces"
+    ),
+    "fit_lasso": Function(_fit_lasso, _ALL),
+    "lasso_path": Function(_lasso_path, _ALL, lambda m, n, p: n * p < 2e4),
+    "fit_lasso_cv": Function(_fit_lasso_cv, _ALL, lambda m, n, p: m >= 12 and n * p < 2e4),
     "fit_bayes": Function(_fit_bayes, _ALL, lambda m, n, p: m >= 3 and n < 700),
     "fit_bayes, by the evidence": Function(
         _evidence, _ALL, lambda m, n, p: m > 2 * n + 20 and n < 300, tolerance=1e-5
@@ -316,6 +371,8 @@ def _saved(result, given, rng):
     with tempfile.TemporaryDirectory() as folder:
         result.save(path := Path(folder, "result"))
         loaded = fastreg.load(path)
+    if isinstance(loaded, fastreg.LassoPath):
+        return loaded.alphas, loaded.coef, loaded.intercept
     loaded = loaded.solve(alpha=1) if isinstance(loaded, fastreg.Moments) else loaded
     return _predict(getattr(loaded, "model", loaded), given, rng)
 
@@ -336,6 +393,7 @@ METHODS = {
         g.again, kind=_pick(rng, "mean", "observation"), **g.weighted
     ),
     "solve": lambda moments, g, rng: moments.solve(alpha=_alpha(g, rng)),
+    "solve_lasso": lambda moments, g, rng: moments.solve_lasso(alpha=0.1, **_of_lasso(g, rng)),
     "__add__": lambda moments, g, _: (moments + moments).solve(alpha=2).coef,
     "conf_int": lambda summary, g, _: summary.conf_int(0.9),
     "to_frame": _frame,

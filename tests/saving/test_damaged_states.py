@@ -30,6 +30,9 @@ MAKERS = {
     "selection": lambda: fastreg.fit_cv(
         X, Y, alphas=[1, 2], features=[None, fastreg.Polynomial(1)]
     ),
+    "lasso": lambda: fastreg.fit_lasso(LEVELS, Y, alpha=[0.1, 0.2, 0.3]),
+    "lasso path": lambda: fastreg.lasso_path(X, Y, alphas=[0.1, 0.2]),
+    "bounded": lambda: fastreg.fit(X, Y, alpha=1, bounds=(0, None), penalty_factor=[0, 1, 2, 3]),
     "grouped": lambda: fastreg.fit_grouped(X, Y, np.arange(13) % 3, alpha=1),
     "rolling": lambda: fastreg.fit_rolling(X, Y, 8),
     "summary": lambda: fastreg.fit(X, Y).summary(),

@@ -80,20 +80,20 @@ class LassoIterate:
         """Return the norms of the coefficients times some norms of the columns."""
         return row_norms(self.coefficients * norms[: self.stats.n])
 
+    def term_size(self, norms: Floats) -> Floats:
+        """Return the size of the terms of the residuals, y included, in some norms of columns."""
+        sizes: Floats = norms[self.columns] + self.size(norms)
+        return sizes
+
     def coefficient_errors(self) -> Floats:
         """Return the errors as the tolerance measures them."""
         least = LEAST_COEFFICIENT_NORM * self.stats.norms[self.columns]
         return relative(self.error, np.maximum(self.size(self.stats.norms), least))
 
-    def rounding_level(self) -> Floats:
-        """Return the norm that rounding alone leaves of a y that is computed from X."""
-        uncentred = self.stats.uncentred
-        level: Floats = 2 * ROUNDING_LEVEL * (uncentred[self.columns] + self.size(uncentred))
-        return level
-
     def is_perfect(self) -> Array:
-        """Return which fits leave no more than that."""
-        found: Array = self.rss + self.rss_error <= self.rounding_level() ** 2
+        """Return which fits leave no more than rounding does of a y that is computed from X."""
+        level = 2 * ROUNDING_LEVEL * self.term_size(self.stats.uncentred)
+        found: Array = self.rss + self.rss_error <= level**2
         return found
 
     def rss_errors(self) -> Floats:
@@ -128,7 +128,7 @@ class LassoIterate:
         """Return whether some fit would clearly be better without a bound that it lies on."""
         (l1, l2, lower, upper), values = self.penalties, self.coefficients
         grad, norms = self.grad + l2 * values, self.stats.error_norms
-        noise = np.outer(norms[self.columns] + self.size(norms), norms[: self.stats.n])
+        noise = np.outer(self.term_size(norms), norms[: self.stats.n])
         outwards = np.where(grad > 0, values == lower, values == upper)
         return bool((outwards & (np.abs(grad) > l1 + MAX_PATH_ERROR * noise)).any())
 

@@ -150,15 +150,12 @@ class GramSolver:
         """Return the features' means less the shift, as precise as the steps need them."""
         return (self._extended[1] if fits.is_extended else self.stats).offsets[: self.stats.n]
 
-    def _error_norms(self, fits: LassoIterate, norms: Floats) -> Floats:
-        return norms[fits.columns] + fits.size(norms)
-
     def _exact_gradient(self, fits: LassoIterate, which: Integers) -> Gradient:
         """Take it from the rows or from their double-double Gram matrix, and mend the constants."""
         n, parameters, targets = self.stats.n, fits.parameters[which], fits.targets[which]
         are_few = _COLUMNS_PER_FIT * len(which) <= n or len(which) == len(set(targets.tolist()))
         if self._problem and are_few:
-            stats, norms = self.stats, self._error_norms(fits, self._norms)[which]
+            stats, norms = self.stats, fits.term_size(self._norms)[which]
             sums = self._problem.compensated_residual(stats.scaling, parameters.T, targets)
             total = sums[:, n] * float(stats.fit_intercept)
             fits.parameters[which, n] = parameters[:, n] + (mean := total / stats.weight)
@@ -172,7 +169,7 @@ class GramSolver:
         fits.parameters[which, n] = constants
         grad = algebra.extended_products(coefficients, stats.xx) - stats.xy[targets]
         rss = (stats.squares[columns] + dot_rows(coefficients, grad - stats.xy[targets])).high
-        noise = _EXTENDED_SUM_ERROR * (norms := self._error_norms(fits, stats.error_norms)[which])
+        noise = _EXTENDED_SUM_ERROR * (norms := fits.term_size(stats.error_norms)[which])
         return Gradient(grad, noise, 0 * noise, np.maximum(rss, 0.0), noise * norms)
 
     def _double_step(
@@ -191,7 +188,11 @@ class GramSolver:
         terms[:, layout.LEFT], terms[:, layout.RIGHT] = rounded(smooth - l1), rounded(smooth + l1)
         terms[:, layout.RIDGE] = l2
         terms[:, layout.NOISE] = gradient.noise[:, None] * self._norms[:n] + _L1_ERROR * l1
-        breakpoints = {layout.KINK: 0.0, layout.LOWER: lower, layout.UPPER: upper}
+        breakpoints: dict[int, Numbers] = {
+            layout.KINK: 0.0,
+            layout.LOWER: lower,
+            layout.UPPER: upper,
+        }
         for row, values in breakpoints.items():
             terms[:, row] = values - old.high - old.low
         x = np.zeros(l1.shape) if x is None else x
@@ -205,7 +206,7 @@ class GramSolver:
         fits.parameters[which, :n], outcomes = new, reports[:, layout.OUTCOME]
         norms = self._account(fits, which, gradient, x, products, reports[:, layout.INVERSE_NORM])
         if not is_first:  # Then a tie may prove exact, and leave a choice among minimisers.
-            sizes = self._error_norms(fits, self._norms)[which]
+            sizes = fits.term_size(self._norms)[which]
             is_exact = SUM_ERROR * norms + reports[:, layout.TIE_GAP] <= _EXACT_TIE * sizes
             is_faint = is_too_faint(l1, l2, np.outer(sizes, self._norms[:n])).any(axis=1)
             outcomes[(outcomes == layout.TIED) & is_exact & ~is_faint] = layout.OPTIMAL
@@ -223,7 +224,7 @@ class GramSolver:
         (gram, equations), n, options = self._extended, self.stats.n, self._options
         old, grad = fits.parameters[which, :n], gradient.values.copy()
         inverse_norms = np.empty(len(which))
-        sizes = self._error_norms(fits, self._norms)[:, None] * self._norms[:n]
+        sizes = fits.term_size(self._norms)[:, None] * self._norms[:n]
         is_faint = is_too_faint(*fits.penalties[:2], sizes)
         for row, at in enumerate(which.tolist()):
             method = ExtendedActiveSet(

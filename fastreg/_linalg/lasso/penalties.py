@@ -118,7 +118,7 @@ def exact_l1(
         roots = (units + variances / units) * 0.5  # A step of Newton's method.
         units[~stats.is_constant()] = roots[~stats.is_constant()]
     fraction, exponent = np.frexp(alpha)
-    l1 = units * weight * fraction * (options.l1_ratio or 0.0)
+    l1: DoubleDouble = units * weight * fraction * (options.l1_ratio or 0.0)
     l1 = l1 if options.penalty_factor is None else l1 * options.penalty_factor
     l1 = l1.ldexp(exponent + exponents_of(stats.scaling.scale[n + 1 + target]))
     plain = penalties_of(stats, options, np.array([alpha]), np.array([target])).l1[0]

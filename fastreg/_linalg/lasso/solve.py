@@ -57,8 +57,8 @@ def alpha_per_target(solver: LassoSolver, options: Options) -> Floats:
     return np.resize(options.alpha, (len(solver.stats.norms) - solver.stats.n - 1, 1))
 
 
-def _in_user_units(fits: LassoIterate, bounds: Floats | None) -> tuple[Floats, Floats, Floats]:
-    """Return the `table` and the `origin` of a `Solution`, and the duality gaps."""
+def _in_user_units(fits: LassoIterate, bounds: Floats | None) -> tuple[Floats, Floats]:
+    """Return the `table` and the `origin` of a `Solution`."""
     stats, n = fits.stats, fits.stats.n
     squares, y_norms = stats.centred_squares[fits.columns], stats.norms[fits.columns]
     is_zero = fits.rss <= np.minimum(fits.rss_error, ZERO_SQUARE_THRESHOLD * y_norms**2)
@@ -67,7 +67,7 @@ def _in_user_units(fits: LassoIterate, bounds: Floats | None) -> tuple[Floats, F
     table, origin = unscaled(stats.scaling, *scaled)
     if bounds is not None and not stats.scaling.is_unscaled:  # A scaled one may have underflowed.
         table[:n] = table[:n].clip(*bounds[..., None])
-    return table, origin, -2 * exponents_of(stats.scaling.scale[fits.columns])
+    return table, origin
 
 
 def _error_estimate(fits: LassoIterate, goal: Goal) -> ErrorEstimate:
@@ -90,10 +90,11 @@ def solve_lasso(solver: LassoSolver, options: Options, alphas: Floats, goal: Goa
     origin = np.append(stats.scaling.shift[: n + 1] / stats.scaling.scale[: n + 1], gaps)
     estimates, steps, has_converged, has_active_bound = [], [], True, False
     for places, columns, fits, _ in solver.runs(alphas, goal):
-        own, own_origin, bits = _in_user_units(fits, options.of_features(columns).bounds)
+        own, own_origin = _in_user_units(fits, options.of_features(columns).bounds)
         table[np.append(columns, np.arange(n, len(table)))[:, None], places] = own
         origin[n + 1 + places] = own_origin[len(columns) + 1 :]
         if goal.needs_rss:
+            bits = -2 * exponents_of(fits.stats.scaling.scale[fits.columns])
             gaps[places] = np.ldexp(fits.dual_gaps() / stats.weight, bits)
         estimates.append(_error_estimate(fits, goal))
         steps.append(_steps_of(fits))

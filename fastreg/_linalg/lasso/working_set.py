@@ -56,7 +56,7 @@ class WorkingSetSolver:
         stats, n = self.stats, self.stats.n
         blocks = row_blocks(of_set, fits.stats.scaling, fits.parameters.high.T)
         residuals = np.hstack([(own.fitted - own.y).T * own.weights for own in blocks])
-        grad = self._problem.rmatvec(residuals)
+        grad: Floats = self._problem.rmatvec(residuals)
         grad *= stats.scaling.scale[:n]
         if stats.fit_intercept:
             grad -= np.outer(residuals.sum(axis=1), stats.means[:n])
@@ -65,7 +65,7 @@ class WorkingSetSolver:
     def _gradient_errors(self, fits: LassoIterate) -> Floats:
         """Return a bound for each column, that holds for all of some fits."""
         norms, n = fits.stats.error_norms, self.stats.n
-        of_fit = (fits.error + SUM_ERROR * (norms[-1] + fits.size(norms))).max()
+        of_fit = (fits.error + SUM_ERROR * fits.term_size(norms)).max()
         of_product = SUM_ERROR * (np.sqrt(fits.rss + fits.rss_error).max() + of_fit)
         bounds: Floats = of_fit * self.stats.error_norms[:n] + of_product * self.stats.uncentred[:n]
         return bounds

@@ -74,7 +74,7 @@ class Candidate:
     def _held_out(self, alphas: Floats, keeps_errors: bool) -> HeldOut:
         if self._folds_to_bind:
             return self._bound_by_fold(self._folds_to_bind, alphas)
-        held_out = self.validation.errors(alphas, keeps_errors)
+        held_out: HeldOut = self.validation.errors(alphas, keeps_errors)
         if self._single_rows is None or held_out.errors is None:
             return held_out
         order = np.searchsorted(self.problem.rows.present(), self._single_rows)

@@ -69,7 +69,7 @@ def fit_lasso_cv(
     >>> import fastreg
     >>> selection = fastreg.fit_lasso_cv([0, 1, 2, 3], [0, 1, 1, 3], alphas=[0.1, 2], cv="loo")
     >>> selection.validation_error.round(3), selection.model.coef
-    (array([0.868, 2.111]), array([0.82]))
+    (array([0.911, 2.111]), array([0.82]))
     """
     check_index(X, "cv", cv)
     common: dict[str, Any] = {"sample_weight": sample_weight, "fit_intercept": fit_intercept}

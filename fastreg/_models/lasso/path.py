@@ -100,7 +100,7 @@ class LassoPath(Savable):
             names = metadata.coefficient_names(coef.shape[1])
             lines = ax.plot(alphas, curves[:, named], marker=marker)
             # Set afterwards, since a legend hides a label that starts with an underscore.
-            legend = ax.legend(lines, ["?"] * len(lines))
+            legend = ax.legend(lines, ["?"] * len(lines), loc="lower right", ncols=2)
             for line, text, at in zip(lines, legend.get_texts(), named.tolist(), strict=True):
                 line.set_label(label := self._label(names, at))
                 text.set(text=label, parse_math=False)
@@ -119,8 +119,8 @@ class LassoPath(Savable):
         )
 
     def _state(self) -> dict[str, Any]:
-        state = self._fields._asdict()
-        return state.pop("metadata").state() | state
+        alphas, coef, intercept, metadata = self._fields
+        return {"alphas": alphas, "coef": coef, "intercept": intercept, **metadata.state()}
 
     @classmethod
     def _restore(cls, state: State) -> object:

@@ -103,7 +103,7 @@ class LassoFit(LinearModel):
 
     def _state(self) -> dict[str, Any]:
         state = self._fields._asdict()
-        return state.pop("predictor")._asdict() | state.pop("metadata").state() | state
+        return {**state.pop("predictor")._asdict(), **state.pop("metadata").state(), **state}
 
     @classmethod
     def _restore(cls, state: State) -> object:

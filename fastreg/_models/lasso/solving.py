@@ -89,6 +89,6 @@ def lasso_fit(
     solution = found.solution
     assert options.l1_ratio is not None
     settings = options.alpha, options.l1_ratio, solution.n_rows, metadata
-    return LassoFit._of(
-        LassoFields(solution.predictor, *solution.table[INTERCEPT:], found.dual_gaps, *settings)
-    )
+    intercept, rss, r2 = solution.table[INTERCEPT:]
+    numbers = intercept, rss, r2, found.dual_gaps
+    return LassoFit._of(LassoFields(solution.predictor, *numbers, *settings))

@@ -34,7 +34,9 @@ def _fit_path(alphas: Floats, options: Options, gram: Gram) -> FittedPath | None
     for places, _, fits, _ in GramSolver(gram, options).runs(np.tile(alphas, (p, 1)), PREDICTIONS):
         parameters[places] = fits.parameters.high
         if not fits.meets(PREDICTIONS).all():
-            error = max(error, fits.coefficient_errors().max(), fits.is_unsure(PREDICTIONS).any())
+            error = max(
+                error, float((fits.coefficient_errors() + fits.is_unsure(PREDICTIONS)).max())
+            )
     if error and gram.unit == PLAIN_UNIT:
         return None
     by_alpha = parameters.reshape(p, len(alphas), n + 1).T.copy().reshape(n + 1, -1)
@@ -50,7 +52,7 @@ def _mean_squares(test: Problem, path: LinearPredictor) -> Floats:
     scaling = ShiftScale(shift, np.ones(len(shift)), 1 / total)
     parameters = np.vstack([path.coef[used], path.level - path.level[0] + path.remainder])
     of_used = test.with_rows(Rows.of(x.take_columns(used), y, weights))
-    return squares_from_rows(of_used, scaling, parameters) / (row_weights / total).sum()
+    return squares_from_rows(of_used, scaling, parameters) / float((row_weights / total).sum())
 
 
 class LassoValidation:
@@ -58,7 +60,8 @@ class LassoValidation:
 
     def __init__(self, problem: Problem, folds: Folds | None, options: Options) -> None:
         self._problem, self._folds, self._options = problem, folds, options
-        self.gram, self._parts = None, []
+        self.gram: Gram | None = None
+        self._parts: list[Gram] = []
         if folds and self._suits_parts(folds):
             self.gram, self._parts = grams_by_parts(problem, folds)
         self.solver = solver_for(problem, options, self.gram)

@@ -28,8 +28,8 @@ from fastreg._models.linear import accuracy
 from fastreg._models.linear.fields import LinearFields
 
 
-def _lies_within(unbounded: Solution | None, options: Options) -> bool:
-    if unbounded is None or unbounded.error_estimate or options.bounds is None:
+def _lies_within(unbounded: Solution, options: Options) -> bool:
+    if unbounded.error_estimate or options.bounds is None:
         return False
     coef, (lower, upper) = unbounded.table[:LEVEL].T, options.bounds
     return bool(((lower <= coef) & (coef <= upper)).all())
@@ -40,8 +40,8 @@ def _with_rank(solution: Solution, solver: GramSolver, options: Options) -> Solu
     """Add the rank as far as the Gram matrix shows it. As with ridge, the fit does not need it."""
     factor = Cholesky(solver.stats, 0.0, options.rank_tolerance)
     found = rank.dependence_in(factor)
-    facts = {"rank": len(found.basis), "dependent": found.involved()}
-    return solution._replace(condition=factor.condition, kept=solver.gram, **facts)
+    solution = solution._replace(rank=len(found.basis), dependent=found.involved())
+    return solution._replace(condition=factor.condition, kept=solver.gram)
 
 
 def solve_bounded(
@@ -55,7 +55,7 @@ def solve_bounded(
     The fit without them may be far harder, so unless it is easy it waits until it is needed.
     """
     plain = gram and solve_gram_in_c(gram, options)
-    if _lies_within(plain, options) and _lies_within(plain := without_bounds(), options):
+    if plain and _lies_within(plain, options) and _lies_within(plain := without_bounds(), options):
         return LassoSolution(plain), options._replace(bounds=None)
     solver = solver_for(problem, options, gram)
     found = solve_lasso(solver, options, alpha_per_target(solver, options), MODEL)
