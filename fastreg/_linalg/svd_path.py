@@ -8,9 +8,11 @@ X'X, this is accurate for columns of any scale.
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from fastreg._base.arrays import Floats
 from fastreg._base.double_double import rounded
+from fastreg._base.tolerances import SUM_ERROR
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._linalg.cholesky import Cholesky
 from fastreg._linalg.gram import lines_of_targets
@@ -19,6 +21,9 @@ from fastreg._linalg.svd import graded_svd
 
 # Searches for an alpha keep its logarithm within this of 0.
 LOG_ALPHA_RANGE = np.log(1e300)
+
+# Down to this ratio of singular values, coefficients keep 11 digits without `_purified`.
+_PURE_RATIO = 1e-5
 
 
 @dataclass
@@ -91,6 +96,17 @@ def with_constants(coefficients: Floats, offsets: Floats) -> Floats:
     return np.concatenate([coefficients, constants[None]]).reshape(n + 1, -1)
 
 
+def _purified(to_coefficients: Floats, inverse: Floats, error: float) -> Floats:
+    """Clear each column of its traces of later ones, given the inverse ``S V'`` of the matrix.
+
+    Such a trace is a mere rounding in the rows at hand. But it is a large coefficient in a
+    direction that the penalty should remove, and a held-out row may lie in just that direction.
+    """
+    traces = np.tril(inverse @ to_coefficients, -1)
+    traces[~(np.abs(traces) <= error)] = 0.0  # More than rounding can leave is an error of V.
+    return solve_triangular(traces.T, to_coefficients.T, unit_diagonal=True, check_finite=False).T
+
+
 def spectrum_of(
     factor: Cholesky, dependence: Dependence, standardize: bool, least_rss: Floats | None = None
 ) -> ColumnSpectrum:
@@ -111,6 +127,9 @@ def spectrum_of(
     to_coefficients = to_u[:n].copy()
     if len(dependence.dependent):
         to_coefficients = dependence.min_weighted_norm(to_coefficients[dependence.basis].T, roots).T
+    if len(singular_values) and singular_values[-1] < _PURE_RATIO * singular_values[0]:
+        inverse = singular_values[:, None] * v.T * roots
+        to_coefficients = _purified(to_coefficients, inverse, SUM_ERROR * factor.condition)
     offsets = rounded(equations.offsets)
     least_rss = np.maximum(least_rss, 0.0)
     parts = to_u, to_coefficients, v, offsets

@@ -186,10 +186,11 @@ def select(
         (place, chosen), _ = choices = choose(tried, held_out, rule, is_separate)
         table = ErrorTable(tried, train, validation, curves[0].variances, grid is None)
         diagnosis = diagnose(table, *choices, names.targets)
-    if max(each.error for each in held_out) > _MAX_ERROR:
+    if (error := max(each.error for each in held_out)) > _MAX_ERROR:
         warn_caller(
-            "Some training rows have columns that are too close to dependent for accurate errors "
-            "at small alphas. Drop or combine such columns, or check for huge rows or weights.",
+            f"The errors at small alphas may have only {int(-np.log10(min(error, 1)))} correct "
+            "digit(s), since some training rows have columns that are too close to dependent. "
+            "Drop or combine such columns, or check for huge rows, weights or offsets.",
             AccuracyWarning,
         )
     winner = candidates[place]

@@ -21,6 +21,8 @@ from fastreg._models.cv import leave_one_out
 from fastreg._models.cv.folds import read_folds
 from tests.backends.test_passes import make_rows, make_scaling
 from tests.layouts import LAYOUTS
+from tests.oracle import Oracle
+from tests.reference import Exact
 
 plt.switch_backend("agg")
 
@@ -161,6 +163,23 @@ def test_small_noise_survives_a_large_condition(rng, cv, standardize):
     splits = model_selection.KFold(24 if cv == "loo" else cv).split(X)
     errors, totals = refits(X, y, splits, selection.alphas, **options)
     assert_allclose(selection.validation_error, np.average(errors, 0, totals), rtol=1e-5)
+
+
+@pytest.mark.parametrize(("offset", "rtol"), [(1e6, 1e-7), (1e9, 1e-4)])
+def test_an_unseen_level_among_offsets_without_an_intercept(rng, offset, rtol):
+    Z, levels = rng.normal(size=(24, 3)), np.r_[0, 1, np.arange(22) % 2 + 2]
+    X, y = np.c_[np.eye(4)[levels], Z + offset], Z.sum(axis=1) + offset + rng.normal(size=24)
+    selection = fastreg.fit_cv(X, y, alphas=[1e-3, 3], cv="loo", fit_intercept=False)
+    oracle = Oracle(X[1:], y[1:], fit_intercept=False)
+    row = Exact.of(np.r_[X[0], y[0]]).fractions()
+    exact = [(row[-1] - row[:-1] @ oracle.solve(alpha)[0]) ** 2 for alpha in selection.alphas]
+    assert_allclose(selection.fold_errors[0], np.array(exact, float), rtol=rtol)
+
+
+def test_errors_of_few_digits_say_how_many(rng):
+    X, y = make_problem("plain", rng)
+    with pytest.warns(fastreg.AccuracyWarning, match="may have only [23] correct digit"):
+        fastreg.fit_cv(X + 3e12, y, alphas=[1e6], fit_intercept=False)
 
 
 @pytest.mark.parametrize("kind", ["plain", "wide"])
