@@ -9,6 +9,8 @@ from numpy.testing import assert_allclose
 
 import fastreg
 from fastreg._linalg import target_batches
+from fastreg._linalg.problem import Problem
+from fastreg._linalg.underdetermined import row_products
 from fastreg._native import algebra
 
 P = 150
@@ -131,3 +133,15 @@ def test_memory_is_of_the_order_of_the_result(monkeypatch, rng, m, cv, results):
     fit = partial(fastreg.fit_cv if cv else fastreg.fit, backend="blas", **options)
     fit(X, y[:, :2])  # Imports take memory too.
     assert peak_of(lambda: fit(X, y)) < results * 8 * 100 * 3000
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_products_of_many_rows_come_in_halves(monkeypatch, backend, rng, fit_intercept):
+    X, y, weights = make_problem("wide", rng)
+    options = {"alpha": 1, "sample_weight": weights, "fit_intercept": fit_intercept}
+    expected, shapes, gram = fastreg.fit(X, y, **options), [], Problem.gram
+    monkeypatch.setattr(row_products, "_MOST_ROWS_AT_ONCE", 8)
+    monkeypatch.setattr(Problem, "gram", lambda own, *a: shapes.append(own.rows.x) or gram(own, *a))
+    model = fastreg.fit(X, y, backend=backend, **options)
+    assert_allclose(model.coef, expected.coef, atol=1e-10)
+    assert max(x.shape[1] for x in shapes) <= 15

@@ -181,15 +181,16 @@ class Dual:
         self, system: _System, alphas: Floats, targets: _Targets, steps: int, tolerance: float
     ) -> _Fits:
         """Solve in float64, or with more than one step, refine in double-double."""
-        products, y = system.products, targets.y[:, system.products.others]
+        products, y = system.products, targets.y
         weights, inverse_norm = products.weights[products.others], system.inverse_norm
         reach = alphas * np.sqrt((1 / weights / system.scales**2).sum(axis=1))
         parameters: Numbers = np.zeros((len(alphas), products.n + 1))
-        changes, rhs = parameters[:, :-1], y
+        changes, rhs = parameters[:, :-1], y[:, products.others]
         if steps > 1:
-            parameters, multipliers = (DoubleDouble.zeros(*own.shape) for own in (parameters, y))
+            parameters, multipliers = (DoubleDouble.zeros(*own.shape) for own in (parameters, rhs))
         for step in range(steps):
             change, unsolved = system.solve(rounded(rhs))
+            del rhs
             products.combine(change, changes)
             rounding = SUM_ERROR * row_norms(change * system.scales) + unsolved
             if steps > 1:
@@ -209,7 +210,7 @@ class Dual:
             if step + 1 == steps or _is_within(self._errors(fits, targets), tolerance):
                 break
             parameters[:, :-1], fitted = products.combine_exactly(multipliers)
-            rhs = y - fitted - residuals - parameters[:, -1:]
+            rhs = y[:, products.others] - fitted - residuals - parameters[:, -1:]
         return fits
 
     def _sizes(self, fits: _Fits, norms: Floats) -> Floats:
@@ -243,7 +244,7 @@ class Dual:
         rss_error[np.sqrt(total) <= 2 * ROUNDING_LEVEL * terms] = 0.0
         return fits._replace(rss=total, error=error, rss_error=rss_error)
 
-    def solve(self, alphas: Floats, y: Array) -> Solution | None:
+    def solve(self, alphas: Floats, y: Array, batch: Integers) -> Solution | None:
         """Fit some columns of y, or return None if the system is too hard.
 
         Alphas that differ must all be positive, and are solved by eigenvectors.
@@ -257,7 +258,7 @@ class Dual:
         is_small = not is_pinned and self._problem.is_worth_polishing
         tolerance = POLISH_TOLERANCE if is_small else COEFFICIENT_TOLERANCE
         for steps in (_MAX_STEPS,) if is_small else (1, _MAX_STEPS):
-            if (targets := self._read(y, is_exact=steps > 1)) is None:
+            if (targets := self._read(y[:, batch], is_exact=steps > 1)) is None:
                 return None
             if dependent:
                 fits = self._on_basis(dependent, system, targets, steps)

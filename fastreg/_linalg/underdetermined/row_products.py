@@ -30,6 +30,9 @@ from fastreg._native import algebra
 # Square matrices are walked in strips of this many rows, to need no second matrix.
 _STRIP_ROWS = 128
 
+# A pass holds its sums several times over, so the products of more rows than this take two.
+_MOST_ROWS_AT_ONCE = 1024
+
 
 def _mirror(matrix: Floats) -> None:
     """Copy the lower triangle to the upper one."""
@@ -128,9 +131,24 @@ class RowProducts:
             if fit_intercept:
                 squares -= self.rmatvec(block, own)[0] ** 2 / weights.sum()
             self.norms[features] = np.sqrt(np.maximum(squares, 0.0))
-            transposed = problem.with_rows(Rows.of(block.transposed()))
-            self.matrix += transposed.gram(ShiftScale.identity(transposed.rows)).values[:-1, :-2]
+            self._add_products(block.transposed())
+            del block  # So that the next one can have its memory, which is quicker than new pages.
         _mirror(self.matrix)
+
+    def _add_products(self, cells: DesignMatrix) -> None:
+        """Add the Gram matrix of some cells to the lower triangle."""
+
+        def sums(rows: Rows) -> Floats:
+            values: Floats = self.problem.with_rows(rows).gram(ShiftScale.identity(rows)).values
+            return values[:, :-2]
+
+        count, half = cells.shape[1], 0
+        # The second half goes along as targets, and those are read with all their zeros.
+        if count > _MOST_ROWS_AT_ONCE and cells.entries_per_row == count:
+            half = count // 2
+            first, cells = (cells.slice_columns(part) for part in (np.s_[:half], np.s_[half:]))
+            self.matrix[:, :half] += np.delete(sums(Rows.of(first, cells)), half, axis=0)
+        self.matrix[half:, half:] += sums(Rows.of(cells))[:-1]
 
     def blocks(self, is_exact: bool = False) -> Iterator[Differences]:
         """Yield D, a block of columns at a time."""
@@ -238,6 +256,7 @@ class RowProducts:
         """Write the coefficients ``D' a``, for a row of multipliers each."""
         for features, block, _ in self.blocks():
             out[:, features] = self.rmatvec(block, multipliers)
+            del block
 
     def combine_exactly(self, multipliers: DoubleDouble) -> tuple[DoubleDouble, DoubleDouble]:
         """Return those in double-double, and their fit ``D D' a``."""

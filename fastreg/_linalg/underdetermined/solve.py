@@ -34,12 +34,14 @@ class _TooHardForDual(Exception):
 
 def _dual_solutions(dual: Dual, y: Array, alphas: Floats) -> Iterator[tuple[Integers, Solution]]:
     """Yield batches of targets with their fits, from the least alpha on."""
-    size = max(len(y), dual.products.n), LEAST_TARGETS_PER_PASS
+    n = dual.products.n
+    # Each batch reads X again, so it may take a share of the memory that the m x m matrices do.
+    size = max(len(y), n), max(LEAST_TARGETS_PER_PASS, len(y) ** 2 // (2 * n))
 
     def by_factors(targets: Integers) -> Iterator[tuple[Integers, Solution]]:
         for group in targets_by_alpha(alphas, targets):
             for batch in batches_of(group, *size):
-                if (solution := dual.solve(alphas[batch], y[:, batch])) is None:
+                if (solution := dual.solve(alphas[batch], y, batch)) is None:
                     raise _TooHardForDual
                 yield batch, solution
 
@@ -47,7 +49,7 @@ def _dual_solutions(dual: Dual, y: Array, alphas: Floats) -> Iterator[tuple[Inte
     together = order[alphas[order] > 0] if has_many_alphas(alphas) else order[:0]
     yield from by_factors(order[: len(order) - len(together)])
     for batch in batches_of(together, *size):
-        solution = dual.solve(alphas[batch], y[:, batch])
+        solution = dual.solve(alphas[batch], y, batch)
         yield from [(batch, solution)] if solution else by_factors(batch)
 
 
