@@ -54,18 +54,15 @@ def _edge_in_words(alphas: Floats, best: float, is_default: bool) -> str:
 def diagnose(table: ErrorTable, chosen: Choice, best: Choice, names: tuple[str, ...] | None) -> str:
     """Judge the choice on the sum of all targets, or each target's own alpha in a line."""
     lines, is_shared, is_best_map = [], len(chosen.alphas) == 1, chosen.map == best.map
-    for index, (place, least) in enumerate(zip(chosen.alphas, best.alphas, strict=True)):
-        targets = np.s_[:] if is_shared else np.s_[index]
-        errors = (
-            table.train[chosen.map, place],
-            table.validation[chosen.map, place],
-            table.variances,
-        )
-        line = _fit_in_words(*(float(np.sum(error[targets])) for error in errors))
+    at = chosen.map, chosen.alphas, np.arange(len(table.variances))
+    errors = np.column_stack([table.train[at], table.validation[at], table.variances])
+    edges = {
+        place: _edge_in_words(table.alphas, table.alphas[place], table.has_default_alphas)
+        for place in set(best.alphas.tolist())
+    }
+    for index, own in enumerate((errors.sum(axis=0)[None] if is_shared else errors).tolist()):
         label = "" if is_shared else f"Target {repr(names[index]) if names else index}: "
-        best_alpha = table.alphas[least]
-        edge = _edge_in_words(table.alphas, best_alpha, table.has_default_alphas) * is_best_map
-        lines.append(label + line + edge)
+        lines.append(label + _fit_in_words(*own) + edges[best.alphas[index]] * is_best_map)
     is_overfitted = any(_OVERFITTED in line for line in lines)
     if 0 < chosen.map == len(table.train) - 1 and not is_overfitted:
         lines.append("The chosen map is the last of the list: try richer ones.")

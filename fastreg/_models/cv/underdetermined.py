@@ -10,8 +10,8 @@ from fastreg._linalg.underdetermined.svd_path import RowBasis, RowSpace, WideRow
 from fastreg._models.cv.folds import Folds
 from fastreg._models.cv.held_out import HeldOut, Piece
 
-# The alphas, the targets, and their (test rows, alphas, targets) predictions.
-_Predictions = Iterator[tuple[slice, slice, Floats]]
+# The alphas, the targets, their means, and the (test rows, alphas, targets) predictions less those.
+_Predictions = Iterator[tuple[slice, slice, Floats, Floats]]
 
 
 def _by_spectra(wide: WideRows, train: Integers, basis: RowBasis, alphas: Floats) -> _Predictions:
@@ -22,7 +22,7 @@ def _by_spectra(wide: WideRows, train: Integers, basis: RowBasis, alphas: Floats
         cells = max(len(train), len(basis.u_test)) * len(spectrum.uty)
         for part in target_batches(len(alphas), cells):
             filtered = factors[:, part, None] * spectrum.uty.T[:, None]
-            yield part, targets, np.tensordot(basis.u_test, filtered, 1) + spectrum.y_mean
+            yield part, targets, spectrum.y_mean, np.tensordot(basis.u_test, filtered, 1)
 
 
 def _by_hat_matrices(
@@ -40,22 +40,19 @@ def _by_hat_matrices(
             y = wide.targets(targets, train)
             y_mean = basis.fractions @ y
             y -= y_mean
-            predictions = (hats @ y).reshape(tested, -1, y.shape[1])
-            yield part, targets, np.add(predictions, y_mean, out=predictions)
+            yield part, targets, y_mean, (hats @ y).reshape(tested, -1, y.shape[1])
 
 
 def _squared_errors(
     wide: WideRows, train: Integers, test: Integers, basis: RowBasis, alphas: Floats
 ) -> Floats:
     """Return the (alphas, p) weighted sums over the test rows."""
-    squares = np.empty((len(alphas), wide.target_count))
+    squares, weights = np.empty((len(alphas), wide.target_count)), wide.weights[test]
     is_many = wide.target_count > len(alphas) * len(test) and len(basis.singular_values) > 0
     predict = _by_hat_matrices if is_many else _by_spectra
-    for part, targets, residuals in predict(wide, train, basis, alphas):
-        residuals -= wide.targets(targets, test)[:, None]
-        squares[part, targets] = np.einsum(
-            "i,iap,iap->ap", wide.weights[test], residuals, residuals
-        )
+    for part, targets, y_mean, residuals in predict(wide, train, basis, alphas):
+        residuals -= (wide.targets(targets, test) - y_mean)[:, None]
+        squares[part, targets] = np.tensordot(weights, np.square(residuals, out=residuals), 1)
     return squares
 
 
