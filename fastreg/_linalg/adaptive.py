@@ -66,9 +66,10 @@ class AdaptiveSolver:
         """X and Y in a few rows."""
         return uneven_rows.sample_of(self.problem.rows)
 
-    def solve(self, alpha: float, targets: Integers, polish: bool = False) -> Iterate:
-        """Fit the targets that share an alpha. With `polish`, refine far past the tolerance."""
-        task = alpha, targets + self.gram.features + 1, polish or self.problem.is_worth_polishing
+    def solve(self, alpha: float, targets: Integers, polish: bool | None = None) -> Iterate:
+        """Fit the targets that share an alpha. To `polish` is to refine far past the tolerance."""
+        polish = self.problem.is_worth_polishing if polish is None else polish
+        task = alpha, targets + self.gram.features + 1, polish
         return escalate(
             self.options.precision,
             partial(self._in_double, *task),

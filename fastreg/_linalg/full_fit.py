@@ -30,7 +30,8 @@ class FullFit:
 
     @cached_property
     def _fits(self) -> Iterate:
-        return self._solver.solve(0.0, np.arange(self._solver.problem.rows.y.shape[1]))
+        targets = np.arange(self._solver.problem.rows.y.shape[1])
+        return self._solver.solve(0.0, targets, polish=False)
 
     @cached_property
     def factor(self) -> Cholesky:
