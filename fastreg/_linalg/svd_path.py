@@ -8,7 +8,6 @@ X'X, this is accurate for columns of any scale.
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from fastreg._base.arrays import Floats
 from fastreg._base.double_double import rounded
@@ -22,8 +21,8 @@ from fastreg._linalg.svd import graded_svd
 # Searches for an alpha keep its logarithm within this of 0.
 LOG_ALPHA_RANGE = np.log(1e300)
 
-# Down to this ratio of singular values, coefficients keep 11 digits without `_purified`.
-_PURE_RATIO = 1e-5
+# Down to this ratio of singular values, the coefficients of the largest ones keep 11 digits.
+_HARMLESS_RATIO = 1e-5
 
 
 @dataclass
@@ -60,14 +59,9 @@ class Spectrum:
 
 @dataclass
 class ColumnSpectrum(Spectrum):
-    """A spectrum from the Gram matrix.
-
-    The design times `to_u` gives U. `to_coefficients` turns fitted U'y into minimum-norm
-    coefficients, and differs from it only where columns are dependent. `v` is (n, r).
-    """
+    """A spectrum from the Gram matrix. The design times `to_u` gives U, and `v` is (n, r)."""
 
     to_u: Floats
-    to_coefficients: Floats
     v: Floats
     offsets: Floats
 
@@ -84,9 +78,9 @@ class ColumnSpectrum(Spectrum):
         )
 
     def parameters(self, alphas: Floats) -> Floats:
-        """Return (n + 1, alphas * p) parameters."""
+        """Return (n + 1, alphas * p) parameters that give the fitted values."""
         factors = self.filter_factors(alphas)[:, :, None] * self.uty.T[:, None]
-        return with_constants(np.tensordot(self.to_coefficients, factors, 1), self.offsets)
+        return with_constants(np.tensordot(self.to_u[:-1], factors, 1), self.offsets)
 
 
 def with_constants(coefficients: Floats, offsets: Floats) -> Floats:
@@ -96,41 +90,42 @@ def with_constants(coefficients: Floats, offsets: Floats) -> Floats:
     return np.concatenate([coefficients, constants[None]]).reshape(n + 1, -1)
 
 
-def _purified(to_coefficients: Floats, inverse: Floats, error: float) -> Floats:
-    """Clear each column of its traces of later ones, given the inverse ``S V'`` of the matrix.
-
-    Such a trace is a mere rounding in the rows at hand. But it is a large coefficient in a
-    direction that the penalty should remove, and a held-out row may lie in just that direction.
-    """
-    traces = np.tril(inverse @ to_coefficients, -1)
-    traces[~(np.abs(traces) <= error)] = 0.0  # More than rounding can leave is an error of V.
-    return solve_triangular(traces.T, to_coefficients.T, unit_diagonal=True, check_finite=False).T
-
-
 def spectrum_of(
     factor: Cholesky, dependence: Dependence, standardize: bool, least_rss: Floats | None = None
 ) -> ColumnSpectrum:
     """Decompose an unpenalised factor. Without `least_rss` that comes from the Gram matrix."""
     equations, n, lower = factor.equations, factor.equations.n, factor.lower
-    roots = equations.penalty_roots(standardize)
     root = np.zeros((len(lower), n))
     root[:, dependence.basis] = lower.T
     root[:, dependence.dependent] = lower.T @ dependence.entries.high.T
-    root /= roots
+    root /= equations.penalty_roots(standardize)
     vectors, singular_values, v = graded_svd(root)
 
     # From the precise solution, since rounding X'y first would swamp the small directions.
     uty = rounded(factor.solve(equations.xy))[:, factor.basis] @ lower @ vectors
     if least_rss is None:
         least_rss = equations.norms[n + 1 :] ** 2 - np.square(uty).sum(axis=1)
-    to_u = factor.whitener() @ vectors
-    to_coefficients = to_u[:n].copy()
-    if len(dependence.dependent):
-        to_coefficients = dependence.min_weighted_norm(to_coefficients[dependence.basis].T, roots).T
-    if len(singular_values) and singular_values[-1] < _PURE_RATIO * singular_values[0]:
-        inverse = singular_values[:, None] * v.T * roots
-        to_coefficients = _purified(to_coefficients, inverse, SUM_ERROR * factor.condition)
-    offsets = rounded(equations.offsets)
+    to_u, offsets = np.zeros((n + 1, len(lower))), rounded(equations.offsets)
+    to_u[factor.basis] = np.linalg.solve(lower.T, vectors)  # NumPy's, as in `graded_svd`.
+    to_u[n] = -offsets[:n] @ to_u[:n]
     least_rss = np.maximum(least_rss, 0.0)
-    parts = to_u, to_coefficients, v, offsets
-    return ColumnSpectrum(singular_values, uty, least_rss, equations.scaling, *parts)
+    return ColumnSpectrum(singular_values, uty, least_rss, equations.scaling, to_u, v, offsets)
+
+
+def predicting_spectrum_of(
+    factor: Cholesky, dependence: Dependence, standardize: bool
+) -> ColumnSpectrum:
+    """As `spectrum_of`, with the minimum-norm `parameters` that other rows need."""
+    spectrum, n = spectrum_of(factor, dependence, standardize), factor.equations.n
+    to_u, values = spectrum.to_u, spectrum.singular_values
+    roots = factor.equations.penalty_roots(standardize)
+    if len(dependence.dependent):
+        to_u[:n] = dependence.min_weighted_norm(to_u[dependence.basis].T, roots).T
+    if len(values) and values[-1] < _HARMLESS_RATIO * values[0]:
+        # Each column has a trace of the later ones, which is mere rounding in the rows at hand.
+        # But it is a large coefficient in a direction that the penalty should remove.
+        traces = np.tril((values[:, None] * spectrum.v.T * roots) @ to_u[:n], -1)
+        traces[~(np.abs(traces) <= SUM_ERROR * factor.condition)] = 0.0  # Those are errors of V.
+        to_u[:n] = np.linalg.solve(traces.T + np.eye(len(values)), to_u[:n].T).T
+    to_u[n] = -spectrum.offsets[:n] @ to_u[:n]
+    return spectrum

@@ -13,7 +13,7 @@ from fastreg._linalg.cholesky import Cholesky
 from fastreg._linalg.full_fit import MAX_PATH_ERROR, FullFit
 from fastreg._linalg.gram import Gram
 from fastreg._linalg.normal_equations import NormalEquations
-from fastreg._linalg.svd_path import spectrum_of, with_constants
+from fastreg._linalg.svd_path import predicting_spectrum_of, with_constants
 from fastreg._models.cv.kfold import FittedPath, squares_from_gram
 from fastreg._native.algebra import ridge_path
 from fastreg._native.fitting import solve_gram
@@ -53,10 +53,10 @@ def _fits(
 ) -> Callable[[slice], Floats]:
     """Decompose any factor, and return a function from some targets to their fits."""
     dependence = rank.dependence_in(factor)
-    spectrum, min_norm = spectrum_of(factor, dependence, options.standardize), None
+    spectrum, min_norm = predicting_spectrum_of(factor, dependence, options.standardize), None
     if options.standardize and len(factor.dependent) and not alphas.all():
         # With no penalty the minimum norm is that in the user's units, as it is in `fit`.
-        min_norm = spectrum_of(factor, dependence, standardize=False)
+        min_norm = predicting_spectrum_of(factor, dependence, standardize=False)
 
     def of_targets(targets: slice) -> Floats:
         parameters = spectrum.of_targets(targets).parameters(alphas)

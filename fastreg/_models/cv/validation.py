@@ -122,7 +122,8 @@ class _OfTallRows:
 
     def train_errors(self, alphas: Floats) -> tuple[Floats, Floats]:
         """Return the first two fields of `Curves`."""
-        if (rss := easy_rss(self.gram, alphas, self._options)) is None:
+        # Leave-one-out needs the spectrum in any case.
+        if not self._folds or (rss := easy_rss(self.gram, alphas, self._options)) is None:
             rss = self._full_fit.spectrum.rss(alphas)
         squares = NormalEquations(self.gram, self._options.fit_intercept).norms[self._targets] ** 2
         errors = self._in_user_units(np.vstack([rss, squares]) / self.gram.weight)
