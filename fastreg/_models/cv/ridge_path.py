@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastreg._base.arrays import Floats
-from fastreg._base.tolerances import PLAIN_UNIT, SAFE_SQUARE, SUM_ERROR
+from fastreg._base.tolerances import FLOAT64_TOLERANCE, PLAIN_UNIT, SAFE_SQUARE, SUM_ERROR
 from fastreg._data.options import Options
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._linalg import rank
@@ -14,12 +14,16 @@ from fastreg._linalg.full_fit import MAX_PATH_ERROR, FullFit
 from fastreg._linalg.gram import Gram
 from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._linalg.svd_path import predicting_spectrum_of, with_constants
+from fastreg._linalg.tridiagonal_path import TridiagonalPath
 from fastreg._models.cv.kfold import FittedPath, squares_from_gram
 from fastreg._native.algebra import ridge_path
 from fastreg._native.fitting import solve_gram
 
 # Up to here the factors of `ridge_path` fit the cache.
 _MAX_EASY_COLUMNS = 160
+
+# Each fit costs more from a tridiagonal matrix than from a spectrum, which pays for more than this.
+_MOST_FITS_PER_COLUMN = 2
 
 
 def _about_shift(scaling: ShiftScale, parameters: Floats, fit_intercept: bool) -> Floats:
@@ -31,21 +35,51 @@ def _about_shift(scaling: ShiftScale, parameters: Floats, fit_intercept: bool) -
     return parameters
 
 
-def _easy_fits(gram: Gram, alphas: Floats, options: Options) -> Floats | None:
-    """Return the (n + 1, alphas * p) fits of a float64 Gram matrix, if it is small and easy."""
-    n, scaling = gram.features, gram.scaling
-    is_small = max(n, len(scaling.shift) - n) <= _MAX_EASY_COLUMNS and alphas.max() < SAFE_SQUARE
-    if not (is_small and gram.unit == PLAIN_UNIT and scaling.is_unscaled):
-        return None
-    answer = solve_gram(gram.values, scaling.shift, options)
+def _by_cholesky(gram: Gram, alphas: Floats, options: Options) -> Floats | None:
+    answer = solve_gram(gram.values, gram.scaling.shift, options)
     if answer is None or SUM_ERROR * answer[2].condition ** 2 > MAX_PATH_ERROR:
         return None
     equations = NormalEquations(gram, options.fit_intercept)
     penalties = equations.penalty_roots(options.standardize) ** 2
     coefficients = ridge_path(equations.xx, equations.xy, penalties, alphas)
-    return _about_shift(
-        scaling, with_constants(coefficients, equations.offsets), options.fit_intercept
-    )
+    return with_constants(coefficients, equations.offsets)
+
+
+def _reduced(gram: Gram, least_alpha: float, options: Options) -> TridiagonalPath | None:
+    """Reduce a large float64 Gram matrix, if it is well conditioned at some alpha."""
+    if gram.features <= _MAX_EASY_COLUMNS or not gram.scaling.is_unscaled:
+        return None
+    # A penalty makes the rank irrelevant, unless coarse rounding is to count as dependence.
+    least_alpha *= options.rank_tolerance <= FLOAT64_TOLERANCE
+    equations = NormalEquations(gram, options.fit_intercept, options.standardize)
+    factor = Cholesky(equations, least_alpha, options.rank_tolerance)
+    is_easy = factor.contraction <= MAX_PATH_ERROR and factor.basis_is_surely_independent()
+    return TridiagonalPath(factor) if is_easy and not len(factor.dependent) else None
+
+
+def _by_reduction(gram: Gram, alphas: Floats, options: Options) -> Floats | None:
+    path = _reduced(gram, float(alphas.min()), options)
+    if path is None or (coefficients := path.coefficients(alphas, MAX_PATH_ERROR)) is None:
+        return None
+    return with_constants(coefficients, path.factor.equations.offsets)
+
+
+def _easy_fits(gram: Gram, alphas: Floats, options: Options) -> Floats | None:
+    """Return the (n + 1, alphas * p) fits of a float64 Gram matrix, if they need no spectrum."""
+    n, scaling, fits = gram.features, gram.scaling, None
+    p = len(scaling.shift) - n - 1
+    if gram.unit == PLAIN_UNIT and scaling.is_unscaled and alphas.max() < SAFE_SQUARE:
+        if max(n, p + 1) <= _MAX_EASY_COLUMNS:
+            fits = _by_cholesky(gram, alphas, options)
+        elif len(alphas) * p <= _MOST_FITS_PER_COLUMN * n:
+            fits = _by_reduction(gram, alphas, options)
+    return None if fits is None else _about_shift(scaling, fits, options.fit_intercept)
+
+
+def extreme_singular_values(full_fit: FullFit, options: Options) -> Floats:
+    """Return at least the least and the largest of all rows, if possible without their spectrum."""
+    path = _reduced(full_fit.gram, 0.0, options)
+    return path.extreme_singular_values() if path else full_fit.spectrum.singular_values
 
 
 def _fits(
@@ -76,7 +110,7 @@ def path_error(factor: Cholesky) -> float:
 
 
 def easy_rss(gram: Gram, alphas: Floats, options: Options) -> Floats | None:
-    """Return the (alphas, p) rss of all rows, if that takes no decomposition."""
+    """Return the (alphas, p) rss of all rows, if that takes no spectrum."""
     parameters = _easy_fits(gram, alphas, options)
     squares = None if parameters is None else squares_from_gram(gram, parameters)
     return None if squares is None else squares.reshape(len(alphas), -1)

@@ -25,7 +25,7 @@ from fastreg._models.cv.held_out import HeldOut, Piece
 from fastreg._models.cv.iterative import IterativeValidation
 from fastreg._models.cv.kfold import kfold_errors, part_grams, total_of
 from fastreg._models.cv.leave_one_out import leave_one_out_errors
-from fastreg._models.cv.ridge_path import easy_rss, fit_ridge_path
+from fastreg._models.cv.ridge_path import easy_rss, extreme_singular_values, fit_ridge_path
 from fastreg._models.cv.underdetermined import wide_fold_errors, wide_leave_one_out, wide_refits
 
 _ALPHAS_PER_DECADE, _FEWEST_ALPHAS, _MOST_ALPHAS = 3, 20, 100
@@ -114,6 +114,8 @@ class _OfTallRows:
 
     @property
     def singular_values(self) -> Floats:
+        if self._folds:
+            return extreme_singular_values(self._full_fit, self._options)
         return self._full_fit.spectrum.singular_values
 
     def _in_user_units(self, squares: Floats, targets: slice = np.s_[:]) -> Floats:
