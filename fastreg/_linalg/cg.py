@@ -75,11 +75,13 @@ def conjugate_gradients(
     scales: Floats,
     rhs_norms: Floats,
     tolerance: float,
+    project: Callable[[Floats], Floats] = lambda grad: grad,
 ) -> Iterator[Step]:
     """Move x in place, and yield each step, until the gradients are within a tolerance.
 
     `precondition` turns gradients into proposed steps. Norms are taken as if A had a unit diagonal:
     `scales` are the roots of its diagonal. The tolerance is relative to that of x plus `rhs_norms`.
+    To keep x in a subspace, pass a gradient in it, and a function that can `project` onto it.
     """
     inverse_scales = np.divide(1, scales, out=np.zeros(scales.shape), where=scales > 0)
     x_norms, is_moving = np.zeros(len(x)), np.ones(len(x), bool)
@@ -97,7 +99,7 @@ def conjugate_gradients(
         directions.remember(p * curvature[:, None] ** -0.5, Ap * curvature[:, None] ** -0.5)
 
         x += step[:, None] * p
-        grad = grad + step[:, None] * Ap
+        grad = project(grad + step[:, None] * Ap)
         yield Step(np.where(is_moving, step, np.nan), step * descent, grad)
         # A preconditioner that has proposed nothing gets another try.
         is_moving &= is_curved | ~proposal.any(axis=1)

@@ -89,6 +89,16 @@ def test_dummies_of_two_uneven_factors(rng):
     assert_as_direct(sparse.csr_array(X), x + levels[0] + rng.normal(size=3000))
 
 
+@pytest.mark.parametrize("scale", [1, 2**7, 2**20])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_dependences_of_very_different_scales_take_few_passes(rng, passes, scale, fit_intercept):
+    Z, dummies = rng.integers(-50, 50, (200, 3)), np.eye(12)[rng.integers(12, size=200)]
+    X = np.c_[dummies, np.ones(200), scale * Z, scale * (Z[:, 0] + 3 * Z[:, 1])]
+    y = np.c_[Z.sum(axis=1), dummies[:, 0]] + rng.normal(size=(200, 2))
+    assert_as_direct(X, y, fit_intercept=fit_intercept)
+    assert len(passes) < 1500
+
+
 @pytest.mark.parametrize("gap", [1e-5, 1e-8, 1e-11])
 def test_a_direction_that_y_hardly_touches_is_not_overlooked(rng, gap):
     X = rng.normal(size=(100, 5))

@@ -126,10 +126,12 @@ class NormalOperator:
         products *= self.inverse_scales
         return products
 
-    def gradient(self, parameters: DoubleDouble, targets: Integers) -> tuple[Floats, Floats]:
+    def gradient(
+        self, parameters: DoubleDouble, targets: Integers, rhs: DoubleDouble | None = None
+    ) -> tuple[Floats, Floats]:
         """Return the gradients and the rss by a compensated pass, and correct the constants.
 
-        Target -1 is all zeros.
+        Target -1 is all zeros. `rhs` is added to X'y.
         """
         n, columns = self.n, self.columns
         sums = self.problem.compensated_residual(columns.scaling, parameters.T, targets)
@@ -137,6 +139,7 @@ class NormalOperator:
         parameters[:, n] += (mean := total / columns.weight)
         grad = total[:, None] * columns.offsets[:n] - sums[:, :n]
         grad += parameters[:, :n] * self.penalty.values
+        grad = grad if rhs is None else grad - rhs
         rss = (sums[:, n + 1] - total * mean).high
         return grad.high * self.inverse_scales, np.maximum(rss, 0.0)
 

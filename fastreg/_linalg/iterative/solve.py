@@ -25,7 +25,7 @@ from fastreg._linalg.solution import UNKNOWN_RANK, ErrorEstimate, Solution
 # The most steps for the probe of one alpha, and for each batch of its targets.
 _MAX_STEPS = 20_000
 
-_MAX_ROUNDS, _MAX_MIN_NORM_ROUNDS = 8, 4
+_MAX_ROUNDS, _MAX_MIN_NORM_ROUNDS = 8, 6
 
 # Targets share their passes up to this many coefficients.
 _BATCH_CELLS = 1 << 20
@@ -109,12 +109,10 @@ class _Batch:
         if not (null_space := self._null_space):
             return
         for rounds_left in reversed(range(_MAX_MIN_NORM_ROUNDS)):
-            vectors = self.parameters.high[:, :-1] * self.operator.scales
-            grad = null_space.gradient(vectors)
-            self._null_errors = null_space.errors(vectors, grad)
+            grad, self._null_errors = null_space.gradient(self.parameters[:, :-1])
             if self.errors().meets_tolerance or not rounds_left:
                 return
-            self._move(null_space.steps(vectors, grad))
+            self._move(null_space.steps(grad))
             self._refine()
 
 

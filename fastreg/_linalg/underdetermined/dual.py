@@ -190,7 +190,6 @@ class Dual:
             parameters, multipliers = (DoubleDouble.zeros(*own.shape) for own in (parameters, rhs))
         for step in range(steps):
             change, unsolved = system.solve(rounded(rhs))
-            del rhs
             products.combine(change, changes)
             rounding = SUM_ERROR * row_norms(change * system.scales) + unsolved
             if steps > 1:
