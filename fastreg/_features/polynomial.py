@@ -22,6 +22,9 @@ _COUNTABLE_DIGITS = 18
 # While terms are listed, each has room for `degree` factors in two tuples and an array.
 _WORDS_PER_FACTOR = 3
 
+# Those objects, and the vectors of a fit, take about this many more for each term.
+_WORDS_PER_TERM = 40
+
 
 def _read_columns(columns: Any) -> list[int | str] | None:
     if columns is None:
@@ -49,7 +52,7 @@ def _position(column: int | str, n: int, names: tuple[str, ...] | None) -> int:
 
 
 def _check_terms(degree: int, expanded: int, rows: Rows) -> None:
-    """Refuse terms whose moments or whose list would be over the limit, before any is listed."""
+    """Refuse terms whose list would be over the limit, before any is listed."""
     others = rows.x.shape[1] - expanded
     logs = (math.log10(degree + k) - math.log10(k) for k in range(1, expanded + 1))
     if (digits := sum(logs)) > _COUNTABLE_DIGITS:
@@ -57,7 +60,7 @@ def _check_terms(degree: int, expanded: int, rows: Rows) -> None:
     else:
         terms = math.comb(expanded + degree, expanded) - 1 + others
         count = f"{terms:,}"
-    if 8 * terms * max(terms, _WORDS_PER_FACTOR * min(degree, terms)) > (limit := max_bytes()):
+    if terms > (limit := max_bytes()) // (8 * (_WORDS_PER_TERM + _WORDS_PER_FACTOR * degree)):
         raise ValueError(
             f"Degree {degree} in {expanded:,} column(s) has {count} terms, which need more than "
             f"the limit of {limit:,} bytes. Lower the degree, expand fewer columns, call "

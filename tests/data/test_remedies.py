@@ -257,7 +257,7 @@ def test_limits(rng, monkeypatch):
     )
     wide = rng.normal(size=(50, 40))
     advised = options(
-        lambda: fastreg.fit(wide, x[:50], features=fastreg.Polynomial(3)), r"fit_kernel with (\S+),"
+        lambda: fastreg.fit(wide, x[:50], features=fastreg.Polynomial(4)), r"fit_kernel with (\S+),"
     )
     assert fastreg.fit_kernel(wide, x[:50], alpha=1e-9, **advised).score(wide, x[:50]) > 1 - 1e-9
 

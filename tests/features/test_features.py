@@ -80,7 +80,7 @@ class TestPolynomial:
         assert Polynomial(3).transform(np.int8([100])).tolist() == [[1e2, 1e4, 1e6]]
 
     @pytest.mark.parametrize(
-        ("degree", "count"), [(6, "1,705,904,745"), (3, "176,850"), (10**9, "about 1e742")]
+        ("degree", "count"), [(6, "1,705,904,745"), (5, "96,560,645"), (10**9, "about 1e742")]
     )
     def test_too_many_terms_are_refused_before_any_is_listed(self, degree, count):
         with pytest.raises(ValueError, match=f"has {count} terms.*Lower the degree"):
