@@ -90,6 +90,8 @@ def draw(seed, on_gpu=False):
     is_mapped = "maps" in takes and n > 2 and m > 8 and rng.random() < 0.25
     # A part of the cells, or where that is quick a part of the rows.
     budgets = None, m * n // 4 + 16, m // 3 + 16 if n < 32 and not on_gpu else m * n // 9 + 16
+    if "iteratively" in function:  # Hundreds of passes can afford only a few blocks each.
+        budgets = [own and max(own, m * (n + p) // 4) for own in budgets]
     return Case(
         seed,
         function,
