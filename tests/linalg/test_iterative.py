@@ -9,6 +9,7 @@ import pytest
 from scipy import sparse
 
 import fastreg
+from fastreg._linalg import target_batches
 from fastreg._linalg.iterative import solve
 from fastreg._linalg.iterative.operator import NormalOperator
 from tests import sweep
@@ -138,7 +139,7 @@ def test_stopping_short_warns_with_the_error_reached(rng, monkeypatch):
 
 
 def test_targets_go_in_batches(rng, monkeypatch, passes):
-    monkeypatch.setattr(solve, "_BATCH_CELLS", 20)
+    monkeypatch.setattr(target_batches, "_BATCH_CELLS", 40)
     assert_as_direct(rng.normal(size=(80, 6)), rng.normal(size=(80, 7)), alpha=1)
     assert max(passes) == 3
 
@@ -173,6 +174,16 @@ def test_auto_iterates_only_where_a_direct_fit_is_refused(rng, monkeypatch, shap
     for options in ({"solver": "direct"}, {"precision": "extended"}):
         with pytest.raises(ValueError, match="FASTREG_MAX_BYTES"):
             fastreg.fit(X, y, alpha=1, **options)
+
+
+def test_auto_iterates_on_a_polynomial_whose_moments_are_refused(rng, monkeypatch):
+    X, y = rng.normal(size=(400, 12)), rng.normal(size=400)
+    options = {"alpha": 1, "features": fastreg.Polynomial(2)}
+    exact = fastreg.fit(X, y, **options)
+    monkeypatch.setenv("FASTREG_MAX_BYTES", "5e4")
+    model = fastreg.fit(X, y, **options)
+    assert model.solver == "conjugate gradients"
+    np.testing.assert_allclose(model.coef, exact.coef, atol=1e-10)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 
 import fastreg
 import fastreg.sklearn
-from fastreg._models.cv import solvers
+from fastreg._models.cv import fit as cv_fit
 from fastreg._models.linear import solving
 from tests.linalg.test_iterative import word_counts
 
@@ -30,7 +30,7 @@ def test_ridge_iterates_on_many_sparse_columns(rng):
 
 
 def test_ridge_factors_after_all_if_steps_cost_more(rng, monkeypatch):
-    monkeypatch.setattr(solving, "steps_per_direct_fit", lambda _: 6)
+    monkeypatch.setattr(solving, "affordable_steps", lambda *_: 3)
     monkeypatch.setattr(solving, "LEAST_USEFUL_STEPS", 1)
     X, y = word_counts(rng, 500, 50), rng.normal(size=500)
     found = fastreg.sklearn.Ridge().fit(X, y).coef_
@@ -41,9 +41,9 @@ def test_ridge_factors_after_all_if_steps_cost_more(rng, monkeypatch):
 def test_ridge_cv_gives_the_same_by_either_solver(rng, monkeypatch, steps):
     X, y = word_counts(rng, 500, 50), rng.normal(size=500)
     direct = fastreg.sklearn.RidgeCV([1, 100, 1e4], cv=3).fit(X, y)
-    for module in (solving, solvers):
-        monkeypatch.setattr(module, "steps_per_direct_fit", lambda _: steps)
-        monkeypatch.setattr(module, "LEAST_USEFUL_STEPS", 1)
+    monkeypatch.setattr(solving, "LEAST_USEFUL_STEPS", 1)
+    for module in (solving, cv_fit):
+        monkeypatch.setattr(module, "affordable_steps", lambda *_: steps)
     found = fastreg.sklearn.RidgeCV([1, 100, 1e4], cv=3).fit(X, y)
     assert (found._model.rank is None) == (steps > 2)
     assert (found.alpha_, found.best_score_) == (direct.alpha_, pytest.approx(direct.best_score_))

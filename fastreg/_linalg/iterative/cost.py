@@ -10,12 +10,17 @@ _CELL_OF_GRAM, _STEP = 2_000, 2e7
 LEAST_USEFUL_STEPS = 100
 
 
-def steps_per_direct_fit(rows: Rows) -> int:
-    """Return that number, for all targets together."""
+class OutOfSteps(Exception):
+    """A fit missed the tolerance within the steps that it was given."""
+
+
+def affordable_steps(rows: Rows, alphas: int, direct_fits: int = 1) -> int:
+    """Share the time of some direct fits among alphas. Each takes two runs, one the probe."""
     (m, n), p = rows.x.shape, rows.y.shape[1]
     order, entries = min(m, n), m * rows.x.entries_per_row
     if entries < m * n:
         gram, step = _SPARSE_PRODUCT * entries**2 / max(m, n) / 2, _SPARSE_ENTRY * entries * p
     else:
         gram, step = entries * order / 2, entries * max(_DENSE_CELL, 2 * p)
-    return int((gram + order**3 / 6 + _CELL_OF_GRAM * order**2) / (step + _STEP))
+    direct = direct_fits * (gram + order**3 / 6 + _CELL_OF_GRAM * order**2)
+    return int(direct / (step + _STEP) / (2 * alphas))

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fastreg._base.arrays import Floats, Integers, row_norms, runs
+from fastreg._base.arrays import Floats, Integers, row_norms
 from fastreg._base.double_double import DoubleDouble
 from fastreg._base.tolerances import (
     COEFFICIENT_TOLERANCE,
@@ -16,19 +16,18 @@ from fastreg._data.options import Options
 from fastreg._linalg.column_stats import ColumnStats, sum_columns
 from fastreg._linalg.error_bounds import relative
 from fastreg._linalg.finish import solve_by_alpha, unscaled
+from fastreg._linalg.iterative.cost import OutOfSteps
 from fastreg._linalg.iterative.min_norm import NullSpace
 from fastreg._linalg.iterative.operator import Budget, NormalOperator
 from fastreg._linalg.iterative.probe import LEAST_TOLERANCE, RITZ_MARGIN, Conditioning, probe
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import UNKNOWN_RANK, ErrorEstimate, Solution
+from fastreg._linalg.target_batches import target_batches
 
 # The most steps for the probe of one alpha, and for each batch of its targets.
 _MAX_STEPS = 20_000
 
 _MAX_ROUNDS, _MAX_MIN_NORM_ROUNDS = 8, 6
-
-# Targets share their passes up to this many coefficients.
-_BATCH_CELLS = 1 << 20
 
 # A run of steps aims at this share of the error that is allowed, so that one run is mostly enough.
 _AIM = 0.25
@@ -117,10 +116,13 @@ class _Batch:
 
 
 class IterativeSolver:
-    """Fits some rows for any alphas. Each fit of a target starts from its last one."""
+    """Fits some rows for any alphas. Each fit of a target starts from its last one.
+
+    With `max_steps`, a fit that misses the tolerance raises `OutOfSteps`.
+    """
 
     def __init__(self, problem: Problem, options: Options, max_steps: int | None = None) -> None:
-        self.problem, self.options, self._max_steps = problem, options, max_steps or _MAX_STEPS
+        self.problem, self.options, self._max_steps = problem, options, max_steps
         self.columns = ColumnStats(sum_columns(problem), options.fit_intercept, options.standardize)
 
     @cached_property
@@ -133,18 +135,21 @@ class IterativeSolver:
     def solve(self, alpha: float, targets: Integers) -> Solution:
         """Fit the targets that share an alpha."""
         columns, n, rounding = self.columns, self.columns.n, self.options.rank_tolerance
-        operator = NormalOperator(self.problem, columns, alpha, rounding, Budget(self._max_steps))
+        steps = self._max_steps or _MAX_STEPS
+        operator = NormalOperator(self.problem, columns, alpha, rounding, Budget(steps))
         conditioning, parameters = probe(operator, rounding), self._parameters[targets]
         parameters[:, :n] *= operator.scales > 0
         eigenvalue, null, _ = conditioning
         null_space = None if null is None else NullSpace(operator, null, eigenvalue)
         rss, estimates = np.empty(len(targets)), []
-        for part in runs(len(targets), _BATCH_CELLS // n):
-            operator.budget = Budget(self._max_steps)
+        for part in target_batches(len(targets), 2 * n):
+            operator.budget = Budget(steps)
             batch = _Batch(operator, conditioning, null_space, parameters[part], targets[part])
             batch.solve()
             parameters[part], rss[part] = batch.parameters, batch.rss
             estimates.append(batch.errors())
+            if self._max_steps and not estimates[-1].meets_tolerance:
+                raise OutOfSteps
         self._parameters[targets] = parameters
         errors = ErrorEstimate(*map(max, zip(*estimates, strict=True)))
         return self._solution(targets, rss, errors, operator.penalty.excess)

@@ -11,8 +11,10 @@ from fastreg._data.options import Options
 from fastreg._data.rows import Rows
 from fastreg._features.binding import bind, learns_from_rows
 from fastreg._linalg.problem import Problem
+from fastreg._linalg.solution import Solution
 from fastreg._models.cv.folds import Folds
 from fastreg._models.cv.held_out import HeldOut
+from fastreg._models.cv.iterative import IterativeValidation
 from fastreg._models.cv.validation import Curves, Validate
 
 
@@ -68,6 +70,11 @@ class Candidate:
             return held_out
         order = np.searchsorted(self.problem.rows.present(), self._single_rows)
         return HeldOut.of(held_out.errors[order], held_out.weights[order], held_out.error)
+
+    def iterated_fit(self, alphas: Floats) -> Solution | None:
+        """Return the fit of all rows at some of the grid's alphas, if `curves` has left it."""
+        validation = self.validation
+        return validation.kept_fit(alphas) if isinstance(validation, IterativeValidation) else None
 
     def curves(self, alphas: Floats, keeps_errors: bool) -> Curves:
         """Return the errors at each alpha."""

@@ -1,6 +1,7 @@
 """`fit_cv`, for choosing alpha by cross-validation."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -21,6 +22,7 @@ from fastreg._data.options import (
 )
 from fastreg._data.read.indexes import check_index
 from fastreg._features.binding import Map, check_map
+from fastreg._linalg.iterative.cost import affordable_steps
 from fastreg._models.common.reading import read_problem
 from fastreg._models.cv.diagnosis import ErrorTable, diagnose
 from fastreg._models.cv.folds import Folds, read_folds
@@ -28,9 +30,12 @@ from fastreg._models.cv.held_out import HeldOut
 from fastreg._models.cv.result import Selection, SelectionFields
 from fastreg._models.cv.rules import choose
 from fastreg._models.linear.result import LinearFit
-from fastreg._models.linear.solving import Solver, fitted_fields, read_solver
+from fastreg._models.linear.solving import Solver, by_solver, fitted_fields, read_solver
 
 _MAX_ERROR = 1e-4
+
+# The decomposition behind a fold's direct path costs about as much as this many direct fits.
+_FITS_PER_PATH = 4
 
 
 def _read_maps(features: object) -> list[object]:
@@ -147,8 +152,8 @@ def select(
 ) -> Selection:
     """As `fit_cv`. Unless it `wants_row_errors`, leave-one-out keeps no `fold_errors`."""
     from fastreg._models.cv.candidates import Candidate
-    from fastreg._models.cv.solvers import by_solver
-    from fastreg._models.cv.validation import Curves, Validate, default_alphas
+    from fastreg._models.cv.iterative import IterativeValidation
+    from fastreg._models.cv.validation import Curves, Validate, default_alphas, validation_of
 
     check_index(X, "cv", cv)
     problem, metadata = read_problem(X, y, fit_intercept=fit_intercept, backend=backend, **common)
@@ -179,7 +184,12 @@ def select(
         return candidates, tried, [each.curves(tried, keeps_errors) for each in candidates]
 
     with np.errstate(all="ignore"):
-        (candidates, tried, curves), solver = by_solver(cross_validate, solver, rows, grid)
+        candidates, tried, curves = by_solver(
+            solver,
+            lambda: cross_validate(validation_of),
+            lambda steps: cross_validate(partial(IterativeValidation, max_steps=steps)),
+            lambda: 0 if grid is None else affordable_steps(rows, len(grid), _FITS_PER_PATH),
+        )
         held_out = [each.held_out for each in curves]
         train = np.array([each.train for each in curves])
         validation = np.array([each.means for each in held_out])
@@ -196,7 +206,8 @@ def select(
     winner = candidates[place]
     options = winner.options._replace(alpha=tried[chosen])
     facts = metadata._replace(features=winner.features), winner.validation.gram
-    model = LinearFit._of(fitted_fields(winner.problem, options, *facts, solver))
+    iterated = winner.iterated_fit(options.alpha)
+    model = LinearFit._of(fitted_fields(winner.problem, options, *facts, solver, iterated))
     given = maps if isinstance(features, list | tuple) else features
     return Selection._of(
         SelectionFields(

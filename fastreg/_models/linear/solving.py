@@ -1,11 +1,13 @@
 """From a problem to the fields of a `LinearFit`, by the direct or the iterative solver."""
 
-from typing import Any, Literal
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Literal, TypeVar
 
 from fastreg._base.limits import TooLarge
 from fastreg._data.options import Options
 from fastreg._linalg.gram import Gram
-from fastreg._linalg.iterative.cost import LEAST_USEFUL_STEPS, steps_per_direct_fit
+from fastreg._linalg.iterative.cost import LEAST_USEFUL_STEPS, OutOfSteps, affordable_steps
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import Solution
 from fastreg._linalg.solve import solve
@@ -14,6 +16,7 @@ from fastreg._models.linear import accuracy
 from fastreg._models.linear.fields import LinearFields
 
 Solver = Literal["auto", "direct", "iterative"]
+Found = TypeVar("Found")
 
 # The solver of `fastreg.sklearn`, whose estimators need no moments.
 CHEAPER: Any = object()
@@ -31,32 +34,26 @@ def read_solver(solver: Solver, **needs_direct: bool) -> Solver:
     return solver
 
 
-def _iterate(problem: Problem, options: Options, max_steps: int | None = None) -> Solution:
-    from fastreg._linalg.iterative.solve import solve_iteratively
+def by_solver(
+    solver: Solver,
+    directly: Callable[[], Found],
+    iteratively: Callable[[int | None], Found],
+    most_steps: Callable[[], int],
+) -> Found:
+    """Take the way that a solver stands for. `iteratively` gets the most steps of a run, or None.
 
-    return solve_iteratively(problem, options, max_steps)
-
-
-def _iterate_if_cheaper(problem: Problem, options: Options) -> Solution | None:
-    """Spend no more than a direct fit would. Each alpha takes two runs, one of them the probe."""
-    steps = steps_per_direct_fit(problem.rows) // (2 * len(set(options.alpha.tolist())))
-    if steps < LEAST_USEFUL_STEPS:
-        return None
-    solution = _iterate(problem, options, steps)
-    return None if solution.error_estimate else solution
-
-
-def _solution(problem: Problem, options: Options, gram: Gram | None, solver: Solver) -> Solution:
-    if solver == "iterative":
-        return _iterate(problem, options)
-    if solver is CHEAPER and (solution := _iterate_if_cheaper(problem, options)):
-        return solution
-    try:
-        return solve(problem, options, gram)
-    except TooLarge:
-        if solver == "direct":
-            raise
-    return _iterate(problem, options)
+    `most_steps` returns how many each run may take before `directly` would be cheaper.
+    """
+    if solver is CHEAPER and (steps := most_steps()) >= LEAST_USEFUL_STEPS:
+        with suppress(OutOfSteps):
+            return iteratively(steps)
+    if solver != "iterative":
+        try:
+            return directly()
+        except TooLarge:
+            if solver == "direct":
+                raise
+    return iteratively(None)
 
 
 def fitted_fields(
@@ -65,9 +62,21 @@ def fitted_fields(
     metadata: Metadata,
     gram: Gram | None,
     solver: Solver = "direct",
+    iterated: Solution | None = None,
 ) -> LinearFields:
-    """Solve, from a float64 Gram matrix if one has been taken, and warn of any inaccuracy."""
-    solution = _solution(problem, options, gram, solver)
+    """Solve, and warn of any inaccuracy. Pass a float64 Gram matrix or an iterated fit at hand."""
+
+    def iteratively(max_steps: int | None) -> Solution:
+        from fastreg._linalg.iterative.solve import solve_iteratively
+
+        return iterated or solve_iteratively(problem, options, max_steps)
+
+    solution = by_solver(
+        solver,
+        lambda: solve(problem, options, gram),
+        iteratively,
+        lambda: affordable_steps(problem.rows, len(set(options.alpha.tolist()))),
+    )
     fields = LinearFields(solution, options, problem.backend.NAME, problem.log_weight(), metadata)
     is_iterative = fields.rank is None
     if solution.error_estimate:

@@ -5,6 +5,7 @@ import pytest
 from sklearn.model_selection import TimeSeriesSplit
 
 import fastreg
+from fastreg._linalg.iterative import solve
 from tests.linalg.test_iterative import passes, word_counts  # noqa: F401
 
 
@@ -55,7 +56,20 @@ def test_a_fit_starts_from_that_of_the_last_alpha(rng, passes):  # noqa: F811
         passes.clear()
         fastreg.fit_cv(X, y, alphas=alphas, cv=2, solver="iterative")
         counts.append(len(passes))
-    assert counts[1] < 1.4 * counts[0]
+    assert counts[1] < 1.5 * counts[0]  # From scratch it would be twice.
+
+
+@pytest.mark.parametrize("per_target", [False, True])
+def test_the_chosen_fit_is_that_of_the_training_errors(rng, monkeypatch, per_target):
+    X = rng.normal(5, 1, (60, 6))
+    y = np.c_[rng.normal(size=60), X.sum(axis=1), rng.normal(size=60)]
+    options = {"alphas": [1e-3, 1e3], "cv": 2, "per_target": per_target}
+    exact = fastreg.fit_cv(X, y, **options).model
+    monkeypatch.setattr(solve, "solve_iteratively", None)
+    model = fastreg.fit_cv(X, y, solver="iterative", **options).model
+    assert len(np.unique(model.alpha)) == 1 + per_target
+    np.testing.assert_allclose(model.predict(X), exact.predict(X), atol=1e-9)
+    np.testing.assert_allclose(model.rss, exact.rss, rtol=1e-8)
 
 
 def test_auto_iterates_where_the_folds_would_be_refused(rng, monkeypatch):
