@@ -96,7 +96,8 @@ def conjugate_gradients(
         is_curved = curvature > ROUNDING * row_norms(p * scales) ** 2
         curvature[~is_curved] = np.inf
         step = np.where(is_curved, descent / curvature, 0.0)  # Exact line search.
-        directions.remember(p * curvature[:, None] ** -0.5, Ap * curvature[:, None] ** -0.5)
+        to_unit = curvature[:, None] ** -0.5
+        directions.remember(p * to_unit, Ap * to_unit)
 
         x += step[:, None] * p
         grad = project(grad + step[:, None] * Ap)

@@ -10,7 +10,8 @@ from scipy.linalg import eigvalsh_tridiagonal
 from fastreg._base.arrays import Floats, Integers
 from fastreg._base.double_double import DoubleDouble, dot_rows
 from fastreg._base.tolerances import PLAIN_UNIT
-from fastreg._linalg.cg import LastDirections, Step, conjugate_gradients, depth_for
+from fastreg._data.shift_scale import ShiftScale
+from fastreg._linalg.cg import LastDirections, conjugate_gradients, depth_for
 from fastreg._linalg.column_stats import ColumnStats
 from fastreg._linalg.problem import Problem
 
@@ -34,11 +35,10 @@ class Run(NamedTuple):
     least_eigenvalue: float
 
 
-def _least_ritz_value(steps: list[Step]) -> float:
-    """Return the least eigenvalue of any row's Lanczos matrix, which its steps define."""
+def _least_ritz_value(steps: list[tuple[Floats, Floats]]) -> float:
+    """Return the least eigenvalue of any row's Lanczos matrix, from its lengths and decreases."""
     least = 1.0
-    lengths, decreases = (np.array([step[at] for step in steps]).T for at in (0, 1))
-    for own, decrease in zip(lengths, decreases, strict=True):
+    for own, decrease in np.array(steps).T:
         if count := int(np.cumprod(own > 0).sum()):
             own, squares = own[:count], decrease[:count] / own[:count]
             ratios = squares[1:] / squares[:-1]
@@ -62,7 +62,7 @@ def minimise(
     steps = conjugate_gradients(x, grad, directions, np.negative, np.ones(n), sizes, tolerance)
     # Exact steps would arrive after n. Far more than that only follow rounding errors.
     most = max(0, min(10 * n + 100, budget.steps))
-    taken = [step._replace(grad=sizes) for step in islice(steps, most)]
+    taken = [step[:2] for step in islice(steps, most)]
     budget.steps -= len(taken)
     return Run(x, _least_ritz_value(taken))
 
@@ -108,19 +108,22 @@ class NormalOperator:
 
     def parameters_of(self, vectors: Floats) -> Floats:
         """Return (k, n + 1) parameters: the coefficients, and the constant that centres them."""
-        coefficients = vectors * self.inverse_scales
-        constants = -dot_rows(coefficients, self.columns.offsets[: self.n])
-        return np.column_stack([coefficients, constants])
+        parameters = np.empty((len(vectors), self.n + 1))
+        coefficients = np.multiply(vectors, self.inverse_scales, out=parameters[:, :-1])
+        parameters[:, -1] = -dot_rows(coefficients, self.columns.offsets[: self.n])
+        return parameters
+
+    def scaling_without_y(self, count: int) -> ShiftScale:
+        """Scale so many targets to zero, which makes the residuals minus the fitted values."""
+        (shift, scale, weight_scale), design = self.columns.scaling, np.s_[: self.n + 1]
+        shift, scale = (np.concatenate([own[design], np.zeros(count)]) for own in (shift, scale))
+        return ShiftScale(shift, scale, weight_scale)
 
     def matvec(self, vectors: Floats) -> Floats:
         """Multiply at most as many vectors as there are targets, in one pass."""
-        n, count, (shift, scale, _) = self.n, len(vectors), self.columns.scaling
-        rows = self.problem.rows._replace(y=self.problem.rows.y.slice_columns(slice(count)))
-        # With Y scaled to zero, the residuals are minus the fitted values.
-        shift, scale = (np.pad(values[: n + 1], (0, count)) for values in (shift, scale))
-        scaling = self.columns.scaling._replace(shift=shift, scale=scale)
-        parameters = self.parameters_of(vectors)
-        sums = self.problem.with_rows(rows).residual(scaling, parameters.T, gradient=True)[0]
+        n, count, parameters = self.n, len(vectors), self.parameters_of(vectors)
+        problem = self.problem.of_targets(slice(count))
+        sums = problem.residual(self.scaling_without_y(count), parameters.T, gradient=True)[0]
         products: Floats = sums[:, [n]] * self.columns.offsets[:n] - sums[:, :n]
         products += self.penalty.values * parameters[:, :n]
         products *= self.inverse_scales

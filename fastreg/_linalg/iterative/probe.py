@@ -85,9 +85,7 @@ def _holds_in_each_row(operator: NormalOperator, null: Floats, random: Floats) -
     """Check a null vector row by row, since a few huge rows hide the others from all sums."""
     problem, parameters = operator.problem, np.vstack([null, operator.parameters_of(random)])
     parameters[1, -1] = operator.columns.fit_intercept / np.sqrt(operator.columns.weight)
-    shift, scale, _ = scaling = operator.columns.scaling
-    scaling = scaling._replace(shift=shift[: operator.n + 1], scale=scale[: operator.n + 1])
-    fitted = problem.quadratic_forms(scaling, parameters.T, np.empty((0, 0)))
+    fitted = problem.quadratic_forms(operator.scaling_without_y(0), parameters.T, np.empty((0, 0)))
     of_null, of_random = np.abs(fitted[problem.rows.present()]).T
     return bool((of_null <= _MAX_SHARE_IN_ROW * of_random).all())
 

@@ -49,7 +49,7 @@ class _Batch:
         self.parameters, self.targets = parameters, targets
         self._y_columns, self._eigenvalue = operator.n + 1 + targets, conditioning.least_eigenvalue
         self._null_errors = np.zeros(len(targets))
-        self._move(np.zeros((len(targets), operator.n)))
+        self._grad, self.rss = operator.gradient(parameters, targets)
 
     def _move(self, steps: Floats) -> None:
         self.parameters[:] = self.parameters + self.operator.parameters_of(steps)
