@@ -32,7 +32,7 @@ class NullSpace:
         self._operator, self._is_dependent = operator, null[0] != 0
         scale = operator.columns.scaling.scale[: operator.n] * self._is_dependent
         units = (scale * operator.inverse_scales)[self._is_dependent]
-        self.amplification = float(units.max() / units.min())
+        self.amplification = units.max() / units.min()
         # No weight is below 1, so a gradient bounds the distance from the minimum.
         self._squares = np.ldexp(scale, 1 - np.frexp(units.min())[1]) ** 2
         self._weights = self._squares * operator.inverse_scales**2

@@ -21,8 +21,8 @@ LEAST_TOLERANCE = 1e-14
 # The chance that a standard normal vector has less than this in some direction is about the same.
 _NEGLIGIBLE = 1e-5
 
-# A penalty that bounds the eigenvalues this well costs fewer steps than the probe would.
-_USEFUL_BOUND = 1e-4
+# A penalty that bounds the eigenvalues this well calls for fewer extra digits than a probe takes.
+_USEFUL_BOUND = 1e-8
 
 # The least Ritz value approaches the least eigenvalue from above.
 RITZ_MARGIN = 2
