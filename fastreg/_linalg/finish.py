@@ -28,6 +28,11 @@ def r_squared(rss: Floats, centred_squares: Floats, is_perfect: Array) -> Floats
         return np.where(centred_squares > 0, 1 - rss / centred_squares, is_perfect)
 
 
+def clear_constant_targets(rss: Floats, centred_squares: Floats, levels: Floats) -> None:
+    """Zero their rss if it is within a level. With no intercept they are fitted no better."""
+    rss[(centred_squares == 0) & (rss <= levels**2)] = 0.0
+
+
 def _out_of_range(trouble: str) -> ValueError:
     return ValueError(
         f"{trouble} for float64. Rescale X or y, so that their magnitudes are closer together."
@@ -133,9 +138,8 @@ def solution_of(fits: Iterate, problem: Problem | None) -> Solution:
     if fits.dependence.entries.high.any():
         _move_to_min_norm(fits, problem)
         errors = errors._replace(coefficient_error=fits.errors().coefficient_error)
-    # Without an intercept, a constant target can be fitted up to rounding and no better.
     squares = equations.centred_squares[fits.columns]
-    fits.rss[(squares == 0) & (fits.rss <= fits.rounding_level() ** 2)] = 0.0
+    clear_constant_targets(fits.rss, squares, fits.rounding_level())
     scaled = fits.columns - n - 1, fits.parameters, fits.rss, squares, equations.norms[:n]
     return Solution(
         *unscaled(equations.scaling, *scaled, factor.penalty.excess),

@@ -15,7 +15,7 @@ from fastreg._base.tolerances import (
 from fastreg._data.options import Options
 from fastreg._linalg.column_stats import ColumnStats, sum_columns
 from fastreg._linalg.error_bounds import relative
-from fastreg._linalg.finish import solve_by_alpha, unscaled
+from fastreg._linalg.finish import clear_constant_targets, solve_by_alpha, unscaled
 from fastreg._linalg.iterative.cost import OutOfSteps
 from fastreg._linalg.iterative.min_norm import NullSpace
 from fastreg._linalg.iterative.operator import Budget, NormalOperator
@@ -158,11 +158,8 @@ class IterativeSolver:
         self, targets: Integers, rss: Floats, errors: ErrorEstimate, excess: Integers
     ) -> Solution:
         columns, n = self.columns, self.columns.n
-        squares, uncentred = (
-            of[n + 1 + targets] for of in (columns.centred_squares, columns.uncentred)
-        )
-        # Without an intercept, a constant target can be fitted up to rounding and no better.
-        rss[(squares == 0) & (np.sqrt(rss) <= 4 * ROUNDING_LEVEL * uncentred)] = 0.0
+        squares = columns.centred_squares[own := n + 1 + targets]
+        clear_constant_targets(rss, squares, 4 * ROUNDING_LEVEL * columns.uncentred[own])
         scaled = targets, self._parameters[targets], rss, squares, columns.norms[:n], excess
         return Solution(
             *unscaled(columns.scaling, *scaled),
