@@ -149,9 +149,8 @@ class RowSpace:
         # A penalty makes the rank irrelevant, unless coarse rounding is to count as dependence.
         is_penalised = least_alpha > 0 and self._options.rank_tolerance <= FLOAT64_TOLERANCE
         is_penalised = is_penalised and eigen.relative_error(least_alpha) <= self._max_error
-        if (
-            rank := len(eigen.values) if is_penalised else self._rank(products, eigen, train)
-        ) is None:
+        rank = len(eigen.values) if is_penalised else self._rank(products, eigen, train)
+        if rank is None:
             return None
         u, u_null = np.hsplit(eigen.u, [rank])
         fractions = weights / weights.sum() * self._options.fit_intercept
@@ -187,11 +186,7 @@ def spectrum_of_all(wide: WideRows, options: Options, standardize: bool) -> RowS
 
 def leave_one_out(spectrum: RowSpectrum, wide: WideRows, alphas: Floats) -> tuple[Floats, Floats]:
     """Return (rows, alphas) leverages, and (rows, alphas, p) residuals of fits without each row."""
-    u, u_null, singular_values = (
-        spectrum.u,
-        spectrum.u_null,
-        spectrum.singular_values,
-    )
+    u, u_null, singular_values = spectrum.u, spectrum.u_null, spectrum.singular_values
     roots = np.sqrt(wide.weights)[:, None]
     # Only a row that others explain has a part outside the span of X. Elsewhere that is rounding.
     is_explained = np.square(u_null).sum(axis=1) > len(roots) * FLOAT64_TOLERANCE

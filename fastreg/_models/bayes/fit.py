@@ -1,5 +1,7 @@
 """`fit_bayes`, for ridge regression as a Gaussian prior."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -51,16 +53,9 @@ def fit_bayes(
     """
     from fastreg._models.bayes.posterior import choose_prior
 
-    problem, metadata = read_problem(
-        X,
-        y,
-        features=features,
-        sample_weight=sample_weight,
-        fit_intercept=fit_intercept,
-        missing=missing,
-        backend=backend,
-        threads=threads,
-    )
+    common: dict[str, Any] = {"sample_weight": sample_weight, "fit_intercept": fit_intercept}
+    common |= {"missing": missing, "backend": backend, "threads": threads}
+    problem, metadata = read_problem(X, y, features=features, **common)
     targets = problem.rows.y.shape[1]
     alphas = read_positive("alpha", alpha, targets)
     variances = read_positive("sigma2", sigma2, targets)

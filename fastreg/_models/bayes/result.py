@@ -88,15 +88,12 @@ class BayesFit(LinearModel):
                 return wide.covariance(alpha)
             inverse = inverse_for(linear, alpha)
             _, matrix, units, *_ = inverse.bread
-            covariance: Floats = (matrix * np.outer(units, units) * inverse.scaling.weight_scale)[
-                -n:, -n:
-            ]
-            return covariance
+            whole: Floats = matrix * np.outer(units, units) * inverse.scaling.weight_scale
+            return whole[-n:, -n:]
 
         with np.errstate(all="ignore"):
-            matrices = (
-                np.array([covariance(alpha) for alpha in alphas])[which] * sigma2[:, None, None]
-            )
+            matrices = np.array([covariance(alpha) for alpha in alphas])[which]
+            matrices *= sigma2[:, None, None]
         return read_only(matrices[0] if linear.metadata.is_vector else matrices)
 
     def predict_interval(

@@ -78,10 +78,8 @@ def _without_each(
     shrink = np.sqrt(complement)
     cut = (taken / (1 + shrink) * z)[:, :, None]
 
-    root = spectrum.singular_values[:, None] * spectrum.v.T
-    condition = spectrum.singular_values.max(initial=0.0) / spectrum.singular_values.min(
-        initial=np.inf
-    )
+    root = (sigma := spectrum.singular_values)[:, None] * spectrum.v.T
+    condition = sigma.max(initial=0.0) / sigma.min(initial=np.inf)
     vectors, squares = _left_svd((root - cut * (z @ root)[:, None]) / scales[:, None], condition)
     uty = spectrum.uty.T - (taken * z)[:, :, None] * y[:, None]
     uty += cut * (z / shrink)[:, None] @ uty
@@ -91,9 +89,8 @@ def _without_each(
     most = _SQUARABLE_CONDITION * 10 if condition <= _SQUARABLE_CONDITION else _MAX_CONDITION
     least = squares.min(axis=1, initial=np.inf) + alphas.min()
     is_safe = least * most**2 > squares.max(axis=1, initial=0.0)
-    is_safe &= (complement[:, 0] >= _least_complement(full_fit)) & (
-        spread_left > _LEAST_SPREAD
-    ).all(axis=1)
+    is_safe &= complement[:, 0] >= _least_complement(full_fit)
+    is_safe &= (spread_left > _LEAST_SPREAD).all(axis=1)
     return stretch[..., None] * (y[:, None] - fitted), is_safe
 
 
@@ -158,11 +155,8 @@ def leave_one_out_errors(
     is_done = np.ones(full_fit.gram.n_rows, bool)
     # Each batch finds the leverages again, which cost as much as n fits.
     for targets in target_batches(p, (n + 1) * len(alphas), least=4 * n // len(alphas)):
-        own, done = (
-            (problem.of_targets(targets), full_fit, full_fit.spectrum.of_targets(targets)),
-            0,
-        )
-        for errors, is_safe in _closed_form(*own, alphas, is_scaled):
+        own, spectrum, done = problem.of_targets(targets), full_fit.spectrum.of_targets(targets), 0
+        for errors, is_safe in _closed_form(own, full_fit, spectrum, alphas, is_scaled):
             part = slice(done, done := done + len(errors))
             if targets.start == 0:  # One batch decides for all, whose rounding may differ.
                 is_done[part] = is_safe

@@ -28,20 +28,15 @@ def _values(problem: Problem, full_fit: FullFit, rows: Integers, parameters: Flo
 
 def _are_lone(problem: Problem, full_fit: FullFit, rows: Integers, weights: Floats) -> Array:
     """Return for some rows whether all other present rows are 0 in one of their columns."""
-    equations, scaling, n = (
-        full_fit.factor.equations,
-        full_fit.spectrum.scaling,
-        full_fit.gram.features,
-    )
-    picks = np.eye(n + 1, n)
+    equations, n = full_fit.factor.equations, full_fit.gram.features
+    scaling, picks = equations.scaling, np.eye(n + 1, n)
     cells = _values(problem, full_fit, rows, picks) + scaling.shift[:n]
     holds_all = weights[:, None] * cells**2 > _LEAST_SHARE * equations.uncentred[:n] ** 2
     if not len(columns := np.flatnonzero(holds_all.any(axis=0))):
         return np.zeros(len(rows), bool)
     counts, unshifted = np.zeros(len(columns)), scaling._replace(shift=0 * scaling.shift)
-    for block in row_blocks(
-        problem.with_rows(problem.rows.without_y()), unshifted, picks[:, columns]
-    ):
+    without_y = problem.with_rows(problem.rows.without_y())
+    for block in row_blocks(without_y, unshifted, picks[:, columns]):
         counts += np.count_nonzero(block.fitted[block.weights > 0], axis=0)
     is_lone: Array = holds_all[:, columns[counts == 1]].any(axis=1)
     return is_lone

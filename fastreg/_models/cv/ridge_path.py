@@ -1,6 +1,7 @@
 """The ridge path of a Gram matrix, which is what the folds of `fit_cv` fit."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -86,19 +87,17 @@ def _fits(
     factor: Cholesky, gram: Gram, alphas: Floats, options: Options
 ) -> Callable[[slice], Floats]:
     """Decompose any factor, and return a function from some targets to their fits."""
-    dependence = rank.dependence_in(factor)
-    spectrum, min_norm = predicting_spectrum_of(factor, dependence, options.standardize), None
+    decompose = partial(predicting_spectrum_of, factor, rank.dependence_in(factor))
+    spectrum, min_norm = decompose(options.standardize), None
     if options.standardize and len(factor.dependent) and not alphas.all():
         # With no penalty the minimum norm is that in the user's units, as it is in `fit`.
-        min_norm = predicting_spectrum_of(factor, dependence, standardize=False)
+        min_norm = decompose(standardize=False)
 
     def of_targets(targets: slice) -> Floats:
         parameters = spectrum.of_targets(targets).parameters(alphas)
         if min_norm:
-            unpenalised = np.repeat(alphas == 0, parameters.shape[1] // len(alphas))
-            parameters[:, unpenalised] = min_norm.of_targets(targets).parameters(
-                alphas[alphas == 0]
-            )
+            is_zero = np.repeat(alphas == 0, parameters.shape[1] // len(alphas))
+            parameters[:, is_zero] = min_norm.of_targets(targets).parameters(alphas[alphas == 0])
         return _about_shift(gram.of_targets(targets).scaling, parameters, options.fit_intercept)
 
     return of_targets

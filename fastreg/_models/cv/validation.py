@@ -15,11 +15,7 @@ from fastreg._linalg.problem import Problem
 from fastreg._linalg.recenter import recenter_and_rescale
 from fastreg._linalg.solve import has_more_features_than_rows
 from fastreg._linalg.target_batches import LEAST_TARGETS_PER_PASS, target_batches
-from fastreg._linalg.underdetermined.svd_path import (
-    RowBasis,
-    RowSpace,
-    WideRows,
-)
+from fastreg._linalg.underdetermined.svd_path import RowBasis, RowSpace, WideRows
 from fastreg._models.cv.folds import Folds
 from fastreg._models.cv.held_out import HeldOut, Piece
 from fastreg._models.cv.iterative import IterativeValidation
@@ -141,10 +137,8 @@ class _OfTallRows:
         if not folds:
             weights = problem.rows.weight_vector()
             weights = weights[weights > 0] * self.gram.scaling.weight_scale
-            pieces, shape = (
-                partial(self._single_rows, alphas),
-                (len(alphas), problem.rows.y.shape[1]),
-            )
+            pieces = partial(self._single_rows, alphas)
+            shape = len(alphas), problem.rows.y.shape[1]
             return HeldOut.of_pieces(pieces, weights, shape, keeps_errors)
         fit_path = partial(fit_ridge_path, alphas, options, self._full_fit)
         errors, weights, error = kfold_errors(problem, folds, self._parts, fit_path)
