@@ -82,6 +82,11 @@ def test_the_minimum_norm_is_in_the_units_of_x(rng):
     np.testing.assert_allclose(model.coef, [1, 8, 0], rtol=1e-10)
 
 
+def test_a_tiny_copy_of_a_column_is_no_cause_for_a_warning(rng):
+    x = rng.normal(size=(50, 2))
+    assert_as_direct(np.c_[x, 2.0**-300 * x[:, 0]], x.sum(axis=1) + rng.normal(size=50))
+
+
 def test_dummies_of_two_uneven_factors(rng):
     shares = 1 / np.arange(1, 41) ** 2
     levels = [rng.choice(40, 3000, p=shares / shares.sum()), rng.integers(7, size=3000)]

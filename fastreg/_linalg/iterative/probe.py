@@ -57,11 +57,13 @@ def null_part(
     return minimise(matvec, vectors.copy(), matvec(vectors), tolerance, sizes, budget)
 
 
-def explore(matvec: Matvec, random: Floats, budget: Budget) -> tuple[Floats | None, float]:
+def explore(
+    matvec: Matvec, random: Floats, budget: Budget, least_tolerance: float = LEAST_TOLERANCE
+) -> tuple[Floats | None, float]:
     """Return what steps leave of a standard normal vector, or None, and the least eigenvalue."""
     left, eigenvalue = random, 1.0
-    for tolerance in 0.01 * _NEGLIGIBLE / np.sqrt(random.size), LEAST_TOLERANCE:
-        left, seen = null_part(matvec, left, budget, tolerance)
+    for tolerance in 0.01 * _NEGLIGIBLE / np.sqrt(random.size), least_tolerance:
+        left, seen = null_part(matvec, left, budget, max(tolerance, least_tolerance))
         eigenvalue = min(eigenvalue, seen / RITZ_MARGIN)
         if row_norms(left)[0] <= _NEGLIGIBLE:
             return None, eigenvalue
