@@ -185,11 +185,13 @@ class Dual:
         weights, inverse_norm = products.weights[products.others], system.inverse_norm
         reach = alphas * np.sqrt((1 / weights / system.scales**2).sum(axis=1))
         parameters: Numbers = np.zeros((len(alphas), products.n + 1))
-        changes, rhs = parameters[:, :-1], y[:, products.others]
+        changes = parameters[:, :-1]
+        lhs: Numbers = 0.0
         if steps > 1:
-            parameters, multipliers = (DoubleDouble.zeros(*own.shape) for own in (parameters, rhs))
+            parameters = DoubleDouble.zeros(*parameters.shape)
+            multipliers = DoubleDouble.zeros(len(alphas), len(weights))
         for step in range(steps):
-            change, unsolved = system.solve(rounded(rhs))
+            change, unsolved = system.solve(rounded(y[:, products.others] - lhs))
             products.combine(change, changes)
             rounding = SUM_ERROR * row_norms(change * system.scales) + unsolved
             if steps > 1:
@@ -209,7 +211,7 @@ class Dual:
             if step + 1 == steps or _is_within(self._errors(fits, targets), tolerance):
                 break
             parameters[:, :-1], fitted = products.combine_exactly(multipliers)
-            rhs = y[:, products.others] - fitted - residuals - parameters[:, -1:]
+            lhs = fitted + residuals + parameters[:, -1:]
         return fits
 
     def _sizes(self, fits: _Fits, norms: Floats) -> Floats:

@@ -23,7 +23,7 @@ from fastreg._native.fitting import solve_gram
 # Up to here the factors of `ridge_path` fit the cache.
 _MAX_EASY_COLUMNS = 160
 
-# Each fit costs more from a tridiagonal matrix than from a spectrum, which pays for more than this.
+# A spectrum costs more than a tridiagonal matrix but less for each fit, so it wins beyond this.
 _MOST_FITS_PER_COLUMN = 2
 
 
