@@ -80,7 +80,7 @@ class NullSpace:
 
     def steps(self, grad: Floats) -> Floats:
         """Return the steps to the minimum."""
-        (x, best), (count, n) = np.zeros((2, *grad.shape)), grad.shape
+        x, best, (count, n) = np.zeros(grad.shape), np.zeros(grad.shape), grad.shape
         directions = LastDirections(lambda p: p * self._weights, x.shape, depth_for(n, x.size))
         stop, is_gaining = (np.ones(n), np.zeros(count), _TOLERANCE), np.ones(count, bool)
         for step in conjugate_gradients(x, grad, directions, np.negative, *stop, self._project):
