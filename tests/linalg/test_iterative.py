@@ -9,6 +9,7 @@ import pytest
 from scipy import sparse
 
 import fastreg
+from fastreg._linalg import target_batches
 from fastreg._linalg.iterative import solve
 from fastreg._linalg.iterative.operator import NormalOperator
 from tests import sweep
@@ -81,12 +82,27 @@ def test_the_minimum_norm_is_in_the_units_of_x(rng):
     np.testing.assert_allclose(model.coef, [1, 8, 0], rtol=1e-10)
 
 
+def test_a_tiny_copy_of_a_column_is_no_cause_for_a_warning(rng):
+    x = rng.normal(size=(50, 2))
+    assert_as_direct(np.c_[x, 2.0**-300 * x[:, 0]], x.sum(axis=1) + rng.normal(size=50))
+
+
 def test_dummies_of_two_uneven_factors(rng):
     shares = 1 / np.arange(1, 41) ** 2
     levels = [rng.choice(40, 3000, p=shares / shares.sum()), rng.integers(7, size=3000)]
     x = rng.normal(size=3000)
     X = np.c_[np.eye(40)[levels[0]], np.eye(7)[levels[1]], 1e5 * rng.random(3000), x, 4 * x]
     assert_as_direct(sparse.csr_array(X), x + levels[0] + rng.normal(size=3000))
+
+
+@pytest.mark.parametrize("scale", [1, 2**7, 2**20])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_dependences_of_very_different_scales_take_few_passes(rng, passes, scale, fit_intercept):
+    Z, dummies = rng.integers(-50, 50, (200, 3)), np.eye(12)[rng.integers(12, size=200)]
+    X = np.c_[dummies, np.ones(200), scale * Z, scale * (Z[:, 0] + 3 * Z[:, 1])]
+    y = np.c_[Z.sum(axis=1), dummies[:, 0]] + rng.normal(size=(200, 2))
+    assert_as_direct(X, y, fit_intercept=fit_intercept)
+    assert len(passes) < 1500
 
 
 @pytest.mark.parametrize("gap", [1e-5, 1e-8, 1e-11])
@@ -128,7 +144,7 @@ def test_stopping_short_warns_with_the_error_reached(rng, monkeypatch):
 
 
 def test_targets_go_in_batches(rng, monkeypatch, passes):
-    monkeypatch.setattr(solve, "_BATCH_CELLS", 20)
+    monkeypatch.setattr(target_batches, "_BATCH_CELLS", 40)
     assert_as_direct(rng.normal(size=(80, 6)), rng.normal(size=(80, 7)), alpha=1)
     assert max(passes) == 3
 
@@ -163,6 +179,16 @@ def test_auto_iterates_only_where_a_direct_fit_is_refused(rng, monkeypatch, shap
     for options in ({"solver": "direct"}, {"precision": "extended"}):
         with pytest.raises(ValueError, match="FASTREG_MAX_BYTES"):
             fastreg.fit(X, y, alpha=1, **options)
+
+
+def test_auto_iterates_on_a_polynomial_whose_moments_are_refused(rng, monkeypatch):
+    X, y = rng.normal(size=(400, 12)), rng.normal(size=400)
+    options = {"alpha": 1, "features": fastreg.Polynomial(2)}
+    exact = fastreg.fit(X, y, **options)
+    monkeypatch.setenv("FASTREG_MAX_BYTES", "5e4")
+    model = fastreg.fit(X, y, **options)
+    assert model.solver == "conjugate gradients"
+    np.testing.assert_allclose(model.coef, exact.coef, atol=1e-10)
 
 
 @pytest.mark.parametrize(

@@ -21,8 +21,8 @@ LEAST_TOLERANCE = 1e-14
 # The chance that a standard normal vector has less than this in some direction is about the same.
 _NEGLIGIBLE = 1e-5
 
-# A penalty that bounds the eigenvalues this well costs fewer steps than the probe would.
-_USEFUL_BOUND = 1e-4
+# A penalty that bounds the eigenvalues this well calls for fewer extra digits than a probe takes.
+_USEFUL_BOUND = 1e-8
 
 # The least Ritz value approaches the least eigenvalue from above.
 RITZ_MARGIN = 2
@@ -57,11 +57,13 @@ def null_part(
     return minimise(matvec, vectors.copy(), matvec(vectors), tolerance, sizes, budget)
 
 
-def explore(matvec: Matvec, random: Floats, budget: Budget) -> tuple[Floats | None, float]:
+def explore(
+    matvec: Matvec, random: Floats, budget: Budget, least_tolerance: float = LEAST_TOLERANCE
+) -> tuple[Floats | None, float]:
     """Return what steps leave of a standard normal vector, or None, and the least eigenvalue."""
     left, eigenvalue = random, 1.0
-    for tolerance in 0.01 * _NEGLIGIBLE / np.sqrt(random.size), LEAST_TOLERANCE:
-        left, seen = null_part(matvec, left, budget, tolerance)
+    for tolerance in 0.01 * _NEGLIGIBLE / np.sqrt(random.size), least_tolerance:
+        left, seen = null_part(matvec, left, budget, max(tolerance, least_tolerance))
         eigenvalue = min(eigenvalue, seen / RITZ_MARGIN)
         if row_norms(left)[0] <= _NEGLIGIBLE:
             return None, eigenvalue
@@ -85,9 +87,7 @@ def _holds_in_each_row(operator: NormalOperator, null: Floats, random: Floats) -
     """Check a null vector row by row, since a few huge rows hide the others from all sums."""
     problem, parameters = operator.problem, np.vstack([null, operator.parameters_of(random)])
     parameters[1, -1] = operator.columns.fit_intercept / np.sqrt(operator.columns.weight)
-    shift, scale, _ = scaling = operator.columns.scaling
-    scaling = scaling._replace(shift=shift[: operator.n + 1], scale=scale[: operator.n + 1])
-    fitted = problem.quadratic_forms(scaling, parameters.T, np.empty((0, 0)))
+    fitted = problem.quadratic_forms(operator.scaling_without_y(0), parameters.T, np.empty((0, 0)))
     of_null, of_random = np.abs(fitted[problem.rows.present()]).T
     return bool((of_null <= _MAX_SHARE_IN_ROW * of_random).all())
 

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fastreg._base.arrays import Floats, Integers, row_norms, runs
+from fastreg._base.arrays import Floats, Integers, row_norms
 from fastreg._base.double_double import DoubleDouble
 from fastreg._base.tolerances import (
     COEFFICIENT_TOLERANCE,
@@ -15,20 +15,19 @@ from fastreg._base.tolerances import (
 from fastreg._data.options import Options
 from fastreg._linalg.column_stats import ColumnStats, sum_columns
 from fastreg._linalg.error_bounds import relative
-from fastreg._linalg.finish import solve_by_alpha, unscaled
+from fastreg._linalg.finish import clear_constant_targets, solve_by_alpha, unscaled
+from fastreg._linalg.iterative.cost import OutOfSteps
 from fastreg._linalg.iterative.min_norm import NullSpace
 from fastreg._linalg.iterative.operator import Budget, NormalOperator
 from fastreg._linalg.iterative.probe import LEAST_TOLERANCE, RITZ_MARGIN, Conditioning, probe
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import UNKNOWN_RANK, ErrorEstimate, Solution
+from fastreg._linalg.target_batches import target_batches
 
 # The most steps for the probe of one alpha, and for each batch of its targets.
 _MAX_STEPS = 20_000
 
-_MAX_ROUNDS, _MAX_MIN_NORM_ROUNDS = 8, 4
-
-# Targets share their passes up to this many coefficients.
-_BATCH_CELLS = 1 << 20
+_MAX_ROUNDS, _MAX_MIN_NORM_ROUNDS = 8, 6
 
 # A run of steps aims at this share of the error that is allowed, so that one run is mostly enough.
 _AIM = 0.25
@@ -50,7 +49,7 @@ class _Batch:
         self.parameters, self.targets = parameters, targets
         self._y_columns, self._eigenvalue = operator.n + 1 + targets, conditioning.least_eigenvalue
         self._null_errors = np.zeros(len(targets))
-        self._move(np.zeros((len(targets), operator.n)))
+        self._grad, self.rss = operator.gradient(parameters, targets)
 
     def _move(self, steps: Floats) -> None:
         self.parameters[:] = self.parameters + self.operator.parameters_of(steps)
@@ -109,20 +108,21 @@ class _Batch:
         if not (null_space := self._null_space):
             return
         for rounds_left in reversed(range(_MAX_MIN_NORM_ROUNDS)):
-            vectors = self.parameters.high[:, :-1] * self.operator.scales
-            grad = null_space.gradient(vectors)
-            self._null_errors = null_space.errors(vectors, grad)
+            grad, self._null_errors = null_space.gradient(self.parameters[:, :-1])
             if self.errors().meets_tolerance or not rounds_left:
                 return
-            self._move(null_space.steps(vectors, grad))
+            self._move(null_space.steps(grad))
             self._refine()
 
 
 class IterativeSolver:
-    """Fits some rows for any alphas. Each fit of a target starts from its last one."""
+    """Fits some rows for any alphas. Each fit of a target starts from its last one.
+
+    With `max_steps`, a fit that misses the tolerance raises `OutOfSteps`.
+    """
 
     def __init__(self, problem: Problem, options: Options, max_steps: int | None = None) -> None:
-        self.problem, self.options, self._max_steps = problem, options, max_steps or _MAX_STEPS
+        self.problem, self.options, self._max_steps = problem, options, max_steps
         self.columns = ColumnStats(sum_columns(problem), options.fit_intercept, options.standardize)
 
     @cached_property
@@ -135,18 +135,21 @@ class IterativeSolver:
     def solve(self, alpha: float, targets: Integers) -> Solution:
         """Fit the targets that share an alpha."""
         columns, n, rounding = self.columns, self.columns.n, self.options.rank_tolerance
-        operator = NormalOperator(self.problem, columns, alpha, rounding, Budget(self._max_steps))
+        steps = self._max_steps or _MAX_STEPS
+        operator = NormalOperator(self.problem, columns, alpha, rounding, Budget(steps))
         conditioning, parameters = probe(operator, rounding), self._parameters[targets]
         parameters[:, :n] *= operator.scales > 0
         eigenvalue, null, _ = conditioning
         null_space = None if null is None else NullSpace(operator, null, eigenvalue)
         rss, estimates = np.empty(len(targets)), []
-        for part in runs(len(targets), _BATCH_CELLS // n):
-            operator.budget = Budget(self._max_steps)
+        for part in target_batches(len(targets), 2 * n):
+            operator.budget = Budget(steps)
             batch = _Batch(operator, conditioning, null_space, parameters[part], targets[part])
             batch.solve()
             parameters[part], rss[part] = batch.parameters, batch.rss
             estimates.append(batch.errors())
+            if self._max_steps and not estimates[-1].meets_tolerance:
+                raise OutOfSteps
         self._parameters[targets] = parameters
         errors = ErrorEstimate(*map(max, zip(*estimates, strict=True)))
         return self._solution(targets, rss, errors, operator.penalty.excess)
@@ -155,11 +158,8 @@ class IterativeSolver:
         self, targets: Integers, rss: Floats, errors: ErrorEstimate, excess: Integers
     ) -> Solution:
         columns, n = self.columns, self.columns.n
-        squares, uncentred = (
-            of[n + 1 + targets] for of in (columns.centred_squares, columns.uncentred)
-        )
-        # Without an intercept, a constant target can be fitted up to rounding and no better.
-        rss[(squares == 0) & (np.sqrt(rss) <= 4 * ROUNDING_LEVEL * uncentred)] = 0.0
+        squares = columns.centred_squares[own := n + 1 + targets]
+        clear_constant_targets(rss, squares, 4 * ROUNDING_LEVEL * columns.uncentred[own])
         scaled = targets, self._parameters[targets], rss, squares, columns.norms[:n], excess
         return Solution(
             *unscaled(columns.scaling, *scaled),

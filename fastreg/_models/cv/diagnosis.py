@@ -17,13 +17,16 @@ _NEGLIGIBLE = 1e-4
 
 
 class ErrorTable(NamedTuple):
-    """(maps, alphas, p) errors, and those of fitting no feature."""
+    """(maps, alphas, p) errors, and those of fitting no feature.
+
+    `is_exhaustive` says that there is nothing to try below the alphas, and above them.
+    """
 
     alphas: Floats
     train: Floats
     validation: Floats
     variances: Floats
-    has_default_alphas: bool
+    is_exhaustive: tuple[bool, bool]
 
 
 def _fit_in_words(train: float, validation: float, variance: float) -> str:
@@ -40,12 +43,11 @@ def _fit_in_words(train: float, validation: float, variance: float) -> str:
     return f"Looks balanced: {share}, and {validation / variance:.0%} in held-out rows."
 
 
-def _edge_in_words(alphas: Floats, best: float, is_default: bool) -> str:
-    # The default grid reaches so far that there is nothing to try beyond it.
+def _edge_in_words(alphas: Floats, best: float, is_exhaustive: tuple[bool, bool]) -> str:
     if best == alphas.max() > alphas.min():
-        edge, advice = "upper", "no feature helps" if is_default else "try larger ones"
+        edge, advice = "upper", "no feature helps" if is_exhaustive[1] else "try larger ones"
     elif 0 < best == alphas.min() < alphas.max():
-        edge, advice = "lower", "no penalty is needed" if is_default else "try smaller ones"
+        edge, advice = "lower", "no penalty is needed" if is_exhaustive[0] else "try smaller ones"
     else:
         return ""
     return f" The best alpha, {best:.3g}, lies at the {edge} edge of the grid: {advice}."
@@ -54,18 +56,15 @@ def _edge_in_words(alphas: Floats, best: float, is_default: bool) -> str:
 def diagnose(table: ErrorTable, chosen: Choice, best: Choice, names: tuple[str, ...] | None) -> str:
     """Judge the choice on the sum of all targets, or each target's own alpha in a line."""
     lines, is_shared, is_best_map = [], len(chosen.alphas) == 1, chosen.map == best.map
-    for index, (place, least) in enumerate(zip(chosen.alphas, best.alphas, strict=True)):
-        targets = np.s_[:] if is_shared else np.s_[index]
-        errors = (
-            table.train[chosen.map, place],
-            table.validation[chosen.map, place],
-            table.variances,
-        )
-        line = _fit_in_words(*(float(np.sum(error[targets])) for error in errors))
+    at = chosen.map, chosen.alphas, np.arange(len(table.variances))
+    errors = np.column_stack([table.train[at], table.validation[at], table.variances])
+    edges = {
+        place: _edge_in_words(table.alphas, table.alphas[place], table.is_exhaustive)
+        for place in set(best.alphas.tolist())
+    }
+    for index, own in enumerate((errors.sum(axis=0)[None] if is_shared else errors).tolist()):
         label = "" if is_shared else f"Target {repr(names[index]) if names else index}: "
-        best_alpha = table.alphas[least]
-        edge = _edge_in_words(table.alphas, best_alpha, table.has_default_alphas) * is_best_map
-        lines.append(label + line + edge)
+        lines.append(label + _fit_in_words(*own) + edges[best.alphas[index]] * is_best_map)
     is_overfitted = any(_OVERFITTED in line for line in lines)
     if 0 < chosen.map == len(table.train) - 1 and not is_overfitted:
         lines.append("The chosen map is the last of the list: try richer ones.")

@@ -1,6 +1,7 @@
 """`fit_cv`, for choosing alpha by cross-validation."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -8,38 +9,22 @@ from numpy.typing import ArrayLike
 
 from fastreg._backends.choice import BackendName
 from fastreg._base.arrays import Floats
-from fastreg._base.limits import check_work_matrix, max_bytes
 from fastreg._base.tolerances import FLOAT64_TOLERANCE
-from fastreg._base.warnings import AccuracyWarning, warn_caller
 from fastreg._data.options import (
     Missing,
-    check_flag,
     options_for,
-    read_alphas,
-    read_seed,
     with_standardize,
 )
 from fastreg._data.read.indexes import check_index
-from fastreg._features.binding import Map, check_map
+from fastreg._features.binding import Map
+from fastreg._linalg.iterative.cost import affordable_steps
 from fastreg._models.common.reading import read_problem
-from fastreg._models.cv.diagnosis import ErrorTable, diagnose
-from fastreg._models.cv.folds import Folds, read_folds
-from fastreg._models.cv.held_out import HeldOut
-from fastreg._models.cv.result import Selection, SelectionFields
-from fastreg._models.cv.rules import choose
+from fastreg._models.cv.result import Selection
 from fastreg._models.linear.result import LinearFit
-from fastreg._models.linear.solving import Solver, fitted_fields, read_solver
+from fastreg._models.linear.solving import Solver, by_solver, fitted_fields, read_solver
 
-_MAX_ERROR = 1e-4
-
-
-def _read_maps(features: object) -> list[object]:
-    maps = list(features) if isinstance(features, list | tuple) else [features]
-    if not maps:
-        raise ValueError("features is an empty list. Pass at least one map, or None.")
-    for given in maps:
-        check_map(given)
-    return maps
+# The decomposition behind a fold's direct path costs about as much as this many direct fits.
+_FITS_PER_PATH = 4
 
 
 def fit_cv(
@@ -53,6 +38,7 @@ def fit_cv(
     seed: int = 0,
     rule: Literal["min", "1se"] = "min",
     per_target: bool = False,
+    penalty_factor: ArrayLike | None = None,
     standardize: bool = False,
     solver: Solver = "auto",
     sample_weight: ArrayLike | None = None,
@@ -87,6 +73,8 @@ def fit_cv(
     per_target : bool, default False
         Whether each target gets its own alpha. If not, their errors are summed. They always share
         the map.
+    penalty_factor : array_like of shape (n,), optional
+        As in `fit`.
     standardize : bool, default False
         As in `fit`. Each fold is standardised by its own training rows.
     solver : {"auto", "direct", "iterative"}, default "auto"
@@ -107,98 +95,63 @@ def fit_cv(
     """
     common: dict[str, Any] = {"sample_weight": sample_weight, "fit_intercept": fit_intercept}
     common |= {"solver": solver, "missing": missing, "backend": backend, "threads": threads}
-    splitting = {"cv": cv, "shuffle": shuffle, "seed": seed}
-    choosing: dict[str, Any] = {"rule": rule, "per_target": per_target, "standardize": standardize}
-    return select(X, y, alphas=alphas, features=features, **splitting, **choosing, **common)
-
-
-def _may_keep_errors(folds: Folds | None, count: int, cells: int) -> bool:
-    """Return whether so many errors for each fold fit the limit. Only ``"loo"`` can do without."""
-    if folds:
-        check_work_matrix(len(folds.tests_on), cells, "Use fewer alphas or folds")
-    return bool(folds) or 8 * count * cells <= max_bytes()
-
-
-def _fold_errors(held_out: list[HeldOut]) -> Floats | None:
-    """Return the (folds, maps, alphas, p) errors, if they were kept."""
-    kept = [each.errors for each in held_out if each.errors is not None]
-    if not kept:
-        return None
-    return np.stack(kept, axis=1) if len(kept) > 1 else kept[0][:, None]
+    common |= {"penalty_factor": penalty_factor, "standardize": standardize}
+    common |= {"shuffle": shuffle, "seed": seed, "rule": rule, "per_target": per_target}
+    return select(X, y, alphas=alphas, features=features, cv=cv, **common)
 
 
 def select(
     X: ArrayLike,
     y: ArrayLike,
     *,
-    alphas: ArrayLike | None,
-    cv: Any,
-    features: Map | Sequence[Map | None] | None = None,
-    shuffle: bool = True,
-    seed: int = 0,
-    rule: Literal["min", "1se"] = "min",
-    per_target: bool = False,
+    penalty_factor: ArrayLike | None = None,
     standardize: bool = False,
     solver: Solver = "auto",
+    sample_weight: ArrayLike | None = None,
     fit_intercept: bool = True,
+    missing: Missing = "raise",
     backend: BackendName = "auto",
+    threads: int | None = None,
     wants_row_errors: bool = True,
-    **common: Any,
+    **searching: Any,
 ) -> Selection:
     """As `fit_cv`. Unless it `wants_row_errors`, leave-one-out keeps no `fold_errors`."""
     from fastreg._models.cv.candidates import Candidate
-    from fastreg._models.cv.solvers import by_solver
-    from fastreg._models.cv.validation import Curves, Validate, default_alphas
+    from fastreg._models.cv.iterative import IterativeValidation
+    from fastreg._models.cv.search import Search, Trials
+    from fastreg._models.cv.validation import Validate, default_alphas, validation_of
 
-    check_index(X, "cv", cv)
-    problem, metadata = read_problem(X, y, fit_intercept=fit_intercept, backend=backend, **common)
-    rows, names = problem.rows, metadata.names
-    options = options_for(rows, 0.0, fit_intercept)
-    options, grid = with_standardize(options, standardize), read_alphas(alphas)
-    if grid is not None and grid.all():
+    check_index(X, "cv", searching["cv"])
+    common: dict[str, Any] = {"sample_weight": sample_weight, "fit_intercept": fit_intercept}
+    problem, metadata = read_problem(
+        X, y, missing=missing, backend=backend, threads=threads, **common
+    )
+    options = with_standardize(options_for(problem.rows, 0.0, fit_intercept), standardize)
+    search = Search(problem.rows, **searching)
+    grid, folds = search.grid, search.folds
+    if grid is not None and grid.all() and penalty_factor is None:
         # A penalised fit uses even what rounding to float32 has put into the columns.
         options = options._replace(rank_tolerance=min(options.rank_tolerance, FLOAT64_TOLERANCE))
-    maps = _read_maps(features)
-    if rule not in ("min", "1se"):
-        raise ValueError(f"rule is {rule!r}. Pass 'min' or '1se'.")
-    is_separate, seed = check_flag("per_target", per_target), read_seed(seed)
-    folds = read_folds(cv, rows, seed if check_flag("shuffle", shuffle) else None)
-    if rule == "1se" and folds and len(folds.tests_on) < 2:
-        raise ValueError("rule='1se' needs the spread of at least 2 splits. Pass more, or 'min'.")
+    solver = read_solver(solver, **{"Leave-one-out": folds is None or folds.leaves_each_row_out})
 
-    leaves_one_out = folds is None or folds.leaves_each_row_out
-    solver = read_solver(solver, **{"Leave-one-out": leaves_one_out})
-
-    def cross_validate(validate: Validate) -> tuple[list[Candidate], Floats, list[Curves]]:
-        shared = problem, names, folds, options, backend, validate
-        candidates = [Candidate(given, *shared) for given in maps]
+    def cross_validate(validate: Validate) -> Trials:
+        shared = problem, metadata.names, folds, options, backend, validate, penalty_factor
+        candidates = [Candidate(given, *shared) for given in search.maps]
         tried = default_alphas([each.validation for each in candidates]) if grid is None else grid
-        cells = len(maps) * len(tried) * rows.y.shape[1]
-        keeps_errors = _may_keep_errors(folds, candidates[0].validation.count, cells)
-        keeps_errors &= wants_row_errors or folds is not None
-        return candidates, tried, [each.curves(tried, keeps_errors) for each in candidates]
+        return search.trials(candidates, tried, wants_row_errors)
+
+    def refit(winner: Candidate, alpha: Floats) -> LinearFit:
+        facts = winner.options._replace(alpha=alpha), metadata._replace(features=winner.features)
+        at_hand = winner.validation.gram, solver, winner.iterated_fit(alpha)
+        return LinearFit._of(fitted_fields(winner.problem, *facts, *at_hand))
 
     with np.errstate(all="ignore"):
-        (candidates, tried, curves), solver = by_solver(cross_validate, solver, rows, grid)
-        held_out = [each.held_out for each in curves]
-        train = np.array([each.train for each in curves])
-        validation = np.array([each.means for each in held_out])
-        (place, chosen), _ = choices = choose(tried, held_out, rule, is_separate)
-        table = ErrorTable(tried, train, validation, curves[0].variances, grid is None)
-        diagnosis = diagnose(table, *choices, names.targets)
-    if max(each.error for each in held_out) > _MAX_ERROR:
-        warn_caller(
-            "Some training rows have columns that are too close to dependent for accurate errors "
-            "at small alphas. Drop or combine such columns, or check for huge rows or weights.",
-            AccuracyWarning,
+        trials = by_solver(
+            solver,
+            lambda: cross_validate(validation_of),
+            lambda steps: cross_validate(partial(IterativeValidation, max_steps=steps)),
+            lambda: (
+                0 if grid is None else affordable_steps(problem.rows, len(grid), _FITS_PER_PATH)
+            ),
         )
-    winner = candidates[place]
-    options = winner.options._replace(alpha=tried[chosen])
-    facts = metadata._replace(features=winner.features), winner.validation.gram
-    model = LinearFit._of(fitted_fields(winner.problem, options, *facts, solver))
-    given = maps if isinstance(features, list | tuple) else features
-    return Selection._of(
-        SelectionFields(
-            model, tried, given, place, train, validation, _fold_errors(held_out), diagnosis
-        )
-    )
+    return search.selection(trials, metadata.names, refit)

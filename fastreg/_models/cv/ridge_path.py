@@ -1,18 +1,20 @@
 """The ridge path of a Gram matrix, which is what the folds of `fit_cv` fit."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from fastreg._base.arrays import Floats
-from fastreg._base.tolerances import PLAIN_UNIT, SAFE_SQUARE, SUM_ERROR
+from fastreg._base.tolerances import FLOAT64_TOLERANCE, PLAIN_UNIT, SAFE_SQUARE, SUM_ERROR
 from fastreg._data.options import Options
 from fastreg._linalg import rank
 from fastreg._linalg.cholesky import Cholesky
 from fastreg._linalg.full_fit import MAX_PATH_ERROR, FullFit
 from fastreg._linalg.gram import Gram
 from fastreg._linalg.normal_equations import NormalEquations
-from fastreg._linalg.svd_path import spectrum_of, with_constants
+from fastreg._linalg.svd_path import predicting_spectrum_of, with_constants
+from fastreg._linalg.tridiagonal_path import TridiagonalPath
 from fastreg._models.cv.kfold import FittedPath, about_shift, squares_from_gram
 from fastreg._native.algebra import ridge_path
 from fastreg._native.fitting import solve_gram
@@ -20,41 +22,72 @@ from fastreg._native.fitting import solve_gram
 # Up to here the factors of `ridge_path` fit the cache.
 _MAX_EASY_COLUMNS = 160
 
+# A spectrum costs more than a tridiagonal matrix but less for each fit, so it wins beyond this.
+_MOST_FITS_PER_COLUMN = 2
 
-def _easy_fits(gram: Gram, alphas: Floats, options: Options) -> Floats | None:
-    """Return the (n + 1, alphas * p) fits of a float64 Gram matrix, if it is small and easy."""
-    n, scaling = gram.features, gram.scaling
-    is_small = max(n, len(scaling.shift) - n) <= _MAX_EASY_COLUMNS and alphas.max() < SAFE_SQUARE
-    if not (is_small and gram.unit == PLAIN_UNIT and scaling.is_unscaled):
-        return None
-    answer = solve_gram(gram.values, scaling.shift, options)
+
+def _by_cholesky(gram: Gram, alphas: Floats, options: Options) -> Floats | None:
+    answer = solve_gram(gram.values, gram.scaling.shift, options)
     if answer is None or SUM_ERROR * answer[2].condition ** 2 > MAX_PATH_ERROR:
         return None
     equations = NormalEquations(gram, options.fit_intercept)
     penalties = equations.penalty_roots(options.standardize) ** 2
     coefficients = ridge_path(equations.xx, equations.xy, penalties, alphas)
-    return about_shift(
-        scaling, with_constants(coefficients, equations.offsets), options.fit_intercept
-    )
+    return with_constants(coefficients, equations.offsets)
+
+
+def _reduced(gram: Gram, least_alpha: float, options: Options) -> TridiagonalPath | None:
+    """Reduce a large float64 Gram matrix, if it is well conditioned at some alpha."""
+    if gram.features <= _MAX_EASY_COLUMNS or not gram.scaling.is_unscaled:
+        return None
+    # A penalty makes the rank irrelevant, unless coarse rounding is to count as dependence.
+    least_alpha *= options.rank_tolerance <= FLOAT64_TOLERANCE
+    equations = NormalEquations(gram, options.fit_intercept, options.standardize)
+    factor = Cholesky(equations, least_alpha, options.rank_tolerance)
+    is_easy = factor.contraction <= MAX_PATH_ERROR and factor.basis_is_surely_independent()
+    return TridiagonalPath(factor) if is_easy and not len(factor.dependent) else None
+
+
+def _by_reduction(gram: Gram, alphas: Floats, options: Options) -> Floats | None:
+    path = _reduced(gram, float(alphas.min()), options)
+    if path is None or (coefficients := path.coefficients(alphas, MAX_PATH_ERROR)) is None:
+        return None
+    return with_constants(coefficients, path.factor.equations.offsets)
+
+
+def _easy_fits(gram: Gram, alphas: Floats, options: Options) -> Floats | None:
+    """Return the (n + 1, alphas * p) fits of a float64 Gram matrix, if they need no spectrum."""
+    n, scaling, fits = gram.features, gram.scaling, None
+    p = len(scaling.shift) - n - 1
+    if gram.unit == PLAIN_UNIT and scaling.is_unscaled and alphas.max() < SAFE_SQUARE:
+        if max(n, p + 1) <= _MAX_EASY_COLUMNS:
+            fits = _by_cholesky(gram, alphas, options)
+        elif len(alphas) * p <= _MOST_FITS_PER_COLUMN * n:
+            fits = _by_reduction(gram, alphas, options)
+    return None if fits is None else about_shift(scaling, fits, options.fit_intercept)
+
+
+def extreme_singular_values(full_fit: FullFit, options: Options) -> Floats:
+    """Return at least the least and the largest of all rows, if possible without their spectrum."""
+    path = _reduced(full_fit.gram, 0.0, options)
+    return path.extreme_singular_values() if path else full_fit.spectrum.singular_values
 
 
 def _fits(
     factor: Cholesky, gram: Gram, alphas: Floats, options: Options
 ) -> Callable[[slice], Floats]:
     """Decompose any factor, and return a function from some targets to their fits."""
-    dependence = rank.dependence_in(factor)
-    spectrum, min_norm = spectrum_of(factor, dependence, options.standardize), None
+    decompose = partial(predicting_spectrum_of, factor, rank.dependence_in(factor))
+    spectrum, min_norm = decompose(options.standardize), None
     if options.standardize and len(factor.dependent) and not alphas.all():
         # With no penalty the minimum norm is that in the user's units, as it is in `fit`.
-        min_norm = spectrum_of(factor, dependence, standardize=False)
+        min_norm = decompose(standardize=False)
 
     def of_targets(targets: slice) -> Floats:
         parameters = spectrum.of_targets(targets).parameters(alphas)
         if min_norm:
-            unpenalised = np.repeat(alphas == 0, parameters.shape[1] // len(alphas))
-            parameters[:, unpenalised] = min_norm.of_targets(targets).parameters(
-                alphas[alphas == 0]
-            )
+            is_zero = np.repeat(alphas == 0, parameters.shape[1] // len(alphas))
+            parameters[:, is_zero] = min_norm.of_targets(targets).parameters(alphas[alphas == 0])
         return about_shift(gram.of_targets(targets).scaling, parameters, options.fit_intercept)
 
     return of_targets
@@ -66,7 +99,7 @@ def path_error(factor: Cholesky) -> float:
 
 
 def easy_rss(gram: Gram, alphas: Floats, options: Options) -> Floats | None:
-    """Return the (alphas, p) rss of all rows, if that takes no decomposition."""
+    """Return the (alphas, p) rss of all rows, if that takes no spectrum."""
     parameters = _easy_fits(gram, alphas, options)
     squares = None if parameters is None else squares_from_gram(gram, parameters)
     return None if squares is None else squares.reshape(len(alphas), -1)

@@ -94,15 +94,17 @@ class Search:
         trials: Trials,
         names: Names,
         refit: Callable[[Candidate, Floats], Any],
-        default_grid_ends: tuple[str, str],
     ) -> Selection:
-        """Choose, and `refit` all rows. The texts say what a best alpha at either end means."""
+        """Choose, and `refit` all rows."""
         (candidates, alphas, curves), held_out = trials, [each.held_out for each in trials.curves]
         train = np.array([each.train for each in curves])
         validation = np.array([each.means for each in held_out])
         with np.errstate(all="ignore"):
             (place, chosen), _ = choices = choose(alphas, held_out, self._rule, self._per_target)
-            table = ErrorTable(alphas, train, validation, curves[0].variances, self.grid is None)
+            # Only ridge's default grid goes down to where the penalty no longer matters.
+            is_ridge, is_default = candidates[0].options.l1_ratio is None, self.grid is None
+            reach = is_default and is_ridge, is_default
+            table = ErrorTable(alphas, train, validation, curves[0].variances, reach)
             diagnosis = diagnose(table, *choices, names.targets)
         if (error := max(each.error for each in held_out)) > _MAX_ERROR:
             warn_caller(

@@ -14,17 +14,13 @@ from fastreg._linalg.problem import Problem
 from fastreg._linalg.recenter import recenter_and_rescale
 from fastreg._linalg.solve import has_more_features_than_rows
 from fastreg._linalg.target_batches import LEAST_TARGETS_PER_PASS, target_batches
-from fastreg._linalg.underdetermined.svd_path import (
-    RowBasis,
-    RowSpace,
-    WideRows,
-)
+from fastreg._linalg.underdetermined.svd_path import RowBasis, RowSpace, WideRows
 from fastreg._models.cv.folds import Folds
 from fastreg._models.cv.held_out import HeldOut, Piece
 from fastreg._models.cv.iterative import IterativeValidation
 from fastreg._models.cv.kfold import grams_by_parts, kfold_errors
 from fastreg._models.cv.leave_one_out import leave_one_out_errors
-from fastreg._models.cv.ridge_path import easy_rss, fit_ridge_path
+from fastreg._models.cv.ridge_path import easy_rss, extreme_singular_values, fit_ridge_path
 from fastreg._models.cv.underdetermined import wide_fold_errors, wide_leave_one_out, wide_refits
 
 _ALPHAS_PER_DECADE, _FEWEST_ALPHAS, _MOST_ALPHAS = 3, 20, 100
@@ -103,6 +99,8 @@ class _OfTallRows:
 
     @property
     def singular_values(self) -> Floats:
+        if self._folds:
+            return extreme_singular_values(self._full_fit, self._options)
         return self._full_fit.spectrum.singular_values
 
     def _in_user_units(self, squares: Floats, targets: slice = np.s_[:]) -> Floats:
@@ -111,7 +109,8 @@ class _OfTallRows:
 
     def train_errors(self, alphas: Floats) -> tuple[Floats, Floats]:
         """Return the first two fields of `Curves`."""
-        if (rss := easy_rss(self.gram, alphas, self._options)) is None:
+        # Leave-one-out needs the spectrum in any case.
+        if not self._folds or (rss := easy_rss(self.gram, alphas, self._options)) is None:
             rss = self._full_fit.spectrum.rss(alphas)
         squares = NormalEquations(self.gram, self._options.fit_intercept).norms[self._targets] ** 2
         errors = self._in_user_units(np.vstack([rss, squares]) / self.gram.weight)
@@ -127,10 +126,8 @@ class _OfTallRows:
         if not folds:
             weights = problem.rows.weight_vector()
             weights = weights[weights > 0] * self.gram.scaling.weight_scale
-            pieces, shape = (
-                partial(self._single_rows, alphas),
-                (len(alphas), problem.rows.y.shape[1]),
-            )
+            pieces = partial(self._single_rows, alphas)
+            shape = len(alphas), problem.rows.y.shape[1]
             return HeldOut.of_pieces(pieces, weights, shape, keeps_errors)
         fit_path = partial(fit_ridge_path, alphas, options, self._full_fit)
         errors, weights, error = kfold_errors(problem, folds, self._parts, fit_path)

@@ -100,4 +100,4 @@ def fit_lasso_cv(
             grids = (default_grid(each.validation.solver, each.options) for each in candidates)
             grid = max(grids, key=lambda own: own[0])
         trials = search.trials(candidates, grid)
-    return search.selection(trials, metadata.names, refit, ("", ""))
+    return search.selection(trials, metadata.names, refit)
