@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastreg._base.arrays import Floats, Integers
+from fastreg._base.arrays import Array, Floats, Integers
 from fastreg._base.tolerances import FLOAT32_TOLERANCE, FLOAT64_TOLERANCE
 from fastreg._data.read.arrays import as_numbers
 from fastreg._data.rows import Rows
@@ -20,6 +20,28 @@ _NO_PENALTY.flags.writeable = False
 
 # By the size of a floating-point cell. Integers are exact, and longer floats are read as float64.
 _RANK_TOLERANCES = {2: 2 * 2.0**-10, 4: FLOAT32_TOLERANCE}
+
+
+class PenaltyUnits(NamedTuple):
+    """How a ridge penalty differs among the features. It is false if it is the same for all."""
+
+    standardize: bool = False
+    factors: Floats | None = None
+
+    def __bool__(self) -> bool:
+        return self.standardize or self.factors is not None
+
+    @property
+    def controls(self) -> Integers:
+        """The features that have no penalty."""
+        return np.arange(0) if self.factors is None else np.flatnonzero(self.factors == 0)
+
+    def penalised(self, n: int, alpha: float) -> Array:
+        """Return which of n features have a penalty at some alpha."""
+        return np.full(n, alpha > 0) if self.factors is None else (self.factors > 0) & (alpha > 0)
+
+
+AS_GIVEN = PenaltyUnits()
 
 
 class Options(NamedTuple):
@@ -38,6 +60,15 @@ class Options(NamedTuple):
     penalty_factor: Floats | None = None
     bounds: Floats | None = None
     l1_ratio: float | None = None
+
+    @property
+    def units(self) -> PenaltyUnits:
+        """Those of a ridge penalty."""
+        return PenaltyUnits(self.standardize, self.penalty_factor)
+
+    def as_given(self) -> "Options":
+        """Return the options with the same penalty on every coefficient."""
+        return self._replace(standardize=False, penalty_factor=None)
 
     def of_features(self, kept: Integers | list[int]) -> "Options":
         """Return the options for some of the features."""

@@ -56,13 +56,13 @@ class AdaptiveSolver:
     @cached_property
     def plain(self) -> NormalEquations:
         """The equations in float64."""
-        return NormalEquations(self.gram, self.options.fit_intercept, self.options.standardize)
+        return NormalEquations(self.gram, self.options.fit_intercept, self.options.units)
 
     @cached_property
     def extended(self) -> NormalEquations:
         """The equations in double-double, which take a second pass."""
         self._extended_gram = gram = self.problem.gram(self.gram.scaling, extended=True)
-        return NormalEquations(gram, self.options.fit_intercept, self.options.standardize)
+        return NormalEquations(gram, self.options.fit_intercept, self.options.units)
 
     @cached_property
     def sample(self) -> tuple[Floats, Floats]:
@@ -116,7 +116,11 @@ class AdaptiveSolver:
         is_exact = self.options.precision == "extended" or self.problem.is_worth_polishing
         if is_exact or not has_many_alphas(alphas[band]):
             return band
-        least, n, left = Cholesky(self.plain, alphas[band[0]], 0.0), self.plain.n, []
+        least, n, left = (
+            Cholesky(self.plain, alphas[band[0]], self.options.rank_tolerance),
+            self.plain.n,
+            [],
+        )
         is_in_range = not self.plain.penalty(alphas[band[-1]]).excess.any()
         if len(least.dependent) or not (is_in_range and least.basis_is_surely_independent()):
             return band
@@ -176,12 +180,13 @@ class AdaptiveSolver:
         is_pinned = self.options.precision == "double"
         factor = Cholesky(self.plain, alpha, self.options.rank_tolerance)
         nulls, is_full = rank.null_vectors(factor), len(factor.dependent) == 0
-        is_sure = factor.basis_is_surely_independent() and (is_full or not alpha)
+        is_sure = factor.basis_is_surely_independent() and not factor.leaves_out_a_penalty()
         is_exact = is_sure and (is_full or rank.make_exact(self.problem, self.sample[0], nulls))
         is_sure = is_sure and (is_exact or self._confirm(nulls))
         fits = first_iterate(factor, columns)
         fits.dependence = rank.dependence_of(nulls)
         fits.rank_is_unsure = not (is_exact or (is_sure and len(self._counterexamples(fits)) == 0))
+        fits.rank_is_unsure |= rank.ignores_a_penalty(factor, fits.dependence)
         if fits.rank_is_unsure and not is_pinned:
             return None
 
@@ -200,19 +205,22 @@ class AdaptiveSolver:
         factor = Cholesky(self.extended, alpha, tolerance)
         fits, nulls = first_iterate(factor, columns), rank.null_vectors(factor)
         self._refine(fits, polish)
-        if not alpha:
+        if not factor.leaves_out_a_penalty():
             rank.refine_nulls(self.problem, nulls)
         fits.dependence = rank.dependence_of(nulls)
-        fits.rank_is_unsure = bool(alpha and len(factor.dependent))
+        fits.rank_is_unsure = rank.ignores_a_penalty(factor, fits.dependence)
         return fits
 
     def _beyond_double(self, alpha: float, columns: Integers, polish: bool) -> Iterate:
         """Solve in double-double, and see to rows of uneven size if that is not enough."""
         fits = self._in_extended(alpha, columns, polish, self.options.rank_tolerance)
-        if not alpha and len(counterexamples := self._counterexamples(fits)):
-            fits = self._with_balanced_rank(fits, counterexamples, polish)
+        if not fits.rank_is_unsure and len(counterexamples := self._counterexamples(fits)):
+            fits.rank_is_unsure = alpha > 0
+            fits = fits if alpha else self._with_balanced_rank(fits, counterexamples, polish)
         if not (errors := fits.errors()).meets_tolerance:
-            rotated = self._by_rotations(fits, None if alpha else fits.dependence)
+            rotated = self._by_rotations(
+                fits, None if fits.rank_is_unsure and alpha else fits.dependence
+            )
             if rotated.errors().worst < min(errors.worst, _MAX_ROTATION_ERROR):
                 return rotated
         return fits

@@ -34,7 +34,7 @@ def one_norm(matrix: Floats) -> float:
 class Cholesky:
     """The factor for one alpha, as precise as the equations.
 
-    With a penalty, columns are left out only if the arithmetic cannot resolve them.
+    A column with a penalty is left out only if the arithmetic cannot resolve it.
 
     Attributes
     ----------
@@ -53,7 +53,9 @@ class Cholesky:
     def __init__(self, equations: NormalEquations, alpha: float, tolerance: float) -> None:
         n = equations.n
         self.equations, self.alpha, self.penalty = equations, alpha, equations.penalty(alpha)
-        self.tolerance = 0.0 if alpha else tolerance
+        self.is_penalised = equations.units.penalised(n, alpha)
+        self.tolerance = 0.0 if alpha and self.is_penalised.all() else tolerance
+        tolerances = self.tolerance * ~self.is_penalised
         self.scales = np.hypot(equations.norms[:n], np.sqrt(self.penalty.values))
         matrix = equations.xx
         if alpha:
@@ -61,19 +63,21 @@ class Cholesky:
             matrix[diagonal] = matrix[diagonal] + self.penalty.values
 
         error_norms = np.maximum(equations.error_norms[:n], self.scales)
-        cell_noise = self.tolerance * equations.uncentred[:n]
+        cell_noise = tolerances * equations.uncentred[:n]
         self._lower: Numbers
         if isinstance(matrix, DoubleDouble):
             self.noise = np.maximum(cell_noise, np.sqrt(ROUNDINGS * equations.unit) * error_norms)
             means = equations.means[:n] * equations.fit_intercept
-            constant_noise = self.tolerance * np.sqrt(equations.weight) * means
+            constant_noise = tolerances * np.sqrt(equations.weight) * means
             self._lower, self.basis = algebra.extended_cholesky(matrix, self.noise, constant_noise)
         else:
             self.noise = np.maximum(cell_noise, np.sqrt(PLAIN_RESOLUTION) * error_norms)
             units = np.maximum(cell_noise, _HARMLESS_NOISE * error_norms)
             self._lower, self.basis = pivoted_cholesky(matrix, self.noise, units)
         self.dependent = (np.bincount(self.basis, minlength=n) == 0).nonzero()[0]
-        self.spans_the_rows = len(self.basis) + equations.fit_intercept == equations.n_rows
+        self.spans_the_rows = (
+            not alpha and len(self.basis) + equations.fit_intercept == equations.n_rows
+        )
 
         scales = self.scales[self.basis]
         scaled = rounded(matrix)[self.basis[:, None], self.basis] / scales / scales[:, None]
@@ -87,6 +91,10 @@ class Cholesky:
     def lower(self) -> Floats:
         """The factor of the basis, in float64."""
         return rounded(self._lower)
+
+    def leaves_out_a_penalty(self) -> bool:
+        """Return whether some column is left out in spite of its penalty."""
+        return bool(self.is_penalised[self.dependent].any())
 
     def solve(self, rhs: Numbers) -> Numbers:
         """Solve for each of (k, n) right-hand sides, on the basis alone."""
@@ -115,6 +123,7 @@ class Cholesky:
         """Return whether every combination of the basis is well above the cells' rounding."""
         equations = self.equations
         ratios = equations.means[self.basis] / self.scales[self.basis] * equations.fit_intercept
+        ratios *= ~self.is_penalised[self.basis]
         uncentred = 1 + 2 * equations.weight * (ratios @ ratios)
         is_clear = 4 * self.tolerance**2 * uncentred * self.inverse_norm < 1
         return bool(is_clear and self.contraction < MAX_CONTRACTION)

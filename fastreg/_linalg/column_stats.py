@@ -9,6 +9,7 @@ from fastreg._base.double_double import Numbers, rounded
 from fastreg._base.tolerances import PLAIN_UNIT, ROUNDINGS
 from fastreg._data.bad_cells import check_cells
 from fastreg._data.matrix import DesignMatrix
+from fastreg._data.options import AS_GIVEN, PenaltyUnits
 from fastreg._data.shift_scale import ShiftScale, exponents_of
 from fastreg._linalg.gram import Gram
 from fastreg._linalg.problem import Problem
@@ -93,9 +94,11 @@ class ColumnStats:
         The norms that the rounding errors of the products are relative to.
     """
 
-    def __init__(self, sums: ColumnSums, fit_intercept: bool, standardize: bool = False) -> None:
+    def __init__(
+        self, sums: ColumnSums, fit_intercept: bool, units: PenaltyUnits = AS_GIVEN
+    ) -> None:
         self.n, self.n_rows, self.unit, self.scaling = sums.n, sums.n_rows, sums.unit, sums.scaling
-        self.fit_intercept, self.standardize = fit_intercept, standardize
+        self.fit_intercept, self.units = fit_intercept, units
         weight, shift = sums.totals[sums.n], sums.scaling.shift
         self.weight, self.offsets = float(rounded(weight)), sums.totals / weight
         self.squares = sums.squares - sums.totals * self.offsets
@@ -138,17 +141,20 @@ class ColumnStats:
             self.is_constant(), scale, np.sqrt(self.centred_squares[: self.n] / self.weight)
         )
 
-    def penalty_roots(self, standardize: bool) -> Floats:
+    def penalty_roots(self, units: PenaltyUnits) -> Floats:
         """Return the roots of each feature's penalty at an alpha of 1."""
-        roots: Floats = self.penalised_units(standardize) * np.sqrt(self.scaling.weight_scale)
-        return roots
+        roots: Floats = self.penalised_units(units.standardize) * np.sqrt(self.scaling.weight_scale)
+        return roots if units.factors is None else roots * np.sqrt(units.factors)
 
     def penalty(self, alpha: float) -> Penalty:
         """Return `alpha` in scaled units."""
         if not alpha:
             return Penalty(np.zeros(self.n), np.zeros(self.n, np.int64))
-        unit_fractions, unit_bits = np.frexp(self.penalised_units(self.standardize))
+        unit_fractions, unit_bits = np.frexp(self.penalised_units(self.units.standardize))
         fraction, exponent = np.frexp(alpha)
+        if self.units.factors is not None:
+            fractions, exponents = np.frexp(self.units.factors)
+            fraction, exponent = fraction * fractions, exponent + exponents
         fraction = fraction * (2 * unit_fractions) ** 2
         bits = (
             exponent
@@ -156,5 +162,5 @@ class ColumnStats:
             + 2 * (unit_bits.astype(np.int64) - 1)
         )
         most = 2 * np.frexp(self.norms[: self.n])[1] + _MAX_PENALTY_BITS
-        excess = np.maximum(bits - most, 0)
+        excess = np.maximum(bits - most, 0) * (fraction > 0)
         return Penalty(np.ldexp(fraction, bits - excess), excess)

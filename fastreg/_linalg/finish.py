@@ -176,7 +176,7 @@ def joined(parts: Iterable[tuple[Integers, Solution]], targets: int) -> Solution
     return first._replace(
         condition=max(conditions),
         solver=max(solvers, key=lambda name: ("extended" in name, len(name))),
-        error_estimate=ErrorEstimate(*map(max, zip(*missed, strict=True))) if missed else None,
+        error_estimate=ErrorEstimate.worst_of(missed) if missed else None,
     )
 
 

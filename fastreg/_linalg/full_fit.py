@@ -26,7 +26,7 @@ class FullFit:
 
     def __init__(self, problem: Problem, gram: Gram, options: Options) -> None:
         self.gram, self._options = gram, options
-        self._solver = AdaptiveSolver(problem, options._replace(standardize=False), gram)
+        self._solver = AdaptiveSolver(problem, options.as_given(), gram)
 
     @cached_property
     def _fits(self) -> Iterate:
@@ -48,7 +48,7 @@ class FullFit:
         dependence = fits.dependence
         if not (factor is fits.factor and np.array_equal(factor.basis, dependence.basis)):
             dependence = rank.dependence_in(factor)
-        return spectrum_of(factor, dependence, self._options.standardize, fits.rss)
+        return spectrum_of(factor, dependence, self._options.units, fits.rss)
 
     def meets_tolerance(self, part: Cholesky) -> bool:
         """Return whether a float64 factor of some rows drops only what all rows have confirmed."""
@@ -62,6 +62,6 @@ def decompose(problem: Problem, options: Options) -> tuple[Spectrum, Gram | None
     """Return the spectrum, and the Gram matrix if it took one."""
     if has_more_features_than_rows(problem):
         wide = WideRows.of(problem.rows, options.fit_intercept)
-        return spectrum_of_all(wide, options, options.standardize), None
+        return spectrum_of_all(wide, options, options.units), None
     gram = recenter_and_rescale(problem)
     return FullFit(problem, gram, options).spectrum, gram

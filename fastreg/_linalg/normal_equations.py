@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastreg._base.arrays import Floats
+from fastreg._data.options import AS_GIVEN, PenaltyUnits
 from fastreg._linalg.column_stats import ColumnStats, ColumnSums
 from fastreg._linalg.gram import Gram, symmetric
 
@@ -10,9 +11,9 @@ from fastreg._linalg.gram import Gram, symmetric
 class NormalEquations(ColumnStats):
     """The (n, n) products `xx` and the (p, n) products `xy` of the columns as they are fitted."""
 
-    def __init__(self, gram: Gram, fit_intercept: bool, standardize: bool = False) -> None:
+    def __init__(self, gram: Gram, fit_intercept: bool, units: PenaltyUnits = AS_GIVEN) -> None:
         sums, n = ColumnSums.of(gram), gram.features
-        super().__init__(sums, fit_intercept, standardize)
+        super().__init__(sums, fit_intercept, units)
         totals = sums.totals
         offsets = self.offsets if fit_intercept else totals / gram.weight
         self.xx = symmetric(gram.values[:n, :n] - totals[:n, None] * offsets[:n])

@@ -139,6 +139,11 @@ def dependence_of(nulls: Iterate) -> Dependence:
     )
 
 
+def ignores_a_penalty(factor: Cholesky, dependence: Dependence) -> bool:
+    """Return whether a penalised column takes part in a dependence, which it truly cannot."""
+    return bool(factor.alpha and factor.is_penalised[list(dependence.involved())].any())
+
+
 def dependence_in(factor: Cholesky) -> Dependence:
     """Return the dependence as far as a factor shows it, with no pass over the rows."""
     return dependence_of(null_vectors(factor))

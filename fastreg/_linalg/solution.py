@@ -1,5 +1,6 @@
 """What a solver returns: numbers in the user's units, and how they were found."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,11 @@ class ErrorEstimate(NamedTuple):
     coefficient_error: float
     rss_error: float
     rank_is_unsure: bool
+
+    @classmethod
+    def worst_of(cls, estimates: Iterable["ErrorEstimate"]) -> "ErrorEstimate":
+        """Return one that covers several."""
+        return cls(*map(max, zip(*estimates, strict=True)))
 
     @property
     def worst(self) -> float:

@@ -24,8 +24,17 @@ _EXTENDED_PRODUCTS, _SOLVE_ROWS_PER_COLUMN = 1 << 20, 2
 # An n x n matrix of this order is too small to be worth avoiding, or checking against the limit.
 TRIVIAL_ORDER = 20
 
+_MOST_COLUMNS_WITH_FACTORS = 200
+
 # Above this condition a float64 Gram matrix may leave standard errors fewer than 10 digits.
 MAX_PLAIN_CONDITION = 100
+
+
+def without_empty_penalty(options: Options) -> Options:
+    """Return options with an alpha of 0, if no feature has a penalty."""
+    if options.penalty_factor is None or options.penalty_factor.any():
+        return options
+    return options.as_given()._replace(alpha=np.zeros(1))
 
 
 def has_more_features_than_rows(problem: Problem, spare: int = 0) -> bool:
@@ -79,7 +88,7 @@ def solve_in_c(arrays: RowArrays, options: Options) -> Solution | None:
 
 
 def _suits_c(options: Options, n: int) -> bool:
-    is_scaled_ridge = options.standardize and options.alpha.any()
+    is_scaled_ridge = options.units and options.alpha.any()
     return not (is_scaled_ridge or changes_too_often(options.alpha, n))
 
 
@@ -148,7 +157,10 @@ def with_precise_gram(solution: Solution, problem: Problem, options: Options) ->
 def solve(problem: Problem, options: Options, gram: Gram | None = None) -> Solution:
     """Fit all targets. A float64 Gram matrix of the rows spares a pass."""
     rows, n = problem.rows, problem.rows.x.shape[1]
-    if has_more_features_than_rows(problem):
+    options = without_empty_penalty(options)
+    # Partialling out unpenalised columns rounds the others, so it waits until it pays.
+    has_few_columns = n <= _MOST_COLUMNS_WITH_FACTORS and options.penalty_factor is not None
+    if has_more_features_than_rows(problem) and not (has_few_columns and options.alpha.all()):
         return _solve_wide(problem, options)
     if n > TRIVIAL_ORDER:
         rows.check_work_matrix(rows.width, n + 2, "Use fewer columns")

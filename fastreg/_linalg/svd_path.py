@@ -12,6 +12,7 @@ import numpy as np
 from fastreg._base.arrays import Floats
 from fastreg._base.double_double import rounded
 from fastreg._base.tolerances import SUM_ERROR
+from fastreg._data.options import PenaltyUnits
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._linalg.cholesky import Cholesky
 from fastreg._linalg.gram import lines_of_targets
@@ -23,6 +24,11 @@ LOG_ALPHA_RANGE = np.log(1e300)
 
 # Down to this ratio of singular values, the coefficients of the largest ones keep 11 digits.
 _HARMLESS_RATIO = 1e-5
+
+# Below this singular value, unit columns of a float64 factor are dependent.
+_DEPENDENT_CONTROLS = 1e-13
+
+_NEGLIGIBLE_WEIGHT = 1e-30
 
 
 @dataclass
@@ -90,16 +96,40 @@ def with_constants(coefficients: Floats, offsets: Floats) -> Floats:
     return np.concatenate([coefficients, constants[None]]).reshape(n + 1, -1)
 
 
+def _penalised_svd(root: Floats, penalty_roots: Floats) -> tuple[Floats, Floats, Floats]:
+    """Decompose columns over their penalties' roots. Unpenalised ones have infinite values."""
+    if (is_penalised := penalty_roots > 0).all():
+        return graded_svd(root / penalty_roots)
+    controls = root[:, ~is_penalised]
+    vectors, values, _ = np.linalg.svd(np.nan_to_num(controls / np.linalg.norm(controls, axis=0)))
+    spanned, rest = np.hsplit(vectors, [np.count_nonzero(values > _DEPENDENT_CONTROLS)])
+    others = np.where(is_penalised, rest.T @ root / penalty_roots, 0.0)
+    vectors, values, v = graded_svd(others)
+    values = np.append(np.full(spanned.shape[1], np.inf), values)
+    return np.hstack([spanned, rest @ vectors]), values, np.pad(v, ((0, 0), (spanned.shape[1], 0)))
+
+
+def _norm_weights(factor: Cholesky, roots: Floats) -> Floats:
+    """Return weights for the minimum norm, in which unpenalised columns only break ties."""
+    if roots.all():
+        return roots
+    n = len(roots)
+    scale, norms = factor.equations.scaling.scale[:n], factor.equations.norms[:n]
+    least_size = (norms / scale).min(initial=np.inf, where=(roots == 0) & (norms > 0))
+    largest = (norms / roots).max(initial=0.0, where=roots > 0)
+    share = _NEGLIGIBLE_WEIGHT * least_size / largest
+    return np.where(roots > 0, roots, scale * (share if 0 < share < np.inf else 1.0))
+
+
 def spectrum_of(
-    factor: Cholesky, dependence: Dependence, standardize: bool, least_rss: Floats | None = None
+    factor: Cholesky, dependence: Dependence, units: PenaltyUnits, least_rss: Floats | None = None
 ) -> ColumnSpectrum:
     """Decompose an unpenalised factor. Without `least_rss` that comes from the Gram matrix."""
     equations, n, lower = factor.equations, factor.equations.n, factor.lower
     root = np.zeros((len(lower), n))
     root[:, dependence.basis] = lower.T
     root[:, dependence.dependent] = lower.T @ dependence.entries.high.T
-    root /= equations.penalty_roots(standardize)
-    vectors, singular_values, v = graded_svd(root)
+    vectors, singular_values, v = _penalised_svd(root, equations.penalty_roots(units))
 
     # From the precise solution, since rounding X'y first would swamp the small directions.
     uty = rounded(factor.solve(equations.xy))[:, factor.basis] @ lower @ vectors
@@ -113,18 +143,21 @@ def spectrum_of(
 
 
 def predicting_spectrum_of(
-    factor: Cholesky, dependence: Dependence, standardize: bool
+    factor: Cholesky, dependence: Dependence, units: PenaltyUnits
 ) -> ColumnSpectrum:
     """As `spectrum_of`, with the minimum-norm `parameters` that other rows need."""
-    spectrum, n = spectrum_of(factor, dependence, standardize), factor.equations.n
+    spectrum, n = spectrum_of(factor, dependence, units), factor.equations.n
     to_u, values = spectrum.to_u, spectrum.singular_values
-    roots = factor.equations.penalty_roots(standardize)
+    roots = factor.equations.penalty_roots(units)
     if len(dependence.dependent):
-        to_u[:n] = dependence.min_weighted_norm(to_u[dependence.basis].T, roots).T
+        weights = _norm_weights(factor, roots)
+        to_u[:n] = dependence.min_weighted_norm(to_u[dependence.basis].T, weights).T
     if len(values) and values[-1] < _HARMLESS_RATIO * values[0]:
         # Each column has a trace of the later ones, which is mere rounding in the rows at hand.
         # But it is a large coefficient in a direction that the penalty should remove.
-        traces = np.tril((values[:, None] * spectrum.v.T * roots) @ to_u[:n], -1)
+        traces = np.tril(
+            (np.nan_to_num(values, posinf=0)[:, None] * spectrum.v.T * roots) @ to_u[:n], -1
+        )
         traces[~(np.abs(traces) <= SUM_ERROR * factor.condition)] = 0.0  # Those are errors of V.
         to_u[:n] = np.linalg.solve(traces.T + np.eye(len(values)), to_u[:n].T).T
     to_u[n] = -spectrum.offsets[:n] @ to_u[:n]

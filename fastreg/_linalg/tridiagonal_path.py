@@ -17,7 +17,7 @@ class TridiagonalPath:
 
     def __init__(self, factor: Cholesky) -> None:
         self.factor, equations, n = factor, factor.equations, factor.equations.n
-        self._roots = roots = equations.penalty_roots(equations.standardize)
+        self._roots = roots = equations.penalty_roots(equations.units)
         self._order = order = np.argsort(-equations.norms[:n] / roots, kind="stable")
         matrix = equations.xx[np.ix_(order, order)]
         matrix /= roots[order]

@@ -98,6 +98,7 @@ def _fit(given, rng):
     penalty = _pick(rng, *[{"alpha": _alpha(given, rng)}] * 5, {"max_norm": 0.3})
     precision = _pick(rng, "auto", "auto", "auto", "extended" if given.shape[1] < 300 else "auto")
     options = {"standardize": rng.random() < 0.25, "precision": precision, **penalty}
+    options["penalty_factor"] = _factors(given, rng) if "alpha" in penalty else None
     return fastreg.fit(given.X, given.y, **options, **given.fitting)
 
 
@@ -106,6 +107,7 @@ def _fit_iteratively(given, rng):
     # A nearly square X takes as many steps as it has columns.
     alpha = _ridge(given, rng) if m / 2 < n < 2 * m else _alpha(given, rng)
     options = {"alpha": alpha, "standardize": rng.random() < 0.25, "solver": "iterative"}
+    options["penalty_factor"] = _factors(given, rng)
     return fastreg.fit(given.X, given.y, **options, **given.fitting)
 
 
@@ -129,6 +131,7 @@ def _fit_cv(given, rng):
     options = {name: rng.random() < 0.3 for name in ("standardize", "per_target", "shuffle")}
     # Without each row, the columns have other scales, which takes a factorisation for each.
     options["standardize"] &= not isinstance(cv, str) or m * n**3 < 1e8
+    options["penalty_factor"] = None if isinstance(cv, str) and m > 100 else _factors(given, rng)
     return fastreg.fit_cv(given.X, given.y, alphas=alphas, cv=cv, **options, **given.fitting)
 
 

@@ -10,6 +10,7 @@ from scipy.linalg import eigvalsh_tridiagonal
 from fastreg._base.arrays import Floats, Integers
 from fastreg._base.double_double import DoubleDouble, dot_rows
 from fastreg._base.tolerances import PLAIN_UNIT
+from fastreg._data.options import AS_GIVEN
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._linalg.cg import LastDirections, conjugate_gradients, depth_for
 from fastreg._linalg.column_stats import ColumnStats
@@ -76,7 +77,9 @@ def _scales(columns: ColumnStats, roots: Floats, has_penalty: bool) -> Floats:
     rank, used = columns.n_rows - columns.fit_intercept, roots > 0
     if not 0 < rank < np.count_nonzero(used):
         return roots
-    units = columns.penalty_roots(columns.standardize and has_penalty)
+    units = columns.penalty_roots(columns.units if has_penalty else AS_GIVEN)
+    if not units.all():
+        return roots
     sizes = np.sort(roots / units)
     most = _ALIKE_WITH_PENALTY if has_penalty else _ALIKE_WITHOUT_PENALTY
     return sizes[-1] * units * used if sizes[-1] <= most * sizes[-rank] else roots
@@ -96,7 +99,8 @@ class NormalOperator:
         self.n = n = columns.n
         self.penalty = columns.penalty(alpha)
         # Only a penalised fit uses what `rounding` has put into a constant column.
-        is_used = columns.norms[:n] > (0 if alpha else rounding * columns.uncentred[:n])
+        self.is_penalised = columns.units.penalised(n, alpha)
+        is_used = columns.norms[:n] > rounding * columns.uncentred[:n] * ~self.is_penalised
         roots = np.sqrt(columns.norms[:n] ** 2 + self.penalty.values) * is_used
         self.scales = _scales(columns, roots, alpha > 0)
         self.inverse_scales = np.divide(1, self.scales, out=np.zeros(n), where=is_used)

@@ -108,9 +108,9 @@ def extreme_singular_values(problem: Problem, columns: ColumnStats) -> Floats:
     Correlated columns put the least far below their norms, which a few steps show.
     """
     operator = NormalOperator(problem, columns, 0.0, 0.0, Budget(_ESTIMATE_STEPS))
-    if not (is_used := operator.scales > 0).any():
+    units = columns.penalty_roots(columns.units)
+    if not (is_used := (operator.scales > 0) & (units > 0)).any():
         return np.empty(0)
-    units = columns.penalty_roots(columns.standardize)
     norms, scales = ((of[: columns.n] / units)[is_used] for of in (columns.norms, operator.scales))
     run = null_part(operator.matvec, _random_vector(operator), operator.budget, _ESTIMATE_TOLERANCE)
     least = min(norms.min(), scales.min() * np.sqrt(run.least_eigenvalue))
@@ -123,7 +123,7 @@ def probe(operator: NormalOperator, rounding: float) -> Conditioning:
         return Conditioning(bound)
     random = _random_vector(operator)
     left, eigenvalue = explore(operator.matvec, random, operator.budget)
-    if operator.alpha:
+    if operator.alpha and operator.is_penalised[operator.scales > 0].all():
         return Conditioning(max(bound, eigenvalue) if left is None else bound)
 
     is_unsure = _is_within_rounding(operator, eigenvalue, rounding)

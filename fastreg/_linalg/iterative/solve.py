@@ -123,7 +123,7 @@ class IterativeSolver:
 
     def __init__(self, problem: Problem, options: Options, max_steps: int | None = None) -> None:
         self.problem, self.options, self._max_steps = problem, options, max_steps
-        self.columns = ColumnStats(sum_columns(problem), options.fit_intercept, options.standardize)
+        self.columns = ColumnStats(sum_columns(problem), options.fit_intercept, options.units)
 
     @cached_property
     def _parameters(self) -> DoubleDouble:
@@ -151,7 +151,7 @@ class IterativeSolver:
             if self._max_steps and not estimates[-1].meets_tolerance:
                 raise OutOfSteps
         self._parameters[targets] = parameters
-        errors = ErrorEstimate(*map(max, zip(*estimates, strict=True)))
+        errors = ErrorEstimate.worst_of(estimates)
         return self._solution(targets, rss, errors, operator.penalty.excess)
 
     def _solution(

@@ -100,7 +100,7 @@ def solve_lasso(solver: LassoSolver, options: Options, alphas: Floats, goal: Goa
         steps.append(_steps_of(fits))
         has_active_bound |= options.bounds is not None and fits.has_active_bound()
         has_converged &= bool(fits.has_converged().all())
-    errors = ErrorEstimate(*map(max, zip(*estimates, strict=True)))
+    errors = ErrorEstimate.worst_of(estimates)
     facts = UNKNOWN_RANK, stats.n_rows, np.nan, max(steps), ()
     solution = Solution(table, origin, *facts, None if errors.meets_tolerance else errors)
     return LassoSolution(solution, gaps, has_converged, has_active_bound)

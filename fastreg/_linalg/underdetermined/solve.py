@@ -5,15 +5,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastreg._base.arrays import Array, Floats, Integers
+from fastreg._base.arrays import Array, Floats, Integers, row_norms
 from fastreg._base.double_double import DoubleDouble
+from fastreg._base.tolerances import PLAIN_UNIT
 from fastreg._data.bad_cells import check_cells
 from fastreg._data.options import Options
 from fastreg._data.rows import Rows
-from fastreg._linalg.finish import joined
+from fastreg._linalg.finish import joined, r_squared
 from fastreg._linalg.precision import escalate
 from fastreg._linalg.problem import Problem
-from fastreg._linalg.solution import INTERCEPT, LEVEL, Solution
+from fastreg._linalg.solution import INTERCEPT, LEVEL, R2, RSS, ErrorEstimate, Solution
 from fastreg._linalg.target_batches import (
     LEAST_TARGETS_PER_PASS,
     batches_of,
@@ -22,10 +23,14 @@ from fastreg._linalg.target_batches import (
     targets_by_alpha,
 )
 from fastreg._linalg.underdetermined.column_basis import ColumnBasis
+from fastreg._linalg.underdetermined.controls import Controls
 from fastreg._linalg.underdetermined.dual import Dual
 from fastreg._linalg.underdetermined.repeated_rows import Distinct, merge_repeats
 from fastreg._linalg.underdetermined.wide_rows import WideRows
 from fastreg._native import algebra
+
+# The relative error of a row of X after partialling out.
+_PROJECTION_ERROR = 4 * PLAIN_UNIT
 
 
 class _TooHardForDual(Exception):
@@ -90,18 +95,48 @@ def _by_column_basis(problem: Problem, present: Integers, options: Options) -> S
     return solution._replace(rank=len(basis_at(options.rank_tolerance).dependence.basis))
 
 
-def _on_standardised_copy(problem: Problem, options: Options) -> Solution:
+def _beside_controls(problem: Problem, controls: Controls, options: Options) -> Solution:
+    """Fit the scaled columns of a problem with some controls, whose own columns there are 0.
+
+    The origin is the first row, or 0 without an intercept.
+    """
+    x, y, weights = problem.rows.x.to_numpy(), problem.rows.y.to_numpy(), controls.weights
+    contrasts = controls.contrasts.T * np.sqrt(weights)
+    contrasts = contrasts if len(contrasts) else np.zeros((1, len(x)))
+    rest = problem.with_rows(Rows.of(contrasts @ x, contrasts @ y))
+    found = solve_underdetermined(rest, options._replace(fit_intercept=False))
+    table, own = found.table, controls.fit(y - x @ found.table[:LEVEL])
+    table[controls.columns] = own.table[:LEVEL]
+    table[LEVEL] = controls.predict(own.predictor, np.arange(1))[0] * options.fit_intercept
+    squares = weights @ np.square(y - np.average(y, 0, weights))
+    table[R2] = r_squared(table[RSS], squares, table[RSS] == 0)
+
+    # What the controls explain cancels, and leaves its rounding errors in the rest.
+    left = np.linalg.norm(rest.rows.x.to_numpy())
+    cancellation = np.sqrt(weights @ row_norms(x) ** 2) / left if left else 1.0
+    error = _PROJECTION_ERROR * float(cancellation) * found.condition * own.condition
+    estimates = found.error_estimate, own.error_estimate, ErrorEstimate(error, 0.0, False)
+    worst = ErrorEstimate.worst_of(filter(None, estimates))
+    found = found._replace(rank=found.rank + own.rank, n_rows=len(x))
+    return found._replace(error_estimate=None if worst.meets_tolerance else worst)
+
+
+def _on_scaled_copy(problem: Problem, options: Options) -> Solution:
     """Fit the penalised targets on scaled columns, and the others on the columns as they are."""
-    fit_intercept = options.fit_intercept
+    fit_intercept, units, as_given = options.fit_intercept, options.units, options.as_given()
     wide = WideRows.of(problem.rows, fit_intercept)
     problem.rows.check_work_matrix(len(wide.listed), wide.x.shape[1], "Standardise X yourself")
-    blocks = list(wide.blocks(fit_intercept, np.arange(len(wide.listed))))
+    blocks = list(wide.blocks(fit_intercept, units))
     rows = Rows.of(np.hstack([block.cells for block in blocks]), wide.y, wide.weights[:, None])
-    as_given = options._replace(standardize=False)
-    solution = solve_underdetermined(problem.with_rows(rows), as_given)
+    if len(units.controls):
+        controls = Controls(wide, units.controls, options, np.arange(len(wide.listed)))
+        solution = _beside_controls(problem.with_rows(rows), controls, as_given)
+    else:
+        solution = solve_underdetermined(problem.with_rows(rows), as_given)
 
     table, scales = solution.table, np.concatenate([block.scales for block in blocks])
     at_first_row = solution.predictor.value_at(np.zeros(len(scales))) + wide.y_origin
+    scales[units.controls] = 1.0
     table[:LEVEL] /= scales[:, None]
     first_row = DoubleDouble.exactly(wide.first_row() * fit_intercept)
     level = at_first_row - first_row.low @ table[:LEVEL]
@@ -119,8 +154,8 @@ def _on_standardised_copy(problem: Problem, options: Options) -> Solution:
 
 def solve_underdetermined(problem: Problem, options: Options) -> Solution:
     """Fit all targets."""
-    if options.standardize and options.alpha.any():
-        return _on_standardised_copy(problem, options)
+    if options.units and options.alpha.any():
+        return _on_scaled_copy(problem, options)
     weights = problem.rows.weight_vector()
     if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
         check_cells(problem.rows)

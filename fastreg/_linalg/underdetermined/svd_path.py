@@ -14,12 +14,13 @@ from scipy.linalg import qr
 from fastreg._backends.choice import choose_backend
 from fastreg._base.arrays import Floats, Integers
 from fastreg._base.tolerances import FLOAT64_TOLERANCE
-from fastreg._data.options import Options
+from fastreg._data.options import Options, PenaltyUnits
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.svd import graded_svd
 from fastreg._linalg.svd_path import Spectrum
+from fastreg._linalg.underdetermined.controls import Controls
 from fastreg._linalg.underdetermined.dependent_rows import find_dependent_rows
 from fastreg._linalg.underdetermined.row_products import Eigen, RowProducts
 from fastreg._linalg.underdetermined.wide_rows import Compressed, compress
@@ -50,6 +51,7 @@ class RowBasis(NamedTuple):
     """What the spectrum of some rows holds for any y.
 
     `fractions` give the mean that is taken off. `u_test` continues U for rows that were held out.
+    With unpenalised columns, `control_hat` turns y less that mean into their fit of those rows.
     """
 
     singular_values: Floats
@@ -58,6 +60,7 @@ class RowBasis(NamedTuple):
     u_test: Floats
     weights: Floats
     fractions: Floats
+    control_hat: Floats | None = None
 
     def spectrum(self, y: Floats) -> RowSpectrum:
         """Return that of some targets."""
@@ -77,11 +80,10 @@ def _contrasts(roots: Floats, fit_intercept: bool) -> Floats:
 
 
 def _by_qr(
-    compressed: Compressed, x_test: Floats, weights: Floats, fit_intercept: bool
+    compressed: Compressed, x_test: Floats, weights: Floats, fit_intercept: bool, contrasts: Floats
 ) -> RowBasis:
-    """Decompose some compressed rows."""
+    """Decompose what some contrasts leave of compressed rows."""
     roots, fractions = np.sqrt(weights), weights / weights.sum() * fit_intercept
-    contrasts = _contrasts(roots, fit_intercept)
     margin = _NOISE_MARGIN * np.sqrt(weights.mean())
 
     def decomposed(x: Floats, basis: Floats) -> tuple[Floats, Floats, Floats]:
@@ -127,6 +129,10 @@ class RowSpace:
     def _compressed(self) -> Compressed:
         return compress(self.wide, self._options)
 
+    @cached_property
+    def _by_factors(self) -> Compressed:
+        return compress(self.wide, self._options, self._options.units)
+
     def _rank(self, products: RowProducts, eigen: Eigen, train: Integers) -> int | None:
         """Return how many eigenvalues are not 0, if all of those are accurate."""
         tolerance = self._options.rank_tolerance
@@ -163,7 +169,7 @@ class RowSpace:
 
     def basis(
         self,
-        standardize: bool,
+        units: PenaltyUnits,
         least_alpha: float = 0.0,
         train: Integers | None = None,
         test: Integers = _NO_PLACES,
@@ -172,16 +178,26 @@ class RowSpace:
         wide, options = self.wide, self._options
         train = np.arange(len(wide.listed)) if train is None else train
         with np.errstate(all="ignore"):
-            if not standardize and (basis := self._by_products(least_alpha, train, test)):
+            if not units and (basis := self._by_products(least_alpha, train, test)):
                 return basis
-        compressed = compress(wide, options, train) if standardize else self._compressed
-        rows = compressed.rows(train), compressed.x[test], wide.weights[train]
-        return _by_qr(*rows, options.fit_intercept)
+        if units.standardize:
+            compressed = compress(wide, options, units, train)
+        else:
+            compressed = self._by_factors if units else self._compressed
+        of_train, x_test, weights = compressed.rows(train), compressed.x[test], wide.weights[train]
+        if not len(units.controls):
+            contrasts = _contrasts(np.sqrt(weights), options.fit_intercept)
+            return _by_qr(of_train, x_test, weights, options.fit_intercept, contrasts)
+        controls = Controls(wide, units.controls, options, train)
+        hat, mean = controls.hat_matrix(test), np.average(of_train.x, 0, weights)
+        x_test = x_test - hat @ (of_train.x - mean * options.fit_intercept)
+        basis = _by_qr(of_train, x_test, weights, options.fit_intercept, controls.contrasts)
+        return basis._replace(control_hat=hat)
 
 
-def spectrum_of_all(wide: WideRows, options: Options, standardize: bool) -> RowSpectrum:
+def spectrum_of_all(wide: WideRows, options: Options, units: PenaltyUnits) -> RowSpectrum:
     """Decompose all present rows."""
-    return RowSpace(wide, options).basis(standardize).spectrum(wide.y)
+    return RowSpace(wide, options).basis(units).spectrum(wide.y)
 
 
 def leave_one_out(spectrum: RowSpectrum, wide: WideRows, alphas: Floats) -> tuple[Floats, Floats]:

@@ -13,7 +13,7 @@ from fastreg._base.double_double import DoubleDouble, shifted
 from fastreg._base.tolerances import FLOAT64_TOLERANCE, PLAIN_UNIT
 from fastreg._data.bad_cells import check_cells
 from fastreg._data.matrix import DesignMatrix
-from fastreg._data.options import Options
+from fastreg._data.options import AS_GIVEN, Options, PenaltyUnits
 from fastreg._data.rows import Rows
 
 _ROTATED_CELLS = 1 << 19
@@ -77,11 +77,14 @@ class WideRows(NamedTuple):
         return row
 
     def blocks(
-        self, fit_intercept: bool, scales_from: Integers | None = None
+        self,
+        fit_intercept: bool,
+        units: PenaltyUnits = AS_GIVEN,
+        train: Integers | slice = np.s_[:],
     ) -> Iterator[ScaledColumns]:
-        """Yield columns, less the first row if there is an intercept.
+        """Yield columns in a penalty's units, less the first row if there is an intercept.
 
-        `scales_from` lists the rows over which they are standardised, if they are.
+        Any standardising is by the rows at the places `train`. Unpenalised columns are 0.
         """
         step = max(_ROTATED_CELLS // len(self.listed), len(self.listed))
         for part in runs(self.x.shape[1], step):
@@ -90,8 +93,10 @@ class WideRows(NamedTuple):
             moved = DoubleDouble.exactly(exact - exact[0]).high
             block = moved if fit_intercept else cells.astype(np.float64)
             scales = np.ones(cells.shape[1])
-            if scales_from is not None:
-                scales = _deviations(moved[scales_from], cells[0], self.weights[scales_from])
+            if units.standardize:
+                scales = _deviations(moved[train], cells[0], self.weights[train])
+            if units.factors is not None:
+                scales *= np.sqrt(np.where(units.factors[part], units.factors[part], np.inf))
             yield ScaledColumns(block / scales, scales, np.linalg.norm(cells / scales, axis=0))
 
 
@@ -129,19 +134,24 @@ def _rotated(blocks: Iterable[Floats], count: int) -> Floats:
     return root.T
 
 
-def compress(wide: WideRows, options: Options, scales_from: Integers | None = None) -> Compressed:
+def compress(
+    wide: WideRows,
+    options: Options,
+    units: PenaltyUnits = AS_GIVEN,
+    train: Integers | slice = np.s_[:],
+) -> Compressed:
     """Rotate the features, which changes no ridge fit."""
     noises: list[Floats] = []
 
     def as_they_are() -> Iterator[Floats]:
-        for cells, _, norms in wide.blocks(options.fit_intercept, scales_from):
+        for cells, _, norms in wide.blocks(options.fit_intercept, units, train):
             own = FLOAT64_TOLERANCE * np.linalg.norm(cells, axis=0)
             noises.append(np.maximum(options.rank_tolerance * norms, own))
             yield cells
 
     @cache
     def balanced() -> Floats:
-        pairs = zip(wide.blocks(options.fit_intercept, scales_from), noises, strict=True)
+        pairs = zip(wide.blocks(options.fit_intercept, units, train), noises, strict=True)
         blocks = (block.cells / np.where(noise > 0, noise, np.inf) for block, noise in pairs)
         return _rotated(blocks, len(wide.listed)) / math.sqrt(wide.x.shape[1])
 

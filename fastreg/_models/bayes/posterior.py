@@ -11,7 +11,7 @@ from fastreg._base.warnings import ConvergenceWarning, warn_caller
 from fastreg._data.bad_cells import check_squares_of_y
 from fastreg._data.legend import check_matrix_for
 from fastreg._data.matrix import DesignMatrix
-from fastreg._data.options import Options
+from fastreg._data.options import AS_GIVEN, Options
 from fastreg._linalg.full_fit import FullFit
 from fastreg._linalg.gram import Gram
 from fastreg._linalg.problem import Problem
@@ -111,7 +111,7 @@ def _decompose(problem: Problem, options: Options) -> _Decomposed:
         spectrum = FullFit(problem, gram, options).spectrum
         return _Decomposed(spectrum.of_targets, gram.n_rows, log_total, gram, None)
     wide = WideRows.of(problem.rows, options.fit_intercept)
-    basis = RowSpace(wide, options).basis(standardize=False)
+    basis = RowSpace(wide, options).basis(AS_GIVEN)
 
     def spectrum_of(targets: slice) -> RowSpectrum:
         return basis.spectrum(wide.of_targets(targets).y)

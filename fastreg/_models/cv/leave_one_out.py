@@ -129,7 +129,9 @@ def _closed_form(
         np.square(errors, out=errors)
         # The leverage is largest at the least alpha.
         is_safe = complement[:, alphas.argmin()] >= _least_complement(full_fit)
-        if is_scaled:
+        if is_scaled and np.isinf(spectrum.singular_values).any():
+            is_safe[:] = False  # The solve per row has no place for unpenalised columns.
+        elif is_scaled:
             rest = block._replace(fitted=block.fitted[:, fits:])
             is_safe &= _standardised(full_fit, spectrum, rest, alphas, errors)
         yield errors, is_safe
@@ -166,8 +168,8 @@ def leave_one_out_errors(
                 yield Piece(part.start + np.flatnonzero(is_safe), targets, errors[is_safe], error)
 
     # Any other row all but makes a direction of its own, so nothing is left of it in the formula.
-    # Even at alpha 0 a standardised spectrum will not do, as its minimum norm is not that of `fit`.
-    if not (options.standardize or is_done.all()):
+    # Even at alpha 0 a scaled spectrum will not do, as its minimum norm is not that of `fit`.
+    if not (options.units or is_done.all()):
         left, least = np.flatnonzero(~is_done), _least_complement(full_fit)
         served, pieces = lone_row_errors(problem, full_fit, alphas, left, least)
         is_done[served] = True

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastreg._base.arrays import Floats
 from fastreg._base.tolerances import FLOAT64_TOLERANCE, PLAIN_UNIT, SAFE_SQUARE, SUM_ERROR
-from fastreg._data.options import Options
+from fastreg._data.options import AS_GIVEN, Options
 from fastreg._linalg import rank
 from fastreg._linalg.cholesky import Cholesky
 from fastreg._linalg.full_fit import MAX_PATH_ERROR, FullFit
@@ -31,18 +31,22 @@ def _by_cholesky(gram: Gram, alphas: Floats, options: Options) -> Floats | None:
     if answer is None or SUM_ERROR * answer[2].condition ** 2 > MAX_PATH_ERROR:
         return None
     equations = NormalEquations(gram, options.fit_intercept)
-    penalties = equations.penalty_roots(options.standardize) ** 2
+    penalties = equations.penalty_roots(options.units) ** 2
     coefficients = ridge_path(equations.xx, equations.xy, penalties, alphas)
     return with_constants(coefficients, equations.offsets)
 
 
 def _reduced(gram: Gram, least_alpha: float, options: Options) -> TridiagonalPath | None:
     """Reduce a large float64 Gram matrix, if it is well conditioned at some alpha."""
-    if gram.features <= _MAX_EASY_COLUMNS or not gram.scaling.is_unscaled:
+    if (
+        gram.features <= _MAX_EASY_COLUMNS
+        or not gram.scaling.is_unscaled
+        or len(options.units.controls)
+    ):
         return None
     # A penalty makes the rank irrelevant, unless coarse rounding is to count as dependence.
     least_alpha *= options.rank_tolerance <= FLOAT64_TOLERANCE
-    equations = NormalEquations(gram, options.fit_intercept, options.standardize)
+    equations = NormalEquations(gram, options.fit_intercept, options.units)
     factor = Cholesky(equations, least_alpha, options.rank_tolerance)
     is_easy = factor.contraction <= MAX_PATH_ERROR and factor.basis_is_surely_independent()
     return TridiagonalPath(factor) if is_easy and not len(factor.dependent) else None
@@ -78,10 +82,10 @@ def _fits(
 ) -> Callable[[slice], Floats]:
     """Decompose any factor, and return a function from some targets to their fits."""
     decompose = partial(predicting_spectrum_of, factor, rank.dependence_in(factor))
-    spectrum, min_norm = decompose(options.standardize), None
-    if options.standardize and len(factor.dependent) and not alphas.all():
+    spectrum, min_norm = decompose(options.units), None
+    if options.units and len(factor.dependent) and not alphas.all():
         # With no penalty the minimum norm is that in the user's units, as it is in `fit`.
-        min_norm = decompose(standardize=False)
+        min_norm = decompose(AS_GIVEN)
 
     def of_targets(targets: slice) -> Floats:
         parameters = spectrum.of_targets(targets).parameters(alphas)

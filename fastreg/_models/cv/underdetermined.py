@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastreg._base.arrays import Floats, Integers, runs
+from fastreg._data.options import AS_GIVEN, PenaltyUnits
 from fastreg._linalg.target_batches import LEAST_TARGETS_PER_PASS, target_batches
 from fastreg._linalg.underdetermined.svd_path import RowBasis, RowSpace, WideRows, leave_one_out
 from fastreg._models.cv.folds import Folds
@@ -52,17 +53,19 @@ def _squared_errors(
     predict = _by_hat_matrices if is_many else _by_spectra
     for part, targets, y_mean, residuals in predict(wide, train, basis, alphas):
         residuals -= (wide.targets(targets, test) - y_mean)[:, None]
+        if basis.control_hat is not None:
+            residuals += (basis.control_hat @ (wide.targets(targets, train) - y_mean))[:, None]
         squares[part, targets] = np.tensordot(weights, np.square(residuals, out=residuals), 1)
     return squares
 
 
 def _mean_errors(
-    space: RowSpace, train: Integers, test: Integers, alphas: Floats, standardize: bool
+    space: RowSpace, train: Integers, test: Integers, alphas: Floats, units: PenaltyUnits
 ) -> Floats:
     """Return the (alphas, p) errors of one split, whose training rows are decomposed once."""
-    wide, is_scaled = space.wide, (alphas > 0) & standardize
+    wide, is_scaled = space.wide, (alphas > 0) & bool(units)
     squares = np.empty((len(alphas), wide.target_count))
-    for own, scales in ((~is_scaled, False), (is_scaled, True)):
+    for own, scales in ((~is_scaled, AS_GIVEN), (is_scaled, units)):
         if own.any():
             basis = space.basis(scales, alphas[own].min(), train, test)
             squares[own] = _squared_errors(wide, train, test, basis, alphas[own])
@@ -70,22 +73,22 @@ def _mean_errors(
     return errors
 
 
-def wide_fold_errors(space: RowSpace, folds: Folds, alphas: Floats, standardize: bool) -> HeldOut:
+def wide_fold_errors(space: RowSpace, folds: Folds, alphas: Floats, units: PenaltyUnits) -> HeldOut:
     """Return the errors of all folds."""
     wide, count = space.wide, len(folds.tests_on)
     errors, weights = np.empty((count, len(alphas), wide.target_count)), np.empty(count)
     for fold, split in enumerate(folds.splits()):
         train, test = (np.searchsorted(wide.listed, rows) for rows in split)
-        errors[fold] = _mean_errors(space, train, test, alphas, standardize)
+        errors[fold] = _mean_errors(space, train, test, alphas, units)
         weights[fold] = wide.weights[test].sum()
     return HeldOut.of(errors, weights)
 
 
-def wide_refits(space: RowSpace, alphas: Floats) -> Iterator[Piece]:
-    """Yield the errors of each row, where the others are standardised without it."""
+def wide_refits(space: RowSpace, alphas: Floats, units: PenaltyUnits) -> Iterator[Piece]:
+    """Yield the errors of each row, from a decomposition of the others."""
     places = np.arange(len(space.wide.listed))
     for test in places[:, None]:
-        errors = _mean_errors(space, np.delete(places, test), test, alphas, standardize=True)
+        errors = _mean_errors(space, np.delete(places, test), test, alphas, units)
         yield Piece(test, np.s_[:], errors[None])
 
 

@@ -33,6 +33,9 @@ _LEAST_KEPT = 1e-3
 # The products of the rows are held to the same error.
 _MAX_GRAM_ERROR = 1e-9
 
+# Unpenalised columns that leave less of some row than this all but fit it by themselves.
+_LEAST_LEFT_BY_CONTROLS = 1e-6
+
 
 class Curves(NamedTuple):
     """The (alphas, p) errors on all rows, the errors of fitting no feature, and those of folds.
@@ -51,7 +54,7 @@ class _OfWideRows:
     gram = None
 
     def __init__(self, problem: Problem, folds: Folds | None, options: Options) -> None:
-        self._folds, self._standardize = folds, options.standardize
+        self._folds, self._units = folds, options.units
         self._wide = WideRows.of(problem.rows, options.fit_intercept)
         self._space = RowSpace(self._wide, options, problem, _MAX_GRAM_ERROR)
         self._basis: tuple[float, RowBasis] | None = None
@@ -59,7 +62,7 @@ class _OfWideRows:
 
     def _basis_for(self, least_alpha: float) -> RowBasis:
         if self._basis is None or least_alpha < self._basis[0]:
-            self._basis = least_alpha, self._space.basis(self._standardize, least_alpha)
+            self._basis = least_alpha, self._space.basis(self._units, least_alpha)
         return self._basis[1]
 
     @property
@@ -73,13 +76,21 @@ class _OfWideRows:
         errors = np.hstack(rss) / wide.weights.sum()
         return errors[:-1], errors[-1]
 
+    def _has_closed_form(self, alphas: Floats) -> bool:
+        """Return whether leaving a row out changes neither the penalty nor the controls' rank."""
+        if self._units.standardize or not alphas.all():
+            return False
+        basis = self._basis_for(alphas.min())
+        left = np.square(np.hstack([basis.u, basis.u_null])).sum(axis=1)
+        return bool(left.min() > _LEAST_LEFT_BY_CONTROLS)
+
     def errors(self, alphas: Floats, keeps_errors: bool = True) -> HeldOut:
         wide, folds = self._wide, self._folds
         if folds:
             self._basis = None  # Its memory is needed for those of the folds.
-            return wide_fold_errors(self._space, folds, alphas, self._standardize)
-        if self._standardize:
-            pieces = partial(wide_refits, self._space, alphas)
+            return wide_fold_errors(self._space, folds, alphas, self._units)
+        if self._units and not self._has_closed_form(alphas):
+            pieces = partial(wide_refits, self._space, alphas, self._units)
         else:
             pieces = partial(wide_leave_one_out, wide, self._basis_for(alphas.min()), alphas)
         shape = len(alphas), wide.target_count
@@ -149,6 +160,7 @@ def validation_of(problem: Problem, folds: Folds | None, options: Options) -> Va
 def default_alphas(validations: list[Validation]) -> Floats:
     """Go from far below one row's share of the least squared singular value, to above all."""
     singular_values = np.concatenate([validation.singular_values for validation in validations])
+    singular_values = singular_values[singular_values < np.inf]
     least, largest = (
         (singular_values.min(), singular_values.max()) if len(singular_values) else (1.0, 1.0)
     )

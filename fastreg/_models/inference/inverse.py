@@ -43,16 +43,16 @@ class Inverse:
     def __init__(self, gram: Gram, alpha: float, options: Options, fitted_rank: int) -> None:
         n, unit = gram.features, gram.unit
         wanted = n if alpha else fitted_rank
-        equations = NormalEquations(
-            gram.in_own_precision(), options.fit_intercept, options.standardize
-        )
+        equations = NormalEquations(gram.in_own_precision(), options.fit_intercept, options.units)
         factor = Cholesky(equations, alpha, options.rank_tolerance)
+        if alpha and not factor.leaves_out_a_penalty():  # Unpenalised columns may be dependent.
+            wanted = len(factor.basis)
         if len(factor.basis) < wanted == n:
             # The fit has seen the rows, and knows better than the Gram matrix's own test.
             values = DoubleDouble.exactly(gram.values)
             forced = gram._replace(values=values, unit=EXTENDED_UNIT, error_scale=None)
             factor = Cholesky(
-                NormalEquations(forced, options.fit_intercept, options.standardize), alpha, 0.0
+                NormalEquations(forced, options.fit_intercept, options.units), alpha, 0.0
             )
         self.factor, self.equations, self.n = factor, factor.equations, n
         self.error = ROUNDINGS * unit * factor.inverse_norm * factor.amplification**2

@@ -4,13 +4,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg._base.arrays import Floats, Integers
+from fastreg._base.arrays import Array, Floats, Integers
 from fastreg._base.double_double import DoubleDouble
 from fastreg._data.options import Options
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._features.binding import names_of
 from fastreg._linalg.gram import Gram
-from fastreg._linalg.solution import INTERCEPT, R2, RSS, UNKNOWN_RANK, LinearPredictor, Solution
+from fastreg._linalg.solution import (
+    INTERCEPT,
+    LEVEL,
+    R2,
+    RSS,
+    UNKNOWN_RANK,
+    LinearPredictor,
+    Solution,
+)
 from fastreg._models.common.metadata import Metadata
 from fastreg._saving.state import ANY, State, is_index, require
 
@@ -40,9 +48,26 @@ class LinearFields(NamedTuple):
 
     @property
     def alphas(self) -> Floats:
-        """The penalty of each target."""
+        """The penalty of each target, which is 0 if no feature has a share of it."""
+        if (factors := self.options.penalty_factor) is not None and not factors.any():
+            return np.zeros(self.solution.table.shape[1])
         alpha = self.options.alpha
         return alpha.repeat(self.solution.table.shape[1] // len(alpha))
+
+    @property
+    def is_on_bound(self) -> Array:
+        """Which targets have a coefficient on a bound. Slack bounds are not kept."""
+        table, bounds = self.solution.table, self.options.bounds
+        if bounds is None:
+            return np.zeros(table.shape[1], bool)
+        found: Array = (table[:LEVEL] == bounds[..., None]).any(axis=(0, 1))
+        return found
+
+    @property
+    def is_ols(self) -> Array:
+        """Which targets have neither a penalty nor an active bound."""
+        found: Array = self.alphas == 0
+        return found if self.options.bounds is None else found & ~self.is_on_bound
 
     @property
     def distinct_alphas(self) -> tuple[Floats, Integers]:
@@ -154,3 +179,17 @@ def restore(state: State) -> LinearFields:
     require(is_lean or state.has("rank"), "rank")
     facts = state.of_type("backend", str), state.number("log_weight"), Metadata.restore(state, n, p)
     return LinearFields(solution, _restore_options(state, p), *facts, is_lean)
+
+
+def state_of_penalties(fields: LinearFields) -> dict[str, Any]:
+    """Return what only `fit` adds to `state_of`."""
+    return {name: getattr(fields.options, name) for name in ("penalty_factor", "bounds")}
+
+
+def restore_penalties(state: State, fields: LinearFields) -> LinearFields:
+    """Undo `state_of_penalties`."""
+    state.fill_in(penalty_factor=None, bounds=None)
+    n = len(fields.predictor.coef)
+    factors = state.array("penalty_factor", n) if state.has("penalty_factor") else None
+    bounds = state.array("bounds", 2, n) if state.has("bounds") else None
+    return fields._replace(options=fields.options._replace(penalty_factor=factors, bounds=bounds))

@@ -8,6 +8,7 @@ from scipy.special import stdtrit
 from fastreg._base.arrays import Array, Floats
 from fastreg._base.tolerances import FLOAT64_TOLERANCE, PLAIN_UNIT, ROUNDINGS
 from fastreg._base.warnings import AccuracyWarning, warn_caller
+from fastreg._data.options import AS_GIVEN
 from fastreg._data.rows import Rows
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import RSS
@@ -129,11 +130,12 @@ def _of_wide_rows(fields: LinearFields, rows: Rows) -> tuple[Floats, Floats]:
     """Return leverages and leave-one-out residuals. Such a fit has kept nothing to find them by."""
     check_row_count(fields, rows)
     wide, (alphas, which) = WideRows.of(rows, fields.options.fit_intercept), fields.distinct_alphas
-    options, standardize = fields.options, fields.options.standardize and bool(alphas.any())
-    if alphas.all() or fields.df_resid == 0:  # The fit has used even what rounding put into X.
+    options, units = fields.options, fields.options.units if alphas.any() else AS_GIVEN
+    # Then the fit has used even what rounding put into X.
+    if (alphas.all() or fields.df_resid == 0) and not len(units.controls):
         options = options._replace(rank_tolerance=min(options.rank_tolerance, FLOAT64_TOLERANCE))
     own_leverages, own_residuals = leave_one_out(
-        spectrum_of_all(wide, options, standardize), wide, alphas
+        spectrum_of_all(wide, options, units), wide, alphas
     )
     leverages = np.zeros((len(rows.x), len(which) if len(alphas) > 1 else 1))
     residuals, targets = np.full(rows.y.shape, np.nan), np.arange(rows.y.shape[1])
@@ -194,8 +196,9 @@ def influence(fields: LinearFields, problem: Problem) -> dict[str, Floats]:
     # Residuals that are only rounding show no outliers.
     rss, df = fields.solution.table[RSS], fields.df_resid
     rounding = terms.rss_of_errors(y_is_exact=problem.rows.y.dtype.kind in "iu")
-    rss = np.where((fields.alphas == 0) & (rss > rounding), rss, np.nan)
+    rss = np.where(fields.is_ols & (rss > rounding), rss, np.nan)
     n_parameters = fields.solution.n_rows - df
+    left_out = np.where(fields.is_on_bound, np.nan, left_out)
     per_target = {"residuals": statistics.values, "loo_residuals": left_out}
     per_target |= outlier_measures(
         statistics.values, statistics.weights, leverages, complements, rss, df, n_parameters
@@ -219,6 +222,10 @@ def intervals(
             "A ridge fit is biased, so it has no classical intervals. Call fit_bayes, whose "
             "intervals allow for the penalty"
             + (", on columns that you have standardised." if fields.options.standardize else ".")
+        )
+    if fields.is_on_bound.any():
+        raise ValueError(
+            "This fit lies on its bounds, so it has no classical intervals. Fit without bounds."
         )
     if fields.df_resid < 1 or fields.solution.gram is None:
         raise ValueError(

@@ -49,7 +49,7 @@ class LinearFit(LinearModel):
 
     __module__ = "fastreg"
     __slots__ = ()
-    _FORMAT = 4
+    _FORMAT = 5
     _fields: fields.LinearFields
 
     @property
@@ -217,6 +217,7 @@ class LinearFit(LinearModel):
         ------
         ValueError
             For a ridge fit, or one with no residual degrees of freedom. `fit_bayes` serves both.
+            Also for a fit that lies on its bounds.
         """
         from fastreg._models.linear.per_row import intervals
 
@@ -303,8 +304,9 @@ class LinearFit(LinearModel):
               the row.
             - `cooks_distance`.
 
-            A value that does not exist is NaN: the last three in a row of leverage 1, and the last
-            two for a ridge fit. In a row of weight 0, the leverage and the last two are 0.
+            A value that does not exist is NaN: the last three in a row of leverage 1 or for a fit
+            on its bounds, and the last two for a ridge fit. In a row of weight 0, the leverage and
+            the last two are 0.
         """
         from fastreg._models.linear import per_row
 
@@ -343,8 +345,8 @@ class LinearFit(LinearModel):
         return self._describe({"row": self.n_rows}, shown, words)
 
     def _state(self) -> dict[str, Any]:
-        return fields.state_of(self._fields)
+        return fields.state_of(self._fields) | fields.state_of_penalties(self._fields)
 
     @classmethod
     def _restore(cls, state: State) -> object:
-        return fields.restore(state)
+        return fields.restore_penalties(state, fields.restore(state))

@@ -37,6 +37,8 @@ _LEAST_UNEXPLAINED = 1e-12
 _NOTES = {
     "ridge": "A ridge fit is biased, so standard errors, tests and the likelihood do not apply to "
     "it. fit_bayes gives intervals for the same coefficients, and fit_cv their error.",
+    "bounded": "Some coefficient lies on its bound, so standard errors, tests and the likelihood "
+    "do not apply.",
     "saturated": "No residual degrees of freedom are left, so the noise cannot be estimated. Fit "
     "more rows or fewer columns.",
     "free": "A coefficient that is not identified is part of a dependence among the columns. Its "
@@ -69,7 +71,7 @@ class Covariances(NamedTuple):
 def _has_constant(fields: LinearFields) -> bool:
     """Return whether the model can fit a constant, as a full set of dummies can by itself."""
     gram, options = fields.solution.gram, fields.options
-    if options.fit_intercept or gram is None or fields.alphas.all():
+    if options.fit_intercept or gram is None or not fields.is_ols.any():
         return options.fit_intercept
     centred = Cholesky(NormalEquations(gram.in_own_precision(), True), 0.0, options.rank_tolerance)
     return len(centred.basis) < fields.solution.rank
@@ -126,7 +128,7 @@ def _least_variances(fields: LinearFields, inverse: Inverse, terms: Terms) -> Fl
 def _are_untestable(fields: LinearFields, inverse: Inverse, terms: Terms, params: Floats) -> Array:
     """Return which of the (k, p) parameters of perfect fits are 0 to within rounding."""
     reach = np.sqrt(_variances(inverse, terms.rss_of_errors())).T * inverse.bread.units[:, None]
-    is_zero: Array = (np.abs(params) <= reach) & _is_perfect(fields, terms) & (fields.alphas == 0)
+    is_zero: Array = (np.abs(params) <= reach) & _is_perfect(fields, terms) & fields.is_ols
     return is_zero
 
 
@@ -138,8 +140,8 @@ def _robust(
     settings: CovarianceOptions,
     has_constant: bool,
 ) -> Covariances:
-    size, p = len(inverse.bread.units), len(alphas := fields.alphas)
-    (targets,) = (alphas == 0).nonzero()
+    size, p = len(inverse.bread.units), len(fields.alphas)
+    (targets,) = fields.is_ols.nonzero()
     check_work_matrix(p * size, size, "Summarise fewer targets at a time")
     needs_leverage = settings.kind in LEVERAGE_POWERS
     of_rows = row_statistics(problem, fields.predictor, [inverse] * needs_leverage)
@@ -175,7 +177,7 @@ def _robust(
 
 def _usable_inverse(fields: LinearFields) -> tuple[Inverse | None, str | None]:
     """Return the inverse for least squares, or else why there is none."""
-    if fields.alphas.all():
+    if not fields.is_ols.any():
         return None, None
     if fields.df_resid < 1:
         return None, _NOTES["saturated"]
@@ -192,7 +194,7 @@ def summarise(
     """Return all statistics. What does not apply to a target or a parameter is NaN."""
     # A small fit would unpack its Gram matrix at each use.
     fields = fields._replace(solution=fields.solution._replace(kept=fields.solution.gram))
-    table, count, is_ols = fields.solution.table, fields.solution.n_rows, fields.alphas == 0
+    table, count, is_ols = fields.solution.table, fields.solution.n_rows, fields.is_ols
     fit_intercept, (inverse, obstacle) = fields.options.fit_intercept, _usable_inverse(fields)
     params = np.concatenate([table[INTERCEPT : INTERCEPT + fit_intercept], table[:LEVEL]])
     has_constant, parameters = _has_constant(fields), count - fields.df_resid
@@ -226,7 +228,8 @@ def summarise(
     fvalues[is_untestable[int(fit_intercept) :].all(axis=0)] = np.nan
 
     notes = [
-        _NOTES["ridge"] if not is_ols.all() else None,
+        _NOTES["ridge"] if fields.alphas.any() else None,
+        _NOTES["bounded"] if fields.is_on_bound.any() else None,
         obstacle,
         _NOTES["free"] if not is_identified.all() and is_ols.any() else None,
         _NOTES["constant"] if inverse and fit_intercept and not is_identified[0] else None,

@@ -16,7 +16,7 @@ from fastreg._linalg.gram import Gram
 from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._linalg.precision import escalate
 from fastreg._linalg.solution import Solution
-from fastreg._linalg.solve import solve_gram_in_c
+from fastreg._linalg.solve import solve_gram_in_c, without_empty_penalty
 from fastreg._linalg.svd_path import ColumnSpectrum, spectrum_of
 
 # Up to this many features a double-double factor costs next to nothing.
@@ -32,14 +32,16 @@ def without_rows(
     """Fit some targets and decide the rank, with no refinement."""
     factor = Cholesky(equations, alpha, tolerance)
     fits, nulls = first_iterate(factor, targets + equations.n + 1), rank.null_vectors(factor)
-    is_sure = rank.is_confirmed(nulls, _MERGE_MARGIN) and not (alpha and len(nulls.rss))
+    is_sure = rank.is_confirmed(nulls, _MERGE_MARGIN)
     is_sure &= equations.unit < PLAIN_UNIT or factor.basis_is_surely_independent()
-    fits.dependence, fits.rank_is_unsure = rank.dependence_of(nulls), not is_sure
+    fits.dependence = rank.dependence_of(nulls)
+    fits.rank_is_unsure = not is_sure or rank.ignores_a_penalty(factor, fits.dependence)
     return fits
 
 
 def solve_stored(gram: Gram, options: Options, least_rank: int) -> Solution:
     """Fit all targets, and distrust a rank below the one that the rows are known to have."""
+    options = without_empty_penalty(options)
     precision: Precision = "auto"
     if gram.unit == PLAIN_UNIT and gram.error_scale is None:
         precision = "double"
@@ -55,7 +57,7 @@ def solve_stored(gram: Gram, options: Options, least_rank: int) -> Solution:
         if is_rounded:
             scale = np.maximum(gram.squares().high, gram.unit / PLAIN_UNIT * gram.error_squares())
             own = gram._replace(values=rounded(gram.values), unit=PLAIN_UNIT, error_scale=scale)
-        return NormalEquations(own, options.fit_intercept, options.standardize)
+        return NormalEquations(own, options.fit_intercept, options.units)
 
     def fit(alpha: float, targets: Integers) -> Iterate:
         return escalate(
@@ -83,4 +85,4 @@ def stored_spectrum(gram: Gram, options: Options) -> ColumnSpectrum:
     equations = NormalEquations(gram.in_own_precision(), options.fit_intercept)
     factor = Cholesky(equations, 0.0, options.rank_tolerance)
     dependence = rank.dependence_in(factor)
-    return spectrum_of(factor, dependence, options.standardize)
+    return spectrum_of(factor, dependence, options.units)

@@ -1,5 +1,7 @@
 """`fit` and `Moments.solve` within bounds."""
 
+import pickle
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -89,3 +91,20 @@ def test_equal_bounds_fix_a_coefficient(rng):
 def test_what_does_not_combine(options, words):
     with pytest.raises(ValueError, match=words):
         fastreg.fit(*LINE, **options)
+
+
+@pytest.mark.parametrize("cov", ["classical", "HC1"])
+def test_only_a_target_on_a_bound_loses_its_inference(rng, cov):
+    X = rng.normal(size=(50, 2))
+    Y = X @ [[1, 1], [2, -2]] + rng.normal(size=(50, 2))
+    model = pickle.loads(pickle.dumps(fastreg.fit(X, Y, bounds=(0, None))))
+    summary, expected = (own.summary(X, Y, cov=cov) for own in (model, fastreg.fit(X, Y)))
+    for name in ("stderr", "pvalues", "fvalue", "aic"):
+        np.testing.assert_allclose(getattr(summary, name)[..., 0], getattr(expected, name)[..., 0])
+        assert np.isnan(getattr(summary, name)[..., 1]).all()
+    assert "lies on its bound" in repr(summary)
+    influence = model.influence(X, Y)
+    for values in (influence.loo_residuals, influence.studentized, influence.cooks_distance):
+        assert np.isnan(values).sum(axis=0).tolist() == [0, 50]
+    with pytest.raises(ValueError, match="Fit without bounds"):
+        model.predict_interval(X)

@@ -1,0 +1,130 @@
+"""Ridge with a factor for each feature's penalty."""
+
+import pickle
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.model_selection import KFold, LeaveOneOut
+
+import fastreg
+
+SHAPES = [(40, 9), (14, 30), (14, 230)]
+
+
+def data(rng, m, n, controls):
+    X = rng.normal(size=(m, n)) * rng.uniform(0.5, 5, n) + rng.normal(size=n)
+    factors = rng.uniform(0.2, 5, n)
+    if controls != "none":
+        factors[:4] = 0
+    if controls == "dependent":
+        X[:, :4] = np.eye(4)[
+            np.minimum(np.arange(m) % 13, 3 * (np.arange(m) == 5) + np.arange(m) % 3) % 4
+        ]
+        X[:, 4] = X[:, 0]  # A penalised copy of a control.
+    Y = X[:, :6] @ rng.normal(size=(6, 2)) + rng.normal(3, 1, size=(m, 2))
+    return X, Y, factors, rng.uniform(0.5, 2, m)
+
+
+def by_numpy(X, Y, weights, alpha, factors, fit_intercept=True, standardize=False):
+    """Return the minimum-norm coefficients and the leverages, from the penalty as extra rows."""
+    spreads = np.sqrt(np.average((X - np.average(X, 0, weights)) ** 2, 0, weights))
+    X, Y = (
+        np.sqrt(weights)[:, None] * (a - np.average(a, 0, weights) * fit_intercept) for a in (X, Y)
+    )
+    inverse = np.linalg.pinv(
+        np.vstack([X, np.diag(np.sqrt(alpha * factors) * spreads**standardize)]), 1e-12
+    )
+    inverse = inverse[:, : len(X)]
+    return inverse @ Y, (X @ inverse).diagonal() + fit_intercept * weights / weights.sum()
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+@pytest.mark.parametrize("controls", ["none", "some", "dependent"])
+@pytest.mark.parametrize("options", [{}, {"standardize": True}, {"fit_intercept": False}], ids=str)
+def test_every_way_gives_the_penalised_fit(rng, shape, controls, options, backend):
+    X, Y, factors, weights = data(rng, *shape, controls)
+    coef, leverages = by_numpy(X, Y, weights, 7, factors, **options)
+    penalty = {"alpha": 7, "penalty_factor": factors, **options}
+    common = {"sample_weight": weights, "backend": backend}
+    model, plain = fastreg.fit(X, Y, **penalty, **common), fastreg.fit(X, Y, **options, **common)
+    for own in (
+        model,
+        fastreg.fit(sparse.csr_array(X), Y, **penalty, **common),
+        fastreg.fit(X, Y, solver="iterative", **penalty, **common),
+        fastreg.moments(X, Y, **common).solve(**penalty),
+    ):
+        np.testing.assert_allclose(own.coef, coef, atol=1e-9)
+        residuals = Y - X @ own.coef - own.intercept
+        np.testing.assert_allclose(own.predict(X), Y - residuals)
+        np.testing.assert_allclose(own.rss, weights @ residuals**2)
+        np.testing.assert_allclose(own.r2, own.score(X, Y, sample_weight=weights))
+        np.testing.assert_allclose(weights @ residuals * bool(own.intercept.any()), 0, atol=1e-9)
+    assert (model.rank, model.n_rows) == (plain.rank, len(X))
+    loaded = pickle.loads(pickle.dumps(model))
+    np.testing.assert_allclose(loaded.leverage(X, sample_weight=weights), leverages, atol=1e-9)
+
+
+@pytest.mark.parametrize("shape", SHAPES[:2], ids=str)
+@pytest.mark.parametrize("controls", ["none", "some", "dependent"])
+@pytest.mark.parametrize("options", [{}, {"standardize": True}, {"fit_intercept": False}], ids=str)
+@pytest.mark.parametrize(
+    ("cv", "alphas"), [(KFold(3), [0, 2, 500]), ("loo", [2, 500]), ("loo", [0, 2])]
+)
+def test_cross_validation_has_the_errors_of_refits(rng, shape, controls, options, cv, alphas):
+    X, Y, factors, weights = data(rng, *shape, controls)
+    options = options | {"penalty_factor": factors}
+
+    def error(train, test, alpha):
+        model = fastreg.fit(
+            X[train], Y[train], alpha=alpha, sample_weight=weights[train], **options
+        )
+        return np.average((model.predict(X[test]) - Y[test]) ** 2, 0, weights[test])
+
+    found = fastreg.fit_cv(X, Y, alphas=alphas, cv=cv, sample_weight=weights, **options)
+    splits, every = (LeaveOneOut() if cv == "loo" else cv).split(X), np.arange(len(X))
+    expected = [[error(*split, alpha) for alpha in alphas] for split in splits]
+    np.testing.assert_allclose(found.fold_errors, expected, rtol=1e-7)
+    expected = [error(every, every, alpha) for alpha in alphas]
+    np.testing.assert_allclose(found.train_error, expected, rtol=1e-7, atol=1e-20)
+
+
+@pytest.mark.parametrize("shape", [*SHAPES[:2], (400, 170)], ids=str)
+@pytest.mark.parametrize("solver", ["direct", "iterative"])
+def test_the_default_grid_spans_the_penalised_columns(rng, shape, solver):
+    X, Y, factors, _ = data(rng, *shape, "some")
+    found = fastreg.fit_cv(X, Y, cv=2, penalty_factor=1e6 * factors, solver=solver)
+    of_controls = fastreg.fit(X[:, :4], Y).rss / len(X)
+    np.testing.assert_allclose(found.train_error[-1], of_controls, rtol=3e-3)
+    assert found.alphas[-1] < 1e3
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_factors_of_zero_and_an_alpha_of_zero_are_least_squares(rng, shape):
+    X, Y, factors, _ = data(rng, *shape, "some")
+    expected = fastreg.fit(X, Y)
+    for model in (
+        fastreg.fit(X, Y, alpha=3, penalty_factor=0),
+        fastreg.moments(X, Y).solve(alpha=3, penalty_factor=0),
+    ):
+        np.testing.assert_allclose(model.coef, expected.coef, atol=1e-10)
+        np.testing.assert_allclose(model.summary().stderr, expected.summary().stderr)
+    mixed = fastreg.fit(X, Y, alpha=[0, 3], penalty_factor=factors)
+    np.testing.assert_allclose(mixed.coef[:, 0], expected.coef[:, 0], atol=1e-10)
+    np.testing.assert_allclose(
+        mixed.coef[:, 1], by_numpy(X, Y, np.ones(len(X)), 3, factors)[0][:, 1]
+    )
+    assert "ridge fit is biased" in repr(mixed.summary())
+
+
+def test_a_penalty_too_faint_to_tell_a_copy_from_its_control_warns(rng):
+    X, Y, factors, _ = data(rng, 40, 9, "dependent")
+    with pytest.warns(fastreg.AccuracyWarning):
+        fastreg.fit(X, Y, alpha=1e-40, penalty_factor=factors)
+
+
+def test_wide_columns_that_the_controls_all_but_explain_warn(rng):
+    X, Y, factors, _ = data(rng, *SHAPES[2], "some")
+    X[:, 4:] += 1e9 * X[:, :1]
+    with pytest.warns(fastreg.AccuracyWarning):
+        fastreg.fit(X, Y, alpha=1, penalty_factor=factors)
