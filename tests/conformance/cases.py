@@ -15,6 +15,10 @@ SIZES, _ALL_KINDS = sizes.all_sizes(), KINDS | GPU_KINDS
 # The emulator is slow, so cases on a GPU have at most this many cells times columns.
 _MOST_EMULATED_WORK = 3e7
 
+# More RBF features of a few columns may be so nearly dependent that their own rounding, which
+# differs by backend, is above the tolerances. Those of the Laplacian kernel are not.
+_MOST_SMOOTH_FEATURES = 64
+
 # Calls that read X in many ways come up most, and so does one that few kinds suit.
 _ODDS = {"fit": 5, "fit_cv": 4, "fit_gd": 2, "moments": 2, "jit.fit": 8}
 
@@ -121,6 +125,8 @@ def _map_of(name, X, n, rng):
         return fastreg.Polynomial(2, [0, 1]), np.c_[a, b, a * a, a * b, b * b, X[:, 2:]]
     gamma = 1 / X.var(axis=0).mean()
     waves, landmarks = fastreg.RandomFourier(n, gamma), fastreg.Nystroem(n, gamma=gamma / 8)
+    if n > _MOST_SMOOTH_FEATURES:
+        landmarks = fastreg.Nystroem(n, "laplacian", gamma**0.5 / 4)
     # At its own landmarks, some of a map's features are only rounding.
     others = rng.normal(X.mean(axis=0), X.std(axis=0), (n, X.shape[1]))
     bound = (waves if name == "fourier" else landmarks).bind(others)

@@ -19,6 +19,12 @@ def test_every_kind_gives_what_the_plain_array_gives(part):
     assert_sound(SAMPLE[part::PARTS])
 
 
+def test_many_landmarks_leave_the_plain_side_its_digits():
+    call = "fit, by default", "Arrow, with levels", (302, 300, 1), "blas"
+    case = cases.Case(3, *call, 1, False, True, None, "nystroem", None)
+    assert judging.faults_of(case) == []
+
+
 def test_the_sample_has_every_function_and_kind():
     drawn = [cases.draw(seed) for seed in SAMPLE]
     assert {case.function for case in drawn} == set(FUNCTIONS)
