@@ -150,3 +150,18 @@ class TestNystroem:
 def test_bad_arguments(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+def test_whitening_the_coefficients_loses_no_more_than_whitening_the_features(rng, backend):
+    x = rng.uniform(-1, 1, 100)
+    y = np.sin(3 * x) + rng.normal(size=100)
+    model = fastreg.fit(x, y, features=Nystroem(20, gamma=1), fit_intercept=False)
+    learnt = model.features._fields.learnt
+    with mpmath.workprec(200):
+        landmarks = [*map(mpmath.mpf, learnt["landmarks"][:, 0])]
+        kernel = mpmath.matrix([[mpmath.exp(-((z - own) ** 2)) for z in landmarks] for own in x])
+        dual = mpmath.matrix(learnt["whitener"].tolist()) * mpmath.matrix(model.coef.tolist())
+        exact = np.array([*map(float, kernel * dual)])
+    by_features = np.abs(model.features.transform(x) @ model.coef - exact).max()
+    assert by_features > 1e-6  # The features are nearly dependent, and magnify their rounding.
+    assert np.abs(model.predict(x, backend=backend) - exact).max() < 4 * by_features
