@@ -13,6 +13,9 @@ from fastreg._linalg.recenter import recenter_and_rescale
 from fastreg._linalg.solution import LinearPredictor
 from fastreg._models.common.missing_rows import check_all_but_nan
 
+# The bits to take from X and from y, in turn, until their products are within range.
+_OVERFLOW_BITS = (0, 0), (0, 520), (520, 520), (520, 1040), (520, 1560)
+
 
 def without_projection(
     features: Features | None, predictor: LinearPredictor
@@ -56,6 +59,27 @@ def predictions(
     return rows.x.raw.new_output((len(rows.x), *trailing), rows.prediction_dtype, fill)
 
 
+def _means_despite_overflow(
+    problem: Problem, scaling: ShiftScale, parameters: Floats, gradient: bool
+) -> Floats:
+    """Take each product in the first units that hold it. A sum that overflows loses its sign."""
+    design, p = parameters.shape
+    means, is_lost = np.empty((p, design + 1)), np.ones((p, design + 1), bool)
+    for x_bits, y_bits in _OVERFLOW_BITS:
+        bits = np.repeat([x_bits, 0, y_bits], [design - 1, 1, p])
+        shift, scale = np.ldexp(scaling[:2], -bits)
+        own = np.ldexp(parameters, bits[:design, None] - y_bits)
+        products, weight = problem.residual(
+            scaling._replace(shift=shift, scale=scale), own, gradient
+        )
+        np.ldexp(products / weight, bits[: design + 1] + y_bits, out=means, where=is_lost)
+        is_lost &= ~np.isfinite(products)
+        if not (is_lost if gradient else is_lost[:, -1]).any():
+            break
+    return means
+
+
+@np.errstate(all="ignore")
 def _mean_residual_products(problem: Problem, predictor: LinearPredictor, gradient: bool) -> Floats:
     """Return the products of a residual pass, over the total weight."""
     rows = problem.rows
@@ -66,15 +90,14 @@ def _mean_residual_products(problem: Problem, predictor: LinearPredictor, gradie
     parameters = np.vstack([predictor.coef, predictor.remainder])
     products, weight = problem.residual(scaling, parameters, gradient)
     is_finite = np.isfinite(products if gradient else products[:, -1]).all()
-    if not (is_finite and 2.0**-100 < weight < 2.0**100):
-        check_cells(rows)
-        # The cells are sound, so try weights that add up to at most 1.
-        peak = 1.0 if rows.weights is None else rows.weight_vector().max()
-        bits = int(np.frexp(peak)[1]) + len(rows.x).bit_length()
-        scaling = scaling._replace(weight_scale=2.0 ** -max(min(bits, 1070), -1020))
-        products, weight = problem.residual(scaling, parameters, gradient)
-    with np.errstate(all="ignore"):
-        return np.where(np.isnan(products), np.inf, products / weight)
+    if is_finite and 2.0**-100 < weight < 2.0**100:
+        return products / weight
+    check_cells(rows)
+    # The cells are sound, so try weights that add up to at most 1.
+    peak = 1.0 if rows.weights is None else rows.weight_vector().max()
+    bits = int(np.frexp(peak)[1]) + len(rows.x).bit_length()
+    scaling = scaling._replace(weight_scale=2.0 ** -max(min(bits, 1070), -1020))
+    return _means_despite_overflow(problem, scaling, parameters, gradient)
 
 
 def mean_squared_errors(problem: Problem, predictor: LinearPredictor) -> Floats:

@@ -41,3 +41,20 @@ def test_a_loss_beyond_float64_is_infinite_and_its_gradient_is_still_right(backe
 def test_overflow_at_the_very_end_is_quiet():
     assert fastreg.loss([0], [[1e154] * 3], [[0] * 3]) == np.inf
     assert fastreg.gradient([1e154], [1e154], [0])[0] == -np.inf
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(("x", "coef"), [(1e200, 1.0), (1e160, 1e160), (1e305, 1e305)])
+def test_a_gradient_beyond_float64_keeps_its_sign(backend, sign, x, coef):
+    X = np.tile([[x, -x, 0], [0, 0, 3]], (3000, 1))
+    coefs = sign * np.array([coef, 0, 1])
+    d_coef, d_intercept = fastreg.gradient(X, np.zeros(len(X)), coefs, backend=backend)
+    np.testing.assert_array_equal(d_coef[:2], [sign * np.inf, -sign * np.inf])
+    np.testing.assert_allclose(d_intercept, sign * x * coef)
+    if x * coef < 1e307:
+        assert d_coef[2] == sign * 9
+
+
+def test_terms_of_a_gradient_that_overflow_may_still_cancel(backend):
+    X, y = np.full(4, 2.0**600), 2.0**430 * np.array([1, -1, 1, -1 - 2.0**-20])
+    assert fastreg.gradient(X, y, [0.0], backend=backend)[0] == 2.0**1009
