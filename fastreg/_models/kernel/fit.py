@@ -179,7 +179,7 @@ def fit_kernel(
             level = DoubleDouble.of(predictor.level, predictor.remainder) + y_origin
             predictor = predictor._replace(level=level.high, remainder=level.low)
         else:
-            intercepts = solve(training.system(), dual, present)
+            intercepts = solve(training, dual)
     whole = DoubleDouble.of(intercepts, y_origin)
     return KernelFit._of(
         KernelFields(training, dual, whole.high, whole.low, predictor, metadata, {})

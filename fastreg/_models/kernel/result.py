@@ -37,7 +37,7 @@ def _leave_one_out(training: Training, dual: Floats) -> Floats:
 
     if training.kernel.function != "linear" or len(training.y) == 1:
         with np.errstate(all="ignore"):
-            return leave_one_out(training.system(), dual, training.present)
+            return leave_one_out(training, dual)
     alphas, which = np.unique(training.alphas, return_inverse=True)
     options = training.linear_options()
     selection = select(

@@ -4,23 +4,26 @@ With ``A = K + alpha / w``, it solves ``A a + b = y``, and ``sum(a) = 0`` if b i
 Eliminating b takes one more right-hand side, so K is never centred.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
+from fastreg._backends.choice import choose_backend_name, load_backend
 from fastreg._base.arrays import Array, Floats, Integers
 from fastreg._base.limits import max_bytes
 from fastreg._base.tolerances import PLAIN_UNIT
 from fastreg._base.warnings import AccuracyWarning, warn_caller
+from fastreg._data.rows import Rows
+from fastreg._features.kernel_matrix import fill_by_kernel, fill_from_given
 from fastreg._linalg.target_batches import (
     LEAST_TARGETS_PER_PASS,
     batches_of,
     has_many_alphas,
     targets_by_alpha,
 )
+from fastreg._models.kernel.training import Training
 from fastreg._native import algebra
 
 # The relative error of the dual coefficients above which a fit warns. Predictions have far less.
@@ -35,15 +38,14 @@ _MAX_PENALTY = 1e300
 _MAX_EIGEN_ERROR, _EIGEN_MATRICES = 1e-9, 5
 
 
-class System(NamedTuple):
-    """Rows of positive weight. `fill` writes K into the lower triangle of a matrix."""
-
-    fill: Callable[[Floats], None]
-    is_surely_definite: bool
-    y: Floats
-    weights: Floats
-    alphas: Floats
-    fit_intercept: bool
+def _fill(training: Training, matrix: Floats) -> None:
+    """Write K into the lower triangle of a matrix."""
+    kernel, x, present = training.kernel, training.x, training.present
+    if kernel.function == "precomputed":
+        fill_from_given(x, present, matrix)
+    else:
+        name = choose_backend_name(training.backend, Rows.of(x, training.y), len(x))
+        fill_by_kernel(kernel, x, present, load_backend(name), training.threads, matrix)
 
 
 def _is_indefinite(lower: Floats, penalties: Floats) -> bool:
@@ -58,8 +60,8 @@ def _is_indefinite(lower: Floats, penalties: Floats) -> bool:
     return bool(np.linalg.eigvalsh(np.inner(basis, images))[-1] > 1 + _HARMLESS_SHARE)
 
 
-def _refuse(system: System, alpha: float) -> ValueError:
-    if system.is_surely_definite:
+def _refuse(training: Training, alpha: float) -> ValueError:
+    if training.kernel.is_surely_definite:
         return ValueError(
             f"At alpha={alpha:g} the kernel matrix is not positive definite within rounding, as "
             "happens with rows that are equal or close, or with huge kernel values. Raise alpha, "
@@ -71,16 +73,16 @@ def _refuse(system: System, alpha: float) -> ValueError:
     )
 
 
-def _factor(system: System, alpha: float, matrix: Floats) -> float:
+def _factor(training: Training, alpha: float, matrix: Floats) -> float:
     """Leave the factor of A in the matrix, and return an estimate of a solve's relative error."""
-    system.fill(matrix)
-    penalties = np.minimum(alpha / system.weights, _MAX_PENALTY)
+    _fill(training, matrix)
+    penalties = np.minimum(alpha / training.weights, _MAX_PENALTY)
     diagonal = matrix.diagonal() + penalties
     np.fill_diagonal(matrix, diagonal)
     if not algebra.cholesky_in_place(matrix):
-        raise _refuse(system, alpha)
-    if not system.is_surely_definite and alpha and _is_indefinite(matrix, penalties):
-        raise _refuse(system, alpha)
+        raise _refuse(training, alpha)
+    if not training.kernel.is_surely_definite and alpha and _is_indefinite(matrix, penalties):
+        raise _refuse(training, alpha)
     # Scaled to a unit diagonal, A has a norm of at most m. The penalty bounds that of its inverse.
     error = PLAIN_UNIT * len(matrix) * (diagonal / penalties).max()
     if not error <= _MAX_ERROR:
@@ -93,8 +95,8 @@ def _factor(system: System, alpha: float, matrix: Floats) -> float:
 class _Cholesky:
     """The inverse of A at one alpha, from a factor in the given matrix."""
 
-    def __init__(self, system: System, alpha: float, matrix: Floats) -> None:
-        self.error, self._lower = _factor(system, alpha, matrix), matrix
+    def __init__(self, training: Training, alpha: float, matrix: Floats) -> None:
+        self.error, self._lower = _factor(training, alpha, matrix), matrix
         self._inverse_ones = algebra.cholesky_solve(matrix, np.ones((1, len(matrix))))
 
     def solve(self, rhs: Floats, alphas: Floats) -> Floats:
@@ -119,14 +121,14 @@ class _Eigenvectors:
 
     error = _MAX_EIGEN_ERROR
 
-    def __init__(self, system: System, matrix: Floats) -> None:
-        roots = np.sqrt(system.weights / system.weights.max())
-        system.fill(matrix)
+    def __init__(self, training: Training, matrix: Floats) -> None:
+        roots = np.sqrt(training.weights / training.weights.max())
+        _fill(training, matrix)
         matrix *= roots
         matrix *= roots[:, None]
         self._values, self._vectors = np.linalg.eigh(matrix)
-        self._values *= system.weights.max()
-        self._vectors *= np.sqrt(system.weights)[:, None]
+        self._values *= training.weights.max()
+        self._vectors *= np.sqrt(training.weights)[:, None]
 
     def serves(self, alphas: Floats) -> Array:
         """Return at which alphas it is accurate, and the kernel is definite."""
@@ -149,33 +151,36 @@ class _Eigenvectors:
         return diagonal
 
 
-def _inverses(system: System) -> Iterator[tuple[Integers, _Cholesky | _Eigenvectors]]:
+def _inverses(training: Training) -> Iterator[tuple[Integers, _Cholesky | _Eigenvectors]]:
     """Yield batches of targets with an inverse of A. The factors take turns at one matrix."""
-    count, alphas, left = len(system.y), system.alphas, np.arange(len(system.alphas))
+    count, alphas, left = len(training.y), training.alphas, np.arange(len(training.alphas))
     matrix, size = np.zeros((count, count)), (count, LEAST_TARGETS_PER_PASS)
     if has_many_alphas(alphas) and _EIGEN_MATRICES * matrix.nbytes <= max_bytes():
-        eigen = _Eigenvectors(system, matrix)
+        eigen = _Eigenvectors(training, matrix)
         is_served = eigen.serves(alphas)
         yield from ((batch, eigen) for batch in batches_of(left[is_served], *size))
         left, matrix[:] = left[~is_served], 0.0
     for group in targets_by_alpha(alphas, left):
-        factor = _Cholesky(system, float(alphas[group[0]]), matrix)
+        factor = _Cholesky(training, float(alphas[group[0]]), matrix)
         yield from ((batch, factor) for batch in batches_of(group, *size))
 
 
-def solve(system: System, dual: Floats, rows: Integers) -> Floats:
-    """Write the dual coefficients to some rows of an array, and return the intercepts."""
-    intercepts, worst = np.empty(len(system.alphas)), 0.0
-    for targets, inverse in _inverses(system):
-        alphas = system.alphas[targets]
-        centres = system.y[system.weights.argmax(), targets] * system.fit_intercept
-        solutions = inverse.solve(system.y.T[targets] - centres[:, None], alphas)
+def solve(training: Training, dual: Floats) -> Floats:
+    """Write the dual coefficients of the present rows, and return the intercepts."""
+    intercepts, worst = np.empty(len(training.alphas)), 0.0
+    for targets, inverse in _inverses(training):
+        alphas = training.alphas[targets]
+        centres = training.y[training.weights.argmax(), targets] * training.fit_intercept
+        solutions = inverse.solve(training.y.T[targets] - centres[:, None], alphas)
         offsets = np.zeros(len(targets))
-        if system.fit_intercept:
+        if training.fit_intercept:
             inverse_ones = inverse.inverse_ones(alphas)
             offsets = solutions.sum(axis=1) / inverse_ones.sum(axis=1)
             solutions -= inverse_ones * offsets[:, None]
-        dual[np.ix_(rows, targets)], intercepts[targets] = solutions.T, centres + offsets
+        dual[np.ix_(training.present, targets)], intercepts[targets] = (
+            solutions.T,
+            centres + offsets,
+        )
         if not (np.isfinite(solutions).all() and np.isfinite(intercepts[targets]).all()):
             raise ValueError("The dual coefficients are too large for float64. Rescale y.")
         worst = max(worst, inverse.error)
@@ -188,17 +193,17 @@ def solve(system: System, dual: Floats, rows: Integers) -> Floats:
     return intercepts
 
 
-def leave_one_out(system: System, dual: Floats, rows: Integers) -> Floats:
+def leave_one_out(training: Training, dual: Floats) -> Floats:
     """Return each target's weighted mean squared error on rows that are left out one at a time."""
-    errors = np.full(len(system.alphas), np.nan)
-    if len(system.y) == 1 and system.fit_intercept:
+    errors = np.full(len(training.alphas), np.nan)
+    if len(training.y) == 1 and training.fit_intercept:
         return errors
-    row_weights = system.weights / system.weights.max()
-    for targets, inverse in _inverses(system):
-        diagonal = inverse.diagonal(alphas := system.alphas[targets])
-        if system.fit_intercept:
+    row_weights = training.weights / training.weights.max()
+    for targets, inverse in _inverses(training):
+        diagonal = inverse.diagonal(alphas := training.alphas[targets])
+        if training.fit_intercept:
             ones = inverse.inverse_ones(alphas)
             diagonal = diagonal - ones * (ones / ones.sum(axis=1, keepdims=True))
-        residuals = dual[np.ix_(rows, targets)].T / diagonal
+        residuals = dual[np.ix_(training.present, targets)].T / diagonal
         errors[targets] = residuals**2 @ row_weights / row_weights.sum()
     return errors

@@ -1,19 +1,15 @@
 """`Training`: what a kernel fit keeps, so that it can predict and can solve again."""
 
-from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg._backends.choice import choose_backend_name, is_pinned_to_host, load_backend
+from fastreg._backends.choice import is_pinned_to_host
 from fastreg._base.arrays import Array, Floats, Integers
 from fastreg._data.options import check_count
 from fastreg._data.rows import Rows
 from fastreg._features.kernels import Kernel, read_kernel
 from fastreg._saving.state import ANY, State, require
-
-if TYPE_CHECKING:
-    from fastreg._models.kernel.solve import System
 
 
 class Training(NamedTuple):
@@ -58,20 +54,6 @@ class Training(NamedTuple):
         """Return the options for `fit` and `fit_cv`, which serve the linear kernel."""
         shared = {name: getattr(self, name) for name in ("fit_intercept", "backend", "threads")}
         return {"sample_weight": self.weights, **shared}
-
-    def system(self) -> "System":
-        """Return the equations for any other kernel."""
-        from fastreg._features.kernel_matrix import fill_by_kernel, fill_from_given
-        from fastreg._models.kernel.solve import System
-
-        if self.kernel.function == "precomputed":
-            fill = partial(fill_from_given, self.x, self.present)
-        else:
-            name = choose_backend_name(self.backend, Rows.of(self.x, self.y), len(self.x))
-            backend = load_backend(name)
-            fill = partial(fill_by_kernel, self.kernel, self.x, self.present, backend, self.threads)
-        definite = self.kernel.is_surely_definite
-        return System(fill, definite, self.y, self.weights, self.alphas, self.fit_intercept)
 
 
 def without_absent_columns(rows: Rows, present: Integers) -> Rows:
