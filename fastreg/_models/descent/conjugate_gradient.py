@@ -47,7 +47,7 @@ class ConjugateGradient:
 
     def _directions(self) -> Directions:
         objective = self.objective
-        if runner := objective.runner(for_directions=True):
+        if runner := objective.homogeneous(objective.penalty).runner():
             flat_scales = np.sqrt(ROUNDING) * objective.scales
             return DirectionsAhead(runner, self._factors, flat_scales, self._depth)
         return LastDirections(objective.hessian_product, self._factors.shape, self._depth)
@@ -60,7 +60,7 @@ class ConjugateGradient:
     def steps(self, point: Floats) -> Iterator[tuple[Floats, Floats]]:
         """Take steps until only rounding is left."""
         # The best fit goes through the mean, and a constant column has nothing to add to it.
-        point *= self.objective.columns.mean_squares[: self.objective.n + 1] > 0
+        point *= self.objective.mean_squares[: self.objective.n + 1] > 0
         point[:, -1] = 0.0
         for index in range(_ROUNDS):
             has_stepped = yield from self._round(point)
@@ -98,8 +98,8 @@ class SvrgConjugateGradient(ConjugateGradient):
         self, objective: Objective, factors: Floats, epochs: Epochs, rng: np.random.Generator
     ) -> None:
         super().__init__(objective, factors)
-        self._epochs, columns = epochs, objective.columns
-        self._scaling = objective.without_targets(columns.scaling._replace(shift=columns.means))
+        self._epochs = epochs
+        self._scaling = objective.without_targets(objective.scaling._replace(shift=objective.means))
         self._factors[:, -1] = 0.0
         largest = largest_curvature(objective, self._factors.__mul__, rng, _POWER_STEPS)
         largest = np.fmax(largest, 1.0)
@@ -111,7 +111,7 @@ class SvrgConjugateGradient(ConjugateGradient):
 
     def _propose(self, grad: Floats) -> Floats:
         objective, rates = self.objective, self._rates[:, None] * self._factors
-        gain = rates * self._epochs.batches / objective.columns.weight
+        gain = rates * self._epochs.batches / objective.weight
         rule = np.array([gain, rates * objective.penalty, rates * grad])
         _, proposal = self._epochs.run(self._scaling, rule, np.zeros_like(grad))
         proposal[~np.isfinite(objective.length(proposal) ** 4)] = 0.0  # The epoch blew up.

@@ -20,7 +20,7 @@ from fastreg._models.common.metadata import Metadata
 from fastreg._models.common.model import LinearModel
 from fastreg._models.common.reading import read_problem
 from fastreg._models.descent.options import DescentOptions, read_descent_options
-from fastreg._models.descent.result import DescentFields, DescentFit
+from fastreg._models.descent.result import DescentFit
 from fastreg._models.linear.result import LinearFit
 
 Callback = Callable[[int, float], object]
@@ -50,7 +50,7 @@ def _read_start(
 
 @contextmanager
 def _observer(
-    callback: Callback | None, progress: bool, most: int, step_name: str
+    callback: Callback | None, progress: bool, settings: DescentOptions
 ) -> Iterator[Callable[[int, float], bool] | None]:
     """Give one function for the callback and the bar, or None if there is neither."""
     if not (callback is None or callable(callback)):
@@ -68,11 +68,11 @@ def _observer(
         bar = None
         if progress:
             tqdm = import_optional("tqdm.auto", "progress=True").tqdm
-            bar = closing.enter_context(tqdm(total=most, unit=step_name))
+            bar = closing.enter_context(tqdm(total=settings.max_iter, unit=settings.step_name))
         yield observe if progress or callback is not None else None
 
 
-def _warn_of_stopping_short(settings: DescentOptions, taken: int, step_name: str) -> None:
+def _warn_of_stopping_short(settings: DescentOptions, taken: int) -> None:
     if taken < settings.max_iter:
         remedy = "Rounding errors stop it from getting nearer. Pass a larger tol, or call fit."
     elif settings.rate is None:
@@ -81,8 +81,8 @@ def _warn_of_stopping_short(settings: DescentOptions, taken: int, step_name: str
         remedy = "Pass learning_rate='auto', or raise max_iter"
         remedy += ", or lower the rate to reduce the noise." if settings.batch_size else "."
     warnings.warn(
-        f"After {taken:,} {step_name}(s), descent is not within {settings.accepted:g} of a "
-        f"minimiser. {remedy}",
+        f"After {taken:,} {settings.step_name}(s), descent is not within {settings.accepted:g} "
+        f"of a minimiser. {remedy}",
         ConvergenceWarning,
         stacklevel=3,
     )
@@ -180,23 +180,9 @@ def fit_gd(
     settings = read_descent_options(
         learning_rate, batch_size, max_iter, tol, seed, init == "random", rows.count_present()
     )
-    step_name, shows_bar = "epoch" if batch_size else "step", check_flag("progress", progress)
-
-    with (
-        _observer(callback, shows_bar, settings.max_iter, step_name) as observe,
-        np.errstate(all="ignore"),
-    ):
-        end = minimise(problem, options, settings, start, observe)
-    if not (end.converged or end.was_stopped or settings.aim == 0):
-        _warn_of_stopping_short(settings, len(end.losses), step_name)
-    fields = DescentFields(
-        *end.predictor,
-        intercept=end.intercept,
-        losses=end.losses,
-        converged=end.converged,
-        learning_rate=end.rate,
-        is_automatic=settings.rate is None,
-        step_name=step_name,
-        metadata=metadata,
-    )
+    shows_bar = check_flag("progress", progress)
+    with _observer(callback, shows_bar, settings) as observe, np.errstate(all="ignore"):
+        fields, was_stopped = minimise(problem, metadata, options, settings, start, observe)
+    if not (fields.converged or was_stopped or settings.aim == 0):
+        _warn_of_stopping_short(settings, len(fields.losses))
     return DescentFit._of(fields)

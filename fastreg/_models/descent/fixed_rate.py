@@ -31,9 +31,9 @@ class FixedRate:
     def __init__(self, objective: Objective, rate: float, epochs: Epochs | None) -> None:
         self.objective, self.rate, self._epochs = objective, rate, epochs
         # A step in the user's coordinates is this much larger in scaled ones.
-        self._stretch = objective.columns.scaling.scale[: objective.n + 1] ** -2
+        self._stretch = objective.scaling.scale[: objective.n + 1] ** -2
         self._stretch[-1] *= objective.fit_intercept
-        self._means = np.append(objective.columns.means[: objective.n], 0.0)
+        self._means = np.append(objective.means[: objective.n], 0.0)
 
     def _step_for(self, rate: float) -> Callable[[Floats], Floats]:
         """Return the map from a gradient to what a step subtracts from the point."""
@@ -60,7 +60,7 @@ class FixedRate:
         return _ALLOWED_RISE * (np.abs(values) + self.objective.y_variance) + cancelled
 
     def _unchecked_steps(self, point: Floats, grad: Floats) -> Iterator[tuple[Floats, Floats]]:
-        step_for, runner = self._step_for(self.rate), self.objective.runner(for_directions=False)
+        step_for, runner = self._step_for(self.rate), self.objective.runner()
         while runner is None:
             point -= step_for(grad)
             values, grad = self.objective.evaluate(point)
@@ -88,7 +88,7 @@ class FixedRate:
             yield values, grad
 
     def _minibatch_steps(self, point: Floats, epochs: Epochs) -> Iterator[tuple[Floats, Floats]]:
-        objective, (scaling, _, _, weight) = self.objective, self.objective.columns
+        objective, scaling, weight = self.objective, self.objective.scaling, self.objective.weight
         unshifted = scaling._replace(shift=np.zeros_like(scaling.shift))
         rates = np.tile(2 * self.rate * self._stretch, (len(point), 1))
         rule = np.array([rates * epochs.batches / weight, rates * objective.penalty, rates * 0.0])
@@ -109,14 +109,13 @@ class FixedRate:
 
     def _heaviest_row(self) -> float:
         """Return the largest squared norm of a row of the design, times its share of the weight."""
-        heaviest, columns = 0.0, self.objective.columns
-        rows = self.objective.problem.rows
+        heaviest, objective, rows = 0.0, self.objective, self.objective.problem.rows
         for _, (x, _, weights) in rows._replace(x=rows.x.compacted()).pieces():
-            squares = np.square(x, dtype=np.float64).sum(axis=1) + self.objective.fit_intercept
+            squares = np.square(x, dtype=np.float64).sum(axis=1) + objective.fit_intercept
             if weights is not None:
                 squares = np.where(weights[:, 0] > 0, squares * weights[:, 0], 0.0)
             heaviest = max(heaviest, float(squares.max()))
-        return heaviest * columns.scaling.weight_scale / columns.weight
+        return heaviest * objective.scaling.weight_scale / objective.weight
 
     @functools.cached_property
     def _largest(self) -> float:

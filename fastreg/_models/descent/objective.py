@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -22,28 +22,15 @@ MAX_PENALTY = 2.0**700
 WEAK_PENALTY = 1e-6
 
 
-class Standardization(NamedTuple):
-    """An entry for each column of ``[X, 1, Y]``, in the units of `scaling`.
-
-    Without an intercept, the shifts and offsets are 0 and the mean squares are not centred.
-    """
-
-    scaling: ShiftScale
-    offsets: Floats
-    mean_squares: Floats
-    weight: float
-
-    @property
-    def means(self) -> Floats:
-        """The centre of each column."""
-        return self.scaling.shift + self.offsets
-
-
 class Objective(ABC):
     """A quadratic for each target.
 
     Attributes
     ----------
+    scaling, offsets, weight
+        As in `ColumnStats`.
+    mean_squares : array
+        Of each column of ``[X, 1, Y]`` as it is fitted.
     penalty : array
         The factor of each entry's square.
     scales : array
@@ -55,18 +42,22 @@ class Objective(ABC):
     """
 
     def __init__(self, problem: Problem, stats: ColumnStats, options: Options) -> None:
-        mean_squares = stats.norms**2 / stats.weight
-        columns = Standardization(stats.scaling, stats.offsets, mean_squares, stats.weight)
-        self.problem, self.columns, self.fit_intercept = problem, columns, options.fit_intercept
-        self.n = n = problem.rows.x.shape[1]
-        self.y_variance, scaling = columns.mean_squares[n + 1 :], columns.scaling
+        self.problem, self.fit_intercept, self.n = problem, options.fit_intercept, stats.n
+        self.scaling, self.offsets, self.weight = stats.scaling, stats.offsets, stats.weight
+        self.mean_squares, n, scaling = stats.norms**2 / stats.weight, stats.n, stats.scaling
+        self.y_variance = self.mean_squares[n + 1 :]
 
         fraction, bits = np.frexp(np.broadcast_to(options.alpha, len(self.y_variance))[:, None])
         bits = bits + exponents_of(scaling.weight_scale) + 2 * exponents_of(scaling.scale[: n + 1])
-        self.penalty = np.minimum(np.ldexp(fraction / columns.weight, bits), MAX_PENALTY)
+        self.penalty = np.minimum(np.ldexp(fraction / self.weight, bits), MAX_PENALTY)
         self.penalty[:, n] = 0.0
-        self.scales = np.sqrt(np.append(columns.mean_squares[:n], 1.0) + self.penalty)
+        self.scales = np.sqrt(np.append(self.mean_squares[:n], 1.0) + self.penalty)
         self.inverse_scales = np.where(self.scales > 0, 1 / self.scales, 0.0)
+
+    @property
+    def means(self) -> Floats:
+        """The centre of each column of ``[X, 1, Y]``, which is 0 without an intercept."""
+        return self.scaling.shift + self.offsets
 
     @abstractmethod
     def evaluate(self, point: Floats) -> tuple[Floats, Floats]:
@@ -80,24 +71,17 @@ class Objective(ABC):
         """Move along known dependences to where a weak penalty is least, if there are any."""
         return False
 
-    def runner(self, for_directions: bool) -> StepRunner | None:
+    def runner(self) -> StepRunner | None:
         """Return who takes steps ahead of the host, if steps take passes and the backend can."""
         return None
 
     def homogeneous(self, penalty: Floats) -> Self:
         """Return a copy with Y at zero, on which descent leaves only what has no curvature."""
         other = copy.copy(self)
-        other.penalty, other.y_variance, other.columns = (
-            penalty,
-            0 * self.y_variance,
-            self._without_y(),
-        )
+        other.penalty, other.y_variance = penalty, 0 * self.y_variance
+        other.scaling = self.without_targets(self.scaling)
+        other.offsets = self.offsets * (np.arange(len(self.offsets)) <= self.n)
         return other
-
-    def _without_y(self) -> Standardization:
-        scaling, offsets, _, _ = self.columns
-        offsets = offsets * (np.arange(len(offsets)) <= self.n)
-        return self.columns._replace(scaling=self.without_targets(scaling), offsets=offsets)
 
     def penalty_share(self) -> Floats:
         """Return the least standardised curvature that the penalty alone gives each target."""
@@ -150,7 +134,7 @@ class GramObjective(Objective):
         dependence = self._solver.solve(0.0, targets[:1]).dependence
         if len(dependence.dependent):
             fits = DoubleDouble.exactly(dependence.on_basis(point[targets, :-1]))
-            bits = exponents_of(self.columns.scaling.scale[self.n + 1 + targets])
+            bits = exponents_of(self.scaling.scale[self.n + 1 + targets])
             point[targets, :-1] = dependence.min_norm(fits, bits).high
         return len(dependence.dependent) > 0
 
@@ -167,10 +151,10 @@ class RowObjective(Objective):
     def _pass(
         self, point: Floats, scaling: ShiftScale, y_offsets: Floats | float
     ) -> tuple[Floats, Floats]:
-        n, offsets, parameters = self.n, self.columns.offsets[: self.n], point.copy()
+        n, offsets, parameters = self.n, self.offsets[: self.n], point.copy()
         # einsum, because a matrix product would leave the BLAS's threads spinning in the pass.
         parameters[:, n] += y_offsets - np.einsum("ij,j->i", point[:, :n], offsets)
-        means = self.problem.residual(scaling, parameters.T, gradient=True)[0] / self.columns.weight
+        means = self.problem.residual(scaling, parameters.T, gradient=True)[0] / self.weight
         grad = self.penalty * point
         values = means[:, -1] + np.einsum("ij,ij->i", grad, point)
         grad[:, :n] += means[:, [n]] * offsets - means[:, :n]
@@ -179,18 +163,16 @@ class RowObjective(Objective):
 
     def evaluate(self, point: Floats) -> tuple[Floats, Floats]:
         """Return the value of each target, and the gradient."""
-        return self._pass(point, self.columns.scaling, self.columns.offsets[self.n + 1 :])
+        return self._pass(point, self.scaling, self.offsets[self.n + 1 :])
 
     def hessian_product(self, direction: Floats) -> Floats:
         """Return how the gradient changes when a direction is added to the point."""
-        return self._pass(direction, self.without_targets(self.columns.scaling), 0.0)[1]
+        return self._pass(direction, self.without_targets(self.scaling), 0.0)[1]
 
-    def runner(self, for_directions: bool) -> StepRunner | None:
+    def runner(self) -> StepRunner | None:
         """Return who takes steps ahead of the host, if steps take passes and the backend can."""
         if not (make := getattr(self.problem.backend, "Runner", None)):
             return None
-        scaling, offsets, _, weight = self._without_y() if for_directions else self.columns
-        runner: StepRunner = make(
-            self.problem.rows, Quadratic(scaling, offsets, weight, self.penalty)
-        )
+        quadratic = Quadratic(self.scaling, self.offsets, self.weight, self.penalty)
+        runner: StepRunner = make(self.problem.rows, quadratic)
         return runner

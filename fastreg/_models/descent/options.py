@@ -22,6 +22,7 @@ class DescentOptions(NamedTuple):
     accepted: float
     starts_at_random: bool
     seed: int
+    step_name: str
 
 
 def _read_number(name: str, value: object, remedy: str, may_be_zero: bool) -> float:
@@ -56,4 +57,5 @@ def read_descent_options(
         aim = _read_number("tol", tol, remedy, may_be_zero=True)
         accepted = aim or accepted
     steps = check_count("max_iter", max_iter) or steps
-    return DescentOptions(rate, rows, steps, aim, accepted, starts_at_random, read_seed(seed))
+    name = "epoch" if batch_size else "step"
+    return DescentOptions(rate, rows, steps, aim, accepted, starts_at_random, read_seed(seed), name)

@@ -16,13 +16,13 @@ _RANDOM_NORM = 0.01
 
 def _bits_to_frame(objective: Objective) -> tuple[Integers, Integers]:
     """Return the exponents that take (p, n) coefficients and (p,) levels to scaled units."""
-    bits, n = exponents_of(objective.columns.scaling.scale), objective.n
+    bits, n = exponents_of(objective.scaling.scale), objective.n
     return bits[n + 1 :, None] - bits[:n], bits[n + 1 :]
 
 
 def point_of(objective: Objective, predictor: LinearPredictor) -> Floats:
     """Return the point of a model."""
-    (scaling, offsets, _, _), n = objective.columns, objective.n
+    scaling, offsets, n = objective.scaling, objective.offsets, objective.n
     coef_bits, level_bits = _bits_to_frame(objective)
     coef = np.ldexp(predictor.coef.T, coef_bits)
     to_mean = scaling.shift[:n] - predictor.origin * scaling.scale[:n] + offsets[:n]
@@ -33,7 +33,7 @@ def point_of(objective: Objective, predictor: LinearPredictor) -> Floats:
 
 def predictor_of(objective: Objective, point: Floats) -> tuple[LinearPredictor, Floats]:
     """Return the model at a point, and its intercepts."""
-    (scaling, offsets, _, _), n = objective.columns, objective.n
+    scaling, offsets, n = objective.scaling, objective.offsets, objective.n
     coef = np.where(objective.penalty < MAX_PENALTY, point, 0.0)[:, :n]
     above_shift = point[:, n] + offsets[n + 1 :] - dot_rows(coef, offsets[:n])
     level = DoubleDouble.of(scaling.shift[n + 1 :], above_shift)
@@ -41,7 +41,7 @@ def predictor_of(objective: Objective, point: Floats) -> tuple[LinearPredictor, 
 
     coef_bits, level_bits = _bits_to_frame(objective)
     levels = np.ldexp([level.high, level.low, intercept.high], -level_bits) + 0.0
-    spreads = np.sqrt(objective.columns.mean_squares)
+    spreads = np.sqrt(objective.mean_squares)
     converted = in_user_units(coef, -coef_bits, spreads[:n], spreads[n + 1 :])
     predictor = LinearPredictor(
         converted, scaling.shift[:n] / scaling.scale[:n], levels[0], levels[1]
@@ -52,7 +52,7 @@ def predictor_of(objective: Objective, point: Floats) -> tuple[LinearPredictor, 
 
 def with_intercepts(objective: Objective, point: Floats, sign: int = 1) -> Floats:
     """Put the intercepts in place of the heights, or with a sign of -1 do the reverse."""
-    means, n, converted = objective.columns.means, objective.n, point.copy()
+    means, n, converted = objective.means, objective.n, point.copy()
     converted[:, n] += sign * (means[n + 1 :] - dot_rows(point[:, :n], means[:n]))
     return converted
 

@@ -33,7 +33,7 @@ def preconditioner_for(objective: Objective) -> Preconditioner:
     keeps_to_rows = np.zeros(len(factors), bool)
     rank = objective.problem.rows.count_present() - objective.fit_intercept
     if rank < n:
-        to_user_units = 2 * np.log2(objective.columns.scaling.scale[:n])
+        to_user_units = 2 * np.log2(objective.scaling.scale[:n])
         for target in np.flatnonzero(objective.penalty.any(axis=1)):
             bits = np.log2(factors[target, :n]) + to_user_units
             largest, cut = np.argsort(bits)[[0, rank]]

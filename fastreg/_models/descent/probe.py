@@ -83,7 +83,7 @@ class Probe:
         objective, n = self._objective, self._objective.n
         # A pass squares the residuals, so it shows curvatures far below those that a gradient can.
         values, grad = objective.evaluate(rest)
-        cells = np.hypot(np.sqrt(objective.columns.mean_squares), objective.columns.means)[:n]
+        cells = np.hypot(np.sqrt(objective.mean_squares), objective.means)[:n]
         rounding = max(self._rank_tolerance, FLOAT64_TOLERANCE) * np.abs(rest[:, :n] * cells).sum(1)
         explained = objective.gradient_norm(grad) ** 2 / least + rounding**2
         is_free = ~objective.penalty.any(axis=1) & (values <= explained)

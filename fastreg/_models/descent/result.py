@@ -22,10 +22,7 @@ _MARKED_STEPS = 50
 class DescentFields(NamedTuple):
     """All that a `DescentFit` holds. `step_name` is ``"step"`` or ``"epoch"``."""
 
-    coef: Floats
-    origin: Floats
-    level: Floats
-    remainder: Floats
+    predictor: LinearPredictor
     intercept: Floats
     losses: Floats
     converged: bool
@@ -55,7 +52,7 @@ class DescentFit(LinearModel):
     _fields: DescentFields
 
     def _predictor(self) -> LinearPredictor:
-        return LinearPredictor(*self._fields[:4])
+        return self._fields.predictor
 
     def _metadata(self) -> Metadata:
         return self._fields.metadata
@@ -128,10 +125,9 @@ class DescentFit(LinearModel):
         return self._describe({}, ["coef", "intercept"], words)
 
     def _state(self) -> dict[str, Any]:
-        numbers = {
-            name: value for name, value in self._fields._asdict().items() if name != "metadata"
-        }
-        return numbers | self._fields.metadata.state()
+        fields = self._fields._asdict()
+        predictor, metadata = fields.pop("predictor"), fields.pop("metadata")
+        return {**predictor._asdict(), **fields, **metadata.state()}
 
     @classmethod
     def _restore(cls, state: State) -> object:
@@ -139,7 +135,7 @@ class DescentFit(LinearModel):
         n, p = predictor.coef.shape
         require(len(losses := state.array("losses", ANY)), "losses")
         return DescentFields(
-            *predictor,
+            predictor,
             intercept=state.array("intercept", p),
             losses=losses,
             converged=state.flag("converged"),

@@ -1,7 +1,6 @@
 """A whole descent: choosing its parts, and deciding when to stop."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from fastreg._linalg.adaptive import AdaptiveSolver
 from fastreg._linalg.column_stats import ColumnStats, sum_columns
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import LinearPredictor
+from fastreg._models.common.metadata import Metadata
 from fastreg._models.descent import points
 from fastreg._models.descent.conjugate_gradient import ConjugateGradient, SvrgConjugateGradient
 from fastreg._models.descent.epochs import Epochs
@@ -21,6 +21,7 @@ from fastreg._models.descent.objective import GramObjective, Objective, RowObjec
 from fastreg._models.descent.options import DescentOptions
 from fastreg._models.descent.preconditioner import Preconditioner, preconditioner_for
 from fastreg._models.descent.probe import Probe, project_on_rows
+from fastreg._models.descent.result import DescentFields
 from fastreg._models.descent.stopping import GramStoppingRule, ProbeStoppingRule, StoppingRule
 
 # The moments cost about one pass of a gradient for each this many features.
@@ -31,17 +32,6 @@ _EXPECTED_STEPS = 32
 
 # Up to this many features the moments are worth their exact test of convergence in any case.
 _ALWAYS_MOMENTS = 256
-
-
-class Descent(NamedTuple):
-    """Where a descent ended. `was_stopped` says that the observer asked for it."""
-
-    predictor: LinearPredictor
-    intercept: Floats
-    losses: Floats
-    converged: bool
-    rate: float
-    was_stopped: bool
 
 
 def _moments_are_cheaper(problem: Problem, settings: DescentOptions) -> bool:
@@ -95,12 +85,13 @@ def _padded(
 
 def minimise(
     problem: Problem,
+    metadata: Metadata,
     options: Options,
     settings: DescentOptions,
     start: LinearPredictor | None,
     observe: Callable[[int, float], bool] | None,
-) -> Descent:
-    """Minimise from a model, or from a fresh start. `observe` sees each loss and can stop it."""
+) -> tuple[DescentFields, bool]:
+    """Minimise from a model or a fresh start. Also return whether `observe` has ended the run."""
     rng = np.random.default_rng(settings.seed)
     starts_at_zero = start is None and not settings.starts_at_random
     objective, preconditioner, stopping_rule = _set_up(problem, options, settings, starts_at_zero)
@@ -115,7 +106,7 @@ def minimise(
     method = _method(objective, preconditioner.factors, settings, rng)
 
     # In two factors, so that a loss within range never passes through infinity.
-    units = np.ldexp(1.0, -exponents_of(objective.columns.scaling.scale[objective.n + 1 :]))
+    units = np.ldexp(1.0, -exponents_of(objective.scaling.scale[objective.n + 1 :]))
     losses: list[float] = []
     converged = was_stopped = False
     for values, grad in _padded(method.steps(point), objective, point, forever=not settings.aim):
@@ -126,4 +117,5 @@ def minimise(
             break
     converged = converged or stopping_rule.is_near(point, grad, settings.accepted)
     predictor, intercept = points.predictor_of(objective, point)
-    return Descent(predictor, intercept, np.array(losses), converged, method.rate, was_stopped)
+    course = np.array(losses), converged, method.rate, settings.rate is None, settings.step_name
+    return DescentFields(predictor, intercept, *course, metadata), was_stopped

@@ -19,7 +19,7 @@ class StoppingRule(ABC):
     def __init__(self, objective: Objective) -> None:
         self.objective = objective
         # A constant target has no spread to measure by, but it has a level.
-        levels = np.abs(objective.columns.means[objective.n + 1 :])
+        levels = np.abs(objective.means[objective.n + 1 :])
         sizes = np.where(objective.y_variance > 0, np.sqrt(objective.y_variance), levels)
         self._least_sizes = LEAST_COEFFICIENT_NORM * np.where(sizes > 0, sizes, 1.0)
 
