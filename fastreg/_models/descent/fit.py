@@ -183,6 +183,6 @@ def fit_gd(
     shows_bar = check_flag("progress", progress)
     with _observer(callback, shows_bar, settings) as observe, np.errstate(all="ignore"):
         fields, was_stopped = minimise(problem, metadata, options, settings, start, observe)
-    if not (fields.converged or was_stopped or settings.aim == 0):
+    if not (fields.converged or was_stopped or settings.tol == 0):
         _warn_of_stopping_short(settings, len(fields.losses))
     return DescentFit._of(fields)

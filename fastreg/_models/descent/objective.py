@@ -83,7 +83,7 @@ class Objective(ABC):
         other.offsets = self.offsets * (np.arange(len(self.offsets)) <= self.n)
         return other
 
-    def penalty_share(self) -> Floats:
+    def penalty_curvature(self) -> Floats:
         """Return the least standardised curvature that the penalty alone gives each target."""
         least: Floats = (self.penalty * self.inverse_scales**2)[:, :-1].min(axis=1)
         return least
@@ -108,27 +108,29 @@ class GramObjective(Objective):
     def __init__(self, problem: Problem, solver: AdaptiveSolver, options: Options) -> None:
         self._solver, equations = solver, solver.plain
         super().__init__(problem, equations, options)
-        self._products = np.pad(equations.xx / equations.weight, (0, 1))
-        self._products[-1, -1] = 1.0
-        self._pull = np.pad(equations.xy / equations.weight, ((0, 0), (0, 1)))
+        self._hessian = np.pad(equations.xx / equations.weight, (0, 1))
+        self._hessian[-1, -1] = 1.0
+        self._rhs = np.pad(equations.xy / equations.weight, ((0, 0), (0, 1)))
         self._is_penalised = bool(options.alpha.any())
 
     def evaluate(self, point: Floats) -> tuple[Floats, Floats]:
         """Return the value of each target, and the gradient."""
         grad = self.hessian_product(point)
-        grad -= self._pull
-        return self.y_variance + np.vecdot(point, grad - self._pull), grad
+        grad -= self._rhs
+        return self.y_variance + np.vecdot(point, grad - self._rhs), grad
 
     def hessian_product(self, direction: Floats) -> Floats:
         """Return how the gradient changes when a direction is added to the point."""
-        change: Floats = direction.dot(self._products)
+        change: Floats = direction.dot(self._hessian)
         if self._is_penalised:
             change += self.penalty * direction
         return change
 
     def move_to_min_norm(self, point: Floats) -> bool:
         """Move along known dependences to where a weak penalty is least, if there are any."""
-        targets = np.flatnonzero(self.penalty.any(axis=1) & (self.penalty_share() < WEAK_PENALTY))
+        targets = np.flatnonzero(
+            self.penalty.any(axis=1) & (self.penalty_curvature() < WEAK_PENALTY)
+        )
         if len(targets) == 0:
             return False
         dependence = self._solver.solve(0.0, targets[:1]).dependence
@@ -141,7 +143,7 @@ class GramObjective(Objective):
     def homogeneous(self, penalty: Floats) -> Self:
         """Return a copy with Y at zero, on which descent leaves only what has no curvature."""
         other = super().homogeneous(penalty)
-        other._pull = 0 * self._pull
+        other._rhs = 0 * self._rhs
         return other
 
 

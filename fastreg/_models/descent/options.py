@@ -13,12 +13,12 @@ _NOISY_MINIBATCH = 200, 1e-2, 1e-2  # At a fixed rate the steps never settle.
 
 
 class DescentOptions(NamedTuple):
-    """How to descend. A `rate` of None is automatic, and an `aim` of 0 never stops early."""
+    """How to descend. A `rate` of None is automatic, and a `tol` of 0 never stops early."""
 
     rate: float | None
     batch_size: int | None
     max_iter: int
-    aim: float
+    tol: float
     accepted: float
     starts_at_random: bool
     seed: int
@@ -51,11 +51,13 @@ def read_descent_options(
         rate = _read_number("learning_rate", learning_rate, remedy, may_be_zero=False)
     rows = check_count("batch_size", batch_size)
     rows = rows if rows and rows < row_count else None
-    steps, aim, accepted = _FULL_BATCH if not rows else _NOISY_MINIBATCH if rate else _MINIBATCH
+    steps, goal, accepted = _FULL_BATCH if not rows else _NOISY_MINIBATCH if rate else _MINIBATCH
     if tol is not None:
         remedy = "Pass a relative distance of 0 or more, or None for the default."
-        aim = _read_number("tol", tol, remedy, may_be_zero=True)
-        accepted = aim or accepted
+        goal = _read_number("tol", tol, remedy, may_be_zero=True)
+        accepted = goal or accepted
     steps = check_count("max_iter", max_iter) or steps
     name = "epoch" if batch_size else "step"
-    return DescentOptions(rate, rows, steps, aim, accepted, starts_at_random, read_seed(seed), name)
+    return DescentOptions(
+        rate, rows, steps, goal, accepted, starts_at_random, read_seed(seed), name
+    )

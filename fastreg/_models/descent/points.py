@@ -14,7 +14,7 @@ from fastreg._models.descent.objective import MAX_PENALTY, Objective
 _RANDOM_NORM = 0.01
 
 
-def _bits_to_frame(objective: Objective) -> tuple[Integers, Integers]:
+def _exponents_to_scaled(objective: Objective) -> tuple[Integers, Integers]:
     """Return the exponents that take (p, n) coefficients and (p,) levels to scaled units."""
     bits, n = exponents_of(objective.scaling.scale), objective.n
     return bits[n + 1 :, None] - bits[:n], bits[n + 1 :]
@@ -23,7 +23,7 @@ def _bits_to_frame(objective: Objective) -> tuple[Integers, Integers]:
 def point_of(objective: Objective, predictor: LinearPredictor) -> Floats:
     """Return the point of a model."""
     scaling, offsets, n = objective.scaling, objective.offsets, objective.n
-    coef_bits, level_bits = _bits_to_frame(objective)
+    coef_bits, level_bits = _exponents_to_scaled(objective)
     coef = np.ldexp(predictor.coef.T, coef_bits)
     to_mean = scaling.shift[:n] - predictor.origin * scaling.scale[:n] + offsets[:n]
     level, remainder = np.ldexp([predictor.level, predictor.remainder], level_bits)
@@ -39,7 +39,7 @@ def predictor_of(objective: Objective, point: Floats) -> tuple[LinearPredictor, 
     level = DoubleDouble.of(scaling.shift[n + 1 :], above_shift)
     intercept = level - dot_rows(DoubleDouble.exactly(coef), scaling.shift[:n])
 
-    coef_bits, level_bits = _bits_to_frame(objective)
+    coef_bits, level_bits = _exponents_to_scaled(objective)
     levels = np.ldexp([level.high, level.low, intercept.high], -level_bits) + 0.0
     spreads = np.sqrt(objective.mean_squares)
     converted = in_user_units(coef, -coef_bits, spreads[:n], spreads[n + 1 :])

@@ -14,12 +14,12 @@ _MAX_UNSCALED_BITS = 24
 class Preconditioner(NamedTuple):
     """The factor of each entry of a gradient. None is above the reciprocal of its curvature.
 
-    A target that `keeps_to_rows` has factors that are all alike in the user's units. Its steps are
-    then combinations of the rows of X, as a penalised minimiser is.
+    A target that is `in_row_space` has factors that are all alike in the user's units. Its steps
+    then stay in the row space of X, where a penalised minimiser lies.
     """
 
     factors: Floats
-    keeps_to_rows: Array
+    in_row_space: Array
 
 
 def preconditioner_for(objective: Objective) -> Preconditioner:
@@ -30,7 +30,7 @@ def preconditioner_for(objective: Objective) -> Preconditioner:
     penalty is too weak to undo a step in those directions, none is scaled.
     """
     factors, n = objective.inverse_scales**2, objective.n
-    keeps_to_rows = np.zeros(len(factors), bool)
+    in_row_space = np.zeros(len(factors), bool)
     rank = objective.problem.rows.count_present() - objective.fit_intercept
     if rank < n:
         to_user_units = 2 * np.log2(objective.scaling.scale[:n])
@@ -38,7 +38,7 @@ def preconditioner_for(objective: Objective) -> Preconditioner:
             bits = np.log2(factors[target, :n]) + to_user_units
             largest, cut = np.argsort(bits)[[0, rank]]
             is_weak = objective.penalty[target, cut] * factors[target, cut] < WEAK_PENALTY
-            keeps_to_rows[target] = is_weak and bits[cut] - bits[largest] < _MAX_UNSCALED_BITS
-            most = bits[largest if keeps_to_rows[target] else cut]
+            in_row_space[target] = is_weak and bits[cut] - bits[largest] < _MAX_UNSCALED_BITS
+            most = bits[largest if in_row_space[target] else cut]
             factors[target, :n] = np.minimum(factors[target, :n], np.exp2(most - to_user_units))
-    return Preconditioner(factors, keeps_to_rows)
+    return Preconditioner(factors, in_row_space)

@@ -22,13 +22,15 @@ _LEAST_PART = 1e-6
 
 
 def _homogeneous(objective: Objective, preconditioner: Preconditioner) -> Objective:
-    """Drop the penalty where steps keep to the rows, so that all else counts as no curvature."""
-    return objective.homogeneous(objective.penalty * ~preconditioner.keeps_to_rows[:, None])
+    """Drop the penalty where steps stay in the row space, so that all else has no curvature."""
+    return objective.homogeneous(objective.penalty * ~preconditioner.in_row_space[:, None])
 
 
-def project_on_rows(objective: Objective, preconditioner: Preconditioner, point: Floats) -> None:
-    """Remove what no combination of the rows gives, from the targets that keep to the rows."""
-    rest = point * preconditioner.keeps_to_rows[:, None]
+def project_on_row_space(
+    objective: Objective, preconditioner: Preconditioner, point: Floats
+) -> None:
+    """Remove the part in the null space of X, from the targets that are to stay out of it."""
+    rest = point * preconditioner.in_row_space[:, None]
     rest[:, -1] = 0.0
     if rest.any():
         method = ConjugateGradient(_homogeneous(objective, preconditioner), preconditioner.factors)
@@ -52,7 +54,7 @@ class Probe:
         self._least = np.ones(len(self._factors))
         self._estimates = self._falling_estimates()
 
-    def curves_by(self, needed: Floats) -> bool:
+    def has_least_curvature(self, needed: Floats) -> bool:
         """Return whether all directions curve this much. The probe goes only as far as it must."""
         while needed.any() and (needed <= self._least).all():
             if (least := next(self._estimates, None)) is None:
@@ -76,9 +78,9 @@ class Probe:
                 counts = objective.length(step) > _LEAST_PART
                 yield (least := np.where(counts, np.fmin(least, curvature / _MARGIN), least))
             before = point.copy(), grad
-        yield np.where(self._hides_a_direction(point, least), 0.0, least)
+        yield np.where(self._has_flat_direction(point, least), 0.0, least)
 
-    def _hides_a_direction(self, rest: Floats, least: Floats) -> Array:
+    def _has_flat_direction(self, rest: Floats, least: Floats) -> Array:
         """Return whether what descent left of the point is anything but a free dependence."""
         objective, n = self._objective, self._objective.n
         # A pass squares the residuals, so it shows curvatures far below those that a gradient can.

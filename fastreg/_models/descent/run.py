@@ -20,7 +20,7 @@ from fastreg._models.descent.fixed_rate import FixedRate
 from fastreg._models.descent.objective import GramObjective, Objective, RowObjective
 from fastreg._models.descent.options import DescentOptions
 from fastreg._models.descent.preconditioner import Preconditioner, preconditioner_for
-from fastreg._models.descent.probe import Probe, project_on_rows
+from fastreg._models.descent.probe import Probe, project_on_row_space
 from fastreg._models.descent.result import DescentFields
 from fastreg._models.descent.stopping import GramStoppingRule, ProbeStoppingRule, StoppingRule
 
@@ -36,7 +36,7 @@ _ALWAYS_MOMENTS = 256
 
 def _moments_are_cheaper(problem: Problem, settings: DescentOptions) -> bool:
     (m, n), p = problem.rows.x.shape, problem.rows.y.shape[1]
-    steps = min(settings.max_iter, _EXPECTED_STEPS) if settings.aim else settings.max_iter
+    steps = min(settings.max_iter, _EXPECTED_STEPS) if settings.tol else settings.max_iter
     is_cheaper = n <= _ALWAYS_MOMENTS or n <= min(m, _FEATURES_PER_PASS * steps * p)
     return bool(is_cheaper and 16 * problem.rows.width * (n + 2) <= max_bytes())
 
@@ -54,7 +54,7 @@ def _set_up(
     objective = RowObjective(problem, stats, options)
     preconditioner = preconditioner_for(objective)
     if settings.rate is not None and not starts_at_zero:
-        preconditioner.keeps_to_rows[:] = False  # Textbook steps take their start as it is.
+        preconditioner.in_row_space[:] = False  # Textbook steps take their start as it is.
     probe = Probe(objective, preconditioner, options.rank_tolerance)
     return objective, preconditioner, ProbeStoppingRule(objective, probe)
 
@@ -101,18 +101,18 @@ def minimise(
         point = points.point_of(objective, start)
     if settings.rate is None:
         if start is None:
-            point[preconditioner.keeps_to_rows] = 0.0
-        project_on_rows(objective, preconditioner, point)
+            point[preconditioner.in_row_space] = 0.0
+        project_on_row_space(objective, preconditioner, point)
     method = _method(objective, preconditioner.factors, settings, rng)
 
     # In two factors, so that a loss within range never passes through infinity.
     units = np.ldexp(1.0, -exponents_of(objective.scaling.scale[objective.n + 1 :]))
     losses: list[float] = []
     converged = was_stopped = False
-    for values, grad in _padded(method.steps(point), objective, point, forever=not settings.aim):
+    for values, grad in _padded(method.steps(point), objective, point, forever=not settings.tol):
         losses.append(max(float((values * units).dot(units)), 0.0))
         was_stopped = observe is not None and observe(len(losses), losses[-1])
-        converged = settings.aim > 0 and stopping_rule.is_near(point, grad, settings.aim)
+        converged = settings.tol > 0 and stopping_rule.is_near(point, grad, settings.tol)
         if converged or was_stopped or len(losses) == settings.max_iter:
             break
     converged = converged or stopping_rule.is_near(point, grad, settings.accepted)

@@ -66,11 +66,13 @@ class ProbeStoppingRule(StoppingRule):
         super().__init__(objective)
         self._probe = probe
         # No direction curves less than the penalty alone makes it.
-        self._penalty_share = objective.penalty_share()
+        self._penalty_curvature = objective.penalty_curvature()
 
     def is_near(self, point: Floats, grad: Floats, tolerance: float) -> bool:
         """Return whether every target is within a tolerance of a minimiser."""
         objective, size = self.objective, self._size(point)
         rounding = _GRADIENT_ROUNDING * (objective.length(point) + np.sqrt(objective.y_variance))
         needed = (objective.gradient_norm(grad) + rounding) / (tolerance * size)
-        return self._probe.curves_by(np.where(needed <= self._penalty_share, 0.0, needed))
+        return self._probe.has_least_curvature(
+            np.where(needed <= self._penalty_curvature, 0.0, needed)
+        )
