@@ -1,6 +1,7 @@
 """Checks of the arguments that follow the data."""
 
 import numbers
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -46,6 +47,17 @@ def as_float(number: numbers.Real) -> float:
         return -np.inf if number < 0 else np.inf
 
 
+def read_number(
+    name: str, value: object, is_valid: Callable[[float], bool], remedy: str, flags: bool = False
+) -> float:
+    """Return a real number that passes a test. Only with `flags` are True and False numbers."""
+    if not isinstance(value, numbers.Real) or (isinstance(value, bool) and not flags):
+        raise TypeError(f"{name} is {value!r}. {remedy}")
+    if not is_valid(number := as_float(value)):
+        raise ValueError(f"{name} is {value}. {remedy}")
+    return number
+
+
 def check_flag(name: str, value: object) -> bool:
     """Refuse values such as ``"False"`` and None, whose truth is not what was meant."""
     if isinstance(value, bool | np.bool_ | int | np.integer) and value in (0, 1):
@@ -64,11 +76,11 @@ def check_count(name: str, count: object) -> int | None:
     return int(count)
 
 
-def read_size(name: str, size: object) -> int:
-    """Return a whole number from 1 up."""
-    if isinstance(size, bool) or not isinstance(size, numbers.Integral) or int(size) < 1:
+def read_size(name: str, size: object, least: int = 1) -> int:
+    """Return a whole number from `least` up."""
+    if isinstance(size, bool) or not isinstance(size, numbers.Integral) or int(size) < least:
         error = ValueError if isinstance(size, numbers.Integral) else TypeError
-        raise error(f"{name} is {size!r}. Pass a whole number from 1 up.")
+        raise error(f"{name} is {size!r}. Pass a whole number from {least} up.")
     return int(size)
 
 
@@ -113,13 +125,9 @@ def read_options(
         raise ValueError(f"precision is {precision!r}. Pass 'auto', 'double' or 'extended'.")
     if rank_tol is None:
         return Options(_read_alpha(alpha, targets), fit_intercept, precision, rounding)
-    if not isinstance(rank_tol, numbers.Real):
-        raise TypeError(f"rank_tol is {rank_tol!r}. Pass a number, or None for the default.")
-    if not 0 <= rank_tol < 1:
-        raise ValueError(
-            f"rank_tol is {rank_tol}. Pass the relative rounding error of X, from 0 to below 1."
-        )
-    return Options(_read_alpha(alpha, targets), fit_intercept, precision, float(rank_tol), True)
+    remedy = "Pass the relative rounding error of X, from 0 to below 1, or None for the default."
+    tolerance = read_number("rank_tol", rank_tol, lambda own: 0 <= own < 1, remedy, flags=True)
+    return Options(_read_alpha(alpha, targets), fit_intercept, precision, tolerance, True)
 
 
 def options_for(
@@ -141,22 +149,17 @@ def with_standardize(options: Options, standardize: bool) -> Options:
 
 def read_bound(max_norm: object, options: Options) -> float:
     """Check a `max_norm` that was given."""
-    if isinstance(max_norm, bool) or not isinstance(max_norm, numbers.Real):
-        raise TypeError(f"max_norm is {max_norm!r}. Pass a number, or None for no bound.")
-    if not as_float(max_norm) > 0:
-        raise ValueError(f"max_norm is {max_norm}. Pass a number above 0, or None for no bound.")
+    remedy = "Pass a number above 0, or None for no bound."
+    bound = read_number("max_norm", max_norm, lambda own: own > 0, remedy)
     if options.alpha.any():
         raise ValueError("max_norm chooses alpha, so both cannot be given. Pass only one of them.")
-    return as_float(max_norm)
+    return bound
 
 
 def read_level(level: object) -> float:
     """Check the level of an interval."""
-    if not isinstance(level, numbers.Real):
-        raise TypeError(f"level is {level!r}. Pass a number between 0 and 1, such as 0.95.")
-    if not 0 < as_float(level) < 1:
-        raise ValueError(f"level is {level}. Pass a number between 0 and 1, such as 0.95.")
-    return float(level)
+    remedy = "Pass a number between 0 and 1, such as 0.95."
+    return read_number("level", level, lambda own: 0 < own < 1, remedy, flags=True)
 
 
 def read_positive(name: str, values: ArrayLike | None, targets: int) -> Floats | None:
@@ -199,7 +202,4 @@ def is_dropping(missing: object) -> bool:
 
 def read_seed(seed: object) -> int:
     """Check a seed."""
-    if isinstance(seed, bool) or not isinstance(seed, numbers.Integral) or int(seed) < 0:
-        error = ValueError if isinstance(seed, numbers.Integral) else TypeError
-        raise error(f"seed is {seed!r}. Pass a whole number from 0 up.")
-    return int(seed)
+    return read_size("seed", seed, least=0)

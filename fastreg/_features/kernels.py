@@ -1,7 +1,6 @@
 """Kernel functions, with the parameters that scikit-learn gives them."""
 
 import math
-import numbers
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ import numpy as np
 from fastreg._backends.recipes import LAPLACIAN, POWER, RBF, Pairs
 from fastreg._base.arrays import Array, Floats
 from fastreg._base.double_double import shifted
-from fastreg._data.options import as_float, read_size
+from fastreg._data.options import read_number, read_size
 from fastreg._features.foreign import Foreign, checked_result
 
 KernelFunction = Callable[[Any, Any], Any]
@@ -27,11 +26,7 @@ def read_gamma(gamma: object) -> float | None:
     if gamma is None:
         return None
     remedy = "Pass a number above 0, or None for 1 over the number of columns."
-    if isinstance(gamma, bool) or not isinstance(gamma, numbers.Real):
-        raise TypeError(f"gamma is {gamma!r}. {remedy}")
-    if not 0 < as_float(gamma) < math.inf:
-        raise ValueError(f"gamma is {gamma}. {remedy}")
-    return float(gamma)
+    return read_number("gamma", gamma, lambda own: 0 < own < math.inf, remedy)
 
 
 def check_kernel(kernel: object, names: tuple[str, ...]) -> None:
@@ -106,8 +101,6 @@ def read_kernel(
 ) -> Kernel:
     """Check the arguments of `fit_kernel`."""
     check_kernel(kernel, (*NAMES, "precomputed"))
-    if not isinstance(coef0, numbers.Real) or not math.isfinite(as_float(coef0)):
-        error = ValueError if isinstance(coef0, numbers.Real) else TypeError
-        raise error(f"coef0 is {coef0!r}. Pass a finite number.")
+    constant = read_number("coef0", coef0, math.isfinite, "Pass a finite number.", flags=True)
     whole = int(degree) if isinstance(degree, float) and degree.is_integer() else degree
-    return Kernel(kernel, read_gamma(gamma), read_size("degree", whole), float(coef0))
+    return Kernel(kernel, read_gamma(gamma), read_size("degree", whole), constant)
