@@ -25,6 +25,15 @@ GAIN, DECAY, DRIFT = range(3)
 PARAMETERS, PENDING, VISITED = range(3)
 
 
+class Minibatches(NamedTuple):
+    """Some rows in the `order` of a descent, with its rule and its state."""
+
+    order: Integers
+    ends_batch: Array
+    rule: Floats
+    state: Floats
+
+
 class Quadratic(NamedTuple):
     """The objective of a descent, in the terms of `fastreg._models.descent`.
 
@@ -138,16 +147,9 @@ class Backend(Protocol):
         """Return a function from a block of rows to their float64 features, on this backend."""
 
     def descend(
-        self,
-        rows: Rows,
-        scaling: ShiftScale,
-        order: Integers,
-        ends_batch: Array,
-        rule: Floats,
-        state: Floats,
-        threads: int | None,
+        self, rows: Rows, scaling: ShiftScale, batches: Minibatches, threads: int | None
     ) -> None:
-        """Take the steps of some minibatches, and update `state`.
+        """Take the steps of some minibatches, and update their `state`.
 
         Each row in `order` adds its design times its weighted residual to the pending sums. Where
         `ends_batch` is true, ``parameters += gain * pending - decay * parameters - drift``. Then

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from fastreg._backends.choice import choose_backend, load_backend
 from fastreg._backends.cpu.tuning import SLAB_COLUMNS
-from fastreg._backends.interface import GAIN
+from fastreg._backends.interface import GAIN, Minibatches
 from fastreg._base.double_double import DoubleDouble
 from fastreg._base.tolerances import ROUNDINGS
 from fastreg._data.columns import ColumnMatrix
@@ -129,7 +129,7 @@ def check_descend(passes, rng, rows):
     rule, state = rng.random((2, 3, rows.y.shape[1], design))
     rule[GAIN] /= (norms_of(rows, scaling)[0][:design] ** 2).sum()  # Keeps the steps stable.
     expected = reference.descend(rows, scaling, order, ends_batch, rule, state)
-    passes.descend(rows, scaling, order, ends_batch, rule, state, None)
+    passes.descend(rows, scaling, Minibatches(order, ends_batch, rule, state), None)
     for found, layer in zip(state, expected, strict=True):
         np.testing.assert_allclose(found, layer, rtol=0, atol=1e-12 * np.abs(layer).max())
 

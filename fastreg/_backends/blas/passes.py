@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from _fastreg_c import ffi, lib
 
+from fastreg._backends.interface import Minibatches
 from fastreg._backends.minibatches import readable_parts
 from fastreg._base.arrays import Array, Floats, Integers
 from fastreg._base.double_double import DoubleDouble, Numbers, rounded
@@ -123,19 +124,11 @@ def predict(
     return all_finite
 
 
-def descend(
-    rows: Rows,
-    scaling: ShiftScale,
-    order: Integers,
-    ends_batch: Array,
-    rule: Floats,
-    state: Floats,
-    threads: int | None,
-) -> None:
-    """Take the steps of some minibatches, and update `state`."""
-    arrays = doubles(rule), doubles(state)
-    for part, listed, ends in readable_parts(rows, order, ends_batch):
-        walk = len(listed), ffi.from_buffer("int64_t[]", listed), ffi.from_buffer("bool[]", ends)
+def descend(rows: Rows, scaling: ShiftScale, batches: Minibatches, threads: int | None) -> None:
+    """Take the steps of some minibatches, and update their `state`."""
+    for part, (order, ends, rule, state) in readable_parts(rows, batches):
+        walk = len(order), ffi.from_buffer("int64_t[]", order), ffi.from_buffer("bool[]", ends)
+        arrays = doubles(rule), doubles(state)
         check(lib.fastreg_descend(rows_struct(part), scaling_struct(scaling), *walk, *arrays))
 
 

@@ -5,8 +5,9 @@ Rows in random order take longer to fetch than to use, and only the fetching can
 
 import numpy as np
 
+from fastreg._backends.interface import Minibatches
 from fastreg._backends.minibatches import readable_parts
-from fastreg._base.arrays import Array, Floats, Integers
+from fastreg._base.arrays import Floats
 from fastreg._base.pool import run_in_order
 from fastreg._base.threads import default_threads
 from fastreg._data.rows import RowArrays, Rows
@@ -19,14 +20,9 @@ from .target import vector_unit
 
 
 def _descend_in_place(
-    rows: RowArrays,
-    scaling: ShiftScale,
-    order: Integers,
-    ends_batch: Array,
-    rule: Floats,
-    state: Floats,
-    threads: int | None,
+    rows: RowArrays, scaling: ShiftScale, batches: Minibatches, threads: int | None
 ) -> None:
+    order, ends_batch, rule, state = batches
     _, targets, design = state.shape
     pitch = tuning.round_up(design, vector_unit().lanes)
     block_rows = max(1, min(tuning.gathered_rows(pitch + targets), len(order)))
@@ -58,15 +54,7 @@ def _descend_in_place(
     state[...] = padded[1, ..., :design]
 
 
-def descend(
-    rows: Rows,
-    scaling: ShiftScale,
-    order: Integers,
-    ends_batch: Array,
-    rule: Floats,
-    state: Floats,
-    threads: int | None,
-) -> None:
-    """Take the steps of some minibatches, and update `state`."""
-    for arrays, part_order, ends in readable_parts(rows, order, ends_batch):
-        _descend_in_place(arrays, scaling, part_order, ends, rule, state, threads)
+def descend(rows: Rows, scaling: ShiftScale, batches: Minibatches, threads: int | None) -> None:
+    """Take the steps of some minibatches, and update their `state`."""
+    for arrays, own in readable_parts(rows, batches):
+        _descend_in_place(arrays, scaling, own, threads)

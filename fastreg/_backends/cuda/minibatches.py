@@ -21,8 +21,16 @@ from fastreg._backends.cuda.runtime.language import (
     thread_in_grid,
 )
 from fastreg._backends.cuda.sources import resident_arrays
-from fastreg._backends.interface import DECAY, DRIFT, GAIN, PARAMETERS, PENDING, VISITED
-from fastreg._base.arrays import Array, Floats, Integers
+from fastreg._backends.interface import (
+    DECAY,
+    DRIFT,
+    GAIN,
+    PARAMETERS,
+    PENDING,
+    VISITED,
+    Minibatches,
+)
+from fastreg._base.arrays import Array, Integers
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 
@@ -139,16 +147,9 @@ def _walk(
         )
 
 
-def descend(
-    rows: Rows,
-    scaling: ShiftScale,
-    order: Integers,
-    ends_batch: Array,
-    rule: Floats,
-    state: Floats,
-    threads: int | None,
-) -> None:
-    """Take the steps of some minibatches, and update `state`."""
+def descend(rows: Rows, scaling: ShiftScale, batches: Minibatches, threads: int | None) -> None:
+    """Take the steps of some minibatches, and update their `state`."""
+    order, ends_batch, rule, state = batches
     if len(order) == 0:
         return
     feed = Feed.of(rows, scaling)

@@ -12,7 +12,7 @@ import numpy as np
 from _fastreg_c import ffi, lib
 
 from fastreg._backends.blas import products
-from fastreg._backends.interface import Backend
+from fastreg._backends.interface import Backend, Minibatches
 from fastreg._backends.recipes import Recipe
 from fastreg._base.arrays import Array, Floats, Integers, runs
 from fastreg._base.double_double import DoubleDouble, Numbers
@@ -210,16 +210,10 @@ class SparseBackend:
 
     @_or_dense
     def descend(
-        self,
-        rows: Rows,
-        scaling: ShiftScale,
-        order: Integers,
-        ends_batch: Array,
-        rule: Floats,
-        state: Floats,
-        threads: int | None,
+        self, rows: Rows, scaling: ShiftScale, batches: Minibatches, threads: int | None
     ) -> None:
-        """Take the steps of some minibatches, and update `state`."""
+        """Take the steps of some minibatches, and update their `state`."""
+        order, ends_batch, rule, state = batches
         scaling, moved = unshifted(rows, scaling)
         arrays, x = (doubles(rule), doubles(state)), sparse_side(rows)
         for part in runs(len(order), x.compressed_step):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastreg._backends.interface import PARAMETERS, VISITED
+from fastreg._backends.interface import PARAMETERS, VISITED, Minibatches
 from fastreg._base.arrays import Floats, runs
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._linalg.problem import Problem
@@ -33,7 +33,8 @@ class Epochs:
         rows, backend, threads = self._problem
         order, ends_batch = self._order[start:stop], self._ends_batch[start:stop]
         for part in runs(len(order), _PRODUCTS_PER_CALL // (rows.width * rows.y.shape[1])):
-            backend.descend(rows, scaling, order[part], ends_batch[part], rule, state, threads)
+            batches = Minibatches(order[part], ends_batch[part], rule, state)
+            backend.descend(rows, scaling, batches, threads)
 
     def run(self, scaling: ShiftScale, rule: Floats, parameters: Floats) -> tuple[Floats, Floats]:
         """Return the parameters after an epoch, and their mean over its second half."""
