@@ -82,7 +82,7 @@ class _Job(Generic[Result]):
 
 def run_in_order(
     run: Callable[[int], Result],
-    merge: Callable[[Result], None],
+    merge: Callable[[Result], object],
     tasks: int,
     threads: int,
     in_flight: int,

@@ -71,11 +71,8 @@ def fit_items(items: Items, rules: Rules, threads: int) -> FitTable:
     def run(index: int, _: object = (items, table, pointers, alpha)) -> int:
         return int(lib.fastreg_fit_many(job, *tasks[index]))
 
-    def finish(status: int) -> None:
-        check(status)
-
     try:
-        run_in_order(run, finish, len(tasks), threads, len(tasks))
+        run_in_order(run, check, len(tasks), threads, len(tasks))
     finally:
         job.is_over = True
     return table

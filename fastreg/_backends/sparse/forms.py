@@ -41,10 +41,11 @@ def _fill(job: SparsePass, parameters: Floats, out: Array) -> None:
 
 def predict(
     rows: Rows, scaling: ShiftScale, parameters: Floats, out: Array, threads: int | None
-) -> None:
-    """Write ``design @ parameters`` to `out`."""
+) -> bool:
+    """Write ``design @ parameters`` to `out`, and return whether all of it is finite."""
     scaling, parameters = _without_shifts(rows, scaling, parameters)
     _fill(SparsePass(Rows.of(rows.x), scaling, threads), parameters, out)
+    return bool(np.isfinite(out).all())
 
 
 def _by_squares(

@@ -26,7 +26,7 @@ from fastreg._native.binding import doubles
 from fastreg._native.fitting import choose_shift
 from fastreg._native.weights import log_weight
 
-from . import forms
+from .forms import forms, predict
 from .launching import (
     EXTENDED,
     PLAIN,
@@ -51,6 +51,15 @@ def _dense_columns(rows: Rows) -> Array | None:
     return is_dense if np.count_nonzero(is_dense) >= _MIN_DENSE_COLUMNS else None
 
 
+def _residual(
+    job: SparsePass, parameters: DoubleDouble, targets: Integers, words: int, gradient: bool
+) -> tuple[DoubleDouble, Floats]:
+    count, n = len(targets), parameters.shape[0] - 1
+    more = doubles(parameters.T.copy().words), ffi.new("int64_t[]", targets.tolist()), count
+    cost = 2 * count * job.entries
+    return job.add_up(lib.fastreg_sparse_residual, cost, (count, n, 0), words, *more, gradient)
+
+
 def _or_dense(method: Callable[..., Any]) -> Any:
     """Hand rows that are not sparse, such as y alone, to the dense backend."""
 
@@ -59,7 +68,7 @@ def _or_dense(method: Callable[..., Any]) -> Any:
         if isinstance(rows.x, SparseRowMatrix) or isinstance(rows.y, SparseRowMatrix):
             *others, threads = arguments
             with np.errstate(all="ignore"):
-                return method(self, rows, *others, 1 if self._is_serial else threads)
+                return method.__get__(self)(rows, *others, 1 if self._is_serial else threads)
         return getattr(self._dense(), method.__name__)(rows, *arguments)
 
     return choose
@@ -68,12 +77,12 @@ def _or_dense(method: Callable[..., Any]) -> Any:
 class SparseBackend:
     """The passes of `fastreg._backends.interface`. `NAME` is that of the backend for dense rows."""
 
+    choose_shift = staticmethod(choose_shift)
+    predict = _or_dense(staticmethod(predict))
+    forms = _or_dense(staticmethod(forms))
+
     def __init__(self, name: str, load_dense: Callable[[], Backend], is_serial: bool) -> None:
         self.NAME, self._dense, self._is_serial = name, load_dense, is_serial
-
-    def choose_shift(self, rows: Rows) -> Floats:
-        """Return a point amid the columns ``[X, 1, Y]``."""
-        return choose_shift(rows)
 
     def log_weight(self, rows: Rows, threads: int | None) -> float:
         """Return the sum of the logarithms of the positive weights."""
@@ -97,11 +106,8 @@ class SparseBackend:
         count, n = vectors.shape[0], x.shape[1]
         if 0 in x.shape:
             return DoubleDouble.zeros(count, n)
-        rows, zeros = (
-            Rows.of(x, np.vstack([*vectors.words]).T),
-            DoubleDouble.zeros(n + 1, 2 * count),
-        )
-        words = np.arange(2 * count)
+        rows = Rows.of(x, np.vstack([*vectors.words]).T)
+        zeros, words = DoubleDouble.zeros(n + 1, 2 * count), np.arange(2 * count)
         sums = self.compensated_residual(rows, ShiftScale.identity(rows), zeros, words, threads)
         return cast(DoubleDouble, sums[:count, :n] + sums[count:, :n])
 
@@ -140,19 +146,6 @@ class SparseBackend:
         """As `gram`, in double-double."""
         return self._moments(rows, scaling, threads, EXTENDED)
 
-    def _residual(
-        self,
-        job: SparsePass,
-        parameters: DoubleDouble,
-        targets: Integers,
-        words: int,
-        gradient: bool,
-    ) -> tuple[DoubleDouble, Floats]:
-        count, n = len(targets), parameters.shape[0] - 1
-        more = doubles(parameters.T.copy().words), ffi.new("int64_t[]", targets.tolist()), count
-        cost = 2 * count * job.entries
-        return job.add_up(lib.fastreg_sparse_residual, cost, (count, n, 0), words, *more, gradient)
-
     @_or_dense
     def residual(
         self,
@@ -166,7 +159,7 @@ class SparseBackend:
         scaling, moved = unshifted(rows, scaling)
         adjusted = DoubleDouble.exactly(with_moved(parameters, moved))
         job, targets = SparsePass(rows, scaling, threads), np.arange(parameters.shape[1])
-        sums, tally = self._residual(job, adjusted, targets, PLAIN, gradient)
+        sums, tally = _residual(job, adjusted, targets, PLAIN, gradient)
         sums.high[:, :-2] -= np.outer(sums.high[:, -2], moved)
         return sums.high, float(tally[1])
 
@@ -180,29 +173,8 @@ class SparseBackend:
         threads: int | None,
     ) -> DoubleDouble:
         """Return the sums of ``Y[:, targets] - design @ parameters``. Target -1 is all zeros."""
-        return self._residual(
-            SparsePass(rows, scaling, threads), parameters, targets, EXTENDED, True
-        )[0]
-
-    @_or_dense
-    def predict(
-        self, rows: Rows, scaling: ShiftScale, parameters: Floats, out: Array, threads: int | None
-    ) -> bool:
-        """Write ``design @ parameters`` to `out`, and return whether all of it is finite."""
-        forms.predict(rows, scaling, parameters, out, threads)
-        return bool(np.isfinite(out).all())
-
-    @_or_dense
-    def forms(
-        self,
-        rows: Rows,
-        scaling: ShiftScale,
-        parameters: Floats,
-        mixes: Floats,
-        threads: int | None,
-    ) -> Floats:
-        """Return sums of squares of the first columns of ``design @ parameters``, and the rest."""
-        return forms.forms(rows, scaling, parameters, mixes, threads)
+        job = SparsePass(rows, scaling, threads)
+        return _residual(job, parameters, targets, EXTENDED, gradient=True)[0]
 
     def expander(self, recipe: Recipe) -> Expand:
         """Return the dense backend's."""

@@ -57,7 +57,8 @@ class Objective(ABC):
     @property
     def means(self) -> Floats:
         """The centre of each column of ``[X, 1, Y]``, which is 0 without an intercept."""
-        return self.scaling.shift + self.offsets
+        means: Floats = self.scaling.shift + self.offsets
+        return means
 
     @abstractmethod
     def evaluate(self, point: Floats) -> tuple[Floats, Floats]:
