@@ -16,8 +16,7 @@ from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import LinearPredictor
 from fastreg._models.common import evaluation
 from fastreg._models.common.metadata import Metadata
-from fastreg._models.common.missing_rows import refuse_all_missing
-from fastreg._models.common.reading import complete_rows
+from fastreg._models.common.reading import complete_rows, some_complete_rows
 from fastreg._native.predicting import PreparedModel
 from fastreg._saving.result import Savable, read_only
 
@@ -50,23 +49,16 @@ class Model(Savable):
         return None
 
     def _missing(self, missing: Missing | None) -> Missing:
-        return (
-            missing
-            if missing is not None
-            else "drop"
-            if self._metadata().drops_missing
-            else "raise"
-        )
+        if missing is not None:
+            return missing
+        return "drop" if self._metadata().drops_missing else "raise"
 
     def _problem(
         self, rows: Rows, missing: Missing | None, backend: BackendName, threads: int | None
     ) -> tuple[Problem, Integers]:
         """Return the complete rows as the model sees them, and the numbers of the dropped ones."""
-        rows, missing_rows = complete_rows(
-            self._checked(rows), self._missing(missing), backend, threads
-        )
-        if rows.y.shape[1]:
-            refuse_all_missing(rows, missing_rows)
+        drop = some_complete_rows if rows.y.shape[1] else complete_rows
+        rows, missing_rows = drop(self._checked(rows), self._missing(missing), backend, threads)
         return Problem.of(rows, backend, threads, self._metadata().features), missing_rows
 
     def _per_target(self, values: Floats) -> Any:

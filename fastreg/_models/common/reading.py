@@ -60,9 +60,8 @@ def read_complete(
     rows, is_vector = read_rows(X, y, sample_weight, names)
     if not is_chunk:
         check_empty_columns(rows)
-    rows, missing_rows = (complete_rows if is_chunk else some_complete_rows)(
-        rows, missing, backend, threads
-    )
+    drop = complete_rows if is_chunk else some_complete_rows
+    rows, missing_rows = drop(rows, missing, backend, threads)
     if len(missing_rows) and not is_chunk:
         warn_of_nearly_empty_column(rows, missing_rows)
     if names.categories and rows.weights is not None:  # Some level may be in absent rows alone.
