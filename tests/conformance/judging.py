@@ -161,6 +161,12 @@ def faults_of(case):
     return faults + _faults_of_plain_fit(case, plain, expected)
 
 
+def _centred(cells, weights):
+    """Leave a constant column at exactly 0. The rounding of its mean would be fitted as data."""
+    differences = cells - cells[0]
+    return differences - np.average(differences, 0, weights)
+
+
 def _faults_of_plain_fit(case, plain, expected):
     """Hold the plain side to NumPy, since a fault in shared code would show on both sides."""
     if case.function != "fit, by default":
@@ -168,7 +174,7 @@ def _faults_of_plain_fit(case, plain, expected):
     weights = np.ones(len(plain.X)) if plain.weights is None else plain.weights
     roots, y = np.sqrt(weights)[:, None], plain.y.reshape(len(weights), -1)
     X, y = (
-        roots * (own - np.average(own, 0, weights) * plain.fit_intercept) for own in (plain.X, y)
+        roots * (_centred(own, weights) if plain.fit_intercept else own) for own in (plain.X, y)
     )
     coef = np.linalg.lstsq(X, y, rcond=1e-12)[0]
     error = _error(expected[case.function, "coef"][0].reshape(coef.shape), coef, ())

@@ -19,10 +19,18 @@ def test_every_kind_gives_what_the_plain_array_gives(part):
     assert_sound(SAMPLE[part::PARTS])
 
 
-def test_many_landmarks_leave_the_plain_side_its_digits():
-    call = "fit, by default", "Arrow, with levels", (302, 300, 1), "blas"
-    case = cases.Case(3, *call, 1, False, True, None, "nystroem", None)
-    assert judging.faults_of(case) == []
+@pytest.mark.parametrize(
+    ("seed", "kind", "shape", "is_weighted", "feature_map"),
+    [
+        pytest.param(
+            3, "Arrow, with levels", (302, 300, 1), False, "nystroem", id="many landmarks"
+        ),
+        pytest.param(4719, "CSR of f4", (1, 22, 5), True, None, id="one weighted row"),
+    ],
+)
+def test_the_reference_has_the_digits_that_it_asks_for(seed, kind, shape, is_weighted, feature_map):
+    call = seed, "fit, by default", kind, shape, "blas", 1, is_weighted, True
+    assert judging.faults_of(cases.Case(*call, None, feature_map, None)) == []
 
 
 def test_the_sample_has_every_function_and_kind():
