@@ -140,10 +140,8 @@ class Names(NamedTuple):
             )
         of_x = ((names.columns, names.column_labels) for names in (self, other))
         of_y = ((names.targets, names.target_labels) for names in (self, other))
-        (columns, column_labels), (targets, target_labels) = (
-            _shared("X", *of_x),
-            _shared("y", *of_y),
-        )
+        columns, column_labels = _shared("X", *of_x)
+        targets, target_labels = _shared("y", *of_y)
         categories = tuple(
             own._replace(unseen=tuple(sorted({*own.unseen} & {*others.unseen})))
             for own, others in zip(self.categories, other.categories, strict=True)

@@ -23,13 +23,11 @@ def without_projection(
     """Move a map's last matrix product into the coefficients, where it is taken only once."""
     if not (features and isinstance(recipe := features.recipe, Pairs)) or recipe.projection is None:
         return features, predictor
-    # einsum, because a BLAS gives other bits for other layouts, such as that of a loaded model.
-    coef = np.einsum("ck,kp->cp", *map(np.ascontiguousarray, (recipe.projection, predictor.coef)))
-    level = predictor.level - (
-        predictor.origin[:, None] * np.ascontiguousarray(predictor.coef)
-    ).sum(axis=0)
+    # einsum and C order, because other layouts, such as a loaded model's, would give other bits.
+    projection, coef = map(np.ascontiguousarray, (recipe.projection, predictor.coef))
+    level = predictor.level - (predictor.origin[:, None] * coef).sum(axis=0)
     unprojected = features._replace(recipe=recipe._replace(projection=None))
-    return unprojected, LinearPredictor.of(coef, level)
+    return unprojected, LinearPredictor.of(np.einsum("ck,kp->cp", projection, coef), level)
 
 
 def scaling_and_parameters(predictor: LinearPredictor) -> tuple[ShiftScale, Floats]:
