@@ -48,10 +48,14 @@ def as_float(number: numbers.Real) -> float:
 
 
 def read_number(
-    name: str, value: object, is_valid: Callable[[float], bool], remedy: str, flags: bool = False
+    name: str,
+    value: object,
+    is_valid: Callable[[float], bool],
+    remedy: str,
+    takes_bool: bool = False,
 ) -> float:
-    """Return a real number that passes a test. Only with `flags` are True and False numbers."""
-    if not isinstance(value, numbers.Real) or (isinstance(value, bool) and not flags):
+    """Return a real number that passes a test. True and False count only if it `takes_bool`."""
+    if not isinstance(value, numbers.Real) or (isinstance(value, bool) and not takes_bool):
         raise TypeError(f"{name} is {value!r}. {remedy}")
     if not is_valid(number := as_float(value)):
         raise ValueError(f"{name} is {value}. {remedy}")
@@ -126,7 +130,7 @@ def read_options(
     if rank_tol is None:
         return Options(_read_alpha(alpha, targets), fit_intercept, precision, rounding)
     remedy = "Pass the relative rounding error of X, from 0 to below 1, or None for the default."
-    tolerance = read_number("rank_tol", rank_tol, lambda own: 0 <= own < 1, remedy, flags=True)
+    tolerance = read_number("rank_tol", rank_tol, lambda own: 0 <= own < 1, remedy, takes_bool=True)
     return Options(_read_alpha(alpha, targets), fit_intercept, precision, tolerance, True)
 
 
@@ -159,7 +163,7 @@ def read_bound(max_norm: object, options: Options) -> float:
 def read_level(level: object) -> float:
     """Check the level of an interval."""
     remedy = "Pass a number between 0 and 1, such as 0.95."
-    return read_number("level", level, lambda own: 0 < own < 1, remedy, flags=True)
+    return read_number("level", level, lambda own: 0 < own < 1, remedy, takes_bool=True)
 
 
 def read_positive(name: str, values: ArrayLike | None, targets: int) -> Floats | None:

@@ -101,6 +101,6 @@ def read_kernel(
 ) -> Kernel:
     """Check the arguments of `fit_kernel`."""
     check_kernel(kernel, (*NAMES, "precomputed"))
-    constant = read_number("coef0", coef0, math.isfinite, "Pass a finite number.", flags=True)
+    constant = read_number("coef0", coef0, math.isfinite, "Pass a finite number.", takes_bool=True)
     whole = int(degree) if isinstance(degree, float) and degree.is_integer() else degree
     return Kernel(kernel, read_gamma(gamma), read_size("degree", whole), constant)

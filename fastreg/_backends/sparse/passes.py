@@ -68,6 +68,7 @@ def _or_dense(method: Callable[..., Any]) -> Any:
         if isinstance(rows.x, SparseRowMatrix) or isinstance(rows.y, SparseRowMatrix):
             *others, threads = arguments
             with np.errstate(all="ignore"):
+                # This binds a method, and leaves a static one as it is.
                 return method.__get__(self)(rows, *others, 1 if self._is_serial else threads)
         return getattr(self._dense(), method.__name__)(rows, *arguments)
 
