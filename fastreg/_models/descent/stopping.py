@@ -19,7 +19,7 @@ class StoppingRule(ABC):
     def __init__(self, objective: Objective) -> None:
         self.objective = objective
         # A constant target has no spread to measure by, but it has a level.
-        levels = np.abs(objective.columns.means[objective.n + 1 :])
+        levels = np.abs(objective.means[objective.n + 1 :])
         sizes = np.where(objective.y_variance > 0, np.sqrt(objective.y_variance), levels)
         self._least_sizes = LEAST_COEFFICIENT_NORM * np.where(sizes > 0, sizes, 1.0)
 
@@ -66,11 +66,13 @@ class ProbeStoppingRule(StoppingRule):
         super().__init__(objective)
         self._probe = probe
         # No direction curves less than the penalty alone makes it.
-        self._penalty_share = objective.penalty_share()
+        self._penalty_curvature = objective.penalty_curvature()
 
     def is_near(self, point: Floats, grad: Floats, tolerance: float) -> bool:
         """Return whether every target is within a tolerance of a minimiser."""
         objective, size = self.objective, self._size(point)
         rounding = _GRADIENT_ROUNDING * (objective.length(point) + np.sqrt(objective.y_variance))
         needed = (objective.gradient_norm(grad) + rounding) / (tolerance * size)
-        return self._probe.curves_by(np.where(needed <= self._penalty_share, 0.0, needed))
+        return self._probe.has_least_curvature(
+            np.where(needed <= self._penalty_curvature, 0.0, needed)
+        )
