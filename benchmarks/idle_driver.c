@@ -8,6 +8,7 @@ enum { PROCESSORS = 16, CAPABILITY_MAJOR = 75, FP64_RATIO = 87, MEMORY_POOLS = 1
 
 double reply[1 << 16];
 int64_t downloads, launches;
+int processors = 132;
 
 static int nothing(void) { return 0; }
 static int give_zero(int *out) { return *out = 0; }
@@ -18,7 +19,7 @@ static int give_name(char *out) { return strcpy(out, "Idle H100"), 0; }
 static int launch(void) { return launches++, 0; }
 
 static int give_attribute(int *out, int which) {
-    *out = which == PROCESSORS         ? 132
+    *out = which == PROCESSORS         ? processors
            : which == CAPABILITY_MAJOR ? 9
            : which == FP64_RATIO       ? 2
                                        : which == MEMORY_POOLS;

@@ -46,18 +46,22 @@ class Cuda(Calls):
     }
 
 
+_TRACED = [f"{n} x float{bits}" for n in (32, 64) for bits in (64, 32)]
+_TRACED += ["32 x float64, weights", "32 x float64, loss"]
+
+
 @cache
-def _counts(part):
+def _counts(*arguments):
     script = Path(__file__).parents[1] / "gpu_counts.py"
-    return json.loads(subprocess.check_output([sys.executable, script, part]))
+    return json.loads(subprocess.check_output([sys.executable, script, *arguments]))
 
 
 class CudaCounts(Cases):
     """What `gpu_counts.py` finds without a GPU. It needs NVIDIA's packages of the dev extra."""
 
     cases = {
-        **dict.fromkeys(["fit, host µs", "loss, host µs", "fit, downloads"], "host"),
-        **{f"{n} x float{bits}, instructions": "sass" for n in (32, 64) for bits in (64, 32)},
+        **{name: (name, "host") for name in ("fit, host µs", "loss, host µs", "fit, downloads")},
+        **{f"{name}, instructions": (name, "sass", *_TRACED) for name in _TRACED},
     }
 
     def setup(self, _):
@@ -65,6 +69,7 @@ class CudaCounts(Cases):
             raise NotImplementedError("needs numba-cuda")
 
     def track_count(self, case):
-        return _counts(self.cases[case])[case]
+        name, *arguments = self.cases[case]
+        return _counts(*arguments)[name]
 
     track_count.unit = "count"
