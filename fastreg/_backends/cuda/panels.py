@@ -26,6 +26,7 @@ from fastreg._backends.cuda.runtime.language import (
     thread_in_block,
 )
 
+from . import scaling_table
 from .numbers import store
 from .sources import DeviceRows
 from .tuning import ANY_SIZE, PANEL_CELLS
@@ -106,7 +107,7 @@ def column_at(source: DeviceRows, index: int, cell_size: int) -> Column:
     if within >= matrix.columns:
         # A constant reads a zero as if from X, so that its threads branch like their neighbours.
         address, down = source.zero, 0
-    scale, shift = source.scaling[small(2 * index)], source.scaling[small(2 * index) + 1]
+    scale, shift = scaling_table.read(source.scaling, index)
     size = matrix.size if cell_size == ANY_SIZE else cell_size
     return Column(address, down, small(size), small(matrix.family), scale, shift)
 

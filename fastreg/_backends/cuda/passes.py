@@ -21,7 +21,7 @@ from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._native import fitting, weights
 
-from . import applying, minibatches, predictions, tuning
+from . import applying, minibatches, predictions, scaling_table, tuning
 from .expanding import expander as expander
 from .forms import forms as forms
 from .full_batches import Runner as Runner
@@ -29,7 +29,7 @@ from .gram.choice import fastest_shape
 from .gram.kernel import add_moments, sum_moments
 from .residuals import sum_residuals
 from .shifts import center_columns
-from .sources import Feed, scaling_bytes
+from .sources import Feed
 from .totals import Totals
 
 NAME = "cuda"
@@ -80,15 +80,20 @@ def centered_gram(rows: Rows) -> tuple[Floats, Floats] | None:
 
 
 def _centered_gram(rows: Rows, x: DeviceArray, y: DeviceArray) -> tuple[Floats, Floats]:
-    gpu, n, width, table_bytes = x.gpu, x.shape[1], rows.width, scaling_bytes(rows)
+    gpu, n, width, table_bytes = (
+        x.gpu,
+        x.shape[1],
+        rows.width,
+        8 * scaling_table.words_for(rows.width),
+    )
     shape, cells = fastest_shape(gpu, rows), width * (n + 2)
     memory = gpu.allocate(table_bytes + 16 * cells)  # The scaling, and then two words of sums.
-    center_columns.launch(gpu, (width + 2, 1), x.matrix, y.matrix, len(x), memory)
+    center_columns.launch(
+        gpu, (scaling_table.columns_for(width), 1), x.matrix, y.matrix, len(x), memory
+    )
     add_moments(Feed(rows, memory), shape, Totals(gpu, cells, room=memory.after(table_bytes)))
     words = gpu.download(memory.address, np.empty(table_bytes // 8 + cells))
-    shift = words[1 : 2 * width : 2].copy()
-    shift[n] = 0.0
-    return words[-cells:].reshape(width, n + 2), shift
+    return words[-cells:].reshape(width, n + 2), scaling_table.shifts_of(words, n, width)
 
 
 @_on_its_device

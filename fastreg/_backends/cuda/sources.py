@@ -17,7 +17,7 @@ from fastreg._data.matrix import Cells
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 
-from . import tuning
+from . import scaling_table, tuning
 
 _NO_CELLS = Matrix(0, 0, 0, 0, 0, 0)
 
@@ -28,8 +28,7 @@ _ALIGNMENT = 256
 class DeviceRows(NamedTuple):
     """Rows on a device, as the columns ``[X, 1, Y, weights, 0]``.
 
-    `scaling` has a scale and a shift for each. Constant columns are all shift, and read the 8 bytes
-    at the address `zero`.
+    `scaling` is their `scaling_table`. Constant columns read the 8 bytes at the address `zero`.
     """
 
     rows: int
@@ -58,27 +57,21 @@ def resident_arrays(rows: Rows) -> list[DeviceArray] | None:
     return arrays if len(arrays) == 2 + (rows.weights is not None) else None
 
 
-def scaling_bytes(rows: Rows) -> int:
-    """Return the size of the `scaling` of `DeviceRows`."""
-    return 16 * (rows.width + 2)
-
-
 class Feed:
     """The rows of a pass, their scaling, and the device that they go to."""
 
     def __init__(self, rows: Rows, table: Memory, weight_scale: float = 1.0) -> None:
-        """Take some memory that starts with the `scaling` of `DeviceRows`."""
+        """Take some memory that starts with their scaling table."""
         self.gpu, self.rows = table.device, rows
-        self._scaling = table, table.address + scaling_bytes(rows) - 8, weight_scale
+        zero = table.address + 8 * (scaling_table.words_for(rows.width) - 1)
+        self._scaling = table, zero, weight_scale
 
     @classmethod
     def of(cls, rows: Rows, scaling: ShiftScale) -> "Feed":
         """Upload a scaling."""
-        width = rows.width
-        pairs = np.zeros((width + 2, 2))
-        pairs[:width, 0], pairs[:width, 1], pairs[width, 0] = scaling.scale, scaling.shift, 1.0
-        pairs[rows.x.shape[1]] = 0.0, -1.0
-        return cls(rows, (rows.device or current_device()).upload(pairs), scaling.weight_scale)
+        table = np.zeros(scaling_table.words_for(rows.width))
+        scaling_table.fill(table, scaling, rows.x.shape[1])
+        return cls(rows, (rows.device or current_device()).upload(table), scaling.weight_scale)
 
     @property
     def by_columns(self) -> bool:

@@ -9,7 +9,7 @@ takes that group's sums and its products with y, on the plain units.
 import functools
 from typing import NamedTuple
 
-from fastreg._backends.cuda import tuning
+from fastreg._backends.cuda import scaling_table, tuning
 from fastreg._backends.cuda.runtime.cells import load_bits
 from fastreg._backends.cuda.runtime.instructions import (
     advance,
@@ -182,11 +182,12 @@ def _write_pair(part: Doubles, pair: Doubles, at: int, apart: int, method: int) 
 def _sum_groups(
     own: _Registers, source: DeviceRows, parts: Doubles, work: _Work, form: _Form
 ) -> None:
-    n, side, shifts = source.x.columns, form.side, advance(source.scaling, 1)
+    n, side = source.x.columns, form.side
     for at in range(side):
-        own.shifts[at] = shifts[2 * (_first_column(source, work.left, at) + work.column)]
+        left = _first_column(source, work.left, at) + work.column
+        own.shifts[at] = scaling_table.read(source.scaling, left)[1]
         right = n + 1 if form.is_diagonal else _first_column(source, work.right, at) + work.column
-        own.shifts[side + at] = shifts[2 * right]
+        own.shifts[side + at] = scaling_table.read(source.scaling, right)[1]
     for at in range(form.kept):
         own.sums[at] = own.totals[at * DIRECT_THREADS] = 0.0
     _sum_rows(own, source, work, form)
