@@ -257,6 +257,10 @@ class Block:
     def PLOP3(self, _, out, __, a, b, c, table, ___):
         self._set(out, _looked_up(int(table, 16), *map(self._holds, (a, b, c))))
 
+    def P2R(self, _, out, __, other, mask):
+        held = sum(self._holds(f"P{bit}") << bit for bit in range(7))
+        self._set(out, held & self._value(mask) | self._value(other) & ~self._value(mask))
+
     def _join(self, modifiers, out, found, other):
         join = (
             operator.or_

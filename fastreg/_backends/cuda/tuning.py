@@ -106,13 +106,20 @@ DIRECT_THREADS = 128
 class DirectShape(NamedTuple):
     """A variant of the Gram kernel that loads straight into the operands of the tensor cores.
 
-    X has one or two `groups` of ``8 * side`` columns, all of floats of one `cell_size`.
+    X has one or two `groups` of ``8 * side`` columns, all of floats of one `cell_size`. One load
+    takes a `vector` of adjacent cells.
     """
 
     method: int
     cell_size: int
     side: int
     groups: int
+    vector: int = 1
+
+    @property
+    def widened(self) -> "DirectShape":
+        """The variant with the widest loads."""
+        return self._replace(vector=min(16 // self.cell_size, self.side))
 
     @property
     def most_features(self) -> int:

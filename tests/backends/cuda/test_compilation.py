@@ -1,6 +1,7 @@
 """Every kernel compiles for real devices, and keeps its numbers in registers."""
 
 import importlib
+import itertools
 import pkgutil
 import re
 import sys
@@ -35,11 +36,9 @@ def programs(capability):
     plain = tuning.ONE_TARGET, tuning.MANY_TARGETS
     kernels += map(kernel.moments_kernel, gram_shapes(capability))
     method = choice.tensor_method(capability)
-    kernels += [
-        direct.direct_kernel(tuning.DirectShape(method, size, *sides))
-        for size in tuning.KNOWN_SIZES
-        for sides in tuning.DIRECT_SIDES
-    ]
+    for size, sides in itertools.product(tuning.KNOWN_SIZES, tuning.DIRECT_SIDES):
+        shape = tuning.DirectShape(method, size, *sides)
+        kernels += map(direct.direct_kernel, (shape, shape.widened))
     kernels += map(residuals.residual_kernel, (*plain, tuning.COMPENSATED))
     kernels += map(predictions.predict_kernel, plain)
     return [kernel.program for kernel in kernels]

@@ -10,7 +10,7 @@ from fastreg._backends.cuda.runtime.driver import current_device
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 from tests.backends.cuda.emulator.driver import AMPERE
-from tests.backends.cuda.placing import resident_rows, selected, to_gpu
+from tests.backends.cuda.placing import resident, resident_rows, selected, to_gpu
 from tests.backends.cuda.test_planted_faults import plant  # noqa: F401
 from tests.backends.test_passes import PLAIN, make_rows
 from tests.layouts import LAYOUTS
@@ -38,7 +38,35 @@ def test_every_width(rng, dtype):
         check_exact_sums(rng, 70 + n, n, dtype, "CF"[n % 2])
 
 
-@pytest.mark.parametrize("n", [13, 45])
+@pytest.mark.parametrize(("dtype", "n"), [("f8", 16), ("f8", 44), ("f4", 16), ("f4", 36)])
+def test_only_aligned_views_get_wide_loads_and_all_get_the_same_bits(rng, dtype, n):
+    cells, y = rng.normal(size=(90, n)).astype(dtype), resident(np.ones((90, 1), dtype))
+
+    def sums_of(columns, part, step=1):
+        whole = np.zeros((90, columns), dtype)
+        whole[::step, part] = cells
+        rows = Rows.of(resident(whole)[::step, part], y)
+        is_wide = choice.fastest_shape(current_device(), rows).vector > 1
+        return is_wide, passes.gram(rows, ShiftScale.identity(rows), None)[0].tobytes()
+
+    _, expected = sums_of(n, slice(None))
+    for view in [(n, slice(None)), (n + 8, slice(4, -4)), (n, slice(None), -1)]:
+        assert sums_of(*view) == (True, expected)
+    misaligned = [(n + 4, slice(1, -3)), (n + 1, slice(n))]
+    for view in [*misaligned, (2 * n, slice(None, None, 2)), (n, slice(None, None, -1))]:
+        assert sums_of(*view) == (False, expected)
+
+
+def test_a_misaligned_wide_load_would_be_caught(emulated, monkeypatch):
+    monkeypatch.setattr(choice, "suits_loads_of", lambda *_: True)
+    rows = resident_rows(Rows.of(np.ones((9, 17))[:, :16], np.ones((9, 1))))
+    with pytest.raises(RuntimeError, match="CUDA_ERROR_UNKNOWN"):
+        passes.gram(rows, ShiftScale.identity(rows), None)
+    (fault,), emulated.faults = emulated.faults, []
+    assert "misaligned" in str(fault)
+
+
+@pytest.mark.parametrize("n", [13, 45, 46])
 def test_every_ending_of_a_batch(rng, n):
     for m in [*range(1, 20), 31, 32, 33, 64, 65, 127, 2001]:
         check_exact_sums(rng, m, n)

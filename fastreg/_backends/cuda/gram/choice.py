@@ -10,14 +10,16 @@ from fastreg._backends.cuda import tuning
 from fastreg._backends.cuda.runtime.arrays import DeviceArray
 from fastreg._backends.cuda.runtime.driver import Device
 from fastreg._backends.cuda.tuning import DirectShape, GramShape
+from fastreg._data.device import DeviceMatrix
 from fastreg._data.dtypes import native_dtype
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 
+from .direct import suits_loads_of
 from .kernel import sum_moments
 
-# These end in the middle of a patch and of a step, and fill more than a panel.
-_TRIAL_ROWS, _TRIAL_SPARE_COLUMNS = 301, 5
+# These end in the middle of a step, and fill more than a panel.
+_TRIAL_ROWS = 301
 
 
 def _sums(rows: Rows, shape: GramShape | DirectShape) -> bytes:
@@ -27,12 +29,13 @@ def _sums(rows: Rows, shape: GramShape | DirectShape) -> bytes:
 @functools.cache
 def _agrees_with_plain_kernel(gpu: Device, shape: GramShape | DirectShape) -> bool:
     """Compare on whole numbers, which make both exact, and whose products fill float64."""
-    is_direct, columns = False, shape.side + _TRIAL_SPARE_COLUMNS
+    is_direct = isinstance(shape, DirectShape)
+    n = shape.side + 2
     if isinstance(shape, DirectShape):
-        is_direct, columns = True, shape.most_features
-    cells = np.random.default_rng(0).integers(1, 1 << 14, (_TRIAL_ROWS, columns))
+        n = shape.most_features - 3 * (shape.vector == 1)
+    cells = np.random.default_rng(0).integers(1, 1 << 14, (_TRIAL_ROWS, n + 4))
     x = DeviceArray.copy_of(gpu, cells.astype(f"f{shape.cell_size or 8}"))
-    rows = Rows.of(x[:, 3:], x[:, :1]) if is_direct else Rows.of(x[:, 3:], x[:, 1:3], x[:, :1])
+    rows = Rows.of(x[:, :n], x[:, -1:]) if is_direct else Rows.of(x[:, :n], x[:, -3:-1], x[:, -1:])
     if _sums(rows, shape) == _sums(rows, tuning.shape_for(1, tuning.PLAIN_SHAPES)):
         return True
     warnings.warn(
@@ -83,4 +86,7 @@ def fastest_shape(gpu: Device, rows: Rows, is_unscaled: bool = True) -> GramShap
     x, y, weights = rows
     is_simple = is_unscaled and weights is None and y.shape[1] == 1 and x.dtype == y.dtype
     shape = _direct_shape(gpu, x.shape[1], x.dtype) if is_simple else None
+    if shape and isinstance(x, DeviceMatrix):
+        wide = shape.widened
+        shape = wide if suits_loads_of(x.array.matrix, wide.vector) else shape
     return shape if shape and _agrees_with_plain_kernel(gpu, shape) else staged_shape(gpu, rows)

@@ -4,13 +4,16 @@ A tensor core wants thread ``4 * g + t`` to hold column g of row t, so each thre
 in any strides, and a warp never waits for another. X is cut into *groups* of columns, and a warp
 sums the products of two groups over every n-th batch of rows. One that has a group with itself also
 takes that group's sums and its products with y, on the plain units.
+
+Which columns a thread holds is a matter of naming. So where a row's cells are adjacent and aligned,
+it takes neighbours, by one load. That changes no sum.
 """
 
 import functools
 from typing import NamedTuple
 
 from fastreg._backends.cuda import scaling_table, tuning
-from fastreg._backends.cuda.runtime.cells import load_bits
+from fastreg._backends.cuda.runtime.cells import Matrix, load_bits, load_vector
 from fastreg._backends.cuda.runtime.instructions import (
     advance,
     divide,
@@ -48,6 +51,7 @@ class _Form(NamedTuple):
     method: int
     cell_size: int
     side: int
+    vector: int
     is_diagonal: bool
     loads: int
     depth: int
@@ -81,9 +85,17 @@ class _Work(NamedTuple):
 
 
 @device_function
-def _first_column(source: DeviceRows, start: int, at: int) -> int:
-    """Return where the `at`-th 8 columns of a group start. The last ones move back to fit in X."""
-    return min(start + at * TENSOR_SPACING, source.x.columns - TENSOR_SPACING)
+def _first_column(source: DeviceRows, start: int, load: int, form: _Form) -> int:
+    """Return where a warp's `load` of a group starts. The last ones move back to fit in X."""
+    columns = TENSOR_SPACING * form.vector
+    return min(start + load * columns, source.x.columns - columns)
+
+
+@device_function
+def _column(source: DeviceRows, start: int, at: int, within: int, form: _Form) -> int:
+    """Return the column of cell `at` of a group, for the threads ``4 * within + t``."""
+    load, place = divide(at, form.vector)
+    return _first_column(source, start, load, form) + within * form.vector + place
 
 
 @device_function
@@ -91,18 +103,20 @@ def _fetch(
     bits: Indices, source: DeviceRows, work: _Work, row: int, steps: int, form: _Form
 ) -> None:
     """Start to load the thread's cells of some steps, in the first of which it has a `row`."""
-    x, y, side = source.x, source.y, form.side
-    address, y_address = x.address + row * x.down + work.column * x.across, y.address + row * y.down
+    x, y, size, vector = source.x, source.y, form.cell_size, form.vector
+    across = x.across if vector == 1 else size
+    address = x.address + row * x.down + work.column * vector * across
+    y_address = y.address + row * y.down
     for step in range(steps):
-        own = advance(bits, step * form.loads)
-        for at in range(side):
-            left = _first_column(source, work.left, at)
-            own[at] = load_bits(address + left * x.across, form.cell_size)
+        for load in range(divide(form.side, vector)[0]):
+            own = advance(bits, step * form.loads + load * vector)
+            left = _first_column(source, work.left, load, form)
+            load_vector(own, address + left * across, size, vector)
             if not form.is_diagonal:
-                right = _first_column(source, work.right, at)
-                own[side + at] = load_bits(address + right * x.across, form.cell_size)
+                right = _first_column(source, work.right, load, form)
+                load_vector(advance(own, form.side), address + right * across, size, vector)
         if form.is_diagonal:
-            own[side] = load_bits(y_address, form.cell_size)
+            bits[step * form.loads + form.side] = load_bits(y_address, size)
         address += TENSOR_ROWS * x.down
         y_address += TENSOR_ROWS * y.down
 
@@ -154,20 +168,23 @@ def _sum_rows(own: _Registers, source: DeviceRows, work: _Work, form: _Form) -> 
 
 
 @device_function
-def _owned_column(source: DeviceRows, start: int, at: int, within: int) -> int:
-    """Return a column of X, or -1 if it was moved back over one that earlier columns hold."""
-    column = _first_column(source, start, at) + within
-    return column if column >= start + at * TENSOR_SPACING else -1
+def _owned_column(source: DeviceRows, start: int, at: int, within: int, form: _Form) -> int:
+    """As `_column`, or -1 if it was moved back over one that an earlier load holds."""
+    column = _column(source, start, at, within, form)
+    return column if column >= start + (at & -form.vector) * TENSOR_SPACING else -1
 
 
 @device_function
-def _write_tile(part: Doubles, tile: Doubles, source: DeviceRows, work: _Work, side: int) -> None:
-    for i in range(side):
-        row = _owned_column(source, work.left, i, work.column)
-        for j in range(2 * side):
-            column = _owned_column(source, work.right, j >> 1, 2 * work.row + (j & 1))
-            if 0 <= column <= row:
-                part[row * (source.x.columns + 2) + column] = tile[2 * side * i + j]
+def _write_tile(part: Doubles, tile: Doubles, source: DeviceRows, work: _Work, form: _Form) -> None:
+    for i in range(form.side):
+        row = _owned_column(source, work.left, i, work.column, form)
+        for j in range(2 * form.side):
+            column = _owned_column(source, work.right, j >> 1, 2 * work.row + (j & 1), form)
+            # On the diagonal, `add_to_tile` has both orders of a pair of cells, and else the lower.
+            is_lower = not form.is_diagonal or i >> 1 > j >> 2
+            if min(row, column) >= 0 and (is_lower or (i >> 1 == j >> 2 and column <= row)):
+                at = max(row, column) * (source.x.columns + 2) + min(row, column)
+                part[at] = tile[2 * form.side * i + j]
 
 
 @device_function
@@ -184,9 +201,9 @@ def _sum_groups(
 ) -> None:
     n, side = source.x.columns, form.side
     for at in range(side):
-        left = _first_column(source, work.left, at) + work.column
+        left = _column(source, work.left, at, work.column, form)
         own.shifts[at] = scaling_table.read(source.scaling, left)[1]
-        right = n + 1 if form.is_diagonal else _first_column(source, work.right, at) + work.column
+        right = n + 1 if form.is_diagonal else _column(source, work.right, at, work.column, form)
         own.shifts[side + at] = scaling_table.read(source.scaling, right)[1]
     for at in range(form.kept):
         own.sums[at] = own.totals[at * DIRECT_THREADS] = 0.0
@@ -195,11 +212,13 @@ def _sum_groups(
         own.sums[at] = own.totals[at * DIRECT_THREADS]
 
     part, pairs = advance(parts, work.lane * (n + 2) * (n + 2)), advance(own.sums, 2 * side * side)
-    _write_tile(part, own.sums, source, work, side)
+    _write_tile(part, own.sums, source, work, form)
     if form.is_diagonal:
         ones_row, y_row = advance(part, n * (n + 2)), advance(part, (n + 1) * (n + 2))
         for at in range(side):
-            column = _owned_column(source, work.left, at, work.column) if work.row == 0 else -1
+            column = (
+                _owned_column(source, work.left, at, work.column, form) if work.row == 0 else -1
+            )
             _write_pair(ones_row, advance(pairs, 2 * at), column, n + 2, form.method)
         column = n if work.left + work.column + work.row == 0 else -1
         _write_pair(y_row, advance(pairs, 2 * side), column, 1, form.method)
@@ -209,7 +228,7 @@ def _sum_groups(
 def direct_kernel(shape: DirectShape) -> GpuKernel:
     """Return the kernel of a shape. Each of its `lanes` of warps writes a part of the sums."""
     method, cell_size, side, pairs = shape.method, shape.cell_size, shape.side, shape.pairs
-    across = _Form(method, cell_size, side, False, 2 * side, shape.depth, kept=2 * side**2)
+    across = _Form(method, cell_size, side, shape.vector, False, 2 * side, shape.depth, 2 * side**2)
     diagonal = across._replace(is_diagonal=True, loads=side + 1, kept=across.kept + 2 * (side + 1))
     loads, fetched, kept = across.loads, 2 * shape.depth * across.loads, diagonal.kept
     bits_type = cuda.types.uint32 if cell_size == 4 else cuda.types.int64
@@ -239,6 +258,12 @@ def direct_kernel(shape: DirectShape) -> GpuKernel:
             parts[source.x.columns * (source.x.columns + 3)] = source.rows
 
     return direct_moments
+
+
+def suits_loads_of(x: Matrix, vector: int) -> bool:
+    """Return whether each load of so many cells would be aligned, and lie within a row."""
+    is_aligned = (x.address | x.down | x.columns * x.size) % (vector * x.size) == 0
+    return is_aligned and x.across == x.size and x.columns >= TENSOR_SPACING * vector
 
 
 def add_direct(feed: Feed, shape: DirectShape, sums: Totals) -> None:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from . import instructions
-from .language import device_function
+from .language import Indices, device_function
 
 FLOAT, SIGNED, UNSIGNED = range(3)
 FAMILIES = {"f": FLOAT, "i": SIGNED, "u": UNSIGNED, "b": UNSIGNED}
@@ -40,6 +40,22 @@ def load_bits(address: int, size: int) -> int:
     if size == 2:
         return int(instructions.load_2_bytes(address))
     return int(instructions.load_1_byte(address))
+
+
+@device_function
+def load_vector(bits: Indices, address: int, size: int, count: int) -> None:
+    """As `load_bits`, for `count` adjacent cells. They are aligned to the size of them all."""
+    if count == 1:
+        bits[0] = load_bits(address, size)
+    elif size == 8:
+        bits[0], bits[1] = instructions.load_16_bytes(address)
+    elif count == 2:
+        word = instructions.load_8_bytes(address)
+        bits[0], bits[1] = word & _LOW_HALF, word >> 32 & _LOW_HALF
+    else:
+        first, second = instructions.load_16_bytes(address)
+        bits[0], bits[1] = first & _LOW_HALF, first >> 32 & _LOW_HALF
+        bits[2], bits[3] = second & _LOW_HALF, second >> 32 & _LOW_HALF
 
 
 @device_function

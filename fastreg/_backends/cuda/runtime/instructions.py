@@ -88,6 +88,14 @@ def _loader(bits: int) -> Any:
 load_8_bytes, load_4_bytes, load_2_bytes, load_1_byte = map(_loader, (64, 32, 16, 8))
 
 
+@_instruction(types.UniTuple(types.int64, 2), types.int64)
+def load_16_bytes(builder: Any, address: Any) -> Any:
+    """Read two integers of global memory at once, from an address that is a multiple of 16."""
+    pointer = builder.inttoptr(address, ir.VectorType(_LONG, 2).as_pointer(_GLOBAL_SPACE))
+    words = builder.load(pointer, align=16)
+    return [builder.extract_element(words, ir.IntType(32)(index)) for index in range(2)]
+
+
 @_instruction(types.int64, types.int64)
 def prefetch(builder: Any, address: Any) -> Any:
     """Start to bring a byte of global memory into the L2 cache, and return its address."""

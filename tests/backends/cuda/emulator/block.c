@@ -66,7 +66,7 @@ void emulator_barrier(void) { pause_as(AT_BARRIER); }
 
 void emulator_check_load(uint64_t address, int bytes) {
     static int last;
-    if (address % bytes) fault = MISALIGNED;
+    if (address % bytes) fault = MISALIGNED, _longjmp(scheduler, 1);
     for (int tried = 0; tried < allocation_count; tried++, last++) {
         if (last >= allocation_count) last = 0;
         if (allocations[2 * last] <= address && address + bytes <= allocations[2 * last + 1]) return;

@@ -95,9 +95,11 @@ def _without_intrinsics(module):
 
 def _with_checked_loads(module):
     def check(cast):
-        return f"call void @emulator_check_load({cast[1]}, i32 {int(cast[2]) // 8})\n{cast[0]}"
+        size = int(cast["count"] or 1) * int(cast["bits"]) // 8
+        return f"call void @emulator_check_load({cast[1]}, i32 {size})\n{cast[0]}"
 
-    return re.sub(r"(?m)^.* = inttoptr (i64 \S+) to i(\d+) addrspace\(1\)\*$", check, module)
+    loaded = r"(<(?P<count>\d) x )?i(?P<bits>\d+)>?"
+    return re.sub(rf"(?m)^.* = inttoptr (i64 \S+) to {loaded} addrspace\(1\)\*$", check, module)
 
 
 def _for_host(module):

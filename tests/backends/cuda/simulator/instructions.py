@@ -71,6 +71,11 @@ bits_of, from_float64_bits = _reinterpreter("f8", "i8"), _reinterpreter("i8", "f
 from_float32_bits, from_float16_bits = _reinterpreter("u4", "f4"), _reinterpreter("u2", "f2")
 
 
+def load_16_bytes(address):
+    assert address % 16 == 0
+    return load_8_bytes(address), load_8_bytes(address + 8)
+
+
 def prefetch(address):
     load_1_byte(address)
     return address

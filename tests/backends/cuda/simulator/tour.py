@@ -42,8 +42,8 @@ def moments():
 
 
 def direct():
-    for n, (side, groups) in zip((11, 17, 35), tuning.DIRECT_SIDES, strict=True):
-        rows, shape = make_rows(rng, 21, n, 1), tuning.DirectShape(tuning.TENSOR, 8, side, groups)
+    for n, sides, vector in zip((11, 18, 35), tuning.DIRECT_SIDES, (1, 2, 1), strict=True):
+        rows, shape = make_rows(rng, 21, n, 1), tuning.DirectShape(tuning.TENSOR, 8, *sides, vector)
         scaling = ShiftScale.identity(rows)
         sums = kernel.sum_moments(resident_rows(rows), scaling, shape)[0].rounded()
         expected = reference.moments(rows, scaling).floats()
