@@ -189,7 +189,7 @@ def _stage(job: Job, stretch: Stretch, chunk: int) -> None:
     bits = pointer_to(cuda.local.array(MOST_DEPTH, cuda.types.int64))
     layout, depth = job.cut.layout, job.shape.depth
     index = _column_index(job, chunk * layout.columns + job.place)
-    column = panels.column_at(job.source, index, tuning.ANY_SIZE)
+    column = panels.column_at(job.source, index)
     if job.place < layout.columns:
         walk = Walk(stretch.first, stretch.rows, job.lane, layout.lanes, depth)
         panels.fetch(bits, column, walk, stretch.order, stretch.is_listed)

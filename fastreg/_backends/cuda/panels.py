@@ -7,8 +7,12 @@ memory, so their loads coalesce. `fetch` starts the loads, and only `deposit` wa
 
 from typing import NamedTuple
 
+import numpy as np
+
 from fastreg._backends.cuda.runtime.cells import FLOAT, load_bits, two_sum, value_of
 from fastreg._backends.cuda.runtime.instructions import (
+    afresh,
+    as_one_term,
     bits_of,
     divide,
     from_float32_bits,
@@ -29,7 +33,7 @@ from fastreg._backends.cuda.runtime.language import (
 from . import scaling_table
 from .numbers import store
 from .sources import DeviceRows
-from .tuning import ANY_SIZE, PANEL_CELLS
+from .tuning import PANEL_CELLS
 
 # Where the low words of a double-double panel start.
 LOW_WORDS = PANEL_CELLS // 2
@@ -38,14 +42,24 @@ LOW_WORDS = PANEL_CELLS // 2
 _OVERHANG = WARP
 
 
+# Shared memory serves half a warp at once, if its float64 cells lie in different ones of 16 banks.
+_BANKS = 16
+
+_LOW_HALF = 2**32 - 1
+
+
 class Layout(NamedTuple):
-    """A panel of `rows` x `columns`, with rows `pitch` apart, staged `span` columns at a time."""
+    """A panel of `rows` x `columns`, staged `span` columns at a time.
+
+    The rows of one lane lie `apart`, and the next lane's a `pitch` further on.
+    """
 
     columns: int
     span: int
     lanes: int
     rows: int
     pitch: int
+    apart: int
     by_columns: int
 
 
@@ -59,17 +73,35 @@ def layout_of(
     slots: int = 1,
     read_width: int = 1,
     most_rows: int = PANEL_CELLS,
+    keeps_order: bool = True,
 ) -> Layout:
     """Return the largest panel that a block can stage.
 
-    Its pitch is an odd multiple of `read_width`, so that threads which read that many adjacent
-    cells from each of several rows find them in different banks.
+    Rows take an odd multiple of `read_width` cells, so that threads which read that many adjacent
+    cells from each of several rows find them in different banks. Threads that write down a column
+    then share banks. So unless the panel `keeps_order`, each lane has its rows together, with a gap
+    after them that spreads the lanes over the banks.
     """
-    pitch = (-(-columns // read_width) | 1) * read_width
+    length = (-(-columns // read_width) | 1) * read_width
     room = (LOW_WORDS if is_extended else PANEL_CELLS) - _OVERHANG
-    span = -(-columns // slots)
-    lanes = min(threads // span, room // (pitch * depth), -(-most_rows // depth))
-    return Layout(columns, span, lanes, lanes * depth, pitch, by_columns)
+    span, lane_cells = -(-columns // slots), length * depth + (0 if keeps_order else _BANKS - 1)
+    lanes = min(threads // span, room // lane_cells, -(-most_rows // depth))
+    if keeps_order:
+        return Layout(columns, span, lanes, lanes * depth, length, lanes * length, by_columns)
+    pitches = range(length * depth, lane_cells + 1)
+    layouts = (Layout(columns, span, lanes, lanes * depth, p, length, by_columns) for p in pitches)
+    return min(layouts, key=_deposit_cycles)
+
+
+def _deposit_cycles(layout: Layout) -> int:
+    """Return how long shared memory takes to store a cell for each thread."""
+    threads = np.arange(layout.span * layout.lanes)
+    lanes, places = np.divmod(threads, layout.span)
+    if layout.by_columns:
+        places, lanes = np.divmod(threads, layout.lanes)
+    stores = np.zeros((len(threads) // _BANKS + 1, _BANKS), int)
+    np.add.at(stores, (threads // _BANKS, (lanes * layout.pitch + places) % _BANKS), 1)
+    return int(stores.max(axis=1).sum())
 
 
 class Column(NamedTuple):
@@ -90,12 +122,13 @@ def place_and_lane(layout: Layout) -> tuple[int, int]:
     lane, place = divide(thread, layout.span)
     if layout.by_columns:
         place, lane = divide(thread, layout.lanes)
-    return small(place if thread < layout.span * layout.lanes else layout.columns), small(lane)
+    is_spare = thread >= small(layout.span * layout.lanes)
+    return afresh(layout.columns if is_spare else place), small(lane)
 
 
 @device_function
-def column_at(source: DeviceRows, index: int, cell_size: int) -> Column:
-    """Return a column of ``[X, 1, Y, weights, 0]``. `cell_size` is a constant, or `ANY_SIZE`."""
+def column_at(source: DeviceRows, index: int) -> Column:
+    """Return a column of ``[X, 1, Y, weights, 0]``."""
     design = source.x.columns + 1
     width = design + source.y.columns
     matrix, within = source.x, index
@@ -108,8 +141,7 @@ def column_at(source: DeviceRows, index: int, cell_size: int) -> Column:
         # A constant reads a zero as if from X, so that its threads branch like their neighbours.
         address, down = source.zero, 0
     scale, shift = scaling_table.read(source.scaling, index)
-    size = matrix.size if cell_size == ANY_SIZE else cell_size
-    return Column(address, down, small(size), small(matrix.family), scale, shift)
+    return Column(address, down, small(matrix.size), small(matrix.family), scale, shift)
 
 
 class Walk(NamedTuple):
@@ -129,15 +161,13 @@ class Walk(NamedTuple):
 def _fetch_sized(
     bits: Indices, column: Column, size: int, walk: Walk, order: Indices, is_listed: bool
 ) -> None:
-    row = walk.first + small(min(walk.lane, small(walk.rows - 1)))
-    address, left = column.address + row * column.down, small(walk.rows - walk.lane)
+    start, last = as_one_term(column.address + walk.first * column.down), small(walk.rows - 1)
     for cell in range(walk.depth):
+        row = small(min(small(walk.lane + cell * walk.lanes), last))
+        address = start + (row & _LOW_HALF) * column.down  # A product without a sign is shorter.
         if is_listed:
-            address = column.address + order[row] * column.down
+            address = column.address + order[walk.first + row] * column.down
         bits[cell] = load_bits(address, size)
-        if small((cell + 1) * walk.lanes) < left:
-            row += walk.lanes
-            address += walk.lanes * column.down
 
 
 @device_function
@@ -185,7 +215,7 @@ def deposit(
     cells: Doubles, bits: Indices, column: Column, layout: Layout, depth: int, is_extended: bool
 ) -> None:
     """Write fetched cells to a panel, from `cells` on. Rows past the last hold no meaning."""
-    apart = layout.lanes * layout.pitch
+    apart = small(layout.apart)
     if column.family == FLOAT and column.size == 8:
         for cell in range(depth):
             _put(cells, cell * apart, from_float64_bits(bits[cell]), column, is_extended)

@@ -75,6 +75,11 @@ class GramShape(NamedTuple):
         """The threads per patch."""
         return self.side**2 // math.prod(self.tile)
 
+    @property
+    def teams(self) -> int:
+        """The teams in a block."""
+        return self.threads // self.team_size
+
 
 # Each shape serves up to a width of ``[X, 1, Y]``. A limit is near the most that one block covers.
 PLAIN_SHAPES = {

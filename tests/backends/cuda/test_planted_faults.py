@@ -56,8 +56,7 @@ def test_a_harmless_change_passes(plant, rng):
 @pytest.mark.parametrize(
     ("kernel", "check", "function", "which"),
     [
-        (MOMENTS, check_moments, "_sum_job", 0),
-        (MOMENTS, check_moments, "_sum_job", 1),
+        *((MOMENTS, check_moments, "_sum_job", which) for which in (1, 2, 3)),
         (RESIDUAL, check_residuals, "_stage", 0),
         (RESIDUAL, check_residuals, "_stage", 1),
         (RESIDUAL, check_residuals, "multiply_rows", 0),
@@ -67,7 +66,15 @@ def test_a_harmless_change_passes(plant, rng):
 def test_each_missing_barrier_is_caught(plant, rng, kernel, check, function, which):
     plant(kernel, function, BARRIER, "", which)
     with pytest.raises(AssertionError):
-        check(passes, rng, make_rows(rng, 1500, 9 if kernel is MOMENTS else 40, 1))
+        check(passes, rng, make_rows(rng, 1500, 9 if kernel is MOMENTS else 40, 1, which == 3))
+
+
+def test_columns_that_are_read_before_they_are_found(plant, emulated, rng):
+    plant(MOMENTS, "_sum_job", BARRIER, "", 0)
+    with pytest.raises(RuntimeError, match="CUDA_ERROR_UNKNOWN"):
+        check_moments(passes, rng, make_rows(rng, 1500, 9, 1))
+    (fault,), emulated.faults = emulated.faults, []
+    assert isinstance(fault, KernelFault)
 
 
 @pytest.mark.parametrize("which", range(4))

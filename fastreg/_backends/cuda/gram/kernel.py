@@ -10,9 +10,17 @@ import math
 from typing import NamedTuple
 
 from fastreg._backends.cuda import panels, tuning
-from fastreg._backends.cuda.panels import Layout, Walk
+from fastreg._backends.cuda.numbers import store
+from fastreg._backends.cuda.panels import LOW_WORDS, Column, Layout, Walk
 from fastreg._backends.cuda.runtime.driver import Device
-from fastreg._backends.cuda.runtime.instructions import advance, afresh, divide, pointer_to, small
+from fastreg._backends.cuda.runtime.instructions import (
+    advance,
+    afresh,
+    divide,
+    pointer_to,
+    rounded_product,
+    small,
+)
 from fastreg._backends.cuda.runtime.kernels import GpuKernel, kernel
 from fastreg._backends.cuda.runtime.language import (
     Doubles,
@@ -23,13 +31,20 @@ from fastreg._backends.cuda.runtime.language import (
 )
 from fastreg._backends.cuda.sources import DeviceRows, Feed
 from fastreg._backends.cuda.totals import Totals
-from fastreg._backends.cuda.tuning import EXTENDED, PANEL_CELLS, TENSOR, DirectShape, GramShape
+from fastreg._backends.cuda.tuning import (
+    ANY_SIZE,
+    EXTENDED,
+    PANEL_CELLS,
+    TENSOR,
+    DirectShape,
+    GramShape,
+)
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 
 from . import patches, tiles
 from .direct import add_direct
-from .tiles import PanelOperands, Share, ThreadTile
+from .tiles import TENSOR_ROWS, TENSOR_SPACING, Share, ThreadTile
 
 
 class Plan(NamedTuple):
@@ -40,14 +55,20 @@ class Plan(NamedTuple):
     patches_per_job: int
     lanes: int
     panels_per_fold: int
+    words_per_part: int
 
 
 class Staging(NamedTuple):
-    """A thread's column in each slot, and its first cell in a panel."""
+    """A thread's first cell in a panel, and how to read the job's columns.
 
-    columns: Indices
+    That is found once, and kept in shared memory: `sources` has an address, a stride and a dtype
+    for each column, and `scalings` a scale and a shift.
+    """
+
     place: int
     lane: int
+    sources: Indices
+    scalings: Doubles
 
 
 class Workspace(NamedTuple):
@@ -55,7 +76,6 @@ class Workspace(NamedTuple):
 
     panel: Doubles
     counts: Doubles
-    columns: Indices
     bits: Indices
     sums: Doubles
     totals: Doubles
@@ -63,67 +83,127 @@ class Workspace(NamedTuple):
 
 
 @device_function
+def _keep_column(staging: Staging, place: int, column: Column) -> None:
+    own = advance(staging.sources, 3 * place)
+    own[0], own[1], own[2] = column.address, column.down, column.size << 32 | column.family
+    staging.scalings[2 * place], staging.scalings[2 * place + 1] = column.scale, column.shift
+
+
+@device_function
+def _kept_column(staging: Staging, place: int, cell_size: int) -> Column:
+    own, scaling = advance(staging.sources, 3 * place), advance(staging.scalings, 2 * place)
+    size = own[2] >> 32 if cell_size == ANY_SIZE else cell_size
+    return Column(own[0], own[1], small(size), small(own[2]), scaling[0], scaling[1])
+
+
+@device_function
 def _fetch_panel(
-    source: DeviceRows,
-    layout: Layout,
-    staging: Staging,
-    first: int,
-    bits: Indices,
-    shape: GramShape,
+    layout: Layout, staging: Staging, walk: Walk, bits: Indices, shape: GramShape
 ) -> None:
-    rows = small(min(layout.rows, source.rows - first))
-    walk = Walk(first, rows, staging.lane, layout.lanes, shape.depth)
     for slot in range(shape.slots):
         place = small(staging.place + slot * layout.span)
         if place < small(layout.columns):
-            column = panels.column_at(source, afresh(staging.columns[slot]), shape.cell_size)
+            column = _kept_column(staging, place, shape.cell_size)
             panels.fetch(advance(bits, slot * shape.depth), column, walk, bits, False)
 
 
 @device_function
-def _deposit_panel(
-    source: DeviceRows, layout: Layout, staging: Staging, work: Workspace, shape: GramShape
-) -> None:
+def _deposit_panel(layout: Layout, staging: Staging, work: Workspace, shape: GramShape) -> None:
     for slot in range(shape.slots):
         place = small(staging.place + slot * layout.span)
         if place < small(layout.columns):
-            column = panels.column_at(source, afresh(staging.columns[slot]), shape.cell_size)
-            cells = advance(work.panel, afresh(staging.lane) * layout.pitch + place)
+            column = _kept_column(staging, place, shape.cell_size)
+            cells = advance(work.panel, small(afresh(staging.lane) * layout.pitch + place))
             bits = advance(work.bits, slot * shape.depth)
             panels.deposit(cells, bits, column, layout, shape.depth, shape.method == EXTENDED)
 
 
 @device_function
-def _count_present(counts: Doubles, weights: Doubles, rows: int, pitch: int, threads: int) -> None:
-    """Add the positive weights of a panel to a count per thread. A negative one gives NaN."""
-    row = small(thread_in_block())
-    while row < rows:
-        weight = weights[row * pitch]
-        counts[thread_in_block()] += 1.0 if weight > 0 else 0.0 if weight == 0 else math.nan
-        row = small(row + threads)
+def _weigh_rows(
+    source: DeviceRows, layout: Layout, rows: int, work: Workspace, shape: GramShape
+) -> None:
+    """Scale the weights, and zero the rows that are absent or past the last. They may hold NaN.
+
+    Each thread counts the positive weights that it sees. A negative one makes its count NaN.
+    """
+    row, last = small(thread_in_block()), small(layout.columns - 1)
+    while row < small(layout.rows):
+        cell, lane = divide(row, layout.lanes)
+        cells = advance(work.panel, small(lane * layout.pitch + cell * layout.apart))
+        is_present = row < rows
+        if is_present and source.weights.columns > 0:
+            weight = cells[last]
+            work.counts[thread_in_block()] += (
+                1.0 if weight > 0 else 0.0 if weight == 0 else math.nan
+            )
+            cells[last] = rounded_product(weight, source.weight_scale)
+            is_present = cells[last] != 0
+        place = small(layout.columns if is_present else 0)
+        while place <= last:
+            store(cells, place, LOW_WORDS, (0.0, 0.0), shape.method == EXTENDED)
+            place = small(place + 1)
+        row = small(row + shape.threads)
+
+
+@device_function
+def _write_total(
+    part: Doubles, total: Doubles, source: DeviceRows, row: int, column: int, tile: ThreadTile
+) -> None:
+    design = source.x.columns + 1
+    width = design + source.y.columns
+    if row < width and (column == row or column < min(row, design)):
+        for word in range(3 if tile.method == EXTENDED else 1):
+            part[(word * width + row) * (design + 1) + min(column, design)] = total[
+                word * tile.size
+            ]
 
 
 @device_function
 def _write_totals(
-    parts: Doubles,
-    part: int,
+    part: Doubles,
     totals: Doubles,
     source: DeviceRows,
     patch: Indices,
     tile: ThreadTile,
     member: int,
 ) -> None:
-    design = source.x.columns + 1
-    width = design + source.y.columns
-    words = 3 if tile.method == EXTENDED else 1
+    first_row, first_column = patch[patches.FIRST_ROW], patch[patches.FIRST_COLUMN]
     for i in range(tile.rows):
         for j in range(tile.columns):
             down, across = tiles.place_in_patch(tile, member, i, j)
-            row, column = patch[patches.FIRST_ROW] + down, patch[patches.FIRST_COLUMN] + across
-            if row < width and (column == row or column < min(row, design)):
-                for word in range(words):
-                    at = ((part * words + word) * width + row) * (design + 1) + min(column, design)
-                    parts[at] = totals[(word * tile.rows + i) * tile.columns + j]
+            total = advance(totals, i * tile.columns + j)
+            _write_total(part, total, source, first_row + down, first_column + across, tile)
+    if tile.method >= TENSOR and patch[patches.BORDER_PLACE] != patches.NO_PATCH:
+        border = (source.x.columns + source.y.columns) & -TENSOR_SPACING
+        for i in range(tile.rows):
+            for j in range(2):
+                down, across = tiles.place_in_patch(tile, member, i, j)
+                total = advance(totals, tile.rows * tile.columns + 2 * i + j)
+                _write_total(part, total, source, border + across, first_row + down, tile)
+
+
+@device_function
+def _share_of(
+    source: DeviceRows,
+    layout: Layout,
+    plan: Plan,
+    patch: Indices,
+    lane: int,
+    member: int,
+    tile: ThreadTile,
+) -> Share:
+    left, right = tiles.first_operands(tile, member)
+    row = member % TENSOR_ROWS * layout.apart if tile.method >= TENSOR else 0
+    return Share(
+        lane,
+        small(plan.lanes),
+        small(row + left + patch[patches.LEFT_PLACE]),
+        small(row + right + patch[patches.RIGHT_PLACE]),
+        small(row + right + patch[patches.BORDER_PLACE]),
+        small(row + layout.columns - 1),
+        patch[patches.BORDER_PLACE] != patches.NO_PATCH,
+        source.weights.columns > 0,
+    )
 
 
 @device_function
@@ -132,18 +212,17 @@ def _sum_job(
     layout: Layout,
     plan: Plan,
     parts: Doubles,
+    staging: Staging,
     work: Workspace,
     shape: GramShape,
     tile: ThreadTile,
 ) -> None:
-    """Sum this block's patches into `parts`, and in the first job count the present rows."""
+    """Sum this block's patches into `parts`, and count the present rows."""
     job, split, thread = int(cuda.blockIdx.x), int(cuda.blockIdx.y), thread_in_block()
-    place, staged_lane = panels.place_and_lane(layout)
-    # Looked up later, a column would have to wait behind the loads of the slot before it.
-    for slot in range(shape.slots):
-        listed = min(place + slot * layout.span, layout.columns - 1)
-        work.columns[slot] = plan.columns[job * layout.columns + listed]
-    staging = Staging(work.columns, place, staged_lane)
+    if thread < layout.columns:
+        index = plan.columns[job * layout.columns + thread]
+        _keep_column(staging, thread, panels.column_at(source, index))
+    cuda.syncthreads()
 
     team_size = shape.side * shape.side // (tile.rows * tile.columns)
     team, member = thread // team_size, thread % team_size
@@ -151,56 +230,59 @@ def _sum_job(
     listed = small(job * plan.patches_per_job + min(slot, plan.patches_per_job - 1))
     patch = advance(plan.patches, listed * patches.PATCH_FIELDS)
     has_patch = slot < plan.patches_per_job and patch[patches.LEFT_PLACE] != patches.NO_PATCH
-    left, right = tiles.first_operands(tile, member)
-    left, right = small(left + patch[patches.LEFT_PLACE]), small(right + patch[patches.RIGHT_PLACE])
-    is_weighted, weight = source.weights.columns > 0, layout.columns - 1
-    operands = PanelOperands(left, right, weight, is_weighted, source.weight_scale)
+    share = _share_of(source, layout, plan, patch, lane, member, tile)
 
-    unfolded = small(0)
-    stride = int(cuda.gridDim.y) * layout.rows
-    first = split * layout.rows - stride  # The first round only fetches.
-    while first < source.rows:
-        if first >= 0:
+    first, rows, unfolded = split * layout.rows, small(0), small(0)
+    while first < source.rows or rows > 0:  # The first round only fetches, and the last does not.
+        if rows > 0:
             cuda.syncthreads()
-            _deposit_panel(source, layout, staging, work, shape)
+            _deposit_panel(layout, staging, work, shape)
             cuda.syncthreads()
-        if first + stride < source.rows:
-            _fetch_panel(source, layout, staging, first + stride, work.bits, shape)
-        rows = small(min(layout.rows, source.rows - first) if first >= 0 else 0)
-        share = Share(rows if has_patch else small(0), layout.pitch, lane, plan.lanes, member)
-        tiles.add_panel(work.sums, work.spare, work.panel, share, operands, tile)
-        unfolded = small(unfolded + 1)
-        if unfolded == small(plan.panels_per_fold):
-            tiles.fold(work.sums, work.totals, tile)
-            unfolded = small(0)
-        if is_weighted and job == 0:
-            weights = advance(work.panel, weight)
-            _count_present(work.counts, weights, rows, layout.pitch, shape.threads)
-        first += stride
+        following = small(min(layout.rows, source.rows - first))
+        if following > 0:
+            walk = Walk(first, following, staging.lane, layout.lanes, shape.depth)
+            _fetch_panel(layout, staging, walk, work.bits, shape)
+        if rows > 0 and (share.is_weighted or rows < small(layout.rows)):
+            _weigh_rows(source, layout, rows, work, shape)
+            cuda.syncthreads()
+        if rows > 0 and has_patch:
+            tiles.add_panel(work.sums, work.spare, work.panel, layout, rows, share, tile)
+            unfolded = small(unfolded + 1)
+            if unfolded == small(plan.panels_per_fold):
+                tiles.fold(work.sums, work.totals, tile)
+                unfolded = small(0)
+        first, rows = first + int(cuda.gridDim.y) * layout.rows, following
 
     if has_patch:
         tiles.fold(work.sums, work.totals, tile)
-        _write_totals(parts, split * plan.lanes + lane, work.totals, source, patch, tile, member)
+        part = advance(parts, (split * plan.lanes + lane) * plan.words_per_part)
+        _write_totals(part, work.totals, source, patch, tile, member)
 
 
-def _spacing(shape: GramShape) -> int:
-    return tiles.TENSOR_SPACING if shape.method >= TENSOR else shape.side // shape.tile[1]
+def _tile_of(shape: GramShape) -> ThreadTile:
+    rows, columns = shape.tile
+    if shape.method >= TENSOR:
+        size = rows * (columns + 2)
+        return ThreadTile(shape.method, rows, columns, size, TENSOR_SPACING, shape.depth)
+    return ThreadTile(shape.method, rows, columns, rows * columns, shape.side // columns, 1)
 
 
 @functools.cache
 def moments_kernel(shape: GramShape) -> GpuKernel:
     """Return the kernel of a shape."""
-    tile = ThreadTile(shape.method, *shape.tile, _spacing(shape))
-    threads, slots = shape.threads, shape.slots
+    tile, threads, columns = _tile_of(shape), shape.threads, patches.most_columns(shape)
+    source_words, scaling_words = 3 * columns, 2 * columns
     bits_type = cuda.types.uint32 if shape.cell_size == 4 else cuda.types.int64
-    fetched, kept, operands = shape.slots * shape.depth, 3 * math.prod(shape.tile), 2 * tile.rows
+    fetched, kept, operands = shape.slots * shape.depth, 3 * tile.size, 2 * tile.rows
 
     @kernel(shape.threads, shape.blocks, variant=shape)
     def moments(
         source: DeviceRows, layout: Layout, plan: Plan, parts: Doubles, counts: Doubles
     ) -> None:
         panel = pointer_to(cuda.shared.array(PANEL_CELLS, cuda.types.float64))
-        columns = pointer_to(cuda.local.array(slots, cuda.types.int32))
+        sources = pointer_to(cuda.shared.array(source_words, cuda.types.int64))
+        scalings = pointer_to(cuda.shared.array(scaling_words, cuda.types.float64))
+        place, lane = panels.place_and_lane(layout)
         bits = pointer_to(cuda.local.array(fetched, bits_type))
         sums = pointer_to(cuda.local.array(kept, cuda.types.float64))
         totals = pointer_to(cuda.local.array(kept, cuda.types.float64))
@@ -209,8 +291,10 @@ def moments_kernel(shape: GramShape) -> GpuKernel:
             sums[at] = totals[at] = 0.0
         counted = pointer_to(cuda.shared.array(threads, cuda.types.float64))
         counted[thread_in_block()] = 0.0
-        work = Workspace(panel, counted, columns, bits, sums, totals, spare)
-        _sum_job(source, layout, plan, parts, work, shape, tile)
+        work = Workspace(panel, counted, bits, sums, totals, spare)
+        _sum_job(
+            source, layout, plan, parts, Staging(place, lane, sources, scalings), work, shape, tile
+        )
         if source.weights.columns > 0 and cuda.blockIdx.x == 0:
             counts[int(cuda.blockIdx.y) * threads + thread_in_block()] = counted[thread_in_block()]
 
@@ -224,8 +308,12 @@ def _new_plan(
     jobs = patches.jobs_for(design, width, is_weighted, shape)
     is_extended = shape.method == EXTENDED
     (job_count, columns), patches_per_job = jobs.columns.shape, jobs.patches.shape[1]
-    lanes = shape.threads // shape.team_size // patches_per_job
-    chained_rows = lanes * (tuning.EXTENDED_CHAIN if is_extended else tuning.PLAIN_CHAIN)
+    lanes, tile = shape.teams // patches_per_job, _tile_of(shape)
+    chain = tuning.EXTENDED_CHAIN if is_extended else tuning.PLAIN_CHAIN
+    # Half a warp reads a few rows, unless it is within one team of plain tiles.
+    read_width = (
+        TENSOR_ROWS if shape.method >= TENSOR else tile.spacing if shape.team_size < 16 else 1
+    )
     layout = panels.layout_of(
         columns,
         by_columns,
@@ -233,11 +321,15 @@ def _new_plan(
         shape.depth,
         is_extended,
         slots=shape.slots,
-        read_width=min(_spacing(shape), tiles.TENSOR_ROWS),
-        most_rows=chained_rows,
+        read_width=read_width,
+        most_rows=lanes * chain,
+        keeps_order=shape.method < TENSOR,
     )
+    turns = -(-layout.rows // (lanes * tile.depth))
+    panels_per_fold, words = max(1, chain // (turns * tile.depth)), 3 if is_extended else 1
     tables = gpu.upload(jobs.columns), gpu.upload(jobs.patches)
-    return job_count, layout, Plan(*tables, patches_per_job, lanes, chained_rows // layout.rows)
+    plan = Plan(*tables, patches_per_job, lanes, panels_per_fold, words * width * (design + 1))
+    return job_count, layout, plan
 
 
 _kept_plan = functools.lru_cache(maxsize=16)(_new_plan)

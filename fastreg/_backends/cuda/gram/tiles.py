@@ -7,11 +7,12 @@ errors can pile up. Both hold a tile for each word.
 from typing import Any, NamedTuple
 
 from fastreg._backends.cuda.numbers import add_product, add_to_total, load, multiply, store
-from fastreg._backends.cuda.panels import LOW_WORDS
+from fastreg._backends.cuda.panels import LOW_WORDS, Layout
 from fastreg._backends.cuda.runtime.instructions import (
     add_tensor_product,
     add_tensor_product_in_halves,
     advance,
+    divide,
     rounded_product,
     small,
 )
@@ -23,22 +24,34 @@ TENSOR_ROWS, TENSOR_SPACING = 4, 8
 
 
 class ThreadTile(NamedTuple):
-    """The constants of a thread's share of a patch. Its columns lie `spacing` apart."""
+    """The constants of a thread's share of a patch. Its columns lie `spacing` apart.
+
+    It has `size` sums. On tensor cores, those past ``rows * columns`` are the border's: two a row.
+    A team takes `depth` rows of a panel in a turn.
+    """
 
     method: int
     rows: int
     columns: int
+    size: int
     spacing: int
+    depth: int
 
 
-class PanelOperands(NamedTuple):
-    """Where a thread finds its left and right columns and the weights, in a row of the panel."""
+class Share(NamedTuple):
+    """A thread's part in the turns at a panel: one in each `lanes`, from turn `lane` on.
 
+    In a turn it finds its columns from the cells `left`, `right` and `border` on, and a `weight`.
+    """
+
+    lane: int
+    lanes: int
     left: int
     right: int
+    border: int
     weight: int
+    has_border: bool
     is_weighted: bool
-    weight_scale: float
 
 
 @device_function
@@ -71,7 +84,7 @@ def fold_plain(sums: Doubles, totals: Doubles, size: int, apart: int) -> None:
 @device_function
 def fold(sums: Doubles, totals: Doubles, tile: ThreadTile) -> None:
     """Move the sums into the totals."""
-    size = tile.rows * tile.columns
+    size = tile.size
     if tile.method == EXTENDED:
         for at in range(size):
             add_to_total(totals, at, size, load(sums, at, size, True), True)
@@ -89,6 +102,14 @@ def tensor_product(left: Any, right: float, sums: Any, method: int) -> Any:
 
 
 @device_function
+def _add_block(upper: Doubles, apart: int, left: Doubles, right: float, method: int) -> None:
+    """Add the products of two cells of each thread with one, to two pairs of sums."""
+    lower = advance(upper, apart)
+    held = upper[0], upper[1], lower[0], lower[1]
+    upper[0], upper[1], lower[0], lower[1] = tensor_product((left[0], left[1]), right, held, method)
+
+
+@device_function
 def add_to_tile(
     sums: Doubles, left: Doubles, right: Doubles, side: int, is_lower: bool, method: int
 ) -> None:
@@ -97,66 +118,66 @@ def add_to_tile(
         for j in range(side):
             if not is_lower or j < 2 * pair + 2:
                 upper = advance(sums, 4 * pair * side + 2 * j)
-                lower, lefts = advance(upper, 2 * side), (left[2 * pair], left[2 * pair + 1])
-                held = upper[0], upper[1], lower[0], lower[1]
-                upper[0], upper[1], lower[0], lower[1] = tensor_product(
-                    lefts, right[j], held, method
-                )
+                _add_block(upper, 2 * side, advance(left, 2 * pair), right[j], method)
 
 
 @device_function
-def _add_row(sums: Doubles, row: Doubles, operands: PanelOperands, tile: ThreadTile) -> None:
-    is_extended, size = tile.method == EXTENDED, tile.rows * tile.columns
-    weight = 1.0
-    if operands.is_weighted:
-        weight = rounded_product(row[operands.weight], operands.weight_scale)
-        if weight == 0:
-            return
+def _add_row(sums: Doubles, row: Doubles, share: Share, tile: ThreadTile) -> None:
+    is_extended = tile.method == EXTENDED
     for i in range(tile.rows):
-        left = load(row, operands.left + i * tile.spacing, LOW_WORDS, is_extended)
-        if operands.is_weighted:
-            left = multiply(left, (weight, 0.0), is_extended)
+        left = load(row, share.left + i * tile.spacing, LOW_WORDS, is_extended)
+        if share.is_weighted:
+            left = multiply(left, (row[share.weight], 0.0), is_extended)
         for j in range(tile.columns):
-            right = load(row, operands.right + j * tile.spacing, LOW_WORDS, is_extended)
+            right = load(row, share.right + j * tile.spacing, LOW_WORDS, is_extended)
             at = i * tile.columns + j
-            total = add_product(load(sums, at, size, is_extended), left, right, is_extended)
-            store(sums, at, size, total, is_extended)
+            total = add_product(load(sums, at, tile.size, is_extended), left, right, is_extended)
+            store(sums, at, tile.size, total, is_extended)
 
 
 @device_function
 def _add_four_rows(
-    sums: Doubles,
-    row: Doubles,
-    is_present: bool,
-    operands: PanelOperands,
-    tile: ThreadTile,
-    spare: Doubles,
+    sums: Doubles, row: Doubles, share: Share, tile: ThreadTile, spare: Doubles
 ) -> None:
-    """Add four rows on the tensor cores. Each thread of the warp passes the one that it reads."""
+    """Add four rows on the tensor cores. A patch that has the border lies on the diagonal."""
     left, right = spare, advance(spare, tile.rows)
     for i in range(tile.rows):
-        left[i] = row[operands.left + i * tile.spacing]
-        right[i] = row[operands.right + i * tile.spacing]
-    if operands.is_weighted:
-        weight = rounded_product(row[operands.weight], operands.weight_scale)
-        is_present = is_present and weight != 0
-        for i in range(tile.rows):
-            left[i] = rounded_product(left[i], weight)
-    # All threads must take part, so an absent row, which may hold NaN, turns into zeros.
-    if not is_present:
-        for i in range(tile.rows):
-            left[i] = right[i] = 0.0
-    add_to_tile(sums, left, right, tile.rows, False, tile.method)
+        right[i] = row[share.right + i * tile.spacing]
+        left[i] = right[i] if share.has_border else row[share.left + i * tile.spacing]
+        if share.is_weighted:
+            left[i] = rounded_product(left[i], row[share.weight])
+    add_to_tile(sums, left, right, tile.rows, share.has_border, tile.method)
+    if share.has_border:
+        for pair in range(tile.rows // 2):
+            upper = advance(sums, tile.rows * tile.columns + 4 * pair)
+            _add_block(upper, 2, advance(left, 2 * pair), row[share.border], tile.method)
 
 
-class Share(NamedTuple):
-    """The rows of a panel that a team takes: one step in each `lanes`, from step `lane` on."""
+@device_function
+def _take_turns(
+    sums: Doubles,
+    spare: Doubles,
+    panel: Doubles,
+    layout: Layout,
+    turns: int,
+    share: Share,
+    tile: ThreadTile,
+) -> None:
+    turn, cells = share.lane, advance(panel, small(share.lane * layout.pitch))
+    while turn < turns:
+        if tile.method >= TENSOR:
+            for step in range(divide(tile.depth, TENSOR_ROWS)[0]):
+                row = advance(cells, small(step * TENSOR_ROWS * layout.apart))
+                _add_four_rows(sums, row, share, tile, spare)
+        else:
+            _add_row(sums, cells, share, tile)
+        turn, cells = small(turn + share.lanes), advance(cells, small(share.lanes * layout.pitch))
 
-    rows: int
-    pitch: int
-    lane: int
-    lanes: int
-    member: int
+
+@device_function
+def _known(share: Share, has_border: bool, is_weighted: bool) -> Share:
+    lane, lanes, left, right, border, weight, _, _ = share
+    return Share(lane, lanes, left, right, border, weight, has_border, is_weighted)
 
 
 @device_function
@@ -164,18 +185,20 @@ def add_panel(
     sums: Doubles,
     spare: Doubles,
     panel: Doubles,
+    layout: Layout,
+    rows: int,
     share: Share,
-    operands: PanelOperands,
     tile: ThreadTile,
 ) -> None:
-    """Add a team's share of a panel."""
-    step = TENSOR_ROWS if tile.method >= TENSOR else 1
-    own, first = small(share.member % step), small(share.lane * step)
-    row = advance(panel, (first + own) * share.pitch)
-    while first < share.rows:
-        if tile.method >= TENSOR:
-            _add_four_rows(sums, row, small(first + own) < share.rows, operands, tile, spare)
+    """Add a team's share of a panel, in which absent rows and those past the last are zeros."""
+    turns = min(rows, small(layout.lanes)) if tile.method >= TENSOR else rows
+    # Each kind of patch gets a loop of its own, which has no branches.
+    if tile.method >= TENSOR and share.has_border:
+        if share.is_weighted:
+            _take_turns(sums, spare, panel, layout, turns, _known(share, True, True), tile)
         else:
-            _add_row(sums, row, operands, tile)
-        first = small(first + share.lanes * step)
-        row = advance(row, share.lanes * step * share.pitch)
+            _take_turns(sums, spare, panel, layout, turns, _known(share, True, False), tile)
+    elif share.is_weighted:
+        _take_turns(sums, spare, panel, layout, turns, _known(share, False, True), tile)
+    else:
+        _take_turns(sums, spare, panel, layout, turns, _known(share, False, False), tile)

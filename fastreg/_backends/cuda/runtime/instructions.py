@@ -74,6 +74,12 @@ def afresh(builder: Any, value: Any) -> Any:
     return builder.call(ir.InlineAsm(copy, "mov.b32 $0, $1;", "=r,r", side_effect=True), [value])
 
 
+@_instruction(types.int64, types.int64)
+def as_one_term(builder: Any, value: Any) -> Any:
+    """Return a sum that the compiler cannot regroup with later terms, and so computes only once."""
+    return _ptx(builder, _LONG, "mov.b64 $0, $1;", "=l,l", value)
+
+
 def _loader(bits: int) -> Any:
     """Return an instruction that reads an aligned integer of global memory, without its sign."""
 

@@ -64,7 +64,7 @@ def _without_assembly(module):
 
     def replace(call):
         result, instruction, arguments = call["result"], call["text"].split()[0], call["arguments"]
-        if instruction == "mov.b32":
+        if instruction in ("mov.b32", "mov.b64"):
             return f"add {arguments}, 0"
         if shape := re.fullmatch(
             r"mma\.sync\.aligned\.m(8|16)n8k4\.row\.col(\.f64){4}", instruction

@@ -55,7 +55,7 @@ def small(value):
     return value
 
 
-afresh, divide = small, divmod
+afresh, as_one_term, divide = small, int, divmod
 
 
 def _loader(dtype):
