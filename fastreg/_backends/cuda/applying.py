@@ -39,6 +39,9 @@ _LOW_DOTS = DOT_CELLS // 2
 
 _WORDS_PER_JOB = 2 * tuning.MOST_TARGETS
 
+# The parameters of a chunk lie at the end of these cells, and the panel at the start.
+_STAGED_CELLS = PANEL_CELLS + ROW_THREADS
+
 
 class Cut(NamedTuple):
     """How rows are cut into panels. `lead` columns come before X."""
@@ -73,8 +76,15 @@ def _cut(length: int, lead: int, by_columns: bool, shape: RowShape, most_rows: i
     chunks = -(-length // tuning.chunk_columns(by_columns))
     most_rows = min(most_rows, (_LOW_DOTS if shape.is_extended else DOT_CELLS) // shape.targets)
     columns, threads = -(-length // chunks), ROW_THREADS
+    reserved = max(0, shape.targets * (1 + shape.is_extended) * columns - ROW_THREADS)
     layout = panels.layout_of(
-        columns, by_columns, threads, shape.depth, shape.is_extended, most_rows=most_rows
+        columns,
+        by_columns,
+        threads,
+        shape.depth,
+        shape.is_extended,
+        most_rows=most_rows,
+        reserved=reserved,
     )
     return Cut(layout, chunks, lead)
 
@@ -131,11 +141,16 @@ class Stretch(NamedTuple):
 
 
 @device_function
+def _parameter_words(shape: RowShape) -> int:
+    return 2 * shape.targets if shape.is_extended else shape.targets
+
+
+@device_function
 def start_job(source: DeviceRows, cut: Cut, model: Parameters, shape: RowShape) -> Job:
     """Set up this thread for job ``blockIdx.x``."""
-    panel = pointer_to(cuda.shared.array(PANEL_CELLS, cuda.types.float64))
+    panel = pointer_to(cuda.shared.array(_STAGED_CELLS, cuda.types.float64))
     dots = pointer_to(cuda.shared.array(DOT_CELLS, cuda.types.float64))
-    parameters = pointer_to(cuda.shared.array(ROW_THREADS, cuda.types.float64))
+    parameters = advance(panel, small(_STAGED_CELLS - _parameter_words(shape) * cut.layout.columns))
     place, lane = panels.place_and_lane(cut.layout)
     at_once = min(cut.layout.rows, ROW_THREADS)
     (part, row), (parts, _) = divide(thread_in_block(), at_once), divide(ROW_THREADS, at_once)
@@ -179,9 +194,17 @@ def _column_index(job: Job, place: int) -> int:
 
 
 @device_function
-def _has_staged_parameters(job: Job) -> bool:
-    """Return whether a chunk's parameters lie in shared memory, which has room for one row."""
-    return job.shape.targets == 1 and not job.shape.is_extended
+def _stage_parameters(job: Job, chunk: int) -> None:
+    """Copy a chunk's parameters to shared memory, with those of one column together."""
+    targets, is_extended = job.shape.targets, job.shape.is_extended
+    design, place = small(job.source.x.columns + 1), thread_in_block()
+    column = small(chunk * job.cut.layout.columns - job.cut.lead + place)
+    if place < job.cut.layout.columns and 0 <= column < design:
+        staged = advance(job.parameters, place * _parameter_words(job.shape))
+        for target in range(targets):
+            at = (job.first_target + target) * design + column
+            value = load(job.model.parameters, at, job.model.targets * design, is_extended)
+            store(staged, target, targets, value, is_extended)
 
 
 @device_function
@@ -196,11 +219,7 @@ def _stage(job: Job, stretch: Stretch, chunk: int) -> None:
         if stretch.ahead:
             panels.prefetch_walk(column, walk, stretch.ahead)
     cuda.syncthreads()
-    if _has_staged_parameters(job):
-        design, thread = small(job.source.x.columns + 1), thread_in_block()
-        own = small(chunk * layout.columns - job.cut.lead + thread)
-        if 0 <= own < design:
-            job.parameters[thread] = job.model.parameters[job.first_target * design + own]
+    _stage_parameters(job, chunk)
     if job.place < layout.columns:
         cells = advance(job.panel, small(afresh(job.lane) * layout.pitch + job.place))
         panels.deposit(cells, bits, column, layout, depth, job.shape.is_extended)
@@ -218,7 +237,6 @@ def _add_dots(job: Job, rows: int, chunk: int, dots: Doubles) -> None:
     layout, targets, is_extended = job.cut.layout, job.shape.targets, job.shape.is_extended
     design = job.source.x.columns + 1
     first_column = chunk * layout.columns - job.cut.lead
-    parameters = advance(job.model.parameters, job.first_target * design + first_column)
     start, stop = small(max(0, -first_column)), small(min(layout.columns, design - first_column))
     row = job.row if job.part < job.parts else rows
     while row < rows:
@@ -227,12 +245,9 @@ def _add_dots(job: Job, rows: int, chunk: int, dots: Doubles) -> None:
         cells, place = advance(job.panel, row * layout.pitch), small(start + job.part)
         while place < stop:
             cell = load(cells, place, LOW_WORDS, is_extended)
+            factors = advance(job.parameters, place * _parameter_words(job.shape))
             for target in range(targets):
-                at = target * design + place
-                if _has_staged_parameters(job):
-                    factor = job.parameters[place], 0.0
-                else:
-                    factor = load(parameters, at, job.model.targets * design, is_extended)
+                factor = load(factors, target, targets, is_extended)
                 dot = add_product(
                     load(dots, target, targets, is_extended), cell, factor, is_extended
                 )

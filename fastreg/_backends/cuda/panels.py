@@ -74,8 +74,9 @@ def layout_of(
     read_width: int = 1,
     most_rows: int = PANEL_CELLS,
     keeps_order: bool = True,
+    reserved: int = 0,
 ) -> Layout:
-    """Return the largest panel that a block can stage.
+    """Return the largest panel that a block can stage, with the last cells `reserved`.
 
     Rows take an odd multiple of `read_width` cells, so that threads which read that many adjacent
     cells from each of several rows find them in different banks. Threads that write down a column
@@ -83,7 +84,7 @@ def layout_of(
     after them that spreads the lanes over the banks.
     """
     length = (-(-columns // read_width) | 1) * read_width
-    room = (LOW_WORDS if is_extended else PANEL_CELLS) - _OVERHANG
+    room = (LOW_WORDS if is_extended else PANEL_CELLS) - _OVERHANG - reserved
     span, lane_cells = -(-columns // slots), length * depth + (0 if keeps_order else _BANKS - 1)
     lanes = min(threads // span, room // lane_cells, -(-most_rows // depth))
     if keeps_order:

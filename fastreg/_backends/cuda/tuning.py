@@ -15,7 +15,7 @@ PLAIN, EXTENDED, TENSOR, TENSOR_IN_HALVES = range(4)
 ANY_SIZE, KNOWN_SIZES = 0, (4, 8)
 
 # The float64 cells of shared memory for a panel of rows, and for their partial residuals.
-# With a row of parameters, they fill the 48 KB that every device gives a block.
+# With a cell per thread for parameters, they fill the 48 KB that every device gives a block.
 PANEL_CELLS = 4864
 DOT_CELLS = 1024
 
@@ -177,7 +177,8 @@ def row_shape(targets: int) -> RowShape:
 
 def chunk_columns(lies_by_columns: bool) -> int:
     """Return the most columns of a row to stage at once. Fewer leave a column more threads."""
-    return ROW_THREADS // 4 if lies_by_columns else ROW_THREADS
+    # The parameters of a few more would not fit beside the panel.
+    return ROW_THREADS // 4 if lies_by_columns else ROW_THREADS - 4
 
 
 @functools.lru_cache(maxsize=256)
