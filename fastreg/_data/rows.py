@@ -1,5 +1,6 @@
 """`Rows`: X, y and the weights together, which is how data reaches a backend."""
 
+import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -23,9 +24,14 @@ def as_matrix(cells: "Cells | DesignMatrix") -> DesignMatrix:
         return DenseMatrix(cells)
     if isinstance(cells, DesignMatrix):
         return cells
-    from fastreg._data.device import DeviceMatrix
+    return _device_matrix()(cells)
 
-    return DeviceMatrix(cells)
+
+@functools.cache
+def _device_matrix() -> Callable[[Any], DesignMatrix]:
+    from fastreg._data.device import DeviceMatrix  # The statement is slow, even a second time.
+
+    return DeviceMatrix
 
 
 def moved_to(device: "Device | None", name: str, cells: Cells) -> Cells:

@@ -22,7 +22,7 @@ class ShiftScale(NamedTuple):
     @property
     def is_unscaled(self) -> bool:
         """Whether all scales are 1."""
-        return bool(self.weight_scale == 1 and (self.scale == 1).all())
+        return self.weight_scale == 1 and not np.count_nonzero(self.scale != 1)
 
     @classmethod
     def identity(cls, rows: Rows) -> "ShiftScale":

@@ -63,7 +63,7 @@ def _mean_residual_products(problem: Problem, predictor: LinearPredictor, gradie
     scaling = ShiftScale(
         np.concatenate([predictor.origin, [0.0], predictor.level]), np.ones(rows.width)
     )
-    parameters = np.vstack([predictor.coef, predictor.remainder])
+    parameters = np.concatenate([predictor.coef, predictor.remainder[None]])
     products, weight = problem.residual(scaling, parameters, gradient)
     is_finite = np.isfinite(products if gradient else products[:, -1]).all()
     if not (is_finite and 2.0**-100 < weight < 2.0**100):
