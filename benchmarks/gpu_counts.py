@@ -83,7 +83,7 @@ def host_costs(driver):
     assert fastreg.fit(X, y).solver == "cholesky"
     calls, costs = {"fit": lambda: fastreg.fit(X, y), "loss": lambda: fastreg.loss(X, y, coef)}, {}
     for name, call in calls.items():
-        costs[f"{name}, host µs"] = 1e4 * min(timeit.repeat(call, number=100, repeat=30))
+        costs[f"{name}, host µs"] = 1e5 * min(timeit.repeat(call, number=10, repeat=300))
         for what in ("downloads", "launches"):
             count = ctypes.c_int64.in_dll(driver, what)
             count.value = 0

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastreg._backends.cuda.runtime.driver import Memory
 from fastreg._backends.cuda.runtime.instructions import (
     advance,
     afresh,
@@ -27,6 +28,7 @@ from fastreg._backends.cuda.runtime.language import (
     thread_in_block,
 )
 from fastreg._base.arrays import Floats, Integers
+from fastreg._data.rows import Rows
 
 from . import panels, tuning
 from .numbers import Number, add, add_product, add_to_total, load, multiply, normalised, store
@@ -89,20 +91,40 @@ def _cut(length: int, lead: int, by_columns: bool, shape: RowShape, most_rows: i
     return Cut(layout, chunks, lead)
 
 
+def padded_targets(targets: int, shape: RowShape) -> int:
+    """Return the number of targets that fills whole jobs."""
+    return -(-targets // shape.targets) * shape.targets
+
+
+def packed_model(
+    rows: Rows, layers: Floats, shape: RowShape, targets: Integers | None = None, room: int = 0
+) -> Floats:
+    """Pack layers of parameters, for all columns of Y or the listed ones. Target -1 is zeros.
+
+    The result has `room` words of zeros, then the `columns` of `Parameters`, and then the layers.
+    """
+    (depth, count, design), zeros = layers.shape, rows.width + 1
+    padded = padded_targets(count, shape)
+    words = np.zeros(room + padded + depth * padded * design)
+    words[room + padded :].reshape(depth, padded, design)[:, :count] = layers
+    listed = range(count) if targets is None else targets.tolist()
+    columns = [design + target if target >= 0 else zeros for target in listed]
+    words.view(np.int64)[room : room + padded] = columns + [zeros] * (padded - count)
+    return words
+
+
+def model_in(memory: Memory, targets: int, shape: RowShape) -> Parameters:
+    """Describe a `packed_model` of so many targets on the device."""
+    padded = padded_targets(targets, shape)
+    return Parameters(memory.after(8 * padded), memory, padded)
+
+
 def model_of(
     feed: Feed, layers: Floats, shape: RowShape, targets: Integers | None = None
 ) -> Parameters:
-    """Upload layers of parameters, for all columns of Y or the listed ones. Target -1 is zeros."""
-    (_, count, design), zeros = layers.shape, feed.rows.width + 1
-    padded = -(-count // shape.targets) * shape.targets
-    # One upload has the parameters and then the columns.
-    words = np.zeros(len(layers) * padded * design + padded)
-    words[:-padded].reshape(-1, padded, design)[:, :count] = layers
-    listed = range(count) if targets is None else targets.tolist()
-    columns = [design + target if target >= 0 else zeros for target in listed]
-    words[-padded:].view(np.int64)[:] = columns + [zeros] * (padded - count)
-    memory = feed.gpu.upload(words)
-    return Parameters(memory, memory.after(words.nbytes - 8 * padded), padded)
+    """Upload a `packed_model`."""
+    memory = feed.gpu.upload(packed_model(feed.rows, layers, shape, targets))
+    return model_in(memory, layers.shape[1], shape)
 
 
 class Job(NamedTuple):
@@ -177,7 +199,7 @@ def stretch_from(job: Job, first: int, stop: int, order: Indices, is_listed: boo
     """Return as many rows as fit a panel."""
     rows = job.cut.layout.rows
     ahead = small(int(cuda.gridDim.y) * rows)
-    is_whole = not is_listed and first + ahead + rows <= stop
+    is_whole = job.shape.prefetches and not is_listed and first + ahead + rows <= stop
     return Stretch(
         first, small(min(stop - first, rows)), order, is_listed, ahead if is_whole else small(0)
     )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._backends.cuda.runtime.cells import FLOAT, load_bits, two_sum, value_of
+from fastreg._backends.cuda.runtime.cells import FLOAT, LOW_HALF, load_bits, two_sum, value_of
 from fastreg._backends.cuda.runtime.instructions import (
     afresh,
     as_one_term,
@@ -44,8 +44,6 @@ _OVERHANG = WARP
 
 # Shared memory serves half a warp at once, if its float64 cells lie in different ones of 16 banks.
 _BANKS = 16
-
-_LOW_HALF = 2**32 - 1
 
 
 class Layout(NamedTuple):
@@ -165,7 +163,7 @@ def _fetch_sized(
     start, last = as_one_term(column.address + walk.first * column.down), small(walk.rows - 1)
     for cell in range(walk.depth):
         row = small(min(small(walk.lane + cell * walk.lanes), last))
-        address = start + (row & _LOW_HALF) * column.down  # A product without a sign is shorter.
+        address = start + (row & LOW_HALF) * column.down  # A product without a sign is shorter.
         if is_listed:
             address = column.address + order[walk.first + row] * column.down
         bits[cell] = load_bits(address, size)

@@ -12,7 +12,8 @@ import numpy as np
 
 from fastreg._backends.blas import products
 from fastreg._backends.cuda.runtime.arrays import DeviceArray
-from fastreg._backends.cuda.runtime.driver import current_device
+from fastreg._backends.cuda.runtime.driver import Memory, current_device
+from fastreg._backends.cuda.runtime.recording import Queue
 from fastreg._backends.cuda.sources import resident_arrays
 from fastreg._base.arrays import Floats, Integers
 from fastreg._base.double_double import DoubleDouble, Numbers
@@ -21,7 +22,7 @@ from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._native import fitting, weights
 
-from . import applying, minibatches, predictions, scaling_table, tuning
+from . import applying, minibatches, predictions, queueing, scaling_table, tuning
 from .expanding import expander as expander
 from .forms import forms as forms
 from .full_batches import Runner as Runner
@@ -31,6 +32,7 @@ from .residuals import sum_residuals
 from .shifts import center_columns
 from .sources import Feed
 from .totals import Totals
+from .tuning import DirectShape, GramShape
 
 NAME = "cuda"
 
@@ -71,29 +73,28 @@ def gram(rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple[Floats, 
     return _with_count(sums.rounded().reshape(rows.width, -1), counted)
 
 
+def _queue_centered_gram(
+    queue: Queue, rows: Rows, memory: Memory, shape: GramShape | DirectShape
+) -> None:
+    """Leave the scaling table in some memory, and then two words of sums."""
+    (x, y), width = resident_arrays(rows) or (), rows.width
+    grid = scaling_table.columns_for(width), 1
+    center_columns.launch(queue, grid, x.matrix, y.matrix, len(x), memory)
+    room = memory.after(8 * scaling_table.words_for(width))
+    sums = Totals(queue, width * (x.shape[1] + 2), room=room)
+    add_moments(Feed(queue, rows, memory), shape, sums)
+
+
+@_on_its_device
 def centered_gram(rows: Rows) -> tuple[Floats, Floats] | None:
     """Return `gram` and the shift that it chose, from one download, if the rows allow that."""
-    if rows.weights is None and (arrays := resident_arrays(rows)):
-        found: tuple[Floats, Floats] = arrays[0].gpu.while_current(_centered_gram, rows, *arrays)
-        return found
-    return None
-
-
-def _centered_gram(rows: Rows, x: DeviceArray, y: DeviceArray) -> tuple[Floats, Floats]:
-    gpu, n, width, table_bytes = (
-        x.gpu,
-        x.shape[1],
-        rows.width,
-        8 * scaling_table.words_for(rows.width),
-    )
-    shape, cells = fastest_shape(gpu, rows), width * (n + 2)
-    memory = gpu.allocate(table_bytes + 16 * cells)  # The scaling, and then two words of sums.
-    center_columns.launch(
-        gpu, (scaling_table.columns_for(width), 1), x.matrix, y.matrix, len(x), memory
-    )
-    add_moments(Feed(rows, memory), shape, Totals(gpu, cells, room=memory.after(table_bytes)))
-    words = gpu.download(memory.address, np.empty(table_bytes // 8 + cells))
-    return words[-cells:].reshape(width, n + 2), scaling_table.shifts_of(words, n, width)
+    if rows.weights is not None or not (arrays := resident_arrays(rows)):
+        return None
+    n, width, shape = rows.x.shape[1], rows.width, fastest_shape(arrays[0].gpu, rows)
+    table, cells = scaling_table.words_for(width), width * (n + 2)
+    wanted = range(table + cells)
+    words = queueing.run(_queue_centered_gram, rows, None, table + 2 * cells, wanted, shape)
+    return words[table:].reshape(width, n + 2), scaling_table.shifts_of(words, n, width)
 
 
 @_on_its_device
@@ -103,20 +104,42 @@ def extended_gram(rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple
     return _with_count(DoubleDouble(sums.extended().words.reshape(2, rows.width, -1)), counted)
 
 
+def _queue_residual(
+    queue: Queue,
+    rows: Rows,
+    memory: Memory,
+    inputs: int,
+    targets: int,
+    gradient: bool,
+    weight_scale: float,
+) -> None:
+    """Sum into the memory after the `inputs`, which are the scaling table and the model."""
+    shape, table = tuning.row_shape(targets), scaling_table.words_for(rows.width)
+    model = applying.model_in(memory.after(8 * table), targets, shape)
+    feed = Feed(queue, rows, memory, weight_scale)
+    sum_residuals(feed, model, shape, gradient, memory.after(8 * inputs))
+
+
 @_on_its_device
 def residual(
     rows: Rows, scaling: ShiftScale, parameters: Floats, gradient: bool, threads: int | None
 ) -> tuple[Floats, float]:
     """Return the sums of each column of ``Y - design @ parameters``, and the total weight."""
-    feed, (design, targets) = Feed.of(rows, scaling), parameters.shape
+    (design, targets), table = parameters.shape, scaling_table.words_for(rows.width)
     shape = tuning.row_shape(targets)
-    model = applying.model_of(feed, parameters.T[None], shape)
-    gradients, squares = sum_residuals(feed, model, shape, gradient)
-    sums, squared = np.zeros((targets, design + 1)), squares.rounded()
-    sums[:, design] = squared[:targets]
-    if gradients:
-        sums[:, :design] = gradients.rounded().reshape(-1, design)[:targets]
-    return sums, float(squared[-1])
+    inputs = applying.packed_model(rows, parameters.T[None], shape, room=table)
+    scaling_table.fill(inputs, scaling, design - 1)
+    padded, first = applying.padded_targets(targets, shape), len(inputs)
+    squares, products = padded + 1, padded * design * gradient
+    words = first + 2 * (squares + products)  # Only the first word of each sum is wanted.
+    wanted = range(first, words - products if gradient else first + squares)
+    settings = first, targets, gradient, scaling.weight_scale
+    found = queueing.run(_queue_residual, rows, inputs, words, wanted, *settings)
+    sums = np.zeros((targets, design + 1))
+    sums[:, design] = found[:targets]
+    if gradient:
+        sums[:, :design] = found[2 * squares :].reshape(-1, design)[:targets]
+    return sums, float(found[padded])
 
 
 @_on_its_device

@@ -3,6 +3,7 @@
 import functools
 from typing import NamedTuple
 
+from fastreg._backends.cuda.runtime.driver import Memory
 from fastreg._backends.cuda.runtime.instructions import advance, pointer_to
 from fastreg._backends.cuda.runtime.kernels import GpuKernel, kernel
 from fastreg._backends.cuda.runtime.language import Doubles, cuda, thread_in_block
@@ -63,12 +64,15 @@ def residual_kernel(shape: RowShape) -> GpuKernel:
     return residual
 
 
-def sum_residuals(feed: Feed, model: Parameters, shape: RowShape, gradient: bool) -> ResidualSums:
-    """Queue a pass."""
+def sum_residuals(
+    feed: Feed, model: Parameters, shape: RowShape, gradient: bool, room: Memory | None = None
+) -> ResidualSums:
+    """Queue a pass. Any `room` gets all words of the squares, and then those of the products."""
     gpu, cut, residual = feed.gpu, applying.cut_of(feed, shape), residual_kernel(shape)
     jobs, cells = model.targets // shape.targets, model.targets * (feed.rows.x.shape[1] + 1)
-    squares = Totals(gpu, model.targets + 1, shape.is_extended)
-    products = Totals(gpu, cells, shape.is_extended) if gradient else None
+    squares = Totals(feed.queue, model.targets + 1, shape.is_extended, room)
+    room = room and room.after(8 * squares.words * (model.targets + 1))
+    products = Totals(feed.queue, cells, shape.is_extended, room) if gradient else None
     square_parts = min(cut.layout.rows, ROW_THREADS) * squares.words
     product_parts = cut.layout.lanes * squares.words * gradient
     split_bytes = 8 * (square_parts * (model.targets + 1) + product_parts * cells)
@@ -77,7 +81,9 @@ def sum_residuals(feed: Feed, model: Parameters, shape: RowShape, gradient: bool
         splits = tuning.splits_for(jobs, panels, residual.capacity(gpu), split_bytes)
         squared = squares.new_parts(splits * square_parts)
         multiplied = products.new_parts(splits * product_parts) if products else None
-        residual.launch(gpu, (jobs, splits), source, cut, model, squared, gradient, multiplied or 0)
+        residual.launch(
+            feed.queue, (jobs, splits), source, cut, model, squared, gradient, multiplied or 0
+        )
         squares.add(squared)
         if products and multiplied:
             products.add(multiplied)

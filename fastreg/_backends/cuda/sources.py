@@ -7,9 +7,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from fastreg._backends.cuda.runtime.arrays import DeviceArray
-from fastreg._backends.cuda.runtime.cells import Matrix
+from fastreg._backends.cuda.runtime.cells import NO_CELLS, Matrix
 from fastreg._backends.cuda.runtime.driver import Device, Memory, PinnedBuffer, current_device
 from fastreg._backends.cuda.runtime.language import Doubles
+from fastreg._backends.cuda.runtime.recording import Queue
 from fastreg._base.arrays import Array, Integers, runs
 from fastreg._data.device import DeviceMatrix
 from fastreg._data.dtypes import native, native_dtype
@@ -18,8 +19,6 @@ from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 
 from . import scaling_table, tuning
-
-_NO_CELLS = Matrix(0, 0, 0, 0, 0, 0)
 
 # Each array of a streamed block starts at a multiple of this.
 _ALIGNMENT = 256
@@ -53,16 +52,20 @@ def on_device(gpu: Device, cells: Cells) -> DeviceArray:
 
 def resident_arrays(rows: Rows) -> list[DeviceArray] | None:
     """Return X, y and any weights, if kernels can read all of them where they lie."""
-    arrays = [matrix.array for matrix in rows if isinstance(matrix, DeviceMatrix)]
-    return arrays if len(arrays) == 2 + (rows.weights is not None) else None
+    x, y, weights = rows
+    if not (type(x) is DeviceMatrix and type(y) is DeviceMatrix):
+        return None
+    if weights is None:
+        return [x.array, y.array]
+    return [x.array, y.array, weights.array] if type(weights) is DeviceMatrix else None
 
 
 class Feed:
-    """The rows of a pass, their scaling, and the device that they go to."""
+    """The rows of a pass, their scaling, and the queue of the device that they go to."""
 
-    def __init__(self, rows: Rows, table: Memory, weight_scale: float = 1.0) -> None:
+    def __init__(self, queue: Queue, rows: Rows, table: Memory, weight_scale: float = 1.0) -> None:
         """Take some memory that starts with their scaling table."""
-        self.gpu, self.rows = table.device, rows
+        self.queue, self.gpu, self.rows = queue, table.device, rows
         zero = table.address + 8 * (scaling_table.words_for(rows.width) - 1)
         self._scaling = table, zero, weight_scale
 
@@ -71,7 +74,8 @@ class Feed:
         """Upload a scaling."""
         table = np.zeros(scaling_table.words_for(rows.width))
         scaling_table.fill(table, scaling, rows.x.shape[1])
-        return cls(rows, (rows.device or current_device()).upload(table), scaling.weight_scale)
+        gpu = rows.device or current_device()
+        return cls(gpu, rows, gpu.upload(table), scaling.weight_scale)
 
     @property
     def by_columns(self) -> bool:
@@ -80,7 +84,7 @@ class Feed:
 
     def _source(self, arrays: list[DeviceArray]) -> DeviceRows:
         """Describe arrays by address. The caller must hold them until its kernels are queued."""
-        x, y, weights, *_ = *(array.matrix for array in arrays), _NO_CELLS
+        x, y, weights, *_ = *(array.matrix for array in arrays), NO_CELLS
         return DeviceRows(len(arrays[0]), x, y, weights, *self._scaling)
 
     def blocks(

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from fastreg._backends.cuda.runtime.driver import Device, Memory
+from fastreg._backends.cuda.runtime.driver import Memory
 from fastreg._backends.cuda.runtime.instructions import advance, divide, pointer_to
 from fastreg._backends.cuda.runtime.kernels import kernel
 from fastreg._backends.cuda.runtime.language import Doubles, cuda, thread_in_block
+from fastreg._backends.cuda.runtime.recording import Queue
 from fastreg._base.arrays import Floats
 from fastreg._base.double_double import DoubleDouble
 
@@ -62,9 +63,9 @@ class Totals:
     """
 
     def __init__(
-        self, gpu: Device, cells: int, is_extended: bool = False, room: Memory | None = None
+        self, queue: Queue, cells: int, is_extended: bool = False, room: Memory | None = None
     ) -> None:
-        self._gpu, self._cells, self.words = gpu, cells, kept_words(is_extended)
+        self._queue, self._cells, self.words = queue, cells, kept_words(is_extended)
         self._memory, self._has_sums = room, False
 
     @property
@@ -75,30 +76,32 @@ class Totals:
 
     def new_parts(self, count: int) -> Memory:
         """Return rows of zeros for a kernel to write its partial sums to."""
-        return self._gpu.zeros(count * self._cells)
+        return self._queue.zeros(count * self._cells)
 
     def add(self, parts: Memory) -> None:
         """Add all rows of some parts."""
-        gpu, cells, words = self._gpu, self._cells, self.words
+        queue, cells, words = self._queue, self._cells, self.words
         count = parts.size // (8 * cells)
         while True:
             adders = min(MOST_ADDERS, 1 << (count // _FEW_PARTS).bit_length())
             grid = -(-cells * adders // _THREADS), -(-count // (FAN_IN * adders))
             if grid[1] == 1:
                 break
-            fewer = gpu.allocate(8 * grid[1] * words * cells)
-            add_parts.launch(gpu, grid, parts, count, cells, adders, fewer, words, False)
+            fewer = queue.allocate(8 * grid[1] * words * cells)
+            add_parts.launch(queue, grid, parts, count, cells, adders, fewer, words, False)
             parts, count = fewer, grid[1] * words
-        self._memory = out = self._memory or gpu.allocate(8 * words * cells)
-        add_parts.launch(gpu, grid, parts, count, cells, adders, out, words, self._has_sums)
+        self._memory = out = self._memory or queue.allocate(8 * words * cells)
+        add_parts.launch(queue, grid, parts, count, cells, adders, out, words, self._has_sums)
         self._has_sums = True
 
     def rounded(self) -> Floats:
         """Wait for the sums, and return them in float64."""
-        return self._gpu.download(self.memory.address, np.empty(self._cells))
+        return self.memory.device.download(self.memory.address, np.empty(self._cells))
 
     def extended(self) -> DoubleDouble:
         """Wait for the sums, and return them in double-double."""
-        words = self._gpu.download(self.memory.address, np.empty((self.words, self._cells)))
+        words = self.memory.device.download(
+            self.memory.address, np.empty((self.words, self._cells))
+        )
         with np.errstate(all="ignore"):
             return DoubleDouble.of(words[0], words[1:].sum(axis=0))

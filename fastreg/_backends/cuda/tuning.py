@@ -29,7 +29,7 @@ STREAMED_BYTES = 16 << 20
 # Rows that are picked from an array on the device are gathered in blocks of this size.
 PICKED_BYTES = 128 << 20
 
-# The plans of the moments stay on the device up to this width, where one takes about 1 MB.
+# Plans and recorded launches are kept up to this width, where one has about 1 MB on the device.
 MAX_WIDTH_OF_KEPT_PLAN = 2048
 
 # How many partial sums one thread adds up, and how many threads may share those of one cell.
@@ -156,12 +156,16 @@ MOST_DEPTH = 16
 
 
 class RowShape(NamedTuple):
-    """A variant of the kernels that apply parameters to rows, `targets` of them at a time."""
+    """A variant of the kernels that apply parameters to rows, `targets` of them at a time.
+
+    One that `prefetches` brings its next panel into the L2 cache while it works on this one.
+    """
 
     targets: int
     is_extended: bool
     blocks: int
     depth: int
+    prefetches: bool = True
 
 
 ONE_TARGET = RowShape(1, is_extended=False, blocks=3, depth=16)

@@ -1,5 +1,6 @@
 """`loss` and `gradient` of given coefficients."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ def _read_parameter(name: str, value: ArrayLike, shapes: list[tuple[int, ...]]) 
     array = np.asarray(as_numbers(name, value), dtype=np.float64)
     if array.shape not in shapes:
         raise ValueError(f"{name} has shape {array.shape}, but X and y call for {shapes[0]}.")
-    if not np.isfinite(array).all():
+    if np.count_nonzero(np.isfinite(array)) < array.size:
         first = tuple(np.argwhere(~np.isfinite(array))[0])
         raise ValueError(f"{name} has {array[first]} at {place_of(first)}. Pass finite values.")
     return array
@@ -36,7 +37,9 @@ def _read_predictor(
     shapes: list[tuple[int, ...]] = [(n,), (n, 1)] if is_vector else [(n, p)]
     shapes += [(n,)] * (p == 1) + [()] * (n == p == 1)
     values = _read_parameter("coef", coef, shapes)
-    level = np.broadcast_to(_read_parameter("intercept", intercept, [(p,), ()]), p)
+    level = np.empty(p)
+    is_plain = type(intercept) is float and math.isfinite(intercept)
+    level[:] = intercept if is_plain else _read_parameter("intercept", intercept, [(p,), ()])
     return LinearPredictor.of(values.reshape(n, p), level), values.shape
 
 

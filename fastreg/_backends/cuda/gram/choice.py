@@ -1,6 +1,7 @@
 """Which variant of the moments kernel runs. One on tensor cores has to prove itself first."""
 
 import functools
+import math
 import warnings
 from typing import Any
 
@@ -12,11 +13,12 @@ from fastreg._backends.cuda.runtime.driver import Device
 from fastreg._backends.cuda.tuning import DirectShape, GramShape
 from fastreg._data.device import DeviceMatrix
 from fastreg._data.dtypes import native_dtype
+from fastreg._data.matrix import DesignMatrix
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 
-from .direct import suits_loads_of
 from .kernel import sum_moments
+from .tiles import TENSOR_SPACING
 
 # These end in the middle of a step, and fill more than a panel.
 _TRIAL_ROWS = 301
@@ -72,21 +74,27 @@ def staged_shape(gpu: Device, rows: Rows) -> GramShape:
 
 
 @functools.lru_cache(maxsize=256)
-def _direct_shape(gpu: Device, n: int, dtype: np.dtype[Any]) -> DirectShape | None:
+def _direct_shape(gpu: Device, n: int, dtype: np.dtype[Any], alignment: int) -> DirectShape | None:
     if gpu.has_fp64_tensor_cores and dtype in ("f4", "f8") and n + 2 >= tuning.MIN_TENSOR_WIDTH:
         for side, groups in tuning.DIRECT_SIDES:
             shape = DirectShape(tensor_method(gpu.capability), dtype.itemsize, side, groups)
             if n <= shape.most_features:
-                return shape
+                vector = shape.widened.vector
+                is_aligned = alignment % (vector * dtype.itemsize) == 0
+                return shape.widened if is_aligned and n >= TENSOR_SPACING * vector else shape
     return None
+
+
+def _alignment(x: DesignMatrix) -> int:
+    """Return the alignment of both ends of each row, up to 16 bytes, or 1 if rows have gaps."""
+    if not isinstance(x, DeviceMatrix) or x.array.strides[1] != x.dtype.itemsize:
+        return 1
+    return math.gcd(x.array.address, x.array.strides[0], x.shape[1] * x.dtype.itemsize, 16)
 
 
 def fastest_shape(gpu: Device, rows: Rows, is_unscaled: bool = True) -> GramShape | DirectShape:
     """Return the shape for plain moments."""
     x, y, weights = rows
     is_simple = is_unscaled and weights is None and y.shape[1] == 1 and x.dtype == y.dtype
-    shape = _direct_shape(gpu, x.shape[1], x.dtype) if is_simple else None
-    if shape and isinstance(x, DeviceMatrix):
-        wide = shape.widened
-        shape = wide if suits_loads_of(x.array.matrix, wide.vector) else shape
+    shape = _direct_shape(gpu, x.shape[1], x.dtype, _alignment(x)) if is_simple else None
     return shape if shape and _agrees_with_plain_kernel(gpu, shape) else staged_shape(gpu, rows)

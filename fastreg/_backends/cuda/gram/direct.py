@@ -13,7 +13,7 @@ import functools
 from typing import NamedTuple
 
 from fastreg._backends.cuda import scaling_table, tuning
-from fastreg._backends.cuda.runtime.cells import Matrix, load_bits, load_vector
+from fastreg._backends.cuda.runtime.cells import load_bits, load_vector
 from fastreg._backends.cuda.runtime.instructions import (
     advance,
     divide,
@@ -260,12 +260,6 @@ def direct_kernel(shape: DirectShape) -> GpuKernel:
     return direct_moments
 
 
-def suits_loads_of(x: Matrix, vector: int) -> bool:
-    """Return whether each load of so many cells would be aligned, and lie within a row."""
-    is_aligned = (x.address | x.down | x.columns * x.size) % (vector * x.size) == 0
-    return is_aligned and x.across == x.size and x.columns >= TENSOR_SPACING * vector
-
-
 def add_direct(feed: Feed, shape: DirectShape, sums: Totals) -> None:
     """Queue a pass over rows whose scales are all 1."""
     gpu, direct, warps = feed.gpu, direct_kernel(shape), DIRECT_THREADS // WARP
@@ -273,5 +267,5 @@ def add_direct(feed: Feed, shape: DirectShape, sums: Totals) -> None:
     for _, source in feed.blocks():
         lanes = min(most_lanes, source.rows // PLAIN_CHAIN + 1)
         parts = sums.new_parts(lanes)
-        direct.launch(gpu, (-(-lanes * shape.pairs // warps), 1), source, lanes, parts)
+        direct.launch(feed.queue, (-(-lanes * shape.pairs // warps), 1), source, lanes, parts)
         sums.add(parts)

@@ -23,6 +23,7 @@ from fastreg._backends.cuda.runtime.instructions import (
 )
 from fastreg._backends.cuda.runtime.kernels import GpuKernel, kernel
 from fastreg._backends.cuda.runtime.language import (
+    WARP,
     Doubles,
     Indices,
     cuda,
@@ -133,9 +134,8 @@ def _weigh_rows(
         is_present = row < rows
         if is_present and source.weights.columns > 0:
             weight = cells[last]
-            work.counts[thread_in_block()] += (
-                1.0 if weight > 0 else 0.0 if weight == 0 else math.nan
-            )
+            count = 1.0 if weight > 0 else 0.0 if weight == 0 else math.nan
+            work.counts[thread_in_block()] += count
             cells[last] = rounded_product(weight, source.weight_scale)
             is_present = cells[last] != 0
         place = small(layout.columns if is_present else 0)
@@ -153,9 +153,8 @@ def _write_total(
     width = design + source.y.columns
     if row < width and (column == row or column < min(row, design)):
         for word in range(3 if tile.method == EXTENDED else 1):
-            part[(word * width + row) * (design + 1) + min(column, design)] = total[
-                word * tile.size
-            ]
+            at = (word * width + row) * (design + 1) + min(column, design)
+            part[at] = total[word * tile.size]
 
 
 @device_function
@@ -178,7 +177,7 @@ def _write_totals(
         for i in range(tile.rows):
             for j in range(2):
                 down, across = tiles.place_in_patch(tile, member, i, j)
-                total = advance(totals, tile.rows * tile.columns + 2 * i + j)
+                total = advance(totals, tiles.border_sums(tile, i) + j)
                 _write_total(part, total, source, border + across, first_row + down, tile)
 
 
@@ -262,7 +261,7 @@ def _sum_job(
 def _tile_of(shape: GramShape) -> ThreadTile:
     rows, columns = shape.tile
     if shape.method >= TENSOR:
-        size = rows * (columns + 2)
+        size = rows * columns + (2 * rows if rows == 2 else 0)  # See `tiles.border_sums`.
         return ThreadTile(shape.method, rows, columns, size, TENSOR_SPACING, shape.depth)
     return ThreadTile(shape.method, rows, columns, rows * columns, shape.side // columns, 1)
 
@@ -292,13 +291,19 @@ def moments_kernel(shape: GramShape) -> GpuKernel:
         counted = pointer_to(cuda.shared.array(threads, cuda.types.float64))
         counted[thread_in_block()] = 0.0
         work = Workspace(panel, counted, bits, sums, totals, spare)
-        _sum_job(
-            source, layout, plan, parts, Staging(place, lane, sources, scalings), work, shape, tile
-        )
+        staging = Staging(place, lane, sources, scalings)
+        _sum_job(source, layout, plan, parts, staging, work, shape, tile)
         if source.weights.columns > 0 and cuda.blockIdx.x == 0:
             counts[int(cuda.blockIdx.y) * threads + thread_in_block()] = counted[thread_in_block()]
 
     return moments
+
+
+def _read_width(shape: GramShape) -> int:
+    """Return how many adjacent cells half a warp reads from each of several rows, or else 1."""
+    if shape.method >= TENSOR:
+        return TENSOR_ROWS
+    return _tile_of(shape).spacing if shape.team_size < WARP // 2 else 1
 
 
 def _new_plan(
@@ -310,10 +315,6 @@ def _new_plan(
     (job_count, columns), patches_per_job = jobs.columns.shape, jobs.patches.shape[1]
     lanes, tile = shape.teams // patches_per_job, _tile_of(shape)
     chain = tuning.EXTENDED_CHAIN if is_extended else tuning.PLAIN_CHAIN
-    # Half a warp reads a few rows, unless it is within one team of plain tiles.
-    read_width = (
-        TENSOR_ROWS if shape.method >= TENSOR else tile.spacing if shape.team_size < 16 else 1
-    )
     layout = panels.layout_of(
         columns,
         by_columns,
@@ -321,7 +322,7 @@ def _new_plan(
         shape.depth,
         is_extended,
         slots=shape.slots,
-        read_width=read_width,
+        read_width=_read_width(shape),
         most_rows=lanes * chain,
         keeps_order=shape.method < TENSOR,
     )
@@ -350,7 +351,7 @@ def _add_staged(feed: Feed, shape: GramShape, sums: Totals) -> float:
         splits = tuning.splits_for(job_count, panel_count, moments.capacity(gpu), split_bytes)
         parts = sums.new_parts(splits * parts_per_split)
         counted = counts.new_parts(splits * shape.threads) if counts else None
-        moments.launch(gpu, (job_count, splits), source, layout, plan, parts, counted or 0)
+        moments.launch(feed.queue, (job_count, splits), source, layout, plan, parts, counted or 0)
         sums.add(parts)
         if counts and counted:
             counts.add(counted)

@@ -26,8 +26,7 @@ TENSOR_ROWS, TENSOR_SPACING = 4, 8
 class ThreadTile(NamedTuple):
     """The constants of a thread's share of a patch. Its columns lie `spacing` apart.
 
-    It has `size` sums. On tensor cores, those past ``rows * columns`` are the border's: two a row.
-    A team takes `depth` rows of a panel in a turn.
+    It has `size` sums, those of the border included. A team takes `depth` rows of a panel in a turn.
     """
 
     method: int
@@ -136,6 +135,17 @@ def _add_row(sums: Doubles, row: Doubles, share: Share, tile: ThreadTile) -> Non
 
 
 @device_function
+def border_sums(tile: ThreadTile, row: int) -> int:
+    """Return where a row of a tile on the diagonal has its two products with the border.
+
+    A large tile has room for them above the diagonal, and would spill if it had more registers.
+    """
+    if tile.rows == 2:
+        return tile.rows * tile.columns + 2 * row
+    return (row & 1) * tile.columns + tile.rows + (row & -2)
+
+
+@device_function
 def _add_four_rows(
     sums: Doubles, row: Doubles, share: Share, tile: ThreadTile, spare: Doubles
 ) -> None:
@@ -149,8 +159,9 @@ def _add_four_rows(
     add_to_tile(sums, left, right, tile.rows, share.has_border, tile.method)
     if share.has_border:
         for pair in range(tile.rows // 2):
-            upper = advance(sums, tile.rows * tile.columns + 4 * pair)
-            _add_block(upper, 2, advance(left, 2 * pair), row[share.border], tile.method)
+            upper, lower = border_sums(tile, 2 * pair), border_sums(tile, 2 * pair + 1)
+            lefts, border = advance(left, 2 * pair), row[share.border]
+            _add_block(advance(sums, upper), lower - upper, lefts, border, tile.method)
 
 
 @device_function

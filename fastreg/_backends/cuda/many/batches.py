@@ -4,7 +4,7 @@ import numpy as np
 
 from fastreg._backends.cuda import tuning
 from fastreg._backends.cuda.runtime.arrays import DeviceArray
-from fastreg._backends.cuda.runtime.cells import Matrix
+from fastreg._backends.cuda.runtime.cells import NO_CELLS
 from fastreg._backends.cuda.runtime.driver import Device, current_device
 from fastreg._backends.cuda.sources import on_device
 from fastreg._backends.items import PENDING, STATUSES, Batch, FitTable, Rules
@@ -13,7 +13,7 @@ from fastreg._base.arrays import runs
 from .item_solves import FACTS, ItemOutput, ItemTask, solve_items
 from .item_sums import ItemSums, Stack, Stacks, sum_items
 
-_NO_WEIGHTS = Stack(Matrix(0, 0, 0, 0, 0, 0), 0)
+_NO_WEIGHTS = Stack(NO_CELLS, 0)
 
 
 def takes(batch: Batch) -> bool:

@@ -1,5 +1,6 @@
 """`DeviceArray`, a view of cells on a GPU."""
 
+import functools
 import itertools
 import math
 from dataclasses import dataclass, replace
@@ -214,6 +215,7 @@ def _gathered(matrices: list[DeviceArray], listed: Integers | None) -> list[Arra
     ]
 
 
+@functools.lru_cache(maxsize=64)
 def contiguous_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
     """Return the strides of a C-ordered array."""
     return tuple([itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))])

@@ -8,7 +8,7 @@ from .language import Indices, device_function
 FLOAT, SIGNED, UNSIGNED = range(3)
 FAMILIES = {"f": FLOAT, "i": SIGNED, "u": UNSIGNED, "b": UNSIGNED}
 
-_LOW_HALF = 2**32 - 1
+LOW_HALF = 2**32 - 1
 
 
 class Matrix(NamedTuple):
@@ -20,6 +20,9 @@ class Matrix(NamedTuple):
     columns: int
     size: int
     family: int
+
+
+NO_CELLS = Matrix(0, 0, 0, 0, 0, 0)
 
 
 @device_function
@@ -51,11 +54,11 @@ def load_vector(bits: Indices, address: int, size: int, count: int) -> None:
         bits[0], bits[1] = instructions.load_16_bytes(address)
     elif count == 2:
         word = instructions.load_8_bytes(address)
-        bits[0], bits[1] = word & _LOW_HALF, word >> 32 & _LOW_HALF
+        bits[0], bits[1] = word & LOW_HALF, word >> 32 & LOW_HALF
     else:
         first, second = instructions.load_16_bytes(address)
-        bits[0], bits[1] = first & _LOW_HALF, first >> 32 & _LOW_HALF
-        bits[2], bits[3] = second & _LOW_HALF, second >> 32 & _LOW_HALF
+        bits[0], bits[1] = first & LOW_HALF, first >> 32 & LOW_HALF
+        bits[2], bits[3] = second & LOW_HALF, second >> 32 & LOW_HALF
 
 
 @device_function
@@ -70,8 +73,8 @@ def value_of(bits: int, size: int, family: int) -> tuple[float, float]:
     if family == SIGNED and size < 8:
         sign = 1 << 8 * size - 1
         bits = (bits ^ sign) - sign
-    upper = bits >> 32 if family == SIGNED else bits >> 32 & _LOW_HALF
-    return two_sum(instructions.rounded_product(upper, 2.0**32), float(bits & _LOW_HALF))
+    upper = bits >> 32 if family == SIGNED else bits >> 32 & LOW_HALF
+    return two_sum(instructions.rounded_product(upper, 2.0**32), float(bits & LOW_HALF))
 
 
 @device_function

@@ -7,11 +7,12 @@ block. Each method leaves the thread's current context as it was.
 
 import array
 import contextlib
+import ctypes
 import functools
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from cuda.bindings import driver as api
@@ -34,6 +35,7 @@ _FULL_RATE_RATIO = 4
 
 _NO_FORK = "A process that has used CUDA must start its workers by 'spawn', not by 'fork'."
 
+Words: TypeAlias = "array.array[int]"
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
@@ -54,6 +56,11 @@ def _call(function: Callable[..., Any], *arguments: Any) -> Any:
     is_forked = status == api.CUresult.CUDA_ERROR_NOT_INITIALIZED
     remedy = _NO_FORK if is_forked else "Check nvidia-smi."
     raise RuntimeError(f"CUDA's {function.__name__} failed with {status.name}. {remedy}")
+
+
+def _address(cells: Array) -> int:
+    """Return where a writable array in C order starts, sooner than ``cells.ctypes`` would."""
+    return ctypes.addressof(ctypes.c_char.from_buffer(cells))  # type: ignore[arg-type]
 
 
 def obstacle() -> str | None:
@@ -87,15 +94,9 @@ _entered = _Entered()
 def _in_context(method: Method) -> Method:
     @functools.wraps(method)
     def wrapper(device: "Device", *arguments: Any) -> Any:
-        if (outer := _entered.device) is device:
+        if _entered.device is device:
             return method(device, *arguments)
-        _call(api.cuCtxPushCurrent, device.context)
-        try:
-            _entered.device = device
-            return method(device, *arguments)
-        finally:
-            _entered.device = outer
-            api.cuCtxPopCurrent()
+        return device.while_current(method, device, *arguments)
 
     return cast(Method, wrapper)
 
@@ -174,10 +175,17 @@ class Device:
         _call(api.cuMemPoolSetAttribute, pool, threshold, api.cuuint64_t(_KEPT_BYTES))
         return pool
 
-    @_in_context
     def while_current(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call code that needs the device to be current, or calls enough methods to gain by it."""
-        return function(*arguments)
+        if (outer := _entered.device) is self:
+            return function(*arguments)
+        _call(api.cuCtxPushCurrent, self.context)
+        try:
+            _entered.device = self
+            return function(*arguments)
+        finally:
+            _entered.device = outer
+            api.cuCtxPopCurrent()
 
     @_in_context
     def allocate(self, size: int) -> Memory:
@@ -191,11 +199,10 @@ class Device:
     def free(self, address: int) -> None:
         """Free memory. Errors are ignored, since after a fork or a fault none can be mended."""
         try:
-            self._free(address)
+            self.while_current(self._free, address)
         except RuntimeError:
             pass
 
-    @_in_context
     def _free(self, address: int) -> None:
         if self._pool is None:
             self.wait()
@@ -219,7 +226,7 @@ class Device:
         elif values.size:
             # A queued copy may read its source late, so it gets its own until the next wait.
             cells = np.array(values, order="C")
-            _call(api.cuMemcpyHtoDAsync, address, cells.ctypes.data, cells.nbytes, STREAM)
+            _call(api.cuMemcpyHtoDAsync, address, _address(cells), cells.nbytes, STREAM)
             self._unread.append(cells)
 
     @_in_context
@@ -237,10 +244,10 @@ class Device:
 
     @_in_context
     def download(self, address: int, out: Array) -> Array:
-        """Wait for all queued work, then fill a contiguous array and return it."""
+        """Wait for all queued work, then fill an array in C order and return it."""
         if out.size:
             # Given an array of one cell, the bindings would take its value for the address.
-            self._after_queued_work(api.cuMemcpyDtoH, out.ctypes.data, address, out.nbytes)
+            self._after_queued_work(api.cuMemcpyDtoH, _address(out), address, out.nbytes)
         return out
 
     @_in_context
@@ -289,14 +296,15 @@ class Device:
         blocks = _call(api.cuOccupancyMaxActiveBlocksPerMultiprocessor, function, threads, 0)
         return function, blocks * self.processors
 
-    @_in_context
-    def launch(self, function: Any, grid: tuple[int, int], threads: int, words: bytes) -> None:
-        """Queue a kernel whose arguments are all 8 bytes long."""
-        values = array.array("Q", words)
-        first, _ = values.buffer_info()
-        pointers = array.array("Q", range(first, first + len(words), 8))
-        sizes = *grid, 1, threads, 1, 1
-        _call(api.cuLaunchKernel, function, *sizes, 0, STREAM, pointers.buffer_info()[0], 0)
+    def launch(self, function: Any, grid: tuple[int, int], threads: int, pointers: int) -> None:
+        """Queue a kernel `while_current`, given where the `pointers_into` its arguments lie."""
+        _call(api.cuLaunchKernel, function, *grid, 1, threads, 1, 1, 0, STREAM, pointers, 0)
+
+
+def pointers_into(words: Words) -> Words:
+    """Return the address of each of a kernel's arguments, which are all 8 bytes long."""
+    first, count = words.buffer_info()
+    return array.array("Q", range(first, first + 8 * count, 8))
 
 
 @functools.cache

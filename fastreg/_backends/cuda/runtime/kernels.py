@@ -1,5 +1,6 @@
 """`GpuKernel`, which compiles at its first launch on a device."""
 
+import array
 import functools
 import struct
 from collections.abc import Callable, Iterable
@@ -7,8 +8,9 @@ from typing import Any
 
 from . import compiling
 from .cells import Matrix
-from .driver import Device
+from .driver import Device, pointers_into
 from .language import cuda
+from .recording import Queue, Recording
 
 
 def _flattened(values: Iterable[Any], nested: Any) -> list[Any]:
@@ -49,10 +51,18 @@ class GpuKernel:
         """Return how many blocks a device runs at once."""
         return self._load(device)[1]
 
-    def launch(self, device: Device, grid: tuple[int, int], *arguments: Any) -> None:
+    def _queue(self, device: Device, grid: tuple[int, int], pointers: int) -> None:
+        function, _ = self._loaded.get(device) or self._load(device)
+        device.launch(function, grid, self.program.threads, pointers)
+
+    def launch(self, queue: Queue, grid: tuple[int, int], *arguments: Any) -> None:
         """Queue a run of a two-dimensional grid."""
-        words = self._packing.pack(*_flattened(arguments, tuple))
-        device.launch(self._load(device)[0], grid, self.program.threads, words)
+        words = array.array("q", self._packing.pack(*_flattened(arguments, tuple)))
+        if isinstance(queue, Recording):
+            queue.add(self._queue, grid, words, self._packing.format, arguments)
+        else:
+            pointers = pointers_into(words)
+            queue.while_current(self._queue, queue, grid, pointers.buffer_info()[0])
 
     def launch_threads(self, device: Device, count: int, *arguments: Any) -> None:
         """Queue a run of at least this many threads, numbered by `thread_in_grid`."""

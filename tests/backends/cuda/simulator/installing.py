@@ -1,6 +1,8 @@
 """Making launches run in the simulator. This must come before fastreg's kernels are imported."""
 
+import ctypes
 import inspect
+import itertools
 import sys
 import typing
 
@@ -22,19 +24,21 @@ class _Dialect:
         return getattr(numba.cuda if running is None or name == "types" else running, name)
 
 
-def _argument(annotation, value):
+def _argument(annotation, addresses):
     if typing.get_origin(annotation) is typing.Annotated:
-        return instructions.pointer_at(value.__index__(), annotation.__metadata__[0])
+        return instructions.pointer_at(_argument(int, addresses), annotation.__metadata__[0])
     if annotation in (int, float):
-        return annotation(value)
-    return annotation(*map(_argument, annotation.__annotations__.values(), value))
+        kind = ctypes.c_int64 if annotation is int else ctypes.c_double
+        return kind.from_address(next(addresses)).value
+    return annotation(*(_argument(own, addresses) for own in annotation.__annotations__.values()))
 
 
-def _launch(kernel, device, grid, *arguments):
+def _queue(kernel, device, grid, pointers):
     function = kernel.program.function
     kinds = (parameter.annotation for parameter in inspect.signature(function).parameters.values())
     device.wait()
-    converted = [_argument(kind, value) for kind, value in zip(kinds, arguments, strict=True)]
+    addresses = (ctypes.c_uint64.from_address(at).value for at in itertools.count(pointers, 8))
+    converted = [_argument(kind, addresses) for kind in kinds]
     simulation.FakeCUDAKernel(lambda: function(*converted), device=False)[
         grid, kernel.program.threads
     ]()
@@ -53,4 +57,4 @@ def install():
     ) = instructions
     from fastreg._backends.cuda.runtime.kernels import GpuKernel
 
-    GpuKernel.launch, GpuKernel.capacity = _launch, lambda *_: _BLOCKS_AT_ONCE
+    GpuKernel._queue, GpuKernel.capacity = _queue, lambda *_: _BLOCKS_AT_ONCE
