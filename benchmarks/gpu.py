@@ -7,6 +7,7 @@ time, and says so if it has to leave rows out. Times are in ms, for whole calls 
 """
 
 import argparse
+import operator
 import statistics
 import sys
 import time
@@ -19,8 +20,9 @@ import numpy as np
 from timing import milliseconds, print_table
 
 import fastreg
-from fastreg._backends.cuda import tuning
+from fastreg._backends.cuda import applying, passes, residuals, tuning
 from fastreg._backends.cuda.gram import choice, kernel
+from fastreg._backends.cuda.sources import Feed
 from fastreg._base.threads import usable_cores
 from fastreg._data.read.arrays import read_rows
 from fastreg._data.shift_scale import ShiftScale
@@ -44,6 +46,11 @@ WORK = [
 ]
 GRID_SHARES = 0.5, 1, 2
 SWEPT_WIDTHS = 64, 8, 256, 16, 100, 32
+PREFETCHED_WIDTHS = 32, 4, 1000
+
+# Rows and features of the items of a batch, and features of a descent from the rows.
+ITEM_SHAPES = (64, 8), (1024, 32)
+DESCENT_WIDTH, DESCENT_STEPS = 256, 32
 
 TIMING_SECONDS = 0.15
 # A peer is tried on a part of the rows first, and left at that if all would take longer than this.
@@ -183,6 +190,14 @@ def contest(size, bandwidth, work):
     ]
 
 
+def grid_cells(call, rows, bandwidth):
+    """Yield the time of a pass over float64 rows, and its share of the bandwidth, on each grid."""
+    for grid_share in GRID_SHARES:
+        with mock.patch.object(tuning, "GRID_SHARE", grid_share):
+            taken = seconds(call)
+        yield f"{milliseconds(taken)}, {8 * (rows.x.size + rows.y.size) / taken / bandwidth:.0%}"
+
+
 def tile_rows(size, bandwidth, n):
     """Time the moments pass alone, in the chosen shape and in its neighbours."""
     rows, _ = read_rows(*problem(size, n), None)
@@ -198,34 +213,99 @@ def tile_rows(size, bandwidth, n):
         shapes.add(chosen._replace(slots=chosen.slots // 2, depth=chosen.depth * 2))
     expected = kernel.sum_moments(rows, ShiftScale.identity(rows), chosen)[0].rounded()
     staged = sorted({shape._replace(cell_size=8) for shape in shapes})
-    for shape in [fastest] * (fastest != chosen) + staged:
-        cells, found = [], kernel.sum_moments(rows, ShiftScale.identity(rows), shape)[0].rounded()
+    direct = {fastest, fastest._replace(vector=1)} if fastest != chosen else set()
+    for shape in sorted(direct) + staged:
+        call = partial(kernel.sum_moments, rows, ShiftScale.identity(rows), shape)
+        found = call()[0].rounded()
         np.testing.assert_allclose(found, expected, rtol=0, atol=1e-13 * np.abs(expected).max())
-        for grid_share in GRID_SHARES:
-            with mock.patch.object(tuning, "GRID_SHARE", grid_share):
-                taken = seconds(partial(kernel.sum_moments, rows, ShiftScale.identity(rows), shape))
-            cells.append(
-                f"{milliseconds(taken)}, {8 * (rows.x.size + rows.y.size) / taken / bandwidth:.0%}"
-            )
-        kind = "tensor" if shape.method >= tuning.TENSOR else "plain"
-        is_direct = isinstance(shape, tuning.DirectShape)
-        name = (
-            "direct" if is_direct else f"{kind} {shape.side}, {shape.slots} x {shape.depth} loads"
-        )
-        yield [str(n), name + " (chosen)" * (shape[:-1] == fastest[:-1]), *cells]
+        if shape in direct:
+            name = f"direct, {8 * shape.vector}-byte loads"
+        else:
+            kind = "tensor" if shape.method >= tuning.TENSOR else "plain"
+            name = f"{kind} {shape.side}, {shape.slots} x {shape.depth} loads"
+        is_chosen = shape == (fastest if direct else chosen._replace(cell_size=8))
+        yield [str(n), name + " (chosen)" * is_chosen, *grid_cells(call, rows, bandwidth)]
+
+
+def prefetch_rows(size, bandwidth, n):
+    """Time the residual pass alone, with its prefetch and without."""
+    rows, _ = read_rows(*problem(size, n), None)
+    feed, sums = Feed.of(rows, ShiftScale.identity(rows)), set()
+    for shape in (tuning.ONE_TARGET, tuning.ONE_TARGET._replace(prefetches=False)):
+        model = applying.model_of(feed, np.ones((1, 1, n + 1)), shape)
+        call = partial(residuals.sum_residuals, feed, model, shape, False)
+        sums.add(f"{call().squares.rounded()[0]:.9g}")
+        assert len(sums) == 1
+        name = "residual, prefetch " + ("on (chosen)" if shape.prefetches else "off")
+        yield [str(n), name, *grid_cells(call, rows, bandwidth)]
+
+
+def batch_routes(size, m, n):
+    X, y = problem(size / 8, n)
+    count = max(1, len(X) // m)
+    items = X[: count * m].reshape(count, -1, n), y[: count * m].reshape(count, -1)
+    call = partial(fastreg.fit_batched, *items)
+    return (
+        "fit_batched, {:,} x {:,} x {}".format(*items[0].shape),
+        call,
+        partial(call, backend="cpu"),
+    )
+
+
+def descent_routes(size, rate):
+    """Return both routes. That of the host makes the same passes on the GPU, and waits for each."""
+    X, y = problem(size, DESCENT_WIDTH)
+
+    def descend(runner):
+        with (
+            mock.patch("fastreg._models.descent.run._moments_are_cheaper", return_value=False),
+            mock.patch.object(passes, "Runner", runner),
+        ):
+            return fastreg.fit_gd(X, y, learning_rate=rate, max_iter=DESCENT_STEPS, tol=0)
+
+    name = f"{DESCENT_STEPS} steps of rate {rate}, {len(X):,} x {DESCENT_WIDTH}"
+    return name, partial(descend, passes.Runner), partial(descend, None)
+
+
+def minibatch_routes(size, batch_size):
+    X, y = problem(size / 8, 32)
+    call = partial(
+        fastreg.fit_gd, X, y, learning_rate=0.01, batch_size=batch_size, max_iter=1, tol=0
+    )
+    return (
+        f"an epoch, {len(X):,} x 32, batches of {batch_size:,}",
+        call,
+        partial(call, backend="cpu"),
+    )
+
+
+def route_rows(make_routes):
+    """Time work on the device beside its simpler route by the host. X is on the GPU for both."""
+    name, *calls = make_routes()
+    np.testing.assert_allclose(*(call().coef for call in calls), rtol=1e-6, atol=1e-6)
+    on_device, by_host = map(seconds, calls)
+    yield [name, milliseconds(on_device), milliseconds(by_host), f"{by_host / on_device:.2f}"]
+
+
+def routes(size):
+    return [
+        *(partial(batch_routes, size, *shape) for shape in ITEM_SHAPES),
+        *(
+            partial(descent_routes, size / part, rate)
+            for part in (400, 4)
+            for rate in (0.1, "auto")
+        ),
+        *(partial(minibatch_routes, size, batch_size) for batch_size in (256, 16_384)),
+    ]
 
 
 def other_rows(size):
     X, y = problem(size / 8, 32)
     on_host = peers.to_host(X), peers.to_host(y)
-    shape, descend = f"{len(X):,} x 32", partial(fastreg.fit_gd, X, y, max_iter=1, tol=0)
+    shape = f"{len(X):,} x 32"
     calls = {
         f"fit, {shape}, double-double": partial(fastreg.fit, X, y, precision="extended"),
         f"fit, {shape}, streamed from the host": partial(fastreg.fit, *on_host, backend="cuda"),
-        **{
-            f"an epoch, {shape}, batches of {b:,}": partial(descend, batch_size=b)
-            for b in (256, 16_384)
-        },
         # These are all but only the host's share of a call.
         "fit, 1,000 x 32": partial(fastreg.fit, X[:1000], y[:1000]),
         "loss, 1,000 x 32": partial(fastreg.loss, X[:1000], y[:1000], np.ones(32)),
@@ -254,12 +334,16 @@ def main(gigabytes, minutes):
     del source, copy
     print(f"A copy moves {bandwidth / 1e9:,.0f} GB/s, counting reads and writes.\n")
     header = ["Work", *PEERS, "fastreg", "Of bandwidth", "Ratio", "Target"]
-    work, failures = in_time(WORK, until(0.6)), []
+    work, failures = in_time(WORK, until(0.5)), []
     print_table(header, surviving(lambda item: [contest(size, bandwidth, item)], work, failures))
     print()
-    header = ["Features", "Moments kernel", *(f"Grid x {share}" for share in GRID_SHARES)]
-    widths = in_time(SWEPT_WIDTHS, until(0.8))
-    print_table(header, surviving(partial(tile_rows, size, bandwidth), widths, failures))
+    header = ["Features", "Kernel", *(f"Grid x {share}" for share in GRID_SHARES)]
+    sweeps = [partial(prefetch_rows, size, bandwidth, n) for n in PREFETCHED_WIDTHS]
+    sweeps += [partial(tile_rows, size, bandwidth, n) for n in SWEPT_WIDTHS]
+    print_table(header, surviving(operator.call, in_time(sweeps, until(0.7)), failures))
+    print()
+    header = ["Work", "On the device", "By the host", "Ratio"]
+    print_table(header, surviving(route_rows, in_time(routes(size), until(0.9)), failures))
     print()
     timed = in_time(other_rows(size), until(1))
     rows = surviving(lambda item: [[item[0], milliseconds(seconds(item[1]))]], timed, failures)

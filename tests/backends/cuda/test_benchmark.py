@@ -58,9 +58,12 @@ def benchmark(emulated, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     module = importlib.import_module("gpu")
-    monkeypatch.setattr(module, "WORK", [work for work in module.WORK if work[1] == 32])
+    monkeypatch.setattr(module, "WORK", [work for work in module.WORK if work[1] == 42])
     monkeypatch.setattr(module, "CHECKED", module.CHECKED[:1])
     monkeypatch.setattr(module, "SWEPT_WIDTHS", [16])
+    monkeypatch.setattr(module, "PREFETCHED_WIDTHS", [4])
+    monkeypatch.setattr(module, "DESCENT_WIDTH", 8)
+    monkeypatch.setattr(module, "DESCENT_STEPS", 3)
     monkeypatch.setattr(module, "TIMING_SECONDS", 0)
     yield module
     del sys.modules["gpu"], sys.modules["gpu_peers"]
@@ -75,7 +78,10 @@ def test_it_fills_its_tables(benchmark, capsys):
         "answers agree",
         "| loss, ",
         "| predict, ",
-        "direct (chosen)",
+        "direct, 16-byte loads (chosen)",
+        "prefetch off",
+        "| fit_batched, ",
+        "steps of rate auto",
         "tensor 16, 1 x 8 loads",
         "cpu, 1 thread",
     ):
@@ -106,3 +112,6 @@ def test_the_counts_are_taken_without_a_gpu():
         counts[key] = counter.track_count(key)
     assert counts["fit, downloads"] == 1
     assert min(counts.values()) > 0
+    # These are half of what the first release issues.
+    most = {"32 x float64": 149, "64 x float64": 171, "32 x float32": 303, "64 x float32": 346}
+    assert all(counts[f"{name}, instructions"] <= most[name] for name in most)
