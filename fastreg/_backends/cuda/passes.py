@@ -77,7 +77,9 @@ def _queue_centered_gram(
     queue: Queue, rows: Rows, memory: Memory, shape: GramShape | DirectShape
 ) -> None:
     """Leave the scaling table in some memory, and then two words of sums."""
-    (x, y), width = resident_arrays(rows) or (), rows.width
+    arrays, width = resident_arrays(rows), rows.width
+    assert arrays
+    x, y = arrays
     grid = scaling_table.columns_for(width), 1
     center_columns.launch(queue, grid, x.matrix, y.matrix, len(x), memory)
     room = memory.after(8 * scaling_table.words_for(width))

@@ -95,7 +95,7 @@ def _first_column(source: DeviceRows, start: int, load: int, form: _Form) -> int
 def _column(source: DeviceRows, start: int, at: int, within: int, form: _Form) -> int:
     """Return the column of cell `at` of a group, for the threads ``4 * within + t``."""
     load, place = divide(at, form.vector)
-    return _first_column(source, start, load, form) + within * form.vector + place
+    return _first_column(source, start, load, form) + within * form.vector + int(place)
 
 
 @device_function

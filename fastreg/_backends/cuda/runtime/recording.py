@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from .driver import Device, Memory, Words, pointers_into
 
-# A placeholder has the number of its array, from 1 up, in the bits that no address or size reaches.
+# The bits above these, which no address or size reaches, say which array a placeholder is in.
 _OFFSET_BITS = 56
 _ALIGNMENT = 256
 
