@@ -12,6 +12,7 @@ from typing import NamedTuple
 from fastreg._backends.cuda import panels, tuning
 from fastreg._backends.cuda.numbers import store
 from fastreg._backends.cuda.panels import LOW_WORDS, Column, Layout, Walk
+from fastreg._backends.cuda.runtime.cells import LOW_HALF
 from fastreg._backends.cuda.runtime.driver import Device
 from fastreg._backends.cuda.runtime.instructions import (
     advance,
@@ -94,7 +95,7 @@ def _keep_column(staging: Staging, place: int, column: Column) -> None:
 def _kept_column(staging: Staging, place: int, cell_size: int) -> Column:
     own, scaling = advance(staging.sources, 3 * place), advance(staging.scalings, 2 * place)
     size = own[2] >> 32 if cell_size == ANY_SIZE else cell_size
-    return Column(own[0], own[1], small(size), small(own[2]), scaling[0], scaling[1])
+    return Column(own[0], own[1], small(size), small(own[2] & LOW_HALF), scaling[0], scaling[1])
 
 
 @device_function
