@@ -113,7 +113,8 @@ class Tracer:
         return 0, address
 
     def cuMemcpyHtoDAsync(self, address, source, size, _):
-        ctypes.memmove(self._memory[address // 4 :][: size // 4].ctypes.data, source, size)
+        words = np.frombuffer(ctypes.string_at(source, size), np.uint32)
+        self._memory[address // 4 :][: len(words)] = words
         return (0,)
 
     def cuMemcpyDtoH(self, out, _, size):

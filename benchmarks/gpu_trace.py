@@ -52,6 +52,11 @@ def disassemble(cubin):
     return code, labels
 
 
+def _wait_at(waiting, place, threads):
+    if threads.any():
+        waiting[place] = waiting.get(place, False) | threads
+
+
 def _signed(value):
     return ((value & WORD) ^ 2**31) - 2**31
 
@@ -93,38 +98,28 @@ class Block:
 
     def run(self, code, labels):
         """Return how many instructions all warps issue."""
-        waiting, issued = {0: self._active}, 0
-        alive = self._active
+        waiting, alive, issued = {0: self._active}, self._active, 0
         while waiting:
             threads = waiting.pop(at := min(waiting))
             warps = int(threads.reshape(-1, WARP).any(axis=1).sum())
-            while True:
+            while at not in waiting:
                 guard, name, modifiers, operands = code[at]
                 at, issued = at + 1, issued + warps
-                if name not in _WITHOUT_EFFECT:
-                    self._active = threads & self._holds(guard) if guard else threads
-                    if name in ("BRA", "EXIT"):
-                        break
-                    if name == "BAR":
-                        assert (threads == alive).all(), "Threads have not met again."
-                    else:
-                        getattr(self, name)(modifiers, *operands)
-                if at in waiting:
-                    self._active, name = threads & False, "EXIT"
+                self._active = threads & self._holds(guard) if guard else threads
+                if name == "BRA":
+                    *conditions, label = operands
+                    going = np.logical_and.reduce([self._active, *map(self._holds, conditions)])
+                    _wait_at(waiting, labels[label], going)
+                    threads = threads & ~going
                     break
-            leaving = functools.reduce(
-                operator.and_,
-                map(self._holds, operands[:-1] if name == "BRA" else ()),
-                self._active,
-            )
-            targets = [(at, threads & ~leaving)]
-            if name == "BRA":
-                targets.append((labels[operands[-1]], leaving))
-            else:
-                alive = alive & ~leaving
-            for target, going in targets:
-                if going.any():
-                    waiting[target] = waiting.get(target, False) | going
+                if name == "EXIT":
+                    threads, alive = threads & ~self._active, alive & ~self._active
+                    break
+                if name == "BAR":
+                    assert (threads == alive).all(), "Threads have not met again."
+                elif name not in _WITHOUT_EFFECT:
+                    getattr(self, name)(modifiers, *operands)
+            _wait_at(waiting, at, threads)
         return issued
 
     def _holds(self, predicate):

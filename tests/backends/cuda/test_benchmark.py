@@ -58,7 +58,7 @@ def benchmark(emulated, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     module = importlib.import_module("gpu")
-    monkeypatch.setattr(module, "WORK", [work for work in module.WORK if work[1] == 42])
+    monkeypatch.setattr(module, "WORK", [work for work in module.WORK if work[1] == 32])
     monkeypatch.setattr(module, "CHECKED", module.CHECKED[:1])
     monkeypatch.setattr(module, "SWEPT_WIDTHS", [16])
     monkeypatch.setattr(module, "PREFETCHED_WIDTHS", [4])
@@ -90,7 +90,7 @@ def test_it_fills_its_tables(benchmark, capsys):
 
 def test_it_leaves_out_what_there_is_no_time_for(benchmark, capsys):
     benchmark.main(gigabytes=1e-4, minutes=0)
-    assert capsys.readouterr().out.count("Out of time") == 3
+    assert capsys.readouterr().out.count("Out of time") == 4
 
 
 def test_every_case_of_the_suite_gives_figures(emulated, monkeypatch):
