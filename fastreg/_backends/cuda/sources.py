@@ -1,6 +1,7 @@
 """Bringing rows to the kernels. Those on a GPU are read in place, and others are streamed."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
@@ -14,7 +15,7 @@ from fastreg._backends.cuda.runtime.recording import Queue
 from fastreg._base.arrays import Array, Integers, runs
 from fastreg._data.device import DeviceMatrix
 from fastreg._data.dtypes import native, native_dtype
-from fastreg._data.matrix import Cells
+from fastreg._data.matrix import Cells, DesignMatrix
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 
@@ -43,6 +44,13 @@ def lies_by_columns(rows: Rows) -> bool:
     """Return whether neighbours in memory mostly share a column, not a row."""
     down, across = (rows.x if rows.x.shape[1] >= rows.y.shape[1] else rows.y).strides
     return abs(down) < abs(across)
+
+
+def row_alignment(x: DesignMatrix) -> int:
+    """Return the alignment of both ends of each row, up to 16 bytes, or 1 if rows have gaps."""
+    if not isinstance(x, DeviceMatrix) or x.array.strides[1] != x.dtype.itemsize:
+        return 1
+    return math.gcd(x.array.address, x.array.strides[0], x.shape[1] * x.dtype.itemsize, 16)
 
 
 def on_device(gpu: Device, cells: Cells) -> DeviceArray:

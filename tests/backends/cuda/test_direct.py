@@ -58,7 +58,7 @@ def test_only_aligned_views_get_wide_loads_and_all_get_the_same_bits(rng, dtype,
 
 
 def test_a_misaligned_wide_load_would_be_caught(emulated, monkeypatch):
-    monkeypatch.setattr(choice, "_alignment", lambda _: 16)
+    monkeypatch.setattr(choice, "row_alignment", lambda _: 16)
     rows = resident_rows(Rows.of(np.ones((9, 17))[:, :16], np.ones((9, 1))))
     with pytest.raises(RuntimeError, match="CUDA_ERROR_UNKNOWN"):
         passes.gram(rows, ShiftScale.identity(rows), None)

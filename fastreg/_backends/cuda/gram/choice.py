@@ -1,7 +1,6 @@
 """Which variant of the moments kernel runs. One on tensor cores has to prove itself first."""
 
 import functools
-import math
 import warnings
 from typing import Any
 
@@ -10,10 +9,9 @@ import numpy as np
 from fastreg._backends.cuda import tuning
 from fastreg._backends.cuda.runtime.arrays import DeviceArray
 from fastreg._backends.cuda.runtime.driver import Device
+from fastreg._backends.cuda.sources import row_alignment
 from fastreg._backends.cuda.tuning import DirectShape, GramShape
-from fastreg._data.device import DeviceMatrix
 from fastreg._data.dtypes import native_dtype
-from fastreg._data.matrix import DesignMatrix
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 
@@ -85,16 +83,9 @@ def _direct_shape(gpu: Device, n: int, dtype: np.dtype[Any], alignment: int) -> 
     return None
 
 
-def _alignment(x: DesignMatrix) -> int:
-    """Return the alignment of both ends of each row, up to 16 bytes, or 1 if rows have gaps."""
-    if not isinstance(x, DeviceMatrix) or x.array.strides[1] != x.dtype.itemsize:
-        return 1
-    return math.gcd(x.array.address, x.array.strides[0], x.shape[1] * x.dtype.itemsize, 16)
-
-
 def fastest_shape(gpu: Device, rows: Rows, is_unscaled: bool = True) -> GramShape | DirectShape:
     """Return the shape for plain moments."""
     x, y, weights = rows
     is_simple = is_unscaled and weights is None and y.shape[1] == 1 and x.dtype == y.dtype
-    shape = _direct_shape(gpu, x.shape[1], x.dtype, _alignment(x)) if is_simple else None
+    shape = _direct_shape(gpu, x.shape[1], x.dtype, row_alignment(x)) if is_simple else None
     return shape if shape and _agrees_with_plain_kernel(gpu, shape) else staged_shape(gpu, rows)

@@ -26,7 +26,7 @@ TENSOR_ROWS, TENSOR_SPACING = 4, 8
 class ThreadTile(NamedTuple):
     """The constants of a thread's share of a patch. Its columns lie `spacing` apart.
 
-    It has `size` sums, those of the border included. A team takes `depth` rows of a panel in a turn.
+    It has `size` sums, with those of the border. A team takes `depth` rows of a panel in a turn.
     """
 
     method: int
