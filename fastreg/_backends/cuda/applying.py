@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastreg._backends.cuda.runtime.driver import Memory
 from fastreg._backends.cuda.runtime.instructions import (
     advance,
     afresh,
@@ -27,6 +28,7 @@ from fastreg._backends.cuda.runtime.language import (
     thread_in_block,
 )
 from fastreg._base.arrays import Floats, Integers
+from fastreg._data.rows import Rows
 
 from . import panels, tuning
 from .numbers import Number, add, add_product, add_to_total, load, multiply, normalised, store
@@ -38,6 +40,9 @@ from .tuning import DOT_CELLS, MOST_DEPTH, PANEL_CELLS, ROW_THREADS, RowShape
 _LOW_DOTS = DOT_CELLS // 2
 
 _WORDS_PER_JOB = 2 * tuning.MOST_TARGETS
+
+# The parameters of a chunk lie at the end of these cells, and the panel at the start.
+_STAGED_CELLS = PANEL_CELLS + ROW_THREADS
 
 
 class Cut(NamedTuple):
@@ -73,26 +78,53 @@ def _cut(length: int, lead: int, by_columns: bool, shape: RowShape, most_rows: i
     chunks = -(-length // tuning.chunk_columns(by_columns))
     most_rows = min(most_rows, (_LOW_DOTS if shape.is_extended else DOT_CELLS) // shape.targets)
     columns, threads = -(-length // chunks), ROW_THREADS
+    reserved = max(0, shape.targets * (1 + shape.is_extended) * columns - ROW_THREADS)
     layout = panels.layout_of(
-        columns, by_columns, threads, shape.depth, shape.is_extended, most_rows=most_rows
+        columns,
+        by_columns,
+        threads,
+        shape.depth,
+        shape.is_extended,
+        most_rows=most_rows,
+        reserved=reserved,
     )
     return Cut(layout, chunks, lead)
+
+
+def padded_targets(targets: int, shape: RowShape) -> int:
+    """Return the number of targets that fills whole jobs."""
+    return -(-targets // shape.targets) * shape.targets
+
+
+def packed_model(
+    rows: Rows, layers: Floats, shape: RowShape, targets: Integers | None = None, room: int = 0
+) -> Floats:
+    """Pack layers of parameters, for all columns of Y or the listed ones. Target -1 is zeros.
+
+    The result has `room` words of zeros, then the `columns` of `Parameters`, and then the layers.
+    """
+    (depth, count, design), zeros = layers.shape, rows.width + 1
+    padded = padded_targets(count, shape)
+    words = np.zeros(room + padded + depth * padded * design)
+    words[room + padded :].reshape(depth, padded, design)[:, :count] = layers
+    listed = range(count) if targets is None else targets.tolist()
+    columns = [design + target if target >= 0 else zeros for target in listed]
+    words.view(np.int64)[room : room + padded] = columns + [zeros] * (padded - count)
+    return words
+
+
+def model_in(memory: Memory, targets: int, shape: RowShape) -> Parameters:
+    """Describe a `packed_model` of so many targets on the device."""
+    padded = padded_targets(targets, shape)
+    return Parameters(memory.after(8 * padded), memory, padded)
 
 
 def model_of(
     feed: Feed, layers: Floats, shape: RowShape, targets: Integers | None = None
 ) -> Parameters:
-    """Upload layers of parameters, for all columns of Y or the listed ones. Target -1 is zeros."""
-    (_, count, design), zeros = layers.shape, feed.rows.width + 1
-    padded = -(-count // shape.targets) * shape.targets
-    # One upload has the parameters and then the columns.
-    words = np.zeros(len(layers) * padded * design + padded)
-    words[:-padded].reshape(-1, padded, design)[:, :count] = layers
-    listed = range(count) if targets is None else targets.tolist()
-    columns = [design + target if target >= 0 else zeros for target in listed]
-    words[-padded:].view(np.int64)[:] = columns + [zeros] * (padded - count)
-    memory = feed.gpu.upload(words)
-    return Parameters(memory, memory.after(words.nbytes - 8 * padded), padded)
+    """Upload a `packed_model`."""
+    memory = feed.gpu.upload(packed_model(feed.rows, layers, shape, targets))
+    return model_in(memory, layers.shape[1], shape)
 
 
 class Job(NamedTuple):
@@ -131,11 +163,16 @@ class Stretch(NamedTuple):
 
 
 @device_function
+def _parameter_words(shape: RowShape) -> int:
+    return 2 * shape.targets if shape.is_extended else shape.targets
+
+
+@device_function
 def start_job(source: DeviceRows, cut: Cut, model: Parameters, shape: RowShape) -> Job:
     """Set up this thread for job ``blockIdx.x``."""
-    panel = pointer_to(cuda.shared.array(PANEL_CELLS, cuda.types.float64))
+    panel = pointer_to(cuda.shared.array(_STAGED_CELLS, cuda.types.float64))
     dots = pointer_to(cuda.shared.array(DOT_CELLS, cuda.types.float64))
-    parameters = pointer_to(cuda.shared.array(ROW_THREADS, cuda.types.float64))
+    parameters = advance(panel, small(_STAGED_CELLS - _parameter_words(shape) * cut.layout.columns))
     place, lane = panels.place_and_lane(cut.layout)
     at_once = min(cut.layout.rows, ROW_THREADS)
     (part, row), (parts, _) = divide(thread_in_block(), at_once), divide(ROW_THREADS, at_once)
@@ -162,7 +199,7 @@ def stretch_from(job: Job, first: int, stop: int, order: Indices, is_listed: boo
     """Return as many rows as fit a panel."""
     rows = job.cut.layout.rows
     ahead = small(int(cuda.gridDim.y) * rows)
-    is_whole = not is_listed and first + ahead + rows <= stop
+    is_whole = job.shape.prefetches and not is_listed and first + ahead + rows <= stop
     return Stretch(
         first, small(min(stop - first, rows)), order, is_listed, ahead if is_whole else small(0)
     )
@@ -179,9 +216,17 @@ def _column_index(job: Job, place: int) -> int:
 
 
 @device_function
-def _has_staged_parameters(job: Job) -> bool:
-    """Return whether a chunk's parameters lie in shared memory, which has room for one row."""
-    return job.shape.targets == 1 and not job.shape.is_extended
+def _stage_parameters(job: Job, chunk: int) -> None:
+    """Copy a chunk's parameters to shared memory, with those of one column together."""
+    targets, is_extended = job.shape.targets, job.shape.is_extended
+    design, place = small(job.source.x.columns + 1), thread_in_block()
+    column = small(chunk * job.cut.layout.columns - job.cut.lead + place)
+    if place < job.cut.layout.columns and 0 <= column < design:
+        staged = advance(job.parameters, place * _parameter_words(job.shape))
+        for target in range(targets):
+            at = (job.first_target + target) * design + column
+            value = load(job.model.parameters, at, job.model.targets * design, is_extended)
+            store(staged, target, targets, value, is_extended)
 
 
 @device_function
@@ -189,18 +234,14 @@ def _stage(job: Job, stretch: Stretch, chunk: int) -> None:
     bits = pointer_to(cuda.local.array(MOST_DEPTH, cuda.types.int64))
     layout, depth = job.cut.layout, job.shape.depth
     index = _column_index(job, chunk * layout.columns + job.place)
-    column = panels.column_at(job.source, index, tuning.ANY_SIZE)
+    column = panels.column_at(job.source, index)
     if job.place < layout.columns:
         walk = Walk(stretch.first, stretch.rows, job.lane, layout.lanes, depth)
         panels.fetch(bits, column, walk, stretch.order, stretch.is_listed)
         if stretch.ahead:
             panels.prefetch_walk(column, walk, stretch.ahead)
     cuda.syncthreads()
-    if _has_staged_parameters(job):
-        design, thread = small(job.source.x.columns + 1), thread_in_block()
-        own = small(chunk * layout.columns - job.cut.lead + thread)
-        if 0 <= own < design:
-            job.parameters[thread] = job.model.parameters[job.first_target * design + own]
+    _stage_parameters(job, chunk)
     if job.place < layout.columns:
         cells = advance(job.panel, small(afresh(job.lane) * layout.pitch + job.place))
         panels.deposit(cells, bits, column, layout, depth, job.shape.is_extended)
@@ -218,7 +259,6 @@ def _add_dots(job: Job, rows: int, chunk: int, dots: Doubles) -> None:
     layout, targets, is_extended = job.cut.layout, job.shape.targets, job.shape.is_extended
     design = job.source.x.columns + 1
     first_column = chunk * layout.columns - job.cut.lead
-    parameters = advance(job.model.parameters, job.first_target * design + first_column)
     start, stop = small(max(0, -first_column)), small(min(layout.columns, design - first_column))
     row = job.row if job.part < job.parts else rows
     while row < rows:
@@ -227,12 +267,9 @@ def _add_dots(job: Job, rows: int, chunk: int, dots: Doubles) -> None:
         cells, place = advance(job.panel, row * layout.pitch), small(start + job.part)
         while place < stop:
             cell = load(cells, place, LOW_WORDS, is_extended)
+            factors = advance(job.parameters, place * _parameter_words(job.shape))
             for target in range(targets):
-                at = target * design + place
-                if _has_staged_parameters(job):
-                    factor = job.parameters[place], 0.0
-                else:
-                    factor = load(parameters, at, job.model.targets * design, is_extended)
+                factor = load(factors, target, targets, is_extended)
                 dot = add_product(
                     load(dots, target, targets, is_extended), cell, factor, is_extended
                 )

@@ -1,25 +1,25 @@
 """Bringing rows to the kernels. Those on a GPU are read in place, and others are streamed."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from fastreg._backends.cuda.runtime.arrays import DeviceArray
-from fastreg._backends.cuda.runtime.cells import Matrix
+from fastreg._backends.cuda.runtime.cells import NO_CELLS, Matrix
 from fastreg._backends.cuda.runtime.driver import Device, Memory, PinnedBuffer, current_device
 from fastreg._backends.cuda.runtime.language import Doubles
+from fastreg._backends.cuda.runtime.recording import Queue
 from fastreg._base.arrays import Array, Integers, runs
 from fastreg._data.device import DeviceMatrix
 from fastreg._data.dtypes import native, native_dtype
-from fastreg._data.matrix import Cells
+from fastreg._data.matrix import Cells, DesignMatrix
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 
-from . import tuning
-
-_NO_CELLS = Matrix(0, 0, 0, 0, 0, 0)
+from . import scaling_table, tuning
 
 # Each array of a streamed block starts at a multiple of this.
 _ALIGNMENT = 256
@@ -28,8 +28,7 @@ _ALIGNMENT = 256
 class DeviceRows(NamedTuple):
     """Rows on a device, as the columns ``[X, 1, Y, weights, 0]``.
 
-    `scaling` has a scale and a shift for each. Constant columns are all shift, and read the 8 bytes
-    at the address `zero`.
+    `scaling` is their `scaling_table`. Constant columns read the 8 bytes at the address `zero`.
     """
 
     rows: int
@@ -47,6 +46,13 @@ def lies_by_columns(rows: Rows) -> bool:
     return abs(down) < abs(across)
 
 
+def row_alignment(x: DesignMatrix) -> int:
+    """Return the alignment of both ends of each row, up to 16 bytes, or 1 if rows have gaps."""
+    if not isinstance(x, DeviceMatrix) or x.array.strides[1] != x.dtype.itemsize:
+        return 1
+    return math.gcd(x.array.address, x.array.strides[0], x.shape[1] * x.dtype.itemsize, 16)
+
+
 def on_device(gpu: Device, cells: Cells) -> DeviceArray:
     """Return an array on a device, where it may already be."""
     return DeviceArray.copy_of(gpu, native(cells)) if isinstance(cells, np.ndarray) else cells
@@ -54,31 +60,30 @@ def on_device(gpu: Device, cells: Cells) -> DeviceArray:
 
 def resident_arrays(rows: Rows) -> list[DeviceArray] | None:
     """Return X, y and any weights, if kernels can read all of them where they lie."""
-    arrays = [matrix.array for matrix in rows if isinstance(matrix, DeviceMatrix)]
-    return arrays if len(arrays) == 2 + (rows.weights is not None) else None
-
-
-def scaling_bytes(rows: Rows) -> int:
-    """Return the size of the `scaling` of `DeviceRows`."""
-    return 16 * (rows.width + 2)
+    x, y, weights = rows
+    if not (type(x) is DeviceMatrix and type(y) is DeviceMatrix):
+        return None
+    if weights is None:
+        return [x.array, y.array]
+    return [x.array, y.array, weights.array] if type(weights) is DeviceMatrix else None
 
 
 class Feed:
-    """The rows of a pass, their scaling, and the device that they go to."""
+    """The rows of a pass, their scaling, and the queue of the device that they go to."""
 
-    def __init__(self, rows: Rows, table: Memory, weight_scale: float = 1.0) -> None:
-        """Take some memory that starts with the `scaling` of `DeviceRows`."""
-        self.gpu, self.rows = table.device, rows
-        self._scaling = table, table.address + scaling_bytes(rows) - 8, weight_scale
+    def __init__(self, queue: Queue, rows: Rows, table: Memory, weight_scale: float = 1.0) -> None:
+        """Take some memory that starts with their scaling table."""
+        self.queue, self.gpu, self.rows = queue, table.device, rows
+        zero = table.address + 8 * (scaling_table.words_for(rows.width) - 1)
+        self._scaling = table, zero, weight_scale
 
     @classmethod
     def of(cls, rows: Rows, scaling: ShiftScale) -> "Feed":
         """Upload a scaling."""
-        width = rows.width
-        pairs = np.zeros((width + 2, 2))
-        pairs[:width, 0], pairs[:width, 1], pairs[width, 0] = scaling.scale, scaling.shift, 1.0
-        pairs[rows.x.shape[1]] = 0.0, -1.0
-        return cls(rows, (rows.device or current_device()).upload(pairs), scaling.weight_scale)
+        table = np.zeros(scaling_table.words_for(rows.width))
+        scaling_table.fill(table, scaling, rows.x.shape[1])
+        gpu = rows.device or current_device()
+        return cls(gpu, rows, gpu.upload(table), scaling.weight_scale)
 
     @property
     def by_columns(self) -> bool:
@@ -87,7 +92,7 @@ class Feed:
 
     def _source(self, arrays: list[DeviceArray]) -> DeviceRows:
         """Describe arrays by address. The caller must hold them until its kernels are queued."""
-        x, y, weights, *_ = *(array.matrix for array in arrays), _NO_CELLS
+        x, y, weights, *_ = *(array.matrix for array in arrays), NO_CELLS
         return DeviceRows(len(arrays[0]), x, y, weights, *self._scaling)
 
     def blocks(

@@ -15,7 +15,7 @@ PLAIN, EXTENDED, TENSOR, TENSOR_IN_HALVES = range(4)
 ANY_SIZE, KNOWN_SIZES = 0, (4, 8)
 
 # The float64 cells of shared memory for a panel of rows, and for their partial residuals.
-# With a row of parameters, they fill the 48 KB that every device gives a block.
+# With a cell per thread for parameters, they fill the 48 KB that every device gives a block.
 PANEL_CELLS = 4864
 DOT_CELLS = 1024
 
@@ -29,7 +29,7 @@ STREAMED_BYTES = 16 << 20
 # Rows that are picked from an array on the device are gathered in blocks of this size.
 PICKED_BYTES = 128 << 20
 
-# The plans of the moments stay on the device up to this width, where one takes about 1 MB.
+# Plans and recorded launches are kept up to this width, where one has about 1 MB on the device.
 MAX_WIDTH_OF_KEPT_PLAN = 2048
 
 # How many partial sums one thread adds up, and how many threads may share those of one cell.
@@ -75,6 +75,11 @@ class GramShape(NamedTuple):
         """The threads per patch."""
         return self.side**2 // math.prod(self.tile)
 
+    @property
+    def teams(self) -> int:
+        """The teams in a block."""
+        return self.threads // self.team_size
+
 
 # Each shape serves up to a width of ``[X, 1, Y]``. A limit is near the most that one block covers.
 PLAIN_SHAPES = {
@@ -106,13 +111,20 @@ DIRECT_THREADS = 128
 class DirectShape(NamedTuple):
     """A variant of the Gram kernel that loads straight into the operands of the tensor cores.
 
-    X has one or two `groups` of ``8 * side`` columns, all of floats of one `cell_size`.
+    X has one or two `groups` of ``8 * side`` columns, all of floats of one `cell_size`. One load
+    takes a `vector` of adjacent cells.
     """
 
     method: int
     cell_size: int
     side: int
     groups: int
+    vector: int = 1
+
+    @property
+    def widened(self) -> "DirectShape":
+        """The variant with the widest loads."""
+        return self._replace(vector=min(16 // self.cell_size, self.side))
 
     @property
     def most_features(self) -> int:
@@ -144,12 +156,16 @@ MOST_DEPTH = 16
 
 
 class RowShape(NamedTuple):
-    """A variant of the kernels that apply parameters to rows, `targets` of them at a time."""
+    """A variant of the kernels that apply parameters to rows, `targets` of them at a time.
+
+    One that `prefetches` brings its next panel into the L2 cache while it works on this one.
+    """
 
     targets: int
     is_extended: bool
     blocks: int
     depth: int
+    prefetches: bool = True
 
 
 ONE_TARGET = RowShape(1, is_extended=False, blocks=3, depth=16)
@@ -165,7 +181,8 @@ def row_shape(targets: int) -> RowShape:
 
 def chunk_columns(lies_by_columns: bool) -> int:
     """Return the most columns of a row to stage at once. Fewer leave a column more threads."""
-    return ROW_THREADS // 4 if lies_by_columns else ROW_THREADS
+    # The parameters of a few more would not fit beside the panel.
+    return ROW_THREADS // 4 if lies_by_columns else ROW_THREADS - 4
 
 
 @functools.lru_cache(maxsize=256)

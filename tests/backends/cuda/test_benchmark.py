@@ -61,6 +61,9 @@ def benchmark(emulated, monkeypatch):
     monkeypatch.setattr(module, "WORK", [work for work in module.WORK if work[1] == 32])
     monkeypatch.setattr(module, "CHECKED", module.CHECKED[:1])
     monkeypatch.setattr(module, "SWEPT_WIDTHS", [16])
+    monkeypatch.setattr(module, "PREFETCHED_WIDTHS", [4])
+    monkeypatch.setattr(module, "DESCENT_WIDTH", 8)
+    monkeypatch.setattr(module, "DESCENT_STEPS", 3)
     monkeypatch.setattr(module, "TIMING_SECONDS", 0)
     yield module
     del sys.modules["gpu"], sys.modules["gpu_peers"]
@@ -75,7 +78,10 @@ def test_it_fills_its_tables(benchmark, capsys):
         "answers agree",
         "| loss, ",
         "| predict, ",
-        "direct (chosen)",
+        "direct, 16-byte loads (chosen)",
+        "prefetch off",
+        "| fit_batched, ",
+        "steps of rate auto",
         "tensor 16, 1 x 8 loads",
         "cpu, 1 thread",
     ):
@@ -84,7 +90,7 @@ def test_it_fills_its_tables(benchmark, capsys):
 
 def test_it_leaves_out_what_there_is_no_time_for(benchmark, capsys):
     benchmark.main(gigabytes=1e-4, minutes=0)
-    assert capsys.readouterr().out.count("Out of time") == 3
+    assert capsys.readouterr().out.count("Out of time") == 4
 
 
 def test_every_case_of_the_suite_gives_figures(emulated, monkeypatch):
@@ -106,3 +112,6 @@ def test_the_counts_are_taken_without_a_gpu():
         counts[key] = counter.track_count(key)
     assert counts["fit, downloads"] == 1
     assert min(counts.values()) > 0
+    # These are half of what the first release issues.
+    most = {"32 x float64": 149, "64 x float64": 171, "32 x float32": 303, "64 x float32": 346}
+    assert all(counts[f"{name}, instructions"] <= most[name] for name in most)

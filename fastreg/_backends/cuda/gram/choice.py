@@ -9,15 +9,17 @@ import numpy as np
 from fastreg._backends.cuda import tuning
 from fastreg._backends.cuda.runtime.arrays import DeviceArray
 from fastreg._backends.cuda.runtime.driver import Device
+from fastreg._backends.cuda.sources import row_alignment
 from fastreg._backends.cuda.tuning import DirectShape, GramShape
 from fastreg._data.dtypes import native_dtype
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 
 from .kernel import sum_moments
+from .tiles import TENSOR_SPACING
 
-# These end in the middle of a patch and of a step, and fill more than a panel.
-_TRIAL_ROWS, _TRIAL_SPARE_COLUMNS = 301, 5
+# These end in the middle of a step, and fill more than a panel.
+_TRIAL_ROWS = 301
 
 
 def _sums(rows: Rows, shape: GramShape | DirectShape) -> bytes:
@@ -27,12 +29,13 @@ def _sums(rows: Rows, shape: GramShape | DirectShape) -> bytes:
 @functools.cache
 def _agrees_with_plain_kernel(gpu: Device, shape: GramShape | DirectShape) -> bool:
     """Compare on whole numbers, which make both exact, and whose products fill float64."""
-    is_direct, columns = False, shape.side + _TRIAL_SPARE_COLUMNS
+    is_direct = isinstance(shape, DirectShape)
+    n = shape.side + 2
     if isinstance(shape, DirectShape):
-        is_direct, columns = True, shape.most_features
-    cells = np.random.default_rng(0).integers(1, 1 << 14, (_TRIAL_ROWS, columns))
+        n = shape.most_features - 3 * (shape.vector == 1)
+    cells = np.random.default_rng(0).integers(1, 1 << 14, (_TRIAL_ROWS, n + 4))
     x = DeviceArray.copy_of(gpu, cells.astype(f"f{shape.cell_size or 8}"))
-    rows = Rows.of(x[:, 3:], x[:, :1]) if is_direct else Rows.of(x[:, 3:], x[:, 1:3], x[:, :1])
+    rows = Rows.of(x[:, :n], x[:, -1:]) if is_direct else Rows.of(x[:, :n], x[:, -3:-1], x[:, -1:])
     if _sums(rows, shape) == _sums(rows, tuning.shape_for(1, tuning.PLAIN_SHAPES)):
         return True
     warnings.warn(
@@ -69,12 +72,14 @@ def staged_shape(gpu: Device, rows: Rows) -> GramShape:
 
 
 @functools.lru_cache(maxsize=256)
-def _direct_shape(gpu: Device, n: int, dtype: np.dtype[Any]) -> DirectShape | None:
+def _direct_shape(gpu: Device, n: int, dtype: np.dtype[Any], alignment: int) -> DirectShape | None:
     if gpu.has_fp64_tensor_cores and dtype in ("f4", "f8") and n + 2 >= tuning.MIN_TENSOR_WIDTH:
         for side, groups in tuning.DIRECT_SIDES:
             shape = DirectShape(tensor_method(gpu.capability), dtype.itemsize, side, groups)
             if n <= shape.most_features:
-                return shape
+                vector = shape.widened.vector
+                is_aligned = alignment % (vector * dtype.itemsize) == 0
+                return shape.widened if is_aligned and n >= TENSOR_SPACING * vector else shape
     return None
 
 
@@ -82,5 +87,5 @@ def fastest_shape(gpu: Device, rows: Rows, is_unscaled: bool = True) -> GramShap
     """Return the shape for plain moments."""
     x, y, weights = rows
     is_simple = is_unscaled and weights is None and y.shape[1] == 1 and x.dtype == y.dtype
-    shape = _direct_shape(gpu, x.shape[1], x.dtype) if is_simple else None
+    shape = _direct_shape(gpu, x.shape[1], x.dtype, row_alignment(x)) if is_simple else None
     return shape if shape and _agrees_with_plain_kernel(gpu, shape) else staged_shape(gpu, rows)

@@ -74,6 +74,12 @@ def afresh(builder: Any, value: Any) -> Any:
     return builder.call(ir.InlineAsm(copy, "mov.b32 $0, $1;", "=r,r", side_effect=True), [value])
 
 
+@_instruction(types.int64, types.int64)
+def as_one_term(builder: Any, value: Any) -> Any:
+    """Return a sum that the compiler cannot regroup with later terms, and so computes only once."""
+    return _ptx(builder, _LONG, "mov.b64 $0, $1;", "=l,l", value)
+
+
 def _loader(bits: int) -> Any:
     """Return an instruction that reads an aligned integer of global memory, without its sign."""
 
@@ -86,6 +92,14 @@ def _loader(bits: int) -> Any:
 
 
 load_8_bytes, load_4_bytes, load_2_bytes, load_1_byte = map(_loader, (64, 32, 16, 8))
+
+
+@_instruction(types.UniTuple(types.int64, 2), types.int64)
+def load_16_bytes(builder: Any, address: Any) -> Any:
+    """Read two integers of global memory at once, from an address that is a multiple of 16."""
+    pointer = builder.inttoptr(address, ir.VectorType(_LONG, 2).as_pointer(_GLOBAL_SPACE))
+    words = builder.load(pointer, align=16)
+    return [builder.extract_element(words, ir.IntType(32)(index)) for index in range(2)]
 
 
 @_instruction(types.int64, types.int64)

@@ -55,7 +55,7 @@ def small(value):
     return value
 
 
-afresh, divide = small, divmod
+afresh, as_one_term, divide = small, int, divmod
 
 
 def _loader(dtype):
@@ -69,6 +69,11 @@ def _reinterpreter(given, wanted):
 load_8_bytes, load_4_bytes, load_2_bytes, load_1_byte = map(_loader, ("i8", "u4", "u2", "u1"))
 bits_of, from_float64_bits = _reinterpreter("f8", "i8"), _reinterpreter("i8", "f8")
 from_float32_bits, from_float16_bits = _reinterpreter("u4", "f4"), _reinterpreter("u2", "f2")
+
+
+def load_16_bytes(address):
+    assert address % 16 == 0
+    return load_8_bytes(address), load_8_bytes(address + 8)
 
 
 def prefetch(address):
