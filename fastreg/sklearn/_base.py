@@ -3,6 +3,8 @@
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
+from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import (
     check_array,
     check_consistent_length,
@@ -12,6 +14,7 @@ from sklearn.utils.validation import (
 
 from fastreg._backends.cuda.runtime.presence import is_on_gpu
 from fastreg._base.arrays import Array
+from fastreg._data.penalties import Bounds
 from fastreg._data.read.arrays import read_features, table_of
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import LinearPredictor
@@ -27,6 +30,14 @@ def _checked(values: Any, name: str, **options: Any) -> Any:
     return array.astype(np.float64) if array.dtype == object else array
 
 
+def on_host(values: Any) -> Any:
+    """Download a vector or matrix, if it lies on a GPU."""
+    if not is_on_gpu(values):
+        return values
+    matrix = read_features(values).x
+    return matrix.to_numpy().astype(matrix.dtype).reshape(values.shape)
+
+
 def read_x(estimator: Any, X: Any, reset: bool) -> Any:
     """Return X, with no copy of an array, a sparse matrix or a frame of numbers."""
     table = table_of("X", X)
@@ -38,13 +49,19 @@ def read_x(estimator: Any, X: Any, reset: bool) -> Any:
     return cells
 
 
-def read_data(estimator: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
+def read_data(
+    estimator: Any, X: Any, y: Any, sample_weight: Any, has_labels: bool = False
+) -> tuple[Any, Any, Any]:
     """Check the estimator's parameters, and return the arguments of its fit."""
     estimator._validate_params()
     if y is None:
         name = type(estimator).__name__
         raise ValueError(f"{name} requires y to be passed, but the target y is None.")
-    X, y = read_x(estimator, X, reset=True), _checked(y, "y", ensure_2d=False)
+    X = read_x(estimator, X, reset=True)
+    if has_labels:
+        y = check_array(on_host(y), "csr", dtype=None, ensure_2d=False, input_name="y")
+    else:
+        y = _checked(y, "y", ensure_2d=False)
     check_consistent_length(X, y)
     if sample_weight is not None and not np.isscalar(sample_weight):
         sample_weight = _checked(sample_weight, "sample_weight", ensure_2d=False)
@@ -56,6 +73,23 @@ def float_type(X: Any) -> Any:
     dtypes = set(map(str, X.dtypes if hasattr(X, "dtypes") else [getattr(X, "dtype", None)]))
     names = {name.lower().removeprefix("torch.") for name in dtypes}
     return np.float32 if names == {"float32"} else np.float64
+
+
+def bounds_for(positive: bool) -> Bounds | None:
+    """Return the `bounds` that stand for scikit-learn's `positive`."""
+    return (0.0, None) if positive else None
+
+
+def routed(estimator: Any, params: dict[str, Any], sample_weight: Any) -> Any:
+    """Return what scikit-learn's metadata routing sends to the splitter and scorer, if it is on."""
+    if get_config()["enable_metadata_routing"]:
+        return process_routing(estimator, "fit", sample_weight=sample_weight, **params)
+    if params:
+        raise ValueError(
+            f"Passing {', '.join(params)} to fit is only supported if "
+            "enable_metadata_routing=True. Set that with sklearn.set_config."
+        )
+    return None
 
 
 class Wrapper:

@@ -12,15 +12,7 @@ from fastreg._models.linear.fit import fit
 from fastreg._models.linear.result import LinearFit
 from fastreg._models.linear.solving import CHEAPER
 from fastreg._models.moments.solve import stored_spectrum
-from fastreg.sklearn._base import LinearWrapper, read_data
-
-
-def _refuse_positive(estimator: Any) -> None:
-    if estimator.positive:
-        raise ValueError(
-            "positive=True is not supported, since fastreg fits no bounds on single coefficients. "
-            f"Use scikit-learn's own {type(estimator).__name__} for it."
-        )
+from fastreg.sklearn._base import LinearWrapper, bounds_for, read_data
 
 
 def _sizes_of_wide(X: Any, sample_weight: Any, fit_intercept: bool) -> Floats:
@@ -35,7 +27,8 @@ def _sizes_of_wide(X: Any, sample_weight: Any, fit_intercept: bool) -> Floats:
 class LinearRegression(LinearWrapper, linear_model.LinearRegression):  # type: ignore[misc]
     """`fastreg.fit`, with the parameters and attributes of scikit-learn's ``LinearRegression``.
 
-    `n_jobs`, `tol` and `copy_X` have no effect, and ``positive=True`` is an error.
+    `n_jobs`, `tol` and `copy_X` have no effect. As there, ``positive=True`` leaves no `rank_` and
+    no `singular_`.
     """
 
     __module__ = "fastreg.sklearn"
@@ -44,8 +37,13 @@ class LinearRegression(LinearWrapper, linear_model.LinearRegression):  # type: i
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the rows of X to y, and return self."""
         X, y, weights = read_data(self, X, y, sample_weight)
-        _refuse_positive(self)
-        self._keep(fit(X, y, sample_weight=weights, fit_intercept=self.fit_intercept), X)
+        options = {"sample_weight": weights, "fit_intercept": self.fit_intercept}
+        model = fit(X, y, bounds=bounds_for(self.positive), **options)
+        self._keep(model.lean() if self.positive else model, X)
+        if self.positive:
+            vars(self).pop("rank_", None)
+            self._sizes = None
+            return self
         self.rank_, self._rows, self._sizes = self._model.rank, X.shape[0], None
         is_wide = self.rank_ is not None and self._model._fields.solution.gram is None
         if is_wide and not hasattr(X, "tocsr"):
@@ -61,29 +59,37 @@ class LinearRegression(LinearWrapper, linear_model.LinearRegression):  # type: i
                 singular_values = stored_spectrum(gram, fields.options).singular_values
         if singular_values is None:
             raise AttributeError(
-                "singular_ is not kept for a sparse X with more columns than rows, nor for an X "
-                "so large that it was fitted iteratively."
+                "singular_ is not kept with positive=True, for a sparse X with more columns than "
+                "rows, or for an X so large that it was fitted iteratively."
             )
         count = min(self._rows, self.n_features_in_)
         return np.pad(singular_values, (0, count))[:count].astype(self.coef_.dtype)
 
 
-class Ridge(LinearWrapper, linear_model.Ridge):  # type: ignore[misc]
+class RidgeWrapper(LinearWrapper):
+    """A base for ridge with a given alpha, on numbers or on class indicators."""
+
+    alpha: Any
+    positive: bool
+
+    def _fit_ridge(self, X: Any, y: Any, weights: Any) -> Self:
+        options = {"alpha": self.alpha, "fit_intercept": self.fit_intercept, "solver": CHEAPER}
+        model = fit(X, y, sample_weight=weights, bounds=bounds_for(self.positive), **options)
+        self._keep(model.lean(), X, is_flat=True)
+        self.n_iter_ = np.ones(len(np.atleast_2d(self.coef_)), np.int32)
+        self.solver_ = "lbfgs" if self.positive else "cholesky"
+        return self
+
+
+class Ridge(RidgeWrapper, linear_model.Ridge):  # type: ignore[misc]
     """`fastreg.fit`, with the parameters and attributes of scikit-learn's ``Ridge``.
 
-    It factors or iterates, whichever is cheaper, to the same accuracy.
-    `solver`, `max_iter`, `tol`, `random_state` and `copy_X` have no effect, and ``positive=True``
-    is an error. `n_iter_` is 1 for each target.
+    It factors or iterates, whichever is cheaper, to the same accuracy. `solver`, `max_iter`, `tol`,
+    `random_state` and `copy_X` have no effect. `n_iter_` is 1 for each target.
     """
 
     __module__ = "fastreg.sklearn"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the rows of X to y, and return self."""
-        X, y, weights = read_data(self, X, y, sample_weight)
-        _refuse_positive(self)
-        options = {"alpha": self.alpha, "fit_intercept": self.fit_intercept}
-        model = fit(X, y, sample_weight=weights, solver=CHEAPER, **options)
-        self._keep(model.lean(), X, is_flat=True)
-        self.n_iter_, self.solver_ = np.ones(len(np.atleast_2d(self.coef_)), np.int32), "cholesky"
-        return self
+        return self._fit_ridge(*read_data(self, X, y, sample_weight))
