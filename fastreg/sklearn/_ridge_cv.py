@@ -15,6 +15,7 @@ from fastreg._base.arrays import Floats
 from fastreg._base.double_double import shifted
 from fastreg._base.limits import check_work_matrix
 from fastreg._base.warnings import warn_caller
+from fastreg._data.options import read_alphas
 from fastreg._models.cv.fit import fit_cv, select
 from fastreg._models.linear.fit import fit
 from fastreg._models.linear.result import LinearFit
@@ -48,10 +49,10 @@ class RidgeSearch(LinearWrapper):
         return bool(self.store_cv_results) or getattr(self, "store_cv_values", None) is True
 
     def _read_alphas(self) -> Floats:
-        """Check that the parameters go together."""
+        """Check that the parameters go together, and return the grid."""
         if self.cv is not None and (self._stores_results or self.alpha_per_target):
             raise ValueError("store_cv_results and alpha_per_target need cv=None. Leave cv out.")
-        return np.atleast_1d(self.alphas).astype(np.float64)
+        return read_alphas(self.alphas)  # type: ignore[return-value]
 
     def _score_predictions(self, scorer: Any, made: Floats, y: Floats) -> list[float]:
         """Return the score of each target that has its own alpha, or one for all."""

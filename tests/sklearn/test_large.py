@@ -12,9 +12,11 @@ from fastreg._models.linear import solving
 from tests.linalg.test_iterative import word_counts
 
 
-@pytest.mark.parametrize("name", ["Ridge", "RidgeCV"])
+@pytest.mark.parametrize(
+    "name", ["Ridge", "RidgeCV", "RidgeClassifier", "RidgeClassifierCV", "Lasso"]
+)
 def test_a_pickle_grows_only_with_the_features(rng, name):
-    X, y = rng.normal(size=(400, 200)), rng.normal(size=400)
+    X, y = rng.normal(size=(400, 200)), rng.integers(2, size=400)
     estimator = getattr(fastreg.sklearn, name)().fit(X, y)
     pickled = pickle.dumps(estimator)
     assert len(pickled) < 5 * estimator.coef_.nbytes

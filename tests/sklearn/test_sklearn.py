@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import sklearn
 from numpy.testing import assert_allclose
-from scipy import sparse
+from scipy import optimize, sparse
 from sklearn import kernel_ridge, linear_model
 from sklearn.base import clone
 from sklearn.exceptions import UndefinedMetricWarning
@@ -20,15 +19,17 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastreg.sklearn as ours
+from tests.sklearn.comparing import VERSION, assert_same_attributes
 
 SHARED = [name for name in ours.__all__ if name != "GDRegressor"]
-VERSION = tuple(map(int, sklearn.__version__.split(".")[:2]))
+REGRESSORS = [name for name in ours.__all__ if "Classifier" not in name]
 
 
 def theirs(name):
     return getattr(kernel_ridge if name == "KernelRidge" else linear_model, name)
 
 
+@pytest.mark.filterwarnings("ignore:The least populated class")
 @parametrize_with_checks([getattr(ours, name)() for name in ours.__all__] + [ours.RidgeCV(cv=3)])
 def test_estimator_checks(estimator, check):
     check(estimator)
@@ -52,6 +53,7 @@ def scaled_product(a, b, factor):
 CASES = [
     ("LinearRegression", {"n_jobs": 2, "copy_X": True}),
     ("LinearRegression", {"fit_intercept": False}),
+    ("LinearRegression", {"positive": True}),
     ("Ridge", {"alpha": 3, "solver": "svd"}),
     ("Ridge", {"fit_intercept": False}),
     ("RidgeCV", {"store_cv_results": True}),
@@ -71,10 +73,6 @@ CASES = [
 ]
 
 
-def attributes(estimator):
-    return {name for name in vars(estimator) if name.endswith("_") and not name.startswith("_")}
-
-
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.DataConversionWarning")
 @pytest.mark.parametrize(("name", "options"), CASES)
 @pytest.mark.parametrize("targets", [(), (1,), (2,)])
@@ -82,6 +80,8 @@ def attributes(estimator):
 def test_the_same_results(rng, name, options, targets, n, is_weighted):
     if VERSION < (1, 7) and is_weighted and (name == "BayesianRidge" or "cv" in options):
         pytest.skip("This scikit-learn leaves weights out of the noise, and of the folds' scores.")
+    if options.get("positive") and n > 30:
+        pytest.skip("There are many minimisers.")
     X = rng.normal(1, 1, (30, n))
     y = X[:, :4] @ rng.normal(size=(4, *targets)) + rng.normal(size=(30, *targets))
     y = y[:, :1] if name == "BayesianRidge" and targets else y
@@ -91,11 +91,7 @@ def test_the_same_results(rng, name, options, targets, n, is_weighted):
     found, expected = (
         own(**options).fit(X, y, **given) for own in (getattr(ours, name), theirs(name))
     )
-    assert attributes(found) <= attributes(expected)
-    for attribute in attributes(expected) - ({"n_iter_", "solver_"} if name == "Ridge" else set()):
-        values, wanted = getattr(found, attribute), getattr(expected, attribute)
-        assert np.shape(values) == np.shape(wanted), attribute
-        assert_allclose(values, wanted, rtol=1e-6, atol=1e-8, err_msg=attribute)
+    assert_same_attributes(found, expected, 1e-6, 1e-8, ("n_iter_", "solver_") * (name == "Ridge"))
     # Earlier versions do not centre X for the deviation.
     more = {"return_std": True} if name == "BayesianRidge" and VERSION >= (1, 9) else {}
     assert_allclose(*(own.predict(X + 1, **more) for own in (found, expected)), 1e-6, strict=True)
@@ -119,7 +115,7 @@ def test_bayesian_ridge_on_dependent_columns(rng):
     assert_allclose(found.sigma_, expected.sigma_, rtol=1e-6)
 
 
-@pytest.mark.parametrize("name", ours.__all__)
+@pytest.mark.parametrize("name", REGRESSORS)
 @pytest.mark.parametrize(
     "form", [pd.DataFrame, pl.DataFrame, lambda c: sparse.csr_array(pd.DataFrame(c))]
 )
@@ -138,7 +134,8 @@ def test_a_categorical_column_of_numbers_stays_one_column():
 
 def test_in_a_pipeline_in_a_parallel_search(rng):
     X = rng.normal(size=(90, 3))
-    steps = [clone(getattr(ours, name)()) for name in ours.__all__]
+    steps = [clone(getattr(ours, name)()) for name in REGRESSORS]
+    steps = [step.set_params(alpha=0.1) if hasattr(step, "warm_start") else step for step in steps]
     pipeline = make_pipeline(StandardScaler(), ours.Ridge())
     search = GridSearchCV(pipeline, {"ridge": steps}, cv=3, n_jobs=2, error_score="raise")
     search = pickle.loads(pickle.dumps(search.fit(X, X @ [1, 2, 3])))
@@ -146,10 +143,25 @@ def test_in_a_pipeline_in_a_parallel_search(rng):
     assert search.score(X, X @ [1, 2, 3]) == pytest.approx(1)
 
 
-@pytest.mark.parametrize("name", ["LinearRegression", "Ridge"])
-def test_positive_is_refused(name):
-    with pytest.raises(ValueError, match="positive=True is not supported"):
-        getattr(ours, name)(positive=True).fit([[0], [1]], [0, 1])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_positive_ridge_with_an_alpha_per_target(rng, form):
+    X, y, weights = rng.normal(size=(30, 5)), rng.normal(size=(30, 2)), rng.random(30)
+    ridge = ours.Ridge([1, 9], positive=True, fit_intercept=False).fit(form(X), y, weights)
+    roots = np.sqrt(weights)
+    for coef, target, alpha in zip(ridge.coef_, y.T, ridge.alpha, strict=True):
+        design = np.vstack([roots[:, None] * X, np.sqrt(alpha) * np.eye(5)])
+        assert_allclose(coef, optimize.nnls(design, np.pad(roots * target, (0, 5)))[0], 1e-10)
+    assert (ridge.coef_ == 0).any()
+    assert ridge.solver_ == "lbfgs"
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_positive_leaves_no_rank_of_an_earlier_fit(sign):
+    X, y = [[0], [1], [2]], sign * np.arange(3)
+    estimator = ours.LinearRegression().fit(X, y).set_params(positive=True).fit(X, y)
+    assert estimator.coef_ == [max(sign, 0)]
+    assert not hasattr(estimator, "rank_")
+    assert not hasattr(estimator, "singular_")
 
 
 def test_predictions_do_not_cancel_but_follow_attributes_that_are_set():
@@ -160,7 +172,9 @@ def test_predictions_do_not_cancel_but_follow_attributes_that_are_set():
     assert estimator.predict([[3]]) == [7]
 
 
-@pytest.mark.parametrize("name", ["LinearRegression", "Ridge", "BayesianRidge", "GDRegressor"])
+@pytest.mark.parametrize(
+    "name", ["LinearRegression", "Ridge", "Lasso", "BayesianRidge", "GDRegressor"]
+)
 def test_x_is_neither_copied_nor_checked_again(rng, monkeypatch, name):
     X, y = rng.normal(size=(100_000, 64)), rng.normal(size=100_000)
     getattr(ours, name)().fit(X, y).predict(X)

@@ -22,7 +22,31 @@ FILES = [f"linear_model/tests/test_{subject}.py" for subject in SUBJECTS]
 FILES += ["tests/test_kernel_ridge.py"]
 
 # For each cause, patterns that match a line of a test's name, its parameters and its error.
-CAUSES = {}
+CAUSES = {
+    "the wording of an error": [
+        "(alphas_validation|l1_ratio|individual_penalties|store_cv_results).* Regex pattern did not"
+    ],
+    "the name in solver_": [r"test_ridge_regression\[.* assert 'cholesky' == "],
+    "private calls, through a mock": ["does_not_set_precompute.* assert 0 > 0"],
+    "solver, gcv_mode and precompute have no effect, and so draw no error or warning": [
+        "(fit_intercept_sparse_(error|sag)|positive_error_test|_gram).* DID NOT (RAISE|WARN)",
+        "limits_ridge_gcv.csr.*-svd-.* DID NOT WARN.*FutureWarning",
+    ],
+    "there are no iterations to count, or to run out of": [
+        "DID NOT WARN.*ConvergenceWarning",
+        "test_lasso_alpha_warning .* DID NOT WARN",
+        "test_warm_start_convergence.* assert 1 > ",
+        "test_n_iter ",
+    ],
+    "X is never written to": ["test_(inplace_data_preprocessing|enet_copy_X_False).* assert "],
+    "input that scikit-learn refuses is fitted": [
+        "(nonfinite_params|check_input_false|alphas_zero).* DID NOT RAISE",
+        "(weights_greater_than_1d|positive_and_sparse).* DID NOT RAISE",
+    ],
+    "the fit is exact, and the test expects the error of an iteration": [
+        r"test_(lasso_dual_gap|1d_multioutput_\w+_cv) AssertionError"
+    ],
+}
 
 
 def cause_of(line):
@@ -53,13 +77,15 @@ class Tally:
     def pytest_runtest_makereport(self, item, call):
         if call.excinfo is None:
             self.passes += call.when == "call" and self.has_fitted
-        elif not (call.excinfo.errisinstance(pytest.skip.Exception) or is_expected_to_fail(item)):
+        elif not is_excused(item, call.excinfo):
             line = " ".join(f"{item.name} {call.excinfo.exconly()}".split())
             self.failures[cause_of(line)].append(line)
 
 
-def is_expected_to_fail(item):
-    return item.get_closest_marker("xfail") is not None
+def is_excused(item, error):
+    """Return whether scikit-learn itself skips the test, or expects it to fail."""
+    outcomes = pytest.skip.Exception, pytest.xfail.Exception
+    return error.errisinstance(outcomes) or item.get_closest_marker("xfail") is not None
 
 
 def main():
