@@ -17,6 +17,8 @@ from fastreg.sklearn._lasso_paths import alpha_grids, enet_path, has_default_gri
 
 class _LassoWrapper(LinearWrapper):
     positive: bool
+    dual_gap_: Any
+    n_iter_: Any
 
     def _options(self, weights: Any) -> dict[str, Any]:
         options = {"sample_weight": weights, "fit_intercept": self.fit_intercept}
@@ -90,8 +92,8 @@ class _LassoSearch(_LassoWrapper):
         ]
         # Here all folds count alike. A selection counts them by their weight, so it may differ.
         errors = np.array([selection.fold_errors.T for selection in selections])
-        best = np.unravel_index(errors.mean(axis=2).argmin(), grids.shape)
-        self.alpha_, l1_ratio, model = grids[best], l1_ratios[best[0]], selections[best[0]].model
+        best, at = divmod(int(errors.mean(axis=2).argmin()), grids.shape[1])
+        self.alpha_, l1_ratio, model = grids[best, at], l1_ratios[best], selections[best].model
         if model.alpha != self.alpha_:
             model = fit_lasso(X, y, alpha=self.alpha_, l1_ratio=l1_ratio, **options)
         if hasattr(self, "l1_ratio"):

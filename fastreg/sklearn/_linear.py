@@ -41,7 +41,7 @@ class LinearRegression(LinearWrapper, linear_model.LinearRegression):  # type: i
         model = fit(X, y, bounds=bounds_for(self.positive), **options)
         self._keep(model.lean() if self.positive else model, X)
         if self.positive:
-            vars(self).pop("rank_", None)
+            self.__dict__.pop("rank_", None)  # That of an earlier fit.
             self._sizes = None
             return self
         self.rank_, self._rows, self._sizes = self._model.rank, X.shape[0], None

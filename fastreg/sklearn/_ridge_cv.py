@@ -104,13 +104,8 @@ class RidgeSearch(LinearWrapper):
         """Return the (alphas, 1) means of the folds' scores, from a fit for each alpha and fold."""
         if routed(self, params, weights):
             ridge.set_fit_request(sample_weight=True)
-        search = GridSearchCV(
-            ridge,
-            {"alpha": alphas},
-            scoring=self._get_scorer(),
-            cv=self.cv,
-            refit=False,  # type: ignore[attr-defined]
-        )
+        scorer = self._get_scorer()  # type: ignore[attr-defined]
+        search = GridSearchCV(ridge, {"alpha": alphas}, scoring=scorer, cv=self.cv, refit=False)
         search.fit(X, y, **params, **{} if weights is None else {"sample_weight": weights})
         scores: Floats = search.cv_results_["mean_test_score"][:, None]
         return scores

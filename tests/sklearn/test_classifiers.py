@@ -1,5 +1,7 @@
 """The ridge classifiers, against scikit-learn's."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from sklearn import linear_model
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import GroupKFold, LeaveOneOut, cross_val_predict
 
+import fastreg
 import fastreg.sklearn as ours
 from tests.sklearn.comparing import VERSION, assert_same_attributes
 
@@ -73,6 +76,27 @@ def test_groups_are_routed_to_the_splitter(rng):
     with sklearn.config_context(enable_metadata_routing=True):
         options, groups = {"alphas": ALPHAS, "cv": GroupKFold(3)}, np.arange(45) % 3
         compare("RidgeClassifierCV", options, *data(rng, "text"), rng.random(45), groups=groups)
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, sparse.coo_array])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_folds_that_lack_a_class_or_repeat_rows(rng, form, fit_intercept):
+    X, y = data(rng, "text")
+    splits = [
+        (np.flatnonzero(y != "fig"), np.arange(45)),
+        (rng.integers(30, size=50), np.arange(30, 45)),
+    ]
+    options = {"alphas": np.geomspace(300, 0.1, 25), "cv": splits, "fit_intercept": fit_intercept}
+    found = ours.RidgeClassifierCV(**options).fit(form(X), y)
+    expected = linear_model.RidgeClassifierCV(**options).fit(X, y)
+    assert_same_attributes(found, expected, 1e-8, 1e-10)
+
+
+def test_folds_take_one_fit_for_all_alphas(rng, monkeypatch):
+    calls = Mock(wraps=fastreg.fit)
+    monkeypatch.setattr("fastreg.sklearn._classifiers.fit", calls)
+    ours.RidgeClassifierCV(ALPHAS, cv=4).fit(*data(rng, "text"))
+    assert calls.call_count == 4
 
 
 def test_positive(rng):
