@@ -1,6 +1,7 @@
 """`RidgeClassifier` and `RidgeClassifierCV`: ridge on indicators of the classes, -1 or 1."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -59,7 +60,8 @@ class _Classifier(LinearWrapper):
         """Learn the classes. Return X, the labels, and the weights times those of the classes."""
         X, y, weights = read_data(self, X, y, sample_weight, has_labels=True)
         self._label_binarizer = LabelBinarizer(neg_label=-1).fit(y)
-        self.classes_ = self._label_binarizer.classes_
+        with suppress(AttributeError):  # In older versions of scikit-learn it is a property.
+            self.classes_ = self._label_binarizer.classes_
         if self._is_multilabel:
             y = y.toarray() if hasattr(y, "toarray") else y
         else:
@@ -72,7 +74,7 @@ class _Classifier(LinearWrapper):
     def _indicators(self, y: Array) -> Array:
         """Return a column for each class, or one for two classes, in a byte per cell."""
         if self._is_multilabel:
-            return np.where(y != 0, np.int8(1), np.int8(-1))
+            return np.where(y > 0, np.int8(1), np.int8(-1))
         indicators = np.full((len(y), max(len(self.classes_), 2)), -1, np.int8)
         indicators[np.arange(len(y)), np.searchsorted(self.classes_, y)] = 1
         return indicators if len(self.classes_) > 2 else indicators[:, 1:]

@@ -1,11 +1,12 @@
 """Scikit-learn's grid of alphas for a lasso, and the static `path` of the estimators."""
 
 import inspect
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from sklearn import linear_model
+from sklearn.utils import check_scalar
 
 from fastreg._base.arrays import Floats
 from fastreg._base.limits import check_work_matrix
@@ -61,6 +62,8 @@ def alpha_grids(
 ) -> Floats:
     """Return a row of alphas for each of `l1_ratios`. Given ones are sorted to descend."""
     ratios = np.array([read_l1_ratio(ratio) for ratio in l1_ratios])
+    if len(ratios) == 0:
+        raise ValueError("l1_ratio is empty. Pass a number from 0 to 1, or a list of such.")
     if not has_default_grid(alphas):
         return np.tile(np.sort(read_alphas(alphas))[::-1], (len(ratios), 1))  # type: ignore[arg-type]
     if not ratios.all():
@@ -69,7 +72,11 @@ def alpha_grids(
             "zeroes the coefficients then. Pass a list as alphas."
         )
     count = next((own for own in (alphas, n_alphas) if isinstance(own, Integral)), 100)
+    check_scalar(count, "The number of alphas", Integral, min_val=1)
+    check_scalar(eps, "eps", Real, min_val=0, include_boundaries="neither")
     tops = _lasso_top(problem, fit_intercept, positive) * (1 + _MARGIN) / ratios[:, None]
+    if not np.isfinite(tops).all():
+        raise ValueError("The alphas that suit this data are beyond float64. Rescale X or y.")
     return np.where(tops > _LEAST_TOP, tops * np.geomspace(1, eps, int(count)), _LEAST_TOP)
 
 

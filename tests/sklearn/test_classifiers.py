@@ -115,8 +115,14 @@ def test_frames_sparse_input_and_float32(rng, name, form):
     found = getattr(ours, name)(class_weight="balanced").fit(form(X), labels)
     expected = getattr(linear_model, name)(class_weight="balanced").fit(X, y)
     scores = found.decision_function(form(X))
-    assert_allclose(scores, expected.decision_function(X), atol=1e-5, strict=True)
+    assert_allclose(scores, expected.decision_function(X).astype("f4"), atol=1e-5, strict=True)
     assert found.predict(form(X)).tolist() == expected.predict(X).tolist()
+
+
+@pytest.mark.parametrize("code", [lambda y: y > 0, lambda y: 2.0 * y - 1])
+def test_other_codes_for_several_labels(rng, code):
+    X, y = data(rng, "multilabel")
+    assert_array_equal(*(ours.RidgeClassifier().fit(X, own).coef_ for own in (code(y), y)))
 
 
 def test_sparse_labels_give_sparse_predictions(rng):

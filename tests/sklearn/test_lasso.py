@@ -6,7 +6,7 @@ import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import linear_model
-from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
+from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, TimeSeriesSplit
 
 import fastreg.sklearn as ours
 from tests.sklearn.comparing import VERSION, assert_same_attributes
@@ -78,6 +78,16 @@ def test_a_heavy_fold_counts_no_more_than_the_others():
     assert found.alpha_ != found.alphas_[(found.mse_path_ @ weights[::8]).argmin()]
 
 
+def test_a_fold_for_each_row(rng):
+    compare("LassoCV", {COUNT: 5, "cv": LeaveOneOut()}, *data(rng, 4))
+
+
+def test_a_fold_without_weight_is_left_out(rng):
+    (X, y), weights = data(rng, 4), np.arange(32) >= 8
+    found, expected = ours.LassoCV(cv=4).fit(X, y, weights), ours.LassoCV(cv=3).fit(X[8:], y[8:])
+    assert_same_attributes(found, expected, 1e-10, 1e-12)
+
+
 def test_groups_are_routed_to_the_splitter(rng):
     (X, y), groups, options = data(rng, 5), np.arange(32) % 3, {COUNT: 5, "cv": GroupKFold(3)}
     with sklearn.config_context(enable_metadata_routing=True):
@@ -94,6 +104,7 @@ def test_the_grid_starts_where_the_last_coefficient_reaches_0(rng, offset):
     assert not search.coef_.any()
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_a_constant_y(rng):
     compare("LassoCV", {COUNT: 3}, rng.normal(size=(10, 2)), np.full(10, 5.0))
 
@@ -114,6 +125,7 @@ def test_float32_attributes(rng):
         (ours.LassoCV(), (2,), "MultiTaskLassoCV"),
         (ours.ElasticNetCV(l1_ratio=[0, 1]), (), "not supported for l1_ratio=0"),
         (ours.ElasticNetCV(l1_ratio=[0.5, 2]), (), "l1_ratio is 2"),
+        (ours.ElasticNetCV(l1_ratio=[]), (), "l1_ratio is empty"),
         (ours.LassoCV(alphas=[1, -1]), (), "alphas holds -1"),
     ],
 )

@@ -146,7 +146,9 @@ def test_in_a_pipeline_in_a_parallel_search(rng):
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_positive_ridge_with_an_alpha_per_target(rng, form):
     X, y, weights = rng.normal(size=(30, 5)), rng.normal(size=(30, 2)), rng.random(30)
-    ridge = ours.Ridge([1, 9], positive=True, fit_intercept=False).fit(form(X), y, weights)
+    ridge = ours.Ridge(np.array([1, 9]), positive=True, fit_intercept=False).fit(
+        form(X), y, weights
+    )
     roots = np.sqrt(weights)
     for coef, target, alpha in zip(ridge.coef_, y.T, ridge.alpha, strict=True):
         design = np.vstack([roots[:, None] * X, np.sqrt(alpha) * np.eye(5)])
@@ -207,6 +209,7 @@ def test_folds_of_one_row_have_no_r2(rng, cv):
     np.testing.assert_equal([own.best_score_, own.alpha_], [peer.best_score_, peer.alpha_])
 
 
+@pytest.mark.skipif(VERSION < (1, 7), reason="This scikit-learn leaves weights out of the noise.")
 @pytest.mark.parametrize(("n", "noise"), [(1, 1), (3, 1), (5, 0.1), (10, 5)])
 def test_bayesian_ridge_with_weights_that_add_up_to_1(rng, n, noise):
     X, weights = rng.normal(size=(100, n)), rng.dirichlet(np.ones(100))
