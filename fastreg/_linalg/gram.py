@@ -8,7 +8,7 @@ from fastreg._base.arrays import Floats, Integers
 from fastreg._base.double_double import DoubleDouble, Numbers, rounded
 from fastreg._base.tolerances import PLAIN_UNIT
 from fastreg._data.shift_scale import ShiftScale, exponents_of
-from fastreg._native.merging import merge
+from fastreg._native.merging import Chunk, merge
 
 
 class Gram(NamedTuple):
@@ -39,31 +39,33 @@ class Gram(NamedTuple):
         """The total weight, in the user's units."""
         return float(rounded(self.weight)) / self.scaling.weight_scale
 
+    @property
+    def chunk(self) -> Chunk:
+        """Double-double values, with what else the C library needs of them."""
+        return self.values, self.scaling.shift, self.unit, self.error_scale
+
     def totals(self) -> Numbers:
         """Return the weighted sum of each column of ``[X, 1, Y]``."""
         columns, n = np.arange(self.values.shape[0]), self.features
         return self.values[np.maximum(columns, n), np.minimum(columns, n)]
 
+    def _of_lines(self, lines: Integers, values: Numbers) -> "Gram":
+        shift, scale, weight_scale = self.scaling
+        scaling = ShiftScale(shift[lines], scale[lines], weight_scale)
+        error_scale = None if self.error_scale is None else self.error_scale[lines]
+        return Gram(values, scaling, self.n_rows, self.unit, error_scale)
+
     def of_features(self, kept: list[int]) -> "Gram":
         """Return the Gram matrix of some of X's columns, which are listed in ascending order."""
-        n, (shift, scale, weight_scale) = self.features, self.scaling
-        lines = np.array([*kept, *range(n, len(shift))])
-        return self._replace(
-            values=self.values[lines[:, None], np.array([*kept, n, n + 1])].copy(),
-            scaling=ShiftScale(shift[lines], scale[lines], weight_scale),
-            error_scale=None if self.error_scale is None else self.error_scale[lines],
-        )
+        n = self.features
+        lines = np.array([*kept, *range(n, self.values.shape[0])])
+        return self._of_lines(lines, self.values[lines[:, None], [*kept, n, n + 1]].copy())
 
     def of_targets(self, part: slice) -> "Gram":
         """Return the Gram matrix of X with some of the targets."""
-        n, (shift, scale, weight_scale) = self.features, self.scaling
-        if len(lines := lines_of_targets(n, len(shift) - n - 1, part)) == len(shift):
-            return self
-        return self._replace(
-            values=self.values[lines],
-            scaling=ShiftScale(shift[lines], scale[lines], weight_scale),
-            error_scale=None if self.error_scale is None else self.error_scale[lines],
-        )
+        n, width = self.features, self.values.shape[0]
+        lines = lines_of_targets(n, width - n - 1, part)
+        return self if len(lines) == width else self._of_lines(lines, self.values[lines])
 
     def in_own_precision(self) -> "Gram":
         """Drop the low words of float64 sums, which would only make their algebra slow."""
@@ -86,9 +88,10 @@ def lines_of_targets(n: int, p: int, part: slice) -> Integers:
 
 def symmetric(lower: Numbers) -> Numbers:
     """Return a square matrix with its lower triangle mirrored."""
-    if isinstance(lower, DoubleDouble):
-        return DoubleDouble(np.array([symmetric(word) for word in lower.words]))
-    return np.where(np.tri(len(rounded(lower)), dtype=bool), lower, lower.T)
+    words = lower.words if isinstance(lower, DoubleDouble) else lower
+    index = np.arange(words.shape[-1])
+    mirrored = np.where(index[:, None] >= index, words, words.swapaxes(-1, -2))
+    return mirrored if words is lower else DoubleDouble(mirrored)
 
 
 def _partners(gram: Gram) -> Integers:
@@ -126,13 +129,9 @@ def add_grams(a: Gram, b: Gram) -> Gram:
     """Return the Gram matrix of the rows of both, about their common mean."""
     if not (a.n_rows and b.n_rows):
         return a if a.n_rows else b
-    if (
-        a.scaling.weight_scale != b.scaling.weight_scale
-        or (a.scaling.scale != b.scaling.scale).any()
-    ):
+    (_, scale, weight_scale), (_, other_scale, other_weight_scale) = a.scaling, b.scaling
+    if weight_scale != other_weight_scale or scale.tobytes() != other_scale.tobytes():
         a, b = _at_one_scale(a, b)
-    values, shift, error_scale = merge(
-        *((s.values, s.scaling.shift, s.unit, s.error_scale) for s in (a, b))
-    )
-    scaling = a.scaling._replace(shift=shift)
+    values, shift, error_scale = merge(a.chunk, b.chunk)
+    scaling = ShiftScale(shift, *a.scaling[1:])
     return Gram(values, scaling, a.n_rows + b.n_rows, max(a.unit, b.unit), error_scale)

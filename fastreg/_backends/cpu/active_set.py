@@ -9,7 +9,7 @@ from . import compiled
 from .active_set_layout import (
     KINK,
     LOWER,
-    MAX_WORK,
+    MAX_APPENDING,
     REPORT_ENTRIES,
     RIDGE,
     SIZE,
@@ -32,14 +32,21 @@ def _factor_if_costly(gram: SharedGram, terms: Floats, x: Floats, factor: Update
     free = np.flatnonzero(is_free(terms, x))
     ridges = terms[RIDGE, free]
     missing = np.count_nonzero(factor.ridges[free] != ridges)
-    if missing * len(free) ** 2 <= MAX_WORK or 16 * missing < len(free):
+    if missing * len(free) ** 2 <= MAX_APPENDING or 16 * missing < len(free):
         return
-    matrix = gram.xx[np.ix_(free, free)]
-    matrix[np.diag_indices(len(free))] += ridges
+
+    def free_block() -> Floats:
+        block: Floats = gram.xx[np.ix_(free, free)]
+        block[np.diag_indices(len(free))] += ridges
+        return block
+
     noise = np.sqrt(gram.resolution * (gram.norms[free] ** 2 + ridges))
-    lower, basis = algebra.pivoted_cholesky(matrix / noise / noise[:, None])
+    lower, basis = free_block(), np.arange(len(free))
+    if not (algebra.cholesky_in_place(lower) and (lower.diagonal() > noise).all()):
+        lower, basis = algebra.pivoted_cholesky(free_block() / noise / noise[:, None])
+        lower *= noise[basis, None]
     size = factor.counts[SIZE] = len(basis)
-    factor.upper[:size, :size], factor.order[:size] = lower.T * noise[basis], free[basis]
+    factor.upper[:size, :size], factor.order[:size] = lower.T, free[basis]
     factor.ridges[:] = -1.0
     factor.ridges[free[basis]] = ridges[basis]
 
@@ -54,7 +61,7 @@ def minimise(gram: SharedGram, terms: Floats, x: Floats, is_warm: Array) -> tupl
     factor = UpdatedFactor(np.empty((n, n)), np.empty(n, np.int64), np.full(n, -1.0), counts)
     products, scratch, done = np.empty((count, n)), tuple(np.zeros((3, n))), 0
     while done < count:
-        if n**3 > MAX_WORK:
+        if n**3 > MAX_APPENDING:
             _factor_if_costly(gram, terms[done], x[done], factor)
         counts[WORK] = 0
         programs = (each[done:] for each in (terms, is_warm, x, products, reports))

@@ -23,9 +23,11 @@ OPTIMAL, TIED, UNRESOLVED, OUT_OF_STEPS = range(4)
 # The entries of a factor's counts: its columns, and the products spent since the host last ran.
 SIZE, WORK = range(2)
 
-# The kernel returns after about this many products, so that Ctrl-C gets through. The host takes
-# over a factorisation that costs more, since LAPACK's blocks then pay.
+# The kernel returns after about this many products, so that Ctrl-C gets through.
 MAX_WORK = 200_000_000
+
+# Above this count of new columns times the square of all, the host's blocked factorisation pays.
+MAX_APPENDING = 60_000_000
 
 
 class SharedGram(NamedTuple):

@@ -65,8 +65,8 @@ class GramSolver:
 
     @np.errstate(all="ignore")
     def __init__(self, gram: Gram, options: Options, problem: Problem | None = None) -> None:
-        self._gram, self._options, self._problem = gram.in_own_precision(), options, problem
-        self.stats = stats = NormalEquations(self._gram, options.fit_intercept)
+        self.gram, self._options, self._problem = gram.in_own_precision(), options, problem
+        self.stats = stats = NormalEquations(self.gram, options.fit_intercept)
         # The norms that the errors of the products are relative to, once they are in float64.
         self._norms = np.maximum(stats.norms, np.sqrt(stats.unit / PLAIN_UNIT) * stats.error_norms)
         xx = np.ascontiguousarray(rounded(stats.xx))
@@ -74,10 +74,10 @@ class GramSolver:
 
     @cached_property
     def _extended(self) -> tuple[Gram, NormalEquations]:
-        if self._gram.unit < PLAIN_UNIT:
-            return self._gram, self.stats
+        if self.gram.unit < PLAIN_UNIT:
+            return self.gram, self.stats
         assert self._problem
-        gram = self._problem.gram(self._gram.scaling, extended=True)
+        gram = self._problem.gram(self.gram.scaling, extended=True)
         return gram, NormalEquations(gram, self._options.fit_intercept)
 
     def runs(self, alphas: Floats, goal: Goal) -> Iterator[FittedRun]:

@@ -29,8 +29,9 @@ class LassoSolution(NamedTuple):
     """Fits with a column each in `solution`, whose error estimate covers them all."""
 
     solution: Solution
-    dual_gaps: Floats
-    has_converged: bool
+    dual_gaps: Floats = np.zeros(1)
+    has_converged: bool = True
+    has_active_bound: bool = False
 
 
 def suits_gram(problem: Problem) -> bool:
@@ -41,8 +42,11 @@ def suits_gram(problem: Problem) -> bool:
 
 
 @np.errstate(all="ignore")
-def solver_for(problem: Problem, options: Options, gram: Gram | None = None) -> LassoSolver:
-    """Read the rows. A float64 Gram matrix of them spares that."""
+def solver_for(problem: Problem | None, options: Options, gram: Gram | None = None) -> LassoSolver:
+    """Read the rows. A float64 Gram matrix of them spares that, and without rows any will do."""
+    if problem is None:
+        assert gram
+        return GramSolver(gram, options)
     if gram or suits_gram(problem):
         return GramSolver(recenter_and_rescale(problem, gram), options, problem)
     return WorkingSetSolver(problem, options)
@@ -84,7 +88,7 @@ def solve_lasso(solver: LassoSolver, options: Options, alphas: Floats, goal: Goa
     stats, n = solver.stats, solver.stats.n
     table, gaps = np.zeros((n + EXTRA_ROWS, alphas.size)), np.full(alphas.size, np.nan)
     origin = np.append(stats.scaling.shift[: n + 1] / stats.scaling.scale[: n + 1], gaps)
-    estimates, steps, has_converged = [], [], True
+    estimates, steps, has_converged, has_active_bound = [], [], True, False
     for places, columns, fits, _ in solver.runs(alphas, goal):
         own, own_origin, bits = _in_user_units(fits, options.of_features(columns).bounds)
         table[np.append(columns, np.arange(n, len(table)))[:, None], places] = own
@@ -93,11 +97,12 @@ def solve_lasso(solver: LassoSolver, options: Options, alphas: Floats, goal: Goa
             gaps[places] = np.ldexp(fits.dual_gaps() / stats.weight, bits)
         estimates.append(_error_estimate(fits, goal))
         steps.append(_steps_of(fits))
+        has_active_bound |= options.bounds is not None and fits.has_active_bound()
         has_converged &= bool(fits.has_converged().all())
     errors = ErrorEstimate(*map(max, zip(*estimates, strict=True)))
     facts = UNKNOWN_RANK, stats.n_rows, np.nan, max(steps), ()
     solution = Solution(table, origin, *facts, None if errors.meets_tolerance else errors)
-    return LassoSolution(solution, gaps, has_converged)
+    return LassoSolution(solution, gaps, has_converged, has_active_bound)
 
 
 @np.errstate(all="ignore")

@@ -19,8 +19,11 @@ from fastreg._linalg.lasso.penalties import penalties_of
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.row_blocks import row_blocks
 
-# A set takes in this many columns at a time, or as many as are not 0 if those are more.
+# A set takes in at least this many columns at a time, and up to as many as are not 0.
 _ADDED_COLUMNS = 200
+
+# Summing, centring and factoring a set's Gram matrix takes this many times its memory.
+_COPIES = 4
 
 # A read of X checks up to this many alphas, whose gradients and residuals have so many cells.
 _MAX_ALPHAS, _CHECKED_CELLS = 32, 1 << 22
@@ -44,7 +47,7 @@ class WorkingSetSolver:
             x.shape[1],
         )
         lines, (shift, scale, _) = np.append(columns, [n, n + 1 + target]), self._scaling
-        problem.rows.check_work_matrix(len(lines), len(lines), "Pass a larger alpha")
+        problem.rows.check_work_matrix(len(lines), len(lines), "Pass a larger alpha", _COPIES)
         gram = problem.gram(self._scaling._replace(shift=shift[lines], scale=scale[lines]))
         return problem, GramSolver(gram, self._options.of_features(columns), problem)
 
@@ -111,7 +114,8 @@ class WorkingSetSolver:
             ranks = self._most_gains(grad[last:], errors, tried[-1], target) if last else ranks
             # Without progress the set only grows, so that this ends.
             kept = np.union1d(np.flatnonzero(x), columns[:1] if passed else columns)
-            columns = _with_best(kept, ranks, max(_ADDED_COLUMNS, np.count_nonzero(x)))
+            added = min(np.count_nonzero(x), np.inf if passed else 2 * len(suspects))
+            columns = _with_best(kept, ranks, int(max(added, _ADDED_COLUMNS)))
             done, count = done + passed, min(2 * passed + 2, most)
 
     def runs(self, alphas: Floats, goal: Goal) -> Iterator[FittedRun]:

@@ -6,6 +6,7 @@ from fastreg._backends.cpu.active_set_layout import (
     KINK,
     LEFT,
     LOWER,
+    MAX_APPENDING,
     MAX_WORK,
     RIDGE,
     RIGHT,
@@ -108,7 +109,7 @@ def factor_free_columns(
     free = 0
     for j in range(len(program.x)):
         free += is_free(program, j)
-    if factor.counts[WORK] and (free - factor.counts[SIZE]) * free * free > MAX_WORK:
+    if factor.counts[WORK] and (free - factor.counts[SIZE]) * free * free > MAX_APPENDING:
         return False
     for j in range(len(program.x)):
         while is_free(program, j) and factor.ridges[j] < 0:
