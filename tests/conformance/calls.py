@@ -217,11 +217,13 @@ def _of_map(make):
 def _of_estimator(name, tolerance=None, affords=lambda m, n, p: True, **options):
     def call(given, rng):
         own = options if name == "KernelRidge" else options | {"fit_intercept": given.fit_intercept}
-        y = given.y if name != "BayesianRidge" or given.shape[2] == 1 else given.host_y[:, 0]
+        takes_one = name in ("BayesianRidge", "LassoCV", "ElasticNetCV")
+        y = given.host_y[:, 0] if takes_one and given.shape[2] > 1 else given.y
+        y = np.arange(given.shape[0]) % 3 if "Classifier" in name else y
         estimator = getattr(fastreg.sklearn, name)(**own).fit(given.X, y, given.weights)
         learnt = "coef_", "intercept_", "dual_coef_", "alpha_", "best_score_", "rank_", "sigma_"
         values = [getattr(estimator, own) for own in learnt if hasattr(estimator, own)]
-        return *values, estimator.predict(given.X)
+        return *values, getattr(estimator, "decision_function", estimator.predict)(given.X)
 
     return Function(call, frozenset({"what scikit-learn takes"}), affords, tolerance=tolerance)
 
@@ -229,6 +231,10 @@ def _of_estimator(name, tolerance=None, affords=lambda m, n, p: True, **options)
 def _jit_fit(given, rng):
     arguments = given.X, given.host_y, 2.0, given.fit_intercept, given.host_weights
     return fastreg.jit.fit(*arguments)
+
+
+def _is_narrow(m, n, p):
+    return m > 2 * n + 20 and n < 300
 
 
 def _has_few_rows(m, n, p):
@@ -289,6 +295,12 @@ FUNCTIONS = {
     "sklearn.BayesianRidge": _of_estimator(
         "BayesianRidge", affords=lambda m, n, p: m > 2 * n + 20 and n < 300, max_iter=4, tol=1e-99
     ),
+    "sklearn.Lasso": _of_estimator("Lasso", affords=_is_narrow, alpha=0.1),
+    "sklearn.ElasticNet": _of_estimator("ElasticNet", affords=_is_narrow, positive=True),
+    "sklearn.LassoCV": _of_estimator("LassoCV", affords=_is_narrow, eps=0.05),
+    "sklearn.ElasticNetCV": _of_estimator("ElasticNetCV", affords=_is_narrow, eps=0.05),
+    "sklearn.RidgeClassifier": _of_estimator("RidgeClassifier", class_weight="balanced"),
+    "sklearn.RidgeClassifierCV": _of_estimator("RidgeClassifierCV", affords=_is_narrow),
     "sklearn.KernelRidge": _of_estimator("KernelRidge", affords=_has_few_rows, kernel="laplacian"),
     "sklearn.GDRegressor": _of_estimator("GDRegressor", 1e-6, alpha=1e4, tol=1e-9),
 }

@@ -78,8 +78,9 @@ def test_another_library_and_the_columns_of_y():
 @pytest.mark.parametrize("name", fastreg.sklearn.__all__)
 @pytest.mark.parametrize("X", [frame([2019, 2020]), labelled()], ids=["numbers", "xarray"])
 def test_estimators_go_by_position(name, X):
-    estimator = getattr(fastreg.sklearn, name)().fit(X, series()[::-1])
-    plain = getattr(fastreg.sklearn, name)().fit(CELLS, Y[::-1])
+    options = {"cv": 2} if name in ("LassoCV", "ElasticNetCV") else {}
+    estimator = getattr(fastreg.sklearn, name)(**options).fit(X, series()[::-1])
+    plain = getattr(fastreg.sklearn, name)(**options).fit(CELLS, Y[::-1])
     swapped = X[[2020, 2019]] if isinstance(X, pd.DataFrame) else X[:, ::-1]
     assert_allclose(estimator.predict(swapped), plain.predict(CELLS[:, ::-1]))
 

@@ -106,7 +106,9 @@ def test_kernel_fit_of_format_1():
     assert straight.predict([2]) == pytest.approx([2])
 
 
-@pytest.mark.parametrize("name", fastreg.sklearn.__all__)
+@pytest.mark.parametrize(
+    "name", ["BayesianRidge", "GDRegressor", "KernelRidge", "LinearRegression", "Ridge", "RidgeCV"]
+)
 def test_estimators_of_format_1(name):
     X, y = [[0], [1], [2], [3]], [0, 1, 1, 3]
     expected = getattr(fastreg.sklearn, name)().fit(X, y).predict(X)
