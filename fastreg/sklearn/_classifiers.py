@@ -9,12 +9,13 @@ from sklearn import linear_model
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.model_selection import check_cv
 from sklearn.preprocessing import LabelBinarizer
-from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import column_or_1d
 
 from fastreg._base.arrays import Array, Floats, Integers, runs
 from fastreg._data.read.arrays import read_features
+from fastreg._linalg.problem import Problem
+from fastreg._models.common.evaluation import predictions
 from fastreg._models.linear.fit import fit
 from fastreg._models.linear.solving import CHEAPER
 from fastreg.sklearn._base import LinearWrapper, on_host, read_data
@@ -129,20 +130,22 @@ class RidgeClassifierCV(_Classifier, RidgeSearch, linear_model.RidgeClassifierCV
         they have about as many columns as X.
         """
         options: dict[str, Any] = {"sample_weight": weights, "fit_intercept": self.fit_intercept}
-        test_rows, count = _safe_indexing(X, test), indicators.shape[1]
+        test_rows = Problem.of(read_features(X).take_rows(test), "auto", None)
+        count = indicators.shape[1]
         for part in runs(len(alphas), max(X.shape[1], _LEAST_TARGETS) // count):
             copies, own = np.tile(indicators, len(alphas[part])), np.repeat(alphas[part], count)
             model = fit(X, copies, alpha=own, solver=CHEAPER, **options)
-            yield from np.hsplit(on_host(model.predict(test_rows)), len(alphas[part]))
+            scores = predictions(test_rows, model._predictor(), is_vector=False)
+            yield from np.hsplit(on_host(scores), len(alphas[part]))
 
     def _by_folds(
         self, X: Any, y: Array, indicators: Array, alphas: Floats, weights: Any
     ) -> Floats:
         """Return the (alphas, 1) means of the folds' accuracies."""
-        (X,), row_weights = indexable(X), read_features(X, weights).weight_vector()
+        row_weights = read_features(X, weights).weight_vector()
         truth, accuracies = _decide(indicators, self._is_multilabel), []
         for split in check_cv(self.cv, y, classifier=True).split(X, y):
-            train, test = (np.arange(len(y))[side] for side in split)
+            train, test = (np.sort(np.arange(len(y))[side]) for side in split)
             if not row_weights[test].any():
                 continue
             train_weights = row_weights * np.bincount(train, minlength=len(y))

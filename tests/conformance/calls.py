@@ -300,7 +300,7 @@ FUNCTIONS = {
     "sklearn.LassoCV": _of_estimator("LassoCV", affords=_is_narrow, eps=0.05),
     "sklearn.ElasticNetCV": _of_estimator("ElasticNetCV", affords=_is_narrow, eps=0.05),
     "sklearn.RidgeClassifier": _of_estimator("RidgeClassifier", class_weight="balanced"),
-    "sklearn.RidgeClassifierCV": _of_estimator("RidgeClassifierCV", affords=_is_narrow),
+    "sklearn.RidgeClassifierCV": _of_estimator("RidgeClassifierCV", affords=_is_narrow, cv=3),
     "sklearn.KernelRidge": _of_estimator("KernelRidge", affords=_has_few_rows, kernel="laplacian"),
     "sklearn.GDRegressor": _of_estimator("GDRegressor", 1e-6, alpha=1e4, tol=1e-9),
 }
