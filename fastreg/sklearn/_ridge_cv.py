@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn import linear_model
+from sklearn import get_config, linear_model
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import get_scorer
@@ -102,7 +102,7 @@ class RidgeSearch(LinearWrapper):
         self, ridge: Any, X: Any, y: Any, alphas: Floats, weights: Any, params: dict[str, Any]
     ) -> Floats:
         """Return the (alphas, 1) means of the folds' scores, from a fit for each alpha and fold."""
-        if routed(self, params, weights):
+        if get_config()["enable_metadata_routing"]:
             ridge.set_fit_request(sample_weight=True)
         scorer = self._get_scorer()  # type: ignore[attr-defined]
         search = GridSearchCV(ridge, {"alpha": alphas}, scoring=scorer, cv=self.cv, refit=False)

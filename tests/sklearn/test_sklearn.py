@@ -13,7 +13,7 @@ from scipy import optimize, sparse
 from sklearn import kernel_ridge, linear_model
 from sklearn.base import clone
 from sklearn.exceptions import UndefinedMetricWarning
-from sklearn.model_selection import GridSearchCV, LeaveOneOut, TimeSeriesSplit
+from sklearn.model_selection import GridSearchCV, GroupKFold, LeaveOneOut, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -104,6 +104,13 @@ def test_each_way_to_store_the_results(rng, option):
     X, y = rng.normal(size=(9, 2)), rng.normal(size=9)
     assert ours.RidgeCV(**{option: True}).fit(X, y).cv_results_.shape == (9, 3)
     assert not hasattr(ours.RidgeCV().fit(X, y), "cv_results_")
+
+
+def test_ridge_cv_takes_groups_without_routing(rng):
+    X, y, groups = rng.normal(size=(30, 2)), rng.normal(size=30), np.arange(30) % 3
+    found = ours.RidgeCV(cv=GroupKFold(3)).fit(X, y, groups=groups)
+    expected = linear_model.RidgeCV(cv=GroupKFold(3).split(X, y, groups)).fit(X, y)
+    assert found.best_score_ == pytest.approx(expected.best_score_)
 
 
 def test_bayesian_ridge_on_dependent_columns(rng):
