@@ -31,8 +31,8 @@ MAX_PLAIN_CONDITION = 100
 
 
 def without_empty_penalty(options: Options) -> Options:
-    """Return options with an alpha of 0, if no feature has a penalty."""
-    if options.penalty_factor is None or options.penalty_factor.any():
+    """Return options with no factors and an alpha of 0, if those leave nothing penalised."""
+    if options.penalty_factor is None or (options.penalty_factor.any() and options.alpha.any()):
         return options
     return options.as_given()._replace(alpha=np.zeros(1))
 

@@ -142,8 +142,8 @@ def select(
 
     def refit(winner: Candidate, alpha: Floats) -> LinearFit:
         facts = winner.options._replace(alpha=alpha), metadata._replace(features=winner.features)
-        at_hand = winner.validation.gram, solver, winner.iterated_fit(alpha)
-        return LinearFit._of(fitted_fields(winner.problem, *facts, *at_hand))
+        gram, iterated = winner.validation.gram, winner.iterated_fit(alpha)
+        return LinearFit._of(fitted_fields(winner.problem, *facts, gram, solver, iterated))
 
     with np.errstate(all="ignore"):
         trials = by_solver(

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from fastreg._base.arrays import Array, Floats
 from fastreg._base.limits import check_work_matrix
 from fastreg._data.dtypes import native
-from fastreg._data.options import options_for
+from fastreg._data.options import AS_GIVEN, options_for
 from fastreg._data.read.arrays import read_features, read_names, read_rows
 from fastreg._data.rows import Rows
 from fastreg._linalg.problem import Problem
@@ -75,7 +75,7 @@ def _orthonormal_basis(problem: Problem) -> Floats:
         # The span does not depend on the units of the columns, so its rank must not either.
         peaks = np.abs(x, dtype=np.float64).max(axis=0)
         scaled = x / np.where((peaks > 0) & (peaks < np.inf), peaks, 1.0)
-        return spectrum_of_all(WideRows.of(Rows.of(scaled)), options, False).u
+        return spectrum_of_all(WideRows.of(Rows.of(scaled)), options, AS_GIVEN).u
     solver = AdaptiveSolver(problem, options)
     basis = solver.dependence().basis
     columns = native(problem.rows.x.to_numpy()[:, basis]) * solver.gram.scaling.scale[basis]

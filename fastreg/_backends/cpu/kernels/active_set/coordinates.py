@@ -19,7 +19,7 @@ from ..compiling import inline, routine
 from .factor import add_multiple
 
 
-class Program(NamedTuple):
+class QuadraticProgram(NamedTuple):
     """A program, the point `x` that it has reached, and the `products` of its matrix with that."""
 
     gram: SharedGram
@@ -29,14 +29,14 @@ class Program(NamedTuple):
 
 
 @inline
-def is_free(program: Program, j: int) -> bool:
+def is_free(program: QuadraticProgram, j: int) -> bool:
     """Return whether a coordinate lies on no kink and no bound."""
     terms, value = program.terms, program.x[j]
     return bool(value != terms[KINK, j] and terms[LOWER, j] < value < terms[UPPER, j])
 
 
 @inline
-def piece_of(program: Program, j: int) -> int:
+def piece_of(program: QuadraticProgram, j: int) -> int:
     """Return where a coordinate lies, from -2 on its lower bound to 2 on its upper."""
     terms, value = program.terms, program.x[j]
     if not terms[LOWER, j] < value < terms[UPPER, j]:
@@ -45,13 +45,13 @@ def piece_of(program: Program, j: int) -> int:
 
 
 @inline
-def clipped(program: Program, j: int, value: float) -> float:
+def clipped(program: QuadraticProgram, j: int, value: float) -> float:
     """Return the nearest value within a coordinate's bounds."""
     return float(min(max(value, program.terms[LOWER, j]), program.terms[UPPER, j]))
 
 
 @inline
-def derivative(program: Program, j: int, from_right: bool) -> float:
+def derivative(program: QuadraticProgram, j: int, from_right: bool) -> float:
     """Return that of the objective. The side matters only on the kink."""
     terms, value = program.terms, program.x[j]
     is_right = value > terms[KINK, j] or (from_right and value == terms[KINK, j])
@@ -60,7 +60,7 @@ def derivative(program: Program, j: int, from_right: bool) -> float:
 
 
 @inline
-def violation(program: Program, j: int) -> float:
+def violation(program: QuadraticProgram, j: int) -> float:
     """Return how steeply the objective falls along a coordinate. No minimiser has one above 0."""
     upwards = -derivative(program, j, True) if program.x[j] < program.terms[UPPER, j] else -math.inf
     if program.x[j] > program.terms[LOWER, j]:
@@ -69,7 +69,7 @@ def violation(program: Program, j: int) -> float:
 
 
 @inline
-def noise(program: Program, j: int, size: float) -> float:
+def noise(program: QuadraticProgram, j: int, size: float) -> float:
     """Return the error of a derivative, at a point whose `update_products` returned `size`."""
     gram, terms = program.gram, program.terms
     summed = gram.norms[j] * size + abs(terms[RIDGE, j] * program.x[j])
@@ -77,7 +77,7 @@ def noise(program: Program, j: int, size: float) -> float:
 
 
 @routine
-def update_products(program: Program) -> float:
+def update_products(program: QuadraticProgram) -> float:
     """Compute the products afresh, and return the norm of the terms that make them up."""
     squares = 0.0
     program.products[:] = 0.0
@@ -89,7 +89,7 @@ def update_products(program: Program) -> float:
 
 
 @routine
-def is_optimal(program: Program, size: float, margin: float) -> bool:
+def is_optimal(program: QuadraticProgram, size: float, margin: float) -> bool:
     """Check the optimality conditions, up to a multiple of their rounding errors."""
     for j in range(len(program.x)):
         if violation(program, j) > margin * noise(program, j, size):
@@ -98,7 +98,7 @@ def is_optimal(program: Program, size: float, margin: float) -> bool:
 
 
 @inline
-def _soft_threshold(program: Program, j: int) -> float:
+def _soft_threshold(program: QuadraticProgram, j: int) -> float:
     """Return the best value of one coordinate, given the others."""
     terms, square = program.terms, program.gram.xx[j, j]
     of_others, curvature = program.products[j] - square * program.x[j], square + terms[RIDGE, j]
@@ -108,7 +108,7 @@ def _soft_threshold(program: Program, j: int) -> float:
 
 
 @routine
-def sweep(program: Program, size: float) -> int:
+def sweep(program: QuadraticProgram, size: float) -> int:
     """Minimise along each coordinate in turn, and count those that change their sign or piece."""
     changes = 0
     for j in range(len(program.x)):

@@ -20,7 +20,15 @@ from fastreg._backends.cpu.active_set_layout import (
 from fastreg._base.arrays import Array, Floats
 
 from ..compiling import kernel, routine
-from .coordinates import Program, is_optimal, noise, piece_of, sweep, update_products, violation
+from .coordinates import (
+    QuadraticProgram,
+    is_optimal,
+    noise,
+    piece_of,
+    sweep,
+    update_products,
+    violation,
+)
 from .factor import append, inverse_norm, truncate
 from .steps import factor_free_columns, solve_free_columns
 
@@ -32,7 +40,7 @@ _SPARE_ROUNDS = 100
 
 
 @routine
-def _has_new_pieces(program: Program, pieces: Floats) -> bool:
+def _has_new_pieces(program: QuadraticProgram, pieces: Floats) -> bool:
     """Compare the pieces with those of the last round, and keep them for the next."""
     has_new = False
     for j in range(len(pieces)):
@@ -43,7 +51,11 @@ def _has_new_pieces(program: Program, pieces: Floats) -> bool:
 
 @routine
 def _judge(
-    program: Program, factor: UpdatedFactor, size: float, report: Floats, spare: tuple[Floats, ...]
+    program: QuadraticProgram,
+    factor: UpdatedFactor,
+    size: float,
+    report: Floats,
+    spare: tuple[Floats, ...],
 ) -> None:
     """Report on the last point. A column that ties counts as free, since it may truly be."""
     gram, free = program.gram, factor.counts[SIZE]
@@ -65,7 +77,7 @@ def _judge(
 
 @routine
 def _solve_program(
-    program: Program, factor: UpdatedFactor, report: Floats, scratch: tuple[Floats, ...]
+    program: QuadraticProgram, factor: UpdatedFactor, report: Floats, scratch: tuple[Floats, ...]
 ) -> bool:
     """Return whether it is finished. If not, a later call goes on from where this one was."""
     pieces, vector, other = scratch
@@ -105,7 +117,7 @@ def solve_programs(
 ) -> int:
     """Solve programs in turn until the host should run, and return how many are finished."""
     for at in range(len(x)):
-        program = Program(gram, terms[at], x[at], products[at])
+        program = QuadraticProgram(gram, terms[at], x[at], products[at])
         if not _solve_program(program, factor, reports[at], scratch):
             return at
         if at + 1 < len(x) and is_warm[at + 1]:

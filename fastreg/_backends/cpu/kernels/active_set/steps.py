@@ -18,12 +18,12 @@ from fastreg._backends.cpu.active_set_layout import (
 from fastreg._base.arrays import Floats
 
 from ..compiling import inline, routine
-from .coordinates import Program, clipped, derivative, is_free, noise
+from .coordinates import QuadraticProgram, clipped, derivative, is_free, noise
 from .factor import append, remove, solve_back, solve_forward, truncate
 
 
 @inline
-def _end_of_piece(program: Program, j: int, change: float) -> float:
+def _end_of_piece(program: QuadraticProgram, j: int, change: float) -> float:
     """Return the first kink or bound in the direction of a change."""
     terms, value = program.terms, program.x[j]
     is_ahead = value < terms[KINK, j] if change > 0 else value > terms[KINK, j]
@@ -33,13 +33,15 @@ def _end_of_piece(program: Program, j: int, change: float) -> float:
 
 
 @inline
-def _room(program: Program, j: int, change: float) -> float:
+def _room(program: QuadraticProgram, j: int, change: float) -> float:
     """Return the multiple of a change that reaches the end of a coordinate's piece."""
     return (_end_of_piece(program, j, change) - program.x[j]) / change if change else math.inf
 
 
 @routine
-def _ratio_test(program: Program, factor: UpdatedFactor, direction: Floats, sign: float) -> float:
+def _ratio_test(
+    program: QuadraticProgram, factor: UpdatedFactor, direction: Floats, sign: float
+) -> float:
     length = math.inf
     for at in range(factor.counts[SIZE]):
         length = min(length, _room(program, factor.order[at], sign * direction[at]))
@@ -47,7 +49,7 @@ def _ratio_test(program: Program, factor: UpdatedFactor, direction: Floats, sign
 
 
 @inline
-def _move_one(program: Program, j: int, change: float, length: float) -> None:
+def _move_one(program: QuadraticProgram, j: int, change: float, length: float) -> None:
     """Move a coordinate, and leave it exactly on the end of its piece if it gets there."""
     if change:
         end, value = _end_of_piece(program, j, change), program.x[j] + length * change
@@ -57,7 +59,7 @@ def _move_one(program: Program, j: int, change: float, length: float) -> None:
 
 @routine
 def _move(
-    program: Program, factor: UpdatedFactor, direction: Floats, sign: float, length: float
+    program: QuadraticProgram, factor: UpdatedFactor, direction: Floats, sign: float, length: float
 ) -> None:
     """Move the factor's coordinates, and remove those that are then no longer free."""
     for at in range(factor.counts[SIZE] - 1, -1, -1):
@@ -68,7 +70,7 @@ def _move(
 
 @routine
 def _null_step(
-    program: Program, factor: UpdatedFactor, j: int, size: float, combination: Floats
+    program: QuadraticProgram, factor: UpdatedFactor, j: int, size: float, combination: Floats
 ) -> None:
     """Trade a dependent column for the `combination` that makes it, until one of them is fixed.
 
@@ -95,7 +97,7 @@ def _null_step(
 
 @routine
 def factor_free_columns(
-    program: Program, factor: UpdatedFactor, size: float, vector: Floats
+    program: QuadraticProgram, factor: UpdatedFactor, size: float, vector: Floats
 ) -> bool:
     """Make the factor that of the free columns, or return False if the host should run first."""
     ridges = program.terms[RIDGE]
@@ -123,7 +125,7 @@ def factor_free_columns(
 
 @routine
 def solve_free_columns(
-    program: Program, factor: UpdatedFactor, grad: Floats, vector: Floats
+    program: QuadraticProgram, factor: UpdatedFactor, grad: Floats, vector: Floats
 ) -> bool:
     """Take Newton steps until one is not cut short, or return False if the host should run."""
     for j in factor.order[: factor.counts[SIZE]]:
