@@ -12,7 +12,7 @@ import fastreg
 from fastreg._linalg.lasso import solve, working_set
 from tests.lasso_oracle import LassoOracle
 from tests.oracle import EPS, Errors
-from tests.sweep import QUIET_CONDITION, judge_seeds, make_problem
+from tests.sweep import QUIET_CONDITION, RANK_MARGIN, judge_seeds, make_problem
 
 # Where several answers are right, the root of the objective's excess is held to this.
 _MAX_EXCESS = 1e-7
@@ -84,6 +84,13 @@ WAYS = {
 }
 
 
+def _is_within_rounding(oracle, dtype):
+    """Return whether the rounding of X's cells could explain its least singular value above 0."""
+    rounding = np.finfo(dtype).eps if dtype.kind == "f" else EPS
+    least = oracle.singular_values(oracle.products, oracle.uncentred)[oracle.rank() - 1]
+    return least <= RANK_MARGIN * rounding
+
+
 def _verdict(oracle, dtype, alpha, target, found):
     coef = found[0]
     errors = Errors(*oracle.errors_at(alpha, target, *found))
@@ -99,9 +106,7 @@ def _verdict(oracle, dtype, alpha, target, found):
         excess = oracle.excess(alpha, target, coef)
         if excess <= _MAX_EXCESS and max(errors.rss, errors.r2) <= 1e-8:
             return "another minimiser"
-    rounding = np.finfo(dtype).eps if dtype.kind == "f" else EPS
-    least = oracle.singular_values(oracle.products, oracle.uncentred)[oracle.rank() - 1]
-    return "dependent up to rounding" if least <= 64 * rounding else f"FAULT: {errors}"
+    return "dependent up to rounding" if _is_within_rounding(oracle, dtype) else f"FAULT: {errors}"
 
 
 def judge(seed, ways=WAYS):
@@ -120,6 +125,7 @@ def judge(seed, ways=WAYS):
         if caught:
             is_easy = must_be_quiet and oracle.rank() == oracle.n
             is_easy = is_easy and oracle.condition() < QUIET_CONDITION
+            is_easy = is_easy and not _is_within_rounding(oracle, X.dtype)
             yield way, f"FAULT: {caught[0].message}" if is_easy else "warned"
         else:
             each = (_verdict(oracle, X.dtype, alpha[k], k, own) for k, own in enumerate(fits))

@@ -18,7 +18,7 @@ from tests.oracle import EPS, Oracle
 QUIET_CONDITION = 1e9
 
 # Columns may be dropped only if a combination of them is within this many eps of zero.
-_RANK_MARGIN = 64
+RANK_MARGIN = 64
 
 
 class Problem(NamedTuple):
@@ -160,7 +160,7 @@ def judge(seed, ways=WAYS):
         elif model.rank != rank and not alpha.all():
             rounding = np.finfo(X.dtype).eps if X.dtype.kind == "f" else EPS
             values = oracle.singular_values(oracle.products, oracle.uncentred)
-            is_noise = model.rank < rank and values[model.rank] <= _RANK_MARGIN * rounding
+            is_noise = model.rank < rank and values[model.rank] <= RANK_MARGIN * rounding
             yield (
                 way,
                 "dependent up to rounding" if is_noise else f"FAULT: rank {model.rank}/{rank}",

@@ -60,7 +60,7 @@ def _read(file: Any) -> Result:
 
 
 def load(path: Path) -> Any:
-    """Read a model, a `Selection`, `ManyFits` or `Moments` that its ``save`` method wrote.
+    """Read a model, or another result that its ``save`` method wrote.
 
     The file holds only numbers and text, so no code in it can run.
 

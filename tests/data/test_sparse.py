@@ -10,6 +10,7 @@ from scipy import sparse
 
 import fastreg
 from fastreg._data.sparse import SparseMatrix
+from fastreg._native import fitting
 from tests.data.test_frames import CALLS, assert_same
 from tests.oracle import Oracle
 
@@ -88,7 +89,8 @@ def test_hard_data_keeps_the_promise(rng, name, options):
 
 @pytest.mark.parametrize("alpha", [0, 1])
 @pytest.mark.parametrize("fit_intercept", [True, False])
-def test_more_features_than_rows(rng, alpha, fit_intercept):
+def test_more_features_than_rows(rng, alpha, fit_intercept, monkeypatch):
+    monkeypatch.setattr(fitting, "fit_any_rank", lambda *_: None)  # As for a larger X.
     X, y, weights = thinned(rng, 9, 30), rng.normal(size=(9, 2)), rng.random(9)
     X[8], options = X[2], {"sample_weight": weights, "fit_intercept": fit_intercept}
     model = fastreg.fit(sparse.csr_array(X), y, alpha=alpha, **options)

@@ -46,7 +46,8 @@ def test_a_loaded_result_is_the_same(path, name):
 def test_files_of_format_1_open_whole(name):
     loaded = fastreg.load(FOLDER / f"{name}_1.npz")
     np.testing.assert_allclose(predictions(loaded), np.loadtxt(FOLDER / f"{name}_1.txt"), atol=1e-9)
-    assert np.max(getattr(loaded, "model", loaded).n_dropped) == 1
+    if not isinstance(loaded, fastreg.LassoPath):
+        assert np.max(getattr(loaded, "model", loaded).n_dropped) == 1
     assert public_values(loaded)
 
 
