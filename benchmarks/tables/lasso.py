@@ -49,8 +49,9 @@ def by_estimator(package, X, y, alpha):
 def single(rows, features):
     X, y = sparse_truth(rows, features)
     alpha = fastreg.lasso_path(X, y).alphas[0] / 20
-    estimator = linear_model.Lasso(alpha, precompute=True)
-    peers = {name: partial(by_estimator, name, X, y, alpha) for name in ("celer", "glum", "skglm")}
+    estimator = linear_model.Lasso(alpha, precompute=rows > features)
+    packages = ["celer", "skglm", *["glum"] * (rows > features)]  # glum forms an n x n matrix.
+    peers = {name: partial(by_estimator, name, X, y, alpha) for name in packages}
     peers["sklearn Lasso"] = lambda: estimator.fit(X, y).coef_
     peers |= adelie_peers(X, y, np.array([alpha]))
     return lambda: fastreg.fit_lasso(X, y, alpha=alpha).coef, peers
@@ -89,6 +90,7 @@ WORK = [
     ("One lasso", single, 500, 20_000, None),
     ("One lasso", single, 442, 10, None),
     ("5 folds, 100 alphas", folds, 442, 10, None),
+    ("Non-negative", non_negative, 442, 10, None),
 ]
 
 
