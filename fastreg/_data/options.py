@@ -1,6 +1,7 @@
 """Checks of the arguments that follow the data."""
 
 import numbers
+import sys
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
@@ -151,8 +152,8 @@ def _check_penalties(name: str, values: Floats) -> None:
 
 
 def _read_alpha(alpha: ArrayLike, targets: int) -> Floats:
-    if type(alpha) in (float, int) and alpha == 0:
-        return _NO_PENALTY
+    if (type(alpha) is float or type(alpha) is int) and 0 <= alpha <= sys.float_info.max:
+        return np.array([float(alpha)]) if alpha else _NO_PENALTY
     if alpha is None or isinstance(alpha, str):
         raise TypeError(f"alpha is {alpha!r}. Pass a number, such as 0 for no penalty.")
     values = _per_target("alpha", alpha, targets)
