@@ -30,23 +30,22 @@ class Budget:
 
 
 class Run(NamedTuple):
-    """Where conjugate gradients ended, and the least eigenvalue that they saw on the way."""
+    """Where conjugate gradients ended, and the lengths and decreases of their steps."""
 
     x: Floats
-    least_eigenvalue: float
+    steps: list[tuple[Floats, Floats]]
 
-
-def _least_ritz_value(steps: list[tuple[Floats, Floats]]) -> float:
-    """Return the least eigenvalue of any row's Lanczos matrix, from its lengths and decreases."""
-    least = 1.0
-    for own, decrease in np.array(steps).T:
-        if count := int(np.cumprod(own > 0).sum()):
-            own, squares = own[:count], decrease[:count] / own[:count]
-            ratios = squares[1:] / squares[:-1]
-            diagonal = 1 / own + np.append(0.0, ratios / own[:-1])
-            beside = np.sqrt(ratios) / own[:-1]
-            least = min(least, eigvalsh_tridiagonal(diagonal, beside, "i", (0, 0))[0])
-    return max(float(least), PLAIN_UNIT)
+    def least_eigenvalue(self) -> float:
+        """Return the least that they saw on the way: that of any row's Lanczos matrix."""
+        least = 1.0
+        for own, decrease in np.array(self.steps).T:
+            if count := int(np.cumprod(own > 0).sum()):
+                own, squares = own[:count], decrease[:count] / own[:count]
+                ratios = squares[1:] / squares[:-1]
+                diagonal = 1 / own + np.append(0.0, ratios / own[:-1])
+                beside = np.sqrt(ratios) / own[:-1]
+                least = min(least, eigvalsh_tridiagonal(diagonal, beside, "i", (0, 0))[0])
+        return max(float(least), PLAIN_UNIT)
 
 
 def minimise(
@@ -65,7 +64,7 @@ def minimise(
     most = max(0, min(10 * n + 100, budget.steps))
     taken = [step[:2] for step in islice(steps, most)]
     budget.steps -= len(taken)
-    return Run(x, _least_ritz_value(taken))
+    return Run(x, taken)
 
 
 def _scales(columns: ColumnStats, roots: Floats, has_penalty: bool) -> Floats:

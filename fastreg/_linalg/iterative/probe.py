@@ -63,8 +63,8 @@ def explore(
     """Return what steps leave of a standard normal vector, or None, and the least eigenvalue."""
     left, eigenvalue = random, 1.0
     for tolerance in 0.01 * _NEGLIGIBLE / np.sqrt(random.size), least_tolerance:
-        left, seen = null_part(matvec, left, budget, max(tolerance, least_tolerance))
-        eigenvalue = min(eigenvalue, seen / RITZ_MARGIN)
+        run = null_part(matvec, left, budget, max(tolerance, least_tolerance))
+        left, eigenvalue = run.x, min(eigenvalue, run.least_eigenvalue() / RITZ_MARGIN)
         if row_norms(left)[0] <= _NEGLIGIBLE:
             return None, eigenvalue
     return left, eigenvalue
@@ -113,7 +113,7 @@ def extreme_singular_values(problem: Problem, columns: ColumnStats) -> Floats:
         return np.empty(0)
     norms, scales = ((of[: columns.n] / units)[is_used] for of in (columns.norms, operator.scales))
     run = null_part(operator.matvec, _random_vector(operator), operator.budget, _ESTIMATE_TOLERANCE)
-    least = min(norms.min(), scales.min() * np.sqrt(run.least_eigenvalue))
+    least = min(norms.min(), scales.min() * np.sqrt(run.least_eigenvalue()))
     return np.array([least, np.hypot.reduce(norms)])
 
 

@@ -94,12 +94,15 @@ class _Batch:
                 return
             # With no coefficients to go by, the aim is relative to the step.
             tolerance = max(LEAST_TOLERANCE, 0.0 if sizes.all() else _AIM * share)
-            steps, seen = operator.step_against(
+            run = operator.step_against(
                 self._grad * is_open[:, None], tolerance, _AIM * allowed / tolerance
             )
-            if seen * RITZ_MARGIN < self._eigenvalue:
-                self._eigenvalue = max(seen / RITZ_MARGIN, operator.least_penalty())
-            self._move(steps)
+            # The steps can show nothing below the penalty's bound.
+            if self._eigenvalue != (bound := operator.least_penalty()):
+                seen = run.least_eigenvalue()
+                if seen * RITZ_MARGIN < self._eigenvalue:
+                    self._eigenvalue = max(seen / RITZ_MARGIN, bound)
+            self._move(run.x)
             last_norms = np.where(is_open, norms, last_norms)
 
     def solve(self) -> None:
