@@ -131,6 +131,10 @@ class DesignMatrix(ABC):
         """Return the same values in each row, less any zeros that the kind can leave out."""
         return self
 
+    def without_empty_columns(self) -> "tuple[Integers | None, DesignMatrix]":
+        """Return the columns with entries and their matrix, if they are few. Else None and all."""
+        return None, self
+
     def without_columns(self) -> "DesignMatrix":
         """Return a matrix of no columns, with the same rows and device."""
         return self.slice_columns(slice(0))

@@ -192,7 +192,7 @@ class SparseMatrix(SparseRowMatrix, StoredMatrix):
 
         Columns with no entries are left out.
         """
-        stored, packed = self._without_empty_columns()
+        stored, packed = self._packed
         is_filled = np.zeros(len(stored), bool)
         if origin is not None:
             is_filled = packed.to_numpy(np.array([origin]))[0] != 0
@@ -205,8 +205,12 @@ class SparseMatrix(SparseRowMatrix, StoredMatrix):
             cells = SparseMatrix(csr[:, columns]).to_numpy()
             yield dense_differences(stored[columns], cells, rows, origin, is_exact)
 
-    def _without_empty_columns(self) -> tuple[Array, "SparseMatrix"]:
-        """Return the columns that have entries, and a matrix of them."""
+    def without_empty_columns(self) -> tuple[Integers | None, DesignMatrix]:
+        return self._packed if 0 < len(self._packed[0]) <= self.shape[1] / 2 else (None, self)
+
+    @functools.cached_property
+    def _packed(self) -> tuple[Integers, "SparseMatrix"]:
+        """The columns that have entries, and a matrix of them."""
         from scipy.sparse import csr_array
 
         csr, is_stored = self.to_scipy(), np.zeros(self.shape[1], bool)

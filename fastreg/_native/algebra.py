@@ -3,7 +3,7 @@
 import numpy as np
 from _fastreg_c import ffi, lib
 
-from fastreg._base.arrays import Floats, Integers
+from fastreg._base.arrays import Array, Floats, Integers, runs
 from fastreg._base.double_double import DoubleDouble
 from fastreg._data.rows import RowArrays
 from fastreg._data.shift_scale import ShiftScale
@@ -12,6 +12,35 @@ from .binding import BARE_HOST, check, doubles, host_for_solves, rows_struct, sc
 
 # Up to here, a pivoted factor takes a millisecond or so, and is not worth loading SciPy for.
 _MOST_UNBLOCKED_ORDER = 256
+
+# The BLAS's rounding errors grow with the terms of a sum. With these, they are as those of `cpu`.
+_TERMS_PER_SUM = 128
+
+# From so many multiplications on, a product takes long enough for idle threads to slow it.
+_LEAST_SHARED_WORK = 1 << 28
+
+
+def product(a: Floats, b: Array) -> Floats:
+    """Return ``a @ b``. If that is large, it comes from SciPy's BLAS, as the solves do.
+
+    NumPy may have a BLAS of its own. The idle threads of each would spin while the other works.
+    """
+    if len(a) * b.size < _LEAST_SHARED_WORK:
+        return a @ b
+    from scipy.linalg import blas
+
+    # Fortran sees the transpose of a C-ordered array, so this is b' a', with no copy of either.
+    left, right = (own if own.flags.f_contiguous else own.T for own in (b, a))
+    transposed: Floats = blas.dgemm(1.0, left, right, trans_a=left is b, trans_b=right is a)
+    return transposed.T
+
+
+def add_row_products(cells: Floats, sums: Floats) -> None:
+    """Add ``cells @ cells.T`` to the lower triangle of a C-ordered matrix."""
+    from scipy.linalg import blas
+
+    for part in runs(cells.shape[1], _TERMS_PER_SUM):
+        blas.dsyrk(1.0, cells[:, part].T, beta=1.0, c=sums.T, trans=True, overwrite_c=True)
 
 
 def cholesky_in_place(matrix: Floats) -> bool:
@@ -46,9 +75,9 @@ def pivoted_cholesky(matrix: Floats, priorities: Floats | float = 1.0) -> tuple[
     return lower[basis, : len(basis)], basis
 
 
-def cholesky_solve(lower: Floats, rhs: Floats) -> Floats:
+def cholesky_solve(lower: Floats, rhs: Floats, overwrite: bool = False) -> Floats:
     """Solve ``lower @ lower.T @ x = b`` for each row b of `rhs`."""
-    solutions = rhs.copy()
+    solutions = np.ascontiguousarray(rhs) if overwrite else rhs.copy()
     host = host_for_solves(len(lower), len(rhs))
     lib.fastreg_cholesky_solve(host, len(lower), doubles(lower), len(rhs), doubles(solutions))
     return solutions

@@ -6,8 +6,10 @@ from functools import partial
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.sparse import csr_array
 
 import fastreg
+from fastreg._data import matrix
 from fastreg._linalg import target_batches
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.underdetermined import row_products
@@ -136,12 +138,39 @@ def test_memory_is_of_the_order_of_the_result(monkeypatch, rng, m, cv, results):
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
-def test_products_of_many_rows_come_in_halves(monkeypatch, backend, rng, fit_intercept):
+def test_products_of_many_rows_are_added_in_place(monkeypatch, backend, rng, fit_intercept):
     X, y, weights = make_problem("wide", rng)
     options = {"alpha": 1, "sample_weight": weights, "fit_intercept": fit_intercept}
-    expected, shapes, gram = fastreg.fit(X, y, **options), [], Problem.gram
-    monkeypatch.setattr(row_products, "_MOST_ROWS_AT_ONCE", 8)
-    monkeypatch.setattr(Problem, "gram", lambda own, *a: shapes.append(own.rows.x) or gram(own, *a))
+    options["precision"] = "double"  # Refinement would hide wrong products.
+    expected, passes, gram = fastreg.fit(X, y, **options), [], Problem.gram
+    monkeypatch.setattr(row_products, "_MOST_ROWS_IN_A_PASS", 8)
+    monkeypatch.setattr(matrix, "_DIFFERENCE_CELLS", 0)
+    monkeypatch.setattr(matrix, "MIN_DIFFERENCE_COLUMNS", 3)  # Enough blocks for two folds.
+    monkeypatch.setattr(algebra, "_TERMS_PER_SUM", 2)
+    monkeypatch.setattr(Problem, "gram", lambda own, *a: passes.append(own) or gram(own, *a))
     model = fastreg.fit(X, y, backend=backend, **options)
     assert_allclose(model.coef, expected.coef, atol=1e-10)
-    assert max(x.shape[1] for x in shapes) <= 15
+    assert model.solver == "dual cholesky"
+    assert bool(passes) == (backend == "cuda")
+
+
+@pytest.mark.parametrize("layouts", ["CC", "CF", "FC", "FF"])
+@pytest.mark.parametrize("step", [1, 2])
+def test_large_products_take_any_layout(monkeypatch, rng, layouts, step):
+    monkeypatch.setattr(algebra, "_LEAST_SHARED_WORK", 0)
+    a, b = (np.asarray(rng.normal(size=(6, 6)), order=order)[::step, ::step] for order in layouts)
+    assert_allclose(algebra.product(a, b), a @ b, atol=1e-14)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("alpha", [0, 1, np.linspace(1, 2, P)])
+def test_empty_columns_of_a_wide_x_are_left_out(small_batches, rng, alpha, fit_intercept):
+    X, y, weights = make_problem("wide", rng)
+    stored, padded = np.sort(rng.choice(5000, X.shape[1], replace=False)), np.zeros((len(X), 5000))
+    padded[:, stored] = X
+    options = {"alpha": alpha, "sample_weight": weights, "fit_intercept": fit_intercept}
+    model, expected = fastreg.fit(csr_array(padded), y, **options), fastreg.fit(X, y, **options)
+    assert model.solver.startswith("dual")
+    assert_allclose(model.coef[stored], expected.coef, atol=1e-9)
+    assert not np.delete(model.coef, stored, axis=0).any()
+    assert_allclose(model.predict(padded + 1), expected.predict(X + 1), atol=1e-8)

@@ -16,6 +16,9 @@ _PRODUCT_CELLS = 1 << 21
 
 def rmatvec(x: DesignMatrix, vectors: Floats, threads: int | None) -> Floats:
     """Return ``vectors @ x``."""
+    whole = x.native_array
+    if len(vectors) > 1 and whole is not None and whole.dtype == np.float64 and whole.flags.forc:
+        return algebra.product(vectors, whole)
     total = np.zeros((len(vectors), x.shape[1]))
     for part in runs(len(x), max(_PRODUCT_CELLS // x.shape[1], len(vectors))):
         left, cells = vectors[:, part], native(x.slice_rows(part).to_numpy())

@@ -39,6 +39,7 @@ from fastreg._linalg.underdetermined.row_products import (
     ScaledFactor,
     are_in_range,
 )
+from fastreg._native import algebra
 
 _MAX_STEPS = 12
 
@@ -73,9 +74,9 @@ class _System(NamedTuple):
         scales = np.sqrt(products.matrix.diagonal() + penalties)
 
         def solve(rhs: Floats) -> tuple[Floats, Floats]:
-            multipliers = (rhs @ vectors / shifted) @ vectors.T
+            multipliers = algebra.product(algebra.product(rhs, vectors) / shifted, vectors.T)
             totals = multipliers.sum(axis=1, keepdims=True) / products.pivot_weight
-            fitted = multipliers @ products.matrix
+            fitted = algebra.product(multipliers, products.matrix)
             fitted += alphas[:, None] * (multipliers / weights + totals)
             return multipliers, row_norms((rhs - fitted) / scales)
 
@@ -112,6 +113,7 @@ class Dual:
 
     def __init__(self, problem: Problem, distinct: Distinct, options: Options) -> None:
         self._problem, self._distinct, self._options = problem, distinct, options
+        self.n = problem.rows.x.shape[1]
         self.products = RowProducts(problem, distinct.rows, distinct.weights, options.fit_intercept)
         self._factors: dict[float, ScaledFactor] = {}
         # The factor that the first targets need may spare that of no penalty.
@@ -269,6 +271,15 @@ class Dual:
                 return self._solution(system, targets, fits, errors)
         return None
 
+    def _with_empty_columns(self, values: Floats) -> Floats:
+        """Widen a table or an origin by zeros, for the columns that the products left out."""
+        if (columns := self.products.columns) is None:
+            return values
+        count = len(columns)
+        widened = np.zeros((self.n + len(values) - count, *values.shape[1:]))
+        widened[columns], widened[self.n :] = values[:count], values[count:]
+        return widened
+
     def _solution(
         self, system: _System, targets: _Targets, fits: _Fits, errors: ErrorEstimate
     ) -> Solution:
@@ -278,8 +289,11 @@ class Dual:
             parameters[:, -1] = parameters[:, -1] - rounded(parameters)[:, :-1] @ x_pivot.low
         shift = np.concatenate([x_pivot.high, [0.0], targets.origin.high])
         scaling, columns = ShiftScale(shift, np.ones(len(shift))), np.arange(len(fits.rss))
+        scaled = columns, parameters, fits.rss, targets.squares, self.products.norms
+        table, origin = map(self._with_empty_columns, unscaled(scaling, *scaled))
         return Solution(
-            *unscaled(scaling, columns, parameters, fits.rss, targets.squares, self.products.norms),
+            table,
+            origin,
             rank=len(self._basis),
             n_rows=self._problem.rows.count_present(),
             condition=system.condition,

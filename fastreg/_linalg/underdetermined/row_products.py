@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastreg._backends.choice import is_gpu
 from fastreg._base.arrays import Array, Floats, Integers, runs
 from fastreg._base.double_double import DoubleDouble, Numbers
 from fastreg._base.tolerances import (
@@ -19,7 +20,7 @@ from fastreg._base.tolerances import (
     SAFE_SQUARE,
     SUM_ERROR,
 )
-from fastreg._data.matrix import DesignMatrix, Differences
+from fastreg._data.matrix import DesignMatrix, Differences, StoredMatrix
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._linalg.cholesky import pivoted_cholesky
@@ -30,8 +31,11 @@ from fastreg._native import algebra
 # Square matrices are walked in strips of this many rows, to need no second matrix.
 _STRIP_ROWS = 128
 
-# A pass holds its sums several times over, so the products of more rows than this take two.
-_MOST_ROWS_AT_ONCE = 1024
+# A pass holds its sums several times over, so the BLAS adds the products of more rows in place.
+_MOST_ROWS_IN_A_PASS = 1024
+
+# The products are summed in two stages, so that their rounding errors hardly grow with the columns.
+_BLOCKS_PER_FOLD = 8
 
 
 def _mirror(matrix: Floats) -> None:
@@ -77,7 +81,8 @@ class ScaledFactor:
 
     def solve(self, rhs: Floats) -> Floats:
         """Solve for each row of `rhs`."""
-        solutions = algebra.cholesky_solve(self._lower, rhs / self.scales)
+        scaled = np.divide(rhs, self.scales, order="C")
+        solutions = algebra.cholesky_solve(self._lower, scaled, overwrite=True)
         solutions /= self.scales
         return solutions
 
@@ -102,6 +107,8 @@ class RowProducts:
 
     Attributes
     ----------
+    columns : array or None
+        Those of X that are read, if many have no entries. All that has a length of `n` is for them.
     pivot : int or None
         The place among the listed rows of the one that is subtracted, if there is an intercept.
     others : array
@@ -113,6 +120,8 @@ class RowProducts:
     def __init__(
         self, problem: Problem, listed: Integers, weights: Floats, fit_intercept: bool
     ) -> None:
+        self.columns, x = problem.rows.x.without_empty_columns()
+        problem = problem.with_rows(problem.rows._replace(x=x))
         self.problem, self.listed, self.weights = problem, listed, weights
         self.n, self.others = problem.rows.x.shape[1], np.arange(len(listed))
         self.pivot = int(weights.argmax()) if fit_intercept else None
@@ -126,29 +135,31 @@ class RowProducts:
         count, own = len(self.others), weights[None, self.others]
         problem.rows.check_work_matrix(count, count, "Use fewer rows")
         self.matrix, self.norms = np.zeros((count, count)), np.zeros(self.n)
+        folded: Floats | float = 0.0
+        pending = 0
         for features, block, _ in self.blocks():
             squares = self.rmatvec(block.squared(), own)[0]
             if fit_intercept:
                 squares -= self.rmatvec(block, own)[0] ** 2 / weights.sum()
             self.norms[features] = np.sqrt(np.maximum(squares, 0.0))
-            self._add_products(block.transposed())
+            if pending == _BLOCKS_PER_FOLD:
+                folded += self.matrix
+                self.matrix[:], pending = 0.0, 0
+            self._add_products(block)
+            pending += 1
             del block  # So that the next one can have its memory, which is quicker than new pages.
+        self.matrix += folded
         _mirror(self.matrix)
 
-    def _add_products(self, cells: DesignMatrix) -> None:
-        """Add the Gram matrix of some cells to the lower triangle."""
-
-        def sums(rows: Rows) -> Floats:
-            values: Floats = self.problem.with_rows(rows).gram(ShiftScale.identity(rows)).values
-            return values[:, :-2]
-
-        count, half = cells.shape[1], 0
-        # The second half goes along as targets, and those are read with all their zeros.
-        if count > _MOST_ROWS_AT_ONCE and cells.entries_per_row == count:
-            half = count // 2
-            first, cells = (cells.slice_columns(part) for part in (np.s_[:half], np.s_[half:]))
-            self.matrix[:, :half] += np.delete(sums(Rows.of(first, cells)), half, axis=0)
-        self.matrix[half:, half:] += sums(Rows.of(cells))[:-1]
+    def _add_products(self, block: StoredMatrix) -> None:
+        """Add those of a block's rows to the lower triangle."""
+        is_large = len(block) > _MOST_ROWS_IN_A_PASS and not is_gpu(self.problem.backend.NAME)
+        if is_large and block.native_array is not None:
+            algebra.add_row_products(block.native_array, self.matrix)
+        else:
+            rows = Rows.of(block.transposed())
+            gram = self.problem.with_rows(rows).gram(ShiftScale.identity(rows))
+            self.matrix += gram.values[:-1, :-2]
 
     def blocks(self, is_exact: bool = False) -> Iterator[Differences]:
         """Yield D, a block of columns at a time."""

@@ -39,7 +39,7 @@ class _TooHardForDual(Exception):
 
 def _dual_solutions(dual: Dual, y: Array, alphas: Floats) -> Iterator[tuple[Integers, Solution]]:
     """Yield batches of targets with their fits, from the least alpha on."""
-    n = dual.products.n
+    n = dual.n
     # Each batch reads X again, so it may take a share of the memory that the m x m matrices do.
     size = max(len(y), n), max(LEAST_TARGETS_PER_PASS, len(y) ** 2 // (2 * n))
 
