@@ -164,14 +164,6 @@ def test_the_hour_that_daylight_saving_repeats_has_two_keys(wrap):
     assert_allclose(fits.predict(X, in_utc), Y, atol=1e-12)
 
 
-@pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, pa.table, lambda d: [*d.values()]])
-def test_two_columns_of_clusters_are_not_taken_for_two_way_errors(table):
-    clusters = table({"firm": thrice(0, 1, 2), "year": [0, 1, 2] * 3})
-    with pytest.raises(ValueError, match=r"Two-way .* not supported") as refusal:
-        fastreg.fit(X, NOISY).summary(X, NOISY, cov="cluster", clusters=clusters)
-    assert "tuple" not in str(refusal.value)
-
-
 @pytest.mark.parametrize(
     "wrap", [lambda keys: pd.Series(keys, dtype="category"), pl.Series, encoded]
 )

@@ -64,6 +64,20 @@ def test_summary_and_influence_of_format_1():
     assert saved("influence_1").loo_residuals == pytest.approx([1 / 3, 2 / 7, -1, 4 / 3])
 
 
+def test_summary_of_format_3():
+    assert saved("summary_3").pvalues == pytest.approx([0.596104, 0.035265], abs=5e-7)
+    assert "t with 2 df" in repr(saved("summary_3"))
+
+
+def test_earlier_summaries_keep_their_distribution():
+    assert "normal distribution" in repr(saved("summary_1"))
+    summary = saved("linear_fit_2").summary()
+    state = {**summary.__getstate__(), "format": 2}
+    del state["df_test"], state["absorbed"], state["statistics"]["r2_within"]
+    (old := object.__new__(fastreg.Summary)).__setstate__(state)
+    assert repr(old) == repr(summary)
+
+
 def test_selection_of_format_1():
     selection = saved("selection_1")
     assert selection.fold_errors[:, 0] == pytest.approx(np.square([1 / 3, 2 / 7, -1, 4 / 3]))

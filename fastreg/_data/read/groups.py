@@ -1,5 +1,7 @@
 """The one reader of arguments that put rows into groups, clusters or folds."""
 
+import reprlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from fastreg._data.read.lazy import refuse_dask
 from fastreg._data.rounded_integers import LARGEST_EXACT_INTEGER
 
 _COMBINE = "To combine columns, pass a tuple for each row, as list(zip(first, second)) gives."
+_DIMENSIONS = "For several dimensions, pass a data frame or a NumPy array with a column for each."
 
 
 def _as_array(name: str, given: Any) -> Array:
@@ -30,15 +33,59 @@ def _as_array(name: str, given: Any) -> Array:
     return array
 
 
-def read_labels(name: str, given: Any, count: int, on_columns: str = _COMBINE) -> Labels:
-    """Read a label for each of `count` rows. `on_columns` is the advice for a table of them."""
+def read_labels(name: str, given: Any, count: int) -> Labels:
+    """Read a label for each of `count` rows."""
     refuse_dask(name, given)
     table = table_of(name, given)
     if table and table.frame.shape == (count, 1) and not table.frame[:, 0].dtype.is_nested():
         return Labels.of_series(table.frame[:, 0])
     if (array := _as_array(name, given)).shape in ((count,), (count, 1)):
         return Labels.of_array(array.reshape(count))
-    advice = f" {on_columns}" * (array.ndim == 2 and count in array.shape)
-    raise ValueError(
-        f"{name} has shape {array.shape}, but X has {count:,} rows. Pass one label per row.{advice}"
+    raise _wrong_shape(name, array.shape, count, _COMBINE)
+
+
+def _wrong_shape(name: str, shape: tuple[int, ...], count: int, on_columns: str) -> ValueError:
+    advice = f" {on_columns}" * (len(shape) == 2 and count in shape)
+    return ValueError(
+        f"{name} has shape {shape}, but X has {count:,} rows. Pass one label per row.{advice}"
     )
+
+
+def _named_columns(name: str, wanted: Sequence[str], X: Any) -> Iterator[tuple[str, Any]]:
+    if not (table := table_of("X", X)):
+        raise ValueError(
+            f"{name} is {reprlib.repr(wanted)}, but X is not a data frame with such columns. Pass "
+            "one label per row."
+        )
+    for own in wanted:
+        if (count := table.labels.count(own)) != 1:
+            raise ValueError(
+                f"{name} names {own!r}, but X has {count or 'no'} columns of that name. Pass one "
+                f"label per row, or names among {reprlib.repr(table.labels)}."
+            )
+        yield f"column {own!r} of X", table.frame[:, table.labels.index(own)]
+
+
+def read_dimensions(name: str, given: Any, count: int, X: Any) -> Iterator[tuple[str, Labels]]:
+    """Read one vector of labels, a table of them, or the names of columns of X.
+
+    Yield what errors call each column, and its labels.
+    """
+    refuse_dask(name, given)
+    is_list, table = isinstance(given, list | tuple), table_of(name, given)
+    are_names = is_list and 0 < len(given) != count and all(isinstance(own, str) for own in given)
+    if isinstance(given, str) or are_names:
+        for place, series in _named_columns(name, given if is_list else [given], X):
+            yield place, Labels.of_series(series)
+    elif table and len(table.frame) == count and len(table.labels) > 1:
+        for at, label in enumerate(table.labels):
+            yield f"column {label!r} of {name}", Labels.of_series(table.frame[:, at])
+    elif table and table.frame.shape == (count, 1):
+        yield name, read_labels(name, given, count)
+    elif (array := _as_array(name, given)).shape in ((count,), (count, 1)):
+        yield name, Labels.of_array(array.reshape(count))
+    elif array.ndim == 2 and len(array) == count and array.size and not is_list:
+        for at, column in enumerate(array.T):
+            yield f"column {at} of {name}", Labels.of_array(column)
+    else:  # Lists of lists are refused, since tuples in their place would mean something else.
+        raise _wrong_shape(name, array.shape, count, _DIMENSIONS)

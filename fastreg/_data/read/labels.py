@@ -93,6 +93,11 @@ class Labels(NamedTuple):
         return keys[chosen], places
 
 
+def intersect_groups(first: Integers, second: Integers) -> Integers:
+    """Return a number from 0 up for each pair of two group numbers that occurs."""
+    return _number_cells(first * (int(second.max()) + 1) + second)[0]
+
+
 def number_groups(name: str, labels: Labels, present: Integers) -> Integers:
     """Return the group of each present row, from 0 up in the order of the keys if they have one."""
     codes = labels.codes[present]

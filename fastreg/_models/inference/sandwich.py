@@ -2,6 +2,7 @@
 
 A row's *score* is its design times its weighted residual. Each estimate is ``B' V'V B``, where B is
 `Bread.matrix`, and V has the scores, or their sums over clusters or windows of rows.
+Clusters in several dimensions add and subtract such estimates (Cameron, Gelbach and Miller, 2011).
 """
 
 from collections.abc import Iterable, Iterator
@@ -13,6 +14,7 @@ from scipy import sparse
 
 from fastreg._base.arrays import Floats, Integers, runs
 from fastreg._data.matrix import DesignMatrix
+from fastreg._data.read.labels import intersect_groups
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._linalg.gram import symmetric
@@ -37,6 +39,9 @@ _MAX_ERROR_FOR_MEAT = 1e-10
 _LEAST_SHARE_OF_TERMS = 1e-7
 # Up to this one, as when the first level of a category is rare, V'V B may be rounded.
 _MAX_ERROR_FOR_SPARSE_PRODUCTS = 1e-7
+
+# A multi-way variance below this share of its terms has no sign to speak of.
+_LEAST_SHARE_OF_DIMENSIONS = 1e-12
 
 
 class Scores(NamedTuple):
@@ -119,13 +124,13 @@ def _is_sparse(x: DesignMatrix, lags: int) -> bool:
 
 
 def _summed_scores(
-    problem: Problem, scaling: ShiftScale, factors: Floats, options: CovarianceOptions
+    problem: Problem, scaling: ShiftScale, factors: Floats, lags: int, clusters: Integers | None
 ) -> Iterable[Any]:
     """Return V in blocks of rows, each a NumPy or a CSR array."""
-    x, present, lags = problem.rows.x, problem.rows.present(), options.lags
+    x, present = problem.rows.x, problem.rows.present()
     width = x.shape[1] + 1
-    if options.clusters is not None:
-        return [_cluster_sums(x, scaling, factors, present, options.clusters)]
+    if clusters is not None:
+        return [_cluster_sums(x, scaling, factors, present, clusters)]
     if _is_sparse(x, lags):
         return _sparse_windows(x, scaling, factors, present, lags)
     scores = _scores(problem, scaling, factors, present, max(_SCORE_CELLS // width, 2 * lags))
@@ -183,11 +188,11 @@ def _from_sparse_products(matrix: Floats, blocks: Iterable[Any]) -> Floats:
 
 
 def _sandwich(
-    problem: Problem, bread: Bread, factors: Floats, options: CovarianceOptions
+    problem: Problem, bread: Bread, factors: Floats, lags: int, clusters: Integers | None
 ) -> Floats:
     """Return the covariance for scores of the design times `factors`."""
-    matrix, clusters, lags = bread.matrix, options.clusters, options.lags
-    blocks = partial(_summed_scores, problem, bread.scaling, factors, options)
+    matrix = bread.matrix
+    blocks = partial(_summed_scores, problem, bread.scaling, factors, lags, clusters)
     is_tall = clusters is None or clusters.max() >= _CLUSTERS_FOR_MEAT * len(matrix)
     error, covariance = bread.inverse_norm * np.finfo(float).eps, None
     if is_tall and error < _MAX_ERROR_FOR_MEAT:
@@ -204,23 +209,51 @@ def _sandwich(
     return symmetrised
 
 
-def small_sample_correction(options: CovarianceOptions, n_rows: int, df_resid: int) -> float:
-    """Return the factor by which HC1 and clusters allow for the fitted parameters."""
-    if options.clusters is not None:
-        groups = int(options.clusters.max()) + 1
-        return groups / (groups - 1) * (n_rows - 1) / df_resid
-    return n_rows / df_resid if options.kind == "HC1" else 1.0
+def _intersections(
+    dimensions: tuple[Integers, ...], within: Integers | None = None, sign: int = 1
+) -> Iterator[tuple[int, Integers]]:
+    """Yield the clusters of each set of dimensions, and their sign in inclusion and exclusion."""
+    for at, own in enumerate(dimensions):
+        clusters = own if within is None else intersect_groups(within, own)
+        yield sign, clusters
+        yield from _intersections(dimensions[at + 1 :], clusters, -sign)
+
+
+def _clustered(
+    problem: Problem, bread: Bread, factors: Floats, options: CovarianceOptions
+) -> Floats:
+    """Return each target's covariance, corrected for the count of clusters."""
+    total = np.zeros((factors.shape[1], *bread.covariance.shape))
+    magnitudes, diagonal = np.zeros(total.shape[:2]), np.arange(total.shape[1])
+    for sign, clusters in _intersections(options.clusters):
+        count = int(clusters.max()) + 1
+        summed = None if count == len(clusters) else clusters  # Single rows need no sums.
+        term = np.array([_sandwich(problem, bread, own, 0, summed) for own in factors.T])
+        count = min(options.counts) if options.uses_least_count else count
+        term *= count / (count - 1)
+        total += sign * term
+        magnitudes += term[:, diagonal, diagonal]
+    # What cancels to rounding counts as negative, so that it is never taken for a tiny variance.
+    variances, least = total[:, diagonal, diagonal], _LEAST_SHARE_OF_DIMENSIONS * magnitudes
+    total[:, diagonal, diagonal] = np.where(np.abs(variances) < least, -least, variances)
+    return total
 
 
 def robust_covariances(
     bread: Bread, scores: Scores, df_resid: int, options: CovarianceOptions
 ) -> Floats:
-    """Return a (k, k) covariance for each target, which the bread's `units` still have to scale."""
+    """Return a (k, k) covariance for each target, which the bread's `units` still have to scale.
+
+    With clusters in several dimensions a variance may be negative, which `Summary` reports.
+    """
     problem, weights, residuals, leverages = scores
     factors = np.where(weights > 0, weights * bread.scaling.weight_scale * residuals, 0.0)
     if power := LEVERAGE_POWERS.get(options.kind):
         assert leverages is not None
         factors /= (1 - leverages) ** power
     bread = _keeping_zeros(bread, problem.rows.x)
-    correction = small_sample_correction(options, problem.rows.count_present(), df_resid)
-    return correction * np.array([_sandwich(problem, bread, own, options) for own in factors.T])
+    n_rows = problem.rows.count_present()
+    if options.clusters:
+        return (n_rows - 1) / df_resid * _clustered(problem, bread, factors, options)
+    found = np.array([_sandwich(problem, bread, own, options.lags, None) for own in factors.T])
+    return n_rows / df_resid * found if options.kind == "HC1" else found

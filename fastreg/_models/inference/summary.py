@@ -15,6 +15,7 @@ from fastreg._saving.state import ANY, State, require
 _PRINTED_LEVEL = 0.95
 _STATISTIC_LABELS = {
     "r2": "R2",
+    "r2_within": "within R2",
     "r2_adj": "adjusted R2",
     "fvalue": "F",
     "sigma2": "sigma2",
@@ -22,12 +23,18 @@ _STATISTIC_LABELS = {
     "aic": "AIC",
     "bic": "BIC",
 }
+_NEGATIVE = (
+    "With clusters in several dimensions, some variance has come out as not positive, so that "
+    "parameter has no standard error. Cluster in fewer dimensions, or with more clusters in each."
+)
 
 
 class SummaryFields(NamedTuple):
     """A target's covariance is its matrix, or the one for all, times its factor and the units.
 
-    A parameter `is_untestable` if both it and its standard error are only rounding.
+    A parameter `is_untestable` if both it and its standard error are only rounding. `df_test` are
+    the degrees of freedom of t and of F's denominator, and are infinite for the normal.
+    `statistics` may lack "r2_within". `absorbed` names the absorbed effects.
     """
 
     names: tuple[str, ...]
@@ -45,6 +52,18 @@ class SummaryFields(NamedTuple):
     covariance: str
     is_classical: bool
     notes: tuple[str, ...]
+    df_test: float
+    absorbed: tuple[str, ...] = ()
+
+    @property
+    def all_statistics(self) -> dict[str, Floats]:
+        """The statistics, with NaN for any that the model lacks."""
+        return {"r2_within": np.full(len(self.targets), np.nan)} | self.statistics
+
+    @property
+    def variances(self) -> Floats:
+        """The (k, 1 or p) diagonals of the matrices."""
+        return self.matrices.diagonal(axis1=1, axis2=2).T
 
 
 class Summary(Result):
@@ -60,12 +79,12 @@ class Summary(Result):
     params, stderr, tvalues, pvalues : ndarray of shape (k, p)
     cov : ndarray of shape (p, k, k)
     sigma2, sigma2_mle, log_likelihood, aic, bic, fvalue, r2, r2_adj : float or ndarray
-    df_resid : int
+    n_rows, df_resid : int
     """
 
     __module__ = "fastreg"
     __slots__ = ()
-    _FORMAT = 2
+    _FORMAT = 3
     _fields: SummaryFields
 
     def _per_parameter(self, values: Floats) -> Floats:
@@ -78,8 +97,7 @@ class Summary(Result):
     @np.errstate(all="ignore")
     def _errors(self) -> Floats:
         fields = self._fields
-        variances = np.maximum(fields.matrices.diagonal(axis1=1, axis2=2).T, 0.0)
-        errors: Floats = np.sqrt(variances) * np.sqrt(fields.factors) * fields.units[:, None]
+        errors: Floats = np.sqrt(fields.variances) * np.sqrt(fields.factors) * fields.units[:, None]
         return errors
 
     @np.errstate(all="ignore")
@@ -87,7 +105,7 @@ class Summary(Result):
         from scipy.special import stdtr, stdtrit
 
         fields, errors = self._fields, self._errors()
-        df = fields.df_resid if fields.is_classical else np.inf
+        df = fields.df_test
         ratios = np.where(fields.is_untestable, np.nan, fields.params / errors)
         reach = -stdtrit(df, (1 - level) / 2) * errors
         return {
@@ -121,7 +139,7 @@ class Summary(Result):
 
     @property
     def pvalues(self) -> Floats:
-        """Two-sided p-values: from Student's t, or with a robust covariance from the normal."""
+        """Two-sided p-values: from Student's t or from the normal, as `use_t` chose."""
         return self._per_parameter(self._columns()["p"])
 
     @property
@@ -134,6 +152,7 @@ class Summary(Result):
                 * fields.factors[:, None, None]
                 * np.outer(fields.units, fields.units)
             )
+        matrices[(matrices < 0) & np.eye(len(fields.names), dtype=bool)] = np.nan
         return read_only(matrices[0] if fields.is_vector else matrices)
 
     def conf_int(self, level: float = 0.95) -> Floats:
@@ -192,6 +211,11 @@ class Summary(Result):
         return self._statistic("r2_adj")
 
     @property
+    def n_rows(self) -> int:
+        """The number of rows of positive weight that were fitted."""
+        return self._fields.n_rows
+
+    @property
     def df_resid(self) -> int:
         """The rows of positive weight, less the rank and the intercept."""
         return self._fields.df_resid
@@ -222,7 +246,15 @@ class Summary(Result):
 
     def _tables(self) -> list[tables.TextTable]:
         fields, columns = self._fields, self._columns()
-        header = ["", "coef", "stderr", "t" if fields.is_classical else "z", "p", "2.5%", "97.5%"]
+        header = [
+            "",
+            "coef",
+            "stderr",
+            "t" if fields.df_test < np.inf else "z",
+            "p",
+            "2.5%",
+            "97.5%",
+        ]
         counts = f"{fields.n_rows:,} rows, {fields.df_resid:,} residual df, {fields.covariance}"
 
         def cells(target: int, parameter: int) -> list[str]:
@@ -236,9 +268,8 @@ class Summary(Result):
             return [fields.names[parameter], tables.number(coef, 6), *shown]
 
         def footer(target: int) -> list[str]:
-            values = {
-                label: fields.statistics[name][target] for name, label in _STATISTIC_LABELS.items()
-            }
+            statistics = fields.all_statistics
+            values = {label: statistics[name][target] for name, label in _STATISTIC_LABELS.items()}
             return [
                 f"{label} {value:.6g}" for label, value in values.items() if not np.isnan(value)
             ]
@@ -253,7 +284,18 @@ class Summary(Result):
         ]
 
     def _notes(self) -> list[str]:
-        return [*tables.notes_on_abridging(len(self._fields.names)), *self._fields.notes]
+        fields, df = self._fields, self._fields.df_test
+        distribution = (
+            f"Student's t with {df:,.0f} df" if df < np.inf else "the normal distribution"
+        )
+        is_negative = (fields.variances < 0) & ~np.isnan(fields.units[:, None])
+        return [
+            *[f"Absorbed effects: {', '.join(fields.absorbed)}."] * bool(fields.absorbed),
+            *[f"Tests and intervals use {distribution}."] * (not np.isnan(self._errors()).all()),
+            *tables.notes_on_abridging(len(fields.names)),
+            *[_NEGATIVE] * bool(is_negative.any()),
+            *fields.notes,
+        ]
 
     def __repr__(self) -> str:
         return tables.as_text(self._tables(), self._notes())
@@ -262,7 +304,7 @@ class Summary(Result):
         return tables.as_html(self._tables(), self._notes())
 
     def _state(self) -> dict[str, Any]:
-        return self._fields._asdict()
+        return self._fields._asdict() | {"statistics": self._fields.all_statistics}
 
     @classmethod
     def _restore(cls, state: State) -> object:
@@ -271,8 +313,10 @@ class Summary(Result):
         is_absent = matrices.shape == (1, 1, 1) and np.isnan(matrices).all()
         require(is_absent or matrices.shape == (1 if is_classical else p, k, k), "matrices")
         require(p == 1 or not state.flag("is_vector"), "is_vector")
-        state.fill_in(is_untestable=np.zeros((k, p), bool))
-        statistics = state.part("statistics")
+        df_resid = int(state.of_type("df_resid", int | np.integer))
+        df_test = df_resid if is_classical else np.inf
+        state.fill_in(is_untestable=np.zeros((k, p), bool), df_test=df_test, absorbed=())
+        (statistics := state.part("statistics")).fill_in(r2_within=np.full(p, np.nan))
         return SummaryFields(
             names=state.texts("names", k),
             targets=state.texts("targets", p),
@@ -287,8 +331,10 @@ class Summary(Result):
                 name: statistics.array(name, p) for name in (*_STATISTIC_LABELS, "sigma2_mle")
             },
             n_rows=state.count("n_rows"),
-            df_resid=int(state.of_type("df_resid", int | np.integer)),
+            df_resid=df_resid,
             covariance=state.of_type("covariance", str),
             is_classical=is_classical,
             notes=state.texts("notes"),
+            df_test=state.number("df_test"),
+            absorbed=state.texts("absorbed"),
         )

@@ -63,7 +63,7 @@ def _lines(table: TextTable) -> list[str]:
 def as_text(tables: Sequence[TextTable], notes: Sequence[str]) -> str:
     """Return aligned columns."""
     text = "\n\n".join("\n".join(_lines(table)) for table in tables)
-    return "\n".join([text, *(textwrap.fill(note, _WIDTH) for note in notes)])
+    return "\n".join([text, *(textwrap.fill(printable(note), _WIDTH) for note in notes)])
 
 
 def _element(tag: str, text: str) -> str:

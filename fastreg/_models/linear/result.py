@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 from fastreg._backends.choice import BackendName
 from fastreg._base.arrays import Array, Floats
 from fastreg._data.options import IntervalKind, Missing, is_observation, read_level
-from fastreg._data.read.indexes import check_index
 from fastreg._linalg.solution import INTERCEPT, LEVEL, R2, RSS, LinearPredictor
 from fastreg._models.common.metadata import Metadata
 from fastreg._models.common.model import LinearModel
@@ -20,6 +19,7 @@ from fastreg._models.inference.options import (
     CovarianceOptions,
     check_kind,
     read_robust_options,
+    read_use_t,
 )
 from fastreg._models.inference.summary import Summary
 from fastreg._models.linear import fields
@@ -133,6 +133,7 @@ class LinearFit(LinearModel):
         cov: Covariance = "classical",
         lags: int | None = None,
         clusters: ArrayLike | None = None,
+        use_t: bool | None = None,
         sample_weight: ArrayLike | None = None,
         missing: Missing | None = None,
         backend: BackendName = "auto",
@@ -149,8 +150,12 @@ class LinearFit(LinearModel):
             allows for correlation between nearby rows, and ``"cluster"`` for any within a group.
         lags : int, optional
             For ``"HAC"``. The default is ``4 * (n_rows / 100) ** (2 / 9)``, rounded down.
-        clusters : array_like of shape (m,), optional
-            For ``"cluster"``, a label of any type for each row.
+        clusters : array_like of shape (m,) or (m, d), str or list of str, optional
+            For ``"cluster"``: a label of any type for each row, a frame or an array with a column
+            of labels for each of d dimensions, or the names of such columns in the frame X.
+        use_t : bool, optional
+            Whether tests and intervals use t and F, or the normal and chi-square. By default only
+            classical ones use t. Its df are `df_resid`, or the least count of clusters less 1.
         missing, backend, threads
             As in `predict`.
 
@@ -171,17 +176,16 @@ class LinearFit(LinearModel):
         fields = self._fields
         per_row.require_moments(fields)
         check_kind(cov, lags, clusters, has_data=X is not None and y is not None)
+        use_t = read_use_t(use_t, default=cov == "classical")
         if cov == "classical" or X is None or y is None:
-            return Summary._of(summarise(fields, None, CovarianceOptions(cov)))
+            return Summary._of(summarise(fields, None, CovarianceOptions(cov), use_t))
         problem, _ = self._problem(
             self._read_rows(X, y, sample_weight)[0], missing, backend, threads
         )
-        check_index(X, "clusters", clusters)
         fields.predictor.check_targets(problem.rows)
         per_row.check_row_count(fields, problem.rows)
-        return Summary._of(
-            summarise(fields, problem, read_robust_options(cov, lags, clusters, problem.rows))
-        )
+        settings = read_robust_options(cov, lags, clusters, problem.rows, X)
+        return Summary._of(summarise(fields, problem, settings, use_t))
 
     def predict_interval(
         self,

@@ -19,7 +19,7 @@ from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import INTERCEPT, LEVEL, R2, RSS
 from fastreg._models.inference.inverse import Inverse
 from fastreg._models.inference.leverage import row_statistics
-from fastreg._models.inference.options import CovarianceOptions
+from fastreg._models.inference.options import CovarianceOptions, df_for_tests
 from fastreg._models.inference.sandwich import LEVERAGE_POWERS, Scores, robust_covariances
 from fastreg._models.inference.statistics import classical_statistics, wald_f
 from fastreg._models.inference.summary import SummaryFields
@@ -47,6 +47,8 @@ _NOTES = {
     "weights": "These moments were saved without what the likelihood needs of the weights.",
     "singular": "There is no F, since the covariance of the slopes is singular, as it is with no "
     "more clusters than slopes.",
+    "indefinite": "There is no F, since the covariance of the slopes is not positive definite, as "
+    "can happen with few clusters in some dimension.",
     "constant": "The columns already hold a constant, so pass fit_intercept=False.",
     "no slopes": "There is no F, since the model fits no more than a constant.",
     "wide": "With more features than rows and no intercept, a fit keeps too little for R2. "
@@ -154,7 +156,8 @@ def _robust(
     def covariances(own: Inverse) -> Floats:
         found = np.full((p, *own.bread.covariance.shape), np.nan)
         found[targets] = robust_covariances(own.bread, scores, fields.df_resid, settings)
-        are_cancelled = found.diagonal(axis1=1, axis2=2) < _least_variances(fields, own, terms)
+        variances = np.abs(found.diagonal(axis1=1, axis2=2))
+        are_cancelled = variances < _least_variances(fields, own, terms)
         found[are_cancelled[:, None] | are_cancelled[:, :, None]] = np.nan
         return found
 
@@ -171,7 +174,7 @@ def _robust(
     if np.isnan(matrices[targets]).any() or np.isnan(of_tested[targets]).any():
         note = _NOTES["cancelled"]
     elif len(tested.factor.basis) and np.isnan(fvalues[targets]).any():
-        note = _NOTES["singular"]
+        note = _NOTES["indefinite" if len(settings.clusters) > 1 else "singular"]
     return Covariances(matrices, np.ones(len(matrices)), fvalues, note)
 
 
@@ -189,7 +192,7 @@ def _usable_inverse(fields: LinearFields) -> tuple[Inverse | None, str | None]:
 
 @np.errstate(all="ignore")
 def summarise(
-    fields: LinearFields, problem: Problem | None, settings: CovarianceOptions
+    fields: LinearFields, problem: Problem | None, settings: CovarianceOptions, use_t: bool
 ) -> SummaryFields:
     """Return all statistics. What does not apply to a target or a parameter is NaN."""
     # A small fit would unpack its Gram matrix at each use.
@@ -256,4 +259,5 @@ def summarise(
         covariance=settings.describe(),
         is_classical=problem is None,
         notes=tuple(dict.fromkeys(filter(None, notes))),
+        df_test=df_for_tests(settings, fields.df_resid, use_t),
     )
