@@ -32,6 +32,24 @@ class Model(Savable):
     def _metadata(self) -> Metadata:
         raise NotImplementedError
 
+    def _given(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        needs_y: bool = False,
+        are_fitted: bool = False,
+    ) -> tuple[Any, Any, Any]:
+        """Return a method's data as the fitting function took it, which a formula has to make.
+
+        If the rows `are_fitted`, a formula supplies y and the fit's column of weights. X may be
+        None.
+        """
+        if needs_y and y is None:
+            raise TypeError("y is missing. Pass it after X. Only a formula's model finds it in X.")
+        return X, y, sample_weight
+
     def _read_features(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> Rows:
         return read_features(X, sample_weight, self._metadata().names, may_be_empty=True)
 
@@ -108,6 +126,7 @@ class Model(Savable):
             predictions = self._predict_small_array(X)
             if predictions is not None:
                 return predictions
+        X = self._given(X)[0]
         rows, metadata = self._read_features(gathered("X", X)), self._metadata()
         features, predictor = evaluation.without_projection(metadata.features, self._predictor())
         problem = Problem.of(self._checked(rows), backend, threads, features)
@@ -117,7 +136,7 @@ class Model(Savable):
     def score(
         self,
         X: ArrayLike,
-        y: ArrayLike,
+        y: ArrayLike | None = None,
         *,
         sample_weight: ArrayLike | None = None,
         missing: Missing | None = None,
@@ -136,6 +155,7 @@ class Model(Savable):
         float or ndarray of shape (p,)
             A number if y is a vector. A constant target scores 1 if it is predicted, else 0.
         """
+        X, y, sample_weight = self._given(X, y, sample_weight, needs_y=True)
         rows, is_vector = self._read_rows(*all_gathered(X, y, sample_weight))
         problem, _ = self._problem(rows, missing, backend, threads)
         scores = evaluation.scores(problem, self._predictor())
@@ -144,7 +164,7 @@ class Model(Savable):
     def loss(
         self,
         X: ArrayLike,
-        y: ArrayLike,
+        y: ArrayLike | None = None,
         *,
         sample_weight: ArrayLike | None = None,
         missing: Missing | None = None,
@@ -162,6 +182,7 @@ class Model(Savable):
         -------
         float
         """
+        X, y, sample_weight = self._given(X, y, sample_weight, needs_y=True)
         rows, _ = self._read_rows(*all_gathered(X, y, sample_weight))
         problem, _ = self._problem(rows, missing, backend, threads)
         return evaluation.mean_squared_error(problem, self._predictor())

@@ -170,13 +170,15 @@ class LinearFit(LinearModel):
 
         fields = self._fields
         per_row.require_moments(fields)
+        data = X  # Under a formula, this is the frame whose columns `clusters` may name.
+        X, y, sample_weight = self._given(data, y, sample_weight, are_fitted=True)
         check_kind(cov, lags, clusters, has_data=X is not None and y is not None)
         if cov == "classical" or X is None or y is None:
             return Summary._of(summarise(fields, None, CovarianceOptions(cov)))
         problem, _ = self._problem(
             self._read_rows(X, y, sample_weight)[0], missing, backend, threads
         )
-        check_index(X, "clusters", clusters)
+        check_index(data, "clusters", clusters)
         fields.predictor.check_targets(problem.rows)
         per_row.check_row_count(fields, problem.rows)
         return Summary._of(
@@ -221,6 +223,7 @@ class LinearFit(LinearModel):
         """
         from fastreg._models.linear.per_row import intervals
 
+        X, _, sample_weight = self._given(X, None, sample_weight)
         problem, missing_rows = self._problem(
             self._read_features(X, sample_weight), missing, backend, threads
         )
@@ -264,6 +267,7 @@ class LinearFit(LinearModel):
         """
         from fastreg._models.linear import per_row
 
+        X, _, sample_weight = self._given(X, None, sample_weight)
         problem, missing_rows = self._problem(
             self._read_features(X, sample_weight), missing, backend, threads
         )
@@ -275,7 +279,7 @@ class LinearFit(LinearModel):
     def influence(
         self,
         X: ArrayLike,
-        y: ArrayLike,
+        y: ArrayLike | None = None,
         *,
         sample_weight: ArrayLike | None = None,
         missing: Missing | None = None,
@@ -310,9 +314,8 @@ class LinearFit(LinearModel):
         """
         from fastreg._models.linear import per_row
 
-        problem, missing_rows = self._problem(
-            self._read_rows(X, y, sample_weight)[0], missing, backend, threads
-        )
+        given = self._given(X, y, sample_weight, needs_y=True, are_fitted=True)
+        problem, missing_rows = self._problem(self._read_rows(*given)[0], missing, backend, threads)
         arrays = per_row.influence(self._fields, problem).items()
         return _Influence._of(
             {name: deliver_with_nan(problem.rows, missing_rows, a) for name, a in arrays}
