@@ -175,6 +175,8 @@ class LinearFit(LinearModel):
 
         fields = self._fields
         per_row.require_moments(fields)
+        data = X  # Under a formula, this is the frame whose columns `clusters` may name.
+        X, y, sample_weight = self._given(data, y, sample_weight, are_fitted=True)
         check_kind(cov, lags, clusters, has_data=X is not None and y is not None)
         use_t = read_use_t(use_t, default=cov == "classical")
         if cov == "classical" or X is None or y is None:
@@ -184,7 +186,7 @@ class LinearFit(LinearModel):
         )
         fields.predictor.check_targets(problem.rows)
         per_row.check_row_count(fields, problem.rows)
-        settings = read_robust_options(cov, lags, clusters, problem.rows, X)
+        settings = read_robust_options(cov, lags, clusters, problem.rows, data)
         return Summary._of(summarise(fields, problem, settings, use_t))
 
     def predict_interval(
@@ -225,6 +227,7 @@ class LinearFit(LinearModel):
         """
         from fastreg._models.linear.per_row import intervals
 
+        X, _, sample_weight = self._given(X, None, sample_weight)
         problem, missing_rows = self._problem(
             self._read_features(X, sample_weight), missing, backend, threads
         )
@@ -268,6 +271,7 @@ class LinearFit(LinearModel):
         """
         from fastreg._models.linear import per_row
 
+        X, _, sample_weight = self._given(X, None, sample_weight)
         problem, missing_rows = self._problem(
             self._read_features(X, sample_weight), missing, backend, threads
         )
@@ -279,7 +283,7 @@ class LinearFit(LinearModel):
     def influence(
         self,
         X: ArrayLike,
-        y: ArrayLike,
+        y: ArrayLike | None = None,
         *,
         sample_weight: ArrayLike | None = None,
         missing: Missing | None = None,
@@ -314,9 +318,8 @@ class LinearFit(LinearModel):
         """
         from fastreg._models.linear import per_row
 
-        problem, missing_rows = self._problem(
-            self._read_rows(X, y, sample_weight)[0], missing, backend, threads
-        )
+        given = self._given(X, y, sample_weight, needs_y=True, are_fitted=True)
+        problem, missing_rows = self._problem(self._read_rows(*given)[0], missing, backend, threads)
         arrays = per_row.influence(self._fields, problem).items()
         return _Influence._of(
             {name: deliver_with_nan(problem.rows, missing_rows, a) for name, a in arrays}
