@@ -59,6 +59,8 @@ class DesignMatrix(ABC):
         For all of a data frame, the names behind the columns.
     native_array : ndarray or None
         The cells, if the C library and the CPU's kernels can read them in place.
+    subtracted : ndarray or None
+        For demeaned columns, the typical size of what they have lost, but whose rounding they keep.
     """
 
     shape: tuple[int, int]
@@ -66,6 +68,7 @@ class DesignMatrix(ABC):
     device: "Device | None" = None
     legend: Legend | None = None
     native_array: Array | None = None
+    subtracted: Floats | None = None
 
     @abstractmethod
     def slice_rows(self, part: slice) -> "DesignMatrix":

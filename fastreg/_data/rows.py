@@ -100,6 +100,13 @@ class Rows(NamedTuple):
         return self.x.raw is not self.x or self.y.raw is not self.y
 
     @property
+    def subtracted(self) -> Floats | None:
+        """`DesignMatrix.subtracted`, for ``[X, 1, Y]``."""
+        if self.x.subtracted is None or self.y.subtracted is None:
+            return None
+        return np.concatenate([self.x.subtracted, [0.0], self.y.subtracted])
+
+    @property
     def prediction_dtype(self) -> np.dtype[Any]:
         """Float32 if X is, and otherwise float64."""
         dtype = self.x.raw.dtype

@@ -41,12 +41,13 @@ class ColumnSums(NamedTuple):
     n: int
     n_rows: int
     unit: float
+    subtracted: Floats | None = None
 
     @classmethod
     def of(cls, gram: Gram) -> "ColumnSums":
         """Take them from a Gram matrix."""
         sums = gram.totals(), gram.squares(), gram.error_scale
-        return cls(*sums, gram.scaling, gram.features, gram.n_rows, gram.unit)
+        return cls(*sums, gram.scaling, gram.features, gram.n_rows, gram.unit, gram.subtracted)
 
 
 def _as_targets(problem: Problem, cells: DesignMatrix) -> Gram:
@@ -90,6 +91,8 @@ class ColumnStats:
         Of the columns as they are fitted, and about their means.
     norms, uncentred : array
         Of the columns as they are fitted, and as they were given.
+    subtracted : array
+        The norms of any fixed effects that were taken from them.
     error_norms : array
         The norms that the rounding errors of the products are relative to.
     """
@@ -114,6 +117,10 @@ class ColumnStats:
         self.means = rounded(means)
         self.centred_squares = np.maximum(rounded(self.squares), 0.0)
         self.uncentred = np.sqrt(self.centred_squares + self.weight * self.means**2)
+        self.subtracted = np.zeros(len(shift))
+        if sums.subtracted is not None:
+            self.subtracted = sums.subtracted * sums.scaling.scale * np.sqrt(self.weight)
+            self.uncentred = np.hypot(self.uncentred, self.subtracted)
         if not fit_intercept:
             self.squares = self.squares + means * weight * means
             self.offsets = self.offsets * 0.0

@@ -16,6 +16,7 @@ class Gram(NamedTuple):
 
     `unit` is the size of their rounding errors, relative to the squares of the columns. A total of
     chunks has `error_scale` in place of those: the squares about each chunk's own shift.
+    Demeaned rows have `subtracted`, as in `Rows`.
     """
 
     values: Numbers
@@ -23,6 +24,7 @@ class Gram(NamedTuple):
     n_rows: int
     unit: float
     error_scale: Floats | None = None
+    subtracted: Floats | None = None
 
     @property
     def features(self) -> int:
@@ -52,8 +54,8 @@ class Gram(NamedTuple):
     def _of_lines(self, lines: Integers, values: Numbers) -> "Gram":
         shift, scale, weight_scale = self.scaling
         scaling = ShiftScale(shift[lines], scale[lines], weight_scale)
-        error_scale = None if self.error_scale is None else self.error_scale[lines]
-        return Gram(values, scaling, self.n_rows, self.unit, error_scale)
+        sizes = (None if own is None else own[lines] for own in (self.error_scale, self.subtracted))
+        return Gram(values, scaling, self.n_rows, self.unit, *sizes)
 
     def of_features(self, kept: list[int]) -> "Gram":
         """Return the Gram matrix of some of X's columns, which are listed in ascending order."""

@@ -87,7 +87,8 @@ class Problem(NamedTuple):
         scaling = scaling or self.centering()
         sum_up = backend.extended_gram if extended else backend.gram
         values, n_rows = sum_up(rows, scaling, threads)
-        return Gram(values, scaling, n_rows, EXTENDED_UNIT if extended else PLAIN_UNIT)
+        unit = EXTENDED_UNIT if extended else PLAIN_UNIT
+        return Gram(values, scaling, n_rows, unit, None, rows.subtracted)
 
     def matvec(self, vectors: Floats) -> Floats:
         """Return X times each of (k, n) vectors, as (k, m)."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._base.arrays import Floats, Integers
+from fastreg._base.arrays import Array, Floats, Integers
 from fastreg._data.shift_scale import ShiftScale
 
 from .target import LINE_BYTES, vector_unit
@@ -24,6 +24,11 @@ PACKER, ADDRESS, ROW_STRIDE, COLUMN_STRIDE, COLUMNS = range(5)
 
 # The descriptor of a subset of rows has those words for the whole array, and then these.
 INDEX, INDEX_LENGTH, SUBSET_BUFFER, ITEMSIZE = range(5, 9)
+
+# That of demeaned rows has them for the given matrix, and then these. Its buffer holds a row of
+# ones, one of zeros, and two blocks. It may give what rounding leaves of the rows, in their place.
+CODES, CODE_STRIDE, FACTORS, EFFECTS, EFFECT_STRIDE, LEVELS = range(5, 11)
+DEMEANED_BUFFER, PADDED_COLUMNS, F8_PACKER, IS_REMAINDER = range(11, 15)
 
 # The descriptor of separate columns has a header, and then an entry for each column: the first
 # three words of a source, and whether it is contiguous float64.
@@ -63,6 +68,14 @@ class CentrePanels(NamedTuple):
     kind: int
     factor: float
     degree: int
+
+
+class CrossTable(NamedTuple):
+    """The total weight of each pair of levels that occurs, in compressed sparse rows."""
+
+    starts: Integers
+    columns: Array
+    values: Floats
 
 
 def odd_pitch(cells: int) -> int:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .active_set_layout import SharedGram, UpdatedFactor
-from .layout import CentrePanels, Task
+from .layout import CentrePanels, CrossTable, Task
 
 
 class ArrayOf(NamedTuple):
@@ -38,6 +38,8 @@ _INTEGERS, _INTEGERS_2D = (ArrayOf(np.dtype("i8"), ndim) for ndim in (1, 2))
 _SINGLES_2D, _FLAGS = ArrayOf(np.dtype("f4"), 2), ArrayOf(np.dtype("?"), 1)
 _TASK = Task._make([int, int, int, int, bool, bool])
 _PANELS = CentrePanels._make([_FLOATS_2D, _INTEGERS, _FLOATS, int, int, float, int])
+_CODES = ArrayOf(np.dtype("i4"), 2)
+_TABLE = CrossTable._make([_INTEGERS, ArrayOf(np.dtype("i4"), 1), _FLOATS])
 _SHUFFLED_BLOCK = (_FLOATS,) * 4
 
 
@@ -73,6 +75,17 @@ KERNELS = {
         "minibatches", "take_steps", (_SHUFFLED_BLOCK, _FLAGS, _FLOATS_2D, _FLOATS_2D)
     ),
     "solve_programs": Signature("solve", "solve_programs", _PROGRAMS, folder="active_set"),
+    "level_sums": Signature("level_sums", "level_sums", _pass(1, _CODES, _FLOATS, _FLOATS_2D)),
+    **{
+        name: Signature(module, name, parameters, folder="levels")
+        for module, name, parameters in [
+            ("singletons", "count_levels", (_CODES, _INTEGERS)),
+            ("singletons", "drop_singletons", (_CODES, *[_INTEGERS] * 3)),
+            ("tables", "cross_tabulate", (_CODES, _FLOATS, int, _TABLE, _INTEGERS)),
+            ("tables", "connect", (_TABLE, int, _INTEGERS, _INTEGERS)),
+            ("tables", "eliminate", (_TABLE, _FLOATS, *[_FLOATS_2D] * 3, int, int)),
+        ]
+    },
 }
 
 # Those of `NATIVE_DTYPES`, repeated so that the digest of a build covers them.
@@ -86,6 +99,7 @@ PACKERS = {
     "remainders": ["i8", "u8"],
     "columns": ["row_panels", "column_panels"],
     "subset": ["any"],
+    "demeaned": ["any"],
 }
 
 ENTRY_POINTS = [*KERNELS, *(f"{kind}__{own}" for kind, each in PACKERS.items() for own in each)]

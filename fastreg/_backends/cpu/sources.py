@@ -1,6 +1,6 @@
 """Tables of sources, which tell a kernel where X, y and the weights lie, and which packer to call.
 
-`_by_packer` alone asks what kind of matrix each is.
+No other file of this backend asks what kind of matrix each is.
 """
 
 import bisect
@@ -10,14 +10,30 @@ import numpy as np
 
 from fastreg._base.arrays import Array, Integers
 from fastreg._data.columns import ColumnMatrix
+from fastreg._data.demeaned import DemeanedMatrix
 from fastreg._data.dtypes import NATIVE_DTYPES, native
 from fastreg._data.legend import Lazy, cells_of
 from fastreg._data.matrix import RowSubset
 from fastreg._data.rows import RowArrays, Rows
 
 from . import compiled
-from .layout import ADDRESS, COLUMNS, ENTRY_WORDS, FEATURES, HEADER_WORDS, PACKER, ROW_STRIDE
+from .layout import (
+    ADDRESS,
+    CODES,
+    COLUMNS,
+    ENTRY_WORDS,
+    FEATURES,
+    HEADER_WORDS,
+    IS_REMAINDER,
+    PACKER,
+    REMAINDERS,
+    ROW_STRIDE,
+    TARGETS,
+    WEIGHTS,
+    aligned_zeros,
+)
 from .target import vector_unit
+from .tuning import round_up
 
 
 def array_source(array: Array | None, packer: str) -> tuple[int, ...]:
@@ -104,6 +120,38 @@ class _ColumnsSource:
                 self._point(at, parts[own], starts[own] - first)
 
 
+class _DemeanedTable:
+    """Makes the table for a demeaned X and y from that of the given ones. It owns its buffer."""
+
+    def __init__(
+        self, x: DemeanedMatrix, y: DemeanedMatrix, block_rows: int, form: tuple[bool, bool]
+    ) -> None:
+        (row_panels, is_extended), lanes = form, vector_unit().lanes
+        padded = round_up(max(x.shape[1], y.shape[1]), lanes) + lanes
+        (self._buffer,) = aligned_zeros([2 * padded * (block_rows + lanes + 1)])
+        self._buffer[:padded], self._codes = 1.0, x.codes if x.codes.strides[1] == 4 else x.codes.copy()
+        self._table = np.zeros((REMAINDERS + 2 * is_extended, CODES), np.int64)
+        self._descriptors = np.zeros((len(self._table), IS_REMAINDER + 1), np.int64)
+        codes = self._codes.ctypes.data, self._codes.strides[0], len(self._codes)
+        f8_packer = compiled.packer("row_panels" if row_panels else "column_panels", "f8")
+        for at, matrix in enumerate([x, y, None, x, y][: len(self._table)]):
+            if matrix is not None and matrix.shape[1]:
+                effects, own = matrix.effects, self._descriptors[at]
+                own[CODES:] = (
+                    *(*codes, effects.ctypes.data, effects.strides[0], len(effects) - 1),
+                    *(self._buffer.ctypes.data, padded, f8_packer, at >= REMAINDERS),
+                )
+                packer = compiled.packer("demeaned", "any")
+                self._table[at] = packer, own.ctypes.data, 0, 0, matrix.shape[1]
+
+    def around(self, given: Integers) -> Integers:
+        """Return the table, whose packer reads the sources of another."""
+        for which in (FEATURES, TARGETS):
+            self._descriptors[which::REMAINDERS, :CODES] = given[which]
+        self._table[WEIGHTS] = given[WEIGHTS]
+        return self._table
+
+
 def _by_packer(
     rows: Rows, is_extended: bool
 ) -> tuple[ColumnMatrix | None, RowArrays | None, Integers | None]:
@@ -156,9 +204,16 @@ class TaskSources:
     """
 
     def __init__(self, rows: Rows, block_rows: int, row_panels: bool, is_extended: bool) -> None:
+        self._demeaned = None
+        if isinstance(rows.x, DemeanedMatrix) and isinstance(rows.y, DemeanedMatrix):
+            self._demeaned = _DemeanedTable(rows.x, rows.y, block_rows, (row_panels, is_extended))
+            rows = rows._replace(x=rows.x.given, y=rows.y.given)
+            row_panels, is_extended = True, False
         columns, arrays, index = _by_packer(rows, is_extended)
         self.has_columns, self.is_subset = columns is not None, index is not None
         self.is_one_strip = self.has_columns or self.is_subset or rows.is_mapped
+        if self._demeaned:
+            self.has_columns, self.is_subset, self.is_one_strip = False, False, True
         self.is_converted, self._form = arrays is None, (row_panels, is_extended)
         self._rows, self._columns = rows, None
         self.cuts: list[int] = []
@@ -187,4 +242,4 @@ class TaskSources:
         if self._columns:
             self._columns.prepare(start, stop)
             self._table[FEATURES] = self._columns.source
-        return self._table
+        return self._demeaned.around(self._table) if self._demeaned else self._table

@@ -46,6 +46,9 @@ GATHER_AHEAD_LINES = 128
 MOST_GATHERERS = 6
 _CELLS_PER_SHUFFLED_BLOCK = 1 << 17
 
+# Sums by level are taken over blocks of this many rows.
+LEVEL_BLOCK_ROWS = 64
+
 # All tasks in flight may hold this much memory, or more in proportion to sums of over 256 columns.
 _WORKSPACE_BYTES = 24 << 20
 
@@ -161,6 +164,13 @@ def rows_per_task(rows: int, block_rows: int, width: int, products: float, sums:
 def rows_per_copy(block_rows: int, width: int, sums: int) -> int:
     """Return the most rows for a task that converts them, or makes their features."""
     return round_up(max(_CONVERTED_CELLS_PER_TASK, 2 * sums) // width + 1, block_rows)
+
+
+def levels_per_task(levels: int, entries: int, product_rows: int, pitch: int) -> int:
+    """Split a product with a cross-tabulation. Each task has to clear and add all of its result."""
+    work = (entries + levels) * pitch
+    tasks = min(work // (2 * _CELLS_PER_TASK), entries // (16 * product_rows + 1))
+    return math.ceil(levels / max(tasks, work / _MAX_CYCLES_PER_TASK, 1))
 
 
 def tasks_in_flight(threads: int, sums: int, task_bytes: int) -> int:

@@ -15,6 +15,7 @@ from fastreg._backends.cpu.signatures import KERNELS, ArrayOf
 from .compiling import routine
 from .packers.loads import REMAINDERS_SUFFIX
 from .packers.pack_columns import columns_packer
+from .packers.pack_demeaned import pack_demeaned
 from .packers.pack_dense import column_panel_packer, row_panel_packer
 from .packers.pack_shuffled import shuffled_packer
 from .packers.pack_subset import pack_subset
@@ -27,6 +28,7 @@ _PACKER_FACTORIES: dict[str, Callable[[str], Callable[[Any], None]]] = {
     "remainders": lambda dtype: column_panel_packer(dtype + REMAINDERS_SUFFIX),
     "columns": columns_packer,
     "subset": lambda _: pack_subset,
+    "demeaned": lambda _: pack_demeaned,
 }
 _NUMBERS = {int: types.int64, float: types.float64, bool: types.boolean}
 

@@ -7,7 +7,7 @@ from numba.core import cgutils, types
 
 from fastreg._base.arrays import Floats
 
-from ..compiling import inline, intrinsic
+from ..compiling import inline, intrinsic, template
 from ..simd.vector_type import INT64, Definition
 from .calling import BUFFER
 
@@ -41,6 +41,13 @@ def doubles_at(_: Any, address: Any, count: Any) -> Definition:
 def address_of(buffer: Floats) -> int:
     """Return where a buffer starts, as a signed integer like all other addresses."""
     return int(np.int64(buffer.ctypes.data))
+
+
+@template
+def flat(table: Floats) -> Floats:
+    """View a C-ordered table as a vector."""
+    cells: Floats = doubles_at(address_of(table), table.size)
+    return cells
 
 
 @intrinsic

@@ -27,7 +27,7 @@ from .prefetch import advance, list_prefetches
 
 
 @inline
-def _pack_from(
+def pack_from(
     first: int,
     source: Source,
     column: int,
@@ -111,8 +111,8 @@ def wide_gram(
         rows = rows_of_block(task, index)
         is_weighted = needs_weights(sources, task, rows)
         first = 0 if is_weighted else unpacked * LANES
-        _pack_from(first, x, 0, rows, scaling, block, pitch)
-        _pack_from(first, y, design, rows, scaling, block, pitch)
+        pack_from(first, x, 0, rows, scaling, block, pitch)
+        pack_from(first, y, design, rows, scaling, block, pitch)
 
         # The padded scaling makes a packer's overrun leave ones in place, but weights change them.
         if is_weighted or index == 0:

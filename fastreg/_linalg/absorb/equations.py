@@ -1,0 +1,138 @@
+"""The normal equations of the effects alone, for each column of ``[X, 1, Y]``.
+
+The block of the largest factor is diagonal, so that factor is eliminated exactly. With C for its
+cross-tabulation with the others, and N for their blocks, what is left is the Schur complement
+``S = N_rest - C' inv(N_largest) C``. It is singular, since some effects are redundant, and any
+solution will do.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastreg._backends.cpu import levels
+from fastreg._base.arrays import Floats, row_norms
+from fastreg._base.double_double import dot_rows
+from fastreg._base.tolerances import PLAIN_UNIT
+from fastreg._linalg.absorb.factors import Factors
+from fastreg._linalg.cg import LastDirections, conjugate_gradients
+
+# What conjugate gradients may leave of the gradient. The slopes' error is of the order of its square.
+_TOLERANCE = 1e-12
+
+# A well-mixed graph converges at a rate that would meet the tolerance within this many steps.
+_STEPS_IF_WELL_MIXED, _FIRST_STEPS = 40, 3
+
+_MOST_STEPS = 5000
+
+# Up to this many levels for each column, the products that make S dense cost less than iterating.
+_DENSE_LEVELS_PER_COLUMN = 4
+
+# Eigenvalues of S below this, in units of N, belong to redundant effects.
+_LEAST_EIGENVALUE = 1e-13
+
+Operator = Callable[[Floats], Floats]
+
+
+class LevelEquations:
+    """Solves for the effects, given the total weight of each level."""
+
+    def __init__(self, factors: Factors, weights: Floats, threads: int | None) -> None:
+        self._factors, self._threads, largest = factors, threads, factors.starts[1]
+        self.weights, self._inverses = weights, 1 / weights[:largest]
+        self._rest, self._roots = weights[largest:], np.sqrt(weights[largest:])
+        self._formed: tuple[Operator, Operator] | None = None
+
+    def _eliminate(self, sums: Floats | None, effects: Floats | None, count: int) -> Floats:
+        table = self._factors.tables[0]
+        return levels.eliminate(table, self._inverses, sums, effects, count, self._threads)
+
+    def _as_table(self, vectors: Floats, columns: int) -> Floats:
+        table = levels.zero_table(len(self._rest), columns)
+        table[:, : len(vectors)] = vectors.T
+        return table
+
+    @cached_property
+    def _between(self) -> Any:
+        """The blocks of N off its diagonal, or None if there is only one other factor."""
+        if len(self._factors.tables) == 1:
+            return None
+        from fastreg._linalg.absorb.sparse_factor import between_factors
+
+        return between_factors(self._factors)
+
+    def _matvec(self, vectors: Floats) -> Floats:
+        table = self._as_table(vectors, len(vectors))
+        products = self._eliminate(None, table, len(table))[:, : len(vectors)]
+        if self._between is not None:
+            products += self._between @ vectors.T
+        found: Floats = vectors * self._rest + products.T
+        return found
+
+    @cached_property
+    def _dense(self) -> tuple[Operator, Operator]:
+        """The products with S and with its pseudo-inverse."""
+        matrix = self._matvec(np.eye(len(self._rest)))
+        values, vectors = np.linalg.eigh(matrix / self._roots / self._roots[:, None])
+        kept = values > _LEAST_EIGENVALUE
+        half = vectors[:, kept] / np.sqrt(values[kept]) / self._roots[:, None]
+        return lambda x: x @ matrix, lambda rhs: rhs @ half @ half.T
+
+    def _iterate(
+        self, x: Floats, grad: Floats, sizes: Floats, operators: tuple[Operator, Operator], is_trial: bool
+    ) -> tuple[Floats, bool]:
+        """Move x, and return its gradient. A trial gives up, and says so, if it converges slowly."""
+        matvec, solve = operators
+        first, directions = row_norms(grad / self._roots), LastDirections(matvec, x.shape, 1)
+        steps = conjugate_gradients(
+            x, grad, directions, lambda own: -solve(own), self._roots, sizes, _TOLERANCE
+        )
+        for count, (lengths, _, grad) in zip(range(_MOST_STEPS), steps, strict=False):
+            due = first * _TOLERANCE ** ((count - _FIRST_STEPS) / _STEPS_IF_WELL_MIXED)
+            if is_trial and (np.isfinite(lengths) & (row_norms(grad / self._roots) > due)).any():
+                return grad, False
+        return grad, True
+
+    def _solve_rest(self, rhs: Floats, sizes: Floats) -> tuple[Floats, Floats]:
+        """Return the solutions of ``S x = rhs`` and their gradients."""
+        if len(self._rest) <= _DENSE_LEVELS_PER_COLUMN * max(len(rhs), 8):
+            matvec, solve = self._dense
+            return (x := solve(rhs)), matvec(x) - rhs
+        x, grad = np.zeros(rhs.shape), -rhs
+        if not self._formed:
+            diagonal = self._matvec, lambda own: own / self._rest
+            grad, is_done = self._iterate(x, grad, sizes, diagonal, is_trial=True)
+            if is_done:
+                return x, grad
+            from fastreg._linalg.absorb.sparse_factor import formed_operators
+
+            formed = formed_operators(self._factors, self.weights, self._between, self._threads)
+            self._formed = formed or diagonal
+        return x, self._iterate(x, grad, sizes, self._formed, is_trial=False)[0]
+
+    def solve(self, sums: Floats, width: int) -> tuple[Floats, Floats]:
+        """Replace a table of sums by the effects, in its first `width` columns.
+
+        Return the norm of the error that stopping leaves in each column's fitted values, and how
+        much S has magnified the errors of the sums.
+        """
+        largest, rest = np.split(sums, [len(self._inverses)])
+        if len(rest) == 0:
+            largest *= self._inverses[:, None]
+            return np.zeros(width), np.ones(width)
+        reduced = (rest - self._eliminate(largest, None, len(rest)))[:, :width].T
+        given = rest[:, :width].T / self._roots
+        peaks = np.maximum(np.abs(given), np.abs(reduced) / self._roots).max(axis=1, keepdims=True)
+        peaks[peaks == 0] = 1.0
+        rhs = np.divide(reduced, peaks, order="C")
+        x, grad = self._solve_rest(rhs, sizes := row_norms(given / peaks))
+        rest[:] = self._as_table(x * peaks, width)
+        self._eliminate(largest, rest, 0)
+
+        # The solution leans towards the least eigenvalues, so its Rayleigh quotient stands for them.
+        squares = row_norms(x * self._roots) ** 2
+        energy = np.maximum(dot_rows(x, rhs + grad), PLAIN_UNIT * (squares + sizes**2))
+        gains = np.fmax(np.sqrt(squares / energy), 1.0)
+        return row_norms(grad / self._roots) * gains * peaks[:, 0], gains

@@ -1,0 +1,143 @@
+"""The Schur complement of a poorly connected panel as a sparse matrix, and a factor of it.
+
+Conjugate gradients take about as many steps as the graph of the levels is long, and a factor costs
+the square of its width for each level. Reverse Cuthill-McKee measures that width. The narrow parts
+are factored, and the wide ones, which mix well, are left to the steps.
+"""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+from scipy.sparse.linalg import splu
+
+from fastreg._backends.cpu.layout import CrossTable
+from fastreg._base.arrays import Floats, Integers
+from fastreg._base.pool import run_in_order
+from fastreg._base.threads import default_threads
+from fastreg._linalg.absorb.factors import Factors
+
+# For each row of the panel: the most entries in S or in its factor, and the most multiplications
+# to make either. Any panel is allowed as much as one of so many rows.
+_ENTRIES_PER_ROW, _PRODUCTS_PER_ROW, _LEAST_ROWS = 4, 500, 1 << 20
+
+# S is made in blocks of rows that take about this many multiplications.
+_PRODUCTS_PER_BLOCK = 1 << 22
+
+# In units of each level's weight, this keeps the factor clear of redundant effects.
+_RIDGE = 1e-10
+
+
+def _as_csr(table: CrossTable, columns: int) -> Any:
+    starts = table.starts.astype(np.int32) if table.starts[-1] < 2**31 else table.starts
+    return sparse.csr_array((table.values, table.columns, starts), (len(starts) - 1, columns))
+
+
+def between_factors(factors: Factors) -> Any:
+    """Return the symmetric cross-tabulation of all factors but the largest with each other."""
+    count, blocks = sum(factors.sizes[1:]), []
+    for table, start in zip(factors.tables[1:], factors.starts[2:], strict=False):
+        blocks.append(_as_csr(table._replace(columns=table.columns + start - factors.starts[1]), count))
+    upper = sparse.vstack([*blocks, sparse.csr_array((factors.sizes[-1], count))], "csr")
+    return upper + upper.T
+
+
+class _TooDense(Exception):
+    """S has more entries than are allowed."""
+
+
+def _schur_complement(
+    factors: Factors, weights: Floats, between: Any, rows: int, threads: int | None
+) -> Any:
+    largest, rest = np.split(weights, [factors.starts[1]])
+    table = _as_csr(factors.tables[0], len(rest))
+    lengths = np.diff(table.indptr).astype(np.float64)
+    if lengths @ lengths > _PRODUCTS_PER_ROW * rows:
+        raise _TooDense
+    transposed = table.T.tocsr()
+    transposed.data /= -largest[transposed.indices]
+    work = np.cumsum(lengths[transposed.indices])[transposed.indptr[1:] - 1]
+    bounds = [0, *np.flatnonzero(np.diff(work // _PRODUCTS_PER_BLOCK)) + 1, len(rest)]
+    blocks: list[Any] = []
+
+    def keep(block: Any) -> None:
+        blocks.append(block)
+        if sum(own.nnz for own in blocks) > _ENTRIES_PER_ROW * rows:
+            raise _TooDense
+
+    def multiply(at: int) -> Any:
+        return transposed[bounds[at] : bounds[at + 1]] @ table
+
+    threads = threads or default_threads()[0]
+    run_in_order(multiply, keep, len(bounds) - 1, threads, 2 * threads)
+    matrix = sparse.vstack(blocks, "csr") + sparse.diags_array(rest)
+    return matrix if between is None else matrix + between
+
+
+def _narrow_order(block: Any) -> tuple[Integers, Floats]:
+    """Order a factor's levels, and return how far each row then reaches left of the diagonal."""
+    block = sparse.csr_array(abs(block) + sparse.eye_array(block.shape[0]))
+    order = reverse_cuthill_mckee(block, symmetric_mode=True)
+    places = np.argsort(order)
+    reaches = places - np.minimum.reduceat(places[block.indices], block.indptr[:-1])
+    return order, reaches[order].astype(np.float64)
+
+
+def _affordable(widths: Floats, rows: int) -> Any:
+    """Return which rows are the narrowest, as far as a factor of them is within the limits."""
+    ascending = np.sort(widths)
+    is_over = np.cumsum(ascending) > _ENTRIES_PER_ROW * rows
+    is_over |= np.cumsum(ascending**2) > _PRODUCTS_PER_ROW * rows
+    return widths < ascending[is_over].min(initial=np.inf)
+
+
+def _references(factors: Factors) -> Integers:
+    """Return levels whose effects can be taken as 0: one in each component of each later factor."""
+    firsts = [
+        factors.starts[pair.second] + np.unique(pair.of_second, return_index=True)[1]
+        for pair in factors.spanning_tree(range(len(factors.sizes)))
+    ]
+    return np.concatenate(firsts) - factors.starts[1]
+
+
+def _preconditioner(
+    matrix: Any, factors: Factors, weights: Floats, rows: int
+) -> Callable[[Floats], Floats]:
+    parts = [slice(*own) for own in itertools.pairwise(np.cumsum([0, *factors.sizes[1:]]))]
+    blocks = [matrix[part, part] for part in parts]
+    orders, reaches = zip(*map(_narrow_order, blocks), strict=True)
+    order = np.concatenate([own + part.start for own, part in zip(orders, parts, strict=True)])
+    widths, added = np.concatenate(reaches), _RIDGE * weights
+
+    # The levels of the smaller factors come last, and each may meet all others.
+    if _affordable(widths + sum(factors.sizes[2:]), rows).all():
+        references = _references(factors)
+        added[references] = weights[references]
+    else:
+        matrix, order = sparse.block_diag(blocks, "csr"), order[_affordable(widths, rows)]
+    matrix = sparse.csr_array(matrix + sparse.diags_array(added))
+    diagonal, narrow = matrix.diagonal(), matrix[order][:, order].tocsc()
+    factor = splu(narrow, "NATURAL", diag_pivot_thresh=0, options={"SymmetricMode": True})
+
+    def solve(rhs: Floats) -> Floats:
+        solutions: Floats = rhs / diagonal
+        solutions[:, order] = factor.solve(rhs[:, order].T).T
+        return solutions
+
+    return solve
+
+
+def formed_operators(
+    factors: Factors, weights: Floats, between: Any, threads: int | None
+) -> tuple[Callable[[Floats], Floats], Callable[[Floats], Floats]] | None:
+    """Return the products with S and with a preconditioner, or None if S would be too dense."""
+    rows = max(factors.n_rows, _LEAST_ROWS)
+    try:
+        matrix = _schur_complement(factors, weights, between, rows, threads)
+    except _TooDense:
+        return None
+    solve = _preconditioner(matrix, factors, weights[factors.starts[1] :], rows)
+    return lambda x: (matrix @ x.T).T, solve

@@ -1,0 +1,119 @@
+"""From a panel to the fields of its fit, with absorbed effects, instruments or both."""
+
+import reprlib
+
+import numpy as np
+
+from fastreg._base.arrays import Floats
+from fastreg._base.tolerances import FLOAT64_TOLERANCE, PLAIN_UNIT
+from fastreg._data.options import Options, options_for
+from fastreg._linalg.absorb.demean import Demeaning
+from fastreg._linalg.adaptive import AdaptiveSolver
+from fastreg._linalg.column_stats import ColumnStats, ColumnSums
+from fastreg._linalg.finish import check_in_range
+from fastreg._linalg.gram import Gram
+from fastreg._linalg.problem import Problem
+from fastreg._linalg.recenter import recenter_and_rescale
+from fastreg._linalg.solution import LEVEL, R2, RSS, ErrorEstimate, Solution
+from fastreg._linalg.solve import with_precise_gram
+from fastreg._models.common.metadata import Metadata
+from fastreg._models.linear.accuracy import warn_of_inaccuracy
+from fastreg._models.linear.fields import LinearFields
+from fastreg._models.panel.columns import Columns, Roles
+from fastreg._models.panel.effects import Effects
+from fastreg._models.panel.fields import PanelFields, features_of
+from fastreg._models.panel.reading import Panel
+from fastreg._models.panel.two_stage import FirstStage, Underidentified, solve_two_stage
+
+# Above this condition a float64 Gram matrix may leave standard errors fewer than 8 digits.
+_MAX_PLAIN_CONDITION = 1000
+
+_REMEDY = "Drop or combine nearly dependent columns, or check for huge rows or weights."
+_EFFECTS_REMEDY = (
+    "The fixed effects could be found no more precisely. Drop columns that they nearly explain, "
+    "check for extreme weights, or absorb fewer columns."
+)
+
+
+def _least_squares(problem: Problem, gram: Gram, options: Options) -> Solution:
+    solution = with_precise_gram(AdaptiveSolver(problem, options, gram).solve_all(), problem, options)
+    if solution.condition > _MAX_PLAIN_CONDITION and solution.gram and solution.gram.unit == PLAIN_UNIT:
+        return solution._replace(kept=problem.gram(gram.scaling, extended=True))
+    return solution
+
+
+def _two_stage(
+    problem: Problem, gram: Gram, options: Options, roles: Roles, absorbed: int
+) -> tuple[Solution, FirstStage]:
+    features = features_of(roles)
+    try:
+        return solve_two_stage(problem, gram, features, options, absorbed)
+    except Underidentified as error:
+        owners = [at for at in roles.endogenous if {*roles.features_of([at])} & {*error.args}]
+        names = reprlib.repr([roles.name(at) for at in owners or roles.endogenous])
+        raise ValueError(
+            f"The model is underidentified: the instruments do not determine the coefficients of "
+            f"{names}. Each endogenous column needs an instrument that moves it, and that the other "
+            f"instruments, the controls{' and the effects' * bool(absorbed)} do not explain. Add "
+            "instruments, or make fewer columns endogenous."
+        ) from None
+
+
+def _r_squared(rss: Floats, gram: Gram, is_centred: bool) -> Floats:
+    """Return that of the targets in a Gram matrix, or NaN where they vary only by rounding."""
+    columns, targets = ColumnStats(ColumnSums.of(gram), is_centred), np.s_[gram.features + 1 :]
+    norms, (_, scale, weight_scale) = columns.norms[targets], gram.scaling
+    unexplained = (np.sqrt(rss * weight_scale) * scale[targets] / norms) ** 2
+    return np.where(norms > FLOAT64_TOLERANCE * columns.subtracted[targets], 1 - unexplained, np.nan)
+
+
+@np.errstate(all="ignore")
+def fitted_fields(
+    panel: Panel,
+    columns: Columns,
+    roles: Roles,
+    metadata: Metadata,
+    fit_intercept: bool,
+    drops_singletons: bool,
+) -> PanelFields:
+    """Solve, and warn of any inaccuracy."""
+    given, factors = panel.problem, panel.factors
+    n, p = given.rows.x.shape[1], given.rows.y.shape[1]
+    options, demeaning, absorbed = options_for(given.rows, 0.0, fit_intercept), None, 0
+    if factors:
+        demeaning, absorbed = Demeaning(given, factors), factors.rank(range(len(factors.sizes)))
+        problem, gram = demeaning.problem, demeaning.gram
+        # Demeaned rows are rounded, and one of them says nothing of the size of its rounding.
+        tolerance = max(options.rank_tolerance, FLOAT64_TOLERANCE)
+        options = Options(options.alpha, False, "auto", tolerance, tolerance_was_given=True)
+    else:
+        problem, gram = given, recenter_and_rescale(given)
+
+    first_stage, regressors = None, roles.features_of(roles.regressors)
+    if roles.endogenous:
+        solution, first_stage = _two_stage(problem, gram, options, roles, absorbed)
+    else:
+        solution = _least_squares(problem, gram, options)
+    effects, r2_within, remedy = None, np.full(p, np.nan), _REMEDY
+    if factors and demeaning:
+        error = demeaning.error_of(solution, np.array([*regressors, *range(n, n + 1 + p)]))
+        if not error.meets_tolerance:
+            errors = filter(None, (error, solution.error_estimate))
+            solution = solution._replace(error_estimate=ErrorEstimate.worst_of(errors))
+            remedy = _REMEDY if demeaning.has_converged and solution.condition > 1e4 else _EFFECTS_REMEDY
+        table, of_levels = solution.table, demeaning.effects
+        r2_within = _r_squared(table[RSS], gram, is_centred=False)
+        of_y = recenter_and_rescale(given.with_rows(given.rows.without_x()))
+        table[R2] = np.nan_to_num(_r_squared(table[RSS], of_y, is_centred=True), nan=1.0)
+        coef = np.zeros((n, p))
+        coef[regressors] = table[:LEVEL]
+        values = of_levels[:-1, n + 1 : n + 1 + p] - of_levels[:-1, :n] @ coef
+        check_in_range(values)
+        origins = of_levels[-1, regressors], of_levels[-1, n + 1 : n + 1 + p].copy()
+        labels = list(map(columns.label, roles.absorbed))
+        effects = Effects.of(factors, labels, panel.levels, values, origins, drops_singletons)
+    if solution.error_estimate:
+        warn_of_inaccuracy(solution, remedy)
+    facts = problem.backend.NAME, given.log_weight(), metadata
+    slopes = LinearFields(solution, options, *facts, n_absorbed=absorbed)
+    return PanelFields(slopes, metadata, roles, effects, r2_within, first_stage)
