@@ -9,6 +9,7 @@ import typing as _typing
 from fastreg._base.warnings import AccuracyWarning, ConvergenceWarning
 from fastreg._config import get_include, show_config
 from fastreg._models.inference.influence import _Influence  # noqa: F401  Pickles look for it here.
+from fastreg._models.inference.records import _Contrast, _JointTest  # noqa: F401  Likewise.
 from fastreg._models.inference.summary import Summary
 from fastreg._models.linear.fit import fit
 from fastreg._models.linear.loss import gradient, loss
@@ -27,6 +28,7 @@ if _typing.TYPE_CHECKING:
     from fastreg._models.cv.result import Selection
     from fastreg._models.descent.fit import fit_gd
     from fastreg._models.descent.result import DescentFit
+    from fastreg._models.inference.compare import compare
     from fastreg._models.kernel.fit import fit_kernel
     from fastreg._models.kernel.result import KernelFit
     from fastreg._models.lasso.cv import fit_lasso_cv
@@ -57,6 +59,7 @@ __all__ = [
     "Selection",
     "Status",
     "Summary",
+    "compare",
     "fit",
     "fit_batched",
     "fit_bayes",
@@ -92,6 +95,7 @@ _LATER = {
     "RandomFourier": "_features.fourier",
     "Selection": "_models.cv.result",
     "Status": "_base.status",
+    "compare": "_models.inference.compare",
     "fit_batched": "_models.many.fit",
     "fit_bayes": "_models.bayes.fit",
     "fit_cv": "_models.cv.fit",

@@ -34,6 +34,9 @@ _DIFFERENCE_CELLS, MIN_DIFFERENCE_COLUMNS = 1 << 19, 1024
 
 _COMBINED_CELLS = 1 << 18
 
+# Above this, sums of rows are too large to copy, and a block adds only to those that it has.
+_MOST_CELLS_ADDED_WHOLE = 1 << 22
+
 
 def to_host(cells: Cells) -> Array:
     """Return an array in NumPy, downloaded if it lies on a GPU."""
@@ -209,6 +212,11 @@ class DesignMatrix(ABC):
         count, width = factors.shape[0], self.shape[1] + 1
         check_work_matrix(count, width, remedy)
         sums = np.zeros((count, width))
+        if sums.size <= _MOST_CELLS_ADDED_WHOLE:
+            # Blocks are long enough to pay for adding to all sums.
+            for part in runs(len(self), max(_COMBINED_CELLS // width, count // 2)):
+                sums += factors[:, part] @ self.slice_rows(part).design(scale, shift)
+            return sums
         for part in runs(len(self), _COMBINED_CELLS // width):
             own = factors[:, part]
             seen, places = np.unique(own.indices, return_inverse=True)

@@ -10,11 +10,13 @@ from fastreg._base.optional import import_optional
 Library = Literal["pandas", "polars", "pyarrow"]
 
 
-def as_frame(library: Library, index: dict[str, Any], columns: dict[str, Any]) -> Any:
+def as_frame(
+    library: Library, index: dict[str, Any], columns: dict[str, Any], caller: str = "to_frame()"
+) -> Any:
     """Return some columns after those that name the rows, which in pandas become the index."""
     if library not in get_args(Library):
         raise ValueError(f"library is {library!r}. Pass 'pandas', 'polars' or 'pyarrow'.")
-    module = import_optional(library, "to_frame()")
+    module = import_optional(library, caller)
     if library == "pyarrow":
         return module.table(index | columns)
     frame = module.DataFrame(index | columns)

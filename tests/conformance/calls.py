@@ -280,6 +280,13 @@ def _of_estimator(name, tolerance=None, affords=lambda m, n, p: True, **options)
     return Function(call, frozenset({"what scikit-learn takes"}), affords, tolerance=tolerance)
 
 
+def _compare(given, rng):
+    """Return the printed estimates and errors. Their last digit may round either way."""
+    table = fastreg.compare([fastreg.fit(given.X, given.y, **given.fitting).summary()])
+    cells = table[:-3].stack().str.extract(r"(\S+) \((\S+)\)")
+    return cells.replace("-", "nan").to_numpy(float)[None, None]
+
+
 def _jit_fit(given, rng):
     arguments = given.X, given.host_y, 2.0, given.fit_intercept, given.host_weights
     return fastreg.jit.fit(*arguments)
@@ -332,6 +339,7 @@ FUNCTIONS = {
     ),
     "fit_grouped": Function(_fit_grouped, affords=lambda m, n, p: m > 3),
     "fit_rolling": Function(_fit_rolling, affords=lambda m, n, p: m * (n + p + 8) ** 3 < 4e8),
+    "compare": Function(_compare, affords=_is_narrow, dask="reduces", tolerance=1e-3),
     "project": Function(
         lambda g, _: fastreg.project(g.X, g.y), frozenset({"levels"}), dummies="all"
     ),
@@ -378,8 +386,15 @@ def _summary(model, given, rng):
         {"cov": _pick(rng, "HC2", "HC3")},
         {"cov": "HAC", "lags": min(3, given.shape[0] - 1)},
         {"cov": "cluster", "clusters": given.rows // 2},
+        {"cov": "cluster", "clusters": np.c_[given.rows // 3, given.rows % 7]},
     )
+    options["use_t"] = _pick(rng, None, True, False)
     return model.summary(given.again, given.y, **options, **given.weighted)
+
+
+def _wald_test(summary, given, rng):
+    rows = rng.normal(size=(2, len(summary.names)))
+    return summary.wald_test(_pick(rng, summary.names[-2:], rows), 0.1)
 
 
 def _saved(result, given, rng):
@@ -411,6 +426,8 @@ METHODS = {
     "solve_lasso": lambda moments, g, rng: moments.solve_lasso(alpha=0.1, **_of_lasso(g, rng)),
     "__add__": lambda moments, g, _: (moments + moments).solve(alpha=2).coef,
     "conf_int": lambda summary, g, _: summary.conf_int(0.9),
+    "wald_test": _wald_test,
+    "contrast": lambda summary, g, rng: summary.contrast(rng.normal(size=len(summary.names)), 0.1),
     "to_frame": _frame,
     "save": _saved,
     "lean": lambda model, g, rng: _predict(model.lean(), g, rng),

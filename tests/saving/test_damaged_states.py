@@ -37,6 +37,8 @@ MAKERS = {
     "rolling": lambda: fastreg.fit_rolling(X, Y, 8),
     "summary": lambda: fastreg.fit(X, Y).summary(),
     "robust summary": lambda: fastreg.fit(X, Y).summary(X, Y, cov="HC1"),
+    "joint test": lambda: fastreg.fit(X, Y).summary().wald_test(["a", "b"]),
+    "contrast": lambda: fastreg.fit(X, Y).summary().contrast({"a": 1, "b": -1}),
     "influence": lambda: fastreg.fit(X, Y).influence(X, Y),
     "polynomial": lambda: fastreg.Polynomial(2, ["a", "b"]).bind(X),
     "fourier": lambda: fastreg.RandomFourier(6).bind(X),

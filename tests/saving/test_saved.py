@@ -69,6 +69,14 @@ def test_summary_of_format_3():
     assert "t with 2 df" in repr(saved("summary_3"))
 
 
+def test_records_of_format_1():
+    test, contrast = saved("records_1")
+    assert (test.statistic, test.pvalue, test.df_num, test.df_denom) == pytest.approx(
+        (3 / 7, 0.7, 2, 2)
+    )
+    assert contrast.conf_int() == pytest.approx([-0.859532, 18.659532], abs=5e-7)
+
+
 def test_earlier_summaries_keep_their_distribution():
     assert "normal distribution" in repr(saved("summary_1"))
     summary = saved("linear_fit_2").summary()

@@ -19,13 +19,15 @@ def forms(
     out = np.empty((count, mixed + parameters.shape[1] - squared))
     step = min(count, max(_MIN_BLOCK_ROWS, _CACHED_CELLS // max(n, parameters.shape[1])))
     design, roots = np.ones((step, n + 1)), np.empty((step, squared))
-    to_square, as_they_are = map(np.ascontiguousarray, np.hsplit(parameters, [squared]))
+    parts = parameters[:, :squared], parameters[:, squared:]
+    to_square, as_they_are = map(np.ascontiguousarray, parts)
     with np.errstate(all="ignore"):
         for own in runs(count, step):
             x = rows.x.slice_rows(own).to_numpy()
             block, part = np.s_[: len(x)], out[own]
             shifted(x, scaling.scale[:n], scaling.shift[:n], out=design[block, :n])
-            np.square(np.matmul(design[block], to_square, out=roots[block]), out=roots[block])
-            np.matmul(roots[block], mixes, out=part[:, :mixed])
+            if mixed:
+                np.square(np.matmul(design[block], to_square, out=roots[block]), out=roots[block])
+                np.matmul(roots[block], mixes, out=part[:, :mixed])
             np.matmul(design[block], as_they_are, out=part[:, mixed:])
     return out

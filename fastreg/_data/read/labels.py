@@ -13,6 +13,9 @@ MISSING = -1
 # Mostly all levels show in so many rows, which spares a search of the others.
 _ROWS_TO_SEE_FEW_LEVELS = 4096
 
+# Up to here, a table of all possible pairs of groups is quicker than hashing, and no larger.
+_MOST_PAIRS_PER_ROW = 4
+
 
 def _number_cells(cells: Array) -> tuple[Integers, Integers]:
     """Return a code for each cell, in the order of appearance, and the first row of each code."""
@@ -95,17 +98,26 @@ class Labels(NamedTuple):
 
 def intersect_groups(first: Integers, second: Integers) -> Integers:
     """Return a number from 0 up for each pair of two group numbers that occurs."""
-    return _number_cells(first * (int(second.max()) + 1) + second)[0]
+    pairs = first * (int(second.max()) + 1) + second
+    if (size := int(pairs.max()) + 1) > _MOST_PAIRS_PER_ROW * len(pairs):
+        return _number_cells(pairs)[0]
+    is_used, numbers = np.zeros(size, bool), np.empty(size, np.int64)
+    is_used[pairs] = True
+    (used,) = is_used.nonzero()
+    numbers[used] = np.arange(len(used))
+    return numbers[pairs]
 
 
 def number_groups(name: str, labels: Labels, present: Integers) -> Integers:
     """Return the group of each present row, from 0 up in the order of the keys if they have one."""
-    codes = labels.codes[present]
+    codes = labels.codes if len(present) == len(labels.codes) else labels.codes[present]
     for row in present[codes == MISSING][:1]:
         raise ValueError(f"{name} has no label at row {row}. Fill it in or drop it.")
     # Absent rows count nowhere, so their keys may not decide the order either.
-    codes, firsts = _number_cells(codes)
-    keys = plain_keys(labels.keys[labels.codes[present[firsts]]])
-    if keys.dtype.kind == "O":
-        return _number_objects(comparable(keys))[0][codes]
-    return np.unique(keys, return_inverse=True)[1][codes]
+    is_used, places = np.zeros(len(labels.keys), bool), np.empty(len(labels.keys), np.int64)
+    is_used[codes] = True
+    if (keys := plain_keys(labels.keys[is_used])).dtype.kind != "O":
+        places[is_used] = np.unique(keys, return_inverse=True)[1]
+        return places[codes]
+    renumbered, firsts = _number_cells(codes)
+    return _number_objects(comparable(labels.keys[codes[firsts]]))[0][renumbered]

@@ -57,14 +57,17 @@ def row_statistics(
 
     variances, values = np.empty((len(rows.x), len(inverses))), np.empty((len(rows.x), len(level)))
     weights, total = np.empty((len(rows.x), 1)), inverses[0].equations.weight if inverses else 1.0
-    for block in row_blocks(problem, scaling, *_layout(inverses, parameters)):
-        forms, strays = block.forms[:, ::2], block.forms[:, 1::2]
-        is_determined = strays <= np.maximum(1.0, forms * total)
-        variances[block.rows] = np.where(is_determined, forms * weight_scale, np.nan)
+    layout = _layout(inverses, parameters) if inverses else (parameters, None)
+    for block in row_blocks(problem, scaling, *layout):
+        if inverses:
+            forms, strays = block.forms[:, ::2], block.forms[:, 1::2]
+            is_determined = strays <= np.maximum(1.0, forms * total)
+            variances[block.rows] = np.where(is_determined, forms * weight_scale, np.nan)
         values[block.rows] = block.y - block.fitted if has_y else block.fitted + level
         weights[block.rows, 0] = block.weights
     # A row of weight 0 may hold anything, such as a level that has no coefficient.
-    values[np.isinf(values) & (weights == 0)] = np.nan
+    if rows.weights is not None:
+        values[np.isinf(values) & (weights == 0)] = np.nan
     errors = [max(i.error, SUM_ERROR * i.factor.condition) for i in inverses]
     return RowStatistics(
         variances, values, weights, min(ROUNDINGS * max(errors, default=0.0), 1e-4)

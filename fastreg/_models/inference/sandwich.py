@@ -27,6 +27,12 @@ LEVERAGE_POWERS = {"HC2": 0.5, "HC3": 1.0}
 
 _SCORE_CELLS, _WINDOW_CELLS = 1 << 18, 1 << 21
 
+# Up to here, NumPy finds V B in less time than it takes to start a backend's pass for V'V.
+_MOST_CELLS_WITHOUT_A_PASS = 1 << 12
+
+# Once this share of the rows are clusters of their own, as in intersections, those are kept apart.
+_SHARE_OF_SINGLE_ROWS = 0.25
+
 # An entry of a sparse window of rows costs as much as this many cells of a dense one.
 _SPARSE_COST = 4
 
@@ -54,6 +60,14 @@ class Scores(NamedTuple):
     weights: Floats
     residuals: Floats
     leverages: Floats | None = None
+
+
+class Clusters(NamedTuple):
+    """Some rows in ascending order, the number of each one's cluster, and how many those are."""
+
+    rows: Integers
+    numbers: Integers
+    size: int
 
 
 def _listed_rows(x: DesignMatrix, listed: Integers) -> DesignMatrix:
@@ -110,11 +124,11 @@ def _sparse_windows(
         yield rows.combine_rows(band, scaling.scale, scaling.shift, "Use fewer lags")
 
 
-def _cluster_sums(
-    x: DesignMatrix, scaling: ShiftScale, factors: Floats, present: Integers, clusters: Integers
-) -> Any:
-    starts = np.cumsum(np.bincount(present + 1, minlength=len(x) + 1))
-    membership = sparse.csc_array((factors[present], clusters, starts))
+def _cluster_sums(x: DesignMatrix, scaling: ShiftScale, factors: Floats, clusters: Clusters) -> Any:
+    starts = np.zeros(len(x) + 1, np.int64)
+    starts[1:][clusters.rows] = 1
+    cells = factors[clusters.rows], clusters.numbers, np.cumsum(starts, out=starts)
+    membership = sparse.csc_array(cells, (clusters.size, len(x)))
     return x.combine_rows(membership, scaling.scale, scaling.shift, "Use fewer clusters")
 
 
@@ -123,14 +137,18 @@ def _is_sparse(x: DesignMatrix, lags: int) -> bool:
     return _SPARSE_COST * (lags + 1) * (x.entries_per_row + 1) <= x.shape[1]
 
 
+def _is_small(x: DesignMatrix) -> bool:
+    return x.native_array is not None and x.native_array.size <= _MOST_CELLS_WITHOUT_A_PASS
+
+
 def _summed_scores(
-    problem: Problem, scaling: ShiftScale, factors: Floats, lags: int, clusters: Integers | None
+    problem: Problem, scaling: ShiftScale, factors: Floats, lags: int, clusters: Clusters | None
 ) -> Iterable[Any]:
     """Return V in blocks of rows, each a NumPy or a CSR array."""
-    x, present = problem.rows.x, problem.rows.present()
-    width = x.shape[1] + 1
-    if clusters is not None:
-        return [_cluster_sums(x, scaling, factors, present, clusters)]
+    x = problem.rows.x
+    if clusters:
+        return [_cluster_sums(x, scaling, factors, clusters)]
+    present, width = problem.rows.present(), x.shape[1] + 1
     if _is_sparse(x, lags):
         return _sparse_windows(x, scaling, factors, present, lags)
     scores = _scores(problem, scaling, factors, present, max(_SCORE_CELLS // width, 2 * lags))
@@ -188,15 +206,15 @@ def _from_sparse_products(matrix: Floats, blocks: Iterable[Any]) -> Floats:
 
 
 def _sandwich(
-    problem: Problem, bread: Bread, factors: Floats, lags: int, clusters: Integers | None
+    problem: Problem, bread: Bread, factors: Floats, lags: int, clusters: Clusters | None
 ) -> Floats:
     """Return the covariance for scores of the design times `factors`."""
     matrix = bread.matrix
     blocks = partial(_summed_scores, problem, bread.scaling, factors, lags, clusters)
-    is_tall = clusters is None or clusters.max() >= _CLUSTERS_FOR_MEAT * len(matrix)
+    is_tall = clusters is None or clusters.size > _CLUSTERS_FOR_MEAT * len(matrix)
     error, covariance = bread.inverse_norm * np.finfo(float).eps, None
-    if is_tall and error < _MAX_ERROR_FOR_MEAT:
-        if lags or clusters is not None:
+    if is_tall and error < _MAX_ERROR_FOR_MEAT and not _is_small(problem.rows.x):
+        if lags or clusters:
             meat = sum((block.T @ block for block in blocks()), np.zeros((len(matrix),) * 2))
         else:
             meat = _meat_by_one_pass(problem, bread.scaling, factors)
@@ -219,16 +237,32 @@ def _intersections(
         yield from _intersections(dimensions[at + 1 :], clusters, -sign)
 
 
+def _one_way(problem: Problem, bread: Bread, factors: Floats, clusters: Clusters) -> Floats:
+    """Return each target's covariance. Clusters of one row need no sums, nor memory for them."""
+    rows, numbers, size = clusters
+    found = np.zeros((factors.shape[1], *bread.covariance.shape))
+    least = _SHARE_OF_SINGLE_ROWS * len(rows)
+    if size >= least and size - (is_larger := np.bincount(numbers) > 1).sum() >= least:
+        (summed,), of_singles = is_larger[numbers].nonzero(), factors.copy()
+        renumbered = (np.cumsum(is_larger) - 1)[numbers[summed]]
+        clusters = Clusters(rows[summed], renumbered, int(is_larger.sum()))
+        of_singles[clusters.rows] = 0.0
+        found += [_sandwich(problem, bread, own, 0, None) for own in of_singles.T]
+    if clusters.size:
+        found += [_sandwich(problem, bread, own, 0, clusters) for own in factors.T]
+    return found
+
+
 def _clustered(
     problem: Problem, bread: Bread, factors: Floats, options: CovarianceOptions
 ) -> Floats:
     """Return each target's covariance, corrected for the count of clusters."""
     total = np.zeros((factors.shape[1], *bread.covariance.shape))
     magnitudes, diagonal = np.zeros(total.shape[:2]), np.arange(total.shape[1])
-    for sign, clusters in _intersections(options.clusters):
-        count = int(clusters.max()) + 1
-        summed = None if count == len(clusters) else clusters  # Single rows need no sums.
-        term = np.array([_sandwich(problem, bread, own, 0, summed) for own in factors.T])
+    present = problem.rows.present()
+    for sign, numbers in _intersections(options.clusters):
+        count = int(numbers.max()) + 1
+        term = _one_way(problem, bread, factors, Clusters(present, numbers, count))
         count = min(options.counts) if options.uses_least_count else count
         term *= count / (count - 1)
         total += sign * term

@@ -5,18 +5,39 @@ import numpy as np
 from fastreg._base.arrays import Floats
 from fastreg._native import algebra
 
-# A robust covariance of the slopes with a smaller eigenvalue than this supports no joint test.
-_LEAST_EIGENVALUE = 1e-12
+# A scaled covariance with a smaller eigenvalue than this supports no test.
+LEAST_EIGENVALUE = 1e-12
+
+# A fit that leaves more than this share of y's variance is not perfect, however large y's offset.
+LEAST_UNEXPLAINED = 1e-12
 
 
-def wald_f(estimates: Floats, covariance: Floats) -> float:
-    """Return the F form of Wald's test that some estimates are all 0, or NaN if there is none."""
-    errors = np.sqrt(covariance.diagonal())
+def two_sided_p(df: float, ratios: Floats) -> Floats:
+    """Return the p-values of Student's t, which with infinite `df` is the normal."""
+    from scipy.special import stdtr
+
+    pvalues: Floats = 2 * stdtr(df, -np.abs(ratios))
+    return pvalues
+
+
+def interval_reach(df: float, level: float) -> float:
+    """Return how many standard errors a confidence interval reaches to each side."""
+    from scipy.special import stdtrit
+
+    return -float(stdtrit(df, (1 - level) / 2))
+
+
+def wald_f(estimates: Floats, covariance: Floats, errors: Floats | None = None) -> float:
+    """Return the F form of Wald's test that some estimates are all 0, or NaN if there is none.
+
+    The covariance is known to within rounding of the `errors`, which by default are its own.
+    """
+    errors = np.sqrt(covariance.diagonal()) if errors is None else errors
     if len(estimates) == 0 or not (errors > 0).all():
         return np.nan
     correlations = np.ascontiguousarray(covariance / errors / errors[:, None])
     # A factor exists only if all eigenvalues are positive, and is quicker to find than they.
-    is_regular = algebra.cholesky_in_place(correlations - _LEAST_EIGENVALUE * np.eye(len(errors)))
+    is_regular = algebra.cholesky_in_place(correlations - LEAST_EIGENVALUE * np.eye(len(errors)))
     if not (is_regular and algebra.cholesky_in_place(correlations)):
         return np.nan
     ratios = estimates / errors

@@ -1,16 +1,23 @@
 """`Summary`, the result of `LinearFit.summary`."""
 
+from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastreg._base.arrays import Array, Floats
 from fastreg._data.options import read_level
 from fastreg._data.to_frame import Library, as_frame
 from fastreg._models.inference import tables
+from fastreg._models.inference.records import _Contrast, _JointTest
+from fastreg._models.inference.statistics import interval_reach, two_sided_p
 from fastreg._saving.result import Result, read_only
 from fastreg._saving.state import ANY, State, require
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _PRINTED_LEVEL = 0.95
 _STATISTIC_LABELS = {
@@ -65,6 +72,19 @@ class SummaryFields(NamedTuple):
         """The (k, 1 or p) diagonals of the matrices."""
         return self.matrices.diagonal(axis1=1, axis2=2).T
 
+    @property
+    def errors(self) -> Floats:
+        """The (k, p) standard errors. That of a negative variance is NaN."""
+        with np.errstate(all="ignore"):
+            errors: Floats = np.sqrt(self.variances) * np.sqrt(self.factors) * self.units[:, None]
+        return errors
+
+    @property
+    def all_notes(self) -> tuple[str, ...]:
+        """The model's notes, after one on any negative variance."""
+        is_negative = (self.variances < 0) & ~np.isnan(self.units[:, None])
+        return (_NEGATIVE,) * bool(is_negative.any()) + self.notes
+
 
 class Summary(Result):
     """Standard errors, tests and the likelihood of a fit, as statsmodels defines them.
@@ -95,24 +115,15 @@ class Summary(Result):
         return float(values[0]) if self._fields.is_vector else read_only(values)
 
     @np.errstate(all="ignore")
-    def _errors(self) -> Floats:
-        fields = self._fields
-        errors: Floats = np.sqrt(fields.variances) * np.sqrt(fields.factors) * fields.units[:, None]
-        return errors
-
-    @np.errstate(all="ignore")
     def _columns(self, level: float = _PRINTED_LEVEL) -> dict[str, Floats]:
-        from scipy.special import stdtr, stdtrit
-
-        fields, errors = self._fields, self._errors()
-        df = fields.df_test
+        fields, errors, df = self._fields, self._fields.errors, self._fields.df_test
         ratios = np.where(fields.is_untestable, np.nan, fields.params / errors)
-        reach = -stdtrit(df, (1 - level) / 2) * errors
+        reach = interval_reach(df, level) * errors
         return {
             "coef": fields.params,
             "stderr": errors,
             "t": ratios,
-            "p": 2 * stdtr(df, -np.abs(ratios)),
+            "p": two_sided_p(df, ratios),
             "lower": fields.params - reach,
             "upper": fields.params + reach,
         }
@@ -130,7 +141,7 @@ class Summary(Result):
     @property
     def stderr(self) -> Floats:
         """The standard errors."""
-        return self._per_parameter(self._errors())
+        return self._per_parameter(self._fields.errors)
 
     @property
     def tvalues(self) -> Floats:
@@ -220,6 +231,107 @@ class Summary(Result):
         """The rows of positive weight, less the rank and the intercept."""
         return self._fields.df_resid
 
+    def wald_test(
+        self, restrictions: Iterable[str] | ArrayLike, value: ArrayLike = 0.0
+    ) -> _JointTest:
+        """Test several linear restrictions at once, under this summary's covariance.
+
+        Parameters
+        ----------
+        restrictions : str, list of str, or array_like of shape (q, k)
+            The names of parameters that each equal `value`, or a matrix whose product with
+            `params` does. The columns of a data frame go by name. Redundant rows do not count.
+        value : float or array_like of shape (q,) or (q, p), default 0.0
+
+        Returns
+        -------
+        record
+            - `statistic`, in the F form: Wald's chi-square over `df_num`.
+            - `pvalue`, from F, or from chi-square if `pvalues` come from the normal.
+            - `df_num`: the number of independent restrictions.
+            - `df_denom`: the df of t, which are infinite for the normal.
+
+            With a 2-D y, the first two have an entry per target. They are NaN if a parameter has
+            no standard error or the covariance is singular, and the printed record says why.
+
+        Examples
+        --------
+        >>> import fastreg
+        >>> summary = fastreg.fit([0, 1, 2, 3], [0, 1, 1, 3]).summary()
+        >>> test = summary.wald_test(["intercept", "x0"], [0, 1])
+        >>> round(test.statistic, 4), round(test.pvalue, 4), test.df_num
+        (0.4286, 0.7, 2)
+        """
+        from fastreg._models.inference.hypotheses import wald_test
+        from fastreg._models.inference.restrictions import read_restrictions
+
+        read = read_restrictions(restrictions, value, self.names, len(self._fields.targets))
+        return _JointTest._of(wald_test(self._fields, read))
+
+    def contrast(
+        self, weights: Mapping[str, float] | ArrayLike, value: ArrayLike = 0.0
+    ) -> _Contrast:
+        """Estimate a weighted sum of the parameters, and test it under this summary's covariance.
+
+        Parameters
+        ----------
+        weights : dict from names to numbers, or array_like of shape (k,)
+            A pandas series with names for its index counts as a dict.
+        value : float or array_like of shape (p,), default 0.0
+            What `tvalue` and `pvalue` test the sum against.
+
+        Returns
+        -------
+        record
+            Of `estimate`, `stderr`, `tvalue`, `pvalue` and ``conf_int(level=0.95)``. With a 2-D y,
+            each has a last axis of targets. What does not apply is NaN, as in `wald_test`.
+
+        Examples
+        --------
+        >>> import fastreg
+        >>> summary = fastreg.fit([0, 1, 2, 3], [0, 1, 1, 3]).summary()
+        >>> summary.contrast({"intercept": 1, "x0": 10}).conf_int().round(2)
+        array([-0.86, 18.66])
+        """
+        from fastreg._models.inference.hypotheses import contrast
+        from fastreg._models.inference.restrictions import read_contrast
+
+        read = read_contrast(weights, value, self.names, len(self._fields.targets))
+        return _Contrast._of(contrast(self._fields, read))
+
+    def plot(self, names: Iterable[str] | None = None, ax: "Axes | None" = None) -> "Axes":
+        """Draw coefficients with their 95% intervals, as for an event study.
+
+        One that is not identified leaves a gap. Each target has its own colour.
+
+        Parameters
+        ----------
+        names : str or list of str, optional
+            The parameters, from left to right. By default, all but the intercept.
+        ax : matplotlib.axes.Axes, optional
+            By default, those of a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        from fastreg._base.plotting import axes_or_new
+        from fastreg._models.inference.plotting import draw_intervals
+        from fastreg._models.inference.restrictions import places_of
+
+        fields, k = self._fields, len(self.names)
+        if names is None:
+            places = np.arange(int(k > 1 and self.names[0] == "intercept"), k)
+        elif hasattr(names, "errorbar"):  # The other plots take their axes first.
+            raise TypeError("The first argument names the parameters. Pass the axes as ax=.")
+        elif len(places := places_of("names", names, self.names)) == 0:
+            raise ValueError("names is empty. Pass the name of at least one parameter.")
+        values = np.where(fields.is_free, np.nan, fields.params)[places]
+        reach = interval_reach(fields.df_test, _PRINTED_LEVEL) * fields.errors[places]
+        ax = axes_or_new(ax)
+        draw_intervals(ax, [self.names[at] for at in places], fields.targets, values, reach)
+        return ax
+
     def to_frame(self, library: Library = "pandas") -> Any:
         """Return the table, with 95% intervals and a row for each parameter of each target.
 
@@ -284,17 +396,13 @@ class Summary(Result):
         ]
 
     def _notes(self) -> list[str]:
-        fields, df = self._fields, self._fields.df_test
-        distribution = (
-            f"Student's t with {df:,.0f} df" if df < np.inf else "the normal distribution"
-        )
-        is_negative = (fields.variances < 0) & ~np.isnan(fields.units[:, None])
+        fields = self._fields
+        on_tests = f"Tests and intervals use {tables.distribution(fields.df_test)}."
         return [
             *[f"Absorbed effects: {', '.join(fields.absorbed)}."] * bool(fields.absorbed),
-            *[f"Tests and intervals use {distribution}."] * (not np.isnan(self._errors()).all()),
+            *[on_tests] * (not np.isnan(fields.errors).all()),
             *tables.notes_on_abridging(len(fields.names)),
-            *[_NEGATIVE] * bool(is_negative.any()),
-            *fields.notes,
+            *fields.all_notes,
         ]
 
     def __repr__(self) -> str:

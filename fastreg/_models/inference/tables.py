@@ -24,6 +24,11 @@ def number(value: float, digits: int) -> str:
     return "-" if math.isnan(value) else f"{value:.{digits}g}"
 
 
+def distribution(df: float) -> str:
+    """Name the distribution of an estimate over its standard error."""
+    return f"Student's t with {df:,.0f} df" if df < math.inf else "the normal distribution"
+
+
 def abridged(count: int, row_at: Callable[[int], list[str]]) -> list[list[str]]:
     """Return `count` rows, or if they are many the first and last, with a row of dots between."""
     if count <= _MOST_LINES:

@@ -21,7 +21,7 @@ from fastreg._models.inference.inverse import Inverse
 from fastreg._models.inference.leverage import row_statistics
 from fastreg._models.inference.options import CovarianceOptions, df_for_tests
 from fastreg._models.inference.sandwich import LEVERAGE_POWERS, Scores, robust_covariances
-from fastreg._models.inference.statistics import classical_statistics, wald_f
+from fastreg._models.inference.statistics import LEAST_UNEXPLAINED, classical_statistics, wald_f
 from fastreg._models.inference.summary import SummaryFields
 from fastreg._models.linear import per_row
 from fastreg._models.linear.fields import LinearFields
@@ -30,9 +30,6 @@ from fastreg._models.linear.per_row import Terms
 # A robust variance is rounding if it is below this share of the classical one, and also below what
 # the coefficients' own errors could give.
 _LEAST_SHARE_OF_CLASSICAL = 1e-4
-
-# A fit that leaves more than this share of y's variance is not perfect, however large y's offset.
-_LEAST_UNEXPLAINED = 1e-12
 
 _NOTES = {
     "ridge": "A ridge fit is biased, so standard errors, tests and the likelihood do not apply to "
@@ -113,24 +110,31 @@ def _variances(inverse: Inverse, rss: Floats) -> Floats:
 def _is_perfect(fields: LinearFields, terms: Terms) -> Array:
     """Return which targets' residuals are rounding, and not just small beside an offset."""
     table = fields.solution.table
-    is_explained = table[R2] > 1 - _LEAST_UNEXPLAINED
-    is_perfect: Array = is_explained & (table[RSS] <= terms.rss_of_errors())
+    is_perfect: Array = table[R2] > 1 - LEAST_UNEXPLAINED
+    if np.count_nonzero(is_perfect):
+        is_perfect &= table[RSS] <= terms.rss_of_errors()
     return is_perfect
 
 
-def _least_variances(fields: LinearFields, inverse: Inverse, terms: Terms) -> Floats:
-    """Return the (p, k) levels below which robust variances are 0 but for rounding."""
-    rss = fields.solution.table[RSS]
-    errors = terms.rss_of_errors(min(max(inverse.error, SUM_ERROR), COEFFICIENT_TOLERANCE))
-    errors += max(inverse.error, COEFFICIENT_TOLERANCE * LEAST_COEFFICIENT_NORM) ** 2 * rss
-    limits = np.minimum(errors, _LEAST_SHARE_OF_CLASSICAL / fields.df_resid * rss)
-    return _variances(inverse, np.where(_is_perfect(fields, terms), np.nan, limits))
+def _are_cancelled(
+    fields: LinearFields, inverse: Inverse, terms: Terms, variances: Floats
+) -> Array:
+    """Return which of the (p, k) robust variances are 0 but for rounding."""
+    rss, sizes = fields.solution.table[RSS], np.abs(variances)
+    is_small: Array = sizes < _variances(inverse, _LEAST_SHARE_OF_CLASSICAL / fields.df_resid * rss)
+    if np.count_nonzero(is_small):
+        errors = terms.rss_of_errors(min(max(inverse.error, SUM_ERROR), COEFFICIENT_TOLERANCE))
+        errors += max(inverse.error, COEFFICIENT_TOLERANCE * LEAST_COEFFICIENT_NORM) ** 2 * rss
+        is_small &= (sizes < _variances(inverse, errors)) & ~_is_perfect(fields, terms)[:, None]
+    return is_small
 
 
 def _are_untestable(fields: LinearFields, inverse: Inverse, terms: Terms, params: Floats) -> Array:
     """Return which of the (k, p) parameters of perfect fits are 0 to within rounding."""
+    if not np.count_nonzero(is_perfect := _is_perfect(fields, terms)):
+        return np.zeros(params.shape, bool)
     reach = np.sqrt(_variances(inverse, terms.rss_of_errors())).T * inverse.bread.units[:, None]
-    is_zero: Array = (np.abs(params) <= reach) & _is_perfect(fields, terms) & fields.is_ols
+    is_zero: Array = (np.abs(params) <= reach) & is_perfect & fields.is_ols
     return is_zero
 
 
@@ -156,9 +160,9 @@ def _robust(
     def covariances(own: Inverse) -> Floats:
         found = np.full((p, *own.bread.covariance.shape), np.nan)
         found[targets] = robust_covariances(own.bread, scores, fields.df_resid, settings)
-        variances = np.abs(found.diagonal(axis1=1, axis2=2))
-        are_cancelled = variances < _least_variances(fields, own, terms)
-        found[are_cancelled[:, None] | are_cancelled[:, :, None]] = np.nan
+        are_cancelled = _are_cancelled(fields, own, terms, found.diagonal(axis1=1, axis2=2))
+        if np.count_nonzero(are_cancelled):
+            found[are_cancelled[:, None] | are_cancelled[:, :, None]] = np.nan
         return found
 
     tested, matrices = inverse, covariances(inverse)

@@ -91,6 +91,16 @@ def test_absent_rows_need_no_labels_and_make_no_clusters():
     assert_allclose(found.pvalues, clustered(labels[kept], X[kept], y[kept], use_t=True).pvalues)
 
 
+@pytest.mark.parametrize("most_cells", [0, 10**6])
+@pytest.mark.parametrize("singles", [0, 99, 100, 398, 400])
+def test_clusters_of_one_row_beside_larger_ones(monkeypatch, singles, most_cells):
+    monkeypatch.setattr("fastreg._data.matrix._MOST_CELLS_ADDED_WHOLE", most_cells)
+    groups = np.where(np.arange(400) < singles, np.arange(400) + 2, LABELS[:, 0] % 2)
+    groups = np.random.default_rng(0).permutation(groups) * 7 % 409
+    expected = sm.OLS(Y, sm.add_constant(X)).fit(cov_type="cluster", cov_kwds={"groups": groups})
+    assert_allclose(clustered(groups).cov, expected.cov_params(), rtol=1e-9)
+
+
 def test_each_target_has_its_own_covariance():
     both = clustered(LABELS[:, :2], y=np.c_[Y, Y**2])
     assert_allclose(both.cov, [clustered(LABELS[:, :2], y=y).cov for y in (Y, Y**2)], rtol=1e-10)
