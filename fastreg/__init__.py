@@ -27,6 +27,7 @@ if _typing.TYPE_CHECKING:
     from fastreg._models.cv.result import Selection
     from fastreg._models.descent.fit import fit_gd
     from fastreg._models.descent.result import DescentFit
+    from fastreg._models.formula.fit import fit_formula
     from fastreg._models.kernel.fit import fit_kernel
     from fastreg._models.kernel.result import KernelFit
     from fastreg._models.lasso.cv import fit_lasso_cv
@@ -61,6 +62,7 @@ __all__ = [
     "fit_batched",
     "fit_bayes",
     "fit_cv",
+    "fit_formula",
     "fit_gd",
     "fit_grouped",
     "fit_kernel",
@@ -92,9 +94,11 @@ _LATER = {
     "RandomFourier": "_features.fourier",
     "Selection": "_models.cv.result",
     "Status": "_base.status",
+    "_Formula": "_models.formula.formula",  # Pickles look for it here.
     "fit_batched": "_models.many.fit",
     "fit_bayes": "_models.bayes.fit",
     "fit_cv": "_models.cv.fit",
+    "fit_formula": "_models.formula.fit",
     "fit_gd": "_models.descent.fit",
     "fit_grouped": "_models.many.fit",
     "fit_kernel": "_models.kernel.fit",

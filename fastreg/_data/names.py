@@ -8,6 +8,10 @@ from fastreg._saving.state import are_texts, is_index, require
 
 Texts = tuple[str, ...]
 
+# A formula gives this name to an index of pandas. A frame with such columns may have none, and the
+# first of such levels has no dummy even without an intercept.
+OF_FORMULA = "made by a formula"
+
 
 def text_of(label: Any) -> str:
     """Name a level or a column. Whole numbers must still match once they are floats."""

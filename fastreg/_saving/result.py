@@ -86,7 +86,7 @@ class Savable(Result):
         Raises
         ------
         TypeError
-            If this holds a kernel function or a feature map of your own.
+            If this holds a formula, or a kernel function or a feature map of your own.
         """
         from fastreg._saving.write import save
 

@@ -48,6 +48,9 @@ class State:
             raise ValueError(f"{name} is missing")
         return self._entries[name]
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._entries
+
     def of_type(self, name: str, kind: Any) -> Any:
         """Return an entry that is an instance of some types."""
         if not isinstance(value := self[name], kind):

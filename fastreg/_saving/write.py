@@ -36,6 +36,11 @@ def _encoded(value: Any, arrays: dict[str, Array]) -> Any:
         return {"tuple": entries} if isinstance(value, tuple) else entries
     if isinstance(value, dict):
         return {"dict": {name: _encoded(entry, arrays) for name, entry in value.items()}}
+    if type(value).__name__ == "_Formula":
+        raise TypeError(
+            "This model cannot be saved, since a formula is Python code, and a file holds no code. "
+            "Pickle it instead."
+        )
     if type(value).__module__ == "fastreg":  # Only results and maps say so.
         return {"class": type(value).__name__, "state": _encoded(value.__getstate__(), arrays)}
     raise TypeError(

@@ -12,7 +12,7 @@ from fastreg._backends.cuda.runtime import presence
 from fastreg._base.arrays import Array, Floats, Integers
 from fastreg._data.dtypes import native_dtype
 from fastreg._data.matrix import Cells, DesignMatrix, to_host
-from fastreg._data.names import NO_NAMES, Names
+from fastreg._data.names import NO_NAMES, OF_FORMULA, Names
 from fastreg._data.read.indexes import check_index
 from fastreg._data.read.lazy import is_dask, refuse_dask
 from fastreg._data.rounded_integers import warn_of_rounded_lists
@@ -205,6 +205,13 @@ def _as_columns(
     return matrix
 
 
+def _x_as_columns(X: Any, names: Names, may_be_empty: bool = False) -> DesignMatrix:
+    cells = read_x(X, names)
+    if cells.shape[1:] == (0,) and hasattr(X, "iloc") and X.columns.name == OF_FORMULA:
+        return as_matrix(cells)  # The intercept is the only term.
+    return _as_columns("X", cells, may_be_empty)
+
+
 def _as_weights(sample_weight: ArrayLike | None, count: int) -> "Cells | None":
     if sample_weight is None:
         return None
@@ -226,7 +233,7 @@ def read_features(
     may_be_empty: bool = False,
 ) -> Rows:
     """Return rows without targets. `names` are those of `read_names`, or of a model."""
-    x = _as_columns("X", read_x(X, names), may_be_empty)
+    x = _x_as_columns(X, names, may_be_empty)
     check_index(X, "sample_weight", sample_weight)
     return Rows.of(x, None, _as_weights(sample_weight, len(x)))
 
@@ -235,7 +242,7 @@ def read_rows(
     X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, names: Names = NO_NAMES
 ) -> tuple[Rows, bool]:
     """As `read_features`, with targets. Also return whether y is a vector."""
-    x, (given_y, is_vector) = _as_columns("X", read_x(X, names)), _read_y(y, names)
+    x, (given_y, is_vector) = _x_as_columns(X, names), _read_y(y, names)
     targets, count = _as_columns("y", given_y), len(x)
     if len(targets) != count:
         remedy = "Pass one row of y for each row of X."

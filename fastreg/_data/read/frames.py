@@ -22,7 +22,7 @@ from fastreg._data.names import (
     warn_of_renaming,
 )
 from fastreg._data.read.indexes import as_pandas, is_data_array
-from fastreg._data.read.levels import levels_of, read_dummies
+from fastreg._data.read.levels import has_reference, levels_of, read_dummies
 from fastreg._data.read.series import is_categorical, read_numbers
 from fastreg._data.rounded_integers import LARGEST_EXACT_INTEGER, warn_of_rounding
 
@@ -118,9 +118,9 @@ class FrameReader:
         for at in self.categorical():
             place = f"Column {self._label(at)} of X"
             levels, unseen = levels_of(place, self.frame[:, at], present, keeps_unseen)
-            levels = levels or [""]
+            levels, skips = levels or [""], skips_first or has_reference(self.frame[:, at])
             # A single level keeps its dummy, which shows that the column says nothing.
-            found.append(Category(at, tuple(levels), skips_first and len(levels) > 1, unseen))
+            found.append(Category(at, tuple(levels), skips and len(levels) > 1, unseen))
         return tuple(found)
 
     def select(self, name: str, names: Texts | None, labels: Texts | None) -> "FrameReader":

@@ -9,9 +9,9 @@ import numpy as np
 
 from fastreg._base.arrays import Integers
 from fastreg._data.categorical import NO_LEVEL, UNKNOWN_LEVEL, Dummies
-from fastreg._data.names import Category, text_of
+from fastreg._data.names import OF_FORMULA, Category, text_of
 from fastreg._data.read.labels import Labels
-from fastreg._data.read.series import indexable, unwrapped
+from fastreg._data.read.series import indexable, is_categorical, unwrapped
 
 
 def _texts_of(levels: list[Any]) -> list[str]:
@@ -49,6 +49,29 @@ def _declared_levels(series: Any) -> list[Any] | None:
         return native.dtype.categories.to_list() if series.dtype == nw.Enum else None
     levels: list[Any] = native.dtype.categories.to_list()
     return levels
+
+
+def has_reference(series: Any) -> bool:
+    """Return whether a formula has chosen the first level of a column as its reference."""
+    levels = getattr(getattr(series.to_native(), "dtype", None), "categories", None)
+    return getattr(levels, "name", None) == OF_FORMULA
+
+
+def ordered_levels(place: str, series: Any) -> tuple[Integers, list[Any]]:
+    """Return a code for each row, or -1, and the levels in their declared order or else sorted."""
+    codes, values = _read(series)
+    names = _names(place, values)
+    levels = dict(zip(names, values, strict=True))
+    if is_categorical(series.dtype) and (declared := _declared_levels(series)) is not None:
+        order = [name for name in dict.fromkeys(_texts_of(declared)) if name in levels]
+    else:
+        try:
+            order = sorted(levels, key=levels.__getitem__)
+        except TypeError:
+            order = sorted(levels)
+    places = {name: at for at, name in enumerate(order)}
+    renumbered = np.array([*(places[name] for name in names), -1])
+    return renumbered[codes], [levels[name] for name in order]
 
 
 def levels_of(

@@ -1,30 +1,37 @@
 """`Metadata`: what a result knows of its data, apart from the numbers."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fastreg._data.names import Names
 from fastreg._features.binding import names_of, restore_features, state_of_features
 from fastreg._features.feature_map import Features
 from fastreg._saving.state import State, require
 
+if TYPE_CHECKING:
+    from fastreg._models.formula.formula import _Formula
+
 
 class Metadata(NamedTuple):
-    """The names, the map and the dropped rows of a fit. `is_vector` says that y was one."""
+    """The names, map, dropped rows and formula of a fit. `is_vector` says that y was one."""
 
     is_vector: bool
     names: Names
     features: Features | None = None
     drops_missing: bool = False
     n_dropped: int = 0
+    formula: "_Formula | None" = None
 
     def coefficient_names(self, n: int) -> tuple[str, ...]:
         """Return those of X's n columns, or of their n features."""
         return names_of(self.features, self.names, n)
 
     def state(self) -> dict[str, Any]:
-        """Return built-in types, and the map."""
+        """Return built-in types, and the map. Only a formula's model has an entry for that."""
         saved = {"names": self.names.state(), "features": state_of_features(self.features)}
-        return self._asdict() | saved
+        entries = self._asdict() | saved
+        if self.formula is None:
+            del entries["formula"]
+        return entries
 
     @classmethod
     def restore(cls, state: State, n: int, p: int) -> "Metadata":
@@ -32,6 +39,13 @@ class Metadata(NamedTuple):
         state.fill_in(names=(), features=None, drops_missing=False, n_dropped=0)
         names, features = Names.restore(state["names"]), restore_features(state, n)
         names.check(features.inputs if features else n, p)
-        require(n > 0 < p and (p == 1 or not state.flag("is_vector")), "is_vector")
+        formula = None
+        if "formula" in state:
+            from fastreg._models.formula.formula import _Formula
+
+            formula = state.of_type("formula", _Formula)
+        require(
+            (n > 0 or formula) and p > 0 and (p == 1 or not state.flag("is_vector")), "is_vector"
+        )
         dropping = state.flag("drops_missing"), state.count("n_dropped")
-        return cls(state.flag("is_vector"), names, features, *dropping)
+        return cls(state.flag("is_vector"), names, features, *dropping, formula)

@@ -46,6 +46,8 @@ class Model(Savable):
         If the rows `are_fitted`, a formula supplies y and the fit's column of weights. X may be
         None.
         """
+        if X is not None and (formula := self._metadata().formula):
+            return formula.given(X, y, sample_weight, needs_y, are_fitted)
         if needs_y and y is None:
             raise TypeError("y is missing. Pass it after X. Only a formula's model finds it in X.")
         return X, y, sample_weight
@@ -148,7 +150,7 @@ class Model(Savable):
         Parameters
         ----------
         X, y, sample_weight, missing, backend, threads
-            As in `fit`. By default `missing` is that of the fit.
+            As in `fit`. By default `missing` is that of the fit. A formula's model finds y in X.
 
         Returns
         -------
@@ -176,7 +178,7 @@ class Model(Savable):
         Parameters
         ----------
         X, y, sample_weight, missing, backend, threads
-            As in `fit`. By default `missing` is that of the fit.
+            As in `fit`. By default `missing` is that of the fit. A formula's model finds y in X.
 
         Returns
         -------
@@ -201,6 +203,8 @@ class Model(Savable):
             )
             for name in shown
         }
+        if formula := self._metadata().formula:
+            lines = {"formula": " ".join(formula.text.split())} | lines
         if self.n_dropped:
             words = words | {"dropped": f"{self.n_dropped:,} row(s) with missing values"}
         body = (f"  {name:<10} {text}" for name, text in (lines | words).items())
@@ -218,7 +222,7 @@ class LinearModel(Model):
             prepared = self._prepared
         except AttributeError:
             metadata, prepared = self._metadata(), None
-            if not metadata.features:
+            if not (metadata.features or metadata.formula):
                 model = evaluation.scaling_and_parameters(self._predictor())
                 prepared = PreparedModel(*model, metadata.is_vector)
             object.__setattr__(self, "_prepared", prepared)

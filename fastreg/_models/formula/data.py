@@ -1,0 +1,103 @@
+"""The user's data frame, of any library, as the columns of pandas that formulaic works on."""
+
+import difflib
+import reprlib
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+
+from fastreg._base.arrays import Array
+from fastreg._data.legend import cells_of
+from fastreg._data.read.arrays import table_of
+from fastreg._data.read.levels import ordered_levels
+from fastreg._data.read.series import is_categorical, read_numbers
+
+
+def as_series(values: Any) -> Any:
+    """Return a vector as a series of narwhals."""
+    return nw.from_native(pd.Series(values, copy=False), series_only=True)
+
+
+def holds_levels(series: Any) -> bool:
+    """Return whether a column is categorical, or holds text and nothing else."""
+    if getattr(native := series.to_native(), "dtype", None) is np.dtype(object):
+        return bool(pd.api.types.infer_dtype(native) == "string")
+    return is_categorical(series.dtype) or series.dtype == nw.String
+
+
+def numbers_of(name: str, series: Any) -> Array:
+    """Return a column with NaN for its nulls, in place if it is one array without any."""
+    return cells_of(read_numbers(f"Column {name!r}", series), slice(0, len(series)))
+
+
+def categorical_of(name: str, series: Any) -> Any:
+    """Return a column of any type as a ``Categorical`` of the levels that its rows have."""
+    codes, levels = ordered_levels(f"Column {name!r}", series)
+    return pd.Categorical.from_codes(codes, pd.Index(levels, tupleize_cols=False), validate=False)
+
+
+def labels_of(name: str, series: Any) -> Any:
+    """Return a column as a vector for pandas, with integers beside nulls still exact."""
+    if series.implementation.is_pandas():
+        return series.to_native().array
+    is_plain = series.dtype.is_float() or (series.dtype.is_integer() and not series.null_count())
+    return series.to_numpy() if is_plain else categorical_of(name, series)
+
+
+class NamedColumns:
+    """A data frame. Only the columns that are asked for are read."""
+
+    def __init__(self, name: str, data: Any) -> None:
+        data = pd.DataFrame(dict(data), copy=False) if isinstance(data, Mapping) else data
+        if not (table := table_of(name, data)) or table.is_series:
+            raise TypeError(
+                f"{name} is a {type(data).__name__}, but a formula needs named columns. Pass a "
+                "data frame of pandas, Polars or Arrow."
+            )
+        self._name, self._frame = name, table.frame
+        self.names = [str(label) for label in table.labels]
+        self.index = data.index if hasattr(data, "iloc") else pd.RangeIndex(len(table.frame))
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self.names:
+            self.refuse(name)
+        if self.names.count(name) > 1:
+            raise ValueError(f"{self._name} has several columns named {name!r}. Keep only one.")
+        return self._frame[:, self.names.index(name)]
+
+    def refuse(self, name: str) -> NoReturn:
+        """Raise the error for a name that is no column."""
+        like = difflib.get_close_matches(name, self.names, 1)
+        raise ValueError(
+            f"{self._name} has no column {name!r}. "
+            + (f"Did you mean {like[0]!r}? " if like else f"It has {reprlib.repr(self.names)}. ")
+            + "Add the column or correct the name. In a formula, a name with spaces or signs goes "
+            "in backquotes."
+        )
+
+    def operand(self, name: str, integers: type) -> Any:
+        """Return a column for Python code, in a type that does not depend on how it was held.
+
+        Short and unsigned types would round or wrap around, so numbers are widened.
+        """
+        series = self[name]
+        is_boolean = series.dtype == nw.Boolean
+        if series.dtype.is_numeric() or (is_boolean and not series.null_count()):
+            values = numbers_of(name, series)
+            wide = {"b": bool, "f": np.float64}.get(values.dtype.kind, integers)
+            values = values.astype(wide, copy=False)
+            values = values.view()
+            values.flags.writeable = False  # It may be the user's own array.
+        elif is_boolean:
+            values = pd.array(numbers_of(name, series), "boolean")
+        else:
+            values = labels_of(name, series)
+            if not (series.implementation.is_pandas() or is_categorical(series.dtype)):
+                values = values.categories.take(values.codes, fill_value=np.nan)
+        return pd.Series(values, self.index, name=name, copy=False)
