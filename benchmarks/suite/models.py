@@ -60,6 +60,22 @@ class Lasso(Calls):
     }
 
 
+def by_formula(formula):
+    def call(X, y):
+        rows = np.arange(len(X))
+        data = pd.DataFrame(X, copy=False).add_prefix("x")
+        return fastreg.fit_formula(formula, data.assign(y=y, worker=rows // 10, year=rows % 10))
+
+    return TALL(call)
+
+
+class Formulas(Calls):
+    cases = {
+        "plain columns": by_formula("y ~ ."),
+        "transforms and interactions": by_formula("y ~ center(x0) * C(year) + bs(x1, df=5)"),
+    }
+
+
 class Kernels(Calls):
     cases = {
         "Polynomial": NARROW(fastreg.fit, alpha=1, features=fastreg.Polynomial(3)),

@@ -8,7 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import narwhals.stable.v2 as nw
 import numpy as np
+import pandas as pd
 
 import fastreg
 import fastreg.jit
@@ -205,6 +207,26 @@ def _fit_kernel(given, rng):
     return fastreg.fit_kernel(given.X, given.y, **options, **given.fitting)
 
 
+def _fit_formula(given, rng):
+    """Fit all columns. Only this model finds y in the frame, so its methods are called here."""
+    is_plain = isinstance(given.X, np.ndarray)
+    X = pd.DataFrame(given.X).add_prefix("c") if is_plain else given.X
+    frame = nw.from_native(X)
+    targets = {f"y{at}": y for at, y in enumerate(given.host_y.reshape(len(given.rows), -1).T)}
+    if isinstance(frame, nw.DataFrame):
+        library = frame.implementation
+        X = nw.concat([frame, nw.from_dict(targets, backend=library)], how="horizontal").to_native()
+    formula = f"{' + '.join(targets)} ~ {int(given.fit_intercept)} + ."
+    model = fastreg.fit_formula(formula, X, **given.weighted)
+    return (
+        model.coef,
+        model.intercept,
+        model.predict(X if is_plain else given.again, **given.common),
+        model.score(X, **given.weighted),
+        model.summary(X, cov=_pick(rng, "classical", "HC1"), **given.weighted).stderr,
+    )
+
+
 def _of_items(given, rng, rows):
     """Return the options of many fits. Those with few rows to spare get a penalty."""
     alpha = _alpha(given, rng) if rows > 2 * given.shape[1] + 4 else _ridge(given, rng)
@@ -325,6 +347,7 @@ FUNCTIONS = {
     "fit_bayes, by the evidence": Function(
         _evidence, _ALL, lambda m, n, p: m > 2 * n + 20 and n < 300, tolerance=1e-5
     ),
+    "fit_formula": Function(_fit_formula, frozenset({"only frames", "levels", "gaps", "backends"})),
     "fit_kernel": Function(_fit_kernel, affords=_has_few_rows),
     "fit_batched": Function(_fit_batched),
     "fit_batched, stacked": Function(

@@ -56,6 +56,7 @@ def _suits(function, name, kind, shape):
         function.affords(*shape)
         and ("levels" in takes or not kind.has_levels)
         and ("only arrays" not in takes or kind.family == "array")
+        and ("only frames" not in takes or kind.family == "frame")
         and ("what scikit-learn takes" not in takes or is_for_sklearn)
         and ("what Numba takes" not in takes or name in ("C", "F", "strided", "float32", "int64"))
         and ("distinct rows" not in takes or (dtype.kind == "f" and kind.family != "sparse"))

@@ -12,6 +12,7 @@ import pandas as pd
 from fastreg._base.arrays import Array
 from fastreg._data.legend import cells_of
 from fastreg._data.read.arrays import table_of
+from fastreg._data.read.lazy import refuse_dask
 from fastreg._data.read.levels import ordered_levels
 from fastreg._data.read.series import is_categorical, read_numbers
 
@@ -51,6 +52,7 @@ class NamedColumns:
     """A data frame. Only the columns that are asked for are read."""
 
     def __init__(self, name: str, data: Any) -> None:
+        refuse_dask(name, data)
         data = pd.DataFrame(dict(data), copy=False) if isinstance(data, Mapping) else data
         if not (table := table_of(name, data)) or table.is_series:
             raise TypeError(
@@ -91,8 +93,7 @@ class NamedColumns:
         if series.dtype.is_numeric() or (is_boolean and not series.null_count()):
             values = numbers_of(name, series)
             wide = {"b": bool, "f": np.float64}.get(values.dtype.kind, integers)
-            values = values.astype(wide, copy=False)
-            values = values.view()
+            values = values.astype(wide, copy=False).view()
             values.flags.writeable = False  # It may be the user's own array.
         elif is_boolean:
             values = pd.array(numbers_of(name, series), "boolean")

@@ -55,9 +55,11 @@ class Expression(NamedTuple):
             with np.errstate(all="ignore"):  # The fit reports NaN and infinity, with their rows.
                 return eval(self.code, namespace)
         except Exception as error:
-            if isinstance(error, NameError) and error.name in self.variables:
-                data.refuse(self.variables[error.name])
-            if isinstance(error, NameError) and (name := self.functions.get(error.name or "")):
+            unknown = (error.name or "") if isinstance(error, NameError) else ""
+            if unknown in self.variables:
+                data.refuse(self.variables[unknown])
+            if unknown in self.functions:
+                name = self.functions[unknown]
                 remedy = _OF_FIXEST.get(name, "Define or import it where you call fit_formula.")
                 raise ValueError(f"Formulas have no function {name}(). {remedy}") from None
             raise ValueError(

@@ -132,7 +132,10 @@ class Evaluator:
         self, function: Any, state: dict[str, Any], gaps: Array, x: Any, /, *args: Any, **kw: Any
     ) -> Any:
         """Call a stateful transform. It sees no NaN, which would spoil a mean."""
-        apply = lambda values: function(values, *args, _state=state, **kw)  # noqa: E731
+
+        def apply(values: Any) -> Any:
+            return function(values, *args, _state=state, **kw)
+
         if np.ndim(x) == 0 or np.asarray(x).dtype.kind not in "fiub":
             return apply(x)
         x = np.asarray(x, np.float64)

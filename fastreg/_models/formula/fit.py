@@ -7,6 +7,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from fastreg._backends.choice import BackendName
+from fastreg._base.optional import import_optional
 from fastreg._data.options import Missing, check_flag
 from fastreg._models.linear.fit import fit
 
@@ -55,6 +56,7 @@ def fit_formula(
     >>> model.feature_names, model.predict(pd.DataFrame({"x": [10]}))
     (('center(x)',), array([8.9]))
     """
+    import_optional("formulaic", "fit_formula")
     from fastreg._models.formula.formula import _Formula
 
     if not isinstance(formula, str):

@@ -8,23 +8,18 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from fastreg._base.arrays import Array
-from fastreg._base.optional import import_optional
 from fastreg._data.names import OF_FORMULA
 from fastreg._data.read.arrays import as_numbers
+from fastreg._models.formula.data import NamedColumns, numbers_of
+from fastreg._models.formula.design import columns_of, effect_of
+from fastreg._models.formula.expressions import compiled
+from fastreg._models.formula.factors import Evaluator, Learnt, Levels
+from fastreg._models.formula.syntax import Factor, Terms, has_dot, parse
 from fastreg._saving.result import Result
 from fastreg._saving.state import State
-
-import_optional("formulaic", "A formula")
-
-import pandas as pd  # noqa: E402
-
-from fastreg._models.formula.data import NamedColumns, numbers_of  # noqa: E402
-from fastreg._models.formula.design import columns_of, effect_of  # noqa: E402
-from fastreg._models.formula.expressions import compiled  # noqa: E402
-from fastreg._models.formula.factors import Evaluator, Learnt, Levels  # noqa: E402
-from fastreg._models.formula.syntax import Factor, Terms, has_dot, parse  # noqa: E402
 
 
 class FormulaFields(NamedTuple):
