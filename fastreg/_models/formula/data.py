@@ -16,17 +16,30 @@ from fastreg._data.read.lazy import refuse_dask
 from fastreg._data.read.levels import ordered_levels
 from fastreg._data.read.series import is_categorical, read_numbers
 
+_NUMERIC = "boolean", "integer", "floating", "mixed-integer-float", "decimal", "empty"
+
 
 def as_series(values: Any) -> Any:
     """Return a vector as a series of narwhals."""
     return nw.from_native(pd.Series(values, copy=False), series_only=True)
 
 
+def _kind_of(series: Any) -> str:
+    """Say what a column holds, in the words of pandas' ``infer_dtype``."""
+    if is_categorical(dtype := series.dtype):
+        return "categorical"
+    if getattr(native := series.to_native(), "dtype", None) is np.dtype(object):
+        return str(pd.api.types.infer_dtype(native)) if native.notna().any() else "empty"
+    if dtype == nw.String or dtype == nw.Boolean:
+        return "string" if dtype == nw.String else "boolean"
+    if dtype.is_numeric():
+        return "floating"
+    return "empty" if dtype == nw.Unknown and series.null_count() == len(series) else "other"
+
+
 def holds_levels(series: Any) -> bool:
     """Return whether a column is categorical, or holds text and nothing else."""
-    if getattr(native := series.to_native(), "dtype", None) is np.dtype(object):
-        return bool(pd.api.types.infer_dtype(native) == "string")
-    return is_categorical(series.dtype) or series.dtype == nw.String
+    return _kind_of(series) in ("categorical", "string")
 
 
 def numbers_of(name: str, series: Any) -> Array:
@@ -75,6 +88,8 @@ class NamedColumns:
 
     def refuse(self, name: str) -> NoReturn:
         """Raise the error for a name that is no column."""
+        if name in self.index.names:
+            raise ValueError(f"{name!r} is in the index. Pass {self._name}.reset_index().")
         like = difflib.get_close_matches(name, self.names, 1)
         raise ValueError(
             f"{self._name} has no column {name!r}. "
@@ -88,17 +103,17 @@ class NamedColumns:
 
         Short and unsigned types would round or wrap around, so numbers are widened.
         """
-        series = self[name]
-        is_boolean = series.dtype == nw.Boolean
-        if series.dtype.is_numeric() or (is_boolean and not series.null_count()):
+        kind = _kind_of(series := self[name])
+        if kind == "boolean" and series.null_count():
+            values = pd.array(numbers_of(name, series), "boolean")
+        elif kind in _NUMERIC:
             values = numbers_of(name, series)
-            wide = {"b": bool, "f": np.float64}.get(values.dtype.kind, integers)
+            is_whole = values.dtype.kind in "iu" and values.max(initial=0) < 2**63
+            wide = bool if kind == "boolean" else integers if is_whole else np.float64
             values = values.astype(wide, copy=False).view()
             values.flags.writeable = False  # It may be the user's own array.
-        elif is_boolean:
-            values = pd.array(numbers_of(name, series), "boolean")
         else:
             values = labels_of(name, series)
-            if not (series.implementation.is_pandas() or is_categorical(series.dtype)):
+            if not (series.implementation.is_pandas() or kind == "categorical"):
                 values = values.categories.take(values.codes, fill_value=np.nan)
         return pd.Series(values, self.index, name=name, copy=False)

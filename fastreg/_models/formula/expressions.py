@@ -88,6 +88,10 @@ def compiled(text: str) -> Expression:
         case ast.Call(func=ast.Name(id="C"), args=[ast.Name(id=name), *_]):
             is_alone = sum(getattr(node, "id", None) == name for node in nodes) == 1
             category = name if is_alone else None
+    for node in nodes:
+        match node:
+            case ast.BinOp(op=ast.BitXor(), right=ast.Constant()):
+                raise ValueError(f"In {text}, ^ is Python's exclusive or. Write ** for a power.")
     multiplies = any(isinstance(node, ast.Mult | ast.Pow) for node in nodes)
     calls = [node for node in nodes if isinstance(node, ast.Call)]
     called = [call.func for call in calls if isinstance(call.func, ast.Name)]

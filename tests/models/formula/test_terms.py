@@ -57,7 +57,7 @@ TERMS = [
 
 LIBRARIES = {
     "pandas": lambda frame: frame,
-    "objects": lambda frame: frame.astype({"g": object}),
+    "objects": lambda frame: frame.astype(dict.fromkeys(["g", "x", "p", "flag"], object)),
     "nullable": lambda frame: frame.convert_dtypes(),
     "pandas on Arrow": lambda frame: frame.convert_dtypes(dtype_backend="pyarrow"),
     "shuffled index": lambda frame: frame.set_axis(np.arange(len(frame))[::-1] // 2),
@@ -315,6 +315,7 @@ def test_columns_and_categories_stay_in_place(library):
         ("y ~ x | firm * year", r"write a\^b"),
         ("y ~ x^2", r"I\(x\*\*2\)"),
         ("y ~ np.log(p)**2", r"I\(x\*\*2\)"),
+        ("y ~ I(year^2)", r"Write \*\* for a power"),
         ("y - x ~ z", r"I\(a - b\)"),
         ("1 ~ z", "as targets"),
         ("~ z", "empty part"),
@@ -369,6 +370,8 @@ def test_bad_data(data, monkeypatch):
         fit_formula("y ~ g", data[:0])
     with pytest.raises(ValueError, match="several columns named 'x'"):
         fit_formula("y ~ x", data.rename(columns={"z": "x"}))
+    with pytest.raises(ValueError, match=r"Pass data.reset_index\(\)"):
+        fit_formula("y ~ g", data.set_index(["g", "year"]))
     with pytest.raises(TypeError, match="Pass text"):
         fit_formula(data, "y ~ x")
     with pytest.raises(TypeError, match="holds text, such as 'n/a'"):
@@ -378,6 +381,12 @@ def test_bad_data(data, monkeypatch):
     monkeypatch.setenv("FASTREG_MAX_BYTES", "1e5")
     with pytest.raises(ValueError, match="absorb it after a bar"):
         fit_formula("y ~ C(firm):C(year)", data)
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_new_row_of_nulls(library, data):
+    model = fit_formula("y ~ poly(x, 2) + bs(x, df=4) + np.exp(x) + g", data, missing="drop")
+    assert np.isnan(model.predict(library({"x": [None], "g": [None]}))).all()
 
 
 @pytest.mark.parametrize("terms", ["1", "poly(x, 2) + bs(p, df=4) + g * h"])
