@@ -28,8 +28,8 @@ if _typing.TYPE_CHECKING:
     from fastreg._models.cv.result import Selection
     from fastreg._models.descent.fit import fit_gd
     from fastreg._models.descent.result import DescentFit
-    from fastreg._models.inference.compare import compare
     from fastreg._models.formula.fit import fit_formula
+    from fastreg._models.inference.compare import compare
     from fastreg._models.kernel.fit import fit_kernel
     from fastreg._models.kernel.result import KernelFit
     from fastreg._models.lasso.cv import fit_lasso_cv
@@ -39,6 +39,9 @@ if _typing.TYPE_CHECKING:
     from fastreg._models.linear.projection import project, projection_matrix
     from fastreg._models.many.fit import fit_batched, fit_grouped, fit_rolling
     from fastreg._models.many.result import ManyFits
+    from fastreg._models.panel.fit import fit_fixed_effects
+    from fastreg._models.panel.iv import fit_iv
+    from fastreg._models.panel.result import FixedEffectsFit, IVFit
     from fastreg._saving.load import load
 
 __version__ = "0.1.0"
@@ -48,6 +51,8 @@ __all__ = [
     "BayesFit",
     "ConvergenceWarning",
     "DescentFit",
+    "FixedEffectsFit",
+    "IVFit",
     "KernelFit",
     "LassoFit",
     "LassoPath",
@@ -65,9 +70,11 @@ __all__ = [
     "fit_batched",
     "fit_bayes",
     "fit_cv",
+    "fit_fixed_effects",
     "fit_formula",
     "fit_gd",
     "fit_grouped",
+    "fit_iv",
     "fit_kernel",
     "fit_lasso",
     "fit_lasso_cv",
@@ -88,6 +95,8 @@ __all__ = [
 _LATER = {
     "BayesFit": "_models.bayes.result",
     "DescentFit": "_models.descent.result",
+    "FixedEffectsFit": "_models.panel.result",
+    "IVFit": "_models.panel.result",
     "KernelFit": "_models.kernel.result",
     "LassoFit": "_models.lasso.result",
     "LassoPath": "_models.lasso.path",
@@ -102,9 +111,11 @@ _LATER = {
     "fit_batched": "_models.many.fit",
     "fit_bayes": "_models.bayes.fit",
     "fit_cv": "_models.cv.fit",
+    "fit_fixed_effects": "_models.panel.fit",
     "fit_formula": "_models.formula.fit",
     "fit_gd": "_models.descent.fit",
     "fit_grouped": "_models.many.fit",
+    "fit_iv": "_models.panel.iv",
     "fit_kernel": "_models.kernel.fit",
     "fit_lasso": "_models.lasso.fit",
     "fit_lasso_cv": "_models.lasso.cv",

@@ -82,6 +82,11 @@ def is_serial(name: str) -> bool:
     return name == "blas"
 
 
+def is_threaded(name: str) -> bool:
+    """Return whether a backend is the kernels of the host."""
+    return name == "cpu"
+
+
 def is_gpu(name: str) -> bool:
     """Return whether a backend runs on a GPU."""
     return name == "cuda"

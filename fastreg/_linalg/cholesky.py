@@ -125,6 +125,8 @@ class Cholesky:
         ratios = equations.means[self.basis] / self.scales[self.basis] * equations.fit_intercept
         ratios *= ~self.is_penalised[self.basis]
         uncentred = 1 + 2 * equations.weight * (ratios @ ratios)
-        uncentred += (equations.subtracted[self.basis] / self.scales[self.basis]).max(initial=0) ** 2
+        uncentred += (equations.subtracted[self.basis] / self.scales[self.basis]).max(
+            initial=0
+        ) ** 2
         is_clear = 4 * self.tolerance**2 * uncentred * self.inverse_norm < 1
         return bool(is_clear and self.contraction < MAX_CONTRACTION)

@@ -63,6 +63,14 @@ class Gram(NamedTuple):
         lines = np.array([*kept, *range(n, self.values.shape[0])])
         return self._of_lines(lines, self.values[lines[:, None], [*kept, n, n + 1]].copy())
 
+    def with_targets(self, kept: list[int], moved: list[int]) -> "Gram":
+        """As `of_features`, with some other columns of X before the targets."""
+        n, values = self.features, self.values.copy()
+        values[: n + 1, : n + 1] = symmetric(values[: n + 1, : n + 1])
+        values[:, n + 1] = self.squares()
+        lines = np.array([*kept, n, *moved, *range(n + 1, values.shape[0])])
+        return self._of_lines(lines, values[lines[:, None], [*kept, n, n + 1]].copy())
+
     def of_targets(self, part: slice) -> "Gram":
         """Return the Gram matrix of X with some of the targets."""
         n, width = self.features, self.values.shape[0]

@@ -98,6 +98,10 @@ class State:
         """Return a dictionary within this one."""
         return State(self.of_type(name, dict), self._is_old)
 
+    def parts(self, name: str) -> list["State"]:
+        """Return a list of dictionaries within this one."""
+        return [State(own, self._is_old) for own in self.of_type(name, list)]
+
     def has(self, name: str) -> bool:
         """Return whether an entry is other than None."""
         return self[name] is not None

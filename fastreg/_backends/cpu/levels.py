@@ -66,7 +66,9 @@ def cross_tabulate(
     starts = np.concatenate([[0, 0], ends[:-1]])
     table = CrossTable(starts, np.empty(ends[-1], np.int32), np.empty(ends[-1]))
     given = _NO_WEIGHTS if weights is None else weights
-    count = compiled.kernel("cross_tabulate")(codes, given, first_level, table, np.full(columns, -1))
+    count = compiled.kernel("cross_tabulate")(
+        codes, given, first_level, table, np.full(columns, -1)
+    )
     return CrossTable(starts, table.columns[:count], table.values[:count])
 
 

@@ -129,7 +129,10 @@ class _DemeanedTable:
         (row_panels, is_extended), lanes = form, vector_unit().lanes
         padded = round_up(max(x.shape[1], y.shape[1]), lanes) + lanes
         (self._buffer,) = aligned_zeros([2 * padded * (block_rows + lanes + 1)])
-        self._buffer[:padded], self._codes = 1.0, x.codes if x.codes.strides[1] == 4 else x.codes.copy()
+        self._buffer[:padded], self._codes = (
+            1.0,
+            x.codes if x.codes.strides[1] == 4 else x.codes.copy(),
+        )
         self._table = np.zeros((REMAINDERS + 2 * is_extended, CODES), np.int64)
         self._descriptors = np.zeros((len(self._table), IS_REMAINDER + 1), np.int64)
         codes = self._codes.ctypes.data, self._codes.strides[0], len(self._codes)

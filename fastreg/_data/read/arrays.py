@@ -22,7 +22,7 @@ from fastreg._data.sparse import SparseMatrix
 if TYPE_CHECKING:
     from fastreg._data.read.frames import FrameReader
 
-_NEVER_TABLES = np.ndarray, list, tuple, range, numbers.Number, type(None)
+_NEVER_TABLES = np.ndarray, list, tuple, range, numbers.Number, type(None), DesignMatrix
 
 _TEXT_REMEDY = "Parse numbers first, and turn categories into dummy columns."
 # Unlike a cast to integers, a division turns NaT into NaN. A fixed origin suits new rows too.
@@ -94,14 +94,15 @@ def table_of(name: str, values: Any) -> "FrameReader | None":
     """Return a data frame or a series as a table, and None for anything else."""
     if isinstance(values, _NEVER_TABLES) or presence.is_on_gpu(values):
         return None
-    if _is_sparse(values) or is_dask(values):
+    if is_sparse(values) or is_dask(values):
         return None
     from fastreg._data.read.frames import FrameReader
 
     return FrameReader.of(name, values)
 
 
-def _is_sparse(values: Any) -> bool:
+def is_sparse(values: Any) -> bool:
+    """Return whether something is a sparse matrix of SciPy."""
     return hasattr(values, "tocsr") and hasattr(values, "toarray")
 
 
@@ -114,7 +115,7 @@ def _cells_of(name: str, values: Any) -> Cells:
     if table := table_of(name, values):
         cells = table.matrix(name).to_numpy()
         return cells[:, 0] if table.is_vector() else cells
-    return _from_host(name, values.toarray() if _is_sparse(values) else values)
+    return _from_host(name, values.toarray() if is_sparse(values) else values)
 
 
 def as_numbers(name: str, values: ArrayLike) -> Array:
@@ -155,7 +156,9 @@ def read_x(X: Any, names: Names = NO_NAMES) -> "Cells | DesignMatrix":
     """As `as_cells`, but a sparse X stays so, and a frame has the columns and levels in `names`."""
     if table := table_of("X", X):
         return table.select("X", names.columns, names.column_labels).matrix("X", names.categories)
-    if not (_is_sparse(X) and X.ndim <= 2):
+    if isinstance(X, DesignMatrix):
+        return X
+    if not (is_sparse(X) and X.ndim <= 2):
         return as_cells("X", X)
     _refuse_other_kinds("X", X)
     return SparseMatrix.of(X, native_dtype(X.dtype))

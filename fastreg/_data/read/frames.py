@@ -48,6 +48,8 @@ class FrameReader:
     @classmethod
     def of(cls, name: str, values: Any) -> "FrameReader | None":
         """Return None for anything but a frame, a series, or a ``DataArray`` like one of those."""
+        if isinstance(values, cls):
+            return values
         if is_data_array(values):
             table = cls.of(name, as_pandas(values))
             return table and cls(table.frame, table.labels, table.is_series, requires_names=False)
@@ -134,6 +136,11 @@ class FrameReader:
         if is_renamed and (labels or not self.requires_names) and not counts.keys() >= {*wanted}:
             warn_of_renaming(name, wanted, own)
             return self
+        return self.only(self.places_of(name, wanted), list(wanted))
+
+    def places_of(self, name: str, wanted: Texts) -> list[int]:
+        """Return the positions of columns that a model was fitted on."""
+        counts = Counter(own := self._texts)
         if lacking := [column for column in wanted if column not in counts]:
             raise ValueError(
                 f"{name} lacks the column(s) {reprlib.repr(lacking)}, which the model was fitted "
@@ -142,9 +149,17 @@ class FrameReader:
         for column in (column for column in wanted if counts[column] > 1):
             raise ValueError(f"{name} has several columns named {column!r}. Keep only one of them.")
         places = {label: at for at, label in enumerate(own)}
-        return FrameReader(
-            self.frame[:, [places[column] for column in wanted]], list(wanted), False
-        )
+        return [places[column] for column in wanted]
+
+    def only(self, places: list[int], labels: list[Any] | None = None) -> "FrameReader":
+        """Return some columns, under their own labels or others."""
+        if places == sorted(places):  # pandas would copy the columns that it takes.
+            columns = self.frame.columns
+            frame = self.frame.drop([columns[at] for at in {*range(len(columns))} - {*places}])
+        else:
+            frame = self.frame[:, places]
+        own = labels or [self.labels[at] for at in places]
+        return FrameReader(frame, own, False, self.requires_names or labels is not None)
 
     def _label(self, at: int) -> str:
         return repr(at if self.labels[at] is None else self.labels[at])

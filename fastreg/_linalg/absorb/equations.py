@@ -81,7 +81,12 @@ class LevelEquations:
         return lambda x: x @ matrix, lambda rhs: rhs @ half @ half.T
 
     def _iterate(
-        self, x: Floats, grad: Floats, sizes: Floats, operators: tuple[Operator, Operator], is_trial: bool
+        self,
+        x: Floats,
+        grad: Floats,
+        sizes: Floats,
+        operators: tuple[Operator, Operator],
+        is_trial: bool,
     ) -> tuple[Floats, bool]:
         """Move x, and return its gradient. A trial gives up, and says so, if it converges slowly."""
         matvec, solve = operators

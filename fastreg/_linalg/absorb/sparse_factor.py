@@ -40,7 +40,9 @@ def between_factors(factors: Factors) -> Any:
     """Return the symmetric cross-tabulation of all factors but the largest with each other."""
     count, blocks = sum(factors.sizes[1:]), []
     for table, start in zip(factors.tables[1:], factors.starts[2:], strict=False):
-        blocks.append(_as_csr(table._replace(columns=table.columns + start - factors.starts[1]), count))
+        blocks.append(
+            _as_csr(table._replace(columns=table.columns + start - factors.starts[1]), count)
+        )
     upper = sparse.vstack([*blocks, sparse.csr_array((factors.sizes[-1], count))], "csr")
     return upper + upper.T
 

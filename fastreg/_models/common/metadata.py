@@ -45,7 +45,10 @@ class Metadata(NamedTuple):
 
             formula = state.of_type("formula", _Formula)
         require(
-            (n > 0 or formula) and p > 0 and (p == 1 or not state.flag("is_vector")), "is_vector"
+            (n > 0 or formula or "roles" in state)
+            and p > 0
+            and (p == 1 or not state.flag("is_vector")),
+            "is_vector",
         )
         dropping = state.flag("drops_missing"), state.count("n_dropped")
         return cls(state.flag("is_vector"), names, features, *dropping, formula)

@@ -14,6 +14,7 @@ from fastreg._linalg import rank
 from fastreg._linalg.cholesky import Cholesky
 from fastreg._linalg.gram import Gram
 from fastreg._linalg.normal_equations import NormalEquations
+from fastreg._linalg.solution import LinearPredictor
 
 # With fewer correct digits than this, standard errors and leverage are flagged.
 _LEAST_DIGITS = 6
@@ -32,6 +33,28 @@ class Bread(NamedTuple):
     units: Floats
     scaling: ShiftScale
     inverse_norm: float
+
+
+class Projection(NamedTuple):
+    """How the design of a second stage is made from that of all columns, with the instruments.
+
+    It is the latter, in `scaling`, times `mixing`. `regressors` are their places among all columns.
+    """
+
+    regressors: list[int]
+    mixing: Floats
+    scaling: ShiftScale
+
+    def widened(self, predictor: LinearPredictor) -> LinearPredictor:
+        """Return the same model of all columns, which gives the structural residuals."""
+        coef = np.zeros((len(self.mixing) - 1, len(predictor.level)))
+        origin = self.scaling.shift[: len(coef)] / self.scaling.scale[: len(coef)]
+        coef[self.regressors], origin[self.regressors] = predictor.coef, predictor.origin
+        return predictor._replace(coef=coef, origin=origin)
+
+    def applied(self, bread: Bread) -> Bread:
+        """Return the bread of a second stage, for the scores of all columns."""
+        return bread._replace(matrix=self.mixing @ bread.matrix, scaling=self.scaling)
 
 
 class Inverse:

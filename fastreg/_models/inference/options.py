@@ -22,13 +22,15 @@ class CovarianceOptions(NamedTuple):
     """For each dimension, `clusters` numbers the group of each present row, from 0 without gaps.
 
     If it `uses_least_count`, all terms of a multi-way covariance are corrected for the least count
-    of clusters, as in fixest. Otherwise each is for its own, as in statsmodels.
+    of clusters, as in fixest. Otherwise each is for its own, as in statsmodels. `n_nested` absorbed
+    effects lie within clusters, and so do not count as parameters in the correction.
     """
 
     kind: str
     lags: int = 0
     clusters: tuple[Integers, ...] = ()
     uses_least_count: bool = False
+    n_nested: int = 0
 
     @property
     def counts(self) -> list[int]:

@@ -12,7 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from fastreg._backends.choice import is_threaded
 from fastreg._base.arrays import Floats, Integers, runs
+from fastreg._base.limits import check_work_matrix
 from fastreg._data.matrix import DesignMatrix
 from fastreg._data.read.labels import intersect_groups
 from fastreg._data.rows import Rows
@@ -124,12 +126,24 @@ def _sparse_windows(
         yield rows.combine_rows(band, scaling.scale, scaling.shift, "Use fewer lags")
 
 
-def _cluster_sums(x: DesignMatrix, scaling: ShiftScale, factors: Floats, clusters: Clusters) -> Any:
+def _cluster_sums(
+    problem: Problem, scaling: ShiftScale, factors: Floats, clusters: Clusters
+) -> Any:
+    x, remedy = problem.rows.x, "Use fewer clusters"
+    if is_threaded(problem.backend.NAME) and x.entries_per_row == x.shape[1]:
+        from fastreg._backends.cpu import levels
+
+        check_work_matrix(clusters.size, width := x.shape[1] + 1, remedy)
+        codes, sums = np.full((1, len(x)), -1, np.int32), levels.zero_table(clusters.size, width)
+        codes[0, clusters.rows if len(clusters.rows) < len(x) else np.s_[:]] = clusters.numbers
+        of_design = ShiftScale(scaling.shift[:width], scaling.scale[:width])
+        levels.level_sums(Rows.of(x), of_design, codes, np.ascontiguousarray(factors), sums)
+        return sums[:, :width]
     starts = np.zeros(len(x) + 1, np.int64)
     starts[1:][clusters.rows] = 1
     cells = factors[clusters.rows], clusters.numbers, np.cumsum(starts, out=starts)
     membership = sparse.csc_array(cells, (clusters.size, len(x)))
-    return x.combine_rows(membership, scaling.scale, scaling.shift, "Use fewer clusters")
+    return x.combine_rows(membership, scaling.scale, scaling.shift, remedy)
 
 
 def _is_sparse(x: DesignMatrix, lags: int) -> bool:
@@ -147,7 +161,7 @@ def _summed_scores(
     """Return V in blocks of rows, each a NumPy or a CSR array."""
     x = problem.rows.x
     if clusters:
-        return [_cluster_sums(x, scaling, factors, clusters)]
+        return [_cluster_sums(problem, scaling, factors, clusters)]
     present, width = problem.rows.present(), x.shape[1] + 1
     if _is_sparse(x, lags):
         return _sparse_windows(x, scaling, factors, present, lags)
@@ -288,6 +302,7 @@ def robust_covariances(
     bread = _keeping_zeros(bread, problem.rows.x)
     n_rows = problem.rows.count_present()
     if options.clusters:
-        return (n_rows - 1) / df_resid * _clustered(problem, bread, factors, options)
+        correction = (n_rows - 1) / (df_resid + options.n_nested)
+        return correction * _clustered(problem, bread, factors, options)
     found = np.array([_sandwich(problem, bread, own, options.lags, None) for own in factors.T])
     return n_rows / df_resid * found if options.kind == "HC1" else found

@@ -27,6 +27,7 @@ class LinearFields(NamedTuple):
     """`log_weight` is the sum of the logarithms of the weights, or NaN if it was not kept.
 
     A fit that `is_lean` has nothing for inference: no Gram matrix, and no option but `alpha`.
+    One on demeaned rows has lost `n_absorbed` degrees of freedom to the fixed effects.
     """
 
     solution: Solution
@@ -35,6 +36,7 @@ class LinearFields(NamedTuple):
     log_weight: float
     metadata: Metadata
     is_lean: bool = False
+    n_absorbed: int = 0
 
     @property
     def predictor(self) -> LinearPredictor:
@@ -77,7 +79,9 @@ class LinearFields(NamedTuple):
     @property
     def df_resid(self) -> int:
         """The rows that are left over after the parameters."""
-        return self.solution.n_rows - self.solution.rank - self.options.fit_intercept
+        return (
+            self.solution.n_rows - self.solution.rank - self.options.fit_intercept - self.n_absorbed
+        )
 
     @property
     def rank(self) -> int | None:

@@ -99,6 +99,8 @@ class Terms(NamedTuple):
             spreads, weight = np.sqrt(squares[:n] / squares[n]) / scale[:n], gram.given_weight
             # Products are about a shift, and terms about the origin, which may be 0.
             offsets = np.abs(shift[:n] / scale[:n] - origin) @ sizes
+            if gram.subtracted is not None:
+                offsets += gram.subtracted[:n] @ sizes + gram.subtracted[n + 1 :]
         else:
             assert rows
             wide, offsets = WideRows.of(rows), np.zeros_like(level)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg._base.arrays import Array, Floats
+from fastreg._base.double_double import dot_rows, rounded
 from fastreg._base.limits import check_work_matrix
 from fastreg._base.tolerances import (
     COEFFICIENT_TOLERANCE,
@@ -17,7 +18,7 @@ from fastreg._linalg.column_stats import ColumnStats, ColumnSums
 from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import INTERCEPT, LEVEL, R2, RSS
-from fastreg._models.inference.inverse import Inverse
+from fastreg._models.inference.inverse import Inverse, Projection
 from fastreg._models.inference.leverage import row_statistics
 from fastreg._models.inference.options import CovarianceOptions, df_for_tests
 from fastreg._models.inference.sandwich import LEVERAGE_POWERS, Scores, robust_covariances
@@ -40,6 +41,8 @@ _NOTES = {
     "more rows or fewer columns.",
     "free": "A coefficient that is not identified is part of a dependence among the columns. Its "
     "value is that of the shortest fit, and has no standard error.",
+    "explained": "A coefficient that is not identified is of a column that the absorbed effects "
+    "explain, alone or with other columns. It has no standard error.",
     "unresolved": "The sums of this fit do not resolve its columns, so it has no standard errors.",
     "weights": "These moments were saved without what the likelihood needs of the weights.",
     "singular": "There is no F, since the covariance of the slopes is singular, as it is with no "
@@ -70,6 +73,8 @@ class Covariances(NamedTuple):
 def _has_constant(fields: LinearFields) -> bool:
     """Return whether the model can fit a constant, as a full set of dummies can by itself."""
     gram, options = fields.solution.gram, fields.options
+    if fields.n_absorbed:
+        return True
     if options.fit_intercept or gram is None or not fields.is_ols.any():
         return options.fit_intercept
     centred = Cholesky(NormalEquations(gram.in_own_precision(), True), 0.0, options.rank_tolerance)
@@ -82,7 +87,7 @@ def _r_squared(
     """Return R² and 1 less R², which are not centred unless the model has a constant."""
     gram, table = fields.solution.gram, fields.solution.table
     rss, centred = table[RSS], table[R2].copy()
-    if gram is None:
+    if gram is None or fields.n_absorbed:
         r2 = centred if has_constant else np.where(centred == 1, 1.0, np.nan)
         return r2, 1 - r2
     if inverse and has_constant == fields.options.fit_intercept:
@@ -100,6 +105,15 @@ def _wald(inverse: Inverse, covariance: Floats, target: int) -> float:
     slopes = inverse.slopes_on_basis(target) / equations.scaling.scale[equations.n + 1 + target]
     tested = basis + equations.fit_intercept
     return wald_f(slopes, covariance[tested[:, None], tested])
+
+
+def _classical_f(inverse: Inverse, variances: Floats) -> Floats:
+    """Return each target's F statistic of all slopes, from the squares that they explain."""
+    equations, count = inverse.equations, len(inverse.factor.basis)
+    explained = rounded(dot_rows(inverse.factor.solve(equations.xy), equations.xy))
+    roots = np.sqrt(explained / variances) / equations.scaling.scale[equations.n + 1 :]
+    fvalues: Floats = roots**2 / (count or np.nan)
+    return fvalues
 
 
 def _variances(inverse: Inverse, rss: Floats) -> Floats:
@@ -138,19 +152,31 @@ def _are_untestable(fields: LinearFields, inverse: Inverse, terms: Terms, params
     return is_zero
 
 
+def _for_slopes(fields: LinearFields, inverse: Inverse, has_constant: bool) -> Inverse:
+    """Return the inverse for a test of all slopes, which is with an intercept if columns hold one."""
+    if not has_constant or fields.options.fit_intercept or fields.n_absorbed:
+        return inverse
+    assert fields.solution.gram
+    centred = fields.options._replace(fit_intercept=True)
+    return Inverse(fields.solution.gram, 0.0, centred, fields.solution.rank - 1)
+
+
 def _robust(
     fields: LinearFields,
     inverse: Inverse,
     terms: Terms,
     problem: Problem,
     settings: CovarianceOptions,
-    has_constant: bool,
+    tested: Inverse,
+    projection: Projection | None,
 ) -> Covariances:
     size, p = len(inverse.bread.units), len(fields.alphas)
     (targets,) = fields.is_ols.nonzero()
     check_work_matrix(p * size, size, "Summarise fewer targets at a time")
     needs_leverage = settings.kind in LEVERAGE_POWERS
-    of_rows = row_statistics(problem, fields.predictor, [inverse] * needs_leverage)
+    predictor = projection.widened(fields.predictor) if projection else fields.predictor
+    predictor.check_targets(problem.rows)
+    of_rows = row_statistics(problem, predictor, [inverse] * needs_leverage)
     per_row.check_residuals(fields, terms, of_rows)
     fvalues, leverages = np.full(p, np.nan), of_rows.leverages if needs_leverage else None
     if leverages is not None and not (1 - leverages > of_rows.leverage_error).all():
@@ -159,18 +185,14 @@ def _robust(
 
     def covariances(own: Inverse) -> Floats:
         found = np.full((p, *own.bread.covariance.shape), np.nan)
-        found[targets] = robust_covariances(own.bread, scores, fields.df_resid, settings)
+        bread = projection.applied(own.bread) if projection else own.bread
+        found[targets] = robust_covariances(bread, scores, fields.df_resid, settings)
         are_cancelled = _are_cancelled(fields, own, terms, found.diagonal(axis1=1, axis2=2))
         if np.count_nonzero(are_cancelled):
             found[are_cancelled[:, None] | are_cancelled[:, :, None]] = np.nan
         return found
 
-    tested, matrices = inverse, covariances(inverse)
-    if has_constant and not fields.options.fit_intercept:
-        # The slopes to test are those of the same model with an intercept.
-        assert fields.solution.gram
-        centred = fields.options._replace(fit_intercept=True)
-        tested = Inverse(fields.solution.gram, 0.0, centred, fields.solution.rank - 1)
+    matrices = covariances(inverse)
     of_tested = matrices if tested is inverse else covariances(tested)
     for target in targets.tolist():
         fvalues[target] = _wald(tested, of_tested[target], target)
@@ -196,9 +218,16 @@ def _usable_inverse(fields: LinearFields) -> tuple[Inverse | None, str | None]:
 
 @np.errstate(all="ignore")
 def summarise(
-    fields: LinearFields, problem: Problem | None, settings: CovarianceOptions, use_t: bool
+    fields: LinearFields,
+    problem: Problem | None,
+    settings: CovarianceOptions,
+    use_t: bool,
+    projection: Projection | None = None,
 ) -> SummaryFields:
-    """Return all statistics. What does not apply to a target or a parameter is NaN."""
+    """Return all statistics. What does not apply to a target or a parameter is NaN.
+
+    With a `projection`, the fit is a second stage, and the problem has the instruments too.
+    """
     # A small fit would unpack its Gram matrix at each use.
     fields = fields._replace(solution=fields.solution._replace(kept=fields.solution.gram))
     table, count, is_ols = fields.solution.table, fields.solution.n_rows, fields.is_ols
@@ -223,14 +252,19 @@ def summarise(
         is_identified = inverse.is_identified(fields.solution.dependent)
         is_untestable = _are_untestable(fields, inverse, terms, params) & is_identified[:, None]
         if problem:
-            covariances = _robust(fields, inverse, terms, problem, settings, has_constant)
+            tested = _for_slopes(fields, inverse, has_constant)
+            covariances = _robust(fields, inverse, terms, problem, settings, tested, projection)
         else:
             covariances = Covariances(matrix[None], sigma2 * inverse.scaling.weight_scale)
+            if fields.n_absorbed or projection:  # Their F does not follow from R².
+                fvalues = _classical_f(
+                    _for_slopes(fields, inverse, has_constant), covariances.factors
+                )
     else:
         is_identified = np.full(len(params), fields.solution.rank == len(params) - fit_intercept)
         covariances, units = Covariances(np.full((1, 1, 1), np.nan), sigma2), np.ones(len(params))
         is_untestable = np.zeros(params.shape, bool)
-    if problem:
+    if problem or (not inverse and (fields.n_absorbed or projection)):
         fvalues = np.nan * fvalues if covariances.fvalues is None else covariances.fvalues.copy()
     fvalues[is_untestable[int(fit_intercept) :].all(axis=0)] = np.nan
 
@@ -238,9 +272,13 @@ def summarise(
         _NOTES["ridge"] if fields.alphas.any() else None,
         _NOTES["bounded"] if fields.is_on_bound.any() else None,
         obstacle,
-        _NOTES["free"] if not is_identified.all() and is_ols.any() else None,
+        _NOTES["explained" if fields.n_absorbed else "free"]
+        if not is_identified.all() and is_ols.any()
+        else None,
         _NOTES["constant"] if inverse and fit_intercept and not is_identified[0] else None,
-        _NOTES["no slopes"] if inverse and parameters == has_constant else None,
+        _NOTES["no slopes"]
+        if inverse and parameters == (fields.n_absorbed or has_constant)
+        else None,
         _NOTES["wide"] if fields.solution.gram is None and np.isnan(r2).any() else None,
         _NOTES["perfect"] if is_untestable.any() else None,
         _NOTES["weights"] if math.isnan(fields.log_weight) else None,

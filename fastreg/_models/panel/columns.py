@@ -3,6 +3,7 @@
 import numbers
 import reprlib
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -78,7 +79,9 @@ class Roles(NamedTuple):
         """Undo `state`."""
         width, lists = state.count("width"), [state.of_type(own, tuple) for own in cls._fields[3:6]]
         listed = [at for own in lists for at in own]
-        require(all(is_index(at, width) for at in listed) and len({*listed}) == len(listed), "roles")
+        require(
+            all(is_index(at, width) for at in listed) and len({*listed}) == len(listed), "roles"
+        )
         labels = state.texts("labels", width) if state.has("labels") else None
         roles = cls(width, labels, state.flag("has_names"), *lists)
         return roles._replace(names=Names.restore(state["names"]))
@@ -106,10 +109,15 @@ class Columns:
 
     def __init__(self, X: Any) -> None:
         refuse_dask("X", X)
-        self._table = table_of("X", X)
-        self._array: Any = None if self._table else _as_table(X)
-        self.count, self.width = (self._table.frame if self._table else self._array).shape
+        self._given, self._table = X, table_of("X", X)
+        is_matrix = len(getattr(X, "shape", ())) == 2
+        shaped = self._table.frame if self._table else X if is_matrix else self._array
+        self.count, self.width = shaped.shape
         self._places: dict[int, int] = {at: at for at in range(self.width)}
+
+    @cached_property
+    def _array(self) -> Any:
+        return _as_table(self._given)
 
     def label(self, at: int) -> Any:
         """Return what the user calls a column."""
@@ -201,7 +209,11 @@ class Columns:
                 return _of_labels(Labels.of_series(series))
             cells = series.to_numpy()
         else:
-            cells = self._array[:, [at]].toarray()[:, 0] if is_sparse(self._array) else self._array[:, at]
+            cells = (
+                self._array[:, [at]].toarray()[:, 0]
+                if is_sparse(self._array)
+                else self._array[:, at]
+            )
         if cells.dtype.kind in "iu":  # Dense numbers are their own codes.
             low, high = int(cells.min()), int(cells.max())
             if high - low < len(cells) and max(high, -low) < LARGEST_EXACT_INTEGER:

@@ -21,7 +21,9 @@ def places_among(levels: Array, keys: Array) -> Integers:
 
     def objects(own: Array) -> list[Any]:  # Times of a finer unit would become integers.
         is_time = own.dtype.kind in "mM"
-        listed: list[Any] = (own.astype(f"{own.dtype.kind}8[us]") if is_time else comparable(own)).tolist()
+        listed: list[Any] = (
+            own.astype(f"{own.dtype.kind}8[us]") if is_time else comparable(own)
+        ).tolist()
         return listed
 
     known = {level: at for at, level in enumerate(objects(levels))}
@@ -96,7 +98,9 @@ class Effects(NamedTuple):
         factors = zip(self.labels, self.levels, self.values, strict=True)
         return {
             **{name: getattr(self, name) for name in self._fields[3:]},
-            "factors": [dict(zip(("label", "levels", "values"), own, strict=True)) for own in factors],
+            "factors": [
+                dict(zip(("label", "levels", "values"), own, strict=True)) for own in factors
+            ],
             "split": [own._asdict() for own in self.split],
         }
 

@@ -15,7 +15,9 @@ from fastreg._saving.state import State, require
 
 def features_of(roles: Roles) -> Features:
     """Return where the columns of each role lie in the matrix that is fitted."""
-    return Features(*map(roles.features_of, (roles.regressors, roles.endogenous, roles.instruments)))
+    return Features(
+        *map(roles.features_of, (roles.regressors, roles.endogenous, roles.instruments))
+    )
 
 
 class PanelFields(NamedTuple):
@@ -35,7 +37,17 @@ class PanelFields(NamedTuple):
     def predictor(self) -> LinearPredictor:
         """The model of the regressors as they were given, but for the effects."""
         own = self.slopes.predictor
-        return own._replace(origin=self.effects.origin, level=self.effects.level) if self.effects else own
+        return (
+            own._replace(origin=self.effects.origin, level=self.effects.level)
+            if self.effects
+            else own
+        )
+
+    @property
+    def coefficient_names(self) -> tuple[str, ...]:
+        """Those of the regressors. Where X had none, they go by its columns' positions."""
+        columns = tuple(map(self.roles.name, self.roles.regressors))
+        return self.metadata.names._replace(columns=columns).features or ()
 
     def state(self) -> dict[str, Any]:
         """Return built-in types and arrays."""
@@ -51,10 +63,16 @@ class PanelFields(NamedTuple):
     @classmethod
     def restore(cls, state: State, has_instruments: bool) -> "PanelFields":
         """Undo `state`."""
-        slopes, roles = linear_fields.restore(state, may_lack_features=True), Roles.restore(state.part("roles"))
-        (n, p), features, gram = slopes.predictor.coef.shape, features_of(roles), slopes.solution.gram
+        slopes, roles = linear_fields.restore(state), Roles.restore(state.part("roles"))
+        (n, p), features, gram = (
+            slopes.predictor.coef.shape,
+            features_of(roles),
+            slopes.solution.gram,
+        )
         roles.names.check(len(roles.features_of(roles.numeric)), p)
-        require(len(features.regressors) == n and bool(roles.endogenous) == has_instruments, "roles")
+        require(
+            len(features.regressors) == n and bool(roles.endogenous) == has_instruments, "roles"
+        )
         require(gram and state.has("options") and (roles.absorbed or has_instruments), "moments")
         assert gram
         kept = gram._replace(subtracted=state.array("subtracted", n + 1 + p))
@@ -65,4 +83,6 @@ class PanelFields(NamedTuple):
             slopes = slopes._replace(n_absorbed=effects.rank)
         if has_instruments:
             first_stage = FirstStage.restore(state.part("first_stage"), features, p)
-        return cls(slopes, slopes.metadata, roles, effects, state.array("r2_within", p), first_stage)
+        return cls(
+            slopes, slopes.metadata, roles, effects, state.array("r2_within", p), first_stage
+        )

@@ -82,7 +82,7 @@ def _coded(
 
 
 def panel_of(
-    columns: Columns,
+    columns: Columns | None,
     roles: Roles,
     rows: Rows,
     drops_singletons: bool,
@@ -93,7 +93,7 @@ def panel_of(
     """Add the absorbed columns to the complete rows of the others."""
     if not roles.numeric:
         rows = rows.without_x()
-    if not roles.absorbed:
+    if not (columns and roles.absorbed):
         return Panel(Problem.of(rows, backend, threads), None, [], 0)
     threads = check_count("threads", threads)
     threads = 1 if is_serial(name_for_host_work(backend)) else threads
@@ -128,20 +128,18 @@ def _warn_of_large_integers(rows: Rows) -> None:
 
 
 def read_panel(
-    X: Any,
-    y: Any,
-    arguments: dict[str, Any],
+    data: tuple[Any, Any, Any],
+    columns: Columns,
+    roles: Roles,
     drops_singletons: bool,
-    *,
-    sample_weight: Any,
     fit_intercept: bool,
     missing: Missing,
     backend: BackendName,
     threads: int | None,
-) -> tuple[Panel, Columns, Roles, Metadata]:
-    """Read the data of a fit, and its column `arguments`."""
-    roles = (columns := Columns(X)).roles(**arguments)
-    check_alignment(X, y, sample_weight)
+) -> tuple[Panel, Roles, Metadata]:
+    """Read the X, y and weights of a fit, and learn their names."""
+    check_alignment(*data)
+    X, y, sample_weight = data
     x = columns.take(roles.numeric) if roles.absorbed else X
     skips_first = bool(roles.absorbed) or fit_intercept
     rows, metadata = read_complete(
@@ -167,4 +165,4 @@ def read_panel(
     roles = roles._replace(names=names)
     dropped = metadata.n_dropped + panel.n_unlabelled
     metadata = metadata._replace(names=roles.names_of(roles.regressors), n_dropped=dropped)
-    return panel, columns, roles, metadata
+    return panel, roles, metadata

@@ -36,8 +36,14 @@ _EFFECTS_REMEDY = (
 
 
 def _least_squares(problem: Problem, gram: Gram, options: Options) -> Solution:
-    solution = with_precise_gram(AdaptiveSolver(problem, options, gram).solve_all(), problem, options)
-    if solution.condition > _MAX_PLAIN_CONDITION and solution.gram and solution.gram.unit == PLAIN_UNIT:
+    solution = with_precise_gram(
+        AdaptiveSolver(problem, options, gram).solve_all(), problem, options
+    )
+    if (
+        solution.condition > _MAX_PLAIN_CONDITION
+        and solution.gram
+        and solution.gram.unit == PLAIN_UNIT
+    ):
         return solution._replace(kept=problem.gram(gram.scaling, extended=True))
     return solution
 
@@ -64,15 +70,17 @@ def _r_squared(rss: Floats, gram: Gram, is_centred: bool) -> Floats:
     columns, targets = ColumnStats(ColumnSums.of(gram), is_centred), np.s_[gram.features + 1 :]
     norms, (_, scale, weight_scale) = columns.norms[targets], gram.scaling
     unexplained = (np.sqrt(rss * weight_scale) * scale[targets] / norms) ** 2
-    return np.where(norms > FLOAT64_TOLERANCE * columns.subtracted[targets], 1 - unexplained, np.nan)
+    return np.where(
+        norms > FLOAT64_TOLERANCE * columns.subtracted[targets], 1 - unexplained, np.nan
+    )
 
 
 @np.errstate(all="ignore")
 def fitted_fields(
     panel: Panel,
-    columns: Columns,
     roles: Roles,
     metadata: Metadata,
+    columns: Columns,
     fit_intercept: bool,
     drops_singletons: bool,
 ) -> PanelFields:
@@ -100,7 +108,9 @@ def fitted_fields(
         if not error.meets_tolerance:
             errors = filter(None, (error, solution.error_estimate))
             solution = solution._replace(error_estimate=ErrorEstimate.worst_of(errors))
-            remedy = _REMEDY if demeaning.has_converged and solution.condition > 1e4 else _EFFECTS_REMEDY
+            remedy = (
+                _REMEDY if demeaning.has_converged and solution.condition > 1e4 else _EFFECTS_REMEDY
+            )
         table, of_levels = solution.table, demeaning.effects
         r2_within = _r_squared(table[RSS], gram, is_centred=False)
         of_y = recenter_and_rescale(given.with_rows(given.rows.without_x()))

@@ -20,7 +20,7 @@ from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._linalg.precision import escalate
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import Solution
-from fastreg._models.inference.sandwich import Projection
+from fastreg._models.inference.inverse import Projection
 from fastreg._models.moments.solve import without_rows
 from fastreg._native import algebra
 from fastreg._saving.state import State
@@ -103,7 +103,9 @@ class _Stages:
         plain, fitted = gram.of_features(regressors), self.first.parameters[: len(own)]
         weights, shift = DoubleDouble.zeros(len(own), n + 1), plain.scaling.shift.copy()
         weights[:, [*exogenous, n]] = fitted
-        if not self._options.fit_intercept:  # The fit is of unshifted columns, but the sums are not.
+        if (
+            not self._options.fit_intercept
+        ):  # The fit is of unshifted columns, but the sums are not.
             at_shift = dot_rows(fitted[:, :-1], gram.scaling.shift[exogenous])
             shift[own], weights[:, n] = at_shift.high, at_shift.low
 
@@ -123,13 +125,14 @@ class _Stages:
         errors = columns.error_norms[kept]
         errors[changed] = columns.error_norms[sources] + sizes @ columns.error_norms[exogenous]
         subtracted = columns.subtracted[kept]
-        subtracted[own] = columns.uncentred[endogenous] + sizes[: len(own)] @ columns.uncentred[exogenous]
+        subtracted[own] = (
+            columns.uncentred[endogenous] + sizes[: len(own)] @ columns.uncentred[exogenous]
+        )
         subtracted /= plain.scaling.scale * np.sqrt(columns.weight)
 
         mixing = np.eye(n + 1)[:, [*regressors, n]]
-        mixing[:, own] = fitted_design = np.zeros((n + 1, len(own)))
-        fitted_design[[*exogenous, n]] = fitted.high.T
-        mixing[:, own] = fitted_design
+        mixing[:, own] = 0.0
+        mixing[np.ix_([*exogenous, n], own)] = fitted.high.T
         scaling = plain.scaling._replace(shift=shift)
         projected = Gram(values, scaling, gram.n_rows, gram.unit, errors**2, subtracted)
         return projected.in_own_precision(), mixing
@@ -144,9 +147,13 @@ class _Stages:
         products = algebra.extended_products(change, DoubleDouble.exactly(equations.xx))
         second.rss = least.rss + np.maximum(rounded(dot_rows(products, change)), 0.0)
         terms = equations.error_norms[least.columns] + second.size(equations.error_norms)
-        gain = relative(equations.norms, second.equations.norms)[second.factor.basis].max(initial=1.0)
+        gain = relative(equations.norms, second.equations.norms)[second.factor.basis].max(
+            initial=1.0
+        )
         distance = np.sqrt(second.rss - least.rss) + (error := gain * second.error)
-        second.rss_error = least.rss_error + least.factor.sum_error * terms**2 + 2 * distance * error
+        second.rss_error = (
+            least.rss_error + least.factor.sum_error * terms**2 + 2 * distance * error
+        )
 
     def is_accurate(self) -> bool:
         """Return whether float64 has settled every rank, and meets the tolerance."""
