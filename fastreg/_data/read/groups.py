@@ -54,8 +54,8 @@ def _wrong_shape(name: str, shape: tuple[int, ...], count: int, on_columns: str)
 def _named_columns(name: str, wanted: Sequence[str], X: Any) -> Iterator[tuple[str, Any]]:
     if not (table := table_of("X", X)):
         raise ValueError(
-            f"{name} is {reprlib.repr(wanted)}, but X is not a data frame with such columns. Pass "
-            "one label per row."
+            f"{name} has {len(wanted):,} name(s), but X is not a data frame with such columns. "
+            "Pass one label per row."
         )
     for own in wanted:
         if (count := table.labels.count(own)) != 1:
@@ -73,9 +73,10 @@ def read_dimensions(name: str, given: Any, count: int, X: Any) -> Iterator[tuple
     """
     refuse_dask(name, given)
     is_list, table = isinstance(given, list | tuple), table_of(name, given)
-    are_names = is_list and 0 < len(given) != count and all(isinstance(own, str) for own in given)
+    is_flat = is_list or (not table and getattr(given, "ndim", None) == 1)
+    are_names = is_flat and 0 < len(given) != count and all(isinstance(own, str) for own in given)
     if isinstance(given, str) or are_names:
-        for place, series in _named_columns(name, given if is_list else [given], X):
+        for place, series in _named_columns(name, list(given) if is_flat else [given], X):
             yield place, Labels.of_series(series)
     elif table and len(table.frame) == count and len(table.labels) > 1:
         for at, label in enumerate(table.labels):

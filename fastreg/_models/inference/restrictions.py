@@ -3,7 +3,7 @@
 import difflib
 import reprlib
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,6 +62,17 @@ def _read_values(value: Any, shapes: list[tuple[int, ...]]) -> Floats:
     return values
 
 
+def _values_by_name(value: Any, wanted: list[str]) -> Any:
+    """Return the rows of a pandas series or frame for some parameters."""
+    for name in wanted:
+        if name not in value.index:
+            raise ValueError(
+                f"value has no entry for {name!r}. Add one, or pass value.to_numpy() to go by "
+                "position."
+            )
+    return value.loc[wanted]
+
+
 def _read_weights(argument: str, given: Any, names: tuple[str, ...]) -> tuple[Integers, Floats]:
     """Return the places of the parameters that have weights, and a row of those for each sum."""
     keys: Iterable[Any] | None = None
@@ -107,9 +118,12 @@ def read_restrictions(given: Any, value: Any, names: tuple[str, ...], p: int) ->
         )
     if isinstance(given, set | frozenset) and np.ndim(value):
         raise TypeError("restrictions is a set, which has no order to match value's. Pass a list.")
+    given = list(given) if isinstance(given, Iterator) else given
     if _are_names(given):
         if len(places := places_of("restrictions", given, names)) == 0:
             raise ValueError("restrictions is empty. Pass the name of at least one parameter.")
+        if hasattr(value, "iloc") and _are_names(value.index):
+            value = _values_by_name(value, [names[at] for at in places])
         check_work_matrix(len(places), len(places), "Test fewer parameters")
         places, columns = np.unique(places, return_inverse=True)
         weights = np.eye(len(places))[columns]

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 import fastreg
 
@@ -78,7 +79,7 @@ def test_frames_and_the_names_of_columns(table):
     model = fastreg.fit(table(COLUMNS), Y)
     for clusters in (table(TWO), ["firm", "year"], ("year", "firm"), pd.DataFrame(TWO).to_numpy()):
         assert_allclose(model.summary(frame, Y, cov="cluster", clusters=clusters).cov, expected)
-    for clusters in ("firm", ["firm"], TWO["firm"]):
+    for clusters in ("firm", ["firm"], pd.Index(["firm"]), TWO["firm"]):
         found = model.summary(frame, Y, cov="cluster", clusters=clusters)
         assert_allclose(found.cov, clustered(LABELS[:, 0]).cov)
 
@@ -99,6 +100,20 @@ def test_clusters_of_one_row_beside_larger_ones(monkeypatch, singles, most_cells
     groups = np.random.default_rng(0).permutation(groups) * 7 % 409
     expected = sm.OLS(Y, sm.add_constant(X)).fit(cov_type="cluster", cov_kwds={"groups": groups})
     assert_allclose(clustered(groups).cov, expected.cov_params(), rtol=1e-9)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array, pd.DataFrame])
+def test_a_tall_fit_whose_intersections_are_mostly_single_rows(rng, container):
+    x, groups = rng.normal(size=(3000, 4)), rng.integers(0, 70, (3000, 2))
+    y, weights = np.c_[rng.normal(size=3000), np.full(3000, 2.0)], rng.integers(0, 3, 3000)
+    summary = fastreg.fit(container(x), y, sample_weight=weights).summary(
+        container(x), y, cov="cluster", clusters=groups, sample_weight=weights
+    )
+    kept = weights > 0
+    expected = sm.WLS(y[kept, 0], sm.add_constant(x[kept]), weights[kept]).fit(
+        cov_type="cluster", cov_kwds={"groups": groups[kept]}
+    )
+    assert_allclose(summary.cov, [expected.cov_params(), np.zeros((5, 5))], rtol=1e-8, atol=1e-25)
 
 
 def test_each_target_has_its_own_covariance():

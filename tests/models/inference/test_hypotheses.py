@@ -63,12 +63,19 @@ def test_against_statsmodels(kind, use_t):
 @pytest.mark.parametrize("kind", KINDS)
 def test_names_give_the_tests_that_the_summary_has(kind):
     summary = summary_of(**KINDS[kind][0])
-    for names in (list("dcba"), X.columns, np.array(list("abcd")), pl.Series(list("abcd"))):
+    for names in (
+        list("dcba"),
+        X.columns,
+        np.array(list("abcd")),
+        iter("abcd"),
+        pl.Series(list("abcd")),
+    ):
         assert summary.wald_test(names).statistic == pytest.approx(summary.fvalue)
     assert summary.wald_test("intercept").pvalue == pytest.approx(summary.pvalues[0])
     assert summary.contrast({"b": 1}).conf_int() == pytest.approx(summary.conf_int()[2])
     in_order = summary.wald_test(["c", "a"], summary.params[[3, 1]])
     assert (in_order.statistic, in_order.pvalue) == (0, 1)
+    assert summary.wald_test(["c", "a"], summary.to_frame()["coef"]).statistic == 0
 
 
 def test_labelled_weights_go_by_name():
@@ -209,6 +216,7 @@ def test_records_are_immutable_and_pickle(y):
     [
         (lambda s: s.wald_test(["a", "intercep"]), ValueError, r"nearest are \['intercept'"),
         (lambda s: s.wald_test("a = b"), ValueError, "not a parameter"),
+        (lambda s: s.wald_test("a", pd.Series({"b": 1})), ValueError, "no entry for 'a'"),
         (lambda s: s.wald_test([]), ValueError, "empty"),
         (lambda s: s.wald_test(R[:, 1:]), ValueError, r"shape \(3, 4\), for 5 parameter"),
         (lambda s: s.wald_test(1), ValueError, "shape"),

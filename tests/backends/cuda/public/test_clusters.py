@@ -1,0 +1,1 @@
+from tests.models.inference.test_clusters import test_against_statsmodels  # noqa: F401
