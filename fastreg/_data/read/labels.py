@@ -98,7 +98,7 @@ class Labels(NamedTuple):
 
 def intersect_groups(first: Integers, second: Integers) -> Integers:
     """Return a number from 0 up for each pair of two group numbers that occurs."""
-    pairs = first * (int(second.max()) + 1) + second
+    pairs: Integers = first * (int(second.max()) + 1) + second
     if (size := int(pairs.max()) + 1) > _MOST_PAIRS_PER_ROW * len(pairs):
         return _number_cells(pairs)[0]
     is_used, numbers = np.zeros(size, bool), np.empty(size, np.int64)
