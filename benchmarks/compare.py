@@ -24,6 +24,7 @@ TABLES = [
     "descent",
     "selection",
     "lasso",
+    "panel",
     "kernels",
     "awkward",
 ]

@@ -46,3 +46,26 @@ def sparse_truth(rows, features):
     used = rng.choice(features, min(max(features // 4, 1), 20), replace=False)
     coef[used] = rng.standard_normal(len(used))
     return X, X @ coef + rng.standard_normal(rows)
+
+
+def worker_panel(rows, firms=None, features=10):
+    """Return X and y of workers who are seen for 10 years. X ends with the columns of labels.
+
+    `firms` is None, "random", "chain", or "few movers": firms of Zipf sizes, where 3% of the rows
+    are at a firm near the worker's own. There is a firm for every 230 rows.
+    """
+    import pandas as pd
+
+    rng, row, count = np.random.default_rng(0), np.arange(rows), rows // 230
+    labels = {"worker": row // 10, "year": row % 10}
+    if firms == "few movers":
+        shares = 1 / np.arange(1, count + 1)
+        homes = rng.choice(count, rows // 10, p=shares / shares.sum())[labels["worker"]]
+        moves = rng.integers(-5, 6, rows) * (rng.random(rows) < 0.03)
+        labels["firm"] = np.clip(homes + moves, 0, count - 1)
+    elif firms:
+        labels["firm"] = rng.integers(count, size=rows) if firms == "random" else row % count
+    effects = sum(rng.standard_normal(own.max() + 1)[own] for own in labels.values())
+    columns = {f"x{at}": rng.standard_normal(rows) + 0.5 * effects for at in range(features)}
+    y = sum(columns.values()) + effects + rng.standard_normal(rows)
+    return pd.DataFrame(columns | labels), y
