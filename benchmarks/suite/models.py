@@ -72,6 +72,7 @@ def by_formula(formula):
 class Formulas(Calls):
     cases = {
         "plain columns": by_formula("y ~ ."),
+        "effects": by_formula("y ~ . | worker + year"),
         "transforms and interactions": by_formula("y ~ center(x0) * C(year) + bs(x1, df=5)"),
     }
 

@@ -124,6 +124,7 @@ def forgeries(name):
 def test_every_class_of_result_is_altered():
     classes = {kind for kind in vars(fastreg).values() if isinstance(kind, type)}
     classes |= {getattr(fastreg, name) for name in fastreg.__all__ if name[0].isupper()}
+    classes -= {fastreg._Formula}  # It is code, which no check of a state could make safe.
     made = {type(forgeries(name)[0]) for name in MAKERS}
     assert made == {kind for kind in classes if issubclass(kind, Result)}
 

@@ -2,7 +2,6 @@
 
 import difflib
 import reprlib
-from collections.abc import Mapping
 from typing import Any, NoReturn
 
 import narwhals.stable.v2 as nw
@@ -66,7 +65,6 @@ class NamedColumns:
 
     def __init__(self, name: str, data: Any) -> None:
         refuse_dask(name, data)
-        data = pd.DataFrame(dict(data), copy=False) if isinstance(data, Mapping) else data
         if not (table := table_of(name, data)) or table.is_series:
             raise TypeError(
                 f"{name} is a {type(data).__name__}, but a formula needs named columns. Pass a "

@@ -10,6 +10,8 @@ from fastreg._backends.choice import BackendName
 from fastreg._base.optional import import_optional
 from fastreg._data.options import Missing, check_flag
 from fastreg._models.linear.fit import fit
+from fastreg._models.panel.fit import fit_fixed_effects
+from fastreg._models.panel.iv import fit_iv
 
 
 def fit_formula(
@@ -69,6 +71,15 @@ def fit_formula(
 
     common: dict[str, Any] = {"sample_weight": given.sample_weight, "missing": missing}
     common |= {"backend": backend, "threads": threads}
-    model: Any = fit(given.X, given.y, fit_intercept=given.fit_intercept, **common)
+    of_panel = {"absorb": given.absorb, "drop_singletons": drop_singletons, **common}
+    has_intercept = given.fit_intercept
+    model: Any
+    if given.endogenous:
+        of_panel |= {"endogenous": given.endogenous, "instruments": given.instruments}
+        model = fit_iv(given.X, given.y, fit_intercept=has_intercept, **of_panel)
+    elif given.absorb:
+        model = fit_fixed_effects(given.X, given.y, **of_panel)
+    else:
+        model = fit(given.X, given.y, fit_intercept=has_intercept, **common)
     metadata = model._fields.metadata._replace(formula=learnt)
     return model._of(model._fields._replace(metadata=metadata))

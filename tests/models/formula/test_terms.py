@@ -68,7 +68,6 @@ LIBRARIES = {
     "Arrow in chunks": lambda frame: pa.Table.from_batches(
         LIBRARIES["Arrow"](frame).to_batches(70)
     ),
-    "dict": lambda frame: dict(frame.items()),
 }
 
 MIXED = "y ~ center(x) * g + h + C(year) + flag + np.log(p) + I(g.str.upper() == 'A'):z"
