@@ -181,10 +181,10 @@ class Columns:
     def take(self, columns: Sequence[int]) -> Any:
         """Return some columns, in a form that is read as an X."""
         places = [self._places[at] for at in columns]
+        if self._table and places:
+            return self._table.only(places)
         if not (places and self.count):  # The readers would refuse an X with no columns.
             return np.broadcast_to(0.0, (self.count, len(places) or 1))
-        if self._table:
-            return self._table.only(places)
         if is_sparse(self._array):
             return self._array[:, places]
         array, legend = self._array, Legend(self.count, list(map(str, places)), {}, {})
