@@ -1,5 +1,6 @@
 """The user's data frame, of any library, as the columns of pandas that formulaic works on."""
 
+import datetime
 import difflib
 import reprlib
 from typing import Any, NoReturn
@@ -10,7 +11,9 @@ import pandas as pd
 
 from fastreg._base.arrays import Array
 from fastreg._data.legend import cells_of
+from fastreg._data.names import text_of
 from fastreg._data.read.arrays import table_of
+from fastreg._data.read.labels import Labels
 from fastreg._data.read.lazy import refuse_dask
 from fastreg._data.read.levels import ordered_levels
 from fastreg._data.read.series import is_categorical, read_numbers
@@ -52,12 +55,22 @@ def categorical_of(name: str, series: Any) -> Any:
     return pd.Categorical.from_codes(codes, pd.Index(levels, tupleize_cols=False), validate=False)
 
 
-def labels_of(name: str, series: Any) -> Any:
+def labels_of(series: Any) -> Any:
     """Return a column as a vector for pandas, with integers beside nulls still exact."""
     if series.implementation.is_pandas():
         return series.to_native().array
-    is_plain = series.dtype.is_float() or (series.dtype.is_integer() and not series.null_count())
-    return series.to_numpy() if is_plain else categorical_of(name, series)
+    if series.dtype.is_float() or (series.dtype.is_integer() and not series.null_count()):
+        return series.to_numpy()
+    labels = Labels.of_series(series)
+    places, levels = pd.factorize(labels.keys)  # Chunks may repeat a key.
+    return pd.Categorical.from_codes(np.append(places, -1)[labels.codes], levels, validate=False)
+
+
+def key_of(level: Any) -> str:
+    """Return the text by which levels match. A date is its midnight, since pandas has no dates."""
+    if isinstance(level, datetime.datetime) and not level.tzinfo:
+        return str(level).removesuffix(" 00:00:00")
+    return text_of(level)
 
 
 class NamedColumns:
@@ -110,8 +123,10 @@ class NamedColumns:
             wide = bool if kind == "boolean" else integers if is_whole else np.float64
             values = values.astype(wide, copy=False).view()
             values.flags.writeable = False  # It may be the user's own array.
+        elif series.implementation.is_pandas():
+            values = series.to_native().array
         else:
-            values = labels_of(name, series)
-            if not (series.implementation.is_pandas() or kind == "categorical"):
+            values = categorical_of(name, series)
+            if kind != "categorical":
                 values = values.categories.take(values.codes, fill_value=np.nan)
         return pd.Series(values, self.index, name=name, copy=False)

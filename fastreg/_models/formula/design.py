@@ -14,9 +14,8 @@ from formulaic.transforms.contrasts import TreatmentContrasts
 
 from fastreg._base.arrays import Array
 from fastreg._base.limits import check_work_matrix
-from fastreg._data.names import OF_FORMULA, text_of
-from fastreg._data.read.labels import Labels
-from fastreg._models.formula.data import as_series
+from fastreg._data.names import OF_FORMULA
+from fastreg._models.formula.data import key_of
 from fastreg._models.formula.factors import Levels, Numbers
 from fastreg._models.formula.syntax import Factor, Product, Terms
 
@@ -124,23 +123,26 @@ def columns_of(terms: Terms, earlier: Terms, values: Values, rows: int) -> list[
     ]
 
 
+def _numbered(labels: Any) -> tuple[Array, Array]:
+    """Return a code for each row, or -1, and the distinct texts that the codes stand for."""
+    codes, levels = pd.Series(labels, copy=False).factorize()
+    # Escapes keep ("a^b", "c") apart from ("a", "b^c").
+    keys = [key_of(level).replace("\\", "\\\\").replace("^", "\\^") for level in levels.tolist()]
+    places, texts = pd.factorize(np.array(keys, object))
+    return codes if len(texts) == len(keys) else np.append(places, -1)[codes], texts
+
+
+def _combined(first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:
+    count, is_missing = max(len(second[1]), 1), (first[0] < 0) | (second[0] < 0)
+    codes, pairs = pd.factorize(pd.arrays.IntegerArray(first[0] * count + second[0], is_missing))
+    heads, tails = np.divmod(pairs.to_numpy(np.int64), count)
+    return codes, first[1][heads] + "^" + second[1][tails]
+
+
 def effect_of(term: Product, labels: Mapping[Factor, Any]) -> tuple[str, Any]:
     """Return an effect's name and labels. A combination's are text, so that new rows match."""
     name = "^".join(factor.text for factor in term.factors)
     if len(term.factors) == 1:
         return name, labels[term.factors[0]]
-    codes, texts = np.zeros(1, np.int64), np.array([""], object)
-    for factor in term.factors:
-        own = Labels.of_series(as_series(labels[factor]))
-        # Escapes keep ("a^b", "c") apart from ("a", "b^c").
-        keys = map(text_of, pd.Index(own.keys, tupleize_cols=False).infer_objects().tolist())
-        escaped = [key.replace("\\", "\\\\").replace("^", "\\^") for key in keys]
-        places, distinct = pd.factorize(np.array(escaped, object))
-        count, own_codes = max(len(distinct), 1), np.append(places, -1)[own.codes]
-        is_known = (codes >= 0) & (own_codes >= 0)
-        known_codes, pairs = pd.factorize((codes * count + own_codes)[is_known])
-        codes = np.full(len(is_known), -1)
-        codes[is_known] = known_codes
-        heads = texts if factor == term.factors[0] else texts + "^"
-        texts = heads[pairs // count] + distinct[pairs % count]
+    codes, texts = functools.reduce(_combined, (_numbered(labels[own]) for own in term.factors))
     return name, pd.Categorical.from_codes(codes, pd.Index(texts, object), validate=False)

@@ -13,12 +13,12 @@ from formulaic.transforms.contrasts import TreatmentContrasts
 from formulaic.utils.cast import as_columns
 
 from fastreg._base.arrays import Array, Integers
-from fastreg._data.names import text_of
 from fastreg._models.formula.data import (
     NamedColumns,
     as_series,
     categorical_of,
     holds_levels,
+    key_of,
     labels_of,
     numbers_of,
 )
@@ -174,7 +174,7 @@ class Evaluator:
     def _labels(self, factor: Factor) -> Any:
         text = factor.text
         series = self.data[text] if factor.is_column else self._vector(text, self._run(text)[0])
-        return labels_of(text, series)
+        return labels_of(series)
 
     def _holds_levels(self, text: str, series: Any) -> bool:
         return holds_levels(series) if self.is_learning else text in self.learnt.levels
@@ -224,8 +224,8 @@ class Evaluator:
                 raise ValueError(f"{text} has no value in any row. Drop it, or fill it in.")
             self.learnt.levels[text] = [values.levels[at] for at in seen]
         levels = self.learnt.levels[text]
-        places = {text_of(level): at for at, level in enumerate(levels)}
-        renumbered = [*(places.get(text_of(level), -2) for level in values.levels), -1]
+        places = {key_of(level): at for at, level in enumerate(levels)}
+        renumbered = [*(places.get(key_of(level), -2) for level in values.levels), -1]
         codes = np.array(renumbered, np.min_scalar_type(-len(levels) - 2))[values.codes]
         for row in np.flatnonzero((is_new := codes == -2) & self.present)[:1]:
             raise ValueError(

@@ -8,10 +8,27 @@ from numpy.typing import ArrayLike
 
 from fastreg._backends.choice import BackendName
 from fastreg._base.optional import import_optional
+from fastreg._data.names import Names
 from fastreg._data.options import Missing, check_flag
 from fastreg._models.linear.fit import fit
 from fastreg._models.panel.fit import fit_fixed_effects
 from fastreg._models.panel.iv import fit_iv
+
+
+def _check_references(X: Any, fitted: Names) -> None:
+    """Refuse a reference level that went with the singletons.
+
+    The next level takes its place, which is right unless it was chosen, or an interaction has it.
+    """
+    for category in fitted.categories:
+        name = (fitted.columns or ())[category.position]
+        reference = X[name].cat.categories[0]
+        if category.levels[0] != reference and ("," in name or any(f"{name}[" in c for c in X)):
+            raise ValueError(
+                f"The reference level {reference.removeprefix('T.')} of {name} is only in "
+                "singletons, which are dropped. Choose another with contr.treatment, or pass "
+                "drop_singletons=False."
+            )
 
 
 def fit_formula(
@@ -81,5 +98,7 @@ def fit_formula(
         model = fit_fixed_effects(given.X, given.y, **of_panel)
     else:
         model = fit(given.X, given.y, fit_intercept=has_intercept, **common)
+    if given.absorb and model.n_singletons:
+        _check_references(given.X, model._fields.roles.names)
     metadata = model._fields.metadata._replace(formula=learnt)
     return model._of(model._fields._replace(metadata=metadata))

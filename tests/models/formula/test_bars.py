@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
@@ -118,6 +119,31 @@ def test_singletons(formula, data):
     data.loc[0, "firm"] = 99
     assert fit_formula(formula, data).n_singletons == 1
     assert fit_formula(formula, data, drop_singletons=False).n_rows == len(data)
+
+
+def test_a_reference_level_among_the_singletons(data):
+    data.loc[0, ["firm", "g"]] = 99, "A"
+    model, expected = (fit_formula("y ~ g | firm", own) for own in (data, data[1:]))
+    assert model.feature_names == expected.feature_names
+    assert_allclose(model.coef, expected.coef)
+    for terms in ("x * g", "C(g, contr.treatment('A'))"):
+        with pytest.raises(ValueError, match=r"reference level A of .* is only in singletons"):
+            fit_formula(f"y ~ {terms} | firm", data)
+    model = fit_formula("y ~ x * C(g, contr.treatment('a')) | firm", data)
+    assert_allclose(model.coef[0], fit_formula("y ~ x * g | firm", data[1:]).coef[0])
+
+
+@pytest.mark.parametrize("formula", ["y ~ C(day)", "y ~ x | day", "y ~ x | day^g"])
+def test_dates_match_their_midnights(formula, data):
+    data["day"] = pd.to_datetime(data.year.astype(str))
+    model, dates = fit_formula(formula, data), pl.from_pandas(data).cast({"day": pl.Date})
+    for held in (dates, dates.to_arrow(), data.assign(day=data.day.dt.date)):
+        assert_allclose(model.predict(held), model.predict(data))
+        assert_allclose(fit_formula(formula, held).predict(data), model.predict(data))
+
+
+def test_no_rows_to_predict(data):
+    assert fit_formula("y ~ x + g | firm^h", data).predict(data[:0]).shape == (0,)
 
 
 @pytest.mark.parametrize("formula", ["y ~ x | firm", "y ~ x | e ~ z"])

@@ -3,6 +3,7 @@
 import io
 import math
 import pickle
+import sys
 import tracemalloc
 
 import formulaic
@@ -251,9 +252,13 @@ def test_the_callers_names(data):
 
 
 def test_code_cannot_write_to_the_data(data):
+    def careless(x):
+        x.iloc[0] = 0.0
+        return x
+
     before = data.copy()
     with pytest.raises(ValueError, match="read-only"):
-        fit_formula("y ~ np.add(x.array._ndarray, 1, out=x.array._ndarray)", data)
+        fit_formula("y ~ careless(x)", data)
     pd.testing.assert_frame_equal(data, before)
 
 
@@ -356,6 +361,12 @@ def test_an_unseen_level_is_refused(terms, data):
     model = fit_formula(f"y ~ {terms}", data[data.g != "c"], missing="drop")
     with pytest.raises(ValueError, match=r"level 'c' at row \d+, which was in no fitted row"):
         model.predict(data)
+
+
+def test_without_formulaic(data, monkeypatch):
+    monkeypatch.setitem(sys.modules, "formulaic", None)
+    with pytest.raises(ImportError, match="pip install formulaic"):
+        fit_formula("y ~ x", data)
 
 
 def test_bad_data(data, monkeypatch):
