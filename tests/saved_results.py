@@ -40,6 +40,10 @@ MAKERS = {
     "lasso_selection": lambda: fastreg.fit_lasso_cv(X, Y, alphas=[1, 10], cv=3, **DROP),
     "bounded_fit": lambda: fastreg.fit(X, Y, bounds=(None, 0.1), **DROP),
     "factored_fit": lambda: fastreg.fit(X, Y, alpha=9, penalty_factor=[0, 2], **DROP),
+    "fixed_effects_fit": lambda: fastreg.fit_fixed_effects(WITH_LEVELS, Y, "ward", **DROP),
+    "iv_fit": lambda: fastreg.fit_iv(
+        WITH_LEVELS, Y, endogenous="dose", instruments="âge", absorb="ward", **DROP
+    ),
     "batched_fits": lambda: fastreg.fit_batched(X, [Y, 2 * Y], **DROP),
     "grouped_fits": lambda: fastreg.fit_grouped(X, Y, KEYS, **DROP),
     "monthly_fits": lambda: fastreg.fit_grouped(X, Y, MONTHS, **DROP),
@@ -66,5 +70,9 @@ if __name__ == "__main__":
     if not (path := FOLDER / f"results_{fastreg.LinearFit._FORMAT}.pickle").exists():
         # Periods would tie the file to a version of pandas.
         results = {name: make() for name, make in MAKERS.items() if name != "monthly_fits"}
+        results["summary"] = results["linear_fit"].summary(X, Y, cov="HC1")
+        path.write_bytes(pickle.dumps(results))
+    if not (path := FOLDER / f"results_of_panels_{fastreg.IVFit._FORMAT}.pickle").exists():
+        results = {name: MAKERS[name]() for name in ("linear_fit", "fixed_effects_fit", "iv_fit")}
         results["summary"] = results["linear_fit"].summary(X, Y, cov="HC1")
         path.write_bytes(pickle.dumps(results))

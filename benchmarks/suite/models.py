@@ -60,6 +60,26 @@ class Lasso(Calls):
     }
 
 
+def absorbing(*names):
+    return lambda X, y: fastreg.fit_fixed_effects(X, y, names)
+
+
+def clustered(X, y):
+    return absorbing("worker", "year")(X, y).summary(X, y, cov="cluster", clusters="worker")
+
+
+class Panels(Calls):
+    cases = {
+        "worker and year": on(worker_panel, 200_000)(absorbing("worker", "year")),
+        **{
+            f"firms, {firms}": on(worker_panel, 200_000, firms)(absorbing("worker", "year", "firm"))
+            for firms in ("random", "chain", "few movers")
+        },
+        "clustered errors": on(worker_panel, 200_000)(clustered),
+        "fit_iv": TALL(lambda X, y: fastreg.fit_iv(X, y, endogenous=0, instruments=[1, 2])),
+    }
+
+
 def by_formula(formula):
     def call(X, y):
         rows = np.arange(len(X))

@@ -63,7 +63,10 @@ def beside_pyfixest():
     for name, firms, target in PANELS:
         X, y = worker_panel(ROWS, firms)
         for is_clustered, least in ((False, target), (True, CLUSTERED_TARGET)):
-            peers, ours = dict(pyfixest_calls(X, y, is_clustered)), partial(by_fastreg, X, y, is_clustered)
+            peers, ours = (
+                dict(pyfixest_calls(X, y, is_clustered)),
+                partial(by_fastreg, X, y, is_clustered),
+            )
             times = race({"ours": ours, **peers}, rounds=3)
             fastest = min(peers, key=times.get)
             ratio = times[fastest] / times["ours"]
@@ -79,7 +82,10 @@ def beside_pyfixest():
 
 def seconds_to_stop(call, delay):
     """Return how long a call goes on after Ctrl-C."""
-    timer, start = threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT)), time.perf_counter()
+    timer, start = (
+        threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT)),
+        time.perf_counter(),
+    )
     timer.start()
     try:
         while True:
@@ -90,18 +96,40 @@ def seconds_to_stop(call, delay):
 
 def ten_times_the_rows():
     for name, firms, _ in PANELS:
-        calls = {rows: partial(by_fastreg, *worker_panel(rows, firms), False) for rows in (ROWS, 10 * ROWS)}
+        calls = {
+            rows: partial(by_fastreg, *worker_panel(rows, firms), False)
+            for rows in (ROWS, 10 * ROWS)
+        }
         small, large = race(calls, rounds=3).values()
         delays = np.linspace(0.05, 0.95, 10) * large
         slowest = max(seconds_to_stop(calls[10 * ROWS], delay) for delay in delays)
-        yield [name, *map(milliseconds, (small, large)), f"{large / small:.1f}", milliseconds(slowest)]
+        yield [
+            name,
+            *map(milliseconds, (small, large)),
+            f"{large / small:.1f}",
+            milliseconds(slowest),
+        ]
 
 
 def main():
-    header = ["Effects", "Its solver", "pyfixest, ms", "fastreg, ms", "Ratio", "Target", "Bytes a row"]
+    header = [
+        "Effects",
+        "Its solver",
+        "pyfixest, ms",
+        "fastreg, ms",
+        "Ratio",
+        "Target",
+        "Bytes a row",
+    ]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="pyfixest")  # It counts its singletons.
         print_table(header, beside_pyfixest())
     print()
-    header = ["Effects", "1,000,000 rows, ms", "10,000,000, ms", "Ratio", "Longest wait after Ctrl-C, ms"]
+    header = [
+        "Effects",
+        "1,000,000 rows, ms",
+        "10,000,000, ms",
+        "Ratio",
+        "Longest wait after Ctrl-C, ms",
+    ]
     print_table(header, ten_times_the_rows())

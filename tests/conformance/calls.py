@@ -82,6 +82,7 @@ class Function(NamedTuple):
 
 
 _ALL = frozenset({"levels", "gaps", "backends", "maps"})
+_WITH_LABELS = frozenset({"levels", "gaps", "backends", "labels"})
 
 
 def _pick(rng, *options):
@@ -227,6 +228,34 @@ def _fit_formula(given, rng):
     )
 
 
+def _columns(given, *positions):
+    """Name columns as the container does. Those at 1 and 2 hold labels."""
+    has_names = any(hasattr(given.X, own) for own in ("columns", "dims"))
+    return [f"c{at}" if has_names else at for at in positions]
+
+
+def _absorbed(given, rng):
+    return _columns(given, *_pick(rng, [1], [1, 2], [2, 1]))
+
+
+def _fit_fixed_effects(given, rng):
+    options = {"drop_singletons": rng.random() < 0.8, **given.weighted}
+    return fastreg.fit_fixed_effects(given.X, given.y, _absorbed(given, rng), **options)
+
+
+def _of_instruments(absorbs):
+    def call(given, rng):
+        options = {"endogenous": _columns(given, 0), "absorb": _absorbed(given, rng) * absorbs}
+        options["instruments"] = _columns(given, *_pick(rng, [3], [3, 4]))
+        return fastreg.fit_iv(given.X, given.y, **options, **given.fitting)
+
+    return Function(call, _WITH_LABELS, _is_a_panel, dummies="but first" if absorbs else None)
+
+
+def _is_a_panel(m, n, p):
+    return n >= 5 and m > n + 20 and n < 300
+
+
 def _of_items(given, rng, rows):
     """Return the options of many fits. Those with few rows to spare get a penalty."""
     alpha = _alpha(given, rng) if rows > 2 * given.shape[1] + 4 else _ridge(given, rng)
@@ -355,6 +384,11 @@ FUNCTIONS = {
         _evidence, _ALL, lambda m, n, p: m > 2 * n + 20 and n < 300, tolerance=1e-5
     ),
     "fit_formula": Function(_fit_formula, frozenset({"only frames", "levels", "gaps", "backends"})),
+    "fit_fixed_effects": Function(
+        _fit_fixed_effects, _WITH_LABELS, _is_a_panel, dummies="but first"
+    ),
+    "fit_iv": _of_instruments(absorbs=False),
+    "fit_iv, with effects": _of_instruments(absorbs=True),
     "fit_kernel": Function(_fit_kernel, affords=_has_few_rows),
     "fit_batched": Function(_fit_batched),
     "fit_batched, stacked": Function(

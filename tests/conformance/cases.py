@@ -144,7 +144,10 @@ def _draw_table(case, kind, function, rng):
     dummies = min(n - 2, n // 2 + 1, m // 6 - 1) if kind.has_levels else 0
     if kind.has_many_levels:
         dummies = min(n - 2 - n // 16, m // 3 - 1)
+    dummies = min(dummies, n - 5) if "labels" in function.takes else dummies
     drawn = draw_columns(kind, rng, m, n - max(dummies, 0))
+    for at, count in ((1, min((m - n) // 4, 100)), (2, 3)) if "labels" in function.takes else ():
+        drawn[at] = rng.integers(count, size=m).astype(drawn[at].dtype)
     columns = {f"c{at}": column for at, column in enumerate(drawn)}
     plain = [column.astype(np.float64) for column in drawn]
     if dummies > 0:

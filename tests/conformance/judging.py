@@ -70,6 +70,10 @@ def _on_host(value):
 
 def _error(found, expected, kept):
     """Return the largest error over the largest value. Other shapes or gaps make it infinite."""
+    if isinstance(expected, dict):  # Its keys come from the container.
+        found, expected = ((0, *own.values()) for own in (found, expected))
+    if expected is None:
+        return 0.0 if found is None else np.inf
     if isinstance(expected, tuple):
         return max(_error(*pair, kept) for pair in zip(found, expected, strict=True))
     found, expected = _on_host(found), _on_host(expected)

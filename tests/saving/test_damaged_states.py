@@ -13,6 +13,7 @@ from fastreg._saving.result import Result, Savable
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.normal(size=(13, 4)), columns=list("abcd"))
 LEVELS = X.assign(ward=pd.Categorical(list("uvw") * 4 + ["u"]))
+PANEL = LEVELS.assign(bed=np.arange(13) % 6)
 WIDE = pd.DataFrame(RNG.normal(size=(13, 23)), columns=range(100, 123))
 Y = pd.DataFrame(RNG.normal(size=(13, 3)), columns=list("xyz"))
 
@@ -33,6 +34,8 @@ MAKERS = {
     "lasso": lambda: fastreg.fit_lasso(LEVELS, Y, alpha=[0.1, 0.2, 0.3]),
     "lasso path": lambda: fastreg.lasso_path(X, Y, alphas=[0.1, 0.2]),
     "bounded": lambda: fastreg.fit(X, Y, alpha=1, bounds=(0, None), penalty_factor=[0, 1, 2, 3]),
+    "fixed effects": lambda: fastreg.fit_fixed_effects(PANEL, Y, ["ward", "bed"]),
+    "instruments": lambda: fastreg.fit_iv(LEVELS, Y, endogenous="a", instruments=["b", "ward"]),
     "grouped": lambda: fastreg.fit_grouped(X, Y, np.arange(13) % 3, alpha=1),
     "rolling": lambda: fastreg.fit_rolling(X, Y, 8),
     "summary": lambda: fastreg.fit(X, Y).summary(),
@@ -46,7 +49,7 @@ MAKERS = {
 }
 
 # No other entry says how many steps, folds or absent rows there were, or the dtype of users' data.
-FREE_LENGTHS, FREE_DTYPES = {"losses", "fold_errors", "dual"}, {"keys", "x", "landmarks"}
+FREE_LENGTHS, FREE_DTYPES = {"losses", "fold_errors", "dual"}, {"keys", "x", "landmarks", "levels"}
 
 # These are text or positions, of which any number may be right.
 FREE_TUPLES = {"notes", "dependent"}
@@ -61,7 +64,7 @@ def altered_arrays(name, array, rng):
     if name not in FREE_DTYPES:
         others = ("f8", "f4", "i8", "i4", "?", "c16", "U3")
         yield from (np.zeros(array.shape, dtype) for dtype in others if dtype != array.dtype)
-    if name != "keys":
+    if name not in ("keys", "levels"):
         yield array.astype(object)
 
 

@@ -15,6 +15,16 @@ from tests.backends.test_passes import check_all, make_rows
 from tests.features.test_features import check_expander
 
 
+def panels(rng):
+    """Yield perfect fits with singletons and components, of which the last needs double-double."""
+    for n, p, nearness in [(1, 1, 1), (7, 9, 1), (16, 1, 1), (3, 2, 1e-5)]:
+        blocks = rng.integers(2, size=333)
+        labels = 2 * rng.integers([70, 30, 3], size=(333, 3)) + blocks[:, None]
+        X, slopes = rng.normal(size=(333, n)), rng.normal(size=(n, p))
+        X[:, 1:] = X[:, :1] + nearness * X[:, 1:]
+        yield np.c_[labels, X], X @ slopes + np.sin(labels).sum(axis=1, keepdims=True), slopes
+
+
 def main():
     rng = np.random.default_rng(0)
     for n, p in [(1, 1), (7, 4), (14, 1), (22, 1), (24, 11), (33, 2)]:
@@ -40,6 +50,10 @@ def main():
             check_exact_sums(rng, n, p, "F", "F", m=600)
         check_exact_sums(rng, n, 1, "C", "C", m=600)
     check_expander(passes, rng, 101, 3, 29)
+    for X, y, slopes in panels(rng):
+        np.testing.assert_allclose(
+            fastreg.fit_fixed_effects(X, y, [0, 1, 2]).coef, slopes, atol=1e-9
+        )
     print("toured")
 
 
@@ -64,6 +78,7 @@ def digest():
         results.append(fastreg.fit_gd(X, y, batch_size=16, max_iter=2, tol=0, **on_cpu).coef)
     for features in (fastreg.Polynomial(2), fastreg.Nystroem(20), fastreg.RandomFourier(20)):
         results.append(fastreg.fit(X[:, :4], y, features=features, alpha=1, **on_cpu).coef)
+    results += [fastreg.fit_fixed_effects(X, y, [0, 1, 2]).coef for X, y, _ in panels(rng)]
     return hashlib.sha256(b"".join(np.asarray(each).tobytes() for each in results)).hexdigest()
 
 
