@@ -6,7 +6,7 @@ import pandas as pd
 import fastreg
 
 from .base import Calls
-from .problems import gaussian, on
+from .problems import gaussian, on, worker_panel
 
 TALL, NARROW = on(gaussian, 200_000, 32), on(gaussian, 50_000, 10)
 ITEMS = on(gaussian, 640_000, 8)

@@ -30,6 +30,7 @@ from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.recenter import recenter_and_rescale
 from fastreg._linalg.solution import LEVEL, RSS, ErrorEstimate, Solution
+from fastreg._native.fitting import sample_slice
 
 _MOST_REFINEMENTS = 4
 
@@ -66,12 +67,25 @@ class Demeaning:
         self._equations = LevelEquations(factors, weights, given.threads)
         self._total = weights[factors.levels_of(0)].sum()
         self.effects[-1, : rows.width] = centering.shift
-        self._update(self.effects[:-1])
+        self._update(self.effects[:-1], self._sample_spreads(centering.shift))
         for _ in range(_MOST_REFINEMENTS):
             if self.has_converged or self._is_precise_enough():
                 break
             demeaned = self.problem.rows
-            self._update(self._level_sums(demeaned, ShiftScale.identity(demeaned))[:-1], True)
+            sums = self._level_sums(demeaned, ShiftScale.identity(demeaned))
+            self._update(sums[:-1], self._spreads(), is_correction=True)
+
+    def _sample_spreads(self, origin: Floats) -> Floats:
+        """Return how far the cells of a few rows lie from the origin."""
+        sample = self._given.rows.slice_rows(sample_slice(self._given.rows))
+        x, y, _ = sample.to_numpy(sample.present())
+        spreads: Floats = np.abs(np.c_[x, np.ones(len(x)), y] - origin).sum(axis=0) / max(len(x), 1)
+        return spreads
+
+    def _spreads(self) -> Floats:
+        """Return the root mean square of each demeaned column."""
+        spreads: Floats = np.sqrt(self.gram.squares() / self.gram.weight) / self.gram.scaling.scale
+        return spreads
 
     def _level_sums(self, rows: Rows, scaling: ShiftScale) -> Floats:
         factors = self._factors
@@ -87,10 +101,10 @@ class Demeaning:
         norms = _column_norms(table, self._equations.weights, self._given.rows.width)
         return norms * np.sqrt(len(self._factors.sizes) / self._total)
 
-    def _update(self, sums: Floats, is_correction: bool = False) -> None:
+    def _update(self, sums: Floats, spreads: Floats, is_correction: bool = False) -> None:
         """Solve for the effects or a correction of them, and take the Gram matrix."""
         rows, factors = self._given.rows, self._factors
-        left, gains = self._equations.solve(sums, rows.width)
+        left, gains = self._equations.solve(sums, spreads * np.sqrt(self._total))
         sizes = self._typical_sizes(sums)
         rounding = PLAIN_UNIT * np.sqrt(factors.counts.max()) * gains * sizes
         if is_correction:
@@ -113,9 +127,7 @@ class Demeaning:
     @property
     def has_converged(self) -> bool:
         """Whether the effects are as precise as float64 can hold them."""
-        gram = self.gram
-        sizes = np.sqrt(gram.squares() / gram.weight) / gram.scaling.scale
-        return bool((self.errors <= 2 * self._floors + PLAIN_UNIT * sizes).all())
+        return bool((self.errors <= 2 * self._floors + PLAIN_UNIT * self._spreads()).all())
 
     def _error_norms(self, gram: Gram, lines: Integers | slice = slice(None)) -> Floats:
         scaled: Floats = self.errors[lines] * gram.scaling.scale

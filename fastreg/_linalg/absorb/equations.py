@@ -15,7 +15,7 @@ import numpy as np
 from fastreg._backends.cpu import levels
 from fastreg._base.arrays import Floats, row_norms
 from fastreg._base.double_double import dot_rows
-from fastreg._base.tolerances import PLAIN_UNIT
+from fastreg._base.tolerances import NOISE_MARGIN, PLAIN_UNIT
 from fastreg._linalg.absorb.factors import Factors
 from fastreg._linalg.cg import LastDirections, conjugate_gradients
 
@@ -117,13 +117,13 @@ class LevelEquations:
             self._formed = formed or diagonal
         return x, self._iterate(x, grad, sizes, self._formed, is_trial=False)[0]
 
-    def solve(self, sums: Floats, width: int) -> tuple[Floats, Floats]:
-        """Replace a table of sums by the effects, in its first `width` columns.
+    def solve(self, sums: Floats, norms: Floats) -> tuple[Floats, Floats]:
+        """Replace a table of sums by the effects, for columns that have about these `norms`.
 
         Return the norm of the error that stopping leaves in each column's fitted values, and how
         much S has magnified the errors of the sums.
         """
-        largest, rest = np.split(sums, [len(self._inverses)])
+        (largest, rest), width = np.split(sums, [len(self._inverses)]), len(norms)
         if len(rest) == 0:
             largest *= self._inverses[:, None]
             return np.zeros(width), np.ones(width)
@@ -132,7 +132,10 @@ class LevelEquations:
         peaks = np.maximum(np.abs(given), np.abs(reduced) / self._roots).max(axis=1, keepdims=True)
         peaks[peaks == 0] = 1.0
         rhs = np.divide(reduced, peaks, order="C")
-        x, grad = self._solve_rest(rhs, sizes := row_norms(given / peaks))
+        # No effects explain the rounding errors of the sums, and steps that try to would diverge.
+        noise = NOISE_MARGIN * PLAIN_UNIT * np.sqrt(len(rest) / self._factors.n_rows) * norms
+        sizes = row_norms(given / peaks)
+        x, grad = self._solve_rest(rhs, sizes + noise / peaks[:, 0] / _TOLERANCE)
         rest[:] = self._as_table(x * peaks, width)
         self._eliminate(largest, rest, 0)
 

@@ -13,21 +13,22 @@ from fastreg._saving.state import ANY, State, is_index, require
 UNSEEN = -1
 
 
+def _as_objects(keys: Array) -> list[Any]:
+    """Return keys that match across dtypes. Polars and Arrow give zoned times as plain UTC."""
+    if keys.dtype.kind in "mM":  # Those of a finer unit would become integers.
+        keys = keys.astype(f"{keys.dtype.kind}8[us]")
+    listed = comparable(keys).tolist()
+    return [key.replace(tzinfo=None) if getattr(key, "tzinfo", None) else key for key in listed]
+
+
 def places_among(levels: Array, keys: Array) -> Integers:
     """Return the place of each key among sorted levels, or `UNSEEN`."""
     if levels.dtype.kind == keys.dtype.kind != "O":
         places = np.minimum(np.searchsorted(levels, keys), len(levels) - 1)
         return np.where(levels[places] == keys, places, UNSEEN)
 
-    def objects(own: Array) -> list[Any]:  # Times of a finer unit would become integers.
-        is_time = own.dtype.kind in "mM"
-        listed: list[Any] = (
-            own.astype(f"{own.dtype.kind}8[us]") if is_time else comparable(own)
-        ).tolist()
-        return listed
-
-    known = {level: at for at, level in enumerate(objects(levels))}
-    return np.array([known.get(key, UNSEEN) for key in objects(keys)], np.int64)
+    known = {level: at for at, level in enumerate(_as_objects(levels))}
+    return np.array([known.get(key, UNSEEN) for key in _as_objects(keys)], np.int64)
 
 
 class Effects(NamedTuple):

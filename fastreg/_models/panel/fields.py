@@ -9,13 +9,13 @@ from fastreg._models.linear import fields as linear_fields
 from fastreg._models.linear.fields import LinearFields
 from fastreg._models.panel.columns import Roles
 from fastreg._models.panel.effects import Effects
-from fastreg._models.panel.two_stage import Features, FirstStage
+from fastreg._models.panel.two_stage import FeatureRoles, FirstStage
 from fastreg._saving.state import State, require
 
 
-def features_of(roles: Roles) -> Features:
+def features_of(roles: Roles) -> FeatureRoles:
     """Return where the columns of each role lie in the matrix that is fitted."""
-    return Features(
+    return FeatureRoles(
         *map(roles.features_of, (roles.regressors, roles.endogenous, roles.instruments))
     )
 

@@ -57,22 +57,25 @@ def _two_stage(
     except Underidentified as error:
         owners = [at for at in roles.endogenous if {*roles.features_of([at])} & {*error.args}]
         names = reprlib.repr([roles.name(at) for at in owners or roles.endogenous])
+        others = "the controls, the effects" if absorbed else "the controls"
         raise ValueError(
             f"The model is underidentified: the instruments do not determine the coefficients of "
-            f"{names}. Each endogenous column needs an instrument that moves it, and that the other "
-            f"instruments, the controls{' and the effects' * bool(absorbed)} do not explain. Add "
-            "instruments, or make fewer columns endogenous."
+            f"{names}. Each endogenous column needs an instrument that moves it, and that {others} "
+            "and the other instruments do not explain. Add instruments, or make fewer columns "
+            "endogenous."
         ) from None
 
 
-def _r_squared(rss: Floats, gram: Gram, is_centred: bool) -> Floats:
-    """Return that of the targets in a Gram matrix, or NaN where they vary only by rounding."""
-    columns, targets = ColumnStats(ColumnSums.of(gram), is_centred), np.s_[gram.features + 1 :]
-    norms, (_, scale, weight_scale) = columns.norms[targets], gram.scaling
-    unexplained = (np.sqrt(rss * weight_scale) * scale[targets] / norms) ** 2
-    return np.where(
-        norms > FLOAT64_TOLERANCE * columns.subtracted[targets], 1 - unexplained, np.nan
-    )
+def _r_squared(solution: Solution, given: Problem) -> tuple[Floats, Floats]:
+    """Return R² and the within R², which is NaN if the effects leave only rounding of a target."""
+    assert (gram := solution.gram)
+    of_y = recenter_and_rescale(given.with_rows(given.rows.without_x()))
+    demeaned, whole = (ColumnStats(ColumnSums.of(own), True) for own in (gram, of_y))
+    targets, within = np.s_[-len(solution.table[R2]) :], solution.table[R2]
+    shares = demeaned.norms[targets] / whole.norms[targets]
+    shares *= of_y.scaling.scale[targets] / gram.scaling.scale[targets]
+    varies = demeaned.norms[targets] > FLOAT64_TOLERANCE * demeaned.subtracted[targets]
+    return np.where(varies, 1 - (1 - within) * shares**2, 1.0), np.where(varies, within, np.nan)
 
 
 @np.errstate(all="ignore")
@@ -112,9 +115,7 @@ def fitted_fields(
                 _REMEDY if demeaning.has_converged and solution.condition > 1e4 else _EFFECTS_REMEDY
             )
         table, of_levels = solution.table, demeaning.effects
-        r2_within = _r_squared(table[RSS], gram, is_centred=False)
-        of_y = recenter_and_rescale(given.with_rows(given.rows.without_x()))
-        table[R2] = np.nan_to_num(_r_squared(table[RSS], of_y, is_centred=True), nan=1.0)
+        table[R2], r2_within = _r_squared(solution, given)
         coef = np.zeros((n, p))
         coef[regressors] = table[:LEVEL]
         values = of_levels[:-1, n + 1 : n + 1 + p] - of_levels[:-1, :n] @ coef

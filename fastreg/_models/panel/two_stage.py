@@ -10,7 +10,7 @@ import numpy as np
 
 from fastreg._base.arrays import Floats
 from fastreg._base.double_double import DoubleDouble, dot_rows, rounded
-from fastreg._base.tolerances import PLAIN_UNIT, RSS_TOLERANCE
+from fastreg._base.tolerances import PLAIN_UNIT, RSS_TOLERANCE, SUM_ERROR
 from fastreg._data.options import Options
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._linalg.error_bounds import Iterate, relative
@@ -26,7 +26,7 @@ from fastreg._native import algebra
 from fastreg._saving.state import State
 
 
-class Features(NamedTuple):
+class FeatureRoles(NamedTuple):
     """Where the columns of each role lie among all, in ascending order."""
 
     regressors: list[int]
@@ -58,7 +58,7 @@ class FirstStage(NamedTuple):
         return {"mixing": mixing, **scaling._asdict(), **dict(list(self._asdict().items())[1:])}
 
     @classmethod
-    def restore(cls, state: State, features: Features, p: int) -> "FirstStage":
+    def restore(cls, state: State, features: FeatureRoles, p: int) -> "FirstStage":
         """Undo `state`."""
         regressors, endogenous, instruments = features
         design = len(regressors) + len(instruments) + 1
@@ -79,7 +79,7 @@ class Underidentified(Exception):
 class _Stages:
     """Both stages, in the precision of a Gram matrix."""
 
-    def __init__(self, gram: Gram, features: Features, options: Options) -> None:
+    def __init__(self, gram: Gram, features: FeatureRoles, options: Options) -> None:
         self._gram, self._features, self._options = gram, features, options
         self._columns = NormalEquations(gram, options.fit_intercept)
         self._endogenous = np.searchsorted(features.regressors, features.endogenous)
@@ -147,12 +147,25 @@ class _Stages:
         products = algebra.extended_products(change, DoubleDouble.exactly(equations.xx))
         second.rss = least.rss + np.maximum(rounded(dot_rows(products, change)), 0.0)
         terms = equations.error_norms[least.columns] + second.size(equations.error_norms)
-        gain = relative(equations.norms, second.equations.norms)[second.factor.basis].max(
-            initial=1.0
-        )
-        distance = np.sqrt(second.rss - least.rss) + (error := gain * second.error)
-        second.rss_error = (
-            least.rss_error + least.factor.sum_error * terms**2 + 2 * distance * error
+        # The fitted values' error has a part in the instruments' span, and a part outside it.
+        outside = np.sqrt(np.abs(self.first.rss[: len(own := self._endogenous)]))
+        ratios = relative(outside, second.equations.norms[own])[np.isin(own, second.factor.basis)]
+        self._moved = (second.factor.inverse_norm**-0.5 + np.hypot.reduce(ratios)) * second.error
+        distance = np.sqrt(second.rss - least.rss) + self._moved
+        second.rss_error = least.rss_error + least.factor.sum_error * terms**2
+        second.rss_error += 2 * distance * self._moved
+
+    def measure_rss(self, problem: Problem) -> None:
+        """Take the rss from a pass over the rows, for a fit so close that the sums cancel."""
+        second, n = self.second, self._gram.features
+        parameters = DoubleDouble.zeros(n + 1, len(second.rss))
+        parameters[[*self._features.regressors, n]] = second.parameters.T
+        targets = np.arange(len(second.rss))
+        second.rss = problem.compensated_residual(self._columns.scaling, parameters, targets).high[
+            :, -1
+        ]
+        second.rss_error = SUM_ERROR * second.rss + self._moved * (
+            2 * np.sqrt(second.rss) + self._moved
         )
 
     def is_accurate(self) -> bool:
@@ -180,7 +193,7 @@ class _Stages:
 
 @np.errstate(all="ignore")
 def solve_two_stage(
-    problem: Problem, gram: Gram, features: Features, options: Options, absorbed: int
+    problem: Problem, gram: Gram, features: FeatureRoles, options: Options, absorbed: int
 ) -> tuple[Solution, FirstStage]:
     """Fit all targets, from a float64 Gram matrix of the problem."""
     stages = escalate(
@@ -192,6 +205,8 @@ def solve_two_stage(
     second = stages.second
     if len(second.factor.basis) < len(stages.structural.factor.basis):
         raise Underidentified(*(features.regressors[at] for at in second.dependence.involved()))
+    if second.errors().rss_error > RSS_TOLERANCE:
+        stages.measure_rss(problem)
     first_stage = stages.first_stage(absorbed)
     second.rank_is_unsure |= stages.first.rank_is_unsure and second.equations.unit < PLAIN_UNIT
     return solution_of(second, None)._replace(kept=stages.projected), first_stage

@@ -8,7 +8,7 @@ from tests.oracle import Oracle
 
 
 def all_dummies(labels):
-    return np.hstack([pd.get_dummies(own).to_numpy(float) for own in np.transpose(labels)])
+    return np.hstack([pd.get_dummies(own).to_numpy(float) for own in np.asarray(labels).T])
 
 
 def independent_dummies(labels):

@@ -87,7 +87,7 @@ def test_it_agrees_with_linearmodels(data, rng, backend, constant, rows):
         assert_allclose(summary.params, expected.params[shown], rtol=1e-9)
         assert_allclose(summary.cov, expected.cov.iloc[shown, shown], rtol=1e-8)
         assert summary.fvalue == pytest.approx(summary.wald_test(["a", "c", "b"]).statistic)
-    assert model.rss == pytest.approx(expected.resid_ss, rel=1e-10)
+    assert model.rss == pytest.approx(data["weight"] @ expected.resids**2, rel=1e-10)
     assert model.score(data, data["y"], **given) == pytest.approx(model.r2, rel=1e-10)
 
     roots = np.sqrt(data["weight"].to_numpy())[:, None]
