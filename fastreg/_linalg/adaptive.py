@@ -1,6 +1,7 @@
 """The steps of docs/accuracy.md. Each is taken only if the last misses the tolerance."""
 
 from collections.abc import Generator, Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -218,12 +219,18 @@ class AdaptiveSolver:
             fits.rank_is_unsure = alpha > 0
             fits = fits if alpha else self._with_balanced_rank(fits, counterexamples, polish)
         if not (errors := fits.errors()).meets_tolerance:
-            rotated = self._by_rotations(
-                fits, None if fits.rank_is_unsure and alpha else fits.dependence
-            )
+            is_unsure = fits.rank_is_unsure and alpha > 0
+            dependence = self._among_controls(fits) if is_unsure else fits.dependence
+            rotated = self._by_rotations(fits, dependence)
             if rotated.errors().worst < min(errors.worst, _MAX_ROTATION_ERROR):
                 return rotated
         return fits
+
+    def _among_controls(self, fits: Iterate) -> Dependence | None:
+        """Return the only dependence that a ridge fit can have, unless some row contradicts it."""
+        trial = replace(fits)
+        trial.dependence = rank.dependence_of_controls(fits.factor, self.options.units)
+        return None if len(self._counterexamples(trial)) else trial.dependence
 
     def _with_balanced_rank(self, fits: Iterate, counterexamples: Floats, polish: bool) -> Iterate:
         """Decide the rank again with all rows alike, and fit again if that finds more columns."""

@@ -14,7 +14,7 @@ class NormalEquations(ColumnStats):
     def __init__(self, gram: Gram, fit_intercept: bool, units: PenaltyUnits = AS_GIVEN) -> None:
         sums, n = ColumnSums.of(gram), gram.features
         super().__init__(sums, fit_intercept, units)
-        totals = sums.totals
+        self.gram, totals = gram, sums.totals
         offsets = self.offsets if fit_intercept else totals / gram.weight
         self.xx = symmetric(gram.values[:n, :n] - totals[:n, None] * offsets[:n])
         self.xy = gram.values[n + 1 :, :n] - totals[n + 1 :, None] * offsets[:n]

@@ -10,10 +10,12 @@ import numpy as np
 from fastreg._base.arrays import Array, Floats, row_norms
 from fastreg._base.double_double import DoubleDouble, dot_rows
 from fastreg._base.tolerances import FLOAT64_TOLERANCE, NOISE_MARGIN, PLAIN_UNIT
+from fastreg._data.options import PenaltyUnits
 from fastreg._data.shift_scale import exponents_of
 from fastreg._linalg.cholesky import Cholesky
 from fastreg._linalg.error_bounds import Iterate, first_iterate, relative
 from fastreg._linalg.min_norm import Dependence
+from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.refinement import refine
 
@@ -147,3 +149,21 @@ def ignores_a_penalty(factor: Cholesky, dependence: Dependence) -> bool:
 def dependence_in(factor: Cholesky) -> Dependence:
     """Return the dependence as far as a factor shows it, with no pass over the rows."""
     return dependence_of(null_vectors(factor))
+
+
+def dependence_of_controls(factor: Cholesky, units: PenaltyUnits) -> Dependence:
+    """Return the dependence among the unpenalised columns alone. All others are in its basis.
+
+    Penalised columns can make up some of their rounding errors, which would then seem to be real.
+    """
+    equations, n, controls = factor.equations, factor.equations.n, units.controls
+    scales = equations.norms[:n], exponents_of(equations.scaling.scale[:n])
+    if len(controls) == 0:
+        none = np.zeros(0)
+        return Dependence(np.arange(n), controls, DoubleDouble.zeros(0, n), none, none, *scales)
+    alone = NormalEquations(equations.gram.of_features(controls.tolist()), equations.fit_intercept)
+    own = dependence_in(Cholesky(alone, 0.0, factor.tolerance))
+    basis = np.setdiff1d(np.arange(n), dependent := controls[own.dependent])
+    entries = DoubleDouble.zeros(len(dependent), n)
+    entries[:, controls[own.basis]] = own.entries
+    return Dependence(basis, dependent, entries[:, basis], own.zero_threshold, own.error, *scales)

@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastreg._base.arrays import Floats
-from fastreg._base.double_double import rounded
+from fastreg._base.arrays import Floats, Integers
+from fastreg._base.double_double import DoubleDouble, rounded
 from fastreg._base.tolerances import SUM_ERROR
 from fastreg._data.options import PenaltyUnits
 from fastreg._data.shift_scale import ShiftScale
+from fastreg._linalg import rank
 from fastreg._linalg.cholesky import Cholesky
 from fastreg._linalg.gram import lines_of_targets
 from fastreg._linalg.min_norm import Dependence
@@ -25,10 +26,10 @@ LOG_ALPHA_RANGE = np.log(1e300)
 # Down to this ratio of singular values, the coefficients of the largest ones keep 11 digits.
 _HARMLESS_RATIO = 1e-5
 
-# Below this singular value, unit columns of a float64 factor are dependent.
-_DEPENDENT_CONTROLS = 1e-13
-
+# A weight in the minimum norm that is this share of all others leaves its column as good as free.
 _NEGLIGIBLE_WEIGHT = 1e-30
+
+_FLOAT_RANGE = np.finfo(np.float64).tiny, np.finfo(np.float64).max
 
 
 @dataclass
@@ -96,29 +97,27 @@ def with_constants(coefficients: Floats, offsets: Floats) -> Floats:
     return np.concatenate([coefficients, constants[None]]).reshape(n + 1, -1)
 
 
-def _penalised_svd(root: Floats, penalty_roots: Floats) -> tuple[Floats, Floats, Floats]:
-    """Decompose columns over their penalties' roots. Unpenalised ones have infinite values."""
+def _penalised_svd(
+    root: Floats, penalty_roots: Floats, controls: Integers
+) -> tuple[Floats, Floats, Floats]:
+    """Decompose columns over their penalties' roots. Independent `controls` get infinite values."""
     if (is_penalised := penalty_roots > 0).all():
         return graded_svd(root / penalty_roots)
-    controls = root[:, ~is_penalised]
-    vectors, values, _ = np.linalg.svd(np.nan_to_num(controls / np.linalg.norm(controls, axis=0)))
-    spanned, rest = np.hsplit(vectors, [np.count_nonzero(values > _DEPENDENT_CONTROLS)])
+    spanned, rest = np.hsplit(np.linalg.qr(root[:, controls], "complete")[0], [len(controls)])
     others = np.where(is_penalised, rest.T @ root / penalty_roots, 0.0)
     vectors, values, v = graded_svd(others)
     values = np.append(np.full(spanned.shape[1], np.inf), values)
     return np.hstack([spanned, rest @ vectors]), values, np.pad(v, ((0, 0), (spanned.shape[1], 0)))
 
 
-def _norm_weights(factor: Cholesky, roots: Floats) -> Floats:
-    """Return weights for the minimum norm, in which unpenalised columns only break ties."""
-    if roots.all():
-        return roots
-    n = len(roots)
-    scale, norms = factor.equations.scaling.scale[:n], factor.equations.norms[:n]
-    least_size = (norms / scale).min(initial=np.inf, where=(roots == 0) & (norms > 0))
-    largest = (norms / roots).max(initial=0.0, where=roots > 0)
-    share = _NEGLIGIBLE_WEIGHT * least_size / largest
-    return np.where(roots > 0, roots, scale * (share if 0 < share < np.inf else 1.0))
+def _norm_weights(factor: Cholesky, roots: Floats, controls: Integers) -> Floats:
+    """Return weights for the minimum norm that favour independent `controls`, and shun others."""
+    norms = factor.equations.norms[: len(roots)]
+    sizes = (norms / roots)[(roots > 0) & (norms > 0)]
+    least, largest = (sizes.min(), sizes.max()) if len(sizes) else (1.0, 1.0)
+    weights = np.where(roots > 0, roots, norms / least / _NEGLIGIBLE_WEIGHT)
+    weights[controls] = norms[controls] / largest * _NEGLIGIBLE_WEIGHT
+    return np.where(norms > 0, weights.clip(*_FLOAT_RANGE), 1.0)
 
 
 def spectrum_of(
@@ -129,7 +128,8 @@ def spectrum_of(
     root = np.zeros((len(lower), n))
     root[:, dependence.basis] = lower.T
     root[:, dependence.dependent] = lower.T @ dependence.entries.high.T
-    vectors, singular_values, v = _penalised_svd(root, equations.penalty_roots(units))
+    controls = np.setdiff1d(units.controls, rank.dependence_of_controls(factor, units).dependent)
+    vectors, singular_values, v = _penalised_svd(root, equations.penalty_roots(units), controls)
 
     # From the precise solution, since rounding X'y first would swamp the small directions.
     uty = rounded(factor.solve(equations.xy))[:, factor.basis] @ lower @ vectors
@@ -149,9 +149,14 @@ def predicting_spectrum_of(
     spectrum, n = spectrum_of(factor, dependence, units), factor.equations.n
     to_u, values = spectrum.to_u, spectrum.singular_values
     roots = factor.equations.penalty_roots(units)
+    of_controls = rank.dependence_of_controls(factor, units)
     if len(dependence.dependent):
-        weights = _norm_weights(factor, roots)
+        controls = np.setdiff1d(units.controls, of_controls.dependent)
+        weights = roots if roots.all() else _norm_weights(factor, roots, controls)
         to_u[:n] = dependence.min_weighted_norm(to_u[dependence.basis].T, weights).T
+    if len(of_controls.dependent):
+        on_basis = DoubleDouble.exactly(of_controls.on_basis(to_u[:n].T))
+        to_u[:n] = of_controls.min_norm(on_basis).high.T
     if len(values) and values[-1] < _HARMLESS_RATIO * values[0]:
         # Each column has a trace of the later ones, which is mere rounding in the rows at hand.
         # But it is a large coefficient in a direction that the penalty should remove.

@@ -128,3 +128,25 @@ def test_wide_columns_that_the_controls_all_but_explain_warn(rng):
     X[:, 4:] += 1e9 * X[:, :1]
     with pytest.warns(fastreg.AccuracyWarning):
         fastreg.fit(X, Y, alpha=1, penalty_factor=factors)
+
+
+@pytest.mark.parametrize(
+    ("shape", "cv", "alphas"), [((40, 36), 4, [1]), ((12, 16), "loo", [0, 1]), ((30, 9), 4, [1])]
+)
+@pytest.mark.parametrize(
+    ("dtype", "offset", "fit_intercept"), [(float, 0, True), (np.float32, 0, True), (float, 1e4, False)]
+)
+def test_a_control_that_is_the_rounded_sum_of_others_adds_nothing(
+    rng, shape, cv, alphas, dtype, offset, fit_intercept
+):
+    X = rng.normal(offset, size=shape).astype(dtype)
+    X[:, 0] = X[:, 1] + X[:, 2]
+    y, factors = X[:, :5].sum(axis=1) + rng.normal(size=len(X)), 1.0 * (np.arange(shape[1]) > 2)
+    options = {"alphas": alphas, "cv": cv, "fit_intercept": fit_intercept}
+    found = fastreg.fit_cv(X, y, penalty_factor=factors, **options)
+    expected = fastreg.fit_cv(X[:, 1:], y, penalty_factor=factors[1:], **options)
+    assert found.validation_error[-1] == pytest.approx(expected.validation_error[-1], rel=1e-5)
+    assert found.train_error[-1] == pytest.approx(expected.train_error[-1], rel=1e-5)
+    model = fastreg.fit(X, y, alpha=1, penalty_factor=factors, fit_intercept=fit_intercept)
+    assert model.rss / len(X) == pytest.approx(expected.train_error[-1], rel=1e-5)
+    assert model.coef[0] == pytest.approx(model.coef[1] + model.coef[2], abs=1e-5)
