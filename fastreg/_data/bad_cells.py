@@ -14,7 +14,7 @@ from fastreg._data.rounded_integers import warn_of_rounding
 from fastreg._data.rows import Rows
 
 _SAFE_MAGNITUDE = 1e140
-_OR_DROP = ". fastreg.fit drops such rows itself with missing='drop'"
+_OR_DROP = ". Most of fastreg's functions drop such rows if you pass missing='drop'"
 
 
 def _describe(value: float) -> str:

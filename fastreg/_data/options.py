@@ -25,12 +25,14 @@ _RANK_TOLERANCES = {2: 2 * 2.0**-10, 4: FLOAT32_TOLERANCE}
 
 
 class PenaltyUnits(NamedTuple):
-    """How a ridge penalty differs among the features. It is false if it is the same for all."""
+    """How a ridge penalty differs among the features."""
 
     standardize: bool = False
     factors: Floats | None = None
 
-    def __bool__(self) -> bool:
+    @property
+    def is_scaled(self) -> bool:
+        """Whether it may differ at all."""
         return self.standardize or self.factors is not None
 
     @property
@@ -198,13 +200,13 @@ def with_standardize(options: Options, standardize: bool) -> Options:
     return options._replace(standardize=check_flag("standardize", standardize))
 
 
-def read_bound(max_norm: object, options: Options) -> float:
+def read_max_norm(max_norm: object, options: Options) -> float:
     """Check a `max_norm` that was given."""
     remedy = "Pass a number above 0, or None for no bound."
-    bound = read_number("max_norm", max_norm, lambda own: own > 0, remedy)
+    number = read_number("max_norm", max_norm, lambda own: own > 0, remedy)
     if options.alpha.any():
         raise ValueError("max_norm chooses alpha, so both cannot be given. Pass only one of them.")
-    return bound
+    return number
 
 
 def read_level(level: object) -> float:

@@ -17,19 +17,26 @@ Bounds = tuple[ArrayLike | None, ArrayLike | None]
 # Returns the names of n features. They are made only for an error or a labelled argument.
 FeatureNames = Callable[[int], Texts]
 
+_LISTED_NAMES = 30
+
+
+class WrongLength(ValueError):
+    """An argument does not have an entry for each feature."""
+
 
 def _per_feature(name: str, given: Any, n: int, names: FeatureNames) -> Floats:
     """Read one number, or n. Those of a pandas series must not be in another order."""
     if hasattr(given, "iloc") and is_reordered(tuple(map(text_of, given.index)), names(n)):
+        rest = ", and so on along the columns of X" * (n > _LISTED_NAMES)
         raise ValueError(
-            f"{name} is labelled with the features, but in another order. Put it in the order of "
-            "the columns of X, as with series[X.columns]."
+            f"{name} is labelled with the features, but in another order. Put it in the order "
+            f"{list(names(n)[:_LISTED_NAMES])}{rest}."
         )
     if isinstance(given, dict | str):
         raise TypeError(f"{name} is a {type(given).__name__}. Pass a number for each feature.")
     values = np.array(as_numbers(name, given), dtype=np.float64)
     if values.shape not in ((), (n,)):
-        raise ValueError(
+        raise WrongLength(
             f"{name} has shape {values.shape}, but there are {n:,} feature(s), after any dummies "
             f"and maps. Pass one number for each, in a list of length {n:,}."
         )
@@ -40,6 +47,7 @@ def _read_factors(given: Any, n: int, names: FeatureNames) -> Floats | None:
     factors = _per_feature("penalty_factor", given, n, names)
     for at in np.flatnonzero(~((factors >= 0) & (factors < np.inf))):
         remedy = " To leave a feature out, bound it by 0 on both sides." * int(factors[at] > 0)
+        remedy += " Pass 1 for the usual penalty, or 0 for none." * int(np.isnan(factors[at]))
         raise ValueError(
             f"penalty_factor is {factors[at]} for {names(n)[at]!r}. "
             f"It must be finite and at least 0.{remedy}"
@@ -63,6 +71,10 @@ def _read_bounds(given: Any, n: int, names: FeatureNames) -> Floats | None:
     lower, upper = given
     lower = _read_side("The lower side of bounds", lower, -np.inf, n, names)
     upper = _read_side("The upper side of bounds", upper, np.inf, n, names)
+    for at in np.flatnonzero(np.isnan(lower) | np.isnan(upper)):
+        raise ValueError(
+            f"bounds has NaN for {names(n)[at]!r}. For an open end, pass -inf below or inf above."
+        )
     for at in np.flatnonzero(~((lower <= upper) & (lower < np.inf) & (upper > -np.inf))):
         raise ValueError(
             f"bounds has {lower[at]} below and {upper[at]} above for {names(n)[at]!r}, which no "

@@ -48,6 +48,17 @@ class ColumnSums(NamedTuple):
         sums = gram.totals(), gram.squares(), gram.error_scale
         return cls(*sums, gram.scaling, gram.features, gram.n_rows, gram.unit)
 
+    def of_lines(self, lines: Integers) -> "ColumnSums":
+        """Return those of some columns of ``[X, 1, Y]``, in ascending order and with the 1."""
+        shift, scale, weight_scale = self.scaling
+        return self._replace(
+            totals=self.totals[lines],
+            squares=self.squares[lines],
+            error_scale=None if self.error_scale is None else self.error_scale[lines],
+            scaling=ShiftScale(shift[lines], scale[lines], weight_scale),
+            n=int(np.count_nonzero(lines < self.n)),
+        )
+
 
 def _as_targets(problem: Problem, cells: DesignMatrix) -> Gram:
     """Sum ``[1, cells]``. A pass squares targets, but does not multiply them in pairs."""

@@ -5,9 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from fastreg._base.arrays import Array, Floats, Integers, row_norms
-from fastreg._base.double_double import DoubleDouble, dot_rows, rounded
+from fastreg._base.double_double import DoubleDouble, Numbers, dot_rows, rounded
 from fastreg._base.tolerances import EXTENDED_UNIT, PLAIN_UNIT, ROUNDINGS, SUM_ERROR
 from fastreg._data.shift_scale import ShiftScale
+from fastreg._linalg.column_stats import ColumnStats
 from fastreg._linalg.error_bounds import Iterate
 from fastreg._linalg.gram import lines_of_targets
 from fastreg._linalg.problem import Problem
@@ -22,6 +23,24 @@ def residual_products(problem: Problem, fits: Iterate, which: Integers) -> Doubl
     """Make a compensated pass for some rows of an iterate."""
     targets = np.maximum(fits.columns[which] - fits.equations.n - 1, -1)
     return problem.compensated_residual(fits.equations.scaling, fits.parameters[which].T, targets)
+
+
+def centred_gradient(
+    problem: Problem,
+    stats: ColumnStats,
+    parameters: DoubleDouble,
+    targets: Integers,
+    offsets: Numbers,
+) -> tuple[DoubleDouble, Floats, DoubleDouble]:
+    """Return half the gradients of the rss, that rss, and the mean residuals, in one pass.
+
+    The first two hold once those means are added to the constants. `offsets` are the features'.
+    """
+    n, sums = stats.n, problem.compensated_residual(stats.scaling, parameters.T, targets)
+    total = sums[:, n] * float(stats.fit_intercept)
+    mean = total / stats.weight
+    rss = np.maximum((sums[:, n + 1] - total * mean).high, 0.0)
+    return total[:, None] * offsets - sums[:, :n], rss, mean
 
 
 def _error_norm(fits: Iterate) -> Floats:

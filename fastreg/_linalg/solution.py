@@ -1,5 +1,6 @@
 """What a solver returns: numbers in the user's units, and how they were found."""
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -29,14 +30,17 @@ class ErrorEstimate(NamedTuple):
 
     @classmethod
     def worst_of(cls, estimates: Iterable["ErrorEstimate"]) -> "ErrorEstimate":
-        """Return one that covers several."""
-        return cls(*map(max, zip(*estimates, strict=True)))
+        """Return one that covers several. An error that is NaN counts as infinite."""
+        of_coefficients, of_rss, are_unsure = zip(*estimates, strict=True)
+        worst = np.fmin(np.max([of_coefficients, of_rss], axis=1), np.inf).tolist()
+        return cls(worst[0], worst[1], any(are_unsure))
 
     @property
     def worst(self) -> float:
         """One figure to compare solutions by, on the scale of the coefficients' error."""
         rss_share = min(self.rss_error, 1.0) * COEFFICIENT_TOLERANCE / RSS_TOLERANCE
-        return np.inf if self.rank_is_unsure else max(self.coefficient_error, rss_share)
+        is_unknown = self.rank_is_unsure or math.isnan(self.coefficient_error + rss_share)
+        return np.inf if is_unknown else max(self.coefficient_error, rss_share)
 
     @property
     def meets_tolerance(self) -> bool:

@@ -24,6 +24,7 @@ _EXTENDED_PRODUCTS, _SOLVE_ROWS_PER_COLUMN = 1 << 20, 2
 # An n x n matrix of this order is too small to be worth avoiding, or checking against the limit.
 TRIVIAL_ORDER = 20
 
+# Up to here a wide ridge with factors takes the n x n matrix, which is cheap and more accurate.
 _MOST_COLUMNS_WITH_FACTORS = 200
 
 # Above this condition a float64 Gram matrix may leave standard errors fewer than 10 digits.
@@ -88,7 +89,7 @@ def solve_in_c(arrays: RowArrays, options: Options) -> Solution | None:
 
 
 def _suits_c(options: Options, n: int) -> bool:
-    is_scaled_ridge = options.units and options.alpha.any()
+    is_scaled_ridge = options.units.is_scaled and options.alpha.any()
     return not (is_scaled_ridge or changes_too_often(options.alpha, n))
 
 

@@ -33,7 +33,10 @@ _WITHOUT_EFFECT |= {"tol", "max_iter", "random_state", "selection", "do_screenin
 
 
 def _lasso_top(problem: Problem, fit_intercept: bool, positive: bool) -> float:
-    """Return the least alpha at which the lasso is 0, which is the steepest slope there."""
+    """Return the least alpha at which the lasso is 0, which is the steepest slope there.
+
+    Without factors this takes under half the time of `least_alpha_for_zeros`, which needs a solver.
+    """
     n, zero = problem.rows.x.shape[1], np.zeros(1)
     origin, level, remainder = np.zeros(n), zero, zero
     if fit_intercept:

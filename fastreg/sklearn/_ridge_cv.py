@@ -1,13 +1,14 @@
 """`RidgeCV`, and the search for alpha that it shares with `RidgeClassifierCV`."""
 
 import math
+from contextlib import suppress
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn import get_config, linear_model
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.exceptions import UndefinedMetricWarning
+from sklearn.exceptions import UndefinedMetricWarning, UnsetMetadataPassedError
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV, check_cv
 
@@ -52,7 +53,20 @@ class RidgeSearch(LinearWrapper):
         """Check that the parameters go together, and return the grid."""
         if self.cv is not None and (self._stores_results or self.alpha_per_target):
             raise ValueError("store_cv_results and alpha_per_target need cv=None. Leave cv out.")
-        return read_alphas(self.alphas)  # type: ignore[return-value]
+        alphas = self.alphas
+        with suppress(ValueError):  # Text such as "1e-3" is what YAML makes of that number.
+            alphas = np.array(alphas, float) if np.asarray(alphas).dtype.kind in "OSU" else alphas
+        return read_alphas(alphas)  # type: ignore[return-value]
+
+    def _for_scorer(self, params: dict[str, Any], row_weights: Floats | None) -> Any:
+        """Return the scorer's keywords. It gets the weights unless routing says otherwise."""
+        try:
+            if routes := routed(self, params, row_weights):
+                return routes.scorer.score
+        except UnsetMetadataPassedError:
+            if params:
+                raise
+        return {} if row_weights is None else {"sample_weight": row_weights}
 
     def _score_predictions(self, scorer: Any, made: Floats, y: Floats) -> list[float]:
         """Return the score of each target that has its own alpha, or one for all."""
@@ -70,9 +84,7 @@ class RidgeSearch(LinearWrapper):
         if self._stores_results:
             check_work_matrix(len(y), math.prod(shape), "Pass store_cv_results=False")
         results = np.zeros((len(y) * self._stores_results, *shape))
-        given = {} if weights is None else {"sample_weight": row_weights}
-        if routes := routed(self, params, given.get("sample_weight")):
-            given = routes.scorer.score
+        given = self._for_scorer(params, None if weights is None else row_weights)
         if self.scoring is None:
             options |= {"per_target": self.alpha_per_target}
             selection = select(

@@ -100,7 +100,7 @@ def test_renamed_columns_of_a_data_array():
 
 def test_gaps():
     y, keys = np.where(np.arange(6) == 2, np.nan, Y), [1, 1, None, 1, 1, 1]
-    dropping = options(lambda: fastreg.fit(X, y), r"itself with (\S+)\.$")
+    dropping = options(lambda: fastreg.fit(X, y), r"if you pass (\S+)\.$")
     assert_allclose(fastreg.fit(X, y, **dropping).coef, COEF)
     dropping = options(lambda: fastreg.fit_grouped(X, Y, keys), r"fit with (\S+)\.$")
     assert_allclose(fastreg.fit_grouped(X, Y, keys, **dropping).coef, [COEF])

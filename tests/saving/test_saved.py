@@ -115,6 +115,12 @@ def test_estimators_of_format_1(name):
     assert saved("estimators_1")[name].predict(X) == pytest.approx(expected, abs=1e-4)
 
 
+def test_a_lasso_and_a_classifier():
+    estimators, X = saved("estimators_2"), [[0], [1], [2], [3]]
+    assert estimators["Lasso"].predict(X) == pytest.approx([0.5, 1, 1.5, 2])
+    assert estimators["RidgeClassifier"].predict(X).tolist() == ["a", "a", "b", "b"]
+
+
 @pytest.mark.parametrize(
     "path", sorted(FOLDER.glob("results_*.pickle")), ids=lambda path: path.stem
 )

@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, sparse
-from sklearn import kernel_ridge, linear_model
+from sklearn import config_context, kernel_ridge, linear_model
 from sklearn.base import clone
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.model_selection import GridSearchCV, GroupKFold, LeaveOneOut, TimeSeriesSplit
@@ -224,3 +224,18 @@ def test_bayesian_ridge_with_weights_that_add_up_to_1(rng, n, noise):
     own, peer = (module.BayesianRidge().fit(X, y, weights) for module in (ours, linear_model))
     for name in ("coef_", "intercept_", "alpha_", "lambda_"):
         np.testing.assert_allclose(getattr(own, name), getattr(peer, name), rtol=1e-6)
+
+
+def test_ridge_cv_gives_its_scorer_the_weights_if_routing_was_not_set_up(rng):
+    X, y, weights = rng.normal(size=(20, 3)), rng.normal(size=20), rng.random(20)
+    search = ours.RidgeCV(scoring="neg_mean_absolute_error")
+    expected = search.fit(X, y, weights).best_score_
+    with config_context(enable_metadata_routing=True):
+        assert search.fit(X, y, weights).best_score_ == expected
+
+
+@pytest.mark.parametrize("cv", [None, 2])
+def test_ridge_cv_reads_alphas_that_are_text(rng, cv):
+    X, y = rng.normal(size=(20, 3)), rng.normal(size=20)
+    found, expected = (ours.RidgeCV(own, cv=cv).fit(X, y) for own in (["1e-3", 9], [1e-3, 9]))
+    assert (found.alpha_, found.best_score_) == (expected.alpha_, expected.best_score_)

@@ -15,6 +15,7 @@ from fastreg._data.shift_scale import ShiftScale
 from fastreg._linalg.cg import LastDirections, conjugate_gradients, depth_for
 from fastreg._linalg.column_stats import ColumnStats
 from fastreg._linalg.problem import Problem
+from fastreg._linalg.refinement import centred_gradient
 
 # With more features than rows, columns within these factors of one another are all scaled alike.
 _ALIKE_WITH_PENALTY, _ALIKE_WITHOUT_PENALTY = 4, 256
@@ -140,14 +141,13 @@ class NormalOperator:
         Target -1 is all zeros. `rhs` is added to X'y.
         """
         n, columns = self.n, self.columns
-        sums = self.problem.compensated_residual(columns.scaling, parameters.T, targets)
-        total = sums[:, n] * float(columns.fit_intercept)
-        parameters[:, n] += (mean := total / columns.weight)
-        grad = total[:, None] * columns.offsets[:n] - sums[:, :n]
+        grad, rss, mean = centred_gradient(
+            self.problem, columns, parameters, targets, columns.offsets[:n]
+        )
+        parameters[:, n] += mean
         grad += parameters[:, :n] * self.penalty.values
         grad = grad if rhs is None else grad - rhs
-        rss = (sums[:, n + 1] - total * mean).high
-        return grad.high * self.inverse_scales, np.maximum(rss, 0.0)
+        return grad.high * self.inverse_scales, rss
 
     def step_against(self, grad: Floats, tolerance: float, sizes: Floats) -> Run:
         """Return the steps that cancel some gradients, as far as `minimise` goes."""

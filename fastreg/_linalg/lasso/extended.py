@@ -57,7 +57,7 @@ class ExtendedActiveSet:
     ) -> None:
         self.x, self.grad, self.inverse_norm = x, grad, 1.0
         self._equations, self._penalties, self._l1, self._rss = equations, penalties, l1, rss
-        n, (_, l2, lower, upper) = equations.n, penalties
+        n, l2 = equations.n, penalties.l2
         self._scales = np.sqrt(equations.norms[:n] ** 2 + l2)
         norms, sum_error = (
             np.maximum(equations.error_norms[:n], self._scales),
@@ -70,7 +70,7 @@ class ExtendedActiveSet:
         self._constant_noise = tolerances * np.sqrt(equations.weight) * means
         self._size, self._start = size, x.copy()
         self._signs = np.sign(x.high)
-        self._is_free = (x.high != 0) & (lower < x.high) & (x.high < upper)
+        self._is_free = penalties.is_free(x.high)
         self._is_tied, self._outcome = np.zeros(n, bool), OPTIMAL
 
     def _grad_noise(self) -> Floats:
@@ -158,18 +158,22 @@ class ExtendedActiveSet:
         signs: Integers = np.where(upwards > downwards, above, below)
         return np.where(is_open, np.maximum(upwards, downwards), -np.inf), signs
 
-    def _judge_ties(self, is_tie: Array, is_faint: Array) -> int:
+    def _outcome_with_ties(self, is_tie: Array, is_below_resolution: Array) -> int:
         """Return the outcome. A column that ties counts as free, since it may truly be."""
         if not is_tie.any():
             return self._outcome
         factor = self._factor(np.flatnonzero(is_tie | self._is_free))
         self.inverse_norm = max(self.inverse_norm, factor.inverse_norm)
-        return UNRESOLVED if (self._null_vectors(factor)[1] & is_faint).any() else self._outcome
+        return (
+            UNRESOLVED
+            if (self._null_vectors(factor)[1] & is_below_resolution).any()
+            else self._outcome
+        )
 
-    def minimise(self, is_faint: Array) -> int:
+    def minimise(self, is_below_resolution: Array) -> int:
         """Move `x` and `grad` to the minimiser, and return one of the kernel's outcomes.
 
-        A tie is unresolved if the penalty of one of its columns `is_faint`.
+        A tie is unresolved if the penalty of one of its columns `is_below_resolution`.
         """
         entered = -1
         for _ in range(_STEPS_PER_COLUMN * len(self._scales) + _SPARE_STEPS):
@@ -182,7 +186,9 @@ class ExtendedActiveSet:
             (violations, signs), noise = self._violations(), self._grad_noise()
             is_better = (violations > noise) & ~self._is_tied
             if not is_better.any():
-                return self._judge_ties(violations >= -noise * np.sqrt(self.inverse_norm), is_faint)
+                return self._outcome_with_ties(
+                    violations >= -noise * np.sqrt(self.inverse_norm), is_below_resolution
+                )
             entered = int(np.where(is_better, violations / self._scales, 0.0).argmax())
             self._is_free[entered], self._signs[entered] = True, signs[entered]
         return OUT_OF_STEPS

@@ -8,10 +8,11 @@ import numpy as np
 
 from fastreg._backends.cpu.active_set_layout import OPTIMAL, OUT_OF_STEPS, TIED, UNRESOLVED
 from fastreg._base.arrays import Array, Floats, Integers, row_norms
-from fastreg._base.double_double import DoubleDouble
+from fastreg._base.double_double import DoubleDouble, Numbers
 from fastreg._base.tolerances import (
     COEFFICIENT_TOLERANCE,
     LEAST_COEFFICIENT_NORM,
+    PLAIN_UNIT,
     ROUNDING_LEVEL,
     RSS_TOLERANCE,
 )
@@ -56,14 +57,24 @@ class LassoIterate:
         self.outcomes, self.is_refined = np.full(count, OPTIMAL), np.zeros(count, bool)
         self.columns, self.is_extended = n + 1 + self.targets, False
 
-    def first(self, count: int) -> "LassoIterate":
-        """Return the first fits."""
+    def _arrays(self) -> dict[str, Numbers]:
+        return {
+            name: own
+            for name, own in vars(self).items()
+            if isinstance(own, np.ndarray | DoubleDouble)
+        }
+
+    def subset(self, which: Integers | slice) -> "LassoIterate":
+        """Return some of the fits."""
         part = copy.copy(self)
-        for name, values in vars(self).items():
-            if isinstance(values, np.ndarray | DoubleDouble):
-                setattr(part, name, values[:count])
-        part.penalties = self.penalties.subset(slice(count))
+        vars(part).update({name: values[which] for name, values in self._arrays().items()})
+        part.penalties = self.penalties.subset(which)
         return part
+
+    def put(self, at: int, one: "LassoIterate") -> None:
+        """Replace a fit by the only one of a subset."""
+        for name, values in one._arrays().items():
+            getattr(self, name)[at] = values[0]
 
     @property
     def coefficients(self) -> Floats:
@@ -72,9 +83,7 @@ class LassoIterate:
 
     def is_free(self) -> Array:
         """Return which coefficients are neither 0 nor on a bound."""
-        values, (_, _, lower, upper) = self.coefficients, self.penalties
-        found: Array = (values != 0) & (lower < values) & (values < upper)
-        return found
+        return self.penalties.is_free(self.coefficients)
 
     def size(self, norms: Floats) -> Floats:
         """Return the norms of the coefficients times some norms of the columns."""
@@ -109,6 +118,12 @@ class LassoIterate:
         is_within_error = np.abs(nearest - values) * self.scales <= self.error[:, None]
         return nearest, is_within_error & (nearest != values)
 
+    def snap_to_breakpoints(self, goal: Goal) -> None:
+        """Move coefficients to the 0 or bound where they may truly be, if the goal allows that."""
+        nearest, is_there = self.nearest_breakpoints()
+        is_there &= self.coefficient_errors()[:, None] * np.sqrt(self.stats.n) <= goal.tolerance
+        self.parameters[np.nonzero(is_there)] = nearest[is_there]
+
     def is_unsure(self, goal: Goal) -> Array:
         """Return which fits may have the wrong columns, among some that are nearly dependent."""
         found: Array = self.outcomes >= (TIED if goal.needs_coefficients else UNRESOLVED)
@@ -124,30 +139,47 @@ class LassoIterate:
         found: Array = self.outcomes != OUT_OF_STEPS
         return found
 
-    def has_active_bound(self) -> bool:
-        """Return whether some fit would clearly be better without a bound that it lies on."""
+    def has_active_bound(self) -> Array:
+        """Return which fits would clearly be better without a bound that they lie on."""
         (l1, l2, lower, upper), values = self.penalties, self.coefficients
         grad, norms = self.grad + l2 * values, self.stats.error_norms
         noise = np.outer(self.term_size(norms), norms[: self.stats.n])
         outwards = np.where(grad > 0, values == lower, values == upper)
-        return bool((outwards & (np.abs(grad) > l1 + MAX_PATH_ERROR * noise)).any())
+        found: Array = (outwards & (np.abs(grad) > l1 + MAX_PATH_ERROR * noise)).any(axis=1)
+        return found
 
     def dual_gaps(self) -> Floats:
         """Return bounds on how far each objective is above its minimum.
 
-        The dual point is the residual, shrunk until it is feasible. For a free column without a
-        penalty that would take a gradient of exactly 0, so such columns count as solved.
+        A tiny `l1` is lost in the rounding of the gradient, so that the residual seems far from
+        feasible. Where the active set is known, the coefficients' error gives a closer bound.
         """
-        (l1, l2, lower, upper), values, pull = self.penalties, self.coefficients, -self.grad
-        is_held = np.where(pull > 0, values == upper, values == lower)
-        must_shrink = (l2 == 0) & (l1 > 0) & ~is_held & (np.abs(pull) > l1)
-        shrink = np.where(must_shrink, l1 / np.abs(pull), 1.0).min(axis=1)
-        pull = pull * shrink[:, None]
-        excess = np.sign(pull) * np.maximum(np.abs(pull) - l1, 0.0)
-        unbounded = np.where(l2 > 0, excess / l2, np.where(is_held & (excess != 0), values, 0.0))
+        error = self.error + PLAIN_UNIT * row_norms(self.coefficients * self.scales)
+        slopes = row_norms(np.where(self.scales > 0, self.penalties.l1 / self.scales, 0.0))
+        by_error = np.where(
+            self.outcomes <= TIED, error * (2 * slopes + self.stats.n * error / 2), np.inf
+        )
+        gaps: Floats = np.fmin(self._gaps_at_residuals(), by_error)
+        return gaps
+
+    def _gaps_at_residuals(self) -> Floats:
+        """Return the gaps whose dual point is the residual, shrunk until it is feasible.
+
+        For a free column without a penalty that would take a gradient of exactly 0, so such columns
+        count as solved.
+        """
+        (l1, l2, lower, upper), values, correlations = self.penalties, self.coefficients, -self.grad
+        is_on_bound = np.where(correlations > 0, values == upper, values == lower)
+        must_shrink = (l2 == 0) & (l1 > 0) & ~is_on_bound & (np.abs(correlations) > l1)
+        shrink = np.where(must_shrink, l1 / np.abs(correlations), 1.0).min(axis=1)
+        correlations = correlations * shrink[:, None]
+        excess = np.sign(correlations) * np.maximum(np.abs(correlations) - l1, 0.0)
+        unbounded = np.where(
+            l2 > 0, excess / l2, np.where(is_on_bound & (excess != 0), values, 0.0)
+        )
         best = np.where((l1 > 0) | (l2 > 0), np.clip(unbounded, lower, upper), values)
         terms = l1 * (np.abs(values) - np.abs(best))
-        terms += (values - best) * (l2 * (values + best) / 2 - pull)
+        terms += (values - best) * (l2 * (values + best) / 2 - correlations)
         gaps: Floats = np.maximum((1 - shrink) ** 2 * self.rss / 2 + terms.sum(axis=1), 0.0)
         return gaps
 

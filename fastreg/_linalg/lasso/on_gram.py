@@ -24,20 +24,19 @@ from fastreg._base.tolerances import (
 )
 from fastreg._data.options import Options
 from fastreg._linalg.gram import Gram
+from fastreg._linalg.lasso.dual import DualSolver
 from fastreg._linalg.lasso.extended import ExtendedActiveSet
 from fastreg._linalg.lasso.fits import FittedRun, Goal, LassoIterate
-from fastreg._linalg.lasso.penalties import exact_l1, is_too_faint, penalties_of
+from fastreg._linalg.lasso.penalties import L1_ERROR, exact_l1, is_below_resolution, penalties_of
 from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._linalg.problem import Problem
+from fastreg._linalg.refinement import centred_gradient
 from fastreg._linalg.target_batches import batches_of
 from fastreg._native import algebra
 
 _MAX_STEPS = 8
 
 _EXTENDED_SUM_ERROR = ROUNDINGS * EXTENDED_UNIT
-
-# The relative error of a float64 `l1`.
-_L1_ERROR = 4 * PLAIN_UNIT
 
 # A tie that holds this well, relative to y, is one of truly dependent columns.
 _EXACT_TIE = 1e-25
@@ -80,14 +79,16 @@ class GramSolver:
         gram = self._problem.gram(self.gram.scaling, extended=True)
         return gram, NormalEquations(gram, self._options.fit_intercept)
 
-    def runs(self, alphas: Floats, goal: Goal) -> Iterator[FittedRun]:
-        """Fit each target at its row of descending alphas. Places count along those rows."""
+    def runs(
+        self, alphas: Floats, goal: Goal, targets: Integers | None = None
+    ) -> Iterator[FittedRun]:
+        """Fit some targets, or all, at their rows of descending alphas. Places count along rows."""
         (p, count), n = alphas.shape, self.stats.n
-        for batch in batches_of(np.arange(p), count * n * layout.TERM_ROWS):
+        targets = np.arange(p) if targets is None else targets
+        for batch in batches_of(targets, count * n * layout.TERM_ROWS):
             fits = self.solve(alphas[batch].ravel(), np.repeat(batch, count), goal)
-            yield FittedRun(
-                batch[0] * count + np.arange(len(fits.rss)), np.arange(n), fits, fits.grad
-            )
+            places = np.add.outer(batch * count, np.arange(count)).ravel()
+            yield FittedRun(places, np.arange(n), fits, fits.grad)
 
     def solve(
         self, alphas: Floats, targets: Integers, goal: Goal, start: Floats | None = None
@@ -120,12 +121,17 @@ class GramSolver:
         is_easy = (fits.contraction < MAX_CONTRACTION) & (fits.outcomes <= layout.TIED)
         is_easy &= is_open & (self._options.precision != "extended")
         self._refine(fits, np.flatnonzero(is_easy), goal, self._double_step)
-        is_hard = np.where(is_easy, ~fits.meets(goal), is_open)
-        fits.is_extended = bool(is_hard.any())
-        self._refine(fits, np.flatnonzero(is_hard), goal, self._extended_step)
-        nearest, is_there = fits.nearest_breakpoints()
-        is_there &= fits.coefficient_errors()[:, None] * np.sqrt(self.stats.n) <= goal.tolerance
-        fits.parameters[np.nonzero(is_there)] = nearest[is_there]
+        hard = np.flatnonzero(np.where(is_easy, ~fits.meets(goal), is_open))
+        if (
+            len(hard)
+            and self._problem
+            and DualSolver.suits(self.stats, self._options, fits.penalties.subset(hard))
+        ):
+            start = np.zeros(self.stats.n)
+            hard = DualSolver(self._problem, self.stats).solve(fits, hard, goal, start)
+        fits.is_extended = len(hard) > 0
+        self._refine(fits, hard, goal, self._extended_step)
+        fits.snap_to_breakpoints(goal)
 
     def _refine(
         self,
@@ -156,13 +162,12 @@ class GramSolver:
         are_few = _COLUMNS_PER_FIT * len(which) <= n or len(which) == len(set(targets.tolist()))
         if self._problem and are_few:
             stats, norms = self.stats, fits.term_size(self._norms)[which]
-            sums = self._problem.compensated_residual(stats.scaling, parameters.T, targets)
-            total = sums[:, n] * float(stats.fit_intercept)
-            fits.parameters[which, n] = parameters[:, n] + (mean := total / stats.weight)
-            grad = total[:, None] * self._offsets(fits) - sums[:, :n]
+            grad, rss, mean = centred_gradient(
+                self._problem, stats, parameters, targets, self._offsets(fits)
+            )
+            fits.parameters[which, n] = parameters[:, n] + mean
             grad[:, stats.norms[:n] == 0] = 0.0
-            root, noise = np.sqrt(sums.high[:, n + 1]), _EXTENDED_SUM_ERROR * norms
-            rss = np.maximum((sums[:, n + 1] - total * mean).high, 0.0)
+            root, noise = np.sqrt(rss + stats.weight * mean.high**2), _EXTENDED_SUM_ERROR * norms
             return Gradient(grad, _EXTENDED_SUM_ERROR * root, noise, rss, noise * root)
         stats, coefficients, columns = self._extended[1], parameters[:, :n], fits.columns[which]
         constants = stats.offsets[columns] - dot_rows(coefficients, stats.offsets[:n])
@@ -187,7 +192,7 @@ class GramSolver:
         terms = np.empty((len(which), layout.TERM_ROWS, n))
         terms[:, layout.LEFT], terms[:, layout.RIGHT] = rounded(smooth - l1), rounded(smooth + l1)
         terms[:, layout.RIDGE] = l2
-        terms[:, layout.NOISE] = gradient.noise[:, None] * self._norms[:n] + _L1_ERROR * l1
+        terms[:, layout.NOISE] = gradient.noise[:, None] * self._norms[:n] + L1_ERROR * l1
         breakpoints: dict[int, Numbers] = {
             layout.KINK: 0.0,
             layout.LOWER: lower,
@@ -204,12 +209,16 @@ class GramSolver:
             is_there = x == terms[:, row]
             new[is_there] = np.broadcast_to(values, x.shape)[is_there]
         fits.parameters[which, :n], outcomes = new, reports[:, layout.OUTCOME]
-        norms = self._account(fits, which, gradient, x, products, reports[:, layout.INVERSE_NORM])
+        norms = self._record_steps(
+            fits, which, gradient, x, products, reports[:, layout.INVERSE_NORM]
+        )
         if not is_first:  # Then a tie may prove exact, and leave a choice among minimisers.
             sizes = fits.term_size(self._norms)[which]
             is_exact = SUM_ERROR * norms + reports[:, layout.TIE_GAP] <= _EXACT_TIE * sizes
-            is_faint = is_too_faint(l1, l2, np.outer(sizes, self._norms[:n])).any(axis=1)
-            outcomes[(outcomes == layout.TIED) & is_exact & ~is_faint] = layout.OPTIMAL
+            is_unresolvable = is_below_resolution(l1, l2, np.outer(sizes, self._norms[:n])).any(
+                axis=1
+            )
+            outcomes[(outcomes == layout.TIED) & is_exact & ~is_unresolvable] = layout.OPTIMAL
 
         # A column without a penalty must stand clear of the rounding errors of its cells.
         is_plain = (l1 == 0) & (l2 == 0) & fits.is_free()[which]
@@ -225,7 +234,7 @@ class GramSolver:
         old, grad = fits.parameters[which, :n], gradient.values.copy()
         inverse_norms = np.empty(len(which))
         sizes = fits.term_size(self._norms)[:, None] * self._norms[:n]
-        is_faint = is_too_faint(*fits.penalties[:2], sizes)
+        is_unresolvable = is_below_resolution(*fits.penalties[:2], sizes)
         for row, at in enumerate(which.tolist()):
             method = ExtendedActiveSet(
                 equations,
@@ -237,13 +246,15 @@ class GramSolver:
                 rss=gradient.rss[row],
                 tolerance=options.rank_tolerance,
             )
-            fits.outcomes[at] = method.minimise(is_faint[at])
+            fits.outcomes[at] = method.minimise(is_unresolvable[at])
             fits.parameters[at, :n], grad[row] = method.x, method.grad
             inverse_norms[row] = method.inverse_norm
         changes = fits.parameters[which, :n] - old, grad - gradient.values
-        return self._account(fits, which, gradient, *changes, inverse_norms, _EXTENDED_SUM_ERROR)
+        return self._record_steps(
+            fits, which, gradient, *changes, inverse_norms, _EXTENDED_SUM_ERROR
+        )
 
-    def _account(
+    def _record_steps(
         self,
         fits: LassoIterate,
         which: Integers,
@@ -267,7 +278,7 @@ class GramSolver:
         norms = row_norms(
             steps * np.where(is_free, np.maximum(self._norms[:n], scales), self._norms[:n])
         )
-        l1_noise = _L1_ERROR * sum_error / SUM_ERROR * row_norms(of_free(fits.penalties.l1[which]))
+        l1_noise = L1_ERROR * sum_error / SUM_ERROR * row_norms(of_free(fits.penalties.l1[which]))
         noise = amplification * (sum_error * norms + gradient.noise) + l1_noise
         noise += gradient.residual_noise / np.sqrt(inverse_norms)
         fits.error[which] = error = inverse_norms * noise

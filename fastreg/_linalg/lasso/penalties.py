@@ -9,6 +9,7 @@ import numpy as np
 
 from fastreg._base.arrays import Array, Floats, Integers
 from fastreg._base.double_double import DoubleDouble
+from fastreg._base.tolerances import PLAIN_UNIT
 from fastreg._data.options import Options
 from fastreg._data.shift_scale import exponents_of
 from fastreg._linalg.column_stats import ColumnStats
@@ -19,6 +20,9 @@ _MAX_PENALTY = 2.0**900
 
 # A smaller L1 penalty, relative to the terms of its gradient, may be lost in double-double sums.
 _LEAST_RESOLVED_L1 = 1e-20
+
+# The relative error of a float64 `l1`.
+L1_ERROR = 4 * PLAIN_UNIT
 
 _OPEN_ENDS = np.array([-np.inf, np.inf])[:, None, None]
 
@@ -31,7 +35,7 @@ class Penalties(NamedTuple):
     lower: Floats
     upper: Floats
 
-    def subset(self, which: Array | slice) -> "Penalties":
+    def subset(self, which: Array | slice | int) -> "Penalties":
         """Return those of some fits."""
         return Penalties(*(values[which] for values in self))
 
@@ -40,6 +44,11 @@ class Penalties(NamedTuple):
         nearest: Floats = np.clip(0.0, self.lower, self.upper)
         return nearest
 
+    def is_free(self, values: Floats) -> Array:
+        """Return which coefficients are neither 0 nor on a bound."""
+        found: Array = (values != 0) & (self.lower < values) & (values < self.upper)
+        return found
+
     def downhill(self, grad: Floats) -> Floats:
         """Return how steeply a gradient falls from `nearest_to_zero`, where the bounds allow."""
         rest = self.nearest_to_zero()
@@ -47,7 +56,7 @@ class Penalties(NamedTuple):
         return np.maximum(upwards, np.where(rest > self.lower, grad, -np.inf))
 
 
-def is_too_faint(l1: Floats, l2: Floats, sizes: Floats) -> Array:
+def is_below_resolution(l1: Floats, l2: Floats, sizes: Floats) -> Array:
     """Return which penalties would break a tie of dependent columns, if they could be resolved.
 
     An L2 penalty always does. `sizes` are those of the terms of the gradient.

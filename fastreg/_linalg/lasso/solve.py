@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._base.arrays import Floats
+from fastreg._base.arrays import Array, Floats, Integers
 from fastreg._base.limits import max_bytes
 from fastreg._base.tolerances import SUM_ERROR, ZERO_SQUARE_THRESHOLD
 from fastreg._data.options import Options
@@ -31,7 +31,7 @@ class LassoSolution(NamedTuple):
     solution: Solution
     dual_gaps: Floats = np.zeros(1)
     has_converged: bool = True
-    has_active_bound: bool = False
+    has_active_bound: Array = np.zeros(1, bool)
 
 
 def suits_gram(problem: Problem) -> bool:
@@ -83,13 +83,22 @@ def _steps_of(fits: LassoIterate) -> str:
 
 
 @np.errstate(all="ignore")
-def solve_lasso(solver: LassoSolver, options: Options, alphas: Floats, goal: Goal) -> LassoSolution:
-    """Fit each target at its row of descending alphas. The fits of a target are side by side."""
+def solve_lasso(
+    solver: LassoSolver,
+    options: Options,
+    alphas: Floats,
+    goal: Goal,
+    targets: Integers | None = None,
+) -> LassoSolution:
+    """Fit each target at its row of descending alphas. The fits of a target are side by side.
+
+    If only some `targets` are listed, the columns of the others are left empty.
+    """
     stats, n = solver.stats, solver.stats.n
     table, gaps = np.zeros((n + EXTRA_ROWS, alphas.size)), np.full(alphas.size, np.nan)
     origin = np.append(stats.scaling.shift[: n + 1] / stats.scaling.scale[: n + 1], gaps)
-    estimates, steps, has_converged, has_active_bound = [], [], True, False
-    for places, columns, fits, _ in solver.runs(alphas, goal):
+    estimates, steps, has_converged, has_active_bound = [], [], True, np.zeros(alphas.size, bool)
+    for places, columns, fits, _ in solver.runs(alphas, goal, targets):
         own, own_origin = _in_user_units(fits, options.of_features(columns).bounds)
         table[np.append(columns, np.arange(n, len(table)))[:, None], places] = own
         origin[n + 1 + places] = own_origin[len(columns) + 1 :]
@@ -98,7 +107,7 @@ def solve_lasso(solver: LassoSolver, options: Options, alphas: Floats, goal: Goa
             gaps[places] = np.ldexp(fits.dual_gaps() / stats.weight, bits)
         estimates.append(_error_estimate(fits, goal))
         steps.append(_steps_of(fits))
-        has_active_bound |= options.bounds is not None and fits.has_active_bound()
+        has_active_bound[places] = options.bounds is not None and fits.has_active_bound()
         has_converged &= bool(fits.has_converged().all())
     errors = ErrorEstimate.worst_of(estimates)
     facts = UNKNOWN_RANK, stats.n_rows, np.nan, max(steps), ()

@@ -13,6 +13,7 @@ from fastreg._base.tolerances import SUM_ERROR
 from fastreg._data.options import Options
 from fastreg._data.rows import Rows
 from fastreg._linalg.column_stats import ColumnStats, sum_columns
+from fastreg._linalg.lasso.dual import DualSolver
 from fastreg._linalg.lasso.fits import FittedRun, Goal, LassoIterate
 from fastreg._linalg.lasso.on_gram import GramSolver
 from fastreg._linalg.lasso.penalties import penalties_of
@@ -34,22 +35,38 @@ class WorkingSetSolver:
 
     def __init__(self, problem: Problem, options: Options) -> None:
         sums, rows = sum_columns(problem), problem.rows
-        self.stats, self._scaling = ColumnStats(sums, options.fit_intercept), sums.scaling
+        self.stats, self._sums = ColumnStats(sums, options.fit_intercept), sums
         # An absent row may hold anything, which a product with X' would not skip.
         if sums.n_rows < len(rows.x):
             rows = rows.take_rows(rows.present())
         self._problem, self._options = problem.with_rows(rows), options
 
-    def _on_columns(self, columns: Integers, target: int) -> tuple[Problem, GramSolver]:
-        x, y, weights = self._problem.of_targets(slice(target, target + 1)).rows
-        problem, n = (
-            self._problem.with_rows(Rows.of(x.take_columns(columns), y, weights)),
-            x.shape[1],
+    def _fit_set(
+        self, columns: Integers, target: int, alphas: Floats, goal: Goal, start: Floats
+    ) -> tuple[Problem, LassoIterate]:
+        """Fit a target on some columns, and return their rows too."""
+        (x, y, weights), n = self._problem.of_targets(slice(target, target + 1)).rows, self.stats.n
+        problem = self._problem.with_rows(Rows.of(x.take_columns(columns), y, weights))
+        sums = self._sums.of_lines(np.append(columns, [n, n + 1 + target]))
+        options, targets = self._options.of_features(columns), np.zeros(len(alphas), np.int64)
+        if np.count_nonzero(start) > self.stats.n_rows or not options.l1_ratio:
+            stats = ColumnStats(sums, options.fit_intercept)
+            fits = LassoIterate(
+                stats, alphas, targets, penalties_of(stats, options, alphas, targets)
+            )
+            if DualSolver.suits(stats, options, fits.penalties):
+                declined = DualSolver(problem, stats).solve(
+                    fits, np.arange(len(alphas)), goal, start
+                )
+                if len(declined) == 0:
+                    fits.snap_to_breakpoints(goal)
+                    return problem, fits
+        remedy = "Pass a larger alpha" if options.l1_ratio else "Use fewer columns"
+        problem.rows.check_work_matrix(
+            len(sums.scaling.shift), len(sums.scaling.shift), remedy, _COPIES
         )
-        lines, (shift, scale, _) = np.append(columns, [n, n + 1 + target]), self._scaling
-        problem.rows.check_work_matrix(len(lines), len(lines), "Pass a larger alpha", _COPIES)
-        gram = problem.gram(self._scaling._replace(shift=shift[lines], scale=scale[lines]))
-        return problem, GramSolver(gram, self._options.of_features(columns), problem)
+        solver = GramSolver(problem.gram(sums.scaling), options, problem)
+        return problem, solver.solve(alphas, targets, goal, start)
 
     def _gradients(self, of_set: Problem, fits: LassoIterate) -> Floats:
         """Return half the gradients of the rss, for all columns."""
@@ -93,9 +110,10 @@ class WorkingSetSolver:
         columns = np.union1d(np.flatnonzero(x), [0])
         most = int(np.clip(_CHECKED_CELLS // max(self._problem.rows.x.shape), 1, _MAX_ALPHAS))
         while done < len(alphas):
-            tried, (of_set, solver) = alphas[done : done + count], self._on_columns(columns, target)
-            own_goal = goal if tried.all() else goal._replace(needs_rss=True)
-            fits = solver.solve(tried, np.zeros(len(tried), np.int64), own_goal, x[columns])
+            tried = alphas[done : done + count]
+            may_be_unpenalised = len(self._options.units.controls) > 0 or not tried.all()
+            own_goal = goal._replace(needs_rss=True) if may_be_unpenalised else goal
+            of_set, fits = self._fit_set(columns, target, tried, own_goal, x[columns])
             grad, errors = self._gradients(of_set, fits), self._gradient_errors(fits)
             grad[:, columns] = fits.grad
 
@@ -103,11 +121,11 @@ class WorkingSetSolver:
             ranks = self._most_gains(grad, errors, tried[-1], target)
             suspects = np.setdiff1d(np.flatnonzero(ranks >= 0), columns, assume_unique=True)
             is_short = (self._gains(grad, errors, tried, target, suspects) >= 0).any(axis=1)
-            # Nothing improves on a perfect fit without a penalty, though every column ties.
-            is_short &= ~(_is_exact(fits) & (tried == 0))
+            # Nothing improves on a perfect fit at no cost in penalty, though every column ties.
+            is_short &= ~(_is_exact(fits) & _has_least_penalty(fits))
             if passed := int(np.cumprod(~is_short).sum()):
                 places = target * len(alphas) + np.arange(done, done + passed)
-                yield FittedRun(places, columns, fits.first(passed), grad[:passed])
+                yield FittedRun(places, columns, fits.subset(slice(passed)), grad[:passed])
 
             last = min(passed, len(tried) - 1)
             x[columns] = fits.coefficients[last]
@@ -118,15 +136,25 @@ class WorkingSetSolver:
             columns = _with_best(kept, ranks, int(max(added, _ADDED_COLUMNS)))
             done, count = done + passed, min(2 * passed + 2, most)
 
-    def runs(self, alphas: Floats, goal: Goal) -> Iterator[FittedRun]:
+    def runs(
+        self, alphas: Floats, goal: Goal, targets: Integers | None = None
+    ) -> Iterator[FittedRun]:
         """As `GramSolver.runs`."""
-        for target, own in enumerate(alphas):
-            yield from self._path(own, target, goal)
+        for target in range(len(alphas)) if targets is None else targets.tolist():
+            yield from self._path(alphas[target], target, goal)
 
 
 def _is_exact(fits: LassoIterate) -> Array:
     """Return which fits leave residuals at the rounding level of y's spread."""
     found: Array = fits.rss + fits.rss_error <= (SUM_ERROR * fits.stats.norms[-1]) ** 2
+    return found
+
+
+def _has_least_penalty(fits: LassoIterate) -> Array:
+    """Return which fits use no penalised column, beyond what its bounds demand."""
+    penalties = fits.penalties
+    is_used = fits.coefficients != penalties.nearest_to_zero()
+    found: Array = ~(is_used & (penalties.l1 + penalties.l2 > 0)).any(axis=1)
     return found
 
 

@@ -4,8 +4,9 @@ import functools
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.linalg import norm  # Unlike NumPy's, it does not overflow.
 
-from fastreg._base.arrays import Array, Floats, Integers, row_norms
+from fastreg._base.arrays import Array, Floats, Integers
 from fastreg._base.double_double import DoubleDouble
 from fastreg._base.tolerances import PLAIN_UNIT
 from fastreg._data.bad_cells import check_cells
@@ -112,8 +113,11 @@ def _beside_controls(problem: Problem, controls: Controls, options: Options) -> 
     table[R2] = r_squared(table[RSS], squares, table[RSS] == 0)
 
     # What the controls explain cancels, and leaves its rounding errors in the rest.
-    left = np.linalg.norm(rest.rows.x.to_numpy())
-    cancellation = np.sqrt(weights @ row_norms(x) ** 2) / left if left else 1.0
+    weighted = np.sqrt(weights)[:, None] * x
+    whole, left = (
+        norm(own.ravel(), check_finite=False) for own in (weighted, rest.rows.x.to_numpy())
+    )
+    cancellation = whole / left if left else 1.0
     error = _PROJECTION_ERROR * float(cancellation) * found.condition * own.condition
     estimates = found.error_estimate, own.error_estimate, ErrorEstimate(error, 0.0, False)
     worst = ErrorEstimate.worst_of(filter(None, estimates))
@@ -125,7 +129,12 @@ def _on_scaled_copy(problem: Problem, options: Options) -> Solution:
     """Fit the penalised targets on scaled columns, and the others on the columns as they are."""
     fit_intercept, units, as_given = options.fit_intercept, options.units, options.as_given()
     wide = WideRows.of(problem.rows, fit_intercept)
-    problem.rows.check_work_matrix(len(wide.listed), wide.x.shape[1], "Standardise X yourself")
+    remedy = (
+        "Standardise X yourself"
+        if units.factors is None
+        else "Leave solver and precision at 'auto'"
+    )
+    problem.rows.check_work_matrix(len(wide.listed), wide.x.shape[1], remedy)
     blocks = list(wide.blocks(fit_intercept, units))
     rows = Rows.of(np.hstack([block.cells for block in blocks]), wide.y, wide.weights[:, None])
     if len(units.controls):
@@ -154,7 +163,7 @@ def _on_scaled_copy(problem: Problem, options: Options) -> Solution:
 
 def solve_underdetermined(problem: Problem, options: Options) -> Solution:
     """Fit all targets."""
-    if options.units and options.alpha.any():
+    if options.units.is_scaled and options.alpha.any():
         return _on_scaled_copy(problem, options)
     weights = problem.rows.weight_vector()
     if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):

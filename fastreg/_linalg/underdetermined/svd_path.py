@@ -178,12 +178,12 @@ class RowSpace:
         wide, options = self.wide, self._options
         train = np.arange(len(wide.listed)) if train is None else train
         with np.errstate(all="ignore"):
-            if not units and (basis := self._by_products(least_alpha, train, test)):
+            if not units.is_scaled and (basis := self._by_products(least_alpha, train, test)):
                 return basis
         if units.standardize:
             compressed = compress(wide, options, units, train)
         else:
-            compressed = self._by_factors if units else self._compressed
+            compressed = self._by_factors if units.is_scaled else self._compressed
         of_train, x_test, weights = compressed.rows(train), compressed.x[test], wide.weights[train]
         if not len(units.controls):
             contrasts = _contrasts(np.sqrt(weights), options.fit_intercept)

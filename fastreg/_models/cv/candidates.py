@@ -89,6 +89,6 @@ class Candidate:
 
     def curves(self, alphas: Floats, keeps_errors: bool) -> Curves:
         """Return the errors at each alpha."""
-        train, variances = self.validation.train_errors(alphas)
+        train, variances, *is_empty = self.validation.train_errors(alphas)
         check_squares_of_y(self.problem.rows, variances)
-        return Curves(train, variances, self._held_out(alphas, keeps_errors))
+        return Curves(train, variances, self._held_out(alphas, keeps_errors), *is_empty)

@@ -136,7 +136,7 @@ def select(
 
     def cross_validate(validate: Validate) -> Trials:
         shared = problem, metadata.names, folds, options, backend, validate, penalty_factor
-        candidates = [Candidate(given, *shared) for given in search.maps]
+        candidates = search.candidates(*shared)
         tried = default_alphas([each.validation for each in candidates]) if grid is None else grid
         return search.trials(candidates, tried, wants_row_errors)
 

@@ -169,7 +169,7 @@ def leave_one_out_errors(
 
     # Any other row all but makes a direction of its own, so nothing is left of it in the formula.
     # Even at alpha 0 a scaled spectrum will not do, as its minimum norm is not that of `fit`.
-    if not (options.units or is_done.all()):
+    if not (options.units.is_scaled or is_done.all()):
         left, least = np.flatnonzero(~is_done), _least_complement(full_fit)
         served, pieces = lone_row_errors(problem, full_fit, alphas, left, least)
         is_done[served] = True

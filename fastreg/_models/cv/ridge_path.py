@@ -83,7 +83,7 @@ def _fits(
     """Decompose any factor, and return a function from some targets to their fits."""
     decompose = partial(predicting_spectrum_of, factor, rank.dependence_in(factor))
     spectrum, min_norm = decompose(options.units), None
-    if options.units and len(factor.dependent) and not alphas.all():
+    if options.units.is_scaled and len(factor.dependent) and not alphas.all():
         # With no penalty the minimum norm is that in the user's units, as it is in `fit`.
         min_norm = decompose(AS_GIVEN)
 

@@ -10,6 +10,7 @@ from fastreg._base.limits import check_work_matrix, max_bytes
 from fastreg._base.warnings import AccuracyWarning, warn_caller
 from fastreg._data.names import Names
 from fastreg._data.options import check_flag, read_alphas, read_seed
+from fastreg._data.penalties import WrongLength
 from fastreg._data.rows import Rows
 from fastreg._features.binding import check_map
 from fastreg._models.cv.candidates import Candidate
@@ -75,6 +76,18 @@ class Search:
                 "rule='1se' needs the spread of at least 2 splits. Pass more, or 'min'."
             )
 
+    def candidates(self, *shared: Any) -> list[Candidate]:
+        """Read the rows through each map. `shared` are the other arguments of a `Candidate`."""
+        try:
+            return [Candidate(given, *shared) for given in self.maps]
+        except WrongLength as error:
+            if len(self.maps) == 1:
+                raise
+            raise ValueError(
+                f"{error} All maps in features share it, so if they differ in width, pass a single "
+                "number or make a call for each map."
+            ) from None
+
     def trials(
         self, candidates: list[Candidate], alphas: Floats, wants_row_errors: bool = True
     ) -> Trials:
@@ -102,9 +115,11 @@ class Search:
         with np.errstate(all="ignore"):
             (place, chosen), _ = choices = choose(alphas, held_out, self._rule, self._per_target)
             # Only ridge's default grid goes down to where the penalty no longer matters.
-            is_ridge, is_default = candidates[0].options.l1_ratio is None, self.grid is None
-            reach = is_default and is_ridge, is_default
-            table = ErrorTable(alphas, train, validation, curves[0].variances, reach)
+            options, is_default = candidates[place].options, self.grid is None
+            reach = is_default and options.l1_ratio is None, is_default
+            has_penalty = options.penalty_factor is None or bool(options.penalty_factor.any())
+            facts = reach, has_penalty, curves[place].is_empty
+            table = ErrorTable(alphas, train, validation, curves[0].variances, *facts)
             diagnosis = diagnose(table, *choices, names.targets)
         if (error := max(each.error for each in held_out)) > _MAX_ERROR:
             warn_caller(

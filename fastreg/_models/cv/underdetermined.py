@@ -63,7 +63,7 @@ def _mean_errors(
     space: RowSpace, train: Integers, test: Integers, alphas: Floats, units: PenaltyUnits
 ) -> Floats:
     """Return the (alphas, p) errors of one split, whose training rows are decomposed once."""
-    wide, is_scaled = space.wide, (alphas > 0) & bool(units)
+    wide, is_scaled = space.wide, (alphas > 0) & units.is_scaled
     squares = np.empty((len(alphas), wide.target_count))
     for own, scales in ((~is_scaled, AS_GIVEN), (is_scaled, units)):
         if own.any():

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._base.arrays import Floats
+from fastreg._base.arrays import Array, Floats
 from fastreg._data.options import Options
 from fastreg._linalg.full_fit import FullFit
 from fastreg._linalg.normal_equations import NormalEquations
@@ -40,12 +40,14 @@ _LEAST_LEFT_BY_CONTROLS = 1e-6
 class Curves(NamedTuple):
     """The (alphas, p) errors on all rows, the errors of fitting no feature, and those of folds.
 
-    All are in the user's units.
+    All are in the user's units. For a lasso, `is_empty` says which of the fits on all rows have no
+    penalised coefficient that is not 0.
     """
 
     train: Floats
     variances: Floats
     held_out: HeldOut
+    is_empty: Array | None = None
 
 
 class _OfWideRows:
@@ -89,7 +91,7 @@ class _OfWideRows:
         if folds:
             self._basis = None  # Its memory is needed for those of the folds.
             return wide_fold_errors(self._space, folds, alphas, self._units)
-        if self._units and not self._has_closed_form(alphas):
+        if self._units.is_scaled and not self._has_closed_form(alphas):
             pieces = partial(wide_refits, self._space, alphas, self._units)
         else:
             pieces = partial(wide_leave_one_out, wide, self._basis_for(alphas.min()), alphas)

@@ -17,7 +17,7 @@ from fastreg._models.cv.candidates import Candidate
 from fastreg._models.cv.result import Selection
 from fastreg._models.cv.search import Search
 from fastreg._models.lasso.result import LassoFit
-from fastreg._models.lasso.solving import check_has_top, default_grid, lasso_fit
+from fastreg._models.lasso.solving import check_has_top, check_is_no_count, default_grid, lasso_fit
 from fastreg._models.lasso.validation import LassoValidation
 
 
@@ -72,6 +72,7 @@ def fit_lasso_cv(
     (array([0.911, 2.111]), array([0.82]))
     """
     check_index(X, "cv", cv)
+    check_is_no_count(alphas)
     common: dict[str, Any] = {"sample_weight": sample_weight, "fit_intercept": fit_intercept}
     problem, metadata = read_problem(
         X, y, missing=missing, backend=backend, threads=threads, **common
@@ -94,7 +95,7 @@ def fit_lasso_cv(
 
     with np.errstate(all="ignore"):
         shared = problem, metadata.names, search.folds, options, backend, LassoValidation
-        candidates = [Candidate(given, *shared, penalty_factor, bounds) for given in search.maps]
+        candidates = search.candidates(*shared, penalty_factor, bounds)
         grid = search.grid
         if grid is None:
             grids = (default_grid(each.validation.solver, each.options) for each in candidates)

@@ -18,6 +18,7 @@ from fastreg._models.lasso.path import LassoPath, PathFields
 from fastreg._models.lasso.result import LassoFit
 from fastreg._models.lasso.solving import (
     check_has_top,
+    check_is_no_count,
     default_grid,
     fitted,
     lasso_fit,
@@ -147,6 +148,7 @@ def lasso_path(
     common: dict[str, Any] = {"sample_weight": sample_weight, "fit_intercept": fit_intercept}
     common |= {"features": features, "missing": missing, "backend": backend, "threads": threads}
     problem, metadata = read_problem(X, y, **common)
+    check_is_no_count(alphas)
     n, p, grid = problem.rows.x.shape[1], problem.rows.y.shape[1], read_alphas(alphas)
     options = lasso_options(
         options_for(problem.rows, 0.0, fit_intercept),

@@ -105,6 +105,9 @@ class LassoPath(Savable):
                 line.set_label(label := self._label(names, at))
                 text.set(text=label, parse_math=False)
         lay_out_alphas(ax, alphas)
+        if not len(used):  # There is no line to set the limits.
+            ax.update_datalim(np.column_stack([alphas, 0 * alphas]))
+            ax.autoscale_view()
         ax.set_ylabel("coefficient")
         return ax
 

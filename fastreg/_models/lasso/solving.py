@@ -1,5 +1,6 @@
 """What the lasso's functions share: their options, their grid, and their warnings."""
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,15 @@ def lasso_options(
     """Add the arguments that all of the functions have, for n features."""
     options = with_standardize(options, standardize)._replace(l1_ratio=read_l1_ratio(l1_ratio))
     return with_penalties(options, penalty_factor, bounds, n, metadata.coefficient_names)
+
+
+def check_is_no_count(alphas: object) -> None:
+    """Refuse a bare integer, by which scikit-learn means the length of the default grid."""
+    if isinstance(alphas, Integral):
+        raise TypeError(
+            f"alphas is {alphas}, but it takes the penalties and not their number. Pass None for "
+            f"the default {_GRID_POINTS}, or a list, such as [{alphas}] for that one penalty."
+        )
 
 
 def check_has_top(options: Options) -> None:

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from fastreg._base.arrays import Floats
+from fastreg._base.arrays import Array, Floats
 from fastreg._base.limits import max_bytes
 from fastreg._base.tolerances import PLAIN_UNIT
 from fastreg._data.options import Options
@@ -15,7 +15,7 @@ from fastreg._linalg.lasso.fits import PREDICTIONS
 from fastreg._linalg.lasso.on_gram import GramSolver
 from fastreg._linalg.lasso.solve import solve_lasso, solver_for, suits_gram
 from fastreg._linalg.problem import Problem
-from fastreg._linalg.solution import RSS, LinearPredictor
+from fastreg._linalg.solution import LEVEL, RSS, LinearPredictor
 from fastreg._models.cv.folds import Folds
 from fastreg._models.cv.held_out import HeldOut
 from fastreg._models.cv.kfold import (
@@ -76,14 +76,16 @@ class LassoValidation:
     def _for_targets(self, descending: Floats) -> Floats:
         return np.tile(descending, (self._problem.rows.y.shape[1], 1))
 
-    def train_errors(self, alphas: Floats) -> tuple[Floats, Floats]:
-        """Return the errors on all rows, and those of fitting no feature."""
+    def train_errors(self, alphas: Floats) -> tuple[Floats, Floats, Array]:
+        """Return the `train`, `variances` and `is_empty` of `Curves`."""
         order, stats = np.argsort(-alphas), self.solver.stats
         grid, goal = self._for_targets(alphas[order]), PREDICTIONS._replace(needs_rss=True)
-        rss = solve_lasso(self.solver, self._options, grid, goal).solution.table[RSS]
-        errors = rss.reshape(grid.shape).T / (stats.weight / stats.scaling.weight_scale)
+        table = solve_lasso(self.solver, self._options, grid, goal).solution.table
+        is_empty: Array = ~table[:LEVEL][self._options.units.penalised(stats.n, 1.0)].any(axis=0)
+        errors = table[RSS].reshape(grid.shape).T / (stats.weight / stats.scaling.weight_scale)
         spreads = stats.norms / np.sqrt(stats.weight) / stats.scaling.scale
-        return errors[np.argsort(order)], spreads[stats.n + 1 :] ** 2
+        places = np.argsort(order)
+        return errors[places], spreads[stats.n + 1 :] ** 2, is_empty.reshape(grid.shape).T[places]
 
     def _by_parts(self, folds: Folds, alphas: Floats) -> tuple[Floats, Floats, float]:
         parts = self._parts or grams_by_parts(self._problem, folds)[1]

@@ -25,12 +25,12 @@ LASSO_REMEDY = (
 )
 PLAIN_SUMS_REMEDY = "Take every chunk's moments with precision='extended'."
 EXTENDED_SUMS_REMEDY = (
-    "Call fit on the rows themselves, drop nearly dependent columns, or check for huge rows."
+    "Call {function} on the rows themselves, drop nearly dependent columns, or check for huge rows."
 )
 
 
 def _digits(error: float) -> int:
-    return 0 if error >= 1 else 15 if error == 0 else min(15, math.floor(-math.log10(error)))
+    return 0 if not error < 1 else 15 if error == 0 else min(15, math.floor(-math.log10(error)))
 
 
 def warn_of_inaccuracy(solution: Solution, remedy: str) -> None:

@@ -10,7 +10,7 @@ from fastreg._data.options import (
     Missing,
     Precision,
     options_for,
-    read_bound,
+    read_max_norm,
     with_standardize,
 )
 from fastreg._data.penalties import Bounds, check_max_norm_is_alone, with_penalties
@@ -63,10 +63,11 @@ def fit(
         factor of 0 leaves a feature unpenalised. Here n counts features after dummies and maps.
     bounds : (lower, upper), optional
         Limits on `coef`, in its units. Each is None, a number, or one for each feature.
-        ``(0, None)`` is non-negative least squares. The intercept is not bounded.
+        ``(0, None)`` is non-negative least squares. The intercept is not bounded. It is never read
+        as a pair for each feature, even with two features.
     standardize : bool, default False
-        Whether to penalise, or bound, the coefficients that columns of unit variance would have.
-        `coef` stays in the units of X.
+        Whether `alpha` and `max_norm` apply to the coefficients that columns of unit variance would
+        have. `coef` and `bounds` stay in the units of X.
     features : Polynomial, RandomFourier, Nystroem or your own map, optional
         Fit the features of X, which are made a block at a time. The result keeps the map, so its
         methods take X as it is.
@@ -156,10 +157,10 @@ def fit(
         return LinearFit._of(bounded_fields(problem, options, metadata))
     if max_norm is not None:
         from fastreg._linalg.full_fit import decompose
-        from fastreg._models.linear.max_norm import alpha_for_bound
+        from fastreg._models.linear.max_norm import alpha_for_max_norm
 
-        bound = read_bound(max_norm, options)
+        max_norm = read_max_norm(max_norm, options)
         with np.errstate(all="ignore"):
             spectrum, gram = decompose(problem, options)
-            options = options._replace(alpha=np.array([alpha_for_bound(spectrum, bound)]))
+            options = options._replace(alpha=np.array([alpha_for_max_norm(spectrum, max_norm)]))
     return LinearFit._of(fitted_fields(problem, options, metadata, gram, solver))

@@ -30,6 +30,11 @@ _FITTED_ROWS = "Pass the X, y and sample_weight of the fit."
 
 def require_moments(fields: LinearFields) -> None:
     """Refuse a fit that lacks what inference needs."""
+    if fields.rank is None and fields.options.bounds is not None:
+        raise ValueError(
+            "This fit with bounds was too large to keep its moments, which inference needs. Use "
+            "fewer columns."
+        )
     if fields.rank is None:
         raise ValueError(
             "This fit was solved iteratively, so it has no moments, which inference needs. Fit "
@@ -157,22 +162,34 @@ def warn_of_forgotten_weights(fields: LinearFields) -> None:
         )
 
 
-def _shaped_leverages(leverages: Floats) -> Floats:
+def _shaped_leverages(fields: LinearFields, leverages: Floats) -> Floats:
+    """Give a target on its bounds NaN, since its fitted values are not linear in y."""
+    if (is_on_bound := fields.is_on_bound).any():
+        is_shared = is_on_bound.all() and leverages.shape[1] == 1
+        leverages = np.where(is_shared or is_on_bound, np.nan, leverages)
     return leverages[:, 0] if leverages.shape[1] == 1 else leverages
 
 
 @np.errstate(all="ignore")
 def leverage(fields: LinearFields, problem: Problem) -> Floats:
-    """Return (m,) leverages, or (m, p) if the targets differ in alpha."""
+    """Return (m,) leverages, or (m, p) if the targets differ in alpha or in lying on a bound."""
     require_moments(fields)
     fields.predictor.check_features(problem.rows)
+    if fields.is_on_bound.any():
+        warn_caller(
+            "The leverage is NaN for a target with a coefficient on its bound, since that fit has "
+            "no hat matrix. Fit without bounds, or only the columns that are not on one.",
+            RuntimeWarning,
+        )
     if len(problem.rows.x) == 0:
-        return _shaped_leverages(np.empty((0, len(fields.alphas) if np.ptp(fields.alphas) else 1)))
+        return _shaped_leverages(
+            fields, np.empty((0, len(fields.alphas) if np.ptp(fields.alphas) else 1))
+        )
     if fields.solution.gram is None:
-        return _shaped_leverages(_of_wide_rows(fields, problem.rows)[0])
+        return _shaped_leverages(fields, _of_wide_rows(fields, problem.rows)[0])
     leverages = statistics_of(fields, problem).leverages
     warn_of_undetermined(leverages)
-    return _shaped_leverages(leverages)
+    return _shaped_leverages(fields, leverages)
 
 
 @np.errstate(all="ignore")
@@ -205,7 +222,7 @@ def influence(fields: LinearFields, problem: Problem) -> dict[str, Floats]:
     )
     which = np.s_[:, 0] if fields.metadata.is_vector else np.s_[:]
     return {
-        "leverage": _shaped_leverages(leverages),
+        "leverage": _shaped_leverages(fields, leverages),
         **{name: values[which] for name, values in per_target.items()},
     }
 

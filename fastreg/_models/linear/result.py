@@ -249,12 +249,15 @@ class LinearFit(LinearModel):
         Returns
         -------
         array of shape (m,)
-            Or (m, p) if the targets differ in alpha. It lies where X does.
+            Or (m, p) if the targets differ in alpha, or only some lie on their bounds. It lies
+            where X does.
 
         Warns
         -----
         UserWarning
             If the fit had weights, and none are given.
+        RuntimeWarning
+            If a target has a coefficient on its bound. Its leverage is NaN.
 
         Examples
         --------
@@ -304,9 +307,9 @@ class LinearFit(LinearModel):
               the row.
             - `cooks_distance`.
 
-            A value that does not exist is NaN: the last three in a row of leverage 1 or for a fit
-            on its bounds, and the last two for a ridge fit. In a row of weight 0, the leverage and
-            the last two are 0.
+            A value that does not exist is NaN: all but the residuals for a fit on its bounds, the
+            last three in a row of leverage 1, and the last two for a ridge fit. In a row of weight
+            0, the leverage and the last two are 0.
         """
         from fastreg._models.linear import per_row
 

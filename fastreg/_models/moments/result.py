@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from fastreg._base.arrays import Floats
 from fastreg._base.double_double import Numbers, rounded
 from fastreg._base.tolerances import PLAIN_UNIT
-from fastreg._data.options import Options, read_bound, read_options, with_standardize
+from fastreg._data.options import Options, read_max_norm, read_options, with_standardize
 from fastreg._data.penalties import Bounds, check_max_norm_is_alone, read_l1_ratio, with_penalties
 from fastreg._data.shift_scale import ShiftScale, exponents_of
 from fastreg._features.binding import are_same
@@ -209,11 +209,12 @@ class Moments(Savable):
         options, _ = self._request(alpha, None, standardize, None, fit_intercept)
         options = options._replace(l1_ratio=read_l1_ratio(l1_ratio))
         gram, metadata, options = self._to_fit(options, penalty_factor, bounds)
-        return lasso_fit(GramSolver(gram, options), options, metadata, self._remedy())
+        return lasso_fit(GramSolver(gram, options), options, metadata, self._remedy("fit_lasso"))
 
-    def _remedy(self) -> str:
+    def _remedy(self, function: str = "fit") -> str:
         is_plain = self._fields.gram.unit == PLAIN_UNIT
-        return accuracy.PLAIN_SUMS_REMEDY if is_plain else accuracy.EXTENDED_SUMS_REMEDY
+        remedy = accuracy.PLAIN_SUMS_REMEDY if is_plain else accuracy.EXTENDED_SUMS_REMEDY
+        return remedy.format(function=function)
 
     def _request(
         self,
@@ -223,7 +224,7 @@ class Moments(Savable):
         rank_tol: float | None = None,
         fit_intercept: bool | None = None,
     ) -> tuple[Options, float | None]:
-        """Check the arguments of `solve`, and return its options and its bound."""
+        """Check the arguments of `solve`, and return its options and its `max_norm`."""
         rounding, targets = self._fields.rounding, self._shape()[1]
         with_intercept = self._fields.fit_intercept if fit_intercept is None else fit_intercept
         options = read_options(alpha, with_intercept, "auto", rank_tol, rounding, targets)
@@ -235,7 +236,7 @@ class Moments(Savable):
             )
         if standardize is not False:
             options = with_standardize(options, standardize)
-        return options, None if max_norm is None else read_bound(max_norm, options)
+        return options, None if max_norm is None else read_max_norm(max_norm, options)
 
     def _to_fit(
         self, options: Options, penalty_factor: Any, bounds: Any
@@ -256,7 +257,11 @@ class Moments(Savable):
         return gram, metadata, options
 
     def _solved(
-        self, options: Options, bound: float | None, penalty_factor: Any = None, bounds: Any = None
+        self,
+        options: Options,
+        max_norm: float | None,
+        penalty_factor: Any = None,
+        bounds: Any = None,
     ) -> LinearFields:
         """Solve, without a warning."""
         from fastreg._models.moments.solve import solve_stored, stored_spectrum
@@ -265,11 +270,11 @@ class Moments(Savable):
         gram, metadata, options = self._to_fit(options, penalty_factor, bounds)
         is_known = not (options.tolerance_was_given or options.fit_intercept > own_intercept)
         least_rank = min(least_rank, gram.features) if is_known else 0
-        if bound is not None:
-            from fastreg._models.linear.max_norm import alpha_for_bound
+        if max_norm is not None:
+            from fastreg._models.linear.max_norm import alpha_for_max_norm
 
             with np.errstate(all="ignore"):
-                chosen = alpha_for_bound(stored_spectrum(gram, options), bound)
+                chosen = alpha_for_max_norm(stored_spectrum(gram, options), max_norm)
             options = options._replace(alpha=np.array([chosen]))
         if options.bounds is None:
             solution = solve_stored(gram, options, least_rank)
@@ -277,7 +282,9 @@ class Moments(Savable):
             from fastreg._models.linear.bounded import solve_bounded
 
             unbounded = partial(solve_stored, gram, options, least_rank)
-            (solution, *_), options = solve_bounded(None, gram, options, unbounded)
+            (solution, *_), options = solve_bounded(
+                None, gram, options, unbounded, self._shape()[1]
+            )
         return LinearFields(solution, options, backend, logarithms, metadata)
 
     def _describe(self) -> str:

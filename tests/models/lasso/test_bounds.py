@@ -108,3 +108,36 @@ def test_only_a_target_on_a_bound_loses_its_inference(rng, cov):
         assert np.isnan(values).sum(axis=0).tolist() == [0, 50]
     with pytest.raises(ValueError, match="Fit without bounds"):
         model.predict_interval(X)
+
+
+def test_a_target_on_a_bound_has_no_leverage(rng):
+    X = rng.normal(size=(50, 2))
+    Y = X @ [[1, 1], [2, -2]] + rng.normal(size=(50, 2))
+    both, bounded = (fastreg.fit(X, y, bounds=(0, None)) for y in (Y, Y[:, 1]))
+    expected = np.c_[fastreg.fit(X, Y).leverage(X), np.full(50, np.nan)]
+    np.testing.assert_allclose(both.influence(X, Y).leverage, expected)
+    for model, own in ((both, expected), (bounded, expected[:, 1])):
+        with pytest.warns(RuntimeWarning, match="no hat matrix"):
+            np.testing.assert_allclose(model.leverage(X), own, strict=True)
+
+
+@pytest.mark.parametrize("penalty", [{"alpha": 2}, {"alpha": 2, "penalty_factor": 0}], ids=str)
+@pytest.mark.parametrize("shape", [(40, 6), (12, 40), (12, 500)], ids=str)
+def test_each_target_within_its_bounds_keeps_the_plain_fit(rng, shape, penalty):
+    X, _ = sparse_truth(rng, *shape)
+    X[:, 1] = X[:, 0]
+    Y = np.c_[-90 * X[:, 2], X[:, 0] + rng.normal(size=len(X))]
+    model = fastreg.fit(X, Y, bounds=(-1, None), **penalty)
+    plain = fastreg.fit(X, Y[:, 1], **penalty)
+    assert model.coef[:, 0].min() == -1
+    assert model.rss[0] == pytest.approx(fastreg.fit(X, Y[:, 0], bounds=(-1, None), **penalty).rss)
+    np.testing.assert_allclose(model.coef[:, 1], plain.coef, atol=1e-12)
+    np.testing.assert_allclose(model.predict(X)[:, 1], plain.predict(X))
+    assert model.alpha == 2
+
+
+def test_slack_bounds_cost_a_wide_ridge_no_memory(rng, monkeypatch):
+    monkeypatch.setenv("FASTREG_MAX_BYTES", "1e5")
+    X, y = sparse_truth(rng, 20, 900)
+    model = fastreg.fit(X, y, alpha=1, bounds=(-9, 9))
+    np.testing.assert_array_equal(model.coef, fastreg.fit(X, y, alpha=1).coef)

@@ -2,9 +2,11 @@
 
 import warnings
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from scipy import sparse
 from sklearn.datasets import load_diabetes
 from sklearn.linear_model import lars_path
@@ -165,6 +167,8 @@ def test_a_sparse_x_too_wide_for_its_gram_matrix(rng, monkeypatch):
     assert 20 < model.n_nonzero < 100
     assert_optimal(X, y, model.coef, model.intercept, 1e-3)
     with pytest.raises(ValueError, match="Pass a larger alpha"):
+        fastreg.fit_lasso(X, y, alpha=1e-3, l1_ratio=1e-6)
+    with pytest.raises(ValueError, match="Use fewer columns"):
         fastreg.fit_lasso(X, y, alpha=1e-3, l1_ratio=0)
 
 
@@ -306,6 +310,7 @@ def test_the_plot_names_the_first_to_enter_as_plain_text(rng):
         ({"penalty_factor": [np.inf, 1]}, "bound it by 0"),
         ({"penalty_factor": {"a": 0}}, "a number for each feature"),
         ({"penalty_factor": pd.Series({"b": 0, "a": 1})}, "another order"),
+        ({"bounds": (0, [1, np.nan])}, "NaN for 'b'. For an open end"),
         ({"bounds": 0}, "not a pair"),
         ({"bounds": [(0, 1)] * 3}, "zip"),
         ({"bounds": (1, 0)}, "lower bound first"),
@@ -318,3 +323,46 @@ def test_bad_options_name_a_remedy(options, words):
     X = pd.DataFrame({"a": LINE[0], "b": [1, 0, 0, 1]})
     with pytest.raises((ValueError, TypeError), match=words):
         fastreg.fit_lasso(X, LINE[1], **{"alpha": 1} | options)
+
+
+@pytest.mark.parametrize("alpha", [1e-14, 1e-18, 1e-30])
+def test_the_gap_is_rounding_at_a_tiny_alpha(rng, alpha):
+    X, y = sparse_truth(rng, 50, 5)
+    assert fastreg.fit_lasso(X, y, alpha=alpha).dual_gap < 1e-20
+    assert fastreg.moments(X, y).solve_lasso(alpha=alpha).dual_gap < 1e-20
+
+
+@pytest.mark.parametrize("call", [fastreg.lasso_path, fastreg.fit_lasso_cv])
+def test_alphas_is_no_count(rng, call):
+    X, y = sparse_truth(rng, 20, 4)
+    with pytest.raises(TypeError, match=r"such as \[20\]"):
+        call(X, y, alphas=20)
+    assert call(X, y, alphas=[20]).alphas.tolist() == [20]
+
+
+def test_the_order_of_labelled_factors_is_spelt_out_with_its_dummies(rng):
+    X = pd.DataFrame({"g": pd.Categorical(list("abc") * 4), "x": rng.normal(size=12)})
+    factors = pd.Series({"x": 0, "g[b]": 1, "g[c]": 1})
+    with pytest.raises(ValueError, match=r"order \['g\[b\]', 'g\[c\]', 'x'\]\.$"):
+        fastreg.fit_lasso(X, X.x, alpha=1, penalty_factor=factors)
+    model = fastreg.fit_lasso(X, X.x, alpha=1, penalty_factor=factors[["g[b]", "g[c]", "x"]])
+    assert model.coef == pytest.approx([0, 0, 1])
+
+
+def test_the_error_for_dask_names_the_way_to_a_lasso():
+    X, y = (da.from_array(np.array(own)) for own in LINE)
+    with pytest.raises(TypeError, match=r"moments\(X, y\)\.solve_lasso"):
+        fastreg.fit_lasso(X, y, alpha=0.5)
+    assert fastreg.moments(X, y).solve_lasso(alpha=0.5).coef == pytest.approx([0.5])
+
+
+def test_the_warning_of_moments_names_fit_lasso(rng):
+    x = rng.normal(size=30)
+    total = fastreg.moments(np.c_[x, x], x + rng.normal(size=30), precision="extended")
+    with pytest.warns(fastreg.AccuracyWarning, match="Call fit_lasso on the rows"):
+        total.solve_lasso(alpha=1e-40, l1_ratio=0.5)
+
+
+def test_the_plot_of_an_empty_path_spans_its_alphas():
+    ax = fastreg.lasso_path(*LINE, alphas=[1e3, 1e5]).plot(Figure().subplots())
+    assert ax.get_xlim() == pytest.approx((1e3, 1e5), rel=0.3)

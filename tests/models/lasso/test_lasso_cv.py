@@ -103,3 +103,29 @@ def test_tall_data_is_read_once(rng, passes):  # noqa: F811
 def test_a_best_alpha_at_the_end_of_the_default_grid_asks_for_smaller_ones(rng):
     X = rng.normal(size=(50, 3))
     assert "try smaller ones" in fastreg.fit_lasso_cv(X, X @ [1, 2, 3]).diagnosis
+
+
+def test_the_diagnosis_tells_a_target_below_the_grid_from_one_that_nothing_explains(rng):
+    X, y = sparse_truth(rng, 60, 5)
+    Y = np.c_[y, 1e-6 * y, np.ones(60)]
+    lines = fastreg.fit_lasso_cv(X, Y, per_target=True).diagnosis.splitlines()
+    assert ["of larger scale: try smaller ones" in line for line in lines] == [False, True, False]
+    assert "no feature helps" not in lines[1]
+    assert "no feature helps" in fastreg.fit_lasso_cv(X, Y[:, 2]).diagnosis
+
+
+def test_the_diagnosis_advises_no_alphas_above_the_top(rng):
+    X = np.tile([[-1.0], [1.0]], (10, 1))
+    y = np.r_[X[:10, 0], -0.9 * X[10:, 0]]
+    options = {"cv": 2, "shuffle": False}
+    assert "no feature helps" in fastreg.fit_lasso_cv(X, y, alphas=[1e-3, 9], **options).diagnosis
+    assert "try larger" in fastreg.fit_lasso_cv(X, y, alphas=[1e-3, 1e-2], **options).diagnosis
+    assert "try smaller" in fastreg.fit_lasso_cv(X, y, alphas=[8, 9], **options).diagnosis
+
+
+@pytest.mark.parametrize("call", [fastreg.fit_cv, fastreg.fit_lasso_cv])
+def test_factors_that_suit_no_search(rng, call):
+    X, y = sparse_truth(rng, 30, 4)
+    assert "alpha has no effect" in call(X, y, alphas=[1, 2], penalty_factor=0).diagnosis
+    with pytest.raises(ValueError, match="make a call for each map"):
+        call(X, y, features=[None, fastreg.Polynomial(2)], penalty_factor=[0, 1, 1, 1])

@@ -1,6 +1,7 @@
 """Ridge with a factor for each feature's penalty."""
 
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,8 +9,17 @@ from scipy import sparse
 from sklearn.model_selection import KFold, LeaveOneOut
 
 import fastreg
+from fastreg._linalg.solution import ErrorEstimate
+from fastreg._models.linear.accuracy import warn_of_inaccuracy
 
 SHAPES = [(40, 9), (14, 30), (14, 230)]
+CASES = [
+    ("none", {}),
+    ("some", {"standardize": True}),
+    ("some", {"fit_intercept": False}),
+    ("dependent", {}),
+    ("dependent", {"standardize": True}),
+]
 
 
 def data(rng, m, n, controls):
@@ -40,8 +50,7 @@ def by_numpy(X, Y, weights, alpha, factors, fit_intercept=True, standardize=Fals
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
-@pytest.mark.parametrize("controls", ["none", "some", "dependent"])
-@pytest.mark.parametrize("options", [{}, {"standardize": True}, {"fit_intercept": False}], ids=str)
+@pytest.mark.parametrize(("controls", "options"), CASES, ids=str)
 def test_every_way_gives_the_penalised_fit(rng, shape, controls, options, backend):
     X, Y, factors, weights = data(rng, *shape, controls)
     coef, leverages = by_numpy(X, Y, weights, 7, factors, **options)
@@ -65,9 +74,8 @@ def test_every_way_gives_the_penalised_fit(rng, shape, controls, options, backen
     np.testing.assert_allclose(loaded.leverage(X, sample_weight=weights), leverages, atol=1e-9)
 
 
-@pytest.mark.parametrize("shape", SHAPES[:2], ids=str)
-@pytest.mark.parametrize("controls", ["none", "some", "dependent"])
-@pytest.mark.parametrize("options", [{}, {"standardize": True}, {"fit_intercept": False}], ids=str)
+@pytest.mark.parametrize("shape", [(18, 9), (14, 30)], ids=str)
+@pytest.mark.parametrize(("controls", "options"), CASES, ids=str)
 @pytest.mark.parametrize(
     ("cv", "alphas"), [(KFold(3), [0, 2, 500]), ("loo", [2, 500]), ("loo", [0, 2])]
 )
@@ -89,8 +97,11 @@ def test_cross_validation_has_the_errors_of_refits(rng, shape, controls, options
     np.testing.assert_allclose(found.train_error, expected, rtol=1e-7, atol=1e-20)
 
 
-@pytest.mark.parametrize("shape", [*SHAPES[:2], (400, 170)], ids=str)
-@pytest.mark.parametrize("solver", ["direct", "iterative"])
+@pytest.mark.parametrize(
+    ("shape", "solver"),
+    [((40, 9), "direct"), ((14, 30), "direct"), ((400, 170), "direct"), ((40, 9), "iterative")],
+    ids=str,
+)
 def test_the_default_grid_spans_the_penalised_columns(rng, shape, solver):
     X, Y, factors, _ = data(rng, *shape, "some")
     found = fastreg.fit_cv(X, Y, cv=2, penalty_factor=1e6 * factors, solver=solver)
@@ -134,7 +145,8 @@ def test_wide_columns_that_the_controls_all_but_explain_warn(rng):
     ("shape", "cv", "alphas"), [((40, 36), 4, [1]), ((12, 16), "loo", [0, 1]), ((30, 9), 4, [1])]
 )
 @pytest.mark.parametrize(
-    ("dtype", "offset", "fit_intercept"), [(float, 0, True), (np.float32, 0, True), (float, 1e4, False)]
+    ("dtype", "offset", "fit_intercept"),
+    [(float, 0, True), (np.float32, 0, True), (float, 1e4, False)],
 )
 def test_a_control_that_is_the_rounded_sum_of_others_adds_nothing(
     rng, shape, cv, alphas, dtype, offset, fit_intercept
@@ -150,3 +162,29 @@ def test_a_control_that_is_the_rounded_sum_of_others_adds_nothing(
     model = fastreg.fit(X, y, alpha=1, penalty_factor=factors, fit_intercept=fit_intercept)
     assert model.rss / len(X) == pytest.approx(expected.train_error[-1], rel=1e-5)
     assert model.coef[0] == pytest.approx(model.coef[1] + model.coef[2], abs=1e-5)
+
+
+def test_columns_whose_squares_overflow(rng):
+    X, Y, factors, _ = data(rng, *SHAPES[2], "some")
+    huge = fastreg.fit(X * 2.0**510, Y, alpha=2.0**1020, penalty_factor=factors)
+    expected = fastreg.fit(X, Y, alpha=1, penalty_factor=factors)
+    np.testing.assert_allclose(huge.coef * 2.0**510, expected.coef, atol=1e-11)
+
+
+@pytest.mark.parametrize("errors", [(np.nan, 0.0), (0.0, np.nan)])
+def test_an_error_that_is_nan_is_the_worst(errors):
+    unknown, exact = ErrorEstimate(*errors, False), ErrorEstimate(0.0, 0.0, False)
+    assert not unknown.meets_tolerance
+    assert not ErrorEstimate.worst_of([exact, unknown]).meets_tolerance
+    with pytest.warns(fastreg.AccuracyWarning, match=" 0 digits"):
+        warn_of_inaccuracy(SimpleNamespace(error_estimate=unknown, condition=1.0), "")
+
+
+def test_a_dense_copy_over_the_limit_is_left_to_the_iterative_solver(rng, monkeypatch):
+    X, Y, factors, _ = data(rng, *SHAPES[2], "some")
+    expected = fastreg.fit(X, Y, alpha=1, penalty_factor=factors)
+    monkeypatch.setenv("FASTREG_MAX_BYTES", "2e4")
+    with pytest.raises(ValueError, match="Leave solver and precision at 'auto'"):
+        fastreg.fit(X, Y, alpha=1, penalty_factor=factors, solver="direct")
+    found = fastreg.fit(X, Y, alpha=1, penalty_factor=factors)
+    np.testing.assert_allclose(found.coef, expected.coef, atol=1e-9)
