@@ -73,7 +73,8 @@ def _read_bounds(given: Any, n: int, names: FeatureNames) -> Floats | None:
     upper = _read_side("The upper side of bounds", upper, np.inf, n, names)
     for at in np.flatnonzero(np.isnan(lower) | np.isnan(upper)):
         raise ValueError(
-            f"bounds has NaN for {names(n)[at]!r}. For an open end, pass -inf below or inf above."
+            f"bounds has NaN for {names(n)[at]!r}. Pass None for an open end, or in an array -inf "
+            "below and inf above."
         )
     for at in np.flatnonzero(~((lower <= upper) & (lower < np.inf) & (upper > -np.inf))):
         raise ValueError(

@@ -8,7 +8,7 @@ from fastreg._base.warnings import warn_caller
 
 _REMEDY = (
     "Only fit and moments work on Dask's chunks, and not with solver='iterative'. For a lasso, "
-    "call fastreg.moments(X, y).solve_lasso(alpha=...). Otherwise pass "
+    "there is fastreg.moments(X, y).solve_lasso. Pass "
     "{name}.compute() if that fits in memory, or to predict a vector y from an array, call "
     "X.rechunk({{1: -1}}).map_blocks(model.predict, drop_axis=1, dtype=float)."
 )

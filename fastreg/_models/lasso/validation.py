@@ -81,7 +81,8 @@ class LassoValidation:
         order, stats = np.argsort(-alphas), self.solver.stats
         grid, goal = self._for_targets(alphas[order]), PREDICTIONS._replace(needs_rss=True)
         table = solve_lasso(self.solver, self._options, grid, goal).solution.table
-        is_empty: Array = ~table[:LEVEL][self._options.units.penalised(stats.n, 1.0)].any(axis=0)
+        penalised = table[:LEVEL][self._options.units.penalised(stats.n, 1.0)]
+        is_empty = np.count_nonzero(penalised, axis=0) == 0
         errors = table[RSS].reshape(grid.shape).T / (stats.weight / stats.scaling.weight_scale)
         spreads = stats.norms / np.sqrt(stats.weight) / stats.scaling.scale
         places = np.argsort(order)
