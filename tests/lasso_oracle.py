@@ -7,7 +7,7 @@ import numpy as np
 
 from tests.oracle import Oracle, _fractions, _ratio, _reduce, _root, shortest_solution
 
-# A ridge of this share of each column's square makes one minimiser the best.
+# A ridge of this share of each column's square, times that of the least true ridge, breaks ties.
 _TIE_BREAKER = Fraction(1, 2**300)
 
 
@@ -87,7 +87,10 @@ class LassoOracle(Oracle):
     def solve(self, alpha=0.0, target=0):
         n, column, matrix = self.n, self.n + target, self._matrix(alpha)
         xx, xy = self.products[:n, :n], self.products[:n, column]
-        strict = matrix + np.diag(matrix.diagonal() * _TIE_BREAKER)
+        ridges, squares = Fraction(alpha) * self._l2, matrix.diagonal()
+        least = min((ridges[ridges > 0] / squares[ridges > 0]).tolist(), default=1)
+        share = _TIE_BREAKER / 2 ** int(1 / least).bit_length()
+        strict = matrix + np.diag(np.where(ridges > 0, 0, squares * share))
         l1 = Fraction(alpha) * self._l1
         coef = minimiser(strict, xy, l1, self.lower, self.upper, self._start)
         rss = self.products[column, column] - 2 * coef @ xy + coef @ xx @ coef
