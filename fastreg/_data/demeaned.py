@@ -36,8 +36,11 @@ class DemeanedMatrix(DesignMatrix):
 
     @np.errstate(all="ignore")
     def to_numpy(self, rows: Integers | None = None) -> Floats:
-        cells = DoubleDouble.exactly(self.given.to_numpy(rows).astype(np.float64))
-        cells = cells - self.effects[-1]
+        cells, roundoff = DoubleDouble.of(
+            self.given.to_numpy(rows).astype(np.float64), -self.effects[-1]
+        ).words
         for codes in self.codes if rows is None else self.codes[:, rows]:
-            cells = cells - self.effects[codes]
-        return cells.high
+            cells, low = DoubleDouble.of(cells, -self.effects[codes]).words
+            roundoff += low
+        demeaned: Floats = cells + roundoff
+        return demeaned

@@ -30,7 +30,7 @@ def zero_table(levels: int, columns: int) -> Floats:
 def level_sums(
     rows: Rows, scaling: ShiftScale, codes: Array, weights: Floats | None, sums: Floats
 ) -> None:
-    """Add the rows of ``[X, 1, Y]`` to a table. `weights` stand in for theirs, and may be negative."""
+    """Add the rows of ``[X, 1, Y]`` to a table. `weights` replace theirs, and may be negative."""
     block_rows, lanes = tuning.LEVEL_BLOCK_ROWS, vector_unit().lanes
     launch = Launch(
         compiled.kernel("level_sums"),
@@ -61,7 +61,7 @@ def drop_singletons(codes: Array, counts: Integers) -> int:
 def cross_tabulate(
     codes: Array, weights: Floats | None, first_level: int, counts: Integers, columns: int
 ) -> CrossTable:
-    """Sum the weights by the levels of the first factor, which have `counts`, and all later ones."""
+    """Sum the weights by the first factor's levels, which have `counts`, and all later ones."""
     ends = np.cumsum(counts) * (len(codes) - 1)
     starts = np.concatenate([[0, 0], ends[:-1]])
     table = CrossTable(starts, np.empty(ends[-1], np.int32), np.empty(ends[-1]))
@@ -69,7 +69,8 @@ def cross_tabulate(
     count = compiled.kernel("cross_tabulate")(
         codes, given, first_level, table, np.full(columns, -1)
     )
-    return CrossTable(starts, table.columns[:count], table.values[:count])
+    entries = (own[:count].copy() if 2 * count < len(own) else own[:count] for own in table[1:])
+    return CrossTable(starts, *entries)
 
 
 def components(table: CrossTable, columns: range) -> tuple[Integers, Integers] | None:

@@ -169,7 +169,7 @@ def rows_per_copy(block_rows: int, width: int, sums: int) -> int:
 def levels_per_task(levels: int, entries: int, product_rows: int, pitch: int) -> int:
     """Split a product with a cross-tabulation. Each task has to clear and add all of its result."""
     work = (entries + levels) * pitch
-    tasks = min(work // (2 * _CELLS_PER_TASK), entries // (16 * product_rows + 1))
+    tasks = min(work // (2 * _CELLS_PER_TASK), entries // (64 * product_rows + 1))
     return math.ceil(levels / max(tasks, work / _MAX_CYCLES_PER_TASK, 1))
 
 

@@ -4,10 +4,13 @@ An error in the effects adds a combination of their dummies to a column, which i
 exact demeaned columns. So it enters the slopes squared, and only robust errors at first order.
 """
 
+import math
+
 import numpy as np
 
 from fastreg._backends.cpu import levels
 from fastreg._base.arrays import Floats, Integers, row_norms, runs
+from fastreg._base.double_double import rounded
 from fastreg._base.tolerances import (
     LEAST_COEFFICIENT_NORM,
     MAX_INVERSE_ERROR,
@@ -60,7 +63,9 @@ class Demeaning:
     """
 
     @np.errstate(all="ignore")
-    def __init__(self, given: Problem, factors: Factors) -> None:
+    def __init__(self, given: Problem, factors: Factors, known: Gram | None = None) -> None:
+        """Solve. The Gram matrix that an earlier solve has ended with spares some passes."""
+        self._known = known and known._replace(values=rounded(known.values), unit=PLAIN_UNIT)
         self._given, self._factors, rows = given, factors, given.rows
         self.effects = self._level_sums(rows, centering := given.centering())
         weights = self.effects[:-1, rows.x.shape[1]].copy()
@@ -99,7 +104,7 @@ class Demeaning:
     def _typical_sizes(self, table: Floats) -> Floats:
         """Return a bound on the root mean square, over the rows, of all their effects' sizes."""
         norms = _column_norms(table, self._equations.weights, self._given.rows.width)
-        return norms * np.sqrt(len(self._factors.sizes) / self._total)
+        return norms * math.sqrt(len(self._factors.sizes) / self._total)
 
     def _update(self, sums: Floats, spreads: Floats, is_correction: bool = False) -> None:
         """Solve for the effects or a correction of them, and take the Gram matrix."""
@@ -121,8 +126,9 @@ class Demeaning:
             for given, part in ((rows.x, np.s_[:n]), (rows.y, np.s_[n + 1 : rows.width]))
         )
         self.problem = self._given.with_rows(rows._replace(x=x, y=y))
-        first = self.problem.gram(ShiftScale.identity(rows))
-        self.gram = recenter_and_rescale(self.problem, first)
+        self.gram = self._known or recenter_and_rescale(
+            self.problem, self.problem.gram(ShiftScale.identity(rows))
+        )
 
     @property
     def has_converged(self) -> bool:
@@ -131,7 +137,7 @@ class Demeaning:
 
     def _error_norms(self, gram: Gram, lines: Integers | slice = slice(None)) -> Floats:
         scaled: Floats = self.errors[lines] * gram.scaling.scale
-        return scaled * np.sqrt(gram.given_weight * gram.scaling.weight_scale)
+        return scaled * math.sqrt(gram.given_weight * gram.scaling.weight_scale)
 
     def _is_precise_enough(self) -> bool:
         """Return whether the errors are too small to show in the rank or in standard errors."""
@@ -146,7 +152,8 @@ class Demeaning:
     @np.errstate(all="ignore")
     def error_of(self, solution: Solution, lines: Integers | slice) -> ErrorEstimate:
         """Return what the effects' errors do to a fit on some columns of ``[X, 1, Y]``."""
-        assert (gram := solution.gram)
+        gram = solution.gram
+        assert gram
         columns, errors = ColumnStats(ColumnSums.of(gram), False), self._error_norms(gram, lines)
         n, norms, (_, scale, weight_scale) = columns.n, columns.norms, gram.scaling
         is_noise = norms <= ROUNDING_LEVEL * columns.uncentred

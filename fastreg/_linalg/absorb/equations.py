@@ -8,6 +8,7 @@ solution will do.
 
 from collections.abc import Callable
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,11 @@ from fastreg._base.tolerances import NOISE_MARGIN, PLAIN_UNIT
 from fastreg._linalg.absorb.factors import Factors
 from fastreg._linalg.cg import LastDirections, conjugate_gradients
 
-# What conjugate gradients may leave of the gradient. The slopes' error is of the order of its square.
+# What conjugate gradients may leave of the gradient. The slopes' error goes with its square.
 _TOLERANCE = 1e-12
 
-# A well-mixed graph converges at a rate that would meet the tolerance within this many steps.
-_STEPS_IF_WELL_MIXED, _FIRST_STEPS = 40, 3
+# On a well-mixed graph, any so many steps in a row reduce the gradient to this share.
+_TRIAL_STEPS, _TRIAL_REDUCTION = 3, 0.15
 
 _MOST_STEPS = 5000
 
@@ -88,15 +89,16 @@ class LevelEquations:
         operators: tuple[Operator, Operator],
         is_trial: bool,
     ) -> tuple[Floats, bool]:
-        """Move x, and return its gradient. A trial gives up, and says so, if it converges slowly."""
+        """Move x, and return its gradient. A trial gives up, and says so, if it is slow."""
         matvec, solve = operators
-        first, directions = row_norms(grad / self._roots), LastDirections(matvec, x.shape, 1)
+        directions, norms = LastDirections(matvec, x.shape, 1), [row_norms(grad / self._roots)]
         steps = conjugate_gradients(
             x, grad, directions, lambda own: -solve(own), self._roots, sizes, _TOLERANCE
         )
-        for count, (lengths, _, grad) in zip(range(_MOST_STEPS), steps, strict=False):
-            due = first * _TOLERANCE ** ((count - _FIRST_STEPS) / _STEPS_IF_WELL_MIXED)
-            if is_trial and (np.isfinite(lengths) & (row_norms(grad / self._roots) > due)).any():
+        for lengths, _, grad in islice(steps, _MOST_STEPS):
+            norms = [*norms[-_TRIAL_STEPS:], row_norms(grad / self._roots)]
+            is_slow = np.isfinite(lengths) & (norms[-1] > _TRIAL_REDUCTION * norms[0])
+            if is_trial and len(norms) > _TRIAL_STEPS and is_slow.any():
                 return grad, False
         return grad, True
 
@@ -139,7 +141,7 @@ class LevelEquations:
         rest[:] = self._as_table(x * peaks, width)
         self._eliminate(largest, rest, 0)
 
-        # The solution leans towards the least eigenvalues, so its Rayleigh quotient stands for them.
+        # The solution leans towards the least eigenvalues, and so does its Rayleigh quotient.
         squares = row_norms(x * self._roots) ** 2
         energy = np.maximum(dot_rows(x, rhs + grad), PLAIN_UNIT * (squares + sizes**2))
         gains = np.fmax(np.sqrt(squares / energy), 1.0)

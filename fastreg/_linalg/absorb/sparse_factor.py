@@ -24,8 +24,8 @@ from fastreg._linalg.absorb.factors import Factors
 # to make either. Any panel is allowed as much as one of so many rows.
 _ENTRIES_PER_ROW, _PRODUCTS_PER_ROW, _LEAST_ROWS = 4, 500, 1 << 20
 
-# S is made in blocks of rows that take about this many multiplications.
-_PRODUCTS_PER_BLOCK = 1 << 22
+# S is a sum over runs of the largest factor's levels, of about this many multiplications each.
+_PRODUCTS_PER_BLOCK = 1 << 21
 
 # In units of each level's weight, this keeps the factor clear of redundant effects.
 _RIDGE = 1e-10
@@ -59,23 +59,27 @@ def _schur_complement(
     lengths = np.diff(table.indptr).astype(np.float64)
     if lengths @ lengths > _PRODUCTS_PER_ROW * rows:
         raise _TooDense
-    transposed = table.T.tocsr()
-    transposed.data /= -largest[transposed.indices]
-    work = np.cumsum(lengths[transposed.indices])[transposed.indptr[1:] - 1]
-    bounds = [0, *np.flatnonzero(np.diff(work // _PRODUCTS_PER_BLOCK)) + 1, len(rest)]
-    blocks: list[Any] = []
-
-    def keep(block: Any) -> None:
-        blocks.append(block)
-        if sum(own.nnz for own in blocks) > _ENTRIES_PER_ROW * rows:
-            raise _TooDense
+    ends = np.flatnonzero(
+        np.diff(np.cumsum(lengths**2) // max(_PRODUCTS_PER_BLOCK, 16 * len(rest)))
+    )
+    bounds, totals = [0, *ends + 1, len(largest)], [sparse.diags_array(rest, format="csr")]
 
     def multiply(at: int) -> Any:
-        return transposed[bounds[at] : bounds[at + 1]] @ table
+        block = table[(part := slice(*bounds[at : at + 2]))]
+        transposed = block.T.tocsr()
+        transposed.data /= -largest[part][transposed.indices]
+        return transposed @ block
+
+    def add(product: Any) -> None:
+        while totals and totals[-1].nnz <= 2 * product.nnz:  # Like sizes keep the adding linear.
+            product = product + totals.pop()
+        totals.append(product)
+        if product.nnz > _ENTRIES_PER_ROW * rows:
+            raise _TooDense
 
     threads = threads or default_threads()[0]
-    run_in_order(multiply, keep, len(bounds) - 1, threads, 2 * threads)
-    matrix = sparse.vstack(blocks, "csr") + sparse.diags_array(rest)
+    run_in_order(multiply, add, len(bounds) - 1, threads, 2 * threads)
+    matrix = sum(totals[1:], totals[0])
     return matrix if between is None else matrix + between
 
 

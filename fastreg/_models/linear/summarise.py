@@ -153,7 +153,7 @@ def _are_untestable(fields: LinearFields, inverse: Inverse, terms: Terms, params
 
 
 def _for_slopes(fields: LinearFields, inverse: Inverse, has_constant: bool) -> Inverse:
-    """Return the inverse for a test of all slopes, which is with an intercept if columns hold one."""
+    """Return the inverse for a test of all slopes: with an intercept, if the columns hold one."""
     if not has_constant or fields.options.fit_intercept or fields.n_absorbed:
         return inverse
     assert fields.solution.gram
@@ -175,7 +175,6 @@ def _robust(
     check_work_matrix(p * size, size, "Summarise fewer targets at a time")
     needs_leverage = settings.kind in LEVERAGE_POWERS
     predictor = projection.widened(fields.predictor) if projection else fields.predictor
-    predictor.check_targets(problem.rows)
     of_rows = row_statistics(problem, predictor, [inverse] * needs_leverage)
     per_row.check_residuals(fields, terms, of_rows)
     fvalues, leverages = np.full(p, np.nan), of_rows.leverages if needs_leverage else None

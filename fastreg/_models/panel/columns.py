@@ -133,7 +133,7 @@ class Columns:
         elif not np.isscalar(wanted) and not isinstance(wanted, tuple) and np.ndim(wanted):
             remedy = "Pass the labels of columns, and not their values."
         elif (count := self._table.labels.count(wanted)) == 1:
-            return self._table.labels.index(wanted)
+            return int(self._table.labels.index(wanted))
         elif count:
             remedy = "X has several columns of that name. Keep only one of them."
         else:
@@ -151,7 +151,7 @@ class Columns:
         return tuple(self._position(argument, own) for own in ([wanted] if is_one else wanted))
 
     def roles(self, **arguments: Any) -> Roles:
-        """Read the column arguments, which are in the order of the fields of `Roles`."""
+        """Read the column arguments of a fit."""
         found = {name: self._positions(name, own) for name, own in arguments.items()}
         taken: dict[int, str] = {}
         for name, at in ((name, at) for name, own in found.items() for at in own):
@@ -160,8 +160,9 @@ class Columns:
                 raise ValueError(f"Column {self.label(at)!r} is {where}. Name it only once.")
             taken[at] = name
         table = self._table
-        labels = table and (table.names or table.optional_labels)
-        return Roles(self.width, labels, bool(table and table.names), *found.values())
+        labels = (table.names or table.optional_labels) if table else None
+        listed = found["absorb"], found.get("endogenous", ()), found.get("instruments", ())
+        return Roles(self.width, labels, bool(table and table.names), *listed)
 
     def arranged_as(self, roles: Roles, needed: Sequence[int]) -> "Columns":
         """Find the columns of a fit: by name if both have names, and then only those needed."""

@@ -1,6 +1,6 @@
 """`Effects`: what a fit keeps of its absorbed columns, and their values for new rows."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,7 +80,7 @@ class Effects(NamedTuple):
         )
 
     def at(self, codes: Sequence[Integers]) -> tuple[Floats, Array, Array]:
-        """Return the total effect in each row, which rows have unseen levels, and which unconnected.
+        """Return each row's total effect, and which rows have unseen or unconnected levels.
 
         The total is NaN in those rows.
         """
@@ -120,7 +120,7 @@ class Effects(NamedTuple):
             of_second = pair.array("of_second", len(levels[second]), dtype=np.int64)
             split.append(Components(first, second, of_first, of_second))
         return cls(
-            tuple(own["label"] for own in factors),
+            tuple(own.of_type("label", Hashable) for own in factors),
             levels,
             tuple(values),
             state.array("origin", n),

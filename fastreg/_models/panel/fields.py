@@ -51,7 +51,8 @@ class PanelFields(NamedTuple):
 
     def state(self) -> dict[str, Any]:
         """Return built-in types and arrays."""
-        assert (gram := self.slopes.solution.gram)
+        gram = self.slopes.solution.gram
+        assert gram
         return linear_fields.state_of(self.slopes._replace(metadata=self.metadata)) | {
             "subtracted": gram.subtracted,
             "roles": self.roles.state(),
@@ -78,6 +79,8 @@ class PanelFields(NamedTuple):
         kept = gram._replace(subtracted=state.array("subtracted", n + 1 + p))
         slopes = slopes._replace(solution=slopes.solution._replace(kept=kept))
         effects = first_stage = None
+        require(state.has("effects") == bool(roles.absorbed), "effects")
+        require(state.has("first_stage") == has_instruments, "first_stage")
         if roles.absorbed:
             effects = Effects.restore(state.part("effects"), len(roles.absorbed), n, p)
             slopes = slopes._replace(n_absorbed=effects.rank)

@@ -60,14 +60,19 @@ def _unit_weights(rows: Rows) -> Floats | None:
     weights = rows.weight_vector()
     if not (weights.min() >= 0 and 0 < (peak := weights.max()) < np.inf):
         check_cells(rows)
-    return np.ldexp(weights, -np.frexp(peak)[1], out=weights)
+    np.ldexp(weights, -np.frexp(peak)[1], out=weights)
+    return weights
 
 
 def _coded(
     columns: Columns, roles: Roles, rows: Rows, missing: Missing
 ) -> tuple[Rows, Array, list[Array], int]:
     """Return the labelled rows, their codes among all levels, the levels, and how many had none."""
-    codes, levels, unlabelled = np.empty((len(roles.absorbed), columns.count), np.int32), [], 0
+    codes, levels, unlabelled = (
+        np.empty((len(roles.absorbed), columns.count), np.int32),
+        list[Array](),
+        0,
+    )
     for out, at in zip(codes, roles.absorbed, strict=True):
         keys, own, first = columns.levels(at)
         rows, count = without_unlabelled(columns, at, own < first, rows, missing)

@@ -69,7 +69,7 @@ class _PanelFit(Model):
 
     @property
     def r2_within(self) -> Any:
-        """The share that the slopes explain of what the effects leave. It is NaN without effects."""
+        """The share that the slopes explain of what the effects leave, or NaN without effects."""
         return self._per_target(self._fields.r2_within)
 
     @property
@@ -291,7 +291,8 @@ class IVFit(_PanelFit):
         """
         from scipy.special import chdtrc
 
-        assert (stage := self._fields.first_stage)
+        stage = self._fields.first_stage
+        assert stage
         if not (count := stage.n_restrictions):
             return None
         metadata, pvalues = self._fields.metadata, chdtrc(count, stage.sargan)

@@ -14,7 +14,7 @@ from fastreg._linalg.finish import check_in_range
 from fastreg._linalg.gram import Gram
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.recenter import recenter_and_rescale
-from fastreg._linalg.solution import LEVEL, R2, RSS, ErrorEstimate, Solution
+from fastreg._linalg.solution import LEVEL, R2, ErrorEstimate, Solution
 from fastreg._linalg.solve import with_precise_gram
 from fastreg._models.common.metadata import Metadata
 from fastreg._models.linear.accuracy import warn_of_inaccuracy
@@ -68,7 +68,8 @@ def _two_stage(
 
 def _r_squared(solution: Solution, given: Problem) -> tuple[Floats, Floats]:
     """Return R² and the within R², which is NaN if the effects leave only rounding of a target."""
-    assert (gram := solution.gram)
+    gram = solution.gram
+    assert gram
     of_y = recenter_and_rescale(given.with_rows(given.rows.without_x()))
     demeaned, whole = (ColumnStats(ColumnSums.of(own), True) for own in (gram, of_y))
     targets, within = np.s_[-len(solution.table[R2]) :], solution.table[R2]

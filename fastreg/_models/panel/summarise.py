@@ -46,7 +46,8 @@ def read_fitted(
     )
     drops_singletons = bool(effects and effects.drops_singletons)
     panel = panel_of(columns, roles, rows, drops_singletons, missing, backend, threads)
-    panel.problem.rows.check_width(len(roles.features_of(roles.numeric)))
+    stage, predictor = fields.first_stage, fields.predictor
+    (stage.projection.widened(predictor) if stage else predictor).check_targets(panel.problem.rows)
     per_row.check_row_count(fields.slopes, panel.problem.rows)
     return panel
 
@@ -67,7 +68,8 @@ def summary_of(
     """Return all statistics. Only a robust covariance has the `panel`."""
     problem, roles = panel and panel.problem, fields.roles
     if panel and panel.factors:
-        problem = Demeaning(panel.problem, panel.factors).problem
+        known = None if fields.first_stage else fields.slopes.solution.gram
+        problem = Demeaning(panel.problem, panel.factors, known).problem
     projection = fields.first_stage and fields.first_stage.projection
     slopes = fields.slopes._replace(metadata=fields.metadata)
     found = summarise.summarise(slopes, problem, options, use_t, projection)

@@ -132,7 +132,7 @@ class _Stages:
 
         mixing = np.eye(n + 1)[:, [*regressors, n]]
         mixing[:, own] = 0.0
-        mixing[np.ix_([*exogenous, n], own)] = fitted.high.T
+        mixing[np.array([*exogenous, n])[:, None], own] = fitted.high.T
         scaling = plain.scaling._replace(shift=shift)
         projected = Gram(values, scaling, gram.n_rows, gram.unit, errors**2, subtracted)
         return projected.in_own_precision(), mixing

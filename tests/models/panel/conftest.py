@@ -5,7 +5,7 @@ import pytest
 
 @pytest.fixture
 def data(rng):
-    """An unbalanced panel without singletons, in which c is endogenous and z and v move it."""
+    """Return an unbalanced panel without singletons. c is endogenous, and z and v move it."""
     m = 600
     table = pd.DataFrame(rng.normal(size=(m, 5)), columns=list("abczv"))
     table["worker"] = rng.permutation(np.r_[np.arange(200) % 100, rng.integers(100, size=m - 200)])

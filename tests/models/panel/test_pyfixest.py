@@ -1,4 +1,4 @@
-"""Coefficients, errors and p-values against pyfixest, on the real data that linearmodels bundles."""
+"""Coefficients, errors and p-values against pyfixest, on real data from linearmodels."""
 
 import numpy as np
 import pytest

@@ -50,7 +50,7 @@ def _has_new_pieces(program: QuadraticProgram, pieces: Floats) -> bool:
 
 
 @routine
-def _judge(
+def _report_outcome(
     program: QuadraticProgram,
     factor: UpdatedFactor,
     size: float,
@@ -91,7 +91,7 @@ def _solve_program(
         size = update_products(program)
         report[ROUNDS] += 1
         if is_optimal(program, size, 1.0) or not _has_new_pieces(program, pieces):
-            _judge(program, factor, size, report, (vector, other))
+            _report_outcome(program, factor, size, report, (vector, other))
             return True
         if report[ROUNDS] > n + _SPARE_ROUNDS:
             report[OUTCOME], report[INVERSE_NORM] = OUT_OF_STEPS, math.inf

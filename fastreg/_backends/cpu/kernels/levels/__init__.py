@@ -1,1 +1,1 @@
-"""The levels of fixed effects: their singletons, their cross-tabulations and products with those."""
+"""The levels of fixed effects: singletons, cross-tabulations, and products with those."""

@@ -26,17 +26,17 @@ def cross_tabulate(
         if codes[0, row] >= 0:
             level = np.uint64(codes[0, row] - first_level + 1)
             for factor in range(1, len(codes)):
-                at = np.uint64(starts[level] + factor - 1)
-                columns[at] = codes[factor, row] - first_column
+                to = np.uint64(starts[level] + factor - 1)
+                columns[to] = codes[factor, row] - first_column
                 if len(weights):
-                    values[at] = weights[row]
+                    values[to] = weights[row]
             starts[level] += len(codes) - 1
 
     # Merge the entries of a level that have the same column. None moves past one that is unread.
     count = start = 0
-    for level in range(1, len(starts)):
+    for end in range(1, len(starts)):
         first = count
-        for at in range(np.uint64(start), np.uint64(starts[level])):
+        for at in range(np.uint64(start), np.uint64(starts[end])):
             column, weight = np.uint64(columns[at]), values[at] if len(weights) else 1.0
             if places[column] >= first:
                 values[np.uint64(places[column])] += weight
@@ -44,7 +44,7 @@ def cross_tabulate(
                 places[column] = count
                 columns[np.uint64(count)], values[np.uint64(count)] = column, weight
                 count += 1
-        start, starts[level] = starts[level], count
+        start, starts[end] = starts[end], count
     return count
 
 

@@ -31,12 +31,13 @@ def level_sums(
     block, x, y = scratch[0], source_of(sources, FEATURES), source_of(sources, TARGETS)
     pitch, sums_pitch = (task.block_rows + 1) * LANES, sums.shape[1]
     ones_at, cells = x.columns // LANES * pitch + x.columns % LANES, flat(sums)
+    first = int(np.int64(0))  # A literal would have `pack_from` compiled twice.
     for index in range(block_count(task)):
         rows = rows_of_block(task, index)
-        pack_from(np.int64(0), x, 0, rows, scaling, block, pitch)
-        pack_from(np.int64(0), y, x.columns + 1, rows, scaling, block, pitch)
-        for row in range(task.block_rows):
-            block[np.uint64(ones_at + row * LANES)] = 1.0
+        pack_from(first, x, 0, rows, scaling, block, pitch)
+        pack_from(first, y, x.columns + 1, rows, scaling, block, pitch)
+        for at in range(task.block_rows):
+            block[np.uint64(ones_at + at * LANES)] = 1.0
         for factor in range(len(codes)):
             for at in range(rows.strips * rows.length):
                 strip = at // rows.length if rows.strips > 1 else 0
