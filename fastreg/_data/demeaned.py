@@ -5,6 +5,7 @@ import numpy as np
 from fastreg._base.arrays import Array, Floats, Integers
 from fastreg._base.double_double import DoubleDouble
 from fastreg._data.matrix import DesignMatrix
+from fastreg._data.rows import Rows
 
 
 class DemeanedMatrix(DesignMatrix):
@@ -21,10 +22,10 @@ class DemeanedMatrix(DesignMatrix):
     dtype = np.dtype(np.float64)
 
     def __init__(
-        self, given: DesignMatrix, codes: Array, effects: Floats, subtracted: Floats
+        self, given: DesignMatrix, codes: Array, effects: Floats, subtracted: Floats | None
     ) -> None:
         self.given, self.codes, self.effects, self.shape = given, codes, effects, given.shape
-        self.subtracted: Floats = subtracted
+        self.subtracted = subtracted
 
     def slice_rows(self, part: slice) -> "DemeanedMatrix":
         given = self.given.slice_rows(part)
@@ -32,7 +33,8 @@ class DemeanedMatrix(DesignMatrix):
 
     def slice_columns(self, part: slice) -> "DemeanedMatrix":
         given = self.given.slice_columns(part)
-        return DemeanedMatrix(given, self.codes, self.effects[:, part], self.subtracted[part])
+        subtracted = None if self.subtracted is None else self.subtracted[part]
+        return DemeanedMatrix(given, self.codes, self.effects[:, part], subtracted)
 
     @np.errstate(all="ignore")
     def to_numpy(self, rows: Integers | None = None) -> Floats:
@@ -44,3 +46,15 @@ class DemeanedMatrix(DesignMatrix):
             roundoff += low
         demeaned: Floats = cells + roundoff
         return demeaned
+
+
+def demeaned(rows: Rows, codes: Array, effects: Floats, subtracted: Floats | None = None) -> Rows:
+    """Return rows less their effects, which like `subtracted` are those of ``[X, 1, Y]``."""
+    n = rows.x.shape[1]
+    x, y = (
+        DemeanedMatrix(
+            given, codes, effects[:, part], None if subtracted is None else subtracted[part]
+        )
+        for given, part in ((rows.x, np.s_[:n]), (rows.y, np.s_[n + 1 : rows.width]))
+    )
+    return Rows(x, y, rows.weights)

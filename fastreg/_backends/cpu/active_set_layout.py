@@ -14,7 +14,7 @@ LEFT, RIGHT, RIDGE, KINK, LOWER, UPPER, NOISE, TERM_ROWS = range(8)
 
 # The entries of a program's report. `INVERSE_NORM` is that of the free columns' scaled Gram matrix.
 # `TIE_GAP` is the largest derivative of a column that ties, over its norm.
-# `ROUNDS` counts the sweeps of coordinate descent that a Newton step has followed.
+# `ROUNDS` counts the Newton steps, between which coordinate descent runs.
 OUTCOME, INVERSE_NORM, TIE_GAP, ROUNDS, REPORT_ENTRIES = range(5)
 
 # The outcomes. After a tie, a column that depends on the free ones could join them at no cost.

@@ -10,7 +10,6 @@ import numpy as np
 
 from fastreg._backends.cpu import levels
 from fastreg._base.arrays import Floats, Integers, row_norms, runs
-from fastreg._base.double_double import rounded
 from fastreg._base.tolerances import (
     LEAST_COEFFICIENT_NORM,
     MAX_INVERSE_ERROR,
@@ -20,7 +19,7 @@ from fastreg._base.tolerances import (
     SAFE_SQUARE,
 )
 from fastreg._data.bad_cells import check_cells
-from fastreg._data.demeaned import DemeanedMatrix
+from fastreg._data.demeaned import demeaned
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._linalg.absorb.equations import LevelEquations
@@ -63,9 +62,7 @@ class Demeaning:
     """
 
     @np.errstate(all="ignore")
-    def __init__(self, given: Problem, factors: Factors, known: Gram | None = None) -> None:
-        """Solve. The Gram matrix that an earlier solve has ended with spares some passes."""
-        self._known = known and known._replace(values=rounded(known.values), unit=PLAIN_UNIT)
+    def __init__(self, given: Problem, factors: Factors) -> None:
         self._given, self._factors, rows = given, factors, given.rows
         self.effects = self._level_sums(rows, centering := given.centering())
         weights = self.effects[:-1, rows.x.shape[1]].copy()
@@ -76,8 +73,7 @@ class Demeaning:
         for _ in range(_MOST_REFINEMENTS):
             if self.has_converged or self._is_precise_enough():
                 break
-            demeaned = self.problem.rows
-            sums = self._level_sums(demeaned, ShiftScale.identity(demeaned))
+            sums = self._level_sums(self.problem.rows, ShiftScale.identity(rows))
             self._update(sums[:-1], self._spreads(), is_correction=True)
 
     def _sample_spreads(self, origin: Floats) -> Floats:
@@ -120,15 +116,11 @@ class Demeaning:
         self.errors[rows.x.shape[1]] = 0.0
 
         subtracted = sizes + np.abs(self.effects[-1, : rows.width])
-        n, codes = rows.x.shape[1], factors.codes
-        x, y = (
-            DemeanedMatrix(given, codes, self.effects[:, part], subtracted[part])
-            for given, part in ((rows.x, np.s_[:n]), (rows.y, np.s_[n + 1 : rows.width]))
+        self.problem = self._given.with_rows(
+            demeaned(rows, factors.codes, self.effects, subtracted)
         )
-        self.problem = self._given.with_rows(rows._replace(x=x, y=y))
-        self.gram = self._known or recenter_and_rescale(
-            self.problem, self.problem.gram(ShiftScale.identity(rows))
-        )
+        first = self.problem.gram(ShiftScale.identity(rows))
+        self.gram = recenter_and_rescale(self.problem, first)
 
     @property
     def has_converged(self) -> bool:

@@ -1,32 +1,14 @@
-"""`Factors`: the levels that each row has, and how those of different factors are connected."""
+"""`Factors`: the levels that each row has, and their cross-tabulations."""
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from fastreg._backends.cpu import levels
 from fastreg._backends.cpu.layout import CrossTable
-from fastreg._base.arrays import Array, Floats, Integers
-
-
-class Components(NamedTuple):
-    """For two factors whose levels are not all connected, the component of each level of each."""
-
-    first: int
-    second: int
-    of_first: Integers
-    of_second: Integers
-
-    @property
-    def number(self) -> int:
-        """How many components there are."""
-        return int(self.of_first.max()) + 1
-
-    def swapped(self) -> "Components":
-        """Return the same with the factors the other way round."""
-        return Components(self.second, self.first, self.of_second, self.of_first)
+from fastreg._base.arrays import Array, Floats
+from fastreg._linalg.absorb.connections import Components, Connections
 
 
 class Factors:
@@ -69,7 +51,7 @@ class Factors:
                 renumbered.take(codes[at], out=own, mode="wrap")
         self.n_rows = int(self.counts[: self.starts[1]].sum())
         self.tables = [self._table(at) for at in range(len(sizes) - 1) if self.n_rows]
-        self.split = list(self._split_pairs())
+        self.connections = Connections(self.sizes, list(self._split_pairs()))
 
     def levels_of(self, factor: int) -> slice:
         """Return the place of a factor's levels among all."""
@@ -87,41 +69,3 @@ class Factors:
                 start = self.starts[second] - self.starts[first + 1]
                 if found := levels.components(table, range(start, start + self.sizes[second])):
                     yield Components(first, second, *found)
-
-    def spanning_tree(self, factors: Sequence[int]) -> Iterator[Components]:
-        """Join each of some factors to the first, by the pairs with the most components (Prim).
-
-        Each component of such a pair makes one effect redundant. With over two factors, others may
-        be so too.
-        """
-        pairs = {own[:2]: own for pair in self.split for own in (pair, pair.swapped())}
-        joined, left = list(factors[:1]), list(factors[1:])
-        while left:
-            first, second = max(
-                itertools.product(joined, left), key=lambda own: own in pairs and pairs[own].number
-            )
-            zeros = (np.zeros(self.sizes[at], np.int64) for at in (first, second))
-            yield pairs.get((first, second)) or Components(first, second, *zeros)
-            joined.append(second)
-            left.remove(second)
-
-    def rank(self, factors: Sequence[int]) -> int:
-        """Return the degrees of freedom of some factors. It is exact for up to two."""
-        redundant = sum(pair.number for pair in self.spanning_tree(factors))
-        return sum(self.sizes[at] for at in factors) - redundant
-
-    def nested_in(self, clusters: Sequence[Integers]) -> list[int]:
-        """Return the factors whose levels each lie in one cluster, of some dimension."""
-        present = slice(None) if self.n_rows == self.codes.shape[1] else self.codes[0] >= 0
-        of_levels = np.empty(self.starts[-1], np.int64)
-
-        def is_nested(codes: Array, groups: Integers) -> bool:
-            of_levels[codes] = groups
-            return np.array_equal(of_levels.take(codes), groups)
-
-        few = np.s_[: 1 << 12]  # Mostly these show that a factor is not.
-        return [
-            at
-            for at, codes in enumerate(own[present] for own in self.codes)
-            if any(is_nested(codes[few], own[few]) and is_nested(codes, own) for own in clusters)
-        ]

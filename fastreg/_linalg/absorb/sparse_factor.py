@@ -100,15 +100,6 @@ def _affordable(widths: Floats, rows: int) -> Any:
     return widths < ascending[is_over].min(initial=np.inf)
 
 
-def _references(factors: Factors) -> Integers:
-    """Return levels whose effects can be taken as 0: one in each component of each later factor."""
-    firsts = [
-        factors.starts[pair.second] + np.unique(pair.of_second, return_index=True)[1]
-        for pair in factors.spanning_tree(range(len(factors.sizes)))
-    ]
-    return np.concatenate(firsts) - factors.starts[1]
-
-
 def _preconditioner(
     matrix: Any, factors: Factors, weights: Floats, rows: int
 ) -> Callable[[Floats], Floats]:
@@ -120,8 +111,9 @@ def _preconditioner(
 
     # The levels of the smaller factors come last, and each may meet all others.
     if _affordable(widths + sum(factors.sizes[2:]), rows).all():
-        references = _references(factors)
-        added[references] = weights[references]
+        for pair in factors.connections.spanning_tree():  # Known redundancies need no ridge.
+            references = parts[pair.second - 1].start + pair.references
+            added[references] = weights[references]
     else:
         matrix, order = sparse.block_diag(blocks, "csr"), order[_affordable(widths, rows)]
     matrix = sparse.csr_array(matrix + sparse.diags_array(added))

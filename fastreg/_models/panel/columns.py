@@ -128,7 +128,7 @@ class Columns:
         if not self._table:
             is_whole = isinstance(wanted, numbers.Integral) and not isinstance(wanted, bool)
             if is_whole and -self.width <= int(wanted) < self.width:
-                return int(wanted) % self.width
+                return int(wanted % self.width)
             remedy = f"X is not a data frame, so pass positions from 0 to {self.width - 1}."
         elif not np.isscalar(wanted) and not isinstance(wanted, tuple) and np.ndim(wanted):
             remedy = "Pass the labels of columns, and not their values."

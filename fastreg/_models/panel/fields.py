@@ -36,12 +36,11 @@ class PanelFields(NamedTuple):
     @property
     def predictor(self) -> LinearPredictor:
         """The model of the regressors as they were given, but for the effects."""
-        own = self.slopes.predictor
-        return (
-            own._replace(origin=self.effects.origin, level=self.effects.level)
-            if self.effects
-            else own
-        )
+        if not self.effects:
+            return self.slopes.predictor
+        origin, own = self.effects.table[-1], self.slopes.predictor
+        regressors = self.roles.features_of(self.roles.regressors)
+        return own._replace(origin=origin[regressors], level=origin[-len(own.level) :].copy())
 
     @property
     def coefficient_names(self) -> tuple[str, ...]:
@@ -70,7 +69,7 @@ class PanelFields(NamedTuple):
             features_of(roles),
             slopes.solution.gram,
         )
-        roles.names.check(len(roles.features_of(roles.numeric)), p)
+        roles.names.check(width := len(roles.features_of(roles.numeric)), p)
         require(
             len(features.regressors) == n and bool(roles.endogenous) == has_instruments, "roles"
         )
@@ -82,8 +81,8 @@ class PanelFields(NamedTuple):
         require(state.has("effects") == bool(roles.absorbed), "effects")
         require(state.has("first_stage") == has_instruments, "first_stage")
         if roles.absorbed:
-            effects = Effects.restore(state.part("effects"), len(roles.absorbed), n, p)
-            slopes = slopes._replace(n_absorbed=effects.rank)
+            effects = Effects.restore(state.part("effects"), len(roles.absorbed), width, p)
+            slopes = slopes._replace(n_absorbed=effects.connections.rank())
         if has_instruments:
             first_stage = FirstStage.restore(state.part("first_stage"), features, p)
         return cls(

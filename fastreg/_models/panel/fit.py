@@ -67,4 +67,4 @@ def fit_fixed_effects(
         raise ValueError("absorb names no column. Name at least one, or call fit.")
     common: dict[str, Any] = {"missing": missing, "backend": backend, "threads": threads}
     read = read_panel((X, y, sample_weight), columns, roles, drop_singletons, False, **common)
-    return FixedEffectsFit._of(fitted_fields(*read, columns, False, bool(drop_singletons)))
+    return FixedEffectsFit._of(fitted_fields(*read, columns, False))

@@ -71,4 +71,4 @@ def fit_iv(
         raise ValueError("endogenous names no column. Name at least one, or call fit.")
     common: dict[str, Any] = {"missing": missing, "backend": backend, "threads": threads}
     read = read_panel((X, y, sample_weight), columns, roles, drops, has_intercept, **common)
-    return IVFit._of(fitted_fields(*read, columns, has_intercept, drops))
+    return IVFit._of(fitted_fields(*read, columns, has_intercept))

@@ -36,17 +36,26 @@ class _NewRows(NamedTuple):
     lacking: dict[str, Array]
 
 
+def fitted_codes(
+    fields: PanelFields, columns: Columns, rows: Rows, missing: Missing
+) -> tuple[Rows, Array]:
+    """Return the labelled rows, and each one's place among the fitted levels of each factor."""
+    assert fields.effects
+    codes = np.empty((len(fields.roles.absorbed), columns.count), np.int32)
+    for out, at, levels in zip(codes, fields.roles.absorbed, fields.effects.levels, strict=True):
+        keys, own, first = columns.levels(at)
+        rows = without_unlabelled(columns, at, own < first, rows, missing)[0]
+        places = np.append(places_among(levels, keys), UNSEEN).astype(np.int32)
+        places.take(np.subtract(own, first, dtype=np.int64, casting="unsafe"), out=out, mode="wrap")
+    return rows, codes
+
+
 def _with_effects(fields: PanelFields, columns: Columns, rows: Rows, missing: Missing) -> _NewRows:
     if not fields.roles.regressors:
         rows = rows.without_x()
     if not (effects := fields.effects):
         return _NewRows(rows, 0.0, {})
-    codes = []
-    for at, levels in zip(fields.roles.absorbed, effects.levels, strict=True):
-        keys, own, first = columns.levels(at)
-        rows = without_unlabelled(columns, at, own < first, rows, missing)[0]
-        places = np.append(places_among(levels, keys), UNSEEN)
-        codes.append(places[np.subtract(own, first, dtype=np.int64, casting="unsafe")])
+    rows, codes = fitted_codes(fields, columns, rows, missing)
     totals, is_unseen, is_apart = effects.at(codes)
     is_present = True if rows.weights is None else rows.weight_vector() > 0
     return _NewRows(rows, totals, {_UNSEEN: is_unseen & is_present, _APART: is_apart & is_present})

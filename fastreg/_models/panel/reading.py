@@ -1,4 +1,4 @@
-"""From X's columns to the rows and factors of a panel, in a fit and in its summary."""
+"""From X's columns to the rows and factors of a panel."""
 
 from typing import Any, NamedTuple
 
@@ -36,6 +36,12 @@ def check_alignment(X: Any, y: Any, sample_weight: Any) -> None:
     for name, other in (("y", y), ("sample_weight", sample_weight)):
         refuse_dask(name, other)
         check_index(X, name, other)
+
+
+def host_threads(backend: BackendName, threads: int | None) -> int | None:
+    """Return the threads for the `cpu` backend, which alone demeans, when another may be named."""
+    threads = check_count("threads", threads)
+    return 1 if is_serial(name_for_host_work(backend)) else threads
 
 
 def without_unlabelled(
@@ -86,8 +92,8 @@ def _coded(
     return rows, codes, levels, unlabelled
 
 
-def panel_of(
-    columns: Columns | None,
+def _panel_of(
+    columns: Columns,
     roles: Roles,
     rows: Rows,
     drops_singletons: bool,
@@ -98,10 +104,9 @@ def panel_of(
     """Add the absorbed columns to the complete rows of the others."""
     if not roles.numeric:
         rows = rows.without_x()
-    if not (columns and roles.absorbed):
+    if not roles.absorbed:
         return Panel(Problem.of(rows, backend, threads), None, [], 0)
-    threads = check_count("threads", threads)
-    threads = 1 if is_serial(name_for_host_work(backend)) else threads
+    threads = host_threads(backend, threads)
     rows, codes, levels, unlabelled = _coded(columns, roles, rows, missing)
     refuse_all_missing(rows, np.arange(min(unlabelled, 1)))
     factors = Factors(codes, list(map(len, levels)), _unit_weights(rows), drops_singletons)
@@ -156,7 +161,7 @@ def read_panel(
         backend=name_for_host_work(backend) if roles.absorbed else backend,
         threads=threads,
     )
-    panel = panel_of(columns, roles, rows, drops_singletons, missing, backend, threads)
+    panel = _panel_of(columns, roles, rows, drops_singletons, missing, backend, threads)
     kept, names = panel.problem.rows, metadata.names
     if panel.factors:
         _warn_of_large_integers(rows)

@@ -13,7 +13,13 @@ from fastreg._linalg.solution import INTERCEPT, R2, RSS, LinearPredictor
 from fastreg._models.common.metadata import Metadata
 from fastreg._models.common.model import Model
 from fastreg._models.inference import tables
-from fastreg._models.inference.options import Covariance, CovarianceOptions, check_kind, read_use_t
+from fastreg._models.inference.options import (
+    Covariance,
+    CovarianceOptions,
+    check_kind,
+    read_robust_options,
+    read_use_t,
+)
 from fastreg._models.inference.records import JointTestFields, _JointTest
 from fastreg._models.inference.summary import Summary
 from fastreg._models.panel import new_rows
@@ -82,7 +88,7 @@ class _PanelFit(Model):
         """
         if not (effects := self._fields.effects):
             return {}
-        constant = self._predictor().value_at(0.0 * effects.origin).high
+        constant = self._predictor().value_at(np.zeros(len(self.coef))).high
         values = effects.values[0] + constant, *effects.values[1:]
         pairs = zip(map(read_only, effects.levels), map(self._per_row, values), strict=True)
         return dict(zip(effects.labels, pairs, strict=True))
@@ -201,11 +207,14 @@ class _PanelFit(Model):
         if isinstance(cov, str):
             summarise.check_covariance(fields, cov)
         check_kind(cov, lags, clusters, has_data=data[0] is not None and data[1] is not None)
-        use_t, panel, options = read_use_t(use_t, default=True), None, CovarianceOptions(cov)
+        use_t, problem, options = read_use_t(use_t, default=True), None, CovarianceOptions(cov)
         if cov != "classical":
-            panel = summarise.read_fitted(fields, data, self._missing(missing), backend, threads)
-            options = summarise.robust_options(panel, cov, lags, clusters, X)
-        return Summary._of(summarise.summary_of(fields, panel, options, use_t))
+            problem, codes = summarise.read_fitted(
+                fields, data, self._missing(missing), backend, threads
+            )
+            options = read_robust_options(cov, lags, clusters, problem.rows, X)
+            options = summarise.with_corrections(fields, codes, options)
+        return Summary._of(summarise.summary_of(fields, problem, options, use_t))
 
     def _repr(self, shown: list[str]) -> str:
         fields, words = self._fields, {}

@@ -10,7 +10,6 @@ from fastreg._data.options import Options, options_for
 from fastreg._linalg.absorb.demean import Demeaning
 from fastreg._linalg.adaptive import AdaptiveSolver
 from fastreg._linalg.column_stats import ColumnStats, ColumnSums
-from fastreg._linalg.finish import check_in_range
 from fastreg._linalg.gram import Gram
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.recenter import recenter_and_rescale
@@ -86,14 +85,13 @@ def fitted_fields(
     metadata: Metadata,
     columns: Columns,
     fit_intercept: bool,
-    drops_singletons: bool,
 ) -> PanelFields:
     """Solve, and warn of any inaccuracy."""
     given, factors = panel.problem, panel.factors
     n, p = given.rows.x.shape[1], given.rows.y.shape[1]
     options, demeaning, absorbed = options_for(given.rows, 0.0, fit_intercept), None, 0
     if factors:
-        demeaning, absorbed = Demeaning(given, factors), factors.rank(range(len(factors.sizes)))
+        demeaning, absorbed = Demeaning(given, factors), factors.connections.rank()
         problem, gram = demeaning.problem, demeaning.gram
         # Demeaned rows are rounded, and one of them says nothing of the size of its rounding.
         tolerance = max(options.rank_tolerance, FLOAT64_TOLERANCE)
@@ -115,15 +113,12 @@ def fitted_fields(
             remedy = (
                 _REMEDY if demeaning.has_converged and solution.condition > 1e4 else _EFFECTS_REMEDY
             )
-        table, of_levels = solution.table, demeaning.effects
+        table = solution.table
         table[R2], r2_within = _r_squared(solution, given)
         coef = np.zeros((n, p))
         coef[regressors] = table[:LEVEL]
-        values = of_levels[:-1, n + 1 : n + 1 + p] - of_levels[:-1, :n] @ coef
-        check_in_range(values)
-        origins = of_levels[-1, regressors], of_levels[-1, n + 1 : n + 1 + p].copy()
-        labels = list(map(columns.label, roles.absorbed))
-        effects = Effects.of(factors, labels, panel.levels, values, origins, drops_singletons)
+        labels, of_levels = list(map(columns.label, roles.absorbed)), demeaning.effects
+        effects = Effects.of(factors, labels, panel.levels, of_levels[:, : n + 1 + p], coef)
     if solution.error_estimate:
         warn_of_inaccuracy(solution, remedy)
     facts = problem.backend.NAME, given.log_weight(), metadata

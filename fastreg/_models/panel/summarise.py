@@ -4,18 +4,23 @@ from typing import Any
 
 import numpy as np
 
-from fastreg._backends.choice import BackendName, name_for_host_work
+from fastreg._backends.choice import BackendName
+from fastreg._base.arrays import Array
+from fastreg._data.demeaned import demeaned
 from fastreg._data.options import Missing
 from fastreg._data.read.arrays import read_rows
-from fastreg._linalg.absorb.demean import Demeaning
+from fastreg._linalg.problem import Problem
+from fastreg._models.common.missing_rows import leaving_out
 from fastreg._models.common.reading import some_complete_rows
-from fastreg._models.inference.options import CovarianceOptions, read_robust_options
+from fastreg._models.inference.options import CovarianceOptions
 from fastreg._models.inference.sandwich import LEVERAGE_POWERS
 from fastreg._models.inference.summary import SummaryFields
 from fastreg._models.linear import per_row, summarise
 from fastreg._models.panel.columns import Columns
+from fastreg._models.panel.effects import UNSEEN
 from fastreg._models.panel.fields import PanelFields
-from fastreg._models.panel.reading import Panel, check_alignment, panel_of
+from fastreg._models.panel.new_rows import fitted_codes
+from fastreg._models.panel.reading import check_alignment, host_threads
 
 _NO_LIKELIHOOD = "Two-stage least squares has no likelihood, and its R2 may be negative."
 
@@ -33,43 +38,44 @@ def read_fitted(
     missing: Missing,
     backend: BackendName,
     threads: int | None,
-) -> Panel:
-    """Read the rows of a fit again."""
+) -> tuple[Problem, Array]:
+    """Read the rows of a fit again. Return them demeaned, and the codes of the present ones."""
     (X, y, sample_weight), roles, effects = data, fields.roles, fields.effects
     check_alignment(*data)
-    columns, x, scanning = None, X, backend
     if effects:
         columns = Columns(X).arranged_as(roles, range(roles.width))
-        x, scanning = columns.take(roles.numeric), name_for_host_work(backend)
+        X, threads, backend = columns.take(roles.numeric), host_threads(backend, threads), "cpu"
     rows, _ = some_complete_rows(
-        read_rows(x, y, sample_weight, roles.names)[0], missing, scanning, threads
+        read_rows(X, y, sample_weight, roles.names)[0], missing, backend, threads
     )
-    drops_singletons = bool(effects and effects.drops_singletons)
-    panel = panel_of(columns, roles, rows, drops_singletons, missing, backend, threads)
+    rows = rows if roles.numeric else rows.without_x()
     stage, predictor = fields.first_stage, fields.predictor
-    (stage.projection.widened(predictor) if stage else predictor).check_targets(panel.problem.rows)
-    per_row.check_row_count(fields.slopes, panel.problem.rows)
-    return panel
+    (stage.projection.widened(predictor) if stage else predictor).check_targets(rows)
+    codes = np.empty((0, len(rows.x)), np.int32)
+    if effects:
+        rows, codes = fitted_codes(fields, columns, rows, missing)
+        rows = leaving_out(rows, (codes == UNSEEN).any(axis=0))[0]  # Those were singletons.
+        codes += np.array(effects.starts, np.int32)[:, None]
+    per_row.check_row_count(fields.slopes, rows)
+    problem = Problem.of(
+        demeaned(rows, codes, effects.table) if effects else rows, backend, threads
+    )
+    return problem, codes if rows.weights is None else codes[:, rows.present()]
 
 
-def robust_options(
-    panel: Panel, cov: str, lags: object, clusters: object, X: Any
+def with_corrections(
+    fields: PanelFields, codes: Array, options: CovarianceOptions
 ) -> CovarianceOptions:
-    """Read them. Effects that are nested in clusters give back their degrees of freedom."""
-    options = read_robust_options(cov, lags, clusters, panel.problem.rows, X)
-    nested = panel.factors.nested_in(options.clusters) if panel.factors else []
-    spared = panel.factors.rank(nested) - 1 if panel.factors and nested else 0
-    return options._replace(uses_least_count=True, n_nested=spared)
+    """Add those for clusters, by which effects that lie within them take no degrees of freedom."""
+    n_nested = fields.effects.n_nested(codes, options.clusters) if fields.effects else 0
+    return options._replace(uses_least_count=True, n_nested=n_nested)
 
 
 def summary_of(
-    fields: PanelFields, panel: Panel | None, options: CovarianceOptions, use_t: bool
+    fields: PanelFields, problem: Problem | None, options: CovarianceOptions, use_t: bool
 ) -> SummaryFields:
-    """Return all statistics. Only a robust covariance has the `panel`."""
-    problem, roles = panel and panel.problem, fields.roles
-    if panel and panel.factors:
-        known = None if fields.first_stage else fields.slopes.solution.gram
-        problem = Demeaning(panel.problem, panel.factors, known).problem
+    """Return all statistics. Only a robust covariance has the `problem`."""
+    roles = fields.roles
     projection = fields.first_stage and fields.first_stage.projection
     slopes = fields.slopes._replace(metadata=fields.metadata)
     found = summarise.summarise(slopes, problem, options, use_t, projection)
