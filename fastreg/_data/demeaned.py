@@ -25,7 +25,7 @@ class DemeanedMatrix(DesignMatrix):
         self, given: DesignMatrix, codes: Array, effects: Floats, subtracted: Floats | None
     ) -> None:
         self.given, self.codes, self.effects, self.shape = given, codes, effects, given.shape
-        self.subtracted = subtracted
+        self.subtracted, self.legend = subtracted, given.legend
 
     def slice_rows(self, part: slice) -> "DemeanedMatrix":
         given = self.given.slice_rows(part)

@@ -33,7 +33,7 @@ class Components(NamedTuple):
 
 
 class Connections(NamedTuple):
-    """The number of levels of each factor, and the pairs of factors that are not connected whole."""
+    """The number of levels of each factor, and the pairs that have several components."""
 
     sizes: list[int]
     split: list[Components]

@@ -94,7 +94,7 @@ def _as_table(X: Any) -> Any:
     if presence.is_on_gpu(X) or np.ma.is_masked(X) or not isinstance(X, np.ndarray | list | tuple):
         array = as_numbers("X", X)
     elif isinstance(X, np.ndarray):
-        array = np.asarray(X)
+        array = as_numbers("X", X) if X.dtype.kind == "V" else np.asarray(X)
     else:
         array = np.array(X, object)
         if array.ndim == 1 and any(isinstance(row, list | tuple) for row in X):

@@ -125,9 +125,10 @@ class _Stages:
         errors = columns.error_norms[kept]
         errors[changed] = columns.error_norms[sources] + sizes @ columns.error_norms[exogenous]
         subtracted = columns.subtracted[kept]
-        subtracted[own] = (
-            columns.uncentred[endogenous] + sizes[: len(own)] @ columns.uncentred[exogenous]
-        )
+        # Of a column's rounding errors, only the part in the instruments' span is projected.
+        share = min(np.sqrt(len(exogenous) / gram.n_rows), 1.0)
+        subtracted[own] = share * columns.uncentred[endogenous]
+        subtracted[own] += sizes[: len(own)] @ columns.uncentred[exogenous]
         subtracted /= plain.scaling.scale * np.sqrt(columns.weight)
 
         mixing = np.eye(n + 1)[:, [*regressors, n]]

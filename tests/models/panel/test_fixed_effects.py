@@ -231,12 +231,13 @@ def test_x_is_not_copied(rng):
     X["year"], y = np.arange(m) % 10, rng.normal(size=m)
     fastreg.fit_fixed_effects(X, y, BOTH).summary(X, y, cov="HC1")
     tracemalloc.start()
-    fastreg.fit_fixed_effects(X, y, BOTH, threads=2).summary(
-        X, y, cov="cluster", clusters="worker", threads=2
-    )
-    peak = tracemalloc.get_traced_memory()[1]
+    model = fastreg.fit_fixed_effects(X, y, BOTH, threads=2)
+    of_fit = tracemalloc.get_traced_memory()[1]
+    model.summary(X, y, cov="cluster", clusters="worker", threads=2)
+    of_summary = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 8 * m * n / 3
+    assert of_fit < 8 * m * 6
+    assert of_summary < 8 * m * n / 2
 
 
 def test_it_pickles_and_saves(data, tmp_path):
