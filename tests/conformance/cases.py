@@ -146,8 +146,11 @@ def _draw_table(case, kind, function, rng):
         dummies = min(n - 2 - n // 16, m // 3 - 1)
     dummies = min(dummies, n - 5) if "labels" in function.takes else dummies
     drawn = draw_columns(kind, rng, m, n - max(dummies, 0))
-    for at, count in ((1, min((m - n) // 4, 100)), (2, 3)) if "labels" in function.takes else ():
-        drawn[at] = rng.integers(count, size=m).astype(drawn[at].dtype)
+    if "labels" in function.takes:
+        for at, count in ((1, min((m - n) // 4, 100)), (2, 3)):
+            drawn[at] = rng.integers(count, size=m).astype(drawn[at].dtype)
+        # An instrument has to move the first column.
+        drawn[3][::2] = drawn[0][::2] > np.median(drawn[0].astype(np.float64))
     columns = {f"c{at}": column for at, column in enumerate(drawn)}
     plain = [column.astype(np.float64) for column in drawn]
     if dummies > 0:
