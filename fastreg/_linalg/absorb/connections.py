@@ -38,21 +38,28 @@ class Connections(NamedTuple):
     sizes: list[int]
     split: list[Components]
 
+    def between(self, first: int, second: int) -> Components:
+        """Return the components of two factors."""
+        for pair in self.split:
+            if {pair.first, pair.second} == {first, second}:
+                return pair if pair.first == first else pair.swapped()
+        zeros = (np.zeros(self.sizes[at], np.int64) for at in (first, second))
+        return Components(first, second, *zeros)
+
     def spanning_tree(self, factors: Sequence[int] | None = None) -> Iterator[Components]:
         """Join some factors, or all, to the first, by the pairs with the most components (Prim).
 
         Each component of such a pair makes one effect redundant. With over two factors, others may
         be so too.
         """
-        pairs = {own[:2]: own for pair in self.split for own in (pair, pair.swapped())}
+        numbers = {frozenset(pair[:2]): pair.number for pair in self.split}
         root, *left = range(len(self.sizes)) if factors is None else factors
         joined = [root]
         while left:
             first, second = max(
-                itertools.product(joined, left), key=lambda own: own in pairs and pairs[own].number
+                itertools.product(joined, left), key=lambda own: numbers.get(frozenset(own), 1)
             )
-            zeros = (np.zeros(self.sizes[at], np.int64) for at in (first, second))
-            yield pairs.get((first, second)) or Components(first, second, *zeros)
+            yield self.between(first, second)
             joined.append(second)
             left.remove(second)
 

@@ -111,11 +111,13 @@ def _preconditioner(
 
     # The levels of the smaller factors come last, and each may meet all others.
     if _affordable(widths + sum(factors.sizes[2:]), rows).all():
-        for pair in factors.connections.spanning_tree():  # Known redundancies need no ridge.
-            references = parts[pair.second - 1].start + pair.references
-            added[references] = weights[references]
+        pairs = list(factors.connections.spanning_tree())
     else:
         matrix, order = sparse.block_diag(blocks, "csr"), order[_affordable(widths, rows)]
+        pairs = [factors.connections.between(0, at) for at in range(1, len(factors.sizes))]
+    for pair in pairs:  # The ridge alone would magnify rounding errors along known redundancies.
+        references = parts[pair.second - 1].start + pair.references
+        added[references] = weights[references]
     matrix = sparse.csr_array(matrix + sparse.diags_array(added))
     diagonal, narrow = matrix.diagonal(), matrix[order][:, order].tocsc()
     factor = splu(narrow, "NATURAL", diag_pivot_thresh=0, options={"SymmetricMode": True})
