@@ -2,7 +2,7 @@
 
 Conjugate gradients take about as many steps as the graph of the levels is long, and a factor costs
 the square of its width for each level. Reverse Cuthill-McKee measures that width. The narrow parts
-are factored, and the wide ones, which mix well, are left to the steps.
+are factored. The wide ones mix well, so their weak links are left to the steps.
 """
 
 import itertools
@@ -29,6 +29,9 @@ _PRODUCTS_PER_BLOCK = 1 << 21
 
 # In units of each level's weight, this keeps the factor clear of redundant effects.
 _RIDGE = 1e-10
+
+# A link is strong from the first of these shares of the diagonal that gives an affordable factor.
+_STRENGTHS = 0.05, 0.1, 0.2, 0.4
 
 
 def _as_csr(table: CrossTable, columns: int) -> Any:
@@ -100,6 +103,25 @@ def _affordable(widths: Floats, rows: int) -> Any:
     return widths < ascending[is_over].min(initial=np.inf)
 
 
+def _without_weak_links(matrix: Any, narrow: Integers, rows: int) -> tuple[Any, Integers]:
+    """Keep the diagonal, links among `narrow` levels and strong links. Order the levels to factor.
+
+    A few levels that are tied closely to each other, but loosely to the rest, slow the steps most.
+    """
+    links, roots = matrix.tocoo(), np.sqrt(np.abs(matrix.diagonal()))
+    is_narrow = np.isin(np.arange(len(roots)), narrow)
+    for strength in _STRENGTHS:
+        kept = np.abs(links.data) >= strength * roots[links.row] * roots[links.col]
+        kept |= is_narrow[links.row] & is_narrow[links.col]
+        matrix = sparse.csr_array(
+            (links.data[kept], (links.row[kept], links.col[kept])), links.shape
+        )
+        order, widths = _narrow_order(matrix)
+        if (is_affordable := _affordable(widths, rows)).all():
+            break
+    return matrix, order[is_affordable]
+
+
 def _preconditioner(
     matrix: Any, factors: Factors, weights: Floats, rows: int
 ) -> Callable[[Floats], Floats]:
@@ -114,6 +136,8 @@ def _preconditioner(
         pairs = list(factors.connections.spanning_tree())
     else:
         matrix, order = sparse.block_diag(blocks, "csr"), order[_affordable(widths, rows)]
+        if len(order) < len(widths):
+            matrix, order = _without_weak_links(matrix, order, rows)
         pairs = [factors.connections.between(0, at) for at in range(1, len(factors.sizes))]
     for pair in pairs:  # The ridge alone would magnify rounding errors along known redundancies.
         references = parts[pair.second - 1].start + pair.references
