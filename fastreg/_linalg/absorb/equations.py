@@ -6,7 +6,6 @@ cross-tabulation with the others, and N for their blocks, what is left is the Sc
 solution will do.
 """
 
-from collections.abc import Callable
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -17,7 +16,7 @@ from fastreg._backends.cpu import levels
 from fastreg._base.arrays import Floats, row_norms
 from fastreg._base.double_double import dot_rows
 from fastreg._base.tolerances import NOISE_MARGIN, PLAIN_UNIT
-from fastreg._linalg.absorb.factors import Factors
+from fastreg._linalg.absorb.factors import Factors, Operator
 from fastreg._linalg.cg import LastDirections, conjugate_gradients
 
 # What conjugate gradients may leave of the gradient. The slopes' error goes with its square.
@@ -33,8 +32,6 @@ _DENSE_LEVELS_PER_COLUMN = 4
 
 # Eigenvalues of S below this, in units of N, belong to redundant effects.
 _LEAST_EIGENVALUE = 1e-13
-
-Operator = Callable[[Floats], Floats]
 
 
 class LevelEquations:
@@ -115,8 +112,10 @@ class LevelEquations:
                 return x, grad
             from fastreg._linalg.absorb.sparse_factor import formed_operators
 
-            formed = formed_operators(self._factors, self.weights, self._between, self._threads)
-            self._formed = formed or diagonal
+            product, solve = formed_operators(
+                self._factors, self.weights, self._between, self._threads
+            )
+            self._formed = product or self._matvec, solve
         return x, self._iterate(x, grad, sizes, self._formed, is_trial=False)[0]
 
     def solve(self, sums: Floats, norms: Floats) -> tuple[Floats, Floats]:

@@ -1,7 +1,7 @@
 """`Factors`: the levels that each row has, and their cross-tabulations."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -9,6 +9,9 @@ from fastreg._backends.cpu import levels
 from fastreg._backends.cpu.layout import CrossTable
 from fastreg._base.arrays import Array, Floats
 from fastreg._linalg.absorb.connections import Components, Connections
+
+# Multiplies each row, which has an entry for each level of all factors but the largest.
+Operator = Callable[[Floats], Floats]
 
 
 class Factors:

@@ -6,7 +6,7 @@ are factored. The wide ones mix well, so their weak links are left to the steps.
 """
 
 import itertools
-from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from fastreg._backends.cpu.layout import CrossTable
 from fastreg._base.arrays import Floats, Integers
 from fastreg._base.pool import run_in_order
 from fastreg._base.threads import default_threads
-from fastreg._linalg.absorb.factors import Factors
+from fastreg._linalg.absorb.factors import Factors, Operator
 
 # For each row of the panel: the most entries in S or in its factor, and the most multiplications
 # to make either. Any panel is allowed as much as one of so many rows.
@@ -55,10 +55,9 @@ class _TooDense(Exception):
 
 
 def _schur_complement(
-    factors: Factors, weights: Floats, between: Any, rows: int, threads: int | None
+    table: Any, largest: Floats, rest: Floats, rows: int, threads: int | None
 ) -> Any:
-    largest, rest = np.split(weights, [factors.starts[1]])
-    table = _as_csr(factors.tables[0], len(rest))
+    """Return ``diag(rest) - table' diag(1 / largest) table``."""
     lengths = np.diff(table.indptr).astype(np.float64)
     if lengths @ lengths > _PRODUCTS_PER_ROW * rows:
         raise _TooDense
@@ -82,8 +81,7 @@ def _schur_complement(
 
     threads = threads or default_threads()[0]
     run_in_order(multiply, add, len(bounds) - 1, threads, 2 * threads)
-    matrix = sum(totals[1:], totals[0])
-    return matrix if between is None else matrix + between
+    return sum(totals[1:], totals[0])
 
 
 def _narrow_order(block: Any) -> tuple[Integers, Floats]:
@@ -123,16 +121,16 @@ def _without_weak_links(matrix: Any, narrow: Integers, rows: int) -> tuple[Any, 
 
 
 def _preconditioner(
-    matrix: Any, factors: Factors, weights: Floats, rows: int
-) -> Callable[[Floats], Floats]:
-    parts = [slice(*own) for own in itertools.pairwise(np.cumsum([0, *factors.sizes[1:]]))]
-    blocks = [matrix[part, part] for part in parts]
+    matrix: Any | None, blocks: list[Any], factors: Factors, weights: Floats, rows: int
+) -> Operator:
+    """Factor S if it is given and that is affordable, or else its diagonal `blocks`."""
+    starts = np.cumsum([0, *factors.sizes[1:-1]])
     orders, reaches = zip(*map(_narrow_order, blocks), strict=True)
-    order = np.concatenate([own + part.start for own, part in zip(orders, parts, strict=True)])
+    order = np.concatenate([own + start for own, start in zip(orders, starts, strict=True)])
     widths, added = np.concatenate(reaches), _RIDGE * weights
 
     # The levels of the smaller factors come last, and each may meet all others.
-    if _affordable(widths + sum(factors.sizes[2:]), rows).all():
+    if matrix is not None and _affordable(widths + sum(factors.sizes[2:]), rows).all():
         pairs = list(factors.connections.spanning_tree())
     else:
         matrix, order = sparse.block_diag(blocks, "csr"), order[_affordable(widths, rows)]
@@ -140,7 +138,7 @@ def _preconditioner(
             matrix, order = _without_weak_links(matrix, order, rows)
         pairs = [factors.connections.between(0, at) for at in range(1, len(factors.sizes))]
     for pair in pairs:  # The ridge alone would magnify rounding errors along known redundancies.
-        references = parts[pair.second - 1].start + pair.references
+        references = starts[pair.second - 1] + pair.references
         added[references] = weights[references]
     matrix = sparse.csr_array(matrix + sparse.diags_array(added))
     diagonal, narrow = matrix.diagonal(), matrix[order][:, order].tocsc()
@@ -156,12 +154,22 @@ def _preconditioner(
 
 def formed_operators(
     factors: Factors, weights: Floats, between: Any, threads: int | None
-) -> tuple[Callable[[Floats], Floats], Callable[[Floats], Floats]] | None:
-    """Return the products with S and with a preconditioner, or None if S would be too dense."""
-    rows = max(factors.n_rows, _LEAST_ROWS)
+) -> tuple[Operator | None, Operator]:
+    """Return the products with S, or None if it is too dense, and with a preconditioner."""
+    rows, (largest, rest) = max(factors.n_rows, _LEAST_ROWS), np.split(weights, [factors.starts[1]])
+    table = _as_csr(factors.tables[0], len(rest))
+    parts = [slice(*own) for own in itertools.pairwise(np.cumsum([0, *factors.sizes[1:]]))]
+
+    def block_of(part: slice) -> Any:
+        if len(parts) > 1:
+            with suppress(_TooDense):
+                return _schur_complement(table[:, part], largest, rest[part], rows, threads)
+        return sparse.diags_array(rest[part], format="csr")
+
     try:
-        matrix = _schur_complement(factors, weights, between, rows, threads)
-    except _TooDense:
-        return None
-    solve = _preconditioner(matrix, factors, weights[factors.starts[1] :], rows)
+        matrix = _schur_complement(table, largest, rest, rows, threads)
+    except _TooDense:  # One factor that mixes well must not hide that another does not.
+        return None, _preconditioner(None, list(map(block_of, parts)), factors, rest, rows)
+    matrix = matrix if between is None else matrix + between
+    solve = _preconditioner(matrix, [matrix[part, part] for part in parts], factors, rest, rows)
     return lambda x: (matrix @ x.T).T, solve
