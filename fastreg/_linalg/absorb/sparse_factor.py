@@ -27,8 +27,9 @@ _ENTRIES_PER_ROW, _PRODUCTS_PER_ROW, _LEAST_ROWS = 4, 500, 1 << 20
 # S is a sum over runs of the largest factor's levels, of about this many multiplications each.
 _PRODUCTS_PER_BLOCK = 1 << 21
 
-# In units of each level's weight, this keeps the factor clear of redundant effects.
-_RIDGE = 1e-10
+# In units of each level's weight, a ridge keeps the factor clear of redundant effects, and a pivot
+# below the second is taken as one of those.
+_RIDGE, _LEAST_PIVOT = 1e-10, 1e-6
 
 # A link is strong from the first of these shares of the diagonal that gives an affordable factor.
 _STRENGTHS = 0.05, 0.1, 0.2, 0.4
@@ -120,6 +121,12 @@ def _without_weak_links(matrix: Any, narrow: Integers, rows: int) -> tuple[Any, 
     return matrix, order[is_affordable]
 
 
+def _factor(matrix: Any, added: Floats) -> Any:
+    """Return the factor of a matrix plus a diagonal, in the given order."""
+    matrix = sparse.csc_array(matrix + sparse.diags_array(added))
+    return splu(matrix, "NATURAL", diag_pivot_thresh=0, options={"SymmetricMode": True})
+
+
 def _preconditioner(
     matrix: Any | None, blocks: list[Any], factors: Factors, weights: Floats, rows: int
 ) -> Operator:
@@ -140,9 +147,13 @@ def _preconditioner(
     for pair in pairs:  # The ridge alone would magnify rounding errors along known redundancies.
         references = starts[pair.second - 1] + pair.references
         added[references] = weights[references]
-    matrix = sparse.csr_array(matrix + sparse.diags_array(added))
-    diagonal, narrow = matrix.diagonal(), matrix[order][:, order].tocsc()
-    factor = splu(narrow, "NATURAL", diag_pivot_thresh=0, options={"SymmetricMode": True})
+    factor = _factor(narrow := matrix[order][:, order], added[order])
+    if len(blocks) > 1:  # Three factors can have redundancies that no pair shows, but pivots do.
+        pivots = factor.U.diagonal()[factor.perm_c]
+        if len(references := order[pivots < _LEAST_PIVOT * weights[order]]):
+            added[references] = weights[references]
+            factor = _factor(narrow, added[order])
+    diagonal = matrix.diagonal() + added
 
     def solve(rhs: Floats) -> Floats:
         solutions: Floats = rhs / diagonal

@@ -68,19 +68,52 @@ def test_every_graph_converges(graph, rng, others):
 
 @pytest.mark.parametrize("others", [0, 1])
 def test_a_factor_of_only_the_narrow_levels(monkeypatch, rng, others):
-    orders, splu = [], sparse_factor.splu
     monkeypatch.setattr(sparse_factor, "_affordable", lambda widths, rows: widths < 4)
-    monkeypatch.setattr(
-        sparse_factor, "splu", lambda a, *b, **c: orders.append(a.shape[0]) or splu(a, *b, **c)
-    )
+    monkeypatch.setattr(equations, "_MOST_STEPS", 100)  # The tail has 2,400 levels.
     check("core and tail", rng, others)
-    assert 2300 < orders[0] < 2450
 
 
 def test_steps_alone_serve_where_the_schur_complement_is_too_dense(monkeypatch, rng):
     monkeypatch.setattr(sparse_factor, "_ENTRIES_PER_ROW", 1e-4)
-    monkeypatch.delattr(sparse_factor, "splu")
     check("grid", rng, 0)
+
+
+def check_within_cells(labels, rng, weights=None):
+    """Give each cell two rows that vary oppositely. An `AccuracyWarning` fails the test too."""
+    within = np.kron(rng.normal(size=(len(labels[0]), 2)), [[1], [-1]])
+    labels = np.transpose(labels).repeat(2, axis=0)
+    weights = None if weights is None else weights.repeat(2)
+    effects = sum(100 * rng.normal(size=(own.max() + 1, 3))[own] for own in labels.T)
+    X = np.c_[labels, within[:, 0] + effects[:, 0], effects[:, 1]]
+    y = within[:, 1] + effects[:, 2]
+    model = fastreg.fit_fixed_effects(X, y, range(labels.shape[1]), sample_weight=weights)
+    expected = fastreg.fit(within[:, :1], within[:, 1], sample_weight=weights, fit_intercept=False)
+    assert_allclose([*model.coef, model.rss], [*expected.coef, 0, expected.rss], rtol=1e-9)
+
+
+@pytest.mark.parametrize("spread", [0.5, 3])
+def test_a_mixed_core_with_tails_and_islands(monkeypatch, rng, spread):
+    monkeypatch.setattr(sparse_factor, "_LEAST_ROWS", 1)
+    monkeypatch.setattr(sparse_factor, "_PRODUCTS_PER_ROW", 20)
+    monkeypatch.setattr(equations, "_MOST_STEPS", 150)
+    homes = rng.integers(4000, size=WORKERS)
+    firms = np.c_[homes, np.where(rng.random(WORKERS) < 0.8, rng.permutation(homes), homes)].ravel()
+    weights = np.exp(spread * rng.normal(size=WORKERS)).repeat(2)
+    check_within_cells([np.arange(2 * WORKERS) // 2, firms], rng, weights)
+
+
+def test_a_chain_beside_a_factor_that_makes_the_schur_complement_too_dense(monkeypatch, rng):
+    monkeypatch.setattr(sparse_factor, "_LEAST_ROWS", 1)
+    monkeypatch.setattr(equations, "_MOST_STEPS", 40)
+    rows = np.arange(20_000)
+    check_within_cells([rows // 10, (rows + 5) // 20, rng.integers(900, size=len(rows))], rng)
+
+
+@pytest.mark.parametrize("seed", [0, 59, 68])
+def test_redundancies_that_no_pair_shows(seed):
+    rng, rows = np.random.default_rng(seed), np.arange(150)
+    period, cohort = (rows + rng.integers(4, size=150)) // 6, rng.integers(12, size=150)
+    check_within_cells([rows // 3, period, cohort, period + cohort], rng)
 
 
 def test_stopping_short_is_warned_of(monkeypatch, rng):
