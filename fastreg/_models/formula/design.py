@@ -16,6 +16,7 @@ from fastreg._base.arrays import Array
 from fastreg._base.limits import check_work_matrix
 from fastreg._data.names import OF_FORMULA
 from fastreg._models.formula.data import key_of
+from fastreg._models.formula.expressions import compiled
 from fastreg._models.formula.factors import Levels, Numbers
 from fastreg._models.formula.syntax import Factor, Product, Terms
 
@@ -110,14 +111,25 @@ def _columns(coding: Coding, scale: float, values: Values, rows: int) -> Iterato
         yield ":".join(name for name, _ in reversed(picks)), product
 
 
-def columns_of(terms: Terms, earlier: Terms, values: Values, rows: int) -> list[tuple[str, Any]]:
-    """Return the named columns of some terms, less what the `earlier` terms span."""
+def _source_of(factor: Factor) -> str:
+    """Return a factor's text, or the name of the column that it makes a category of."""
+    if not factor.is_column and (code := compiled(factor.text)).category:
+        return code.variables[code.category]
+    return factor.text
+
+
+def columns_of(
+    terms: Terms, earlier: Terms, values: Values, rows: int, effects: Terms = ()
+) -> list[tuple[str, Any]]:
+    """Return the named columns of some terms, less what `earlier` terms span, and the `effects`."""
+    absorbed = [{*map(_source_of, effect.factors)} for effect in effects]
     factors = (factor for term in earlier + terms for factor in term.factors)
     spanning = frozenset(factor for factor in factors if values[factor].spans_intercept)
     codings = _codings(earlier + terms, spanning)[len(earlier) :]
     return [
         column
         for term, own in zip(terms, codings, strict=True)
+        if {*map(_source_of, term.factors)} not in absorbed
         for coding in filter(None, own)
         for column in _columns(coding, term.scale, values, rows)
     ]

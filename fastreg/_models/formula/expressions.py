@@ -14,8 +14,14 @@ from fastreg._models.formula.data import NamedColumns, categorical_of
 from fastreg._models.formula.syntax import QUOTED
 
 _STEPWISE = "Fit each formula in a loop. Several targets can be joined with +."
+SHIFT = (
+    "Sort the rows by time, and write I(x.groupby(unit).shift(1)) for each unit's row before. Add "
+    "rows of NaN for absent periods, and pass missing='drop'."
+)
 _OF_FIXEST = {
-    "i": "Write C(g, contr.treatment(ref)) for i(g, ref), and C(g):x for i(g, x).",
+    "i": "Write C(g, contr.treatment(ref)) for i(g, ref), C(g):x for i(g, x), and "
+    "x * C(g, contr.treatment(ref)) for i(g, x, ref).",
+    "l": SHIFT,
     "factor": "Write C(g).",
     **dict.fromkeys(("sw", "sw0", "csw", "csw0", "mvsw", "c"), _STEPWISE),
 }

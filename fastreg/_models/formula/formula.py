@@ -15,7 +15,7 @@ from fastreg._data.names import OF_FORMULA
 from fastreg._data.read.arrays import as_numbers
 from fastreg._models.formula.data import NamedColumns, numbers_of
 from fastreg._models.formula.design import columns_of, effect_of
-from fastreg._models.formula.expressions import compiled
+from fastreg._models.formula.expressions import SHIFT, compiled
 from fastreg._models.formula.factors import Evaluator, Learnt, Levels
 from fastreg._models.formula.syntax import Factor, Terms, has_dot, parse
 from fastreg._saving.result import Result
@@ -104,6 +104,8 @@ class _Formula(Result):
             others = tuple(name for name in table.names if name not in {*taken, weights})
         columns, variables, functions = _names(_factors(*parse(text, others)), table.names)
         wanted = variables | {name for name in functions if callable(caller.get(name))}
+        if "lag" in functions - wanted and parse(text, others).effects:
+            raise ValueError(f"lag() takes the row before, even if that is another unit's. {SHIFT}")
         context = {n: _captured(n, caller[n], len(table)) for n in sorted(wanted) if n in caller}
         learnt = Learnt(frozenset(columns), context, {}, {})
         formula = cls._of(FormulaFields(text, others, weights, learnt))
@@ -157,8 +159,7 @@ class _Formula(Result):
             y = _frame(columns_of(targets, (), values, rows), table.index)
             y = y.iloc[:, 0] if y.shape[1] == 1 else y
         absorbed = [effect_of(term, labels) for term in effects]
-        # An effect explains a term of its own name, as `post` does in `treated * post | post`.
-        own = [c for c in columns_of(exogenous, (), values, rows) if c[0] not in dict(absorbed)]
+        own = columns_of(exogenous, (), values, rows, effects)
         first_stage = [columns_of(p, exogenous, values, rows) for p in (endogenous, instruments)]
         X = _frame([*own, *first_stage[0], *first_stage[1], *absorbed], table.index)
         roles = ([name for name, _ in part] for part in (absorbed, *first_stage))
