@@ -6,6 +6,11 @@ from typing import Any
 
 from fastreg._base.warnings import warn_caller
 
+IN_THE_INDEX = (
+    "It is in the index. Call reset_index() on the data, and take X, with that column, and y from "
+    "the result."
+)
+
 
 def is_data_array(values: Any) -> bool:
     """Return whether something is a vector or a matrix of xarray."""
@@ -26,6 +31,12 @@ def _index_of(values: Any) -> Any:
     if is_data_array(values):
         return values.indexes.get(values.dims[0])
     return values.index if hasattr(values, "iloc") else None
+
+
+def index_names(values: Any) -> list[Any]:
+    """Return the names of the levels of an index, if there is one."""
+    index = _index_of(values)
+    return [] if index is None else [name for name in index.names if name is not None]
 
 
 def _rows_of(index: Any) -> list[tuple[str, type]]:

@@ -320,6 +320,8 @@ class Summary(Result):
         from fastreg._models.inference.restrictions import places_of
 
         fields, k = self._fields, len(self.names)
+        if not k:
+            raise ValueError("The model has no parameter to draw. Fit one with a regressor.")
         if names is None:
             places = np.arange(int(k > 1 and self.names[0] == "intercept"), k)
         elif hasattr(names, "errorbar"):  # The other plots take their axes first.

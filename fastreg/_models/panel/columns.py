@@ -15,6 +15,7 @@ from fastreg._data.legend import Legend
 from fastreg._data.matrix import DenseMatrix
 from fastreg._data.names import Names, Texts
 from fastreg._data.read.arrays import as_numbers, is_sparse, table_of
+from fastreg._data.read.indexes import IN_THE_INDEX, index_names
 from fastreg._data.read.labels import Labels
 from fastreg._data.read.lazy import refuse_dask
 from fastreg._data.rounded_integers import LARGEST_EXACT_INTEGER
@@ -136,6 +137,8 @@ class Columns:
             return int(self._table.labels.index(wanted))
         elif count:
             remedy = "X has several columns of that name. Keep only one of them."
+        elif wanted in index_names(self._given):
+            remedy = IN_THE_INDEX
         else:
             remedy = f"Pass labels among X's columns, {reprlib.repr(self._table.labels)}."
         raise ValueError(f"{argument} names the column {reprlib.repr(wanted)}. {remedy}")

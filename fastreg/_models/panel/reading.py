@@ -118,7 +118,8 @@ def _panel_of(
         )
     if factors.n_singletons:
         rows = leaving_out(rows, factors.codes[0] < 0)[0]
-    check_work_matrix(factors.starts[-1], rows.width, "Use fewer columns or levels")
+    remedy = "Absorb any category of many levels, use fewer columns or levels"
+    check_work_matrix(max(factors.starts[-1], rows.width), rows.width, remedy)
     return Panel(Problem.of(rows, "cpu", threads), factors, levels, unlabelled)
 
 

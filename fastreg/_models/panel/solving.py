@@ -72,6 +72,8 @@ def _r_squared(solution: Solution, given: Problem) -> tuple[Floats, Floats]:
     of_y = recenter_and_rescale(given.with_rows(given.rows.without_x()))
     demeaned, whole = (ColumnStats(ColumnSums.of(own), True) for own in (gram, of_y))
     targets, within = np.s_[-len(solution.table[R2]) :], solution.table[R2]
+    if not solution.table[:LEVEL].any():  # It would be rounding, of either sign.
+        within = np.zeros_like(within)
     shares = demeaned.norms[targets] / whole.norms[targets]
     shares *= of_y.scaling.scale[targets] / gram.scaling.scale[targets]
     varies = demeaned.norms[targets] > FLOAT64_TOLERANCE * demeaned.subtracted[targets]

@@ -101,6 +101,45 @@ def test_every_library_gives_the_same(library, data):
     )
 
 
+def test_terms_that_are_effects_are_left_out(data):
+    model = fit_formula("y ~ x * C(year, contr.treatment(2002)) + g:h | year + h^g", data)
+    events = [f"x:C(year, contr.treatment(2002))[T.{year}]" for year in (2001, 2003, 2004)]
+    assert model.feature_names == ("x", *events)
+    expected = fit_formula("y ~ x * C(year, contr.treatment(2002)) + g:h", data)
+    assert_allclose(model.predict(data), expected.predict(data))
+
+
+@pytest.mark.parametrize("call", ["lag(x)", "l(x, 1)"])
+def test_a_lag_must_name_its_unit(call, data):
+    with pytest.raises(ValueError, match=r"write I\(x.groupby\(unit\).shift\(1\)\)"):
+        fit_formula(f"y ~ {call} | firm", data, missing="drop")
+    model = fit_formula("y ~ I(x.groupby(firm).shift(1)) | firm", data, missing="drop")
+    lagged = data.assign(x=data.groupby("firm").x.shift()).dropna()
+    assert_allclose(model.coef, fit_formula("y ~ x | firm", lagged).coef)
+
+
+def test_labels_in_the_index(data):
+    indexed = data.set_index(["firm", "year"])
+    with pytest.raises(ValueError, match="Call reset_index"):
+        fastreg.fit_fixed_effects(indexed[["x"]], indexed.y, "firm")
+    with pytest.raises(ValueError, match="Call reset_index"):
+        fit_formula("y ~ x | g", indexed).summary(indexed, cov="cluster", clusters="firm")
+
+
+def test_a_category_too_large_to_demean_is_refused_at_once(data):
+    data = data.sample(70_000, replace=True, random_state=0).assign(firm=np.arange(70_000) // 2)
+    with pytest.raises(ValueError, match="Absorb any category of many levels"):
+        fit_formula("y ~ x + C(firm) | year", data)
+
+
+def test_effects_alone(data):
+    for rows in range(390, 400):
+        model = fit_formula("y ~ 1 | firm + year", data[:rows])
+        assert model.r2_within == 0
+    with pytest.raises(ValueError, match="no parameter to draw"):
+        model.summary().plot()
+
+
 def test_an_unseen_combination_is_nan(data):
     is_new = (data.g == "a") & (data.year == 2001)
     model = fit_formula("y ~ x | g^year", data[~is_new])
