@@ -27,6 +27,10 @@ _TRIAL_STEPS, _TRIAL_REDUCTION = 3, 0.15
 
 _MOST_STEPS = 5000
 
+# A gradient that has come within the first factor of the tolerance, and then grows by the second,
+# has met the rounding errors of the sums.
+_NEAR, _REBOUND = 1e4, 10
+
 # Up to this many levels for each column, the products that make S dense cost less than iterating.
 _DENSE_LEVELS_PER_COLUMN = 4
 
@@ -89,11 +93,15 @@ class LevelEquations:
         """Move x, and return its gradient. A trial gives up, and says so, if it is slow."""
         matvec, solve = operators
         directions, norms = LastDirections(matvec, x.shape, 1), [row_norms(grad / self._roots)]
+        least, sizes = norms[0], sizes.copy()
         steps = conjugate_gradients(
             x, grad, directions, lambda own: -solve(own), self._roots, sizes, _TOLERANCE
         )
         for lengths, _, grad in islice(steps, _MOST_STEPS):
             norms = [*norms[-_TRIAL_STEPS:], row_norms(grad / self._roots)]
+            least = np.minimum(least, norms[-1])
+            has_rebounded = (least < _NEAR * _TOLERANCE * sizes) & (norms[-1] > _REBOUND * least)
+            sizes[has_rebounded] = np.inf  # That stops these rows.
             is_slow = np.isfinite(lengths) & (norms[-1] > _TRIAL_REDUCTION * norms[0])
             if is_trial and len(norms) > _TRIAL_STEPS and is_slow.any():
                 return grad, False

@@ -5,7 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastreg
+from fastreg._backends.cpu.levels import zero_table
 from fastreg._linalg.absorb import equations, sparse_factor
+from fastreg._linalg.absorb.factors import Factors
 
 WORKERS = 6000
 
@@ -114,6 +116,23 @@ def test_redundancies_that_no_pair_shows(seed):
     rng, rows = np.random.default_rng(seed), np.arange(150)
     period, cohort = (rows + rng.integers(4, size=150)) // 6, rng.integers(12, size=150)
     check_within_cells([rows // 3, period, cohort, period + cohort], rng)
+
+
+def test_steps_stop_at_errors_of_the_sums_that_no_effects_explain(monkeypatch, rng):
+    steps, solver = [], equations.conjugate_gradients
+    monkeypatch.setattr(
+        equations, "conjugate_gradients", lambda *a: (steps.append(0) or own for own in solver(*a))
+    )
+    monkeypatch.setattr(sparse_factor, "_ENTRIES_PER_ROW", 1e-4)
+    firms = np.unique(firms_of("grid", rng).T.ravel(), return_inverse=True)[1]
+    codes = np.array([np.arange(len(firms)) // 2, WORKERS + firms], np.int32)
+    factors = Factors(codes, [WORKERS, firms.max() + 1], None, False)
+    sums = zero_table(factors.starts[-1], 1)
+    sums[:, 0] = np.bincount(codes.ravel(), np.tile(rng.normal(size=len(firms)), 2))
+    sums[WORKERS:, 0] += 1e-10
+    left, _ = equations.LevelEquations(factors, factors.counts * 1.0, 1).solve(sums, np.ones(1))
+    assert len(steps) < 600
+    assert left < 1e-5
 
 
 def test_stopping_short_is_warned_of(monkeypatch, rng):
