@@ -75,9 +75,15 @@ typedef struct {
     double unit;
 } fastreg_chunk;
 
-/* Write two chunks' Gram matrix about their common mean, and its error scale at the larger unit. */
-fastreg_status fastreg_merge(int64_t n, int64_t width, const fastreg_chunk *chunks, double *gram,
-                             double *shift, double *error_scale);
+/* Write two chunks' Gram matrix about their common mean, and its error scale. Return its unit, or 0
+ * if memory runs out. In a stream that `forgets`, a column whose spread has faded becomes constant,
+ * and the unit becomes that of double-double once the errors of float64 have faded. */
+double fastreg_merge(int64_t n, int64_t width, const fastreg_chunk *chunks, bool forgets,
+                     double *gram, double *shift, double *error_scale);
+
+/* Write a chunk's Gram matrix and error scale with all weights times a factor. */
+void fastreg_reweight(int64_t n, int64_t width, const fastreg_chunk *chunk, double factor,
+                      double *gram, double *error_scale);
 
 /* ---- Fits. ---- */
 
@@ -89,6 +95,11 @@ fastreg_status fastreg_merge(int64_t n, int64_t width, const fastreg_chunk *chun
 fastreg_report fastreg_solve(const fastreg_host *host, int64_t n, int64_t p, const double *gram,
                              int64_t pitch, const double *error_scale, const fastreg_rows *rows,
                              const fastreg_options *options, double *shift, double *table);
+
+/* As fastreg_solve, from sums at the unit of double-double, on which it refines to every digit. */
+fastreg_report fastreg_solve_extended(const fastreg_host *host, int64_t n, int64_t p,
+                                      const fastreg_chunk *sums, const fastreg_options *options,
+                                      double *origin, double *table);
 
 /* As fastreg_fit. Unless `kept` is NULL, it receives the Gram matrix and then the shift that it
  * is about: width * (n + 3) cells. The levels are the fitted values where x equals `shift`. */
@@ -200,7 +211,12 @@ fastreg_report fastreg_fit_any_rank(const fastreg_host *host, const fastreg_rows
                                     double *kept, const fastreg_options *options, double *origin,
                                     double *table, bool *is_aliased, int64_t *rank);
 
-/* The same from the sums of `counted` rows, at a scale of 1 and the unit of double-double. */
+/* Write only its `kept`. FASTREG_HARD if those sums need another shift or scales. */
+fastreg_report fastreg_sum_few_rows(const fastreg_host *host, const fastreg_rows *rows,
+                                    double *kept);
+
+/* As fastreg_fit_any_rank, from the sums of `counted` rows, at a scale of 1 and the unit of
+ * double-double. */
 fastreg_report fastreg_solve_any_rank(const fastreg_host *host, int64_t n, int64_t p,
                                       const fastreg_chunk *sums, int64_t counted,
                                       const fastreg_options *options, double *origin,

@@ -56,6 +56,16 @@ enum { POLISHED_CELLS = 4096 };
 #define ZERO_RSS_THRESHOLD 0x1p-102
 enum { MAX_TERMS_OVER_Y = 1024 };
 
+/* ---- Forgetting. ---- */
+
+/* A column whose square is below the safe range counts as constant if the rows in which it varies
+ * have less than this share of the weight, or if its variance is below what any pass leaves. */
+#define FADED_SHARE 0x1p-200
+#define FADED_VARIANCE 0x1p-700
+
+/* Sums count as double-double once their errors are within this many of its units. */
+enum { MAX_FADED_ERROR = 1024 };
+
 /* ---- Rank. ---- */
 
 /* The default rank tolerances: the relative error of a cell of X. */

@@ -94,26 +94,70 @@ static void apply_correction(const fastreg_host *host, equations *system, dd_run
                      2 * root_penalty(system, fit) * fit->error;
 }
 
+/* Residuals come from the rows or from extended sums. With neither, there is no refinement. */
 typedef struct {
-    const fastreg_rows *rows; /* NULL if there is to be no refinement. */
+    const fastreg_rows *rows;
+    const fastreg_chunk *chunk;
     fastreg_frame scaling;
     double *sums;
     bool polish, used;
 } refiner;
 
+/* Write the sums of an iterate's residuals, as fastreg_compensated_residual would from the rows. */
+CLONED_FOR_FMA static void residual_of_chunk(const equations *system, const fastreg_chunk *chunk,
+                                             const iterate *fit, dd_run sums) {
+    int64_t n = system->n, size = (n + 1 + system->p) * (n + 2);
+    dd constant = dd_get(fit->parameters, n);
+    if (!system->fit_intercept) { /* The parameters are for no shift, but the chunk has one. */
+        constant = dd_of(-chunk->shift[fit->column]);
+        for (int64_t j = 0; j < n; j++)
+            constant =
+                dd_add(constant, dd_multiply(dd_get(fit->parameters, j), dd_of(chunk->shift[j])));
+    }
+    dd_run gram = run_of(chunk->gram, size, 0), xy = run_from(gram, fit->column * (n + 2));
+    for (int64_t j = 0; j <= n; j++) dd_set(sums, j, dd_get(xy, j));
+    for (int64_t i = 0; i <= n; i++) {
+        dd factor = dd_negate(i < n ? dd_get(fit->parameters, i) : constant);
+        for (int64_t j = 0; j <= n; j++) {
+            dd entry = dd_get(gram, j < i ? i * (n + 2) + j : j * (n + 2) + i);
+            dd_set(sums, j, normalised(loose_sum(dd_get(sums, j), loose_product(factor, entry))));
+        }
+    }
+    dd rss = dd_get(xy, n + 1);
+    for (int64_t j = 0; j <= n; j++) {
+        dd both = dd_add(dd_get(xy, j), dd_get(sums, j));
+        rss = dd_subtract(rss, dd_multiply(j < n ? dd_get(fit->parameters, j) : constant, both));
+    }
+    dd_set(sums, n + 1, rss);
+    for (int64_t j = 0; j < n && !system->fit_intercept; j++)
+        dd_set(sums, j,
+               dd_add(dd_get(sums, j), dd_multiply(dd_get(sums, n), dd_of(chunk->shift[j]))));
+}
+
 static fastreg_status refine(const fastreg_host *host, equations *system, refiner *pass,
                              iterate *fit) {
     if (!pass->polish && meets_tolerance(system, fit, COEFFICIENT_TOLERANCE)) return FASTREG_OK;
-    if (!pass->rows) return FASTREG_HARD;
+    if (!pass->rows && !pass->chunk) return FASTREG_HARD;
+    double tolerance = pass->polish ? POLISH_TOLERANCE : COEFFICIENT_TOLERANCE;
+    /* No step removes a chunk's own errors, which are to float64's as their units are. */
+    iterate best = *fit;
+    best.error *= pass->chunk ? EXTENDED_UNIT / PLAIN_UNIT : 0;
+    best.rss_error *= pass->chunk ? EXTENDED_UNIT / PLAIN_UNIT : 0;
     int64_t target = fit->column - system->n - 1;
+    dd_run sums = run_of(pass->sums, system->n + 2, 0);
     pass->used = true;
     for (int step = 0; step < MAX_STEPS; step++) {
-        fastreg_status status = fastreg_compensated_residual(
-            host, pass->rows, &pass->scaling, fit->parameters.high, &target, 1, pass->sums);
+        fastreg_status status = FASTREG_OK;
+        if (pass->chunk) residual_of_chunk(system, pass->chunk, fit, sums);
+        else
+            status = fastreg_compensated_residual(host, pass->rows, &pass->scaling,
+                                                  fit->parameters.high, &target, 1, pass->sums);
         if (status != FASTREG_OK) return status;
-        apply_correction(host, system, run_of(pass->sums, system->n + 2, 0), fit);
-        if (meets_tolerance(system, fit, pass->polish ? POLISH_TOLERANCE : COEFFICIENT_TOLERANCE))
-            return FASTREG_OK;
+        apply_correction(host, system, sums, fit);
+        if (pass->chunk) fit->error += best.error, fit->rss_error += best.rss_error;
+        if (meets_tolerance(system, fit, tolerance)) return FASTREG_OK;
+        best.rss = fit->rss;
+        if (pass->chunk && !meets_tolerance(system, &best, tolerance)) break;
     }
     return FASTREG_HARD;
 }
@@ -158,9 +202,9 @@ static int64_t end_of_run(const fastreg_options *options, int64_t first, int64_t
     return stop;
 }
 
-fastreg_report fastreg_solve(const fastreg_host *host, int64_t n, int64_t p, const double *gram,
-                             int64_t pitch, const double *error_scale, const fastreg_rows *rows,
-                             const fastreg_options *options, double *shift, double *table) {
+static fastreg_report solve(const fastreg_host *host, int64_t n, int64_t p, const double *gram,
+                            int64_t pitch, const double *error_scale, refiner pass,
+                            const fastreg_options *options, double *shift, double *table) {
     int64_t width = n + 1 + p;
     if (!fastreg_fits_host(host, width)) return (fastreg_report){.status = FASTREG_TOO_LARGE};
     int64_t own = n * p + width + 2 * (n + 1) + 2 * (n + 2);
@@ -180,9 +224,8 @@ fastreg_report fastreg_solve(const fastreg_host *host, int64_t n, int64_t p, con
         ones[column] = 1;
         if (!options->fit_intercept) shift[column] = 0;
     }
-    refiner pass = {options->may_refine ? rows : NULL, {shift, ones, 1.0},
-                    .sums = parameters + 2 * (n + 1)};
-    pass.polish = pass.rows && rows->count * (n + 1) * p <= POLISHED_CELLS;
+    pass.scaling = (fastreg_frame){shift, ones, 1.0};
+    pass.sums = parameters + 2 * (n + 1);
 
     for (int64_t first = 0, stop; first < p && report.status == FASTREG_OK; first = stop) {
         stop = end_of_run(options, first, p);
@@ -206,6 +249,22 @@ fastreg_report fastreg_solve(const fastreg_host *host, int64_t n, int64_t p, con
     report.refined = pass.used;
     free(rhs);
     return report;
+}
+
+fastreg_report fastreg_solve(const fastreg_host *host, int64_t n, int64_t p, const double *gram,
+                             int64_t pitch, const double *error_scale, const fastreg_rows *rows,
+                             const fastreg_options *options, double *shift, double *table) {
+    refiner pass = {.rows = options->may_refine ? rows : NULL};
+    pass.polish = pass.rows && rows->count * (n + 1) * p <= POLISHED_CELLS;
+    return solve(host, n, p, gram, pitch, error_scale, pass, options, shift, table);
+}
+
+fastreg_report fastreg_solve_extended(const fastreg_host *host, int64_t n, int64_t p,
+                                      const fastreg_chunk *sums, const fastreg_options *options,
+                                      double *origin, double *table) {
+    memcpy(origin, sums->shift, sizeof(double) * (size_t)(n + 1 + p));
+    refiner pass = {.chunk = sums, .polish = true};
+    return solve(host, n, p, sums->gram, n + 2, sums->error_scale, pass, options, origin, table);
 }
 
 fastreg_report fastreg_fit_and_keep(const fastreg_host *host, const fastreg_rows *rows,

@@ -71,6 +71,12 @@ fastreg_report fastreg_solve_any_rank(const fastreg_host *host, int64_t n, int64
                                       const fastreg_chunk *sums, int64_t counted,
                                       const fastreg_options *options, double *origin,
                                       double *table, bool *is_aliased, int64_t *rank) {
+    fastreg_report report = fastreg_solve_extended(host, n, p, sums, options, origin, table);
+    if (report.status == FASTREG_OK) {
+        memset(is_aliased, 0, (size_t)n * sizeof *is_aliased);
+        *rank = n;
+        return (fastreg_report){FASTREG_OK, counted, report.condition, false};
+    }
     fastreg_rows none = {.x.columns = n, .y.columns = p};
     fastreg_details details = {*sums, counted, .max_inverse = INFINITY, .is_aliased = is_aliased};
     return solve_sums(host, &none, options, &details, origin, table, rank);
@@ -90,31 +96,44 @@ static bool is_safely_constant(const fastreg_rows *rows, int64_t column, double 
 }
 
 /* Whether sums need no other shift and no scales. Predictions from a far shift would cancel. */
-static bool is_well_placed(const fastreg_rows *rows, const fastreg_chunk *sums) {
+static bool is_well_placed(const fastreg_rows *rows, const double *gram, const double *shift) {
     int64_t n = rows->x.columns;
-    const double *totals = sums->gram + n * (n + 2);
+    const double *totals = gram + n * (n + 2);
     for (int64_t i = 0; i < width_of(rows); i++) {
-        const double *line = sums->gram + i * (n + 2);
+        const double *line = gram + i * (n + 2);
         double total = i < n ? totals[i] : line[n], square = line[i <= n ? i : n + 1];
         if (i == n) continue;
-        if (square == 0 && !is_safely_constant(rows, i, sums->shift[i], totals[n])) return false;
+        if (square == 0 && !is_safely_constant(rows, i, shift[i], totals[n])) return false;
         if (!(square <= MAX_CANCELLATION * (square - total / totals[n] * total))) return false;
     }
     return true;
 }
 
+fastreg_report fastreg_sum_few_rows(const fastreg_host *host, const fastreg_rows *rows,
+                                    double *kept) {
+    int64_t width = width_of(rows);
+    double *shift = kept + 2 * width * (rows->x.columns + 2);
+    double *ones = malloc(sizeof(double) * (size_t)width);
+    if (!ones) return (fastreg_report){.status = FASTREG_NO_MEMORY};
+    for (int64_t column = 0; column < width; column++) ones[column] = 1;
+    fastreg_choose_shift(rows, shift);
+    fastreg_report report = {0};
+    report.status = fastreg_extended_moments(host, rows, &(fastreg_frame){shift, ones, 1.0}, kept,
+                                             &report.counted);
+    free(ones);
+    if (report.status == FASTREG_OK && !is_well_placed(rows, kept, shift))
+        report.status = FASTREG_HARD;
+    return report;
+}
+
 fastreg_report fastreg_fit_any_rank(const fastreg_host *host, const fastreg_rows *rows,
                                     double *kept, const fastreg_options *options, double *origin,
                                     double *table, bool *is_aliased, int64_t *rank) {
-    int64_t n = rows->x.columns, p = rows->y.columns, width = width_of(rows);
-    double *shift = kept + 2 * width * (n + 2), *ones = origin; /* That is written last. */
-    for (int64_t column = 0; column < width; column++) ones[column] = 1;
-    fastreg_choose_shift(rows, shift);
-    fastreg_details details = {{kept, shift, NULL, EXTENDED_UNIT}, .is_aliased = is_aliased};
-    fastreg_status status = fastreg_extended_moments(host, rows, &(fastreg_frame){shift, ones, 1.0},
-                                                     kept, &details.counted);
-    if (status == FASTREG_OK && !is_well_placed(rows, &details.sums)) status = FASTREG_HARD;
-    if (status != FASTREG_OK) return (fastreg_report){.status = status};
+    int64_t n = rows->x.columns, p = rows->y.columns;
+    fastreg_report summed = fastreg_sum_few_rows(host, rows, kept);
+    if (summed.status != FASTREG_OK) return summed;
+    fastreg_chunk sums = {kept, kept + 2 * width_of(rows) * (n + 2), NULL, EXTENDED_UNIT};
+    fastreg_details details = {sums, summed.counted, .is_aliased = is_aliased};
 
     /* Small inputs get every digit. The rank of a larger ridge fit is that which a float64 Gram
      * matrix shows. */

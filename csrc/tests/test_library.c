@@ -255,8 +255,19 @@ static void test_merge(void) {
     double sums[18] = {[4] = 1}, shifts[2][3] = {{0, 0, 1}, {2, 0, 5}};
     double total[18], shift[3], error_scale[3];
     fastreg_chunk chunks[2] = {{sums, shifts[0], NULL, 0x1p-53}, {sums, shifts[1], sums, 0x1p-106}};
-    CHECK(fastreg_merge(1, 3, chunks, total, shift, error_scale) == FASTREG_OK);
+    CHECK(fastreg_merge(1, 3, chunks, false, total, shift, error_scale) == 0x1p-53);
     CHECK(shift[0] == 1 && shift[2] == 3 && total[0] == 2 && total[6] == 4 && total[8] == 8);
+
+    double half[18], half_scale[3];
+    fastreg_reweight(1, 3, &(fastreg_chunk){total, shift, NULL, 0x1p-106}, 0.5, half, half_scale);
+    CHECK(half[0] == 1 && half[4] == 1 && half[8] == 4);
+
+    /* Beside the row (2, 5), those two have faded. */
+    fastreg_reweight(1, 3, &(fastreg_chunk){total, shift, NULL, 0x1p-53}, 1e-200, half, half_scale);
+    chunks[0] = (fastreg_chunk){half, shift, half_scale, 0x1p-53};
+    double mean[3];
+    CHECK(fastreg_merge(1, 3, chunks, true, total, mean, error_scale) == 0x1p-106);
+    CHECK(mean[0] == 2 && mean[2] == 5 && total[0] == 0 && total[6] == 0 && total[4] == 1);
 }
 
 /* Fit in two calls, and check the items that have a full set of rows. The fits are exact, so they

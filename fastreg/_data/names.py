@@ -134,6 +134,11 @@ class Names(NamedTuple):
             added += len(dummies) - 1
         return self._replace(categories=tuple(categories)), sorted({*range(count)} - dropped)
 
+    def of_no_rows(self) -> "Names":
+        """Return the names with every level unseen."""
+        unseen = (own._replace(unseen=tuple(sorted(own.levels))) for own in self.categories)
+        return self._replace(categories=tuple(unseen))
+
     def shared_with(self, other: "Names") -> "Names":
         """Return the names of two chunks together, or refuse columns that differ."""
         if [own[:3] for own in self.categories] != [own[:3] for own in other.categories]:

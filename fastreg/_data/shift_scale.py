@@ -1,11 +1,20 @@
 """`ShiftScale`, the origin and the units in which a pass sees the data."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
 from fastreg._base.arrays import Floats, Integers
 from fastreg._data.rows import Rows
+
+
+@functools.lru_cache(maxsize=16)
+def unit_scales(width: int) -> Floats:
+    """Return scales of 1. They are shared, so that ``is`` can spare a small call the comparison."""
+    ones = np.ones(width)
+    ones.flags.writeable = False
+    return ones
 
 
 class ShiftScale(NamedTuple):
@@ -22,7 +31,10 @@ class ShiftScale(NamedTuple):
     @property
     def is_unscaled(self) -> bool:
         """Whether all scales are 1."""
-        return self.weight_scale == 1 and not np.count_nonzero(self.scale != 1)
+        _, scale, weight_scale = self
+        return weight_scale == 1 and (
+            scale is unit_scales(len(scale)) or not np.count_nonzero(scale != 1)
+        )
 
     @classmethod
     def identity(cls, rows: Rows) -> "ShiftScale":

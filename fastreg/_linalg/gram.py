@@ -1,14 +1,18 @@
-"""`Gram`, the products of the columns that one pass gives, and the sum of those of two chunks."""
+"""`Gram`, the products of the columns that one pass gives, and how those of chunks are combined."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from fastreg._base.arrays import Floats, Integers
 from fastreg._base.double_double import DoubleDouble, Numbers, rounded
-from fastreg._base.tolerances import PLAIN_UNIT
-from fastreg._data.shift_scale import ShiftScale, exponents_of
-from fastreg._native.merging import Chunk, merge
+from fastreg._base.tolerances import EXTENDED_UNIT, PLAIN_UNIT
+from fastreg._data.shift_scale import ShiftScale, exponents_of, unit_scales
+from fastreg._native.merging import Chunk, merge, reweight
+
+# A total weight within this and its reciprocal needs no scale.
+SAFE_WEIGHT = 2.0**100
 
 
 class Gram(NamedTuple):
@@ -25,6 +29,12 @@ class Gram(NamedTuple):
     unit: float
     error_scale: Floats | None = None
     subtracted: Floats | None = None
+
+    @classmethod
+    def empty(cls, n: int, width: int) -> "Gram":
+        """Return that of no rows."""
+        scaling = ShiftScale(np.zeros(width), unit_scales(width))
+        return cls(DoubleDouble.zeros(width, n + 2), scaling, 0, EXTENDED_UNIT)
 
     @property
     def features(self) -> int:
@@ -123,25 +133,70 @@ def _rescaled(gram: Gram, scale: Floats, weight_scale: float) -> Gram:
     return gram._replace(values=values, scaling=scaling, error_scale=error_scale)
 
 
+def _scale_for_sum(gram: Gram, share: float) -> Floats:
+    """Return the largest scales that suit a chunk with some share of the weight."""
+    (shift, scale, _), squares = gram.scaling, gram.squares().high
+    # A scale that made room for huge cells must return to 1 as those are forgotten.
+    sizes = np.sqrt(share) * np.hypot(shift, np.sqrt(squares) / np.sqrt(gram.weight.high))
+    grown = np.where(sizes > 0, np.ldexp(scale, -np.frexp(sizes)[1]), 1.0)
+    scale = np.maximum(scale, np.where(grown > 1 / SAFE_WEIGHT, 1.0, grown))
+    return np.where((shift == 0) & (squares == 0), np.inf, scale)  # Any suits a column of zeros.
+
+
 @np.errstate(all="ignore")
 def _at_one_scale(a: Gram, b: Gram) -> tuple[Gram, Gram]:
-    # The smaller scale fits both, but that of a column of zeros means nothing.
-    a_scale, b_scale = (
-        np.where((s.scaling.shift == 0) & (s.squares().high == 0), np.inf, s.scaling.scale)
-        for s in (a, b)
-    )
-    scale = np.nan_to_num(np.minimum(a_scale, b_scale), posinf=1.0)
     weight_scale = min(a.scaling.weight_scale, b.scaling.weight_scale)
+    weights = [own.weight.high * (weight_scale / own.scaling.weight_scale) for own in (a, b)]
+    scales = map(_scale_for_sum, (a, b), np.divide(weights, sum(weights)))
+    scale = np.nan_to_num(np.minimum(*scales), posinf=1.0)
     return _rescaled(a, scale, weight_scale), _rescaled(b, scale, weight_scale)
 
 
-def add_grams(a: Gram, b: Gram) -> Gram:
-    """Return the Gram matrix of the rows of both, about their common mean."""
+def add_grams(a: Gram, b: Gram, forgets: bool = False) -> Gram:
+    """Return the Gram matrix of the rows of both, about their common mean.
+
+    If the sum `forgets`, a column becomes constant before its spread would underflow.
+    """
     if not (a.n_rows and b.n_rows):
         return a if a.n_rows else b
     (_, scale, weight_scale), (_, other_scale, other_weight_scale) = a.scaling, b.scaling
     if weight_scale != other_weight_scale or scale.tobytes() != other_scale.tobytes():
         a, b = _at_one_scale(a, b)
-    values, shift, error_scale = merge(a.chunk, b.chunk)
-    scaling = ShiftScale(shift, *a.scaling[1:])
-    return Gram(values, scaling, a.n_rows + b.n_rows, max(a.unit, b.unit), error_scale)
+    values, shift, unit, error_scale = merge(a.chunk, b.chunk, forgets)
+    _, scale, weight_scale = b.scaling
+    return Gram(
+        values, ShiftScale(shift, scale, weight_scale), a.n_rows + b.n_rows, unit, error_scale
+    )
+
+
+def _reweighting(weight: float, weight_scale: float, factor: float) -> tuple[float, float]:
+    """Return a factor for the sums and their new weight scale, which keep them in range."""
+    fraction, bits = math.frexp(factor)
+    bits -= int(exponents_of(weight_scale))
+    total_fraction, total_bits = math.frexp(weight * fraction)
+    try:
+        total = math.ldexp(total_fraction, total_bits + bits)
+    except OverflowError:
+        raise ValueError(
+            f"A factor of {factor} takes the total weight beyond float64. Pass a smaller one."
+        ) from None
+    if not total:
+        return 0.0, 1.0
+    is_safe = 1 / SAFE_WEIGHT <= total <= SAFE_WEIGHT
+    # Solvers take the root of a weight scale, so its exponent is even.
+    scale_bits = 0 if is_safe else min(max(-total_bits - bits, -1022), 1022) // 2 * 2
+    return math.ldexp(fraction, bits + scale_bits), math.ldexp(1.0, scale_bits)
+
+
+def multiply_weights(gram: Gram, factor: float) -> Gram:
+    """Return the Gram matrix with all weights times a factor. It is empty if their total is 0."""
+    words, scaling = gram.values.words, gram.scaling
+    n = words.shape[2] - 2
+    weight = words.item(0, n, n)
+    if not (scaling.weight_scale == 1 and 1 / SAFE_WEIGHT <= weight * factor <= SAFE_WEIGHT):
+        factor, weight_scale = _reweighting(weight, scaling.weight_scale, factor)
+        if not factor:
+            return Gram.empty(n, words.shape[1])
+        scaling = scaling._replace(weight_scale=weight_scale)
+    values, error_scale = reweight(gram.chunk, factor)
+    return Gram(values, scaling, gram.n_rows, gram.unit, error_scale)

@@ -7,11 +7,8 @@ from fastreg._base.tolerances import MAX_CANCELLATION, SAFE_SQUARE
 from fastreg._data.bad_cells import check_cells
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
-from fastreg._linalg.gram import Gram
+from fastreg._linalg.gram import SAFE_WEIGHT, Gram
 from fastreg._linalg.problem import Problem
-
-_SAFE_WEIGHT = 2.0**100
-
 
 _MAX_RESHIFTS = 3
 
@@ -47,7 +44,7 @@ def _rescaling(rows: Rows, gram: Gram) -> ShiftScale | None:
     is_suspect = (squares < 1 / SAFE_SQUARE) & (magnitudes < SAFE_SQUARE**-0.25)
     is_suspect |= ~(squares <= SAFE_SQUARE) | (magnitudes > SAFE_SQUARE**0.5)
     weight_scale = 1.0
-    if rows.weights is not None and not 1 / _SAFE_WEIGHT <= gram.weight <= _SAFE_WEIGHT:
+    if rows.weights is not None and not 1 / SAFE_WEIGHT <= gram.weight <= SAFE_WEIGHT:
         weight_scale = float(_scale_for(rows.weight_vector().max(), even=True))
         is_suspect[:] = True
     is_suspect[gram.features] = False
@@ -59,7 +56,7 @@ def _rescaling(rows: Rows, gram: Gram) -> ShiftScale | None:
         return None  # Only columns of zeros.
     shift = gram.scaling.shift * scale
     # The median of light rows can lie far outside the weighted range.
-    shift[is_suspect & ~(np.abs(shift) <= _SAFE_WEIGHT)] = 0.0
+    shift[is_suspect & ~(np.abs(shift) <= SAFE_WEIGHT)] = 0.0
     return ShiftScale(shift, scale, weight_scale)
 
 

@@ -10,7 +10,7 @@ from fastreg._base.arrays import Floats
 from fastreg._base.double_double import DoubleDouble
 from fastreg._base.tolerances import COEFFICIENT_TOLERANCE, EXTENDED_UNIT, PLAIN_UNIT, RSS_TOLERANCE
 from fastreg._data.rows import Rows
-from fastreg._data.shift_scale import ShiftScale
+from fastreg._data.shift_scale import ShiftScale, unit_scales
 from fastreg._linalg.gram import Gram
 
 # The last rows of a table, in the order of csrc/fastreg.h.
@@ -75,7 +75,7 @@ class Solution(NamedTuple):
         if not isinstance(self.kept, np.ndarray):
             return self.kept
         values, shift = self.kept[: -len(self.origin)], self.kept[-len(self.origin) :]
-        scaling = ShiftScale(shift, np.ones(len(shift)))
+        scaling = ShiftScale(shift, unit_scales(len(shift)))
         words = values.reshape(-1, len(shift), len(self.table) - EXTRA_ROWS + 2)
         if len(words) == 1:
             return Gram(words[0], scaling, self.n_rows, PLAIN_UNIT)

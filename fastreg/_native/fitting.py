@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from _fastreg_c import ffi, lib
 
-from fastreg._base.arrays import Floats
+from fastreg._base.arrays import Array, Floats
+from fastreg._base.double_double import DoubleDouble
 from fastreg._data.dtypes import NATIVE_DTYPES
 from fastreg._data.options import Options
 from fastreg._data.rows import RowArrays, Rows
@@ -81,6 +82,21 @@ def fit_rows(
     return (table, shift, report) if check(report.status) else None
 
 
+def sum_few_rows(x: Array, y: Array) -> tuple[DoubleDouble, Floats] | None:
+    """Return the double-double Gram matrix of unweighted rows and its shift, without a fit."""
+    (count, n), p, null = x.shape, y.shape[1], ffi.NULL
+    width = n + 1 + p
+    kept = np.empty(width * (2 * n + 5))
+    report = lib.fastreg_fit_flat(
+        BARE_HOST, count, address(x), NATIVE_DTYPES[x.dtype], n, *x.strides,
+        address(y), NATIVE_DTYPES[y.dtype], p, *y.strides, _NO_WEIGHTS,
+        null, False, False, False, 0.0, null, null, ffi.from_buffer(kept), null, null,
+    )  # fmt: skip
+    if not check(report.status):
+        return None
+    return DoubleDouble(kept[:-width].reshape(2, width, n + 2)), kept[-width:]
+
+
 def _settings(options: Options) -> list[Any]:
     alpha = options.alpha
     return [(doubles(alpha), len(alpha) > 1, options.fit_intercept, False, options.rank_tolerance)]
@@ -100,13 +116,14 @@ def fit_any_rank(rows: RowArrays, options: Options, kept: Floats) -> Ranked | No
 
 def solve_any_rank(sums: Chunk, n_rows: int, options: Options) -> Ranked | None:
     """Solve from a double-double Gram matrix with no scales."""
-    width, length = sums[0].shape
+    (_, width, length), alpha = sums[0].words.shape, options.alpha
     n, p = length - 2, width - length + 1
     table, origin = np.empty((n + _EXTRA_ROWS, p)), np.empty(width)
     is_aliased, rank = ffi.new("bool[]", n), ffi.new("int64_t *")
-    report = lib.fastreg_solve_any_rank(
-        BARE_HOST, n, p, [chunk_fields(sums)], n_rows, _settings(options),
-        doubles(origin), doubles(table), is_aliased, rank,
+    report = lib.fastreg_solve_flat(
+        BARE_HOST, n, p, *chunk_fields(sums), n_rows,
+        ffi.from_buffer(alpha), len(alpha) > 1, options.fit_intercept, options.rank_tolerance,
+        ffi.from_buffer(origin), ffi.from_buffer(table), is_aliased, rank,
     )  # fmt: skip
     answer = table, origin, report
     return _with_rank(answer, is_aliased, rank[0]) if check(report.status) else None

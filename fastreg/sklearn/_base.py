@@ -50,14 +50,14 @@ def read_x(estimator: Any, X: Any, reset: bool) -> Any:
 
 
 def read_data(
-    estimator: Any, X: Any, y: Any, sample_weight: Any, has_labels: bool = False
+    estimator: Any, X: Any, y: Any, sample_weight: Any, has_labels: bool = False, reset: bool = True
 ) -> tuple[Any, Any, Any]:
     """Check the estimator's parameters, and return the arguments of its fit."""
     estimator._validate_params()
     if y is None:
         name = type(estimator).__name__
         raise ValueError(f"{name} requires y to be passed, but the target y is None.")
-    X = read_x(estimator, X, reset=True)
+    X = read_x(estimator, X, reset)
     if has_labels:
         y = check_array(on_host(y), "csr", dtype=None, ensure_2d=False, input_name="y")
     else:

@@ -30,6 +30,7 @@ def theirs(name):
 
 
 @pytest.mark.filterwarnings("ignore:The least populated class")
+@pytest.mark.filterwarnings("ignore:partial_fit starts afresh")
 @parametrize_with_checks([getattr(ours, name)() for name in ours.__all__] + [ours.RidgeCV(cv=3)])
 def test_estimator_checks(estimator, check):
     check(estimator)

@@ -28,6 +28,7 @@ class LinearFields(NamedTuple):
 
     A fit that `is_lean` has nothing for inference: no Gram matrix, and no option but `alpha`.
     One on demeaned rows has lost `n_absorbed` degrees of freedom to the fixed effects.
+    One that `forgets` is of moments that were multiplied by a factor.
     """
 
     solution: Solution
@@ -37,6 +38,7 @@ class LinearFields(NamedTuple):
     metadata: Metadata
     is_lean: bool = False
     n_absorbed: int = 0
+    forgets: bool = False
 
     @property
     def predictor(self) -> LinearPredictor:

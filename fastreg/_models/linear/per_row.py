@@ -27,6 +27,8 @@ _OFFSET_ERROR = 1e-14
 
 _FITTED_ROWS = "Pass the X, y and sample_weight of the fit."
 
+FORGETTING = "These moments were multiplied by a factor, and forgetting is no precision weighting"
+
 
 def require_moments(fields: LinearFields) -> None:
     """Refuse a fit that lacks what inference needs."""
@@ -76,8 +78,8 @@ def statistics_of(fields: LinearFields, problem: Problem) -> RowStatistics:
 
 
 def check_row_count(fields: LinearFields, rows: Rows) -> None:
-    """Refuse rows that cannot be those of the fit."""
-    if (count := rows.count_present()) != fields.solution.n_rows:
+    """Refuse rows that cannot be those of the fit. One that forgets has outlived its rows."""
+    if not fields.forgets and (count := rows.count_present()) != fields.solution.n_rows:
         raise ValueError(
             f"X has {count:,} row(s) of positive weight, but the fit had "
             f"{fields.solution.n_rows:,}. {_FITTED_ROWS}"
@@ -210,12 +212,20 @@ def influence(fields: LinearFields, problem: Problem) -> dict[str, Floats]:
         leverages = statistics.leverages
         complements = np.where(1 - leverages > statistics.leverage_error, 1 - leverages, np.nan)
         left_out = statistics.values / complements
-    check_residuals(fields, terms := Terms.of(fields, problem.rows), statistics)
+    terms = Terms.of(fields, problem.rows)
+    if fields.forgets:
+        warn_caller(
+            f"{FORGETTING}, so studentized and cooks_distance are NaN. The rest holds for fitted "
+            "rows whose sample_weight includes the factors.",
+            RuntimeWarning,
+        )
+    else:
+        check_residuals(fields, terms, statistics)
 
     # Residuals that are only rounding show no outliers.
     rss, df = fields.solution.table[RSS], fields.df_resid
     rounding = terms.rss_of_errors(y_is_exact=problem.rows.y.dtype.kind in "iu")
-    rss = np.where(fields.is_ols & (rss > rounding), rss, np.nan)
+    rss = np.where(fields.is_ols & (rss > rounding) & (not fields.forgets), rss, np.nan)
     n_parameters = fields.solution.n_rows - df
     left_out = np.where(fields.is_on_bound, np.nan, left_out)
     per_target = {"residuals": statistics.values, "loo_residuals": left_out}
@@ -246,6 +256,14 @@ def intervals(
         raise ValueError(
             "This fit lies on its bounds, so it has no classical intervals. Fit without bounds."
         )
+    if fields.forgets:
+        warn_caller(
+            f"{FORGETTING}, so the intervals are NaN. Fit a window of recent rows for those.",
+            RuntimeWarning,
+        )
+        targets = () if fields.metadata.is_vector else fields.alphas.shape
+        ends = np.full((len(problem.rows.x), *targets), np.nan, problem.rows.prediction_dtype)
+        return ends, ends.copy()
     if fields.df_resid < 1 or fields.solution.gram is None:
         raise ValueError(
             "This fit has too few rows for its features to estimate the noise. Fit more rows or "

@@ -49,7 +49,7 @@ class LinearFit(LinearModel):
 
     __module__ = "fastreg"
     __slots__ = ()
-    _FORMAT = 5
+    _FORMAT = 6
     _fields: fields.LinearFields
 
     @property
@@ -217,7 +217,7 @@ class LinearFit(LinearModel):
         -------
         lower, upper : array
             Like the predictions. They are NaN, with a warning, in a row that breaks a dependence
-            among the fitted columns.
+            among the fitted columns, and in all rows if the moments were multiplied by a factor.
 
         Raises
         ------
@@ -317,7 +317,8 @@ class LinearFit(LinearModel):
 
             A value that does not exist is NaN: all but the residuals for a fit on its bounds, the
             last three in a row of leverage 1, and the last two for a ridge fit. In a row of weight
-            0, the leverage and the last two are 0.
+            0, the leverage and the last two are 0. If the moments were multiplied by a factor, the
+            last two are NaN with a warning, and the rows may be any of the fitted ones.
         """
         from fastreg._models.linear import per_row
 
@@ -355,8 +356,11 @@ class LinearFit(LinearModel):
         return self._describe({"row": self.n_rows}, shown, words)
 
     def _state(self) -> dict[str, Any]:
-        return fields.state_of(self._fields) | fields.state_of_penalties(self._fields)
+        state = fields.state_of(self._fields) | fields.state_of_penalties(self._fields)
+        return state | {"forgets": self._fields.forgets}
 
     @classmethod
     def _restore(cls, state: State) -> object:
-        return fields.restore_penalties(state, fields.restore(state))
+        state.fill_in(forgets=False)
+        restored = fields.restore_penalties(state, fields.restore(state))
+        return restored._replace(forgets=state.flag("forgets"))

@@ -37,6 +37,8 @@ _NOTES = {
     "it. fit_bayes gives intervals for the same coefficients, and fit_cv their error.",
     "bounded": "Some coefficient lies on its bound, so standard errors, tests and the likelihood "
     "do not apply.",
+    "forgets": f"{per_row.FORGETTING}, so standard errors, tests and the likelihood do not apply. "
+    "Fit a window of recent rows for those.",
     "saturated": "No residual degrees of freedom are left, so the noise cannot be estimated. Fit "
     "more rows or fewer columns.",
     "free": "A coefficient that is not identified is part of a dependence among the columns. Its "
@@ -207,6 +209,8 @@ def _usable_inverse(fields: LinearFields) -> tuple[Inverse | None, str | None]:
     """Return the inverse for least squares, or else why there is none."""
     if not fields.is_ols.any():
         return None, None
+    if fields.forgets:
+        return None, _NOTES["forgets"]
     if fields.df_resid < 1:
         return None, _NOTES["saturated"]
     if fields.solution.gram is None:
@@ -234,7 +238,7 @@ def summarise(
     params = np.concatenate([table[INTERCEPT : INTERCEPT + fit_intercept], table[:LEVEL]])
     has_constant, parameters = _has_constant(fields), count - fields.df_resid
     r2, unexplained = _r_squared(fields, inverse, has_constant)
-    df = np.where(is_ols, fields.df_resid if fields.df_resid > 0 else np.nan, np.nan)
+    df = np.where(is_ols & (fields.df_resid > 0 and not fields.forgets), fields.df_resid, np.nan)
     statistics = classical_statistics(
         table[RSS],
         unexplained,
@@ -261,6 +265,8 @@ def summarise(
                 )
     else:
         is_identified = np.full(len(params), fields.solution.rank == len(params) - fit_intercept)
+        if fields.forgets:
+            is_identified = ~np.isin(np.arange(len(params)) - fit_intercept, fields.solution.dependent)
         covariances, units = Covariances(np.full((1, 1, 1), np.nan), sigma2), np.ones(len(params))
         is_untestable = np.zeros(params.shape, bool)
     if problem or (not inverse and (fields.n_absorbed or projection)):

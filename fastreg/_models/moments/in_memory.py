@@ -10,7 +10,7 @@ from fastreg._base.double_double import DoubleDouble
 from fastreg._base.tolerances import EXTENDED_UNIT
 from fastreg._data.options import Options, Precision, options_for, read_options, rounding_of
 from fastreg._data.rows import RowArrays
-from fastreg._data.shift_scale import ShiftScale
+from fastreg._data.shift_scale import ShiftScale, unit_scales
 from fastreg._linalg.adaptive import AdaptiveSolver
 from fastreg._linalg.gram import Gram
 from fastreg._linalg.normal_equations import NormalEquations
@@ -23,6 +23,7 @@ from fastreg._models.common.reading import read_problem
 from fastreg._models.linear.small import SmallData
 from fastreg._models.moments.result import MomentFields, Moments
 from fastreg._models.moments.solve import without_rows
+from fastreg._native.fitting import sum_few_rows
 
 # A column is uneven if its root mean square is this many times its typical cell.
 _UNEVEN = 1000
@@ -43,13 +44,20 @@ def _by_extended_fit(arrays: RowArrays, options: Options) -> tuple[Gram, int] | 
     return (gram, solution.rank) if solution and (gram := solution.gram) else None
 
 
+def _of_one_row(arrays: RowArrays) -> tuple[Gram, int] | None:
+    """As `_by_extended_fit`, for a row that no other can hide, and so needs no fit."""
+    if not (found := sum_few_rows(arrays.x, arrays.y)):
+        return None
+    values, shift = found
+    return Gram(values, ShiftScale(shift, unit_scales(len(shift))), 1, EXTENDED_UNIT), 0
+
+
 @np.errstate(all="ignore")
 def _gram_and_rank(problem: Problem, options: Options) -> tuple[Gram, int]:
     """Return the Gram matrix, and a rank that the rows surely have. Others cannot lower it."""
     gram, (_, n), precision = problem.gram(), problem.rows.x.shape, options.precision
     if gram.n_rows == 0 and problem.rows.count_present() == 0:
-        zeros = DoubleDouble.zeros(*gram.values.shape)
-        return Gram(zeros, ShiftScale.identity(problem.rows), 0, EXTENDED_UNIT), 0
+        return Gram.empty(n, problem.rows.width), 0
     if precision == "auto" and problem.is_worth_polishing:
         precision = "extended"
     # C solves only what has full rank, is in range and is precise enough, which spares all checks.
@@ -75,7 +83,12 @@ def moments_of_small(data: SmallData, fit_intercept: bool, precision: Precision)
     arrays, metadata = data
     (count, n), p = arrays.x.shape, arrays.y.shape[1]
     options = read_options(0.0, fit_intercept, precision, None, rounding_of(arrays.x.dtype), p)
-    if not (is_worth_polishing(count, n, p) and (found := _by_extended_fit(arrays, options))):
+    found: tuple[Gram, int] | None = None
+    if count == 1 and precision == "auto":
+        found = _of_one_row(arrays)
+    elif is_worth_polishing(count, n, p):
+        found = _by_extended_fit(arrays, options)
+    if not found:
         return None
     facts = options.rank_tolerance, options.fit_intercept, "blas", 0.0, metadata
     return Moments._of(MomentFields(found[0], *facts, found[1]))

@@ -1,5 +1,7 @@
 """`Moments`, the result of `moments`."""
 
+import math
+import numbers
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,11 +11,11 @@ from numpy.typing import ArrayLike
 from fastreg._base.arrays import Floats
 from fastreg._base.double_double import Numbers, rounded
 from fastreg._base.tolerances import PLAIN_UNIT
-from fastreg._data.options import Options, read_max_norm, read_options, with_standardize
+from fastreg._data.options import Options, read_max_norm, read_number, read_options, with_standardize
 from fastreg._data.penalties import Bounds, check_max_norm_is_alone, read_l1_ratio, with_penalties
 from fastreg._data.shift_scale import ShiftScale, exponents_of
 from fastreg._features.binding import are_same
-from fastreg._linalg.gram import Gram, add_grams
+from fastreg._linalg.gram import Gram, add_grams, multiply_weights
 from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._models.common.metadata import Metadata
 from fastreg._models.linear import accuracy
@@ -35,8 +37,17 @@ def unscaled_products(scaling: ShiftScale, products: Numbers, left: Any, right: 
     return converted
 
 
+def _read_factor(factor: object) -> float:
+    factor = factor[()] if isinstance(factor, np.ndarray) else factor
+    remedy = "Multiply moments by one finite number from 0 up, such as 0.99."
+    return read_number("The factor", factor, lambda own: 0 <= own < math.inf, remedy)
+
+
 class MomentFields(NamedTuple):
-    """`rounding` is the default `rank_tol`, and `log_weight` the sum of the weights' logarithms."""
+    """`rounding` is the default `rank_tol`, and `log_weight` the sum of the weights' logarithms.
+
+    `forgets` says that some of the rows have been multiplied by a factor.
+    """
 
     gram: Gram
     rounding: float
@@ -45,12 +56,16 @@ class MomentFields(NamedTuple):
     log_weight: float
     metadata: Metadata
     least_rank: int
+    forgets: bool = False
 
 
 class Moments(Savable):
     """The weighted means and centred products of some rows. Make one with `moments`.
 
     ``a + b`` and ``sum(...)`` give the moments of all rows together, and `solve` fits them.
+    ``factor * a`` multiplies every weight, so ``total = 0.99 * total + moments(x, y)`` forgets old
+    rows. After any factor but 1, fits have NaN for standard errors. A factor of 0 leaves no rows.
+
     Values per target are numbers if y was a vector, and otherwise arrays of shape (p,).
 
     Attributes
@@ -65,7 +80,8 @@ class Moments(Savable):
 
     __module__ = "fastreg"
     __slots__ = ()
-    _FORMAT = 3
+    __array_ufunc__ = None  # Makes NumPy's scalars leave a product to this class.
+    _FORMAT = 4
     _fields: MomentFields
 
     def _per_target(self, values: Floats) -> Any:
@@ -81,12 +97,12 @@ class Moments(Savable):
             return rounded(gram.totals() / gram.weight + gram.scaling.shift) / gram.scaling.scale
 
     def _shape(self) -> tuple[int, int]:
-        width, length = self._fields.gram.values.shape
+        _, width, length = self._fields.gram.values.words.shape
         return length - 2, width - length + 1
 
     @property
     def n_rows(self) -> int:
-        """The number of rows of positive weight."""
+        """The number of rows of positive weight, however little a factor has left of it."""
         return self._fields.gram.n_rows
 
     @property
@@ -245,8 +261,9 @@ class Moments(Savable):
         gram, metadata = self._fields.gram, self._fields.metadata
         if gram.n_rows == 0:
             raise ValueError(
-                "There is no row to fit: each has a missing value or a sample_weight of 0. Drop "
-                "the columns that are mostly empty, or give some row a positive weight."
+                "There is no row to fit: each has a missing value or a sample_weight of 0, or a "
+                "factor has left no weight. Drop the columns that are mostly empty, or give some "
+                "row a positive weight."
             )
         if metadata.features is None and any(own.unseen for own in metadata.names.categories):
             names, kept = metadata.names.without_unseen(gram.features)
@@ -264,9 +281,9 @@ class Moments(Savable):
         bounds: Any = None,
     ) -> LinearFields:
         """Solve, without a warning."""
-        from fastreg._models.moments.solve import solve_stored, stored_spectrum
+        import fastreg._models.moments.solve as solving
 
-        _, _, own_intercept, backend, logarithms, _, least_rank = self._fields
+        _, _, own_intercept, backend, logarithms, _, least_rank, forgets = self._fields
         gram, metadata, options = self._to_fit(options, penalty_factor, bounds)
         is_known = not (options.tolerance_was_given or options.fit_intercept > own_intercept)
         least_rank = min(least_rank, gram.features) if is_known else 0
@@ -274,18 +291,18 @@ class Moments(Savable):
             from fastreg._models.linear.max_norm import alpha_for_max_norm
 
             with np.errstate(all="ignore"):
-                chosen = alpha_for_max_norm(stored_spectrum(gram, options), max_norm)
+                chosen = alpha_for_max_norm(solving.stored_spectrum(gram, options), max_norm)
             options = options._replace(alpha=np.array([chosen]))
         if options.bounds is None:
-            solution = solve_stored(gram, options, least_rank)
+            solution = solving.solve_stored(gram, options, least_rank)
         else:
             from fastreg._models.linear.bounded import solve_bounded
 
-            unbounded = partial(solve_stored, gram, options, least_rank)
+            unbounded = partial(solving.solve_stored, gram, options, least_rank)
             (solution, *_), options = solve_bounded(
                 None, gram, options, unbounded, self._shape()[1]
             )
-        return LinearFields(solution, options, backend, logarithms, metadata)
+        return LinearFields(solution, options, backend, logarithms, metadata, forgets=forgets)
 
     def _describe(self) -> str:
         (n, p), metadata = self._shape(), self._fields.metadata
@@ -319,13 +336,31 @@ class Moments(Savable):
         own, others, metadata = self._fields, other._fields, self._metadata_with(other)
         # That of the dtype which the rows would have in one array. Integers have 0.
         rounding = min(own.rounding, others.rounding) or max(own.rounding, others.rounding)
-        gram, logarithms = add_grams(own.gram, others.gram), own.log_weight + others.log_weight
-        facts = own.backend, logarithms, metadata, max(own.least_rank, others.least_rank)
+        forgets = own.forgets or others.forgets
+        gram = add_grams(own.gram, others.gram, forgets)
+        # The rank of rows that are being forgotten may be lost with them.
+        ranks = 0 if own.forgets else own.least_rank, 0 if others.forgets else others.least_rank
+        facts = own.backend, own.log_weight + others.log_weight, metadata, max(ranks), forgets
         return Moments._of(MomentFields(gram, rounding, own.fit_intercept, *facts))
 
-    def __radd__(self, start: int) -> "Moments":
-        """Let ``sum`` start from 0."""
-        return self if isinstance(start, int) and start == 0 else NotImplemented
+    def __radd__(self, start: float) -> "Moments":
+        """Let a sum start from 0, which a factor makes a float."""
+        return self if isinstance(start, numbers.Real) and start == 0 else NotImplemented
+
+    def __mul__(self, factor: float) -> "Moments":
+        if not (type(factor) is float and 0 <= factor < math.inf):
+            factor = _read_factor(factor)
+        gram, rounding, fit_intercept, backend, logarithms, metadata, least_rank, _ = self._fields
+        if factor == 1 or not gram.n_rows:
+            return self
+        gram = multiply_weights(gram, factor)
+        if not gram.n_rows:
+            metadata = metadata._replace(names=metadata.names.of_no_rows(), n_dropped=0)
+            return Moments._of(MomentFields(gram, 0.0, fit_intercept, backend, 0.0, metadata, 0))
+        facts = backend, logarithms + gram.n_rows * math.log(factor), metadata, least_rank, True
+        return Moments._of(MomentFields(gram, rounding, fit_intercept, *facts))
+
+    __rmul__ = __mul__
 
     def __repr__(self) -> str:
         return f"Moments: {self.n_rows:,} row(s) of weight {self.weight:.6g}, {self._describe()}"
@@ -337,7 +372,7 @@ class Moments(Savable):
 
     @classmethod
     def _restore(cls, state: State) -> object:
-        state.fill_in(log_weight=np.nan, least_rank=0)
+        state.fill_in(log_weight=np.nan, least_rank=0, forgets=False)
         _, width, length = state.array("sums", 2, ANY, ANY).shape
         n, p = length - 2, width - length + 1
         return MomentFields(
@@ -348,4 +383,5 @@ class Moments(Savable):
             state.number("log_weight"),
             Metadata.restore(state, n, p),
             state.count("least_rank", n),
+            state.flag("forgets"),
         )
