@@ -15,6 +15,7 @@ import fastreg
 # `many` is first, since it measures a child's peak memory, which starts from that of its parent.
 TABLES = [
     "many",
+    "streams",
     "first",
     "fit",
     "widths",

@@ -28,6 +28,10 @@ MAKERS = {
     "lean_fit": lambda: fastreg.fit(X, Y, **DROP).lean(),
     "iterative_fit": lambda: fastreg.fit(X, Y, solver="iterative", **DROP),
     "moments": lambda: fastreg.moments(X, Y, **DROP),
+    "forgetting_moments": lambda: (
+        0.5 * fastreg.moments(X[:4], Y[:4], **DROP) + fastreg.moments(X, Y, **DROP)
+    ),
+    "forgetting_fit": lambda: MAKERS["forgetting_moments"]().solve(),
     "descent_fit": lambda: fastreg.fit_gd(X, Y, features=fastreg.RandomFourier(2), **DROP),
     "bayes_fit": lambda: fastreg.fit_bayes(X, Y, alpha=2, **DROP),
     "kernel_fit": lambda: fastreg.fit_kernel(X, Y, gamma=0.1, **DROP),

@@ -67,6 +67,25 @@ def sum_of_chunks(X, y):
     return sum(fastreg.moments(*chunk) for chunk in chunks).solve()
 
 
+def update_and_solve():
+    X, y = gaussian(100, 10)
+    total = fastreg.moments(X, y)
+    return lambda: (0.99 * total + fastreg.moments(X[:1], y[:1])).solve()
+
+
+def partial_fit():
+    X, y = gaussian(1000, 10)
+    return partial(fastreg.sklearn.Ridge().partial_fit, X, y)
+
+
+class Streams(Calls):
+    cases = {
+        "update and solve": update_and_solve,
+        "partial_fit": partial_fit,
+        "chunks of 8 columns": on(gaussian, 1_000_000, 8)(sum_of_chunks),
+    }
+
+
 class OnePass(Calls):
     cases = {
         "moments": TALL(sum_of_chunks),

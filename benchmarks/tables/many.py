@@ -1,4 +1,4 @@
-"""Time many fits at once beside NumPy and polars-ds, and the summing of chunks beside `fit`."""
+"""Time many fits at once beside NumPy and polars-ds."""
 
 import subprocess
 import sys
@@ -90,25 +90,8 @@ def measure(name):
     return [name, peer_name, *map(milliseconds, times.values()), f"{ratio:.1f}", aim]
 
 
-def measure_chunks(columns):
-    X, y = problem(64_000_000 // columns // CHUNK_ROWS * CHUNK_ROWS, columns)
-    parts = [slice(first, first + CHUNK_ROWS) for first in range(0, len(X), CHUNK_ROWS)]
-    calls = {
-        "whole": partial(fastreg.fit, X, y),
-        "chunks": lambda: sum(fastreg.moments(X[part], y[part]) for part in parts).solve(),
-    }
-    np.testing.assert_allclose(*(call().coef for call in calls.values()), rtol=1e-10)
-    times = race(calls)
-    share = times["whole"] / times["chunks"]
-    shown = *map(milliseconds, times.values()), f"{share:.0%}", f"70%, {verdict(share >= 0.7)}"
-    return [f"{len(X):,} x {columns}", *shown]
-
-
 def main():
     # First, since a child's peak memory starts from that of its parent.
     peak = float(subprocess.check_output([sys.executable, "-c", _STREAM]))
     print(f"{STREAMED_ROWS:,} x 32 in chunks: {peak:.0f} MB of 500, {verdict(peak < 500)}\n")
     print_table(["Work", "Peer", "Peer, ms", "fastreg, ms", "Ratio", "Target"], map(measure, WORK))
-    print()
-    header = ["In chunks of 100,000", "`fit`, ms", "Chunks, ms", "Share of the rate", "Target"]
-    print_table(header, map(measure_chunks, (8, 32, 100)))

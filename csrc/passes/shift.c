@@ -1,5 +1,6 @@
 /* The origin about which moments are summed. Any point amid the data keeps them from cancelling. */
 #include "blocks.h"
+#include "cells.h"
 
 enum { MAX_SAMPLES = 63, MIN_SAMPLES = 5, ROWS_PER_SAMPLE = 512 };
 
@@ -41,9 +42,18 @@ static void medians(const fastreg_matrix *matrix, const int64_t *picked, int cou
     }
 }
 
+static void prefetch_ends(const fastreg_matrix *matrix, int64_t row) {
+    if (!matrix->columns) return;
+    PREFETCH(address_of(matrix, row, 0));
+    PREFETCH(address_of(matrix, row, matrix->columns - 1));
+}
+
 void fastreg_choose_shift(const fastreg_rows *rows, double *shift) {
     int64_t picked[MAX_SAMPLES];
     int count = pick_rows(rows, picked);
+    /* The rows lie far apart, so their cache misses had best overlap. */
+    for (int sample = 0; sample < count; sample++)
+        prefetch_ends(&rows->x, picked[sample]), prefetch_ends(&rows->y, picked[sample]);
     medians(&rows->x, picked, count, shift);
     shift[rows->x.columns] = 0.0;
     medians(&rows->y, picked, count, shift + design_of(rows));

@@ -11,7 +11,7 @@ from fastreg._base.double_double import DoubleDouble, Numbers
 from fastreg._base.tolerances import EXTENDED_UNIT, PLAIN_UNIT, POLISHED_CELLS
 from fastreg._data.options import check_count
 from fastreg._data.rows import Rows
-from fastreg._data.shift_scale import ShiftScale
+from fastreg._data.shift_scale import ShiftScale, unit_scales
 from fastreg._linalg.gram import Gram
 
 _FEWER_COLUMNS = "Use fewer columns"
@@ -69,7 +69,7 @@ class Problem(NamedTuple):
 
     def centering(self) -> ShiftScale:
         """Return a shift to a point amid the data, with no scales."""
-        return ShiftScale(self.backend.choose_shift(self.rows), np.ones(self.rows.width))
+        return ShiftScale(self.backend.choose_shift(self.rows), unit_scales(self.rows.width))
 
     def gram(self, scaling: ShiftScale | None = None, extended: bool = False) -> Gram:
         """Make one pass, in float64 or double-double, by default about `centering`.

@@ -69,6 +69,7 @@ class LinearRegression(IncrementalWrapper, linear_model.LinearRegression):  # ty
     __module__ = "fastreg.sklearn"
     _model: LinearFit
     _rows: int
+    _sizes: Floats | None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the rows of X to y, and return self."""
@@ -101,8 +102,7 @@ class LinearRegression(IncrementalWrapper, linear_model.LinearRegression):  # ty
 
     def _keep_ols(self, model: LinearFit, X: Any, rows: int) -> None:
         self._keep(model.lean() if self.positive else model, X)
-        self.rank_, self._rows = model.rank, rows
-        self._sizes: Floats | None = None
+        self.rank_, self._rows, self._sizes = model.rank, rows, None
         if self.positive:
             del self.rank_
 

@@ -317,13 +317,15 @@ def _of_map(make):
     return Function(call, frozenset({"levels"}), lambda m, n, p: m * n < 3e5, dummies="but first")
 
 
-def _of_estimator(name, tolerance=None, affords=lambda m, n, p: True, **options):
+def _of_estimator(name, tolerance=None, affords=lambda m, n, p: True, calls=("fit",), **options):
     def call(given, rng):
         own = options if name == "KernelRidge" else options | {"fit_intercept": given.fit_intercept}
         takes_one = name in ("BayesianRidge", "LassoCV", "ElasticNetCV")
         y = given.host_y[:, 0] if takes_one and given.shape[2] > 1 else given.y
         y = np.arange(given.shape[0]) % 3 if "Classifier" in name else y
-        estimator = getattr(fastreg.sklearn, name)(**own).fit(given.X, y, given.weights)
+        estimator = getattr(fastreg.sklearn, name)(**own)
+        for method in calls:
+            getattr(estimator, method)(given.X, y, given.weights)
         learnt = "coef_", "intercept_", "dual_coef_", "alpha_", "best_score_", "rank_", "sigma_"
         values = [getattr(estimator, own) for own in learnt if hasattr(estimator, own)]
         return *values, getattr(estimator, "decision_function", estimator.predict)(given.X)
@@ -414,6 +416,12 @@ FUNCTIONS = {
     "jit.fit": Function(_jit_fit, frozenset({"what Numba takes"}), lambda m, n, p: n < 200),
     "sklearn.LinearRegression": _of_estimator("LinearRegression"),
     "sklearn.Ridge": _of_estimator("Ridge"),
+    "sklearn.LinearRegression, in parts": _of_estimator(
+        "LinearRegression", affords=_is_narrow, calls=["partial_fit"] * 2
+    ),
+    "sklearn.Ridge, in parts": _of_estimator(
+        "Ridge", affords=_is_narrow, calls=["partial_fit"] * 2
+    ),
     "sklearn.RidgeCV": _of_estimator("RidgeCV", affords=lambda m, n, p: m >= 12 and n < 300),
     "sklearn.BayesianRidge": _of_estimator(
         "BayesianRidge", affords=lambda m, n, p: m > 2 * n + 20 and n < 300, max_iter=4, tol=1e-99
@@ -482,6 +490,7 @@ METHODS = {
     "solve": lambda moments, g, rng: moments.solve(alpha=_alpha(g, rng)),
     "solve_lasso": lambda moments, g, rng: moments.solve_lasso(alpha=0.1, **_of_lasso(g, rng)),
     "__add__": lambda moments, g, _: (moments + moments).solve(alpha=2).coef,
+    "__mul__": lambda moments, g, _: (0.3 * moments + moments * 2).solve(alpha=2).coef,
     "conf_int": lambda summary, g, _: summary.conf_int(0.9),
     "wald_test": _wald_test,
     "contrast": lambda summary, g, rng: summary.contrast(rng.normal(size=len(summary.names)), 0.1),

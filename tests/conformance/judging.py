@@ -27,7 +27,7 @@ _MOST_FEATURES_FOR_ALL_METHODS = 30
 
 
 def public_members(kind):
-    return [name for name in dir(kind) if name[0] != "_" or name == "__add__"]
+    return [name for name in dir(kind) if name[0] != "_" or name in ("__add__", "__mul__")]
 
 
 def _outcomes(path, call, given, seed):

@@ -137,6 +137,23 @@ def test_estimators_of_format_1(name):
     assert saved("estimators_1")[name].predict(X) == pytest.approx(expected, abs=1e-4)
 
 
+def test_what_has_forgotten_still_has_no_standard_errors():
+    fit, total = (fastreg.load(FOLDER / f"forgetting_{own}_1.npz") for own in ("fit", "moments"))
+    for model in (fit, total.solve(), saved("results_6")["forgetting_fit"]):
+        assert np.isnan(model.summary().stderr).all()
+    for model in (saved("results_5")["linear_fit"], saved("results_5")["moments"].solve()):
+        assert np.isfinite(model.summary().stderr).all()
+
+
+@pytest.mark.parametrize("name", ["LinearRegression", "Ridge"])
+def test_a_partial_fit_goes_on(name):
+    X, y = [[0], [1], [2], [3]], [0, 1, 1, 3]
+    expected = getattr(fastreg.sklearn, name)().fit(X, y).coef_
+    assert saved("estimators_3")[name].partial_fit(X[2:], y[2:]).coef_ == pytest.approx(expected)
+    with pytest.warns(UserWarning, match="starts afresh"):
+        assert saved("estimators_1")[name].partial_fit(X, y).coef_ == pytest.approx(expected)
+
+
 def test_a_lasso_and_a_classifier():
     estimators, X = saved("estimators_2"), [[0], [1], [2], [3]]
     assert estimators["Lasso"].predict(X) == pytest.approx([0.5, 1, 1.5, 2])

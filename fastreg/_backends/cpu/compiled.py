@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import struct
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from _fastreg_c import ffi
@@ -12,6 +13,8 @@ from .target import built_library, vector_unit
 
 # ctypes releases the GIL for the call.
 _ENTRY_POINT = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_void_p)
+
+_UINTPTR = ffi.typeof("uintptr_t")
 
 
 @functools.cache
@@ -37,16 +40,24 @@ def _format_of(kind: Any) -> str:
     return "d" if kind is float else "q"
 
 
-def _add_words(words: list[Any], kind: Any, value: Any) -> None:
+def _flattener(kind: Any) -> Callable[[Any], Sequence[Any]]:
+    """Return a function from a value of some type to its words."""
     if type(kind) is type:
-        words.append(kind(value))
-    elif type(kind) is not ArrayOf:
-        for field in zip(kind, value, strict=True):
-            _add_words(words, *field)
-    elif (value.dtype, value.ndim) == kind and value.flags.c_contiguous:
-        words += int(ffi.cast("uintptr_t", ffi.from_buffer(value))), *value.shape, *value.strides
-    else:
-        raise TypeError(f"A kernel got {value.dtype} of strides {value.strides} for {kind}.")
+        return lambda value: (kind(value),)
+    if type(kind) is not ArrayOf:
+        if all(field is int or field is bool for field in kind):
+            return tuple  # `struct` checks and converts these.
+        fields = [_flattener(field) for field in kind]
+        return lambda value: [
+            word for flatten, own in zip(fields, value, strict=True) for word in flatten(own)
+        ]
+
+    def of_array(value: Any) -> Sequence[Any]:
+        if (value.dtype, value.ndim) != kind or not value.flags.c_contiguous:
+            raise TypeError(f"A kernel got {value.dtype} of strides {value.strides} for {kind}.")
+        return int(ffi.cast(_UINTPTR, ffi.from_buffer(value))), *value.shape, *value.strides
+
+    return of_array
 
 
 class Encoded(NamedTuple):
@@ -66,19 +77,20 @@ class CompiledKernel:
         self._name, self._entry_point = name, _ENTRY_POINT(_address_of(name))
         self._kinds = KERNELS[name].parameters
         self._packings = [struct.Struct(_format_of(kind)) for kind in self._kinds]
+        self._flatteners = [_flattener(kind) for kind in self._kinds]
         self._new_result = ctypes.c_double if KERNELS[name].result is float else ctypes.c_int64
 
     def encode(self, position: int, value: Any) -> Encoded:
         """Check and encode the argument at a position."""
-        words: list[Any] = []
-        _add_words(words, self._kinds[position], value)
-        return Encoded(self._packings[position].pack(*words), value)
+        return Encoded(self._packings[position].pack(*self._flatteners[position](value)), value)
 
     def __call__(self, *arguments: Any) -> Any:
         """Run the kernel on this thread."""
         words = [
-            (value if type(value) is Encoded else self.encode(position, value)).words
-            for position, value in zip(range(len(self._kinds)), arguments, strict=True)
+            value.words if type(value) is Encoded else packing.pack(*flatten(value))
+            for packing, flatten, value in zip(
+                self._packings, self._flatteners, arguments, strict=True
+            )
         ]
         result = self._new_result()
         if self._entry_point(b"".join(words), ctypes.byref(result)):

@@ -1,5 +1,6 @@
 """Running a kernel over all rows: tasks, their memory, and the merge of their sums."""
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -53,6 +54,26 @@ def _bounds(cuts: list[int], step: int, row_count: int) -> Sequence[int]:
     return [*(start for chunk in chunks for start in range(*chunk, step)), row_count]
 
 
+class _Buffers(NamedTuple):
+    """The scratch and the sums of one task at a time, and the memory that holds both."""
+
+    scratch: Encoded
+    part: Encoded
+    memory: Floats
+
+    @classmethod
+    def new(cls, kernel: CompiledKernel, sizes: Sequence[int], part: tuple[int, int]) -> "_Buffers":
+        *scratch, sums = aligned_zeros([*sizes, math.prod(part)])
+        assert isinstance(sums.base, np.ndarray)
+        return cls(kernel.encode(3, scratch), kernel.encode(4, sums.reshape(part)), sums.base)
+
+
+@functools.lru_cache(maxsize=4)
+def _idle_buffers(*_: object) -> list[_Buffers]:
+    """Return those that earlier passes left. Making them anew would show in a stream of chunks."""
+    return []
+
+
 def run(launch: Launch, rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple[Floats, Any]:
     """Return the merged sums, as (words, rows, pitch), and the total of what the kernel returns."""
     shape, row_count, pitch = launch.sums, len(rows.x), odd_pitch(launch.sums.columns)
@@ -76,16 +97,25 @@ def run(launch: Launch, rows: Rows, scaling: ShiftScale, threads: int | None) ->
     part_shape = 1 if step <= launch.rows_without_fold else shape.words, cells
     merged = merge_sums.encode(0, sums)
     returned = []
-    spare: list[tuple[Encoded, Encoded]] = []
+    buffers_for = kernel, tuple(launch.scratch_sizes), part_shape
+    is_kept = 8 * (sum(launch.scratch_sizes) + sums.size) <= tuning.KEPT_TASK_BYTES
+    idle = _idle_buffers(*buffers_for) if is_kept else []
+    spare: list[_Buffers] = []
     spare_sources = [first]
 
-    def run_task(index: int) -> tuple[Encoded, Encoded, Any]:
+    def cleared_buffers() -> _Buffers:
         try:
-            scratch, part = spare.pop()
+            buffers = idle.pop()
         except IndexError:
-            buffers = aligned_zeros([*launch.scratch_sizes, math.prod(part_shape)])
-            scratch = kernel.encode(3, buffers[:-1])
-            part = kernel.encode(4, buffers[-1].reshape(part_shape))
+            return _Buffers.new(*buffers_for)
+        buffers.memory.fill(0.0)
+        return buffers
+
+    def run_task(index: int) -> tuple[_Buffers, Any]:
+        try:
+            buffers = spare.pop()
+        except IndexError:
+            buffers = cleared_buffers()
         try:
             sources = spare_sources.pop()
         except IndexError:
@@ -93,19 +123,20 @@ def run(launch: Launch, rows: Rows, scaling: ShiftScale, threads: int | None) ->
         start, stop = bounds[index], min(bounds[index + 1], row_count)
         task = Task(start, stop, launch.block_rows, strip_rows, first.is_subset, first.has_columns)
         table = sources.table(start, stop)
-        value = kernel(table, padded, task, scratch, part, *own)
+        value = kernel(table, padded, task, buffers.scratch, buffers.part, *own)
         spare_sources.append(sources)
-        return scratch, part, value
+        return buffers, value
 
-    def merge(result: tuple[Encoded, Encoded, Any]) -> None:
-        scratch, part, value = result
+    def merge(result: tuple[_Buffers, Any]) -> None:
+        buffers, value = result
         if cells:
-            merge_sums(merged, part, pitch, shape.triangle)
+            merge_sums(merged, buffers.part, pitch, shape.triangle)
         returned.append(value)
-        spare.append((scratch, part))
+        spare.append(buffers)
 
     threads = threads or default_threads()[0]
     task_bytes = 8 * (sum(launch.scratch_sizes) + sums.size + step * first.converted_columns)
     in_flight = tuning.tasks_in_flight(threads, cells, task_bytes)
     run_in_order(run_task, merge, len(bounds) - 1, threads, in_flight)
+    idle += spare  # Not after an error, when a helper may still be writing to some.
     return sums.reshape(shape.words, shape.rows, pitch), sum(returned)

@@ -4,7 +4,8 @@ No other file of this backend asks what kind of matrix each is.
 """
 
 import bisect
-from typing import Literal
+import functools
+from typing import Any, Literal
 
 import numpy as np
 
@@ -36,12 +37,16 @@ from .target import vector_unit
 from .tuning import round_up
 
 
+@functools.cache
+def _packer_for(kind: str, dtype: np.dtype[Any]) -> int:
+    return compiled.packer(kind, dtype.str[1:])
+
+
 def array_source(array: Array | None, packer: str) -> tuple[int, ...]:
     """Return an array's row in a table of sources."""
     if array is None or array.shape[1] == 0:
         return 0, 0, 0, 0, 0
-    address = compiled.packer(packer, array.dtype.str[1:])
-    return address, array.ctypes.data, *array.strides, array.shape[1]
+    return _packer_for(packer, array.dtype), array.ctypes.data, *array.strides, array.shape[1]
 
 
 def _array_table(arrays: RowArrays, row_panels: bool, is_extended: bool) -> Integers:

@@ -52,6 +52,9 @@ LEVEL_BLOCK_ROWS = 64
 # All tasks in flight may hold this much memory, or more in proportion to sums of over 256 columns.
 _WORKSPACE_BYTES = 24 << 20
 
+# The memory of a task is kept for the next pass if it is no more than this.
+KEPT_TASK_BYTES = 1 << 18
+
 _CELLS_PER_TASK = 1 << 20  # Leaves enough tasks for many threads ...
 _MIN_ROWS_PER_TASK = 2048  # ... unless merging them would cost too much.
 _CONVERTED_CELLS_PER_TASK = 1 << 18  # No slower than more, and leaves memory for many threads.

@@ -266,7 +266,9 @@ def summarise(
     else:
         is_identified = np.full(len(params), fields.solution.rank == len(params) - fit_intercept)
         if fields.forgets:
-            is_identified = ~np.isin(np.arange(len(params)) - fit_intercept, fields.solution.dependent)
+            is_identified = ~np.isin(
+                np.arange(len(params)) - fit_intercept, fields.solution.dependent
+            )
         covariances, units = Covariances(np.full((1, 1, 1), np.nan), sigma2), np.ones(len(params))
         is_untestable = np.zeros(params.shape, bool)
     if problem or (not inverse and (fields.n_absorbed or projection)):

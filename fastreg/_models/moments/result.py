@@ -1,7 +1,6 @@
 """`Moments`, the result of `moments`."""
 
 import math
-import numbers
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,7 +10,13 @@ from numpy.typing import ArrayLike
 from fastreg._base.arrays import Floats
 from fastreg._base.double_double import Numbers, rounded
 from fastreg._base.tolerances import PLAIN_UNIT
-from fastreg._data.options import Options, read_max_norm, read_number, read_options, with_standardize
+from fastreg._data.options import (
+    Options,
+    read_max_norm,
+    read_number,
+    read_options,
+    with_standardize,
+)
 from fastreg._data.penalties import Bounds, check_max_norm_is_alone, read_l1_ratio, with_penalties
 from fastreg._data.shift_scale import ShiftScale, exponents_of
 from fastreg._features.binding import are_same
@@ -265,7 +270,8 @@ class Moments(Savable):
                 "factor has left no weight. Drop the columns that are mostly empty, or give some "
                 "row a positive weight."
             )
-        if metadata.features is None and any(own.unseen for own in metadata.names.categories):
+        categories = metadata.names.categories
+        if categories and metadata.features is None and any(own.unseen for own in categories):
             names, kept = metadata.names.without_unseen(gram.features)
             gram, metadata = gram.of_features(kept), metadata._replace(names=names)
         if penalty_factor is not None or bounds is not None:
@@ -314,8 +320,9 @@ class Moments(Savable):
         """Return that of both chunks together, or refuse chunks that do not go together."""
         own, others = self._fields.metadata, other._fields.metadata
         is_alike = self._fields.fit_intercept == other._fields.fit_intercept
-        if own is others and is_alike and self._shape() == other._shape() and not own.n_dropped:
-            return own  # As for small arrays, where the checks would take longer than the sum.
+        is_same = own is others or (own.features is others.features and own == others)
+        if is_same and is_alike and self._shape() == other._shape() and not own.n_dropped:
+            return own  # The checks would take longer than the sum.
         if not are_same(own.features, others.features):
             raise ValueError(
                 "These moments are of different features. Bind the map once, with features = "
@@ -345,7 +352,7 @@ class Moments(Savable):
 
     def __radd__(self, start: float) -> "Moments":
         """Let a sum start from 0, which a factor makes a float."""
-        return self if isinstance(start, numbers.Real) and start == 0 else NotImplemented
+        return self if isinstance(start, int | float) and start == 0 else NotImplemented
 
     def __mul__(self, factor: float) -> "Moments":
         if not (type(factor) is float and 0 <= factor < math.inf):

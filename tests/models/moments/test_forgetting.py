@@ -151,17 +151,13 @@ def test_small_units_are_not_taken_for_forgotten(rng, unit):
 
 @pytest.mark.host_only
 @pytest.mark.parametrize("huge", [1e20, 1e70, 1e200])
-def test_a_huge_row_is_forgotten(rng, in_c_alone, monkeypatch, huge):
+def test_a_huge_row_is_forgotten(rng, request, huge):
     X, y = problem(rng, 1600)
     X[5], y[5] = huge, huge
-    with monkeypatch.context() as patch:  # Its own moments need scales.
-        patch.setattr(Cholesky, "__init__", _FACTOR)
-        total = streamed(X[:6], y[:6], 0.5)
+    total = streamed(X[:6], y[:6], 0.5)
+    request.getfixturevalue("in_c_alone")  # The scales that it needed must go too.
     model = streamed(X[6:], y[6:], 0.5, total).solve()
     assert oracle_of(X[-200:], y[-200:], 0.5).errors(model).keep_promise()
-
-
-_FACTOR = Cholesky.__init__
 
 
 @pytest.mark.host_only
