@@ -168,17 +168,24 @@ typedef struct {
     bool refined;
 } fastreg_details;
 
+/* With lags, HC0 is the estimate of Newey and West. */
+typedef enum { FASTREG_CLASSICAL, FASTREG_HC0, FASTREG_HC1 } fastreg_covariance;
+
 /* Which rows each of `count` items has, and where its results go.
  *
- * With a `window`, item k has that many rows up to row k. With `starts`, it has the places from
- * starts[k] to before stops[k] in `order`, or in the rows if that is NULL. With neither it has all
- * rows, of matrices that lie k times their step further on, in bytes. */
+ * With `starts`, item k has the places from starts[k] to before stops[k] in `order`, or in the rows
+ * if that is NULL. Without, it has all rows, of matrices that lie k times their step further on, in
+ * bytes. With a `window`, which is the most places that one has, item k ends at place k, its results
+ * go to that place's row, and `starts` never descend. */
 typedef struct {
     fastreg_rows rows;
     int (*interrupted)(void); /* As that of a fastreg_host. */
     volatile bool is_over;    /* Set this to end all calls that are still running. */
     int64_t count, window, x_step, y_step, weights_step;
     const int64_t *starts, *stops, *order;
+    const double *clock; /* Extended, or NULL. A window's weights halve with each unit of it. */
+    fastreg_covariance covariance; /* Windows have only the classical one. */
+    int64_t lags;                  /* Or -1, to choose them by each item's rows. */
     fastreg_options options;
     bool drops_missing;
     int64_t least_rows; /* An item with fewer usable ones has no fit. At least 1. */
@@ -187,6 +194,7 @@ typedef struct {
     double *origins;       /* count x n */
     double *scalars;       /* FASTREG_SCALARS x count x p */
     int64_t *counts;       /* FASTREG_COUNTS x count */
+    bool *is_untestable;   /* count x (1 + n) x p, or NULL. Set for the zeros of a perfect fit. */
     fastreg_details *details; /* Or NULL. With them, float64 is not tried. */
 } fastreg_many;
 
@@ -219,6 +227,10 @@ int64_t fastreg_number_keys(const void *keys, int64_t size, int64_t count, int64
 
 /* List each row at the next place of its code, which starts at places[code] and moves on. */
 void fastreg_list_rows(const int64_t *codes, int64_t count, int64_t *places, int64_t *order);
+
+/* Move the start of the window that ends at each place past all times a span or more before it. */
+void fastreg_limit_to_ticks(const int64_t *times, int64_t count, uint64_t span, int64_t *starts);
+void fastreg_limit_to_span(const double *times, int64_t count, double span, int64_t *starts);
 
 /* ---- Cholesky factors, as the lower triangles of n x n arrays. ---- */
 

@@ -56,6 +56,9 @@ enum { POLISHED_CELLS = 4096 };
 #define ZERO_RSS_THRESHOLD 0x1p-102
 enum { MAX_TERMS_OVER_Y = 1024 };
 
+/* A fit that leaves more than this share of y's variance is not perfect, whatever y's offset. */
+#define LEAST_UNEXPLAINED 1e-12
+
 /* ---- Rank. ---- */
 
 /* The default rank tolerances: the relative error of a cell of X. */

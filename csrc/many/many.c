@@ -14,11 +14,10 @@ static layout layout_of(const fastreg_rows *rows) {
 
 fastreg_status fastreg_fit_many(const fastreg_many *job, int64_t first, int64_t last) {
     layout shape = layout_of(&job->rows);
-    int64_t *statuses = job->counts + FASTREG_STATUSES * job->count;
-    for (int64_t item = first; item < last; item++) statuses[item] = FASTREG_FIT_PENDING;
+    for (int64_t item = first; item < last; item++) *status_of(job, item) = FASTREG_FIT_PENDING;
     fastreg_status status = job->details ? FASTREG_OK : fastreg_fit_plain(job, &shape, first, last);
     if (status != FASTREG_OK) return status;
-    while (first < last && statuses[first] != FASTREG_FIT_PENDING) first++;
-    while (first < last && statuses[last - 1] != FASTREG_FIT_PENDING) last--;
+    while (first < last && *status_of(job, first) != FASTREG_FIT_PENDING) first++;
+    while (first < last && *status_of(job, last - 1) != FASTREG_FIT_PENDING) last--;
     return first < last ? fastreg_fit_extended(job, &shape, first, last) : FASTREG_OK;
 }

@@ -1,9 +1,9 @@
 /* What the parts of fastreg_fit_many share.
  *
- * many_rows.c stages rows. many_sums.h adds them up for each item, and many_solve.h solves. These
- * two are written once for both precisions: many_plain.c and many_extended.c each define an
- * arithmetic, and then include them. Only the second has many_dependence.h, for dependent columns,
- * and many_details.h. */
+ * many_rows.c stages rows. many_sums.h adds them up for each item, many_solve.h solves, and
+ * many_robust.h gives robust errors. These three are written once for both precisions: many_plain.c
+ * and many_extended.c each define an arithmetic, and then include them. Only the second has
+ * many_dependence.h, for dependent columns, and many_details.h. */
 #ifndef FASTREG_MANY_H
 #define FASTREG_MANY_H
 
@@ -60,12 +60,44 @@ INLINE int64_t line_start(const layout *shape, int64_t column) {
            (column - inside) * shape->design_pitch;
 }
 
-/* The rows of one item, or of all windows. `order` may be NULL. */
+/* The rows of one item, or of all windows. `order` and the words of `clock` may be NULL. */
 typedef struct {
     fastreg_rows rows;
     const int64_t *order;
     bool drops_missing;
+    dd_run clock;
+    int64_t now; /* Staged weights have decayed up to this place. Those after it are as given. */
 } source;
+
+/* Return the rows of an item, and write its places. */
+INLINE source source_of(const fastreg_many *job, int64_t item, int64_t *start, int64_t *stop) {
+    source from = {job->rows, job->order, job->drops_missing, {NULL, NULL}, 0};
+    *start = job->starts ? job->starts[item] : 0;
+    *stop = job->window ? item + 1 : job->starts ? job->stops[item] : job->rows.count;
+    if (job->clock) from.clock = run_of(job->clock, job->count, 0);
+    if (job->starts || item == 0) return from;
+    from.rows.x.cells = (const char *)job->rows.x.cells + item * job->x_step;
+    from.rows.y.cells = (const char *)job->rows.y.cells + item * job->y_step;
+    if (from.rows.weights.columns)
+        from.rows.weights.cells = (const char *)job->rows.weights.cells + item * job->weights_step;
+    return from;
+}
+
+/* The factor by which weights shrink from one place to a later one. */
+INLINE double decay(const source *from, int64_t earlier, int64_t later) {
+    const double *high = from->clock.high, *low = from->clock.low;
+    if (!high || earlier >= later) return 1;
+    return exp2((high[earlier] - high[later]) + (low[earlier] - low[later]));
+}
+
+/* Where the results of an item go. */
+INLINE int64_t result_of(const fastreg_many *job, int64_t item) {
+    return job->window && job->order ? job->order[item] : item;
+}
+
+INLINE int64_t *status_of(const fastreg_many *job, int64_t item) {
+    return job->counts + FASTREG_STATUSES * job->count + result_of(job, item);
+}
 
 /* Some rows less a shift, `pitch` apart. Those that are not usable are all zeros, and so are those
  * that follow the last, up to a multiple of TILE. */

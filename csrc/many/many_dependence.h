@@ -111,12 +111,13 @@ INLINE int64_t next_entry(const solver *work, int64_t i, int64_t j) {
     for (int64_t j = next_entry(work, i, -1); j <= i; j = next_entry(work, i, j))
 
 /* Whether a null vector leaves at least some residual. The Gram matrix cannot resolve one at the
- * level of float64's rounding, but the first few rows mostly show enough. */
+ * level of float64's rounding, but the last few rows mostly show enough. */
 INLINE bool has_residual(solver *work, int64_t i, double least) {
     const dd *entries = line_of(work, work->inverse, i);
     double *cells = work->dependence->cells, squares = 0;
-    for (int64_t place = work->start; place < work->stop; place++) {
+    for (int64_t place = work->stop - 1; place >= work->start; place--) {
         double weight = fastreg_read_usable(work->from, place, cells);
+        weight *= decay(work->from, place, work->stop - 1);
         if (weight == 0) continue;
         dd residual = dd_of(0);
         EACH_ENTRY(j, i) {
@@ -249,7 +250,7 @@ INLINE bool holds_in_rows(solver *work, int64_t step, bool *is_typical) {
 
 /* Whether the sums show that all dependences hold to far below the smallest cell. */
 INLINE bool holds_in_sums(const solver *work) {
-    bool holds = true;
+    bool holds = !work->job->clock; /* Magnitudes do not follow weights that decay. */
     EACH_DEPENDENT(i) {
         double resolution = ROUNDING * squared(term_norms_of(work, i).error_norm);
         holds &= fabs(work->columns[i].pivot) <= resolution;

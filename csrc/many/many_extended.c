@@ -25,6 +25,7 @@ static const bool IS_EXTENDED = true;
 static const double ROUNDING = EXTENDED_SUM_ERROR, MIN_PIVOT = EXTENDED_RESOLUTION;
 
 INLINE scalar scalar_sum(scalar a, scalar b) { return dd_add(a, b); }
+INLINE scalar scalar_product(scalar a, scalar b) { return dd_multiply(a, b); }
 INLINE scalar scalar_of(dd value) { return value; }
 INLINE dd widened(scalar value) { return value; }
 
@@ -94,6 +95,7 @@ CLONED_FOR_FMA static void sum_strip(const layout *shape, const strip *staged, s
 }
 
 #include "many_solve.h"
+#include "many_robust.h"
 #include "many_dependence.h"
 #include "many_details.h"
 #include "many_sums.h"

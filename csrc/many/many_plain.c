@@ -26,6 +26,7 @@ static const bool IS_EXTENDED = false;
 static const double ROUNDING = SUM_ERROR, MIN_PIVOT = PLAIN_RESOLUTION;
 
 INLINE scalar scalar_sum(scalar a, scalar b) { return a + b; }
+INLINE scalar scalar_product(scalar a, scalar b) { return a * b; }
 INLINE scalar scalar_of(dd value) { return value.high; }
 INLINE dd widened(scalar value) { return dd_of(value); }
 
@@ -103,6 +104,7 @@ INLINE void add_row(const layout *shape, const strip *staged, int64_t row, const
 }
 
 #include "many_solve.h"
+#include "many_robust.h"
 
 /* Plain sums cannot tell a dependence from a near one, so such items wait for the extended ones. */
 INLINE dependence *lay_out_dependence(const layout *shape, char *memory, int64_t *used) {

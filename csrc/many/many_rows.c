@@ -145,7 +145,7 @@ CLONED_FOR_FMA void fastreg_stage(const source *from, const layout *shape, const
 
     memset(staged->tally, 0, sizeof staged->tally);
     bool is_clean = are_finite(staged->cells, padded * pitch, TILE * TILE);
-    if (is_clean && !from->rows.weights.columns) {
+    if (is_clean && !from->rows.weights.columns && !from->clock.high) {
         double *constants = staged->cells + shape->n;
         for (int64_t row = 0; row < rows; row++) constants[row * pitch] = 1;
         for (int row = 0; row < STRIP_ROWS; row++)
@@ -168,7 +168,7 @@ CLONED_FOR_FMA void fastreg_stage(const source *from, const layout *shape, const
         cells[shape->n] = kind == USABLE;
         staged->kinds[row] = kind;
         staged->tally[kind]++;
-        staged->weights[row] = weight;
+        staged->weights[row] = weight *= decay(from, start + row, from->now);
         for (int64_t at = 0; staged->weighted != staged->cells && at < pitch; at++)
             staged->weighted[row * pitch + at] = weight * cells[at];
     }

@@ -29,7 +29,7 @@ typedef struct dependence dependence;
 typedef struct {
     const fastreg_many *job;
     layout shape;
-    int64_t items[LANES];
+    int64_t items[LANES]; /* Where their results go. */
     int waiting;
     bool is_stopped;
     int64_t unpolled;
@@ -43,6 +43,10 @@ typedef struct {
     const source *from;
     int64_t start, stop;
     bool has_null_space, is_intercept_aliased;
+    /* Room for many_robust.h. It stages rows only after their sums have been submitted. */
+    strip *staged;
+    scalar *bread;
+    double *robust_shift, *influences, *variances;
     /* Of the last factor: the traces of its inverse, scaled by each kind of square and by none. */
     plain by_norm, by_error_square, by_uncentred, unscaled, rank, intercept_variance;
 } solver;
@@ -66,6 +70,9 @@ INLINE void to_min_norm(solver *work, int64_t target, solution *fit);
 INLINE void load_sums(const solver *work, scalar *out);
 INLINE void refine(solver *work, int64_t target, double alpha, number *objective);
 INLINE void write_details(solver *work, int64_t target, double alpha, const solution *fit);
+
+/* And this is in many_robust.h. */
+static void write_robust(solver *work, int64_t target, const solution *fit, int lane);
 
 /* Count some work, and return whether to give up. Even one wide window can take seconds. */
 INLINE bool should_stop(solver *work, int64_t products) {
@@ -330,6 +337,34 @@ INLINE bool meets_tolerance(const solver *work, const column *y, double alpha, c
            (is_negligible || rss_error <= RSS_TOLERANCE * *rss);
 }
 
+/* The rss that comes of the rounding of y and of each term, as `Terms` has it in Python. */
+INLINE double rss_of_rounding(const solver *work, const column *y) {
+    double weight = LANE(ROUNDED(line_of(work, work->gram, work->shape.n)[work->shape.n]), 0);
+    bool fit_intercept = work->job->options.fit_intercept;
+    double terms = fit_intercept ? sqrt(weight) * fabs(LANE(ROUNDED(y->mean), 0)) : 0;
+    for (const column *own = work->columns; own < work->columns + work->shape.n; own++)
+        terms += fabs(LANE(ROUNDED(own->coefficient), 0)) * sqrt(fabs(LANE(own->norm, 0)));
+    return FLOAT64_TOLERANCE * terms * FLOAT64_TOLERANCE * terms;
+}
+
+/* Whether the residuals are only rounding. No such fit meets the tolerance in float64. */
+INLINE bool is_perfect(const solver *work, const column *y, double rss, int lane) {
+    return (void)lane, IS_EXTENDED && rss <= LEAST_UNEXPLAINED * fabs(LANE(y->centred, lane)) &&
+                           rss <= rss_of_rounding(work, y);
+}
+
+/* Mark the parameters of a perfect fit that are 0 to within rounding. For a single lane. */
+INLINE void mark_untestable(const solver *work, int64_t target, const solution *fit) {
+    int64_t n = work->shape.n, p = work->shape.p;
+    bool *marks = work->job->is_untestable + work->items[0] * (1 + n) * p + target;
+    double rounding = rss_of_rounding(work, work->columns + n + 1 + target);
+    marks[0] = fabs(LANE(ROUNDED(fit->intercept), 0)) <=
+               sqrt(rounding * LANE(work->intercept_variance, 0));
+    for (const column *own = work->columns; own < work->columns + n; own++)
+        marks[(1 + own->index) * p] =
+            fabs(LANE(ROUNDED(own->coefficient), 0)) <= sqrt(rounding * LANE(own->variance, 0));
+}
+
 INLINE void write_target(solver *work, int64_t target, double alpha, const solution *fit,
                          int lane) {
     const fastreg_many *job = work->job;
@@ -340,7 +375,7 @@ INLINE void write_target(solver *work, int64_t target, double alpha, const solut
 
     bool has_intercept = job->options.fit_intercept;
     double dof = (double)(count_of(work, USABLE, lane) - has_intercept) - LANE(work->rank, lane);
-    double sigma2 = alpha == 0 && dof > 0 ? rss / dof : NAN;
+    double sigma2 = alpha == 0 && dof > 0 && !job->clock ? rss / dof : NAN;
     has_intercept &= !work->is_intercept_aliased;
     for (int64_t j = 0; j < n; j++) {
         const column *own = work->columns + j;
@@ -360,6 +395,9 @@ INLINE void write_target(solver *work, int64_t target, double alpha, const solut
         has_intercept ? sqrt(sigma2 * LANE(work->intercept_variance, lane)) : NAN;
     scalars[FASTREG_RSS_VALUES * apart] = rss;
     scalars[FASTREG_R2_VALUES * apart] = spread > 0 ? 1 - rss / spread : rss == 0;
+    if (!work->is_valid[lane] || isnan(sigma2)) return;
+    if (job->is_untestable && is_perfect(work, y, rss, lane)) mark_untestable(work, target, fit);
+    if (job->covariance) write_robust(work, target, fit, lane);
 }
 
 /* Write the rest of an item, or NaN over all of one that has no fit. */
@@ -415,13 +453,18 @@ CLONED_FOR_FMA static void solve_waiting(solver *work) {
     work->waiting = 0;
 }
 
-/* Queue an item whose sums about a shift are those of `some` rows and, unless NULL, of `more`. */
+/* Queue an item whose sums about a shift are those of `some` rows and, unless NULL, of `more`, whose
+ * weights are yet to be multiplied by a factor. */
 INLINE void submit(solver *work, int64_t item, const double *shift, const scalar *some,
-                   const scalar *more) {
+                   const scalar *more, double factor) {
     int lane = work->waiting++;
-    work->items[lane] = item;
-    for (int64_t at = 0; at < work->shape.size; at++)
-        ENTRY(work->gram[at], lane) = more ? scalar_sum(some[at], more[at]) : some[at];
+    work->items[lane] = result_of(work->job, item);
+    for (int64_t at = 0; at < work->shape.size; at++) {
+        scalar sum = more ? more[at] : some[at];
+        if (factor != 1 && at < work->shape.magnitudes)
+            sum = scalar_product(sum, scalar_of(dd_of(factor)));
+        ENTRY(work->gram[at], lane) = more ? scalar_sum(some[at], sum) : sum;
+    }
     for (int64_t i = 0; i < work->shape.width; i++)
         ENTRY(work->columns[i].shift, lane) = scalar_of(dd_of(shift[i]));
     if (work->waiting == LANES) solve_waiting(work);

@@ -12,11 +12,11 @@ typedef struct {
     dd *total;                 /* Over strips, so that its error does not grow with the rows. */
     scalar *part;              /* The sums of one strip. */
     scalar *suffixes, *common; /* For windows: see fit_windows. */
+    int64_t *cuts;             /* The first window of each strip. */
 } accumulator;
 
 INLINE bool any_pending(const fastreg_many *job, int64_t first, int64_t last) {
-    const int64_t *statuses = job->counts + FASTREG_STATUSES * job->count;
-    while (first < last && statuses[first] != FASTREG_FIT_PENDING) first++;
+    while (first < last && *status_of(job, first) != FASTREG_FIT_PENDING) first++;
     return first < last;
 }
 
@@ -70,21 +70,16 @@ INLINE void add_counted_row(const accumulator *state, int64_t row, const scalar 
 
 CLONED_FOR_FMA static void fit_item(accumulator *state, int64_t item) {
     const fastreg_many *job = state->work.job;
-    int64_t start = job->starts ? job->starts[item] : 0;
-    int64_t stop = job->starts ? job->stops[item] : job->rows.count;
-    if (stop - start > job->most_rows || !any_pending(job, item, item + 1)) return;
+    int64_t start, stop;
+    state->from = source_of(job, item, &start, &stop);
+    if (stop - start > job->most_rows) return;
     state->work.start = start, state->work.stop = stop;
     if (job->details) {
         load_sums(&state->work, state->part);
-        submit(&state->work, item, job->details->sums.shift, state->part, NULL);
+        submit(&state->work, item, job->details->sums.shift, state->part, NULL, 1);
         return;
     }
-    fastreg_rows *rows = &state->from.rows;
     state->is_last = item + 1 == job->count;
-    rows->x.cells = (const char *)job->rows.x.cells + item * job->x_step;
-    rows->y.cells = (const char *)job->rows.y.cells + item * job->y_step;
-    if (rows->weights.columns)
-        rows->weights.cells = (const char *)job->rows.weights.cells + item * job->weights_step;
     fastreg_take_shift(&state->from, start, stop, state->shift);
     if (stop - start <= STRIP_ROWS) {
         sum_part(state, start, stop);
@@ -93,66 +88,118 @@ CLONED_FOR_FMA static void fit_item(accumulator *state, int64_t item) {
         add_to_total(state, start, stop);
         read_total(state, state->part);
     }
-    submit(&state->work, item, state->shift, state->part, NULL);
+    submit(&state->work, item, state->shift, state->part, NULL, 1);
 }
 
-/* Where the window that ends at a row starts, if that is before the anchor. Else the anchor. */
-INLINE int64_t window_start(const fastreg_many *job, int64_t anchor, int64_t end) {
-    return anchor == 0 ? 0 : smaller(end - job->window + 1, anchor);
+/* Let sums decay from one place to a later one. Magnitudes and counts stay as they are. */
+INLINE void decay_sums(const accumulator *state, int64_t earlier, int64_t later, scalar *sums) {
+    if (!state->from.clock.high) return;
+    scalar factor = scalar_of(dd_of(decay(&state->from, earlier, later)));
+    for (int64_t at = 0; at < state->work.shape.magnitudes; at++)
+        sums[at] = scalar_product(sums[at], factor);
 }
 
-/* Fit the windows that end from `first` to before `last`, all of which hold the row `anchor`.
- *
- * Each is a suffix of the rows before the anchor, and a prefix of those from it on. They are taken
- * a strip at a time. `common` has the part of the suffix that all windows of a strip hold. */
-CLONED_FOR_FMA static void fit_windows(accumulator *state, int64_t anchor, int64_t first,
-                                       int64_t last) {
+/* Let the total decay up to a place, and stage rows likewise from here on. */
+INLINE void advance(accumulator *state, int64_t now) {
+    dd factor = dd_of(decay(&state->from, state->from.now, now));
+    for (int64_t at = 0; factor.high != 1 && at < state->work.shape.magnitudes; at++)
+        state->total[at] = dd_multiply(state->total[at], factor);
+    state->from.now = now;
+}
+
+/* Cut the windows from an anchor on that hold it into strips, and return how many those are. At most
+ * STRIP_ROWS rows enter in a strip, and as many leave. */
+INLINE int64_t cut_strips(accumulator *state, int64_t anchor, int64_t last) {
+    const int64_t *starts = state->work.job->starts;
+    int64_t strips = 0, end = anchor;
+    while (end < last && starts[end] <= anchor) {
+        int64_t first = state->cuts[strips++] = end, stop = smaller(first + STRIP_ROWS, last);
+        int64_t latest = smaller(starts[first] + STRIP_ROWS, anchor);
+        while (end < stop && starts[end] <= latest) end++;
+    }
+    state->cuts[strips] = end;
+    return strips;
+}
+
+/* Fit the windows of a strip. `common` has the rows before the anchor that all of them hold, and
+ * the total those from the anchor on. Leave the sums of the strip's own rows in `part`. */
+INLINE void fit_strip(accumulator *state, const scalar *common, int64_t start, int64_t stop) {
     const fastreg_many *job = state->work.job;
-    int64_t size = state->work.shape.size, strips = (last - first + STRIP_ROWS - 1) / STRIP_ROWS;
-    if (!fastreg_take_shift(&state->from, anchor, last, state->shift))
-        fastreg_take_shift(&state->from, anchor - 1, window_start(job, anchor, first) - 1,
-                           state->shift);
+    const int64_t *starts = job->starts;
+    int64_t size = state->work.shape.size;
+    stage(state, starts[start], starts[stop - 1]);
+    scalar *shared = state->suffixes + state->staged.rows * size;
+    for (int64_t at = 0; at < size; at++)
+        shared[at] = scalar_sum(common[at], scalar_of(state->total[at]));
+    for (int64_t row = state->staged.rows - 1; row >= 0; row--, shared -= size)
+        add_counted_row(state, row, shared, shared - size);
+
+    stage(state, start, stop);
+    memset(state->part, 0, sizeof(scalar) * (size_t)size);
+    for (int64_t end = start; end < stop && !state->work.is_stopped; end++) {
+        if (end > start) decay_sums(state, end - 1, end, state->part);
+        add_counted_row(state, end - start, state->part, state->part);
+        state->work.start = starts[end], state->work.stop = end + 1;
+        if (IS_EXTENDED && !any_pending(job, end, end + 1)) continue;
+        const scalar *suffix = state->suffixes + (starts[end] - starts[start]) * size;
+        submit(&state->work, end, state->shift, state->part, suffix,
+               decay(&state->from, start, end));
+    }
+}
+
+/* Fit the windows before `last` that end at or after the place `anchor`, and hold it. Return the
+ * next. Each is a suffix of the rows before the anchor, and a prefix of those from it on. The next
+ * starts after the anchor, so that each row is in the prefixes of one and the suffixes of one. */
+CLONED_FOR_FMA static int64_t fit_windows(accumulator *state, int64_t anchor, int64_t last) {
+    const fastreg_many *job = state->work.job;
+    const int64_t *starts = job->starts, *cuts = state->cuts;
+    int64_t size = state->work.shape.size, strips = cut_strips(state, anchor, last);
+    if (!fastreg_take_shift(&state->from, anchor, starts[anchor] - 1, state->shift))
+        fastreg_take_shift(&state->from, anchor, cuts[strips], state->shift);
+    state->from.now = anchor;
     clear_total(state);
     for (int64_t index = strips - 1, added = anchor; index >= 0; index--) {
-        int64_t start = window_start(job, anchor, smaller(first + (index + 1) * STRIP_ROWS, last));
-        add_to_total(state, start, added);
+        add_to_total(state, starts[cuts[index + 1] - 1], added);
         read_total(state, state->common + index * size);
-        added = start;
+        added = starts[cuts[index + 1] - 1];
     }
 
     clear_total(state);
-    add_to_total(state, anchor, first);
-    for (int64_t start = first; start < last; start += STRIP_ROWS) {
-        int64_t stop = smaller(start + STRIP_ROWS, last);
-        if (should_stop(&state->work, STRIP_ROWS * state->work.shape.width * size)) return;
-        if (!any_pending(job, start, stop)) {
-            add_to_total(state, start, stop);
-            continue;
+    for (int64_t index = 0; index < strips; index++) {
+        int64_t start = cuts[index], stop = cuts[index + 1];
+        if (should_stop(&state->work, STRIP_ROWS * state->work.shape.width * size)) break;
+        bool is_pending = any_pending(job, start, stop);
+        if (is_pending) {
+            advance(state, start);
+            decay_sums(state, anchor, start, state->common + index * size);
+            fit_strip(state, state->common + index * size, start, stop);
         }
-        stage(state, window_start(job, anchor, start), window_start(job, anchor, stop));
-        int64_t leaving = state->staged.rows;
-        scalar *shared = state->suffixes + leaving * size;
-        const scalar *common = state->common + (start - first) / STRIP_ROWS * size;
-        for (int64_t at = 0; at < size; at++)
-            shared[at] = scalar_sum(common[at], scalar_of(state->total[at]));
-        for (int64_t row = leaving - 1; row >= 0; row--, shared -= size)
-            add_counted_row(state, row, shared, shared - size);
-
-        stage(state, start, stop);
-        memset(state->part, 0, sizeof(scalar) * (size_t)size);
-        for (int64_t row = 0; row < stop - start && !state->work.is_stopped; row++) {
-            add_counted_row(state, row, state->part, state->part);
-            const scalar *suffix = state->suffixes + smaller(row, leaving) * size;
-            state->work.stop = start + row + 1;
-            state->work.start = state->work.stop - smaller(job->window, state->work.stop);
-            if (any_pending(job, start + row, start + row + 1))
-                submit(&state->work, start + row, state->shift, suffix, state->part);
-        }
+        advance(state, stop - 1);
+        if (!is_pending) sum_part(state, start, stop);
         add_part_to_total(state);
     }
+    return cuts[strips];
 }
 
-static int64_t lay_out(accumulator *state, char *memory, int64_t windows) {
+/* The most strips that the windows of one anchor take. */
+static int64_t most_strips(const fastreg_many *job, int64_t first, int64_t last) {
+    if (!job->window) return 0;
+    int64_t windows = smaller(job->window, last - first);
+    int64_t leaving = smaller(job->window, job->starts[last - 1] - job->starts[first]);
+    return smaller(windows, (windows + leaving) / STRIP_ROWS + 2);
+}
+
+static void lay_out_robust(solver *work, char *memory, int64_t *used) {
+    const fastreg_many *job = work->job;
+    int64_t pitch = work->shape.design_pitch, rows = job->rows.count;
+    int64_t lags = smaller(lags_for(job, rows), smaller(rows, job->most_rows));
+    work->bread = take_memory(memory, used, (work->shape.n + 2) * pitch, sizeof(scalar));
+    work->robust_shift = take_memory(memory, used, work->shape.width, sizeof(double));
+    work->influences = take_memory(memory, used, (lags + 1) * pitch, sizeof(double));
+    work->variances = take_memory(memory, used, pitch, sizeof(double));
+}
+
+static int64_t lay_out(accumulator *state, char *memory, int64_t strips) {
     solver *work = &state->work;
     strip *staged = &state->staged;
     int64_t used = 0, size = work->shape.size, cells = STRIP_ROWS * work->shape.pitch;
@@ -163,31 +210,33 @@ static int64_t lay_out(accumulator *state, char *memory, int64_t windows) {
     work->dependence = lay_out_dependence(&work->shape, memory, &used);
     staged->weighted = staged->cells = take_memory(memory, &used, cells, sizeof(double));
     if (IS_EXTENDED) staged->lows = take_memory(memory, &used, cells, sizeof(double));
-    else if (work->job->rows.weights.columns)
+    else if (work->job->rows.weights.columns || work->job->clock)
         staged->weighted = take_memory(memory, &used, cells, sizeof(double));
     state->shift = take_memory(memory, &used, work->shape.width, sizeof(double));
     state->total = take_memory(memory, &used, size, sizeof(dd));
     state->part = take_memory(memory, &used, size, sizeof(scalar));
-    int64_t suffixes = smaller(windows, STRIP_ROWS) + 1;
+    int64_t suffixes = smaller(work->job->window, STRIP_ROWS) + 1;
     state->suffixes = take_memory(memory, &used, suffixes * size, sizeof(scalar));
-    state->common = take_memory(memory, &used, (windows / STRIP_ROWS + 1) * size, sizeof(scalar));
+    state->common = take_memory(memory, &used, strips * size, sizeof(scalar));
+    state->cuts = take_memory(memory, &used, strips + 1, sizeof(int64_t));
+    if (work->job->covariance) lay_out_robust(work, memory, &used);
     return used;
 }
 
 fastreg_status FIT_RANGE(const fastreg_many *job, const layout *shape, int64_t first,
                          int64_t last) {
-    accumulator state = {.work = {.job = job, .shape = *shape},
-                         .from = {job->rows, job->order, job->drops_missing}};
-    state.work.from = &state.from;
-    int64_t window = job->window, windows = smaller(window, last - first);
-    char *memory = calloc((size_t)lay_out(&state, NULL, windows) + 64, 1);
+    if (first == last) return FASTREG_OK;
+    accumulator state = {.work = {.job = job, .shape = *shape}};
+    state.from = source_of(job, first, &state.work.start, &state.work.stop);
+    state.work.from = &state.from, state.work.staged = &state.staged;
+    int64_t strips = most_strips(job, first, last);
+    char *memory = calloc((size_t)lay_out(&state, NULL, strips) + 64, 1);
     if (!memory) return FASTREG_NO_MEMORY;
-    lay_out(&state, memory + -(uintptr_t)memory % 64, windows);
-    for (int64_t item = first, next; item < last && !state.work.is_stopped; item = next) {
-        next = window ? smaller(item - item % window + window, last) : item + 1;
-        if (!window) fit_item(&state, item);
-        else if (any_pending(job, item, next))
-            fit_windows(&state, item - item % window, item, next);
+    lay_out(&state, memory + -(uintptr_t)memory % 64, strips);
+    for (int64_t item = first; item < last && !state.work.is_stopped;) {
+        if (!any_pending(job, item, item + 1)) item++;
+        else if (job->window) item = fit_windows(&state, item, last);
+        else fit_item(&state, item++);
     }
     if (state.work.waiting) solve_waiting(&state.work);
     free(memory);

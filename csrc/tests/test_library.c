@@ -269,6 +269,7 @@ static void check_many(const problem *given, fastreg_many job) {
     job.coef = new_doubles(count * n * p), job.errors = new_doubles(count * n * p);
     job.origins = new_doubles(count * n), job.scalars = new_doubles(FASTREG_SCALARS * count * p);
     job.counts = new_bytes(FASTREG_COUNTS * count * 8);
+    job.is_untestable = new_bytes(count * (1 + n) * p);
     CHECK(!fastreg_fit_many(&job, 0, count / 2) && !fastreg_fit_many(&job, count / 2, count));
     for (int64_t item = 0; item < count; item++) {
         if (job.counts[item] == FASTREG_FIT_TOO_FEW_ROWS) continue;
@@ -280,6 +281,14 @@ static void check_many(const problem *given, fastreg_many job) {
     CHECK(checked > count / 2);
 }
 
+static fastreg_many windows_of(int64_t count, int64_t window) {
+    int64_t *times = new_bytes(count * 8), *starts = new_bytes(count * 8);
+    for (int64_t place = 0; place < count; place++) times[place] = INT64_MIN + 3 * place;
+    fastreg_limit_to_ticks(times, count, 3 * (uint64_t)window, starts);
+    CHECK(starts[count - 1] == count - window);
+    return (fastreg_many){.count = count, .window = window, .starts = starts};
+}
+
 static void test_many(problem given) {
     int64_t m = given.m, *keys = new_bytes(4 * m * 8), *codes = keys + m, *order = codes + m;
     int64_t *firsts = order + m, starts[2] = {0, m / 2}, stops[2] = {m / 2, m};
@@ -288,7 +297,20 @@ static void test_many(problem given) {
     fastreg_list_rows(codes, m, (int64_t[]){0, m / 2}, order);
     check_many(&given, (fastreg_many){.count = 5});
     check_many(&given, (fastreg_many){.count = 2, .starts = starts, stops, order});
-    check_many(&given, (fastreg_many){.count = m, .window = 70});
+    check_many(&given, (fastreg_many){.count = 5, .covariance = FASTREG_HC0, .lags = -1});
+    check_many(&given, (fastreg_many){.count = 2, .starts = starts, stops, order,
+                                      .covariance = FASTREG_HC1, .lags = 150});
+    check_many(&given, windows_of(m, 70));
+
+    /* Two interleaved groups, whose weights decay. */
+    int64_t *group_starts = new_bytes(m * 8);
+    double *clock = new_doubles(2 * m);
+    for (int64_t place = 0; place < m; place++)
+        group_starts[place] = place < m / 2 ? 0 : m / 2, clock[place] = (double)place / 32;
+    fastreg_limit_to_span(clock, m, 2.5, group_starts);
+    CHECK(group_starts[90] == 11 && group_starts[m / 2 + 9] == m / 2);
+    check_many(&given, (fastreg_many){.count = m, .window = 80, .starts = group_starts,
+                                      .order = order, .clock = clock});
     free_buffers();
 }
 
@@ -359,7 +381,7 @@ static void test_any_rank(int64_t m, int64_t n, fastreg_type type, layout order)
     if (m > n) {
         given.is_dependent = true;
         for (int64_t at = 0; at < 2 * n; at++) given.parameters[at] = at / 2 % (n - 1) ? 0 : 2;
-        check_many(&given, (fastreg_many){.count = m, .window = m - 20});
+        check_many(&given, windows_of(m, m - 20));
     }
     free_buffers();
 }

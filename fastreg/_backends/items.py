@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._base.arrays import Floats, Integers
+from fastreg._base.arrays import Array, Floats, Integers
+from fastreg._base.status import Status
 from fastreg._data.matrix import Cells
 from fastreg._data.options import Options
 from fastreg._data.rows import Rows
@@ -41,6 +42,10 @@ class Batch(NamedTuple):
         )
 
 
+def _rows_at(rows: Rows, order: Integers | None, places: slice) -> Rows:
+    return rows.slice_rows(places) if order is None else Rows.of(*rows.to_numpy(order[places]))
+
+
 class Groups(NamedTuple):
     """Item k has the rows from ``starts[k]`` to ``stops[k]``, of `order` if there is one."""
 
@@ -56,56 +61,91 @@ class Groups(NamedTuple):
 
     def rows_of(self, item: int) -> Rows:
         """Return the rows of an item, which are a copy if they are scattered."""
-        part = slice(int(self.starts[item]), int(self.stops[item]))
-        if self.order is None:
-            return self.rows.slice_rows(part)
-        return Rows.of(*self.rows.to_numpy(self.order[part]))
+        return _rows_at(self.rows, self.order, slice(int(self.starts[item]), int(self.stops[item])))
 
 
 class Windows(NamedTuple):
-    """Item k has up to `length` rows, of which the last is row k."""
+    """The window at place k has the places from ``starts[k]`` to k, of `order` if there is one.
+
+    It is the item of that place's row. With a `clock`, which has two words for each place, its
+    weights halve with each unit of time before place k.
+    """
 
     rows: Rows
-    length: int
+    starts: Integers
+    order: Integers | None = None
+    clock: Floats | None = None
 
     @property
     def size(self) -> int:
         """The number of items."""
-        return len(self.rows.x)
+        return len(self.starts)
 
-    def rows_of(self, item: int) -> Rows:
-        """Return the rows of an item."""
-        return self.rows.slice_rows(slice(max(0, item + 1 - self.length), item + 1))
+    def rows_of(self, place: int) -> Rows:
+        """Return the rows of the window at a place, with its weights."""
+        part = slice(int(self.starts[place]), place + 1)
+        rows = _rows_at(self.rows, self.order, part)
+        if self.clock is None:
+            return rows
+        ages = (self.clock[:, place, None] - self.clock[:, part]).sum(axis=0)
+        with np.errstate(under="ignore"):
+            return Rows.of(rows.x, rows.y, (rows.weight_vector() * np.exp2(-ages))[:, None])
 
 
 Items = Batch | Groups | Windows
 
 
 class Rules(NamedTuple):
-    """What to solve for, whether to drop rows with NaN, and the fewest rows that give a fit."""
+    """What to solve for, whether to drop rows with NaN, and the fewest rows that give a fit.
+
+    `cov` and `lags` are those of `summary`. With a `cov` of None there are no standard errors.
+    """
 
     options: Options
     drops_missing: bool
     least_rows: int
+    cov: str | None = "classical"
+    lags: int | None = None
+
+    @property
+    def is_robust(self) -> bool:
+        """Whether standard errors need the residuals."""
+        return self.cov not in (None, "classical")
 
 
 class FitTable(NamedTuple):
-    """(B, n, p) coefficients and their errors, (B, n) origins, and layers of (B, p) and of (B,)."""
+    """(B, n, p) coefficients and their errors, (B, n) origins, and layers of (B, p) and of (B,).
+
+    The (B, 1 + n, p) parameters that are `untestable` are 0 to within rounding, in a perfect fit.
+    """
 
     coef: Floats
     errors: Floats
     origins: Floats
     scalars: Floats
     counts: Integers
+    untestable: Array
 
     @classmethod
     def empty(cls, count: int, n: int, p: int) -> "FitTable":
         """Allocate a table."""
         shapes = (count, n, p), (count, n, p), (count, n), (SCALARS, count, p)
         coef, errors, origins, scalars = map(np.empty, shapes)
-        return cls(coef, errors, origins, scalars, np.empty((COUNTS, count), np.int64))
+        counts, untestable = np.empty((COUNTS, count), np.int64), np.zeros((count, 1 + n, p), bool)
+        return cls(coef, errors, origins, scalars, counts, untestable)
+
+    @classmethod
+    def blank(cls, n: int, p: int) -> "FitTable":
+        """Return the table of one item without rows."""
+        table = cls.empty(1, n, p)
+        for array in table[:4]:
+            array[...] = np.nan
+        table.counts[:] = 0
+        table.counts[STATUSES] = Status.TOO_FEW_ROWS
+        return table
 
     def put(self, items: slice | Integers, other: "FitTable") -> None:
         """Overwrite some items with all those of another table."""
         self.coef[items], self.errors[items], self.origins[items] = other[:3]
         self.scalars[:, items], self.counts[:, items] = other.scalars, other.counts
+        self.untestable[items] = other.untestable

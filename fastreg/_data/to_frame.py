@@ -20,11 +20,13 @@ def as_frame(
     if library == "pyarrow":
         return module.table(index | columns)
     frame = module.DataFrame(index | columns)
-    return frame.set_index(list(index)) if library == "pandas" else frame
+    return frame.set_index(list(index)) if library == "pandas" and index else frame
 
 
 def for_arrow(keys: Array) -> Array:
     """Return keys in a type that Arrow and Polars have: days for months, and text for objects."""
     if keys.dtype.kind == "M" and (unit := np.datetime_data(keys.dtype)[0]) in [*"YMWhms"]:
         return keys.astype("M8[D]" if unit.isupper() else "M8[ms]")
+    if keys.dtype.kind == "m" and np.datetime_data(keys.dtype)[0] in [*"WDhms"]:
+        return keys.astype("m8[ms]")
     return np.array(list(map(str, keys))) if keys.dtype.kind == "O" else keys

@@ -17,7 +17,8 @@ _COMBINE = "To combine columns, pass a tuple for each row, as list(zip(first, se
 _DIMENSIONS = "For several dimensions, pass a data frame or a NumPy array with a column for each."
 
 
-def _as_array(name: str, given: Any) -> Array:
+def as_label_array(name: str, given: Any) -> Array:
+    """Return labels as an array in which none has changed."""
     if presence.is_on_gpu(given):
         return as_numbers(name, given)
     if isinstance(given, list | tuple) and any(issubclass(t, tuple) for t in set(map(type, given))):
@@ -39,7 +40,7 @@ def read_labels(name: str, given: Any, count: int) -> Labels:
     table = table_of(name, given)
     if table and table.frame.shape == (count, 1) and not table.frame[:, 0].dtype.is_nested():
         return Labels.of_series(table.frame[:, 0])
-    if (array := _as_array(name, given)).shape in ((count,), (count, 1)):
+    if (array := as_label_array(name, given)).shape in ((count,), (count, 1)):
         return Labels.of_array(array.reshape(count))
     raise _wrong_shape(name, array.shape, count, _COMBINE)
 
@@ -83,7 +84,7 @@ def read_dimensions(name: str, given: Any, count: int, X: Any) -> Iterator[tuple
             yield f"column {label!r} of {name}", Labels.of_series(table.frame[:, at])
     elif table and table.frame.shape == (count, 1):
         yield name, read_labels(name, given, count)
-    elif (array := _as_array(name, given)).shape in ((count,), (count, 1)):
+    elif (array := as_label_array(name, given)).shape in ((count,), (count, 1)):
         yield name, Labels.of_array(array.reshape(count))
     elif array.ndim == 2 and len(array) == count and array.size and not is_list:
         for at, column in enumerate(array.T):

@@ -12,7 +12,10 @@ if TYPE_CHECKING:
 
 
 class Metadata(NamedTuple):
-    """The names, map, dropped rows and formula of a fit. `is_vector` says that y was one."""
+    """The names, map, dropped rows and formula of a fit. `is_vector` says that y was one.
+
+    `n_partly_missing` of the dropped rows had a gap only in some of the targets.
+    """
 
     is_vector: bool
     names: Names
@@ -20,17 +23,20 @@ class Metadata(NamedTuple):
     drops_missing: bool = False
     n_dropped: int = 0
     formula: "_Formula | None" = None
+    n_partly_missing: int = 0
 
     def coefficient_names(self, n: int) -> tuple[str, ...]:
         """Return those of X's n columns, or of their n features."""
         return names_of(self.features, self.names, n)
 
     def state(self) -> dict[str, Any]:
-        """Return built-in types, and the map. Only a formula's model has an entry for that."""
+        """Return built-in types, and the map. The last two fields have entries only if set."""
         saved = {"names": self.names.state(), "features": state_of_features(self.features)}
         entries = self._asdict() | saved
         if self.formula is None:
             del entries["formula"]
+        if not self.n_partly_missing:
+            del entries["n_partly_missing"]
         return entries
 
     @classmethod
@@ -51,4 +57,5 @@ class Metadata(NamedTuple):
             "is_vector",
         )
         dropping = state.flag("drops_missing"), state.count("n_dropped")
-        return cls(state.flag("is_vector"), names, features, *dropping, formula)
+        partly = state.count("n_partly_missing") if "n_partly_missing" in state else 0
+        return cls(state.flag("is_vector"), names, features, *dropping, formula, partly)

@@ -56,6 +56,16 @@ def drop_missing_rows(
     return leaving_out(rows, in_x | in_y)
 
 
+def count_partly_missing(rows: Rows, missing_rows: Integers) -> int:
+    """Return how many of the dropped rows are whole but for some, and not all, of the targets."""
+    count, p = 0, rows.y.shape[1]
+    for part in runs(len(missing_rows) * (p > 1), _INSPECTED_CELLS // rows.width):
+        gaps = np.isnan(rows.y.to_numpy(missing_rows[part])).sum(axis=1)
+        if len(listed := missing_rows[part][(gaps > 0) & (gaps < p)]):
+            count += int(np.count_nonzero(~np.isnan(rows.x.to_numpy(listed)).any(axis=1)))
+    return count
+
+
 def refuse_all_missing(rows: Rows, missing_rows: Integers) -> None:
     """Raise an error if dropping has left no row."""
     if len(missing_rows) and rows.count_present() == 0:

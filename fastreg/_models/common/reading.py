@@ -18,6 +18,7 @@ from fastreg._linalg.problem import Problem
 from fastreg._models.common.metadata import Metadata
 from fastreg._models.common.missing_rows import (
     NO_MISSING_ROWS,
+    count_partly_missing,
     drop_missing_rows,
     refuse_all_missing,
 )
@@ -62,12 +63,16 @@ def read_complete(
         check_empty_columns(rows)
     drop = complete_rows if is_chunk else some_complete_rows
     rows, missing_rows = drop(rows, missing, backend, threads)
+    partly = 0
     if len(missing_rows) and not is_chunk:
         warn_of_nearly_empty_column(rows, missing_rows)
+        partly = count_partly_missing(rows, missing_rows)
     if names.categories and rows.weights is not None:  # Some level may be in absent rows alone.
         every, names = names, read_names(X, y, *levels, rows.present())
         rows = rows if names == every else rows._replace(x=read_features(X, None, names).x)
-    return rows, Metadata(is_vector, names, None, is_dropping(missing), len(missing_rows))
+    return rows, Metadata(
+        is_vector, names, None, is_dropping(missing), len(missing_rows), None, partly
+    )
 
 
 def read_problem(

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import chdtrc, fdtrc
 
 from fastreg._base.arrays import Array, Floats
-from fastreg._base.tolerances import COEFFICIENT_TOLERANCE
+from fastreg._base.tolerances import COEFFICIENT_TOLERANCE, LEAST_UNEXPLAINED
 from fastreg._models.inference.records import ContrastFields, JointTestFields
 from fastreg._models.inference.restrictions import Restrictions, independent
-from fastreg._models.inference.statistics import LEAST_EIGENVALUE, LEAST_UNEXPLAINED, wald_f
+from fastreg._models.inference.statistics import LEAST_EIGENVALUE, wald_f
 
 if TYPE_CHECKING:
     from fastreg._models.inference.summary import SummaryFields

@@ -101,8 +101,13 @@ def read_robust_options(
         return CovarianceOptions(
             cov, min(int(4 * (count / 100) ** (2 / 9)), count - 1)
         )  # Newey and West.
+    return CovarianceOptions(cov, read_lags(lags, count))
+
+
+def read_lags(lags: object, count: int) -> int:
+    """Check a number of lags for so many rows."""
     if isinstance(lags, bool) or not isinstance(lags, numbers.Integral):
         raise TypeError(f"lags is {lags!r}. Pass a whole number, or None for the default.")
     if not 0 <= int(lags) < count:
         raise ValueError(f"lags is {lags}, but there are {count:,} rows. Pass 0 to {count - 1:,}.")
-    return CovarianceOptions(cov, int(lags))
+    return int(lags)

@@ -8,11 +8,8 @@ from fastreg._native import algebra
 # A scaled covariance with a smaller eigenvalue than this supports no test.
 LEAST_EIGENVALUE = 1e-12
 
-# A fit that leaves more than this share of y's variance is not perfect, however large y's offset.
-LEAST_UNEXPLAINED = 1e-12
 
-
-def two_sided_p(df: float, ratios: Floats) -> Floats:
+def two_sided_p(df: float | Floats, ratios: Floats) -> Floats:
     """Return the p-values of Student's t, which with infinite `df` is the normal."""
     from scipy.special import stdtr
 

@@ -352,7 +352,13 @@ class LinearFit(LinearModel):
         if self.rank is not None:
             solver = f"{words['solver']}, condition {self.condition:.2g}"
             words = {"rank": self._rank_in_words(), "solver": solver}
-        return self._describe({"row": self.n_rows}, shown, words)
+        text = self._describe({"row": self.n_rows}, shown, words)
+        if partly := self._fields.metadata.n_partly_missing:
+            text += (
+                f"\n  note       {partly:,} of those lack only some targets, but are dropped for "
+                "all. fit_batched(X, y.T, missing='drop') keeps each target's own rows."
+            )
+        return text
 
     def _state(self) -> dict[str, Any]:
         return fields.state_of(self._fields) | fields.state_of_penalties(self._fields)

@@ -11,6 +11,7 @@ from fastreg._base.limits import check_work_matrix
 from fastreg._base.tolerances import (
     COEFFICIENT_TOLERANCE,
     LEAST_COEFFICIENT_NORM,
+    LEAST_UNEXPLAINED,
     SUM_ERROR,
 )
 from fastreg._linalg.cholesky import Cholesky
@@ -22,7 +23,7 @@ from fastreg._models.inference.inverse import Inverse, Projection
 from fastreg._models.inference.leverage import row_statistics
 from fastreg._models.inference.options import CovarianceOptions, df_for_tests
 from fastreg._models.inference.sandwich import LEVERAGE_POWERS, Scores, robust_covariances
-from fastreg._models.inference.statistics import LEAST_UNEXPLAINED, classical_statistics, wald_f
+from fastreg._models.inference.statistics import classical_statistics, wald_f
 from fastreg._models.inference.summary import SummaryFields
 from fastreg._models.linear import per_row
 from fastreg._models.linear.fields import LinearFields
@@ -201,6 +202,25 @@ def _robust(
     elif len(tested.factor.basis) and np.isnan(fvalues[targets]).any():
         note = _NOTES["indefinite" if len(settings.clusters) > 1 else "singular"]
     return Covariances(matrices, np.ones(len(matrices)), fvalues, note)
+
+
+def standard_errors(
+    fields: LinearFields, inverse: Inverse, problem: Problem, settings: CovarianceOptions
+) -> tuple[Floats, Array]:
+    """Return the (k, p) standard errors of a summary alone, and which parameters have no test."""
+    table, terms = fields.solution.table, Terms.of(fields)
+    if settings.kind == "classical":
+        roots = np.sqrt(inverse.bread.covariance.diagonal())[:, None]
+        roots = (
+            roots * np.sqrt(table[RSS] / fields.df_resid) * np.sqrt(inverse.scaling.weight_scale)
+        )
+    else:
+        matrices = _robust(fields, inverse, terms, problem, settings, inverse, None).matrices
+        roots = np.sqrt(matrices.diagonal(axis1=1, axis2=2)).T
+    exists = inverse.is_identified(fields.solution.dependent)[:, None] & fields.is_ols
+    params = np.vstack([table[INTERCEPT : INTERCEPT + fields.options.fit_intercept], table[:LEVEL]])
+    errors = np.where(exists, roots * inverse.bread.units[:, None], np.nan)
+    return errors, _are_untestable(fields, inverse, terms, params)
 
 
 def _usable_inverse(fields: LinearFields) -> tuple[Inverse | None, str | None]:

@@ -15,8 +15,11 @@ def _refuse_missing(labels: Labels) -> None:
         raise ValueError(f"groups has no key at row {row}. Fill it in, or fit with missing='drop'.")
 
 
-def group(rows: Rows, labels: Labels, drops_missing: bool) -> tuple[Groups, Array]:
-    """Return the groups in the order of their keys, and those keys."""
+def group(rows: Rows, labels: Labels, drops_missing: bool) -> tuple[Groups, Array, Integers]:
+    """Return the groups in the order of their keys, those keys, and each code's place among them.
+
+    The places end with one past the keys, for rows that have none.
+    """
     if len(labels.keys) == 0:
         raise ValueError("groups has no key in any row. Pass a number, string or date for each.")
     if not drops_missing:
@@ -25,14 +28,14 @@ def group(rows: Rows, labels: Labels, drops_missing: bool) -> tuple[Groups, Arra
         keys, places = labels.sorted_keys()
     except TypeError as error:
         raise TypeError(f"groups cannot be sorted: {error}. Give all keys one type.") from None
-    codes = labels.codes
+    codes, of_codes = labels.codes, np.append(places, len(keys))
     if len(keys) == len(places) and codes[0] != MISSING and (codes[1:] >= codes[:-1]).all():
         bounds, by_key = np.append(labels.firsts, len(codes)), np.argsort(places)
-        return Groups(rows, bounds[:-1][by_key], bounds[1:][by_key], None), keys
-    groups = np.append(places, len(keys))[codes]  # Rows without a key come last, and are left out.
+        return Groups(rows, bounds[:-1][by_key], bounds[1:][by_key], None), keys, of_codes
+    groups = of_codes[codes]  # Rows without a key come last, and are left out.
     bounds = np.append(0, np.cumsum(np.bincount(groups)))
     order = list_rows(groups, bounds[:-1])
-    return Groups(rows, bounds[: len(keys)], bounds[1 : len(keys) + 1], order), keys
+    return Groups(rows, bounds[: len(keys)], bounds[1 : len(keys) + 1], order), keys, of_codes
 
 
 def places_among(keys: Array, labels: Labels, drops_missing: bool) -> Integers:

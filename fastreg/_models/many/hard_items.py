@@ -3,37 +3,54 @@
 import numpy as np
 
 from fastreg._backends.choice import BackendName
-from fastreg._backends.items import DROPPED_ROWS, RANKS, STATUSES, USED_ROWS, FitTable, Rules
-from fastreg._base.arrays import Floats
+from fastreg._backends.items import (
+    DROPPED_ROWS,
+    INTERCEPT_ERRORS,
+    RANKS,
+    STATUSES,
+    USED_ROWS,
+    FitTable,
+    Rules,
+)
 from fastreg._base.limits import TooLarge
 from fastreg._base.status import Status
 from fastreg._base.tolerances import MAX_INVERSE_ERROR, PLAIN_UNIT
 from fastreg._data.bad_cells import check_cells
-from fastreg._data.options import Options
+from fastreg._data.names import NO_NAMES
 from fastreg._data.rows import Rows
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import INTERCEPT, LEVEL, R2, RSS, Solution
 from fastreg._linalg.solve import solve
+from fastreg._models.common.metadata import Metadata
 from fastreg._models.common.missing_rows import drop_missing_rows
 from fastreg._models.inference.inverse import Inverse
+from fastreg._models.inference.options import read_robust_options
+from fastreg._models.linear.fields import LinearFields
+from fastreg._models.linear.summarise import standard_errors
+
+_NO_METADATA = Metadata(False, NO_NAMES)
 
 
-def _standard_errors(problem: Problem, solution: Solution, options: Options) -> tuple[Floats, bool]:
-    """Return them as `summary` does, but as (1 + n, p), and whether it would do without warning."""
-    errors = np.full((len(solution.predictor.coef) + 1, solution.table.shape[1]), np.nan)
-    df, gram = solution.n_rows - solution.rank - options.fit_intercept, solution.gram
-    if df < 1 or options.alpha.all() or gram is None:
-        return errors, True
+def _write_errors(problem: Problem, solution: Solution, rules: Rules, out: FitTable) -> bool:
+    """Write them as `summary` gives them, and return whether it would do so without warning."""
+    options, gram = rules.options, solution.gram
+    fields = LinearFields(solution._replace(kept=gram), options, "", np.nan, _NO_METADATA)
+    if rules.cov is None or fields.df_resid < 1 or options.alpha.all() or gram is None:
+        return True
     inverse = Inverse(gram, 0.0, options, solution.rank)
     if not inverse.error <= MAX_INVERSE_ERROR and gram.unit == PLAIN_UNIT:
         inverse = Inverse(problem.gram(gram.scaling, extended=True), 0.0, options, solution.rank)
-    if inverse.error < 1:
-        _, covariance, units, *_ = inverse.bread
-        roots = np.sqrt(covariance.diagonal()) * units
-        roots[~inverse.is_identified(solution.dependent)] = np.nan
-        noise = np.sqrt(solution.table[RSS] / df) * np.sqrt(inverse.scaling.weight_scale)
-        errors[-len(roots) :] = np.outer(roots, np.where(options.alpha == 0, noise, np.nan))
-    return errors, inverse.is_accurate
+    if inverse.error < 1 and (rules.lags or 0) < solution.n_rows:
+        settings = read_robust_options(rules.cov, rules.lags, None, problem.rows, None)
+        try:
+            errors, untestable = standard_errors(fields, inverse, problem, settings)
+        except TooLarge:
+            raise
+        except ValueError:  # The residuals do not add up to the rss.
+            return False
+        out.errors[0], out.untestable[0, -len(errors) :] = errors[-out.coef.shape[1] :], untestable
+        out.scalars[INTERCEPT_ERRORS, 0] = errors[0] if options.fit_intercept else np.nan
+    return inverse.is_accurate
 
 
 def _fault_of(rows: Rows) -> Status | None:
@@ -66,10 +83,10 @@ def _fit(problem: Problem, rules: Rules, out: FitTable) -> Status:
         raise
     except ValueError:  # Where the cells are sound, a coefficient is out of range.
         return _fault_of(rows) or Status.INACCURATE
-    table, (errors, are_accurate) = solution.table, _standard_errors(problem, solution, options)
     out.coef[0], out.origins[0] = solution.predictor[:2]
-    out.errors[0] = errors[1:]
-    out.scalars[:, 0] = table[LEVEL], table[INTERCEPT], errors[0], table[RSS], table[R2]
+    out.scalars[:, 0] = solution.table[[LEVEL, INTERCEPT, INTERCEPT, RSS, R2]]
+    out.scalars[INTERCEPT_ERRORS] = np.nan
+    are_accurate = _write_errors(problem, solution, rules, out)
     out.counts[[RANKS, USED_ROWS], 0] = solution.rank, solution.n_rows
     if solution.error_estimate or not are_accurate:
         return Status.INACCURATE
@@ -80,9 +97,7 @@ def _fit(problem: Problem, rules: Rules, out: FitTable) -> Status:
 @np.errstate(all="ignore")
 def fit_one(rows: Rows, rules: Rules, backend: BackendName, threads: int | None) -> FitTable:
     """Return the table of one item."""
-    out = FitTable.empty(1, rows.x.shape[1], rows.y.shape[1])
-    for array in out:
-        array[...] = 0 if array is out.counts else np.nan
+    out = FitTable.blank(rows.x.shape[1], rows.y.shape[1])
     if rules.drops_missing:
         rows, missing_rows = drop_missing_rows(rows, backend, threads)
         out.counts[DROPPED_ROWS] = len(missing_rows)

@@ -9,14 +9,18 @@ from fastreg._backends import items
 from fastreg._backends.items import FitTable
 from fastreg._base.arrays import Array
 from fastreg._base.status import Status
+from fastreg._base.tolerances import LEAST_UNEXPLAINED
 from fastreg._data.names import Names
 from fastreg._data.read.arrays import read_features
 from fastreg._data.read.batches import read_stack
 from fastreg._data.read.indexes import check_index
+from fastreg._data.read.times import Keys
 from fastreg._data.rows import Rows
-from fastreg._data.to_frame import Library, as_frame, for_arrow
+from fastreg._data.to_frame import Library, as_frame
 from fastreg._models.common.metadata import Metadata
 from fastreg._models.many import predictions
+from fastreg._models.many.inference import Inference
+from fastreg._models.many.naming import Naming, key_column
 from fastreg._saving.result import Savable, read_only
 from fastreg._saving.state import ANY, State, require
 
@@ -32,16 +36,34 @@ _COUNTS = {
     "n_dropped": items.DROPPED_ROWS,
     "status": items.STATUSES,
 }
+_PVALUES = {"coef_pvalue": False, "intercept_pvalue": True}
 
 
 class ManyFields(NamedTuple):
-    """Only groups have `keys`. `placed` has copies of the arrays on X's GPU."""
+    """Only the fits of groups have `keys`.
+
+    `cache` has the p-values once they are asked for, since they take longer than the fits. If X is
+    on a GPU, it has copies there of all arrays.
+    """
 
     table: FitTable
     is_batch: bool
     metadata: Metadata
-    keys: Array | None
-    placed: dict[str, Array] | None = None
+    inference: Inference
+    cache: dict[str, Array]
+    keys: Array | None = None
+    naming: Naming = Naming()
+
+    @property
+    def labels(self) -> Keys:
+        """What names each fit."""
+        count = len(self.table.coef)
+        return self.naming.labels or Keys(np.arange(count) if self.keys is None else self.keys)
+
+    def pvalues(self, of_intercept: bool) -> Array:
+        """Return a public array of p-values, on the host."""
+        pvalues = self.inference.pvalues(self.table, of_intercept)
+        return pvalues[..., 0] if self.metadata.is_vector else pvalues
 
     def arrays(self) -> dict[str, Array]:
         """Return the public arrays, on the host."""
@@ -55,32 +77,35 @@ class ManyFields(NamedTuple):
         """Return the fields with their arrays where some rows lie."""
         if not rows.device:
             return self
-        return self._replace(placed={name: rows.deliver(a) for name, a in self.arrays().items()})
+        arrays = self.arrays() | {name: self.pvalues(own) for name, own in _PVALUES.items()}
+        return self._replace(cache={name: rows.deliver(own) for name, own in arrays.items()})
 
 
 class ManyFits(Savable):
     """B linear fits, with an entry for each along the first axis of every array.
 
     The arrays lose their last axis if y had a single target per row. They lie where X does. A fit
-    with no result has NaN in them, and a `rank` of 0. Standard errors are the classical ones, and
+    with no result has NaN in them, and a `rank` of 0. Standard errors and p-values are
     NaN wherever those of `LinearFit.summary` are.
 
     Attributes
     ----------
-    coef, coef_stderr : array of shape (B, n, p)
-    intercept, intercept_stderr, rss, r2 : array of shape (B, p)
+    coef, coef_stderr, coef_pvalue : array of shape (B, n, p)
+    intercept, intercept_stderr, intercept_pvalue, rss, r2 : array of shape (B, p)
     rank, n_rows, n_dropped, status : array of shape (B,)
     keys : ndarray of shape (B,)
     """
 
     __module__ = "fastreg"
     __slots__ = ()
-    _FORMAT = 2
+    _FORMAT = 3
     _fields: ManyFields
 
     def _array(self, name: str) -> Array:
-        placed = self._fields.placed
-        return placed[name] if placed else read_only(self._fields.arrays()[name])
+        fields = self._fields
+        if name in _PVALUES and name not in fields.cache:
+            fields.cache[name] = read_only(fields.pvalues(_PVALUES[name]))
+        return fields.cache[name] if name in fields.cache else read_only(fields.arrays()[name])
 
     @property
     def coef(self) -> Array:
@@ -93,6 +118,11 @@ class ManyFits(Savable):
         return self._array("coef_stderr")
 
     @property
+    def coef_pvalue(self) -> Array:
+        """Their two-sided p-values: by Student's t for classical errors, and else by the normal."""
+        return self._array("coef_pvalue")
+
+    @property
     def intercept(self) -> Array:
         """The constant terms."""
         return self._array("intercept")
@@ -101,6 +131,11 @@ class ManyFits(Savable):
     def intercept_stderr(self) -> Array:
         """Their standard errors, or NaN if none was fitted."""
         return self._array("intercept_stderr")
+
+    @property
+    def intercept_pvalue(self) -> Array:
+        """Their two-sided p-values, or NaN if none was fitted."""
+        return self._array("intercept_pvalue")
 
     @property
     def rss(self) -> Array:
@@ -134,9 +169,10 @@ class ManyFits(Savable):
 
     @property
     def keys(self) -> Array:
-        """The sorted keys of the groups. Otherwise the numbers of the items or of the rows."""
-        keys = self._fields.keys
-        return read_only(np.arange(len(self._fields.table.coef)) if keys is None else keys)
+        """The sorted keys of `fit_grouped`, a batch's `keys`, or `on`. Otherwise 0, 1 and so on."""
+        if "keys" not in self._fields.cache:
+            self._fields.cache["keys"] = read_only(self._fields.labels.as_given())
+        return self._fields.cache["keys"]
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
@@ -192,7 +228,8 @@ class ManyFits(Savable):
         DataFrame or Table
             With the columns key, target (unless y had one per row), intercept, ``coef_<name>`` for
             each feature, their errors ``intercept_stderr`` and ``stderr_<name>``, rss, r2, rank,
-            n_rows, n_dropped and status. In pandas the first two are the index.
+            n_rows, n_dropped and status. Then come ``intercept_pvalue``, ``pvalue_<name>``, and for
+            windows within groups, group. In pandas the first two are the index.
         """
         fields = self._fields
         count, n, p = fields.table.coef.shape
@@ -200,7 +237,7 @@ class ManyFits(Savable):
         names = fields.metadata.names.of_features(n)
         if len(set(names)) < n:
             names = Names().of_features(n)
-        index = {"key": np.repeat(self.keys if library == "pandas" else for_arrow(self.keys), p)}
+        index = {"key": key_column(fields.labels, p, library)}
         if not fields.metadata.is_vector:
             index["target"] = np.tile(fields.metadata.names.of_targets(p), count)
         columns = {"intercept": arrays["intercept"]}
@@ -209,6 +246,11 @@ class ManyFits(Savable):
         columns |= {f"stderr_{name}": arrays["coef_stderr"][:, at] for at, name in enumerate(names)}
         columns |= {name: arrays[name] for name in ("rss", "r2")}
         columns |= {name: np.repeat(arrays[name], p) for name in _COUNTS}
+        columns["intercept_pvalue"] = fields.pvalues(of_intercept=True)
+        pvalues = fields.pvalues(of_intercept=False)
+        columns |= {f"pvalue_{name}": pvalues[:, at] for at, name in enumerate(names)}
+        if (groups := fields.naming.group_column(library)) is not None:
+            columns["group"] = np.repeat(groups, p)
         return as_frame(library, index, {name: cells.flatten() for name, cells in columns.items()})
 
     def __repr__(self) -> str:
@@ -217,23 +259,33 @@ class ManyFits(Savable):
         ends = ", ".join(
             f"{tally[at]:,} {Status(at).name}" for at in np.flatnonzero(tally).tolist()
         )
-        return f"ManyFits: {count:,} fit(s), {n:,} feature(s), {p:,} target(s)\n  status     {ends}"
+        lines = {"status": ends} | self._fields.inference.describe(table)
+        title = f"ManyFits: {count:,} fit(s), {n:,} feature(s), {p:,} target(s)"
+        return "\n".join([title, *(f"  {name:<10} {text}" for name, text in lines.items())])
 
     def _state(self) -> dict[str, Any]:
         fields = self._fields
         own = {"is_batch": fields.is_batch, "keys": fields.keys}
+        own |= fields.inference.state() | fields.naming.state()
         return fields.table._asdict() | fields.metadata.state() | own
 
     @classmethod
     def _restore(cls, state: State) -> object:
         count, n, p = (coef := state.array("coef", ANY, ANY, ANY)).shape
+        scalars = state.array("scalars", items.SCALARS, count, p)
+        # Earlier formats do not tell which parameters of a perfect fit are only rounding.
+        may_be_perfect = scalars[items.R2_VALUES, :, None] > 1 - LEAST_UNEXPLAINED
+        state.fill_in(untestable=np.broadcast_to(may_be_perfect, (count, 1 + n, p)))
         table = FitTable(
             coef,
             state.array("errors", count, n, p),
             state.array("origins", count, n),
-            state.array("scalars", items.SCALARS, count, p),
+            scalars,
             state.array("counts", items.COUNTS, count, dtype=np.int64),
+            state.array("untestable", count, 1 + n, p, dtype=bool),
         )
         require(np.isin(table.counts[items.STATUSES], list(Status)).all(), "counts")
         keys = state.array("keys", count, dtype=None) if state.has("keys") else None
-        return ManyFields(table, state.flag("is_batch"), Metadata.restore(state, n, p), keys)
+        about = Metadata.restore(state, n, p), Inference.restore(state, scalars)
+        naming = Naming.restore(state, count)
+        return ManyFields(table, state.flag("is_batch"), *about, {}, keys, naming)

@@ -8,11 +8,13 @@ import pytest
 
 import fastreg
 from fastreg import Status
+from fastreg._models.many import hard_items as hard
 from fastreg._models.many import run
 from tests.layouts import CONVERTED_DTYPES, LAYOUTS, NATIVE_DTYPES, random_cells
 from tests.oracle import Oracle
 
-PER_TARGET = "coef", "coef_stderr", "intercept", "intercept_stderr", "rss", "r2"
+TESTS = "coef_stderr", "intercept_stderr", "coef_pvalue", "intercept_pvalue"
+PER_TARGET = "coef", "intercept", "rss", "r2", *TESTS
 OPTIONS = [{}, {"fit_intercept": False}, {"alpha": 3.0}, {"alpha": [0.0, 2.0]}]
 
 
@@ -21,12 +23,18 @@ def problem(rng, shape, n=3):
     return X, X @ rng.normal(size=(n, 2)) + rng.normal(size=(*shape, 2)), rng.random(shape) + 0.1
 
 
-def assert_is_fit(fits, item, X, y, **options):
+def assert_is_fit(fits, item, X, y, cov="classical", lags=None, **options):
+    """A `cov` of None stands for weights that decay."""
     model = fastreg.fit(X, y, backend="blas", **options)
-    errors, n = model.summary().stderr, len(model.coef)
+    rows = {} if cov in ("classical", None) else {"X": X, "y": y, "cov": cov, "lags": lags}
+    rows |= {"sample_weight": options.get("sample_weight")} if rows else {}
+    summary, n = model.summary(**rows), len(model.coef)
+    errors, pvalues = (own * (1 if cov else np.nan) for own in (summary.stderr, summary.pvalues))
     expected = {
         "coef_stderr": errors[-n:],
         "intercept_stderr": errors[0] if len(errors) > n else np.nan,
+        "coef_pvalue": pvalues[-n:],
+        "intercept_pvalue": pvalues[0] if len(errors) > n else np.nan,
         **{name: getattr(model, name) for name in ("coef", "intercept", "rss", "r2")},
         **{name: getattr(model, name) for name in ("rank", "n_rows", "n_dropped")},
     }
@@ -178,6 +186,77 @@ def test_a_batch_of_wide_items(rng, backend, m, n, alpha):
     fits = fastreg.fit_batched(X, y, alpha=alpha, backend=backend)
     for item in range(2):
         assert_is_fit(fits, item, X[item], y[item], alpha=alpha)
+
+
+ROBUST = [{"cov": "HC0"}, {"cov": "HC1"}, {"cov": "HAC"}, {"cov": "HAC", "lags": 7}]
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+@pytest.mark.parametrize("errors", ROBUST, ids=str)
+@pytest.mark.usefixtures("no_python_per_fit")
+def test_robust_errors_of_a_batch(rng, backend, options, errors):
+    X, y, weights = problem(rng, (11, 150), 4)
+    weights[:, 3], X[1, 70, 0], y[2, :60], X[3, :, 1], X[4, :, 2] = 0, np.nan, np.nan, 0, 2.5
+    X[5, :, 3], X[6, :, 0] = 2 * X[5, :, 0], X[6, :, 1] + 1e-4 * X[6, :, 0]
+    options = {"missing": "drop", **options, **errors}
+    fits = fastreg.fit_batched(X, y, sample_weight=weights, backend=backend, **options)
+    for item in range(11):
+        assert_is_fit(fits, item, X[item], y[item], sample_weight=weights[item], **options)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("cov", ["classical", "HC1", "HAC"])
+def test_errors_and_tests_of_hard_items_in_a_batch(rng, backend, cov, fit_intercept):
+    items = hard_items(rng)
+    X, y = items[10][0], items[0][1] - 1e12
+    lone = np.c_[np.arange(40) == 3, X[:, 1:] * (np.arange(40) != 3)[:, None]]
+    X, y = map(np.array, zip(*items, (X, X @ [0.1, 0, 0.3, 0]), (lone, y), strict=True))
+    fits = fastreg.fit_batched(X, y, cov=cov, fit_intercept=fit_intercept, backend=backend)
+    for item in np.flatnonzero(fits.status < Status.INACCURATE):
+        model = fastreg.fit(X[item], y[item], fit_intercept=fit_intercept, backend="blas")
+        if "rotations" in model.solver or item in (14, 16, 17):  # Huge rows leave only rounding.
+            continue
+        summary = model.summary(*(X[item], y[item]) * (cov != "classical"), cov=cov)
+        found = np.r_[fits.intercept_pvalue[item], fits.coef_pvalue[item]][1 - fit_intercept :]
+        np.testing.assert_allclose(found, summary.pvalues, 1e-5, 1e-12, err_msg=str(item))
+        if model.r2 < 1 - 1e-15:
+            errors = summary.stderr[-4:]
+            np.testing.assert_allclose(fits.coef_stderr[item], errors, 1e-6, err_msg=str(item))
+    assert np.isnan(fits.coef_pvalue[-2]).tolist() == [False, True, False, True]
+
+
+@pytest.mark.parametrize("errors", ROBUST, ids=str)
+def test_robust_errors_of_groups(rng, errors):
+    groups = rng.permutation(np.repeat([0, 1, 2, 3], [300, 65, 12, 7]))
+    X, y, _ = problem(rng, groups.shape)
+    X[groups == 1] *= 1e-160  # This one is left to Python.
+    fits = fastreg.fit_grouped(X, y, groups, **errors)
+    for item in range(4 - ("lags" in errors)):
+        assert_is_fit(fits, item, X[groups == item], y[groups == item], **errors)
+    if "lags" in errors:
+        assert np.isnan(fits.coef_stderr[3]).all()
+        assert np.isfinite(fits.coef[3]).all()
+        assert "1 fit(s) have too few rows for the lags" in repr(fits)
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+@pytest.mark.parametrize("is_dependent", [False, True])
+def test_a_shared_x_is_solved_once(rng, backend, options, is_dependent, monkeypatch):
+    X, y, weights = problem(rng, (40, 400), 30)
+    X, weights, solved = X[0], weights[0], []
+    X[5, 0], y[3, 9, 1], y[4, 0, 0], y[6] = np.nan, np.nan, np.inf, 7.0
+    X[:, 1] = X[:, 2] if is_dependent else X[:, 1]
+    solve, fit_items = hard.solve, run.fit_items
+    monkeypatch.setattr(hard, "solve", lambda *own: solved.append("all") or solve(*own))
+    monkeypatch.setattr(run, "fit_items", lambda *a: solved.append(a[0].size) or fit_items(*a))
+    options = {"sample_weight": weights, "missing": "drop", **options}
+    fits = fastreg.fit_batched(X, y, backend=backend, **options)
+    assert solved == ["all", 2]
+    assert_has_no_fit(fits, 4, Status.NOT_FINITE)
+    for item in (0, 3, 5, 6, 39):
+        assert_is_fit(fits, item, X, y[item], **options)
+    expected = np.einsum("rn,inp->irp", X, fits.coef) + fits.intercept[:, None]
+    np.testing.assert_allclose(fits.predict(X), expected, atol=1e-9)
 
 
 def test_case_15_one_bad_group():

@@ -109,6 +109,10 @@ GROUPED = fastreg.fit_grouped(X, Y, alternating("b", "a"))
         (lambda: fastreg.fit_batched(X, [Y], missing="skip"), "'raise' or 'drop'"),
         (lambda: fastreg.fit_batched(X, [Y], alpha=-1), "at least 0"),
         (lambda: fastreg.fit_batched(X, [Y], backend="gpu"), "backend is 'gpu'"),
+        (lambda: fastreg.fit_batched(X, [Y], keys=["a", "b"]), "one value for each fit"),
+        (lambda: fastreg.fit_batched(X, [Y], cov="HC3"), "call fit and its summary"),
+        (lambda: fastreg.fit_batched(X, [Y], lags=2), "Pass cov=.HAC. with it"),
+        (lambda: fastreg.fit_batched(X, [Y], cov="HAC", lags=6), "Pass 0 to 5"),
         (lambda: fastreg.fit_grouped(X, Y, [1, 2]), "one label per row"),
         (lambda: fastreg.fit_grouped(X, Y, alternating(1, "a")), "one type"),
         (lambda: fastreg.fit_grouped(X, Y, [None] * 6, missing="drop"), "no key in any row"),
@@ -146,3 +150,23 @@ def test_the_result_is_immutable_and_pickles():
     assert fits.predict(X.astype("f4")).dtype == np.float32
     with pytest.raises(ValueError, match="read-only"):
         fits.coef[0] = 1
+
+
+@pytest.mark.parametrize("kind", sorted(set(KEYS) - {"column"}))
+def test_keys_name_the_items_of_a_batch(kind):
+    fits = fastreg.fit_batched(X, np.outer(np.arange(6), X), keys=KEYS[kind])
+    grouped = fastreg.fit_grouped(X, Y, fits.keys)
+    assert grouped.keys.tolist() == fastreg.fit_grouped(X, Y, KEYS[kind]).keys.tolist()
+    assert fits.to_frame()["coef_x0"].tolist() == pytest.approx(range(6))
+    assert fits.predict([1])[:, 0] == pytest.approx(range(6))
+
+
+def test_a_fit_points_to_a_batch_if_rows_are_dropped_for_other_targets():
+    x = pd.Series([*X[:5], np.nan])
+    y = pd.DataFrame({"a": [np.nan, np.nan, *Y[2:]], "b": [np.nan, *Y[1:5], np.nan]})
+    model = pickle.loads(pickle.dumps(fastreg.fit(x, y, missing="drop")))
+    assert "1 of those lack only some targets" in repr(model)
+    assert "fit_batched(X, y.T, missing='drop')" in repr(model)
+    assert fastreg.fit_batched(x, y.T, missing="drop").n_rows.tolist() == [3, 4]
+    for others in (y["a"], y[["a"]].assign(b=y["a"]), y[["b"]].assign(a=[np.nan, *Y[1:]])):
+        assert "fit_batched" not in repr(fastreg.fit(x, others, missing="drop"))

@@ -44,21 +44,25 @@ def _fit_part(gpu: Device, part: list[DeviceArray], rules: Rules) -> FitTable:
     sum_items.launch(gpu, (count, 1), stacks, sums)
 
     table = FitTable.empty(count, n, p)
-    out = ItemOutput(*(gpu.allocate(array.nbytes) for array in table))
+    arrays = [getattr(table, name) for name in ItemOutput._fields]
+    out = ItemOutput(*(gpu.allocate(array.nbytes) for array in arrays))
     room = (gpu.allocate(8 * count * size) for size in (n * (n + 2), width * FACTS))
     settings = options.fit_intercept, rules.least_rows, options.rank_tolerance
     task = ItemTask(count, n, p, gpu.upload(np.resize(options.alpha, p)), *settings, *room)
     solve_items.launch_threads(gpu, count, task, sums, out)
-    for memory, array in zip(out, table, strict=True):
+    for memory, array in zip(out, arrays, strict=True):
         gpu.download(memory.address, array)
     return table
 
 
 def fit_batch(batch: Batch, rules: Rules) -> FitTable:
-    """Return the table on the host, with the hard items pending, or all if they are too large."""
+    """Return the table on the host, with the hard items pending.
+
+    All are if they are too large, or need robust errors, for which there are no kernels.
+    """
     (count, m, n), p = batch.x.shape, batch.y.shape[2]
     table = FitTable.empty(count, n, p)
-    if not takes(batch):
+    if rules.is_robust or not takes(batch):
         table.counts[STATUSES] = PENDING
         return table
     resident = batch.rows.device

@@ -49,7 +49,7 @@ class ItemTask(NamedTuple):
 
 
 class ItemOutput(NamedTuple):
-    """A `fastreg._backends.items.FitTable`."""
+    """A `fastreg._backends.items.FitTable`, of fits that are not perfect."""
 
     coef: Doubles
     errors: Doubles
