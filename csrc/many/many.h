@@ -12,6 +12,10 @@
 #include "double_double.h"
 #include "library.h"
 
+#if defined(HAS_X86_CLONES) && !defined(__clang__)
+#define HAS_WIDE_SOLVER
+#endif
+
 /* Rows are staged this many at a time, which also bounds the length of a plain sum. */
 enum { STRIP_ROWS = 64 };
 
@@ -39,7 +43,7 @@ enum { USABLE, DROPPED, NOT_FINITE, NEGATIVE, KINDS, ABSENT = KINDS };
 
 /* The Gram matrix of the columns [X, 1, Y] is a flat array of `size` entries: the tiles of their
  * products with the design, their squares, their magnitudes, and the counts of each kind of row.
- * A magnitude, unlike a square, is 0 only if all cells are. In float64 it sums absolute values. In
+ * A magnitude, unlike a square, is 0 only if all cells are. In float64 that is all it tells. In
  * double-double it sums the reciprocals of non-zero squares, and so shows the smallest cell. */
 typedef struct {
     int64_t n, p, width, pitch, design_pitch;
@@ -54,10 +58,9 @@ INLINE int64_t line_length(const layout *shape, int64_t column) {
 
 /* Where the products of a column start. */
 INLINE int64_t line_start(const layout *shape, int64_t column) {
-    int64_t inside = column < shape->design_pitch ? column : shape->design_pitch;
-    int64_t tiles = inside / TILE;
-    return TILE * (tiles + 1) * (TILE * tiles / 2 + inside % TILE) +
-           (column - inside) * shape->design_pitch;
+    uint64_t inside = (uint64_t)smaller(column, shape->design_pitch), tiles = inside / TILE;
+    return (int64_t)(TILE * (tiles + 1) * (TILE / 2 * tiles + inside % TILE)) +
+           (column - (int64_t)inside) * shape->design_pitch;
 }
 
 /* The rows of one item, or of all windows. `order` and the words of `clock` may be NULL. */
@@ -69,18 +72,16 @@ typedef struct {
     int64_t now; /* Staged weights have decayed up to this place. Those after it are as given. */
 } source;
 
-/* Return the rows of an item, and write its places. */
-INLINE source source_of(const fastreg_many *job, int64_t item, int64_t *start, int64_t *stop) {
-    source from = {job->rows, job->order, job->drops_missing, {NULL, NULL}, 0};
+/* Point a source at the rows of an item, and write its places. */
+INLINE void select_item(source *from, const fastreg_many *job, int64_t item, int64_t *start,
+                        int64_t *stop) {
     *start = job->starts ? job->starts[item] : 0;
     *stop = job->window ? item + 1 : job->starts ? job->stops[item] : job->rows.count;
-    if (job->clock) from.clock = run_of(job->clock, job->count, 0);
-    if (job->starts || item == 0) return from;
-    from.rows.x.cells = (const char *)job->rows.x.cells + item * job->x_step;
-    from.rows.y.cells = (const char *)job->rows.y.cells + item * job->y_step;
-    if (from.rows.weights.columns)
-        from.rows.weights.cells = (const char *)job->rows.weights.cells + item * job->weights_step;
-    return from;
+    if (job->starts || job->details) return;
+    from->rows.x.cells = (const char *)job->rows.x.cells + item * job->x_step;
+    from->rows.y.cells = (const char *)job->rows.y.cells + item * job->y_step;
+    if (from->rows.weights.columns)
+        from->rows.weights.cells = (const char *)job->rows.weights.cells + item * job->weights_step;
 }
 
 /* The factor by which weights shrink from one place to a later one. */
@@ -107,6 +108,7 @@ typedef struct {
     double weights[STRIP_ROWS];
     int kinds[STRIP_ROWS], tally[KINDS + 1];
     int64_t rows;
+    int64_t plain_rows; /* So many are still marked as usable, with a constant and a weight of 1. */
     const double *shift;
     const char *prefetch[MAX_PREFETCH_LINES];
     int prefetch_count, fetched;
@@ -124,6 +126,9 @@ bool fastreg_take_shift(const source *from, int64_t start, int64_t stop, double 
 void fastreg_stage(const source *from, const layout *shape, const double *shift, int64_t start,
                    int64_t stop, strip *staged);
 
+/* Prefetch the row at a place, if there is one. */
+void fastreg_prefetch_row(const source *from, int64_t place);
+
 /* List the cache lines of the strip at `start`, in matrices that are `items` steps further on. */
 void fastreg_plan_prefetch(const source *from, const fastreg_many *job, int64_t items,
                            int64_t start, strip *staged);
@@ -131,6 +136,8 @@ void fastreg_plan_prefetch(const source *from, const fastreg_many *job, int64_t 
 /* Fit the pending items of a range. */
 fastreg_status fastreg_fit_plain(const fastreg_many *job, const layout *shape, int64_t first,
                                  int64_t last);
+fastreg_status fastreg_fit_plain_512(const fastreg_many *job, const layout *shape, int64_t first,
+                                     int64_t last);
 fastreg_status fastreg_fit_extended(const fastreg_many *job, const layout *shape, int64_t first,
                                     int64_t last);
 

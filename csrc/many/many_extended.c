@@ -12,6 +12,7 @@ typedef double plain;
 #define LANE(values, lane) (values)
 #define ENTRY(values, lane) (values)
 #define ROUNDED(value) (value).high
+#define INDICATOR(test) ((double)(test))
 #define EXACT(value) dd_of(value)
 #define ADD dd_add
 #define SUBTRACT dd_subtract

@@ -5,9 +5,19 @@
 #include "many.h"
 #include "vector.h"
 
-enum { LANES = VECTOR_LANES };
-_Static_assert(TILE % LANES == 0, "Strips are padded to whole vectors.");
-typedef vector number;
+#ifndef LANES
+#define LANES VECTOR_LANES
+#define FIT_RANGE fastreg_fit_plain
+#endif
+_Static_assert(TILE % VECTOR_LANES == 0, "Strips are padded to whole vectors.");
+
+#ifdef __GNUC__
+typedef double number __attribute__((vector_size(8 * LANES), aligned(8)));
+#define INDICATOR(test) ((number)((test) & (__typeof__(test))((number){0} + 1)))
+#else
+typedef double number;
+#define INDICATOR(test) ((double)(test))
+#endif
 typedef double scalar;
 typedef number plain;
 
@@ -20,7 +30,6 @@ typedef number plain;
 #define DIVIDE(a, b) ((a) / (b))
 #define LESS_PRODUCT(total, a, b) ((total) - (a) * (b))
 #define NORMALISED(value) (value)
-#define FIT_RANGE fastreg_fit_plain
 
 static const bool IS_EXTENDED = false;
 static const double ROUNDING = SUM_ERROR, MIN_PIVOT = PLAIN_RESOLUTION;
@@ -30,36 +39,49 @@ INLINE scalar scalar_product(scalar a, scalar b) { return a * b; }
 INLINE scalar scalar_of(dd value) { return value.high; }
 INLINE dd widened(scalar value) { return dd_of(value); }
 
-INLINE void add_magnitudes(number *total, const double *values) {
-    number cells = VECTOR_AT(values);
-    for (int lane = 0; lane < LANES; lane++) LANE(cells, lane) = fabs(LANE(cells, lane));
+INLINE void add_magnitudes(vector *total, const double *values) {
+    vector cells = VECTOR_AT(values);
+    for (int lane = 0; lane < VECTOR_LANES; lane++) LANE(cells, lane) = fabs(LANE(cells, lane));
     *total += cells;
 }
 
-/* Sum the products of some `lines` from column i on. Rows take turns in adding to `chains` sums,
- * so that 8 are under way. Memory is idle meanwhile, so this also prefetches the next strip. */
-INLINE void sum_lines(const layout *shape, strip *staged, int64_t i, int lines, scalar *out) {
-    int64_t pitch = shape->pitch, end = staged->rows * pitch, length = line_length(shape, i);
+/* Sum the products of some `lines` from column i on with some `vectors` of columns from j on. Rows
+ * take turns in adding to `chains` sums, so that 8 to 12 are under way. Memory is idle meanwhile, so
+ * this also prefetches the next strip. */
+INLINE void sum_block(const layout *shape, strip *staged, int64_t i, int64_t j, int lines,
+                      int vectors, scalar *out) {
+    int64_t pitch = shape->pitch, length = line_length(shape, i);
     const char **prefetch = staged->prefetch + staged->fetched;
-    int chains = 8 / lines;
-    for (int64_t j = 0; j < length; j += LANES) {
-        const double *left = staged->cells + i, *right = staged->weighted + j;
-        number totals[8] = {0};
-        for (int64_t first = 0; first < end; first += chains * pitch) {
-            if (prefetch < staged->prefetch + staged->prefetch_count) PREFETCH(*prefetch++);
-#pragma GCC unroll 8
-            for (int sum = 0; sum < 8; sum++) {
-                int64_t at = first + sum / lines * pitch;
-                add_multiple(&totals[sum], left[at + sum % lines], right + at);
-            }
+    const char **last = staged->prefetch + staged->prefetch_count;
+    const double *left = staged->cells + i, *right = staged->weighted + j;
+    int sums = lines * vectors, chains = (sums + 7) / sums;
+    vector totals[12] = {0}, cells[3];
+    for (int64_t first = 0; first < staged->rows; first += TILE) {
+#pragma GCC unroll 4
+        for (int row = 0; row < TILE; row++, left += pitch, right += pitch) {
+            if (row % 2 == 0 && prefetch < last) PREFETCH(*prefetch++);
+            for (int k = 0; k < vectors; k++) load_once(cells + k, right + k * VECTOR_LANES);
+#pragma GCC unroll 12
+            for (int sum = 0; sum < sums; sum++)
+                add_multiple(totals + row % chains * sums + sum, left[sum / vectors],
+                             (const double *)(cells + sum % vectors));
         }
-        for (int k = 7; k >= lines; k--) totals[k - lines] += totals[k];
-        for (int k = 0; k < lines; k++) VECTOR_AT(out + k * length + j) = totals[k];
     }
+    for (int k = chains * sums - 1; k >= sums; k--) totals[k - sums] += totals[k];
+    for (int k = 0; k < sums; k++)
+        VECTOR_AT(out + k / vectors * length + j + k % vectors * VECTOR_LANES) = totals[k];
     staged->fetched = (int)(prefetch - staged->prefetch);
 }
 
-/* Write the sums of a strip, but for its counts. */
+INLINE void sum_lines(const layout *shape, strip *staged, int64_t i, int lines, scalar *out) {
+    int64_t length = line_length(shape, i), j = 0;
+    for (; j + 3 * VECTOR_LANES <= length; j += 3 * VECTOR_LANES)
+        sum_block(shape, staged, i, j, lines, 3, out);
+    if (j + 2 * VECTOR_LANES == length) sum_block(shape, staged, i, j, lines, 2, out);
+    else if (j < length) sum_block(shape, staged, i, j, lines, 1, out);
+}
+
+/* Write the sums of a strip, but for its counts. A square other than 0 serves as a magnitude. */
 CLONED_FOR_FMA static void sum_strip(const layout *shape, strip *staged, scalar *out) {
     int64_t pitch = shape->pitch, end = staged->rows * pitch;
     staged->fetched = 0;
@@ -69,15 +91,19 @@ CLONED_FOR_FMA static void sum_strip(const layout *shape, strip *staged, scalar 
     }
     for (; staged->fetched < staged->prefetch_count; staged->fetched++)
         PREFETCH(staged->prefetch[staged->fetched]);
-    for (int64_t j = 0; j < pitch; j += LANES) {
-        number squares[TILE] = {0}, sizes[TILE] = {0};
+    for (int64_t j = shape->design_pitch; j < pitch; j += VECTOR_LANES) {
+        vector squares[TILE] = {0};
         for (int64_t first = j; first < end; first += TILE * pitch)
-            for (int64_t k = 0, at = first; k < TILE; k++, at += pitch) {
+            for (int64_t k = 0, at = first; k < TILE; k++, at += pitch)
                 squares[k] += VECTOR_AT(staged->cells + at) * VECTOR_AT(staged->weighted + at);
-                add_magnitudes(&sizes[k], staged->cells + at);
-            }
         VECTOR_AT(out + shape->squares + j) = (squares[0] + squares[1]) + (squares[2] + squares[3]);
-        VECTOR_AT(out + shape->magnitudes + j) = (sizes[0] + sizes[1]) + (sizes[2] + sizes[3]);
+    }
+    for (int64_t j = 0; j < shape->width; j++) {
+        if (j < shape->design_pitch) out[shape->squares + j] = out[line_start(shape, j) + j];
+        double magnitude = out[shape->squares + j];
+        for (int64_t at = j; magnitude == 0 && at < end; at += pitch)
+            magnitude = fabs(staged->cells[at]);
+        out[shape->magnitudes + j] = magnitude;
     }
 }
 
@@ -88,15 +114,15 @@ INLINE void add_row(const layout *shape, const strip *staged, int64_t row, const
     const double *weighted = staged->weighted + row * shape->pitch;
     for (int64_t i = 0, start = 0; i < shape->pitch; i += TILE) {
         int64_t length = line_length(shape, i);
-        for (int64_t j = 0; j < length; j += LANES)
+        for (int64_t j = 0; j < length; j += VECTOR_LANES)
             for (int64_t k = 0, at = start + j; k < TILE; k++, at += length)
                 VECTOR_AT(out + at) =
                     VECTOR_AT(before + at) + cells[i + k] * VECTOR_AT(weighted + j);
         start += TILE * length;
     }
-    for (int64_t j = 0; j < shape->pitch; j += LANES) {
-        number squares = VECTOR_AT(cells + j) * VECTOR_AT(weighted + j);
-        number magnitudes = VECTOR_AT(before + shape->magnitudes + j);
+    for (int64_t j = 0; j < shape->pitch; j += VECTOR_LANES) {
+        vector squares = VECTOR_AT(cells + j) * VECTOR_AT(weighted + j);
+        vector magnitudes = VECTOR_AT(before + shape->magnitudes + j);
         add_magnitudes(&magnitudes, cells + j);
         VECTOR_AT(out + shape->squares + j) = VECTOR_AT(before + shape->squares + j) + squares;
         VECTOR_AT(out + shape->magnitudes + j) = magnitudes;

@@ -83,7 +83,8 @@ INLINE void add_run(const solver *work, int64_t lags) {
 /* Leave lags + 1 times the variances of the columns, and of the intercept, in `variances`. */
 INLINE void sum_influences(solver *work, const column *y, int64_t lags, int lane) {
     int64_t pitch = work->shape.design_pitch, start, stop, slot = 0;
-    source from = source_of(work->job, work->items[lane], &start, &stop);
+    source from = *work->from;
+    select_item(&from, work->job, work->items[lane], &start, &stop);
     for (const column *own = work->columns; own < work->columns + work->shape.width; own++)
         if (own - work->columns != work->shape.n)
             work->robust_shift[own->index] = LANE(ROUNDED(own->shift), lane);

@@ -1,7 +1,8 @@
 /* Solving the normal equations of LANES items at once, by L D L' in a fixed order.
  *
  * The including file defines `number`, with a lane per item, its float64 form `plain`, `scalar`
- * for one lane, their arithmetic, ROUNDING as the relative error of a sum, and MIN_PIVOT. The
+ * for one lane, their arithmetic, ROUNDING as the relative error of a sum, and MIN_PIVOT.
+ * INDICATOR takes a comparison of `plain` values to 1 or 0 in each lane. The
  * result of LESS_PRODUCT must be NORMALISED before any other use.
  * fastreg/_backends/cuda/many/item_solves.py has the same error estimates: change both. */
 
@@ -9,6 +10,7 @@
 enum { PRODUCTS_PER_POLL = 1 << 24, MIN_POLLED_LINES = 32 };
 
 #define EACH_LANE for (int lane = 0; lane < LANES; lane++)
+#define IN_RANGE(square) (((square) >= 1 / SAFE_SQUARE) & ((square) <= SAFE_SQUARE))
 
 /* What is known of one of the columns [X, 1, Y]. */
 typedef struct {
@@ -22,6 +24,7 @@ typedef struct {
     plain is_aliased;               /* 1 if it is null, or part of a dependence. */
     plain pivot;                    /* Its squared residual on the earlier columns. */
     plain variance;                 /* Its entry on the diagonal of the inverse. */
+    plain error;                    /* The classical standard error of its coefficient. */
 } column;
 
 typedef struct dependence dependence;
@@ -29,10 +32,12 @@ typedef struct dependence dependence;
 typedef struct {
     const fastreg_many *job;
     layout shape;
+    int64_t *line_starts;
     int64_t items[LANES]; /* Where their results go. */
     int waiting;
     bool is_stopped;
     int64_t unpolled;
+    scalar *queued;                 /* The sums of each lane, one after the other. */
     number *gram, *lower, *inverse; /* L and its inverse have the Gram matrix's layout. */
     column *columns;
     bool is_valid[LANES];
@@ -86,7 +91,7 @@ INLINE bool should_stop(solver *work, int64_t products) {
 }
 
 INLINE number *line_of(const solver *work, number *matrix, int64_t i) {
-    return matrix + line_start(&work->shape, i);
+    return matrix + work->line_starts[i];
 }
 
 /* Centre the Gram matrix in place, or without an intercept undo its shift. Check its range. */
@@ -99,7 +104,7 @@ INLINE void form_equations(solver *work) {
     work->has_null_space = work->is_intercept_aliased = false;
     number *totals = line_of(work, work->gram, n), weight = totals[n];
     number per_weight = DIVIDE(EXACT((plain){0} + 1), weight);
-    EACH_LANE work->is_valid[lane] = in_range(LANE(ROUNDED(weight), lane));
+    plain is_valid = INDICATOR(IN_RANGE(ROUNDED(weight)));
     for (int64_t i = 0; i < shape->width; i++) {
         if (i == n) continue;
         column *own = work->columns + i;
@@ -122,18 +127,17 @@ INLINE void form_equations(solver *work) {
         own->norm = ROUNDED(*square);
         own->error_square = shifted;
         if (!fit_intercept) own->error_square += own->norm;
-        EACH_LANE {
-            bool is_constant = LANE(magnitude, lane) == 0;
-            bool is_null = is_constant && (fit_intercept || LANE(ROUNDED(own->shift), lane) == 0);
-            bool is_in_range = in_range(LANE(own->norm, lane)) &
-                               in_range(LANE(own->error_square, lane)) &
-                               in_range(LANE(own->uncentred, lane));
-            bool has_spread =
-                ROUNDING * LANE(shifted, lane) < MAX_INVERSE_ERROR * LANE(own->centred, lane);
-            LANE(own->is_null, lane) = LANE(own->is_aliased, lane) = is_null;
-            work->is_valid[lane] &= is_null | (is_in_range & (i < n || is_constant || has_spread));
-        }
+        plain is_constant = INDICATOR(magnitude == 0), is_null = is_constant;
+        if (!fit_intercept) is_null *= INDICATOR(ROUNDED(own->shift) == 0);
+        own->is_null = own->is_aliased = is_null;
+        plain is_sound =
+            INDICATOR(IN_RANGE(own->norm) & IN_RANGE(own->error_square) & IN_RANGE(own->uncentred));
+        if (i > n) /* A target must be constant, or have a spread that the sums resolve. */
+            is_sound *=
+                is_constant + INDICATOR(ROUNDING * shifted < MAX_INVERSE_ERROR * own->centred);
+        is_valid *= INDICATOR(is_null + is_sound > 0);
     }
+    EACH_LANE work->is_valid[lane] = LANE(is_valid, lane) != 0;
 }
 
 /* Take from `start` the products of some factors with the `rhs` of the first columns. */
@@ -169,18 +173,17 @@ INLINE void factor(solver *work, double alpha) {
         plain is_kept = zero;
         columns[i].pivot = ROUNDED(pivot);
         if (i < work->order)
-            EACH_LANE LANE(is_kept, lane) =
-                LANE(ROUNDED(pivot), lane) > MIN_PIVOT * LANE(columns[i].error_square, lane);
+            is_kept = INDICATOR(ROUNDED(pivot) > MIN_PIVOT * columns[i].error_square);
         number divisor = ADD(MULTIPLY(pivot, EXACT(is_kept)), EXACT(1 - is_kept));
         columns[i].reciprocal = DIVIDE(EXACT(is_kept), divisor);
         work->rank += is_kept;
 
         inverse[i] = EXACT(zero + 1);
-        for (int64_t j = 0; j < i; j++) inverse[j] = EXACT(zero);
-        for (int64_t k = 0; k < before; k++) {
-            number *earlier = line_of(work, work->inverse, k);
-            for (int64_t j = 0; j <= k; j++)
-                inverse[j] = NORMALISED(LESS_PRODUCT(inverse[j], lower[k], earlier[j]));
+        for (int64_t j = 0; j < i; j++) {
+            number entry = EXACT(zero);
+            for (int64_t k = j; k < before; k++)
+                entry = NORMALISED(LESS_PRODUCT(entry, lower[k], line_of(work, work->inverse, k)[j]));
+            inverse[j] = entry;
         }
     }
 
@@ -365,27 +368,43 @@ INLINE void mark_untestable(const solver *work, int64_t target, const solution *
             fabs(LANE(ROUNDED(own->coefficient), 0)) <= sqrt(rounding * LANE(own->variance, 0));
 }
 
-INLINE void write_target(solver *work, int64_t target, double alpha, const solution *fit,
-                         int lane) {
+/* Check a target's fits, and write their rss and the variance of the noise. That is NaN if there are
+ * no standard errors. Find those of the coefficients. */
+INLINE void check_target(solver *work, int64_t target, double alpha, const solution *fit,
+                         double *rss, double *sigma2) {
+    const fastreg_many *job = work->job;
+    const column *y = work->columns + work->shape.n + 1 + target;
+    EACH_LANE rss[lane] = sigma2[lane] = NAN;
+    for (int lane = 0; lane < work->waiting; lane++) {
+        work->is_valid[lane] &= meets_tolerance(work, y, alpha, fit, lane, rss + lane);
+        double dof = (double)(count_of(work, USABLE, lane) - job->options.fit_intercept) -
+                     LANE(work->rank, lane);
+        if (alpha == 0 && dof > 0 && !job->clock) sigma2[lane] = rss[lane] / dof;
+    }
+    plain noise;
+    memcpy(&noise, sigma2, sizeof noise);
+    for (column *own = work->columns; own < work->columns + work->shape.n; own++) {
+        plain variance = noise * own->variance, error;
+        EACH_LANE LANE(error, lane) = sqrt(LANE(variance, lane));
+        own->error = error;
+    }
+}
+
+INLINE void write_target(solver *work, int64_t target, const solution *fit, double rss,
+                         double sigma2, int lane) {
     const fastreg_many *job = work->job;
     int64_t n = work->shape.n, p = work->shape.p, item = work->items[lane];
     const column *y = work->columns + n + 1 + target;
-    double rss;
-    work->is_valid[lane] &= meets_tolerance(work, y, alpha, fit, lane, &rss);
-
-    bool has_intercept = job->options.fit_intercept;
-    double dof = (double)(count_of(work, USABLE, lane) - has_intercept) - LANE(work->rank, lane);
-    double sigma2 = alpha == 0 && dof > 0 && !job->clock ? rss / dof : NAN;
-    has_intercept &= !work->is_intercept_aliased;
+    bool has_intercept = job->options.fit_intercept && !work->is_intercept_aliased;
     for (int64_t j = 0; j < n; j++) {
         const column *own = work->columns + j;
         int64_t at = (item * n + own->index) * p + target;
-        bool is_null = LANE(own->is_null, lane) != 0;
         job->coef[at] = LANE(ROUNDED(own->coefficient), lane);
-        job->errors[at] =
-            LANE(own->is_aliased, lane) ? NAN : sqrt(sigma2 * LANE(own->variance, lane));
+        job->errors[at] = LANE(own->error, lane);
+        if (LANE(own->is_aliased, lane) == 0) continue;
+        job->errors[at] = NAN;
         /* The rows cannot tell a constant column from the intercept. */
-        has_intercept &= !is_null || LANE(ROUNDED(own->shift), lane) == 0;
+        has_intercept &= LANE(own->is_null, lane) == 0 || LANE(ROUNDED(own->shift), lane) == 0;
     }
     double *scalars = job->scalars + item * p + target, spread = LANE(y->centred, lane);
     int64_t apart = job->count * p;
@@ -426,12 +445,17 @@ INLINE void finish(const solver *work, bool is_all_ridge, int lane) {
             job->scalars[(layer * job->count + item) * p + target] = NAN;
 }
 
+INLINE void move_to_lanes(const scalar *restrict queued, int64_t size, scalar *restrict gram) {
+    for (int64_t at = 0; at < size; at++) EACH_LANE gram[at * LANES + lane] = queued[lane * size + at];
+}
+
 /* Solve the items that wait. Idle lanes go on with what they hold, and are not written. */
 CLONED_FOR_FMA static void solve_waiting(solver *work) {
     const fastreg_options *options = &work->job->options;
     bool is_all_ridge = true;
     for (int64_t target = 0; target < work->shape.p; target++)
         is_all_ridge &= options->alpha[target * options->alpha_step] > 0;
+    move_to_lanes(work->queued, work->shape.size, (scalar *)work->gram);
     form_equations(work);
     select_basis(work);
     double factored = -1;
@@ -445,8 +469,10 @@ CLONED_FOR_FMA static void solve_waiting(solver *work) {
         if (target < 0) continue;
         solution fit;
         solve_target(work, target, alpha, &fit);
+        double rss[LANES], sigma2[LANES];
+        check_target(work, target, alpha, &fit, rss, sigma2);
         for (int lane = 0; lane < work->waiting; lane++)
-            write_target(work, target, alpha, &fit, lane);
+            write_target(work, target, &fit, rss[lane], sigma2[lane], lane);
         if (work->job->details) write_details(work, target, alpha, &fit);
     }
     for (int lane = 0; lane < work->waiting; lane++) finish(work, is_all_ridge, lane);
@@ -459,12 +485,12 @@ INLINE void submit(solver *work, int64_t item, const double *shift, const scalar
                    const scalar *more, double factor) {
     int lane = work->waiting++;
     work->items[lane] = result_of(work->job, item);
-    for (int64_t at = 0; at < work->shape.size; at++) {
-        scalar sum = more ? more[at] : some[at];
-        if (factor != 1 && at < work->shape.magnitudes)
-            sum = scalar_product(sum, scalar_of(dd_of(factor)));
-        ENTRY(work->gram[at], lane) = more ? scalar_sum(some[at], sum) : sum;
-    }
+    int64_t size = work->shape.size, at = 0;
+    scalar *restrict sums = work->queued + lane * size;
+    for (; factor != 1 && at < work->shape.magnitudes; at++)
+        sums[at] = scalar_sum(some[at], scalar_product(more[at], scalar_of(dd_of(factor))));
+    for (; more && at < size; at++) sums[at] = scalar_sum(some[at], more[at]);
+    if (!more) memcpy(sums, some, sizeof(scalar) * (size_t)size);
     for (int64_t i = 0; i < work->shape.width; i++)
         ENTRY(work->columns[i].shift, lane) = scalar_of(dd_of(shift[i]));
     if (work->waiting == LANES) solve_waiting(work);

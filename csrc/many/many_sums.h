@@ -71,7 +71,7 @@ INLINE void add_counted_row(const accumulator *state, int64_t row, const scalar 
 CLONED_FOR_FMA static void fit_item(accumulator *state, int64_t item) {
     const fastreg_many *job = state->work.job;
     int64_t start, stop;
-    state->from = source_of(job, item, &start, &stop);
+    select_item(&state->from, job, item, &start, &stop);
     if (stop - start > job->most_rows) return;
     state->work.start = start, state->work.stop = stop;
     if (job->details) {
@@ -121,6 +121,22 @@ INLINE int64_t cut_strips(accumulator *state, int64_t anchor, int64_t last) {
     return strips;
 }
 
+/* Prefetch where the results of a window go, and a row of the next strip. */
+INLINE void prefetch_scattered(const accumulator *state, int64_t place) {
+    const fastreg_many *job = state->work.job;
+    int64_t n = state->work.shape.n, p = state->work.shape.p, item = result_of(job, place);
+    for (int64_t last = 0; last < 2; last++) {
+        PREFETCH(job->coef + (item + last) * n * p - last);
+        PREFETCH(job->errors + (item + last) * n * p - last);
+        PREFETCH(job->origins + (item + last) * n - last);
+    }
+    for (int layer = 0; layer < FASTREG_SCALARS; layer++)
+        PREFETCH(job->scalars + (layer * job->count + item) * p);
+    for (int layer = 0; layer < FASTREG_COUNTS; layer++)
+        PREFETCH(job->counts + layer * job->count + item);
+    fastreg_prefetch_row(&state->from, place + STRIP_ROWS);
+}
+
 /* Fit the windows of a strip. `common` has the rows before the anchor that all of them hold, and
  * the total those from the anchor on. Leave the sums of the strip's own rows in `part`. */
 INLINE void fit_strip(accumulator *state, const scalar *common, int64_t start, int64_t stop) {
@@ -141,6 +157,7 @@ INLINE void fit_strip(accumulator *state, const scalar *common, int64_t start, i
         add_counted_row(state, end - start, state->part, state->part);
         state->work.start = starts[end], state->work.stop = end + 1;
         if (IS_EXTENDED && !any_pending(job, end, end + 1)) continue;
+        if (job->order) prefetch_scattered(state, end);
         const scalar *suffix = state->suffixes + (starts[end] - starts[start]) * size;
         submit(&state->work, end, state->shift, state->part, suffix,
                decay(&state->from, start, end));
@@ -204,6 +221,8 @@ static int64_t lay_out(accumulator *state, char *memory, int64_t strips) {
     strip *staged = &state->staged;
     int64_t used = 0, size = work->shape.size, cells = STRIP_ROWS * work->shape.pitch;
     work->gram = take_memory(memory, &used, size, sizeof(number));
+    work->line_starts = take_memory(memory, &used, work->shape.width, sizeof(int64_t));
+    work->queued = take_memory(memory, &used, LANES * size, sizeof(scalar));
     work->lower = take_memory(memory, &used, size, sizeof(number));
     work->inverse = take_memory(memory, &used, size, sizeof(number));
     work->columns = take_memory(memory, &used, work->shape.width, sizeof(column));
@@ -226,13 +245,15 @@ static int64_t lay_out(accumulator *state, char *memory, int64_t strips) {
 fastreg_status FIT_RANGE(const fastreg_many *job, const layout *shape, int64_t first,
                          int64_t last) {
     if (first == last) return FASTREG_OK;
-    accumulator state = {.work = {.job = job, .shape = *shape}};
-    state.from = source_of(job, first, &state.work.start, &state.work.stop);
+    accumulator state = {.work = {.job = job, .shape = *shape},
+                         .from = {job->rows, job->order, job->drops_missing}};
+    if (job->clock) state.from.clock = run_of(job->clock, job->count, 0);
     state.work.from = &state.from, state.work.staged = &state.staged;
     int64_t strips = most_strips(job, first, last);
     char *memory = calloc((size_t)lay_out(&state, NULL, strips) + 64, 1);
     if (!memory) return FASTREG_NO_MEMORY;
     lay_out(&state, memory + -(uintptr_t)memory % 64, strips);
+    for (int64_t i = 0; i < shape->width; i++) state.work.line_starts[i] = line_start(shape, i);
     for (int64_t item = first; item < last && !state.work.is_stopped;) {
         if (!any_pending(job, item, item + 1)) item++;
         else if (job->window) item = fit_windows(&state, item, last);
