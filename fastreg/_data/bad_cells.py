@@ -13,6 +13,8 @@ from fastreg._data.matrix import DesignMatrix
 from fastreg._data.rounded_integers import warn_of_rounding
 from fastreg._data.rows import Rows
 
+NO_WEIGHT = "sample_weight is 0 in every row. Give some row a weight above zero."
+
 _SAFE_MAGNITUDE = 1e140
 _OR_DROP = ". Most of fastreg's functions drop such rows if you pass missing='drop'"
 
@@ -129,7 +131,7 @@ def check_cells(rows: Rows) -> None:
                     )
                 _refuse_cell(name, whole.legend, row, column, values[column])
     if rows.count_present() == 0:
-        raise ValueError("sample_weight is 0 in every row. Give some row a weight above zero.")
+        raise ValueError(NO_WEIGHT)
 
 
 def check_squares_of_y(rows: Rows, squares: Floats) -> None:

@@ -17,6 +17,7 @@ from fastreg._data.legend import Legend
 if TYPE_CHECKING:
     from fastreg._backends.cuda.runtime.arrays import DeviceArray
     from fastreg._backends.cuda.runtime.driver import Device
+    from fastreg._data.chunked import RowChunks
 
 # An array of any shape, on the host or on a GPU.
 Cells: TypeAlias = "Array | DeviceArray"
@@ -58,6 +59,8 @@ class DesignMatrix(ABC):
     ----------
     device : Device or None
         The GPU that holds the cells.
+    chunks : RowChunks or None
+        Dask's chunks, if they hold the cells.
     legend : Legend or None
         For all of a data frame, the names behind the columns.
     native_array : ndarray or None
@@ -69,6 +72,7 @@ class DesignMatrix(ABC):
     shape: tuple[int, int]
     dtype: np.dtype[Any]
     device: "Device | None" = None
+    chunks: "RowChunks | None" = None
     legend: Legend | None = None
     native_array: Array | None = None
     subtracted: Floats | None = None
@@ -159,6 +163,14 @@ class DesignMatrix(ABC):
     def count_nonzero(self) -> int:
         """Return the number of cells that are not 0."""
         return int(np.count_nonzero(self.to_numpy()))
+
+    def nonzero_rows(self) -> Integers:
+        """Return the rows in which a matrix of one column is not 0."""
+        return np.flatnonzero(self.to_numpy())
+
+    def mapped(self, make: "Callable[[DesignMatrix], DesignMatrix]", width: int) -> "DesignMatrix":
+        """Return the `width` features that a function makes of any part of the rows."""
+        return make(self)
 
     def row_bytes(self, row: int) -> bytes:
         """Return bytes that only equal rows share."""

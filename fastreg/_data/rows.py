@@ -147,6 +147,10 @@ class Rows(NamedTuple):
         """Return X and the weights alone."""
         return self._replace(y=self.y.without_columns())
 
+    def for_binding(self) -> "Rows":
+        """Return the rows, or only their columns if they lie in chunks, where no map may learn."""
+        return Rows.of(np.empty((0, self.x.shape[1]))) if self.x.chunks else self
+
     def on_host(self) -> "Rows":
         """Return the rows as dense matrices on the host, in their own dtypes."""
         return self._map(lambda matrix: matrix.on_host())
@@ -185,7 +189,7 @@ class Rows(NamedTuple):
         """Return the numbers of the present rows."""
         if self.weights is None:
             return np.arange(len(self.x))
-        return np.flatnonzero(self.weights.to_numpy())
+        return self.weights.nonzero_rows()
 
     @property
     def piece_rows(self) -> int:

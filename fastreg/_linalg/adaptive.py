@@ -68,7 +68,10 @@ class AdaptiveSolver:
     @cached_property
     def sample(self) -> tuple[Floats, Floats]:
         """X and Y in a few rows."""
-        return uneven_rows.sample_of(self.problem.rows)
+        return self.problem.add_up(
+            lambda own: (own.rows.count_present(), *uneven_rows.sample_of(own.rows)),
+            uneven_rows.merged_samples,
+        )[1:]
 
     def solve(self, alpha: float, targets: Integers, polish: bool | None = None) -> Iterate:
         """Fit the targets that share an alpha. To `polish` is to refine far past the tolerance."""
@@ -162,7 +165,7 @@ class AdaptiveSolver:
         """Return rows of X that contradict the dependence that was found."""
         if self.options.tolerance_was_given or len(fits.dependence.dependent) == 0:
             return np.empty((0, self.gram.features))
-        return uneven_rows.counterexamples(self.problem.rows, self.sample[0], fits)
+        return uneven_rows.counterexamples(self.problem, self.sample[0], fits)
 
     def _confirm(self, nulls: Iterate) -> bool:
         """Check the columns that float64 calls dependent, unless double-double costs less."""
@@ -215,6 +218,9 @@ class AdaptiveSolver:
     def _beyond_double(self, alpha: float, columns: Integers, polish: bool) -> Iterate:
         """Solve in double-double, and see to rows of uneven size if that is not enough."""
         fits = self._in_extended(alpha, columns, polish, self.options.rank_tolerance)
+        if self.problem.is_chunked:  # The steps below need all rows in one place.
+            fits.rank_is_unsure = fits.rank_is_unsure or len(self._counterexamples(fits)) > 0
+            return fits
         if not fits.rank_is_unsure and len(counterexamples := self._counterexamples(fits)):
             fits.rank_is_unsure = alpha > 0
             fits = fits if alpha else self._with_balanced_rank(fits, counterexamples, polish)

@@ -77,6 +77,15 @@ class Gram(NamedTuple):
         lines = lines_of_targets(n, width - n - 1, part)
         return self if len(lines) == width else self._of_lines(lines, self.values[lines])
 
+    @property
+    def is_finite(self) -> bool:
+        """Whether no cell was bad, and no square has overflowed."""
+        return bool(np.isfinite(rounded(self.squares())).all())
+
+    def widened(self) -> "Gram":
+        """Return the sums in double-double, in which they can be added without loss."""
+        return self._replace(values=DoubleDouble.exactly(self.values))
+
     def in_own_precision(self) -> "Gram":
         """Drop the low words of float64 sums, which would only make their algebra slow."""
         return self._replace(values=rounded(self.values)) if self.unit == PLAIN_UNIT else self
@@ -124,7 +133,8 @@ def _rescaled(gram: Gram, scale: Floats, weight_scale: float) -> Gram:
 
 
 @np.errstate(all="ignore")
-def _at_one_scale(a: Gram, b: Gram) -> tuple[Gram, Gram]:
+def at_one_scale(a: Gram, b: Gram) -> tuple[Gram, Gram]:
+    """Return two double-double Gram matrices with the same scales, though their own shifts."""
     # The smaller scale fits both, but that of a column of zeros means nothing.
     a_scale, b_scale = (
         np.where((s.scaling.shift == 0) & (s.squares().high == 0), np.inf, s.scaling.scale)
@@ -141,7 +151,7 @@ def add_grams(a: Gram, b: Gram) -> Gram:
         return a if a.n_rows else b
     (_, scale, weight_scale), (_, other_scale, other_weight_scale) = a.scaling, b.scaling
     if weight_scale != other_weight_scale or scale.tobytes() != other_scale.tobytes():
-        a, b = _at_one_scale(a, b)
+        a, b = at_one_scale(a, b)
     values, shift, error_scale = merge(a.chunk, b.chunk)
     scaling = ShiftScale(shift, *a.scaling[1:])
     return Gram(values, scaling, a.n_rows + b.n_rows, max(a.unit, b.unit), error_scale)

@@ -40,21 +40,25 @@ def _peaks(rows: Rows, columns: Array, weight_scale: float) -> Floats:
     return np.minimum(peaks, np.finfo(np.float64).max)
 
 
-def _rescaling(rows: Rows, gram: Gram) -> ShiftScale | None:
+def _rescaling(problem: Problem, gram: Gram) -> ShiftScale | None:
     """Return scales for the squares that are, or may be, out of range, or None if none is."""
+    rows = problem.rows
     squares, magnitudes = gram.squares(), np.abs(gram.scaling.shift)
     # Zero squares are true zeros if any difference from the shift would have been large enough.
     is_suspect = (squares < 1 / SAFE_SQUARE) & (magnitudes < SAFE_SQUARE**-0.25)
     is_suspect |= ~(squares <= SAFE_SQUARE) | (magnitudes > SAFE_SQUARE**0.5)
     weight_scale = 1.0
     if rows.weights is not None and not 1 / _SAFE_WEIGHT <= gram.weight <= _SAFE_WEIGHT:
-        weight_scale = float(_scale_for(rows.weight_vector().max(), even=True))
+        heaviest = problem.add_up(lambda own: own.rows.weight_vector().max(), max)
+        weight_scale = float(_scale_for(heaviest, even=True))
         is_suspect[:] = True
     is_suspect[gram.features] = False
     if not is_suspect.any():
         return None
     scale = np.ones(rows.width)
-    scale[is_suspect] = _scale_for(_peaks(rows, np.flatnonzero(is_suspect), weight_scale))
+    suspects = np.flatnonzero(is_suspect)
+    peaks = problem.add_up(lambda own: _peaks(own.rows, suspects, weight_scale), np.maximum)
+    scale[is_suspect] = _scale_for(peaks)
     if weight_scale == 1 and (scale == 1).all() and np.isfinite(squares).all():
         return None  # Only columns of zeros.
     shift = gram.scaling.shift * scale
@@ -77,8 +81,8 @@ def rescale(problem: Problem, gram: Gram) -> Gram:
     """Refuse bad cells, and pass again with scales if the first Gram matrix is out of range."""
     with np.errstate(all="ignore"):
         if gram.n_rows == 0 or not np.isfinite(gram.squares()).all():
-            check_cells(problem.rows)
-        scaling = _rescaling(problem.rows, gram)
+            problem.add_up(lambda own: check_cells(own.rows), lambda *_: None)
+        scaling = _rescaling(problem, gram)
     return problem.gram(scaling) if scaling else gram
 
 

@@ -9,7 +9,7 @@ from fastreg._base.tolerances import PLAIN_UNIT
 from fastreg._data.options import Options
 from fastreg._data.rows import RowArrays
 from fastreg._linalg.gram import Gram
-from fastreg._linalg.problem import Problem
+from fastreg._linalg.problem import TRIVIAL_ORDER, Problem
 from fastreg._linalg.solution import Solution
 from fastreg._linalg.target_batches import changes_too_often
 from fastreg._native import fitting
@@ -20,9 +20,6 @@ _ONE_CALL_CELLS = 1 << 19
 # Up to this many products, double-double sums in C take less time than starting the general solver.
 # Solving costs as much as so many rows for each column.
 _EXTENDED_PRODUCTS, _SOLVE_ROWS_PER_COLUMN = 1 << 20, 2
-
-# An n x n matrix of this order is too small to be worth avoiding, or checking against the limit.
-TRIVIAL_ORDER = 20
 
 # Up to here a wide ridge with factors takes the n x n matrix, which is cheap and more accurate.
 _MOST_COLUMNS_WITH_FACTORS = 200
@@ -113,7 +110,7 @@ def few_rows(problem: Problem) -> RowArrays | None:
     """Return the rows as arrays, if they are few enough to try one call to C."""
     x, y, _ = problem.rows
     is_small = is_serial(problem.backend.NAME) and x.size + y.size <= _ONE_CALL_CELLS
-    return problem.rows.to_numpy() if is_small else None
+    return problem.rows.to_numpy() if is_small and not problem.is_chunked else None
 
 
 def _solve_tall(problem: Problem, options: Options, gram: Gram | None) -> Solution:

@@ -15,6 +15,7 @@ from fastreg._linalg.cholesky import Cholesky
 from fastreg._linalg.error_bounds import Iterate
 from fastreg._linalg.min_norm import Dependence
 from fastreg._linalg.normal_equations import NormalEquations
+from fastreg._linalg.problem import Problem
 from fastreg._native import algebra
 
 # Two runs that share no rounding errors differ by about their error. This allows for chance.
@@ -34,6 +35,15 @@ def sample_of(rows: Rows) -> tuple[Floats, Floats]:
             ranks = ranks - len(present)
         picked = np.concatenate(found)
     return rows.x.to_numpy(picked).astype(np.float64), rows.y.to_numpy(picked).astype(np.float64)
+
+
+def merged_samples(*samples: tuple[int, Floats, Floats]) -> tuple[int, Floats, Floats]:
+    """Return one sample of several chunks. Each has its count of rows, then its `sample_of`."""
+    counts, xs, ys = zip(*samples, strict=True)
+    shares = np.concatenate([np.full(len(x), count / len(x)) for count, x, _ in samples])
+    places = np.linspace(0, sum(counts), SAMPLE_ROWS, endpoint=False)
+    picked = np.unique(np.searchsorted(np.cumsum(shares), places, side="right"))
+    return sum(counts), np.vstack(xs)[picked], np.vstack(ys)[picked]
 
 
 def typical_magnitudes(sample: Floats) -> Floats:
@@ -58,7 +68,7 @@ def _null_vectors(equations: NormalEquations, dependence: Dependence) -> Floats:
     return nulls.high
 
 
-def counterexamples(rows: Rows, sample: Floats, fits: Iterate) -> Floats:
+def counterexamples(problem: Problem, sample: Floats, fits: Iterate) -> Floats:
     """Return some rows of X in which the dependence does not hold up to rounding, if there are any.
 
     A sample is enough, unless the columns' norms are far larger than its rows can explain.
@@ -66,24 +76,28 @@ def counterexamples(rows: Rows, sample: Floats, fits: Iterate) -> Floats:
     equations, nulls = fits.equations, _null_vectors(fits.equations, fits.dependence)
     used = np.flatnonzero(nulls[:, :-1].any(axis=0))
     entries, constants = nulls[:, used], nulls[:, -1]
+    tolerance, scale = max(fits.factor.tolerance, FLOAT64_TOLERANCE), equations.scaling.scale
 
     def check(x: Array) -> tuple[Floats, Floats]:
         # einsum, because a matrix product would leave the BLAS's threads spinning in the next pass.
-        cells = x[:, used] * equations.scaling.scale[used]
+        cells = x[:, used] * scale[used]
         left = np.abs(np.einsum("ij,kj->ik", cells, entries) + constants)
         terms = np.einsum("ij,kj->ik", np.abs(cells), np.abs(entries)) + np.abs(constants)
-        fails = left > ROW_MARGIN * max(fits.factor.tolerance, FLOAT64_TOLERANCE) * terms
+        fails = left > ROW_MARGIN * tolerance * terms
         return x[fails.any(axis=1)][:SAMPLE_ROWS].astype(np.float64), terms
+
+    def search(own: Problem) -> Floats:
+        suspects = own.rows.x.pieces_not_orthogonal(nulls, scale, tolerance, own.rows.piece_rows)
+        for _, (x, _, weights) in own.rows.pieces(suspects):
+            if len(failing := check(x if weights is None else x[weights[:, 0] > 0])[0]):
+                return failing
+        return np.empty((0, own.rows.x.shape[1]))
 
     found, terms = check(sample)
     mean_terms = row_norms(entries * equations.uncentred[used]) / np.sqrt(equations.weight)
     is_typical = 2 * (UNEVEN_ROWS * terms >= mean_terms).sum(axis=0) > len(terms)
     if len(found) == 0 and not is_typical.all():
-        tolerance, scale = max(fits.factor.tolerance, FLOAT64_TOLERANCE), equations.scaling.scale
-        suspects = rows.x.pieces_not_orthogonal(nulls, scale, tolerance, rows.piece_rows)
-        for _, (x, _, weights) in rows.pieces(suspects):
-            if len(found := check(x if weights is None else x[weights[:, 0] > 0])[0]):
-                break
+        return problem.add_up(search, lambda first, second: first if len(first) else second)
     return found
 
 

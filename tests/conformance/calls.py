@@ -249,7 +249,8 @@ def _of_instruments(absorbs):
         options["instruments"] = _columns(given, *_pick(rng, [3], [3, 4]))
         return fastreg.fit_iv(given.X, given.y, **options, **given.fitting)
 
-    return Function(call, _WITH_LABELS, _is_a_panel, dummies="but first" if absorbs else None)
+    dask, dummies = ("refuses", "but first") if absorbs else ("reduces", None)
+    return Function(call, _WITH_LABELS, _is_a_panel, dask, dummies)
 
 
 def _is_a_panel(m, n, p):
@@ -307,7 +308,7 @@ def _of_plane(function):
         coef = rng.normal(size=(n, p)[: np.ndim(given.host_y)])
         return function(given.X, given.y, coef, rng.normal(size=p), **given.weighted)
 
-    return Function(call, dask="gathers", dummies="but first")
+    return Function(call, dask="reduces", dummies="but first")
 
 
 def _of_map(make):
@@ -362,26 +363,28 @@ FUNCTIONS = {
     "gram": Function(
         lambda g, rng: fastreg.gram(g.X, center=rng.random() < 0.5, **g.weighted),
         frozenset({"levels", "gaps in X", "backends"}),
-        dask="gathers",
+        dask="reduces",
         dummies="all",
     ),
     "loss": _of_plane(fastreg.loss),
     "gradient": _of_plane(fastreg.gradient),
-    "fit_gd, fixed steps": Function(_fixed_steps, _ALL, dask="gathers"),
+    "fit_gd, fixed steps": Function(_fixed_steps, _ALL, dask="reduces"),
     "fit_gd, to the end": Function(
-        _descent, _ALL, dask="gathers", tolerance=1e-6, unread=("losses", "n_iter")
+        _descent, _ALL, dask="reduces", tolerance=1e-6, unread=("losses", "n_iter")
     ),
-    "fit_cv": Function(_fit_cv, _ALL, lambda m, n, p: m >= 12),
+    "fit_cv": Function(_fit_cv, _ALL, lambda m, n, p: m >= 12, "reduces"),
     "fit_cv, iteratively": Function(_fit_cv_iteratively, _ALL, lambda m, n, p: 12 <= m < 3e4 / n),
     "fit, within bounds": Function(
         _fit_within_bounds, _ALL, lambda m, n, p: n * n * p < 2e6, "reduces"
     ),
-    "fit_lasso": Function(_fit_lasso, _ALL),
-    "lasso_path": Function(_lasso_path, _ALL, lambda m, n, p: n * p < 2e4),
-    "fit_lasso_cv": Function(_fit_lasso_cv, _ALL, lambda m, n, p: m >= 12 and n * p < 2e4),
-    "fit_bayes": Function(_fit_bayes, _ALL, lambda m, n, p: m >= 3 and n < 700),
+    "fit_lasso": Function(_fit_lasso, _ALL, dask="reduces"),
+    "lasso_path": Function(_lasso_path, _ALL, lambda m, n, p: n * p < 2e4, "reduces"),
+    "fit_lasso_cv": Function(
+        _fit_lasso_cv, _ALL, lambda m, n, p: m >= 12 and n * p < 2e4, "reduces"
+    ),
+    "fit_bayes": Function(_fit_bayes, _ALL, lambda m, n, p: m >= 3 and n < 700, "reduces"),
     "fit_bayes, by the evidence": Function(
-        _evidence, _ALL, lambda m, n, p: m > 2 * n + 20 and n < 300, tolerance=1e-5
+        _evidence, _ALL, lambda m, n, p: m > 2 * n + 20 and n < 300, "reduces", tolerance=1e-5
     ),
     "fit_formula": Function(_fit_formula, frozenset({"only frames", "levels", "gaps", "backends"})),
     "fit_fixed_effects": Function(
@@ -492,5 +495,8 @@ METHODS = {
     "transform": lambda bound, g, _: bound.transform(g.again),
 }
 
-# These methods gather a Dask collection. The others that take X refuse one.
-GATHERING = {"predict", "score", "loss", "save", "lean"}
+# These methods work on Dask's chunks. The others that take X refuse a Dask collection.
+REDUCING = {"predict", "score", "loss", "summary", "save", "lean"}
+
+# The options with which a call that otherwise works on chunks says that it cannot.
+NOT_ON_CHUNKS = "cv='loo'", "cov='HAC'", "Minibatches"

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastreg._saving.result import Result
 from tests.conformance import cases, sizes
-from tests.conformance.calls import EXCUSED, FUNCTIONS, GATHERING, METHODS
+from tests.conformance.calls import EXCUSED, FUNCTIONS, METHODS, NOT_ON_CHUNKS, REDUCING
 
 # Relative to the largest entry of a value. The promise is 1e-10 by the norm of scaled coefficients,
 # and 1e-8 of rss, on which most other values rest.
@@ -103,9 +103,13 @@ def _is_documented(case, path, message):
     """Return whether the manual has a refusal or a warning that a plain array does not get."""
     text, name = str(message), path[-1]
     if case.is_lazy and "is a Dask collection" in text:
-        dask = "gathers" if name in GATHERING else "refuses"
+        if any(option in text for option in NOT_ON_CHUNKS):
+            return True
+        dask = "reduces" if name in REDUCING else "refuses"
         dask = FUNCTIONS[name].dask if len(path) == 1 else dask
         return dask == ("gathers" if "is gathered" in text else "refuses")
+    if case.kind.startswith(("h5py", "zarr")) and "loaded from its store" in text:
+        return case.function == "fit_gd, fixed steps"
     if name == "save" and case.map == "own":
         return "cannot be saved" in text
     if name == "leverage" and case.gaps == "NaN in y":

@@ -1,5 +1,6 @@
 """The containers in which people hold X. To add one, list it in `KINDS`."""
 
+import io
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -8,12 +9,14 @@ from typing import NamedTuple
 
 import dask.array as da
 import dask.dataframe as dd
+import h5py
 import ml_dtypes
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import xarray as xr
+import zarr
 from scipy import sparse
 
 from tests.layouts import CONVERTED_DTYPES, LAYOUTS, NATIVE_DTYPES
@@ -37,7 +40,7 @@ class Kind(NamedTuple):
 
     @property
     def is_lazy(self):
-        return self.hold in (_dask_array, _dask_frame)
+        return self.hold in (_dask_array, _dask_frame, _dask_data_array)
 
 
 def _in_any_layout(array, rng):
@@ -75,6 +78,23 @@ def _cuts(count, rng):
 def _dask_array(array, rng):
     columns = [-(-array.shape[1] // rng.integers(1, 3))] if array.ndim == 2 else []
     return da.from_array(array, (tuple(np.diff(_cuts(len(array), rng))), *columns))
+
+
+def _dask_data_array(array, rng):
+    return _data_array(array, rng).copy(data=_dask_array(array, rng))
+
+
+def _store_chunks(array, rng):
+    return tuple(-(-size // int(rng.integers(1, 4))) for size in array.shape)
+
+
+def _h5py(array, rng):
+    chunks = _store_chunks(array, rng) if rng.random() < 0.7 else None
+    return h5py.File(io.BytesIO(), "w").create_dataset("X", data=array, chunks=chunks)
+
+
+def _zarr(array, rng):
+    return zarr.create_array({}, data=array, chunks=_store_chunks(array, rng), compressors=None)
 
 
 def _dask_frame(frame, rng):
@@ -172,6 +192,9 @@ KINDS = {
     "objects": Kind("other", _whole(lambda array: array.astype(object))),
     "masked": Kind("other", _whole(np.ma.array)),
     "memory map": Kind("other", _memory_map, hold_other=_memory_map),
+    "h5py": Kind("other", _h5py, hold_other=_h5py),
+    "h5py of i2": Kind("other", _h5py, (">i2",)),
+    "zarr": Kind("other", _zarr, hold_other=_zarr),
     "xarray": Kind("other", _data_array, hold_other=_data_array),
     **dict(_frame_kinds()),
     **{name: Kind("sparse", _whole(hold)) for name, hold in _SPARSE.items()},
@@ -181,6 +204,7 @@ KINDS = {
     },
     "Dask array": Kind("other", _dask_array, hold_other=_dask_array),
     "Dask array of f4": Kind("other", _dask_array, ("f4",)),
+    "Dask DataArray": Kind("other", _dask_data_array, hold_other=_dask_data_array),
     "Dask frame": Kind("frame", _dask_frame, _MIXED),
     "Dask frame, with levels": Kind("frame", _dask_frame, _MIXED, has_levels=True),
 }

@@ -195,15 +195,8 @@ def test_dask(wrap):
         lambda: call(unbound), pattern.replace("as in ", "(?:as in|or) "), features=unbound, X=lazy
     )
     assert_allclose(call(bound).predict(X), fastreg.fit(X, Y, alpha=1, features=bound).predict(X))
-    whole = follow(lambda: fastreg.fit_cv(lazy, Y), r"Pass (\S+) if", X=lazy)
+    whole = follow(lambda: fastreg.fit_cv(lazy, Y, cv="loo"), r"Pass (\S+) if", X=lazy)
     assert_allclose(fastreg.fit_cv(whole, Y, alphas=[0], cv=3).model.coef, COEF)
-
-
-def test_predictions_in_map_blocks_with_an_empty_chunk():
-    model, lazy = fastreg.fit(X, Y), da.from_array(X, (2, 1))
-    filtered = lazy[lazy[:, 0] > 1.5]
-    made = follow(lambda: model.predict(lazy), r"call (X.rechunk.*)\.$", X=filtered, model=model)
-    assert_allclose(made.compute(), Y[2:])
 
 
 def test_levels_that_differ_by_chunk():

@@ -17,7 +17,9 @@ LAYERS = [
     *("_backends.disk_cache", "_saving", "_base"),
 ]
 
-_KINDS_OF_MATRIX = r"(Dense|Column|Categorical|Sparse|SparseRow|Mapped|Device)Matrix|RowSubset"
+_KINDS_OF_MATRIX = (
+    r"(Dense|Column|Categorical|Sparse|SparseRow|Mapped|Device|Chunked|Store)Matrix|RowSubset"
+)
 
 TREES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): ast.parse(path.read_bytes())

@@ -18,6 +18,7 @@ from fastreg._data.read.lazy import is_dask, refuse_dask
 from fastreg._data.rounded_integers import warn_of_rounded_lists
 from fastreg._data.rows import Rows, as_matrix
 from fastreg._data.sparse import SparseMatrix
+from fastreg._data.store import StoreMatrix, is_store
 
 if TYPE_CHECKING:
     from fastreg._data.read.frames import FrameReader
@@ -153,11 +154,13 @@ def as_cells(name: str, values: ArrayLike) -> Cells:
 
 
 def read_x(X: Any, names: Names = NO_NAMES) -> "Cells | DesignMatrix":
-    """As `as_cells`, but a sparse X stays so, and a frame has the columns and levels in `names`."""
+    """As `as_cells`, but a sparse or stored X stays so. A frame has the columns in `names`."""
     if table := table_of("X", X):
         return table.select("X", names.columns, names.column_labels).matrix("X", names.categories)
     if isinstance(X, DesignMatrix):
         return X
+    if type(X) is not np.ndarray and is_store(X):
+        return StoreMatrix.of(X)
     if not (is_sparse(X) and X.ndim <= 2):
         return as_cells("X", X)
     _refuse_other_kinds("X", X)

@@ -1,23 +1,31 @@
-"""Dask arrays and frames as lists of delayed chunks, which are cut at the same rows."""
+"""Dask arrays and frames cut at the same rows, and the one way to compute on them: map and add."""
 
+import copy
+import functools
 import itertools
-from typing import Any
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import dask
-import dask.array as da
 import numpy as np
 
-from fastreg._data.read.arrays import check_shapes
-from fastreg._data.read.lazy import is_dask
+from fastreg._base.warnings import Deferred, deferring, warn_caller
+from fastreg._data.read.arrays import check_shapes, is_sparse
+from fastreg._data.read.lazy import has_row_chunks, is_dask, is_dask_frame
 
-
-def _is_frame(values: Any) -> bool:
-    return hasattr(type(values), "map_partitions") and hasattr(type(values), "ndim")
+_MERGED_AT_ONCE = 8
+_ROW_NUMBER = re.compile(r"(?<=[Rr]ow )\d+")
 
 
 def _blocks(values: Any) -> list[Any]:
-    if _is_frame(values):
+    if is_dask_frame(values):
         return list(values.to_delayed())
+    if hasattr(values, "dims"):
+        bounds = itertools.pairwise(np.cumsum([0, *values.chunks[0]]).tolist())
+        labels = (_labels_of(values[start:stop]) for start, stop in bounds)
+        pairs = zip(labels, _blocks(values.data), strict=True)
+        return [dask.delayed(label, pure=False)(block) for label, block in pairs]
     whole_rows = (
         values.rechunk(dict.fromkeys(range(1, values.ndim), -1)) if values.ndim > 1 else values
     )
@@ -25,8 +33,19 @@ def _blocks(values: Any) -> list[Any]:
     return list(whole_rows.to_delayed(optimize_graph=False).ravel())
 
 
+def _labels_of(array: Any) -> Callable[[Any], Any]:
+    """Return a function that gives cells the labels of a ``DataArray``."""
+    coords = {dim: array[dim].variable for dim in array.dims if dim in array.indexes}
+    kind: Any = type(array)
+    return functools.partial(kind, coords=coords, dims=array.dims, name=array.name)
+
+
 def _rows_of(values: Any, start: int, stop: int) -> Any:
     return (values.iloc if hasattr(values, "iloc") else values)[start:stop]
+
+
+def _count(values: Any) -> int:
+    return int(values.shape[0])  # A sparse matrix has no len.
 
 
 def _joined(*parts: Any) -> Any:
@@ -36,11 +55,17 @@ def _joined(*parts: Any) -> Any:
         import pandas
 
         return pandas.concat(parts)
-    return np.concatenate(parts)
+    if hasattr(parts[0], "dims"):
+        import xarray
+
+        return xarray.concat(parts, parts[0].dims[0])
+    return np.concatenate([part.toarray() if is_sparse(part) else part for part in parts])
 
 
 def _recut(blocks: list[Any], own: list[int], wanted: list[int]) -> list[Any]:
     """Return blocks that start at the `wanted` rows, of some that start at their `own`."""
+    if wanted[-1] == 0:
+        return blocks[:1]
     recut = []
     for start, stop in itertools.pairwise(wanted):
         first, last = np.searchsorted(own, [start, stop - 1], side="right") - 1
@@ -53,55 +78,177 @@ def _recut(blocks: list[Any], own: list[int], wanted: list[int]) -> list[Any]:
     return recut
 
 
+class _Outcome(NamedTuple):
+    """What some adjacent chunks gave. `lengths` is None if X and y differ in those.
+
+    Errors travel as values, so that the first in the order of the rows is raised whatever the
+    schedule. It and the warnings have the row at which their chunk starts.
+    """
+
+    lengths: list[int] | None
+    value: Any = None
+    error: tuple[Exception, int] | None = None
+    warnings: Sequence[tuple[Deferred, int]] = ()
+
+
+@np.errstate(all="ignore")
+def _of_chunk(function: Callable[..., Any], cut: list[int], *arguments: Any) -> _Outcome:
+    lengths = list({_count(arguments[at]) for at in cut})
+    if len(lengths) > 1 or lengths == [0]:
+        return _Outcome(None if len(lengths) > 1 else lengths)
+    try:
+        with deferring() as warnings:
+            value = function(*arguments)
+    except (TypeError, ValueError) as error:
+        return _Outcome(lengths, None, (error.with_traceback(None), 0))
+    return _Outcome(lengths, value, None, [(own, 0) for own in warnings])
+
+
+@np.errstate(all="ignore")
+def _merged(add: Callable[[Any, Any], Any], *parts: _Outcome) -> _Outcome:
+    lengths: list[int] = []
+    errors, warnings = [], dict[str, tuple[Deferred, int]]()
+    for part in parts:
+        if part.lengths is None:
+            return part
+        start = sum(lengths)
+        lengths += part.lengths
+        errors += [(part.error[0], start + part.error[1])] if part.error else []
+        for warning, row in part.warnings:
+            warnings.setdefault(_ROW_NUMBER.sub("", warning.message), (warning, start + row))
+    if errors:
+        return _Outcome(lengths, None, errors[0])
+    values = [part.value for part in parts if part.value is not None]
+    total = functools.reduce(add, values) if values else None
+    return _Outcome(lengths, total, None, list(warnings.values()))
+
+
+def _renumbered(message: str, start: int) -> str:
+    return _ROW_NUMBER.sub(lambda row: str(start + int(row[0])), message)
+
+
+def _as_rows(values: Any) -> Any:
+    """Return an argument in a form that can be sliced, unless all chunks share it."""
+    if values is None or isinstance(values, str) or has_row_chunks(values):
+        return values
+    if is_dask(values):
+        return values.compute()
+    if is_sparse(values):
+        return values.tocsr()
+    return values if hasattr(values, "shape") else np.asarray(values)
+
+
 class Chunked:
-    """X, y and maybe weights, of which some are Dask collections."""
+    """X, y and the weights, of which some are Dask collections. The last two may be None.
+
+    Attributes
+    ----------
+    lengths : list of int, or None
+        The rows in each chunk, once they are known.
+    """
 
     def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
-        given = {"X": X, "y": y, "sample_weight": sample_weight}
-        for name, values in given.items():
-            if is_dask(values) and not (isinstance(values, da.Array) or _is_frame(values)):
+        for name, values in {"X": X, "y": y}.items():
+            if is_dask(values) and not has_row_chunks(values):
                 raise TypeError(
-                    f"{name} is a Dask {type(values).__name__}. Pass a Dask array or data frame, "
-                    f"or {name}.compute()."
+                    f"{name} is a Dask {type(values).__name__}. Pass a Dask array or data frame "
+                    f"with known columns, or {name}.compute()."
                 )
-        self._given = [
-            v if v is None or hasattr(v, "shape") else np.asarray(v) for v in given.values()
-        ]
-        self._weight = None
-        if sample_weight is None or len(self._given[2].shape) == 0:
-            self._weight = dask.compute(self._given.pop())[0]
-        self.trailing = [tuple(values.shape[1:]) for values in self._given]
-        self._blocks = [_blocks(v) if is_dask(v) and v.ndim else None for v in self._given]
+        self._given = list(map(_as_rows, (X, y, sample_weight)))
+        self._cut = [at for at, own in enumerate(self._given) if getattr(own, "shape", ())]
+        self.trailing = [tuple(getattr(own, "shape", ())[1:]) for own in self._given]
+        self._blocks = {at: _blocks(own) for at, own in enumerate(self._given) if is_dask(own)}
+        self._warned: set[str] = set()
+        self._chunks: list[tuple[Any, ...]] = []
+        self.lengths: list[int] | None = None
+        if all(map(self._is_sized, self._cut)):
+            self._align()
 
-    def _with_weights(self, columns: list[list[Any]]) -> list[tuple[Any, ...]]:
-        return [(*chunk, self._weight)[:3] for chunk in zip(*columns, strict=True)]
+    def _is_sized(self, at: int) -> bool:
+        return not (is_dask_frame(self._given[at]) or np.isnan(self._given[at].shape[0]))
 
-    def as_they_lie(self) -> list[tuple[Any, ...]] | None:
-        """Pair up chunks of unknown sizes in the hope that they match, to spare counting them."""
-        blocks = [own for own in self._blocks if own]
-        if len(blocks) < len(self._blocks) or len(set(map(len, blocks))) > 1:
-            return None
-        is_unsized = any(_is_frame(v) or np.isnan(v.shape[0]) for v in self._given)
-        return self._with_weights(blocks) if is_unsized else None
+    def _arrange(self, columns: dict[int, list[Any]]) -> None:
+        count = len(next(iter(columns.values())))
+        whole = (columns.get(at, [own] * count) for at, own in enumerate(self._given))
+        self._chunks = list(zip(*whole, strict=True))
 
-    def aligned(self) -> tuple[list[tuple[Any, ...]], list[int]]:
-        """Return the chunks of the first collection that have rows, and where each starts."""
+    def _align(self) -> None:
+        """Cut all where the first collection is. That takes a pass if sizes are unknown."""
 
-        def sizes(values: Any, blocks: list[Any] | None) -> list[Any]:
-            if blocks is None:
-                return list(values.shape[:1])
-            is_known = not (_is_frame(values) or np.isnan(values.shape[0]))
-            return list(values.chunks[0] if is_known else map(dask.delayed(len), blocks))
+        def sizes(at: int) -> list[Any]:
+            if at not in self._blocks:
+                return [_count(self._given[at])]
+            if self._is_sized(at):
+                return list(self._given[at].chunks[0])
+            return list(map(dask.delayed(_count), self._blocks[at]))
 
-        lengths = dask.compute(*map(sizes, self._given, self._blocks))
-        check_shapes(*((sum(own), *rest) for own, rest in zip(lengths, self.trailing, strict=True)))
-        starts = [np.cumsum([0, *own]).tolist() for own in lengths]
-        lazy = (own for own, blocks in zip(starts, self._blocks, strict=True) if blocks)
-        wanted = sorted(set(next(lazy, starts[0])))
-        columns = [
-            _recut(blocks, own, wanted)
-            if blocks
-            else [_rows_of(values, *rows) for rows in itertools.pairwise(wanted)]
-            for values, blocks, own in zip(self._given, self._blocks, starts, strict=True)
-        ]
-        return self._with_weights(columns), wanted[:-1]
+        lengths = dask.compute(*map(sizes, self._cut))
+        starts = {
+            at: np.cumsum([0, *own]).tolist() for at, own in zip(self._cut, lengths, strict=True)
+        }
+        shapes = [(starts[at][-1], *self.trailing[at]) if at in starts else () for at in range(3)]
+        if len(starts) > 1 or 0 not in starts:
+            check_shapes(shapes[0], shapes[1] or shapes[0][:1], *filter(None, shapes[2:]))
+        own = starts[next(iter(self._blocks), 0)]
+        wanted = sorted(set(own)) if own[-1] else [0, 0]
+        self._arrange(
+            {
+                at: _recut(self._blocks[at], starts[at], wanted)
+                if at in self._blocks
+                else [_rows_of(self._given[at], *rows) for rows in itertools.pairwise(wanted)]
+                for at in self._cut
+            }
+        )
+        self.lengths = np.diff(wanted).tolist()
+
+    def _outcome(
+        self, function: Callable[..., Any], add: Callable[[Any, Any], Any], *more: Sequence[Any]
+    ) -> _Outcome:
+        # As a node of the graph, a function and the model in it are sent once, not with each task.
+        shared = dask.delayed(functools.partial(function), pure=False)
+        leaf, merge = dask.delayed(_of_chunk), dask.delayed(functools.partial(_merged, add))
+        pairs = zip(self._chunks, *more, strict=True)
+        level = [leaf(shared, self._cut, *chunk, *own) for chunk, *own in pairs]
+        while len(level) > 1:
+            starts = range(0, len(level), _MERGED_AT_ONCE)
+            level = [merge(*level[at : at + _MERGED_AT_ONCE]) for at in starts]
+        outcome: _Outcome = level[0].compute()
+        return outcome
+
+    def chunk(self, index: int) -> tuple[Any, ...]:
+        """Bring X, y and the weights of one chunk into memory."""
+        return tuple(dask.compute(*self._chunks[index], traverse=False))
+
+    def reduce(
+        self, function: Callable[..., Any], add: Callable[[Any, Any], Any], *more: Sequence[Any]
+    ) -> Any:
+        """Add up ``function(X, y, sample_weight)`` of each chunk, in order and in a fixed tree.
+
+        A result of None adds nothing. Each of `more` has another argument for each of the
+        `lengths`. Errors and warnings come to the caller, with rows numbered as in the whole.
+        """
+        outcome = _Outcome(None)
+        counts = {len(self._blocks.get(at, ())) for at in self._cut}
+        if self.lengths is None and len(counts) == 1:
+            # Chunks of unknown sizes mostly match, which spares a pass to count them.
+            self._arrange(self._blocks)
+            outcome = self._outcome(function, add)
+        if outcome.lengths is None:
+            if self.lengths is None:
+                self._align()
+            outcome = self._outcome(function, add, *more)
+        if outcome.lengths is None:
+            raise ValueError(
+                "The chunks of X, y or sample_weight do not have the sizes that they had, or that "
+                "Dask has of them. Call persist() on them, or compute_chunk_sizes() on an array."
+            )
+        self.lengths = outcome.lengths
+        if outcome.error:
+            error = copy.copy(outcome.error[0])
+            error.args = (_renumbered(str(error), outcome.error[1]),)
+            raise error
+        for (message, category), start in outcome.warnings:
+            if message not in self._warned:  # Each pass reads the chunks again.
+                self._warned.add(message)
+                warn_caller(_renumbered(message, start), category)
+        return outcome.value if any(self.lengths) else function(*self.chunk(0))

@@ -5,6 +5,7 @@ from collections import Counter
 from typing import Any
 
 from fastreg._base.warnings import warn_caller
+from fastreg._data.read.lazy import computed, is_dask_frame
 
 
 def is_data_array(values: Any) -> bool:
@@ -25,7 +26,7 @@ def as_pandas(array: Any) -> Any:
 def _index_of(values: Any) -> Any:
     if is_data_array(values):
         return values.indexes.get(values.dims[0])
-    return values.index if hasattr(values, "iloc") else None
+    return values.index if hasattr(values, "iloc") or is_dask_frame(values) else None
 
 
 def _rows_of(index: Any) -> list[tuple[str, type]]:
@@ -34,8 +35,9 @@ def _rows_of(index: Any) -> list[tuple[str, type]]:
 
 def check_index(X: Any, name: str, other: Any) -> None:
     """Refuse an argument whose rows are labelled otherwise than those of X."""
-    if (index := _index_of(X)) is None or (others := _index_of(other)) is None:
+    if (others := _index_of(other)) is None or (index := _index_of(X)) is None:
         return
+    index, others = computed(index), computed(others)
     if len(index) != len(others) or index.equals(others):
         return
     if (rows := _rows_of(index)) == (other_rows := _rows_of(others)):

@@ -37,6 +37,8 @@ class LassoSolution(NamedTuple):
 def suits_gram(problem: Problem) -> bool:
     """Return whether the Gram matrix of all columns is allowed, and no larger than X itself."""
     x, n = problem.rows.x, problem.rows.x.shape[1]
+    if problem.is_chunked:  # Working sets would bring columns to the client.
+        return True
     is_allowed = 8 * problem.rows.width * (n + 2) <= max_bytes()
     return is_allowed and (n <= _ALWAYS_SUMMED_COLUMNS or n * n <= len(x) * x.entries_per_row)
 

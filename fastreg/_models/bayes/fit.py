@@ -9,7 +9,7 @@ from fastreg._backends.choice import BackendName
 from fastreg._data.options import Missing, options_for, read_positive
 from fastreg._features.binding import Map
 from fastreg._models.bayes.result import BayesFields, BayesFit
-from fastreg._models.common.reading import read_problem
+from fastreg._models.common.chunked import read_any_problem
 from fastreg._models.linear.solving import fitted_fields
 
 
@@ -55,7 +55,7 @@ def fit_bayes(
 
     common: dict[str, Any] = {"sample_weight": sample_weight, "fit_intercept": fit_intercept}
     common |= {"missing": missing, "backend": backend, "threads": threads}
-    problem, metadata = read_problem(X, y, features=features, **common)
+    problem, metadata = read_any_problem(X, y, features=features, **common)
     targets = problem.rows.y.shape[1]
     alphas = read_positive("alpha", alpha, targets)
     variances = read_positive("sigma2", sigma2, targets)

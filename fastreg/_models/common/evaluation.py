@@ -1,13 +1,19 @@
 """Predictions and errors of given coefficients, for any linear model."""
 
+from fractions import Fraction
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from fastreg._backends.recipes import Pairs
 from fastreg._base.arrays import Array, Floats
+from fastreg._base.double_double import rounded
 from fastreg._data.bad_cells import check_cells
 from fastreg._data.matrix import Cells
-from fastreg._data.shift_scale import ShiftScale
+from fastreg._data.rows import Rows
+from fastreg._data.shift_scale import ShiftScale, exponents_of
 from fastreg._features.feature_map import Features
+from fastreg._linalg.gram import Gram, add_grams
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.recenter import recenter_and_rescale
 from fastreg._linalg.solution import LinearPredictor
@@ -116,28 +122,80 @@ def loss_gradient(problem: Problem, predictor: LinearPredictor) -> Floats:
         )
 
 
-def scores(problem: Problem, predictor: LinearPredictor) -> Floats:
-    """Return the centred R² of each target."""
-    from fastreg._linalg.finish import r_squared
-    from fastreg._linalg.normal_equations import NormalEquations
+class WeightedMean(NamedTuple):
+    """Means over some rows, and their weight as a fraction, which cannot overflow."""
 
+    values: Floats
+    weight: Fraction
+
+    @classmethod
+    def of(cls, values: Any, rows: Rows) -> "WeightedMean":
+        """Join means with the weight of their rows."""
+        peak = (weights := rows.weight_vector()).max()
+        return cls(values, Fraction(peak) * Fraction((weights / peak).sum()))
+
+    def merged(self, other: "WeightedMean") -> "WeightedMean":
+        """Return the means over the rows of both."""
+        total = self.weight + other.weight
+        a, b = (own.values * float(own.weight / total) for own in (self, other))
+        return WeightedMean(a + b, total)
+
+
+def weighted_loss(problem: Problem, predictor: LinearPredictor) -> WeightedMean:
+    """Return the loss of a chunk."""
+    return WeightedMean.of(mean_squared_error(problem, predictor), problem.rows)
+
+
+class ResidualSums(NamedTuple):
+    """The Gram matrix of y alone, and each target's rss in the scaling of that. These add."""
+
+    of_y: Gram
+    rss: Floats
+
+    def _rss_in(self, scaling: ShiftScale) -> Floats:
+        own = self.of_y.scaling
+        bits = 2 * (exponents_of(scaling.scale[1:]) - exponents_of(own.scale[1:]))
+        bits += exponents_of(scaling.weight_scale) - exponents_of(own.weight_scale)
+        return np.ldexp(self.rss, bits)
+
+    def merged(self, other: "ResidualSums") -> "ResidualSums":
+        """Return those of the rows of both."""
+        of_y = add_grams(self.of_y.widened(), other.of_y.widened())
+        return ResidualSums(of_y, self._rss_in(of_y.scaling) + other._rss_in(of_y.scaling))
+
+    @np.errstate(all="ignore")
+    def mean_squares(self) -> Floats:
+        """Return the loss of each target."""
+        scale = self.of_y.scaling.scale[1:]
+        return self.rss / float(rounded(self.of_y.weight)) / scale / scale
+
+    @np.errstate(all="ignore")
+    def scores(self) -> Floats:
+        """Return the centred R² of each target."""
+        from fastreg._linalg.finish import r_squared
+        from fastreg._linalg.normal_equations import NormalEquations
+
+        spread = NormalEquations(self.of_y.in_own_precision(), fit_intercept=True)
+        is_perfect = np.sqrt(self.rss) <= 2.0**-50 * spread.uncentred[1:]
+        return r_squared(self.rss, spread.centred_squares[1:], is_perfect)
+
+
+@np.errstate(all="ignore")
+def residual_sums(problem: Problem, predictor: LinearPredictor) -> ResidualSums:
+    """Return what R² is made of."""
     rows = problem.rows
     predictor.check_targets(rows)
-    n = len(predictor.coef)
-    targets_alone = problem.with_rows(rows.without_x())
-    with np.errstate(all="ignore"):
-        spread = NormalEquations(recenter_and_rescale(targets_alone), fit_intercept=True)
-        # Residuals are taken in the units that kept the squares of y in range.
-        y_scale = spread.scaling.scale[1:]
-        scaling = ShiftScale(
-            np.concatenate([predictor.origin, [0.0], predictor.level * y_scale]),
-            np.append(np.ones(n + 1), y_scale),
-            spread.scaling.weight_scale,
-        )
-        parameters = np.vstack([predictor.coef, predictor.remainder]) * y_scale
-        rss = problem.residual(scaling, parameters)[0][:, -1]
-        if not np.isfinite(rss).all():
-            check_cells(rows)
-        is_perfect = np.sqrt(rss) <= 2.0**-50 * spread.uncentred[1:]
-        rss[np.isnan(rss)] = np.inf  # The cells are sound, so a residual overflowed.
-        return r_squared(rss, spread.centred_squares[1:], is_perfect)
+    of_y = recenter_and_rescale(problem.with_rows(rows.without_x()))
+    # Residuals are taken in the units that kept the squares of y in range.
+    y_scale = of_y.scaling.scale[1:]
+    scaling = ShiftScale(
+        np.concatenate([predictor.origin, [0.0], predictor.level * y_scale]),
+        np.append(np.ones(len(predictor.coef) + 1), y_scale),
+        of_y.scaling.weight_scale,
+    )
+    parameters = np.vstack([predictor.coef, predictor.remainder]) * y_scale
+    rss = problem.residual(scaling, parameters)[0][:, -1]
+    if not np.isfinite(rss).all():
+        check_cells(rows)
+    rss[np.isnan(rss)] = np.inf  # The cells are sound, so a residual overflowed.
+    return ResidualSums(of_y, rss)

@@ -1,10 +1,12 @@
 """Dropping rows that hold NaN, by a weight of 0. X is read once more, and not copied."""
 
+from typing import NoReturn
+
 import numpy as np
 
 from fastreg._backends.choice import BackendName, is_gpu
 from fastreg._base.arrays import Array, Integers, runs
-from fastreg._data.bad_cells import check_cells
+from fastreg._data.bad_cells import NO_WEIGHT, check_cells
 from fastreg._data.matrix import DesignMatrix
 from fastreg._data.rows import Rows
 from fastreg._linalg.problem import Problem
@@ -59,10 +61,17 @@ def drop_missing_rows(
 def refuse_all_missing(rows: Rows, missing_rows: Integers) -> None:
     """Raise an error if dropping has left no row."""
     if len(missing_rows) and rows.count_present() == 0:
+        refuse_no_rows(has_dropped=True)
+
+
+def refuse_no_rows(has_dropped: bool) -> NoReturn:
+    """Raise the error for data in which no row is present."""
+    if has_dropped:
         raise ValueError(
             "Every row has a missing value, so missing='drop' leaves none. Drop the columns that "
             "are mostly empty, or fill them in."
         )
+    raise ValueError(NO_WEIGHT)
 
 
 def check_all_but_nan(problem: Problem) -> None:

@@ -1,5 +1,8 @@
 """What all models do: each is linear in X, or in some features of it."""
 
+import operator
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,9 +11,10 @@ from numpy.typing import ArrayLike
 from fastreg._backends.choice import FEW_CELLS, BackendName
 from fastreg._base.arrays import Array, Floats, Integers
 from fastreg._data.dtypes import NATIVE_DTYPES
+from fastreg._data.names import NO_NAMES
 from fastreg._data.options import Missing, is_dropping
 from fastreg._data.read.arrays import read_features, read_rows
-from fastreg._data.read.lazy import all_gathered, gathered
+from fastreg._data.read.lazy import chunked_or_gathered, is_dask
 from fastreg._data.rows import Rows
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import LinearPredictor
@@ -28,6 +32,10 @@ class Model(Savable):
 
     def _predictor(self) -> LinearPredictor:
         raise NotImplementedError
+
+    def _fitted_predictor(self) -> LinearPredictor:
+        """Return the predictor for all columns of the fitted X, with any instruments."""
+        return self._predictor()
 
     def _metadata(self) -> Metadata:
         raise NotImplementedError
@@ -81,6 +89,38 @@ class Model(Savable):
         rows, missing_rows = drop(self._checked(rows), self._missing(missing), backend, threads)
         return Problem.of(rows, backend, threads, self._metadata().features), missing_rows
 
+    def _read_chunk(
+        self, missing: Missing | None, backend: BackendName, threads: int, *data: Any, **use: bool
+    ) -> tuple[Rows, Metadata]:
+        """Return the complete rows of one of Dask's chunks, which may be none."""
+        rows, is_vector = self._read_rows(*self._given(*data, needs_y=True, **use))
+        rows, dropped = complete_rows(self._checked(rows), self._missing(missing), backend, threads)
+        return rows, Metadata(is_vector, NO_NAMES, n_dropped=len(dropped))
+
+    def _evaluated(
+        self,
+        function: Callable[[Problem, LinearPredictor], Any],
+        data: tuple[Any, Any, Any],
+        missing: Missing | None,
+        backend: BackendName,
+        threads: int | None,
+    ) -> tuple[Any, bool]:
+        """Return a function of some rows, `merged` over any chunks, and whether y is a vector."""
+        data, predictor = chunked_or_gathered(*data), self._predictor()
+        if not is_dask(data[0]):
+            rows, is_vector = self._read_rows(*self._given(*data, needs_y=True))
+            return function(self._problem(rows, missing, backend, threads)[0], predictor), is_vector
+        from fastreg._models.common import chunked
+
+        each, features = chunked.task_threads(backend, threads), self._metadata().features
+        total, metadata, _ = chunked.add_up(
+            chunked.chunks_of(*data),
+            partial(self._read_chunk, missing, backend, each),
+            lambda rows, _: function(Problem.of(rows, backend, each, features), predictor),
+            lambda a, b: a.merged(b),
+        )
+        return total, metadata.is_vector
+
     def _per_target(self, values: Floats) -> Any:
         return float(values[0]) if self._metadata().is_vector else read_only(values)
 
@@ -121,15 +161,23 @@ class Model(Savable):
         -------
         array of shape (m,) or (m, p)
             Shaped like the fitted y. It is float32 if X is, and otherwise float64. If X is on a
-            GPU, so is this, in X's array type.
+            GPU, so is this, in X's array type. For a Dask collection it is a NumPy array.
         """
         has_defaults = backend == "auto" and threads is None and missing is None
         if has_defaults and type(X) is np.ndarray and 0 < X.size <= FEW_CELLS:
             predictions = self._predict_small_array(X)
             if predictions is not None:
                 return predictions
-        X = self._given(X)[0]
-        rows, metadata = self._read_features(gathered("X", X)), self._metadata()
+        X = chunked_or_gathered(X, None, None)[0]
+        if is_dask(X):
+            from fastreg._models.common import chunked
+
+            options: dict[str, Any] = {"missing": missing, "backend": backend}
+            options["threads"] = chunked.task_threads(backend, threads)
+            chunks = chunked.chunks_of(X)
+            parts = chunks.reduce(lambda x, *_: [self.predict(x, **options)], operator.add)
+            return np.concatenate(parts)
+        rows, metadata = self._read_features(self._given(X)[0]), self._metadata()
         features, predictor = evaluation.without_projection(metadata.features, self._predictor())
         problem = Problem.of(self._checked(rows), backend, threads, features)
         allows_nan = is_dropping(self._missing(missing))
@@ -157,11 +205,10 @@ class Model(Savable):
         float or ndarray of shape (p,)
             A number if y is a vector. A constant target scores 1 if it is predicted, else 0.
         """
-        X, y, sample_weight = self._given(X, y, sample_weight, needs_y=True)
-        rows, is_vector = self._read_rows(*all_gathered(X, y, sample_weight))
-        problem, _ = self._problem(rows, missing, backend, threads)
-        scores = evaluation.scores(problem, self._predictor())
-        return float(scores[0]) if is_vector else scores
+        sums, is_vector = self._evaluated(
+            evaluation.residual_sums, (X, y, sample_weight), missing, backend, threads
+        )
+        return float(sums.scores()[0]) if is_vector else sums.scores()
 
     def loss(
         self,
@@ -184,10 +231,10 @@ class Model(Savable):
         -------
         float
         """
-        X, y, sample_weight = self._given(X, y, sample_weight, needs_y=True)
-        rows, _ = self._read_rows(*all_gathered(X, y, sample_weight))
-        problem, _ = self._problem(rows, missing, backend, threads)
-        return evaluation.mean_squared_error(problem, self._predictor())
+        data = chunked_or_gathered(X, y, sample_weight)
+        function = evaluation.weighted_loss if is_dask(data[0]) else evaluation.mean_squared_error
+        found, _ = self._evaluated(function, data, missing, backend, threads)
+        return float(getattr(found, "values", found))
 
     def _describe(self, counts: dict[str, int], shown: list[str], words: dict[str, Any]) -> str:
         """Return a repr, of some things to count, some attributes, and some ready lines."""

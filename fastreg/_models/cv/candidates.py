@@ -41,8 +41,10 @@ class Candidate:
         self._given, self._raw, self._names, self._backend = given, raw, names, backend
         # Landmarks and the like must not come from a fold's own test rows.
         self._folds_to_bind = folds if learns_from_rows(given) else None
-        self.features = bind(given, raw.rows, names)
+        self.features = bind(given, raw.rows.for_binding(), names)
         self.problem = Problem.of(raw.rows, backend, raw.threads, self.features)
+        if folds and folds.groups is not None and not self.problem.is_chunked:
+            folds = Folds.of_groups(raw.rows.present(), folds.groups)  # A wide map has gathered X.
         n = self.problem.rows.x.shape[1]
         options = with_penalties(
             options, penalty_factor, bounds, n, partial(names_of, self.features, names)

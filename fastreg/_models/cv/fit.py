@@ -15,10 +15,10 @@ from fastreg._data.options import (
     options_for,
     with_standardize,
 )
-from fastreg._data.read.indexes import check_index
+from fastreg._data.read.lazy import is_dask, refusal
 from fastreg._features.binding import Map
 from fastreg._linalg.iterative.cost import affordable_steps
-from fastreg._models.common.reading import read_problem
+from fastreg._models.common.chunked import read_any_problem
 from fastreg._models.cv.result import Selection
 from fastreg._models.linear.result import LinearFit
 from fastreg._models.linear.solving import Solver, by_solver, fitted_fields, read_solver
@@ -118,12 +118,16 @@ def select(
     """As `fit_cv`. Unless it `wants_row_errors`, leave-one-out keeps no `fold_errors`."""
     from fastreg._models.cv.candidates import Candidate
     from fastreg._models.cv.iterative import IterativeValidation
-    from fastreg._models.cv.search import Search, Trials
+    from fastreg._models.cv.search import Search, Trials, read_cv
     from fastreg._models.cv.validation import Validate, default_alphas, validation_of
 
-    check_index(X, "cv", searching["cv"])
+    searching["cv"] = read_cv(X, searching["cv"], searching.get("features"))
+    if is_dask(X):
+        if read_solver(solver) == "iterative":
+            raise refusal("X", "solver='iterative'", "Or pass solver='direct'.")
+        solver = "direct"
     common: dict[str, Any] = {"sample_weight": sample_weight, "fit_intercept": fit_intercept}
-    problem, metadata = read_problem(
+    problem, metadata = read_any_problem(
         X, y, missing=missing, backend=backend, threads=threads, **common
     )
     options = with_standardize(options_for(problem.rows, 0.0, fit_intercept), standardize)

@@ -26,12 +26,24 @@ class Folds(NamedTuple):
 
     `trains_on` marks the parts that each split trains on. If it is None, split k tests on part k
     and trains on all others. `is_partition` says that each present row is in exactly one part.
+    For Dask's chunks the parts are left empty, and `groups` has the part of each present row, which
+    takes far less room.
     """
 
     parts: list[Integers]
     tests_on: Sequence[Integers] | Integers
     trains_on: Array | None = None
     is_partition: bool = True
+    groups: Array | None = None
+
+    @classmethod
+    def of_rows(cls, rows: Rows, groups: Integers) -> "Folds":
+        """As `of_groups`, wherever the rows lie."""
+        if not rows.x.chunks:
+            return cls.of_groups(rows.present(), groups)
+        count = int(groups.max()) + 1
+        short = groups.astype(np.min_scalar_type(count), copy=False)
+        return cls([np.arange(0)] * count, np.arange(count)[:, None], groups=short)
 
     @classmethod
     def of_groups(cls, present: Integers, groups: Integers) -> "Folds":
@@ -85,16 +97,18 @@ def _parts_of(present: Integers, groups: Integers) -> list[Integers]:
     return places if present[-1] == len(present) - 1 else [present[part] for part in places]
 
 
-def _even_folds(count: int, present: Integers, seed: int | None) -> Folds:
-    if not 2 <= count <= len(present):
+def _runs_of(sizes: Integers) -> Array:
+    return np.repeat(np.arange(len(sizes), dtype=np.min_scalar_type(len(sizes))), sizes)
+
+
+def _even_groups(count: int, n_rows: int, seed: int | None) -> Integers:
+    if not 2 <= count <= n_rows:
         raise ValueError(
-            f"cv is {count}, but there are {len(present):,} row(s) of positive weight. "
+            f"cv is {count}, but there are {n_rows:,} row(s) of positive weight. "
             "Pass a number of folds from 2 up to the number of rows."
         )
-    sizes = len(present) // count + (np.arange(count) < len(present) % count)
-    if seed is None:
-        return Folds.of_groups(present, np.repeat(np.arange(count), sizes))
-    return Folds.of_groups(present, _shuffled_groups(sizes, np.random.default_rng(seed)))
+    sizes = n_rows // count + (np.arange(count) < n_rows % count)
+    return _runs_of(sizes) if seed is None else _shuffled_groups(sizes, np.random.default_rng(seed))
 
 
 def _shuffled_groups(sizes: Integers, rng: "np.random.Generator") -> Integers:
@@ -104,7 +118,7 @@ def _shuffled_groups(sizes: Integers, rng: "np.random.Generator") -> Integers:
     """
     count = len(sizes)
     if count > _FEW_GROUPS:
-        return rng.permutation(np.repeat(np.arange(count), sizes))
+        return rng.permutation(_runs_of(sizes))
     groups: Array = rng.integers(count, size=sizes.sum(), dtype=np.uint8)
     excess = np.array([np.count_nonzero(groups == group) for group in range(count)]) - sizes
     moved = [
@@ -172,26 +186,41 @@ def _split_by(given: list[Any], rows: Rows, present: Integers) -> Folds:
     return Folds.of_uses(parts, uses, is_partition=True)
 
 
+def _is_splitter(cv: Any) -> bool:
+    return hasattr(cv, "split") and not isinstance(cv, type | str) and not hasattr(cv, "shape")
+
+
+def _lists_splits(cv: Any) -> bool:
+    return isinstance(cv, list | tuple) and len(cv) > 0 and _is_split(cv[0])
+
+
+def needs_rows(cv: Any) -> bool:
+    """Return whether `cv` asks for more than a sum over each of some groups."""
+    is_loo = isinstance(cv, str) and cv == "loo"
+    return is_loo or isinstance(cv, Iterator) or _is_splitter(cv) or _lists_splits(cv)
+
+
 def read_folds(cv: Any, rows: Rows, seed: int | None) -> Folds | None:
     """Return the folds, or None for leaving one row out. Without a seed, rows stay in order."""
-    if len(present := rows.present()) == 0:
+    if (count := rows.count_present()) == 0:
         check_cells(rows)
     if isinstance(cv, str):
         if cv != "loo":
             raise ValueError(f"cv is {cv!r}. {_CHOICES}")
-        if len(present) < 2:
+        if count < 2:
             raise ValueError("Leaving one row out takes 2 rows of positive weight. Pass more rows.")
         return None
     if isinstance(cv, numbers.Integral) and not isinstance(cv, bool):
-        return _even_folds(int(cv), present, seed)
-    if hasattr(cv, "split") and not isinstance(cv, type) and not hasattr(cv, "shape"):
+        return Folds.of_rows(rows, _even_groups(int(cv), count, seed))
+    present = rows.present()
+    if _is_splitter(cv):
         return _split_by(_splits_of(cv, rows), rows, present)
     cv = list(cv) if isinstance(cv, Iterator) else cv
-    if isinstance(cv, list | tuple) and cv and _is_split(cv[0]):
+    if _lists_splits(cv):
         return _split_by(list(cv), rows, present)
     if not hasattr(cv, "__len__"):
         raise TypeError(f"cv is {cv!r}. {_CHOICES}")
     groups = number_groups("cv", read_labels("cv", cv, len(rows.x)), present)
     if groups.max() == 0:
         raise ValueError("cv has the same label in every row. Pass at least 2 different ones.")
-    return Folds.of_groups(present, groups)
+    return Folds.of_rows(rows, groups)

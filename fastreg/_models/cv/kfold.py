@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from fastreg._base.tolerances import PLAIN_UNIT, SUM_ERROR
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._linalg.gram import Gram, symmetric
 from fastreg._linalg.precision import escalate
-from fastreg._linalg.problem import Problem
+from fastreg._linalg.problem import Problem, add_alike
 from fastreg._linalg.recenter import recenter_and_rescale
 from fastreg._linalg.row_blocks import row_blocks
 from fastreg._linalg.target_batches import target_batches
@@ -49,6 +50,21 @@ class FoldErrors(NamedTuple):
     error: float
 
 
+def _grams_of_groups(
+    scaling: ShiftScale, is_extended: bool, chunk: Problem, groups: Array
+) -> dict[int, Gram]:
+    parts = Folds.of_groups(chunk.rows.present(), groups).parts
+    return {
+        group: chunk.with_rows(chunk.rows.take_rows(part)).gram(scaling, is_extended)
+        for group, part in enumerate(parts)
+        if len(part)
+    }
+
+
+def _add_by_group(a: dict[int, Gram], b: dict[int, Gram]) -> dict[int, Gram]:
+    return a | b | {group: add_alike(a[group], b[group]) for group in a.keys() & b.keys()}
+
+
 def part_grams(
     problem: Problem, folds: Folds, scaling: ShiftScale, is_extended: bool = False
 ) -> list[Gram]:
@@ -60,6 +76,10 @@ def part_grams(
         "Use fewer folds",
         1 + is_extended,
     )
+    if folds.groups is not None:
+        of_chunk = partial(_grams_of_groups, scaling, is_extended)
+        totals = problem.add_up(of_chunk, _add_by_group, folds.groups)
+        return [totals[at].in_own_precision()._replace(scaling=scaling) for at in sorted(totals)]
     return [
         problem.with_rows(rows.take_rows(part)).gram(scaling, is_extended) for part in folds.parts
     ]
@@ -150,6 +170,13 @@ def squares_from_rows(problem: Problem, scaling: ShiftScale, parameters: Floats)
     return squares
 
 
+def _squares_of_marked(
+    scaling: ShiftScale, parameters: Floats, chunk: Problem, is_marked: Array
+) -> Floats:
+    marked = chunk.rows.take_rows(chunk.rows.present()[is_marked])
+    return squares_from_rows(chunk.with_rows(marked), scaling, parameters)
+
+
 def kfold_errors(
     problem: Problem, folds: Folds, parts: list[Gram], fit_path: FitPath
 ) -> FoldErrors:
@@ -160,6 +187,10 @@ def kfold_errors(
         parameters, test = path.parameters(targets), test.of_targets(targets)
         if (squares := squares_from_gram(test, parameters)) is None:
             own = problem.of_targets(targets)
+            if folds.groups is not None:
+                of_chunk = partial(_squares_of_marked, test.scaling, parameters)
+                is_tested = folds.groups == int(tested[0])
+                return own.add_up(of_chunk, np.add, is_tested).reshape(path.points, -1)
             own = own.with_rows(own.rows.take_rows(folds.rows_in(tested)))
             squares = squares_from_rows(own, test.scaling, parameters)
         return squares.reshape(path.points, -1)

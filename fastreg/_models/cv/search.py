@@ -11,11 +11,14 @@ from fastreg._base.warnings import AccuracyWarning, warn_caller
 from fastreg._data.names import Names
 from fastreg._data.options import check_flag, read_alphas, read_seed
 from fastreg._data.penalties import WrongLength
+from fastreg._data.read.indexes import check_index
+from fastreg._data.read.lazy import computed, is_dask, refusal
 from fastreg._data.rows import Rows
 from fastreg._features.binding import check_map
+from fastreg._models.common.chunked import check_is_bound
 from fastreg._models.cv.candidates import Candidate
 from fastreg._models.cv.diagnosis import ErrorTable, diagnose
-from fastreg._models.cv.folds import Folds, read_folds
+from fastreg._models.cv.folds import Folds, needs_rows, read_folds
 from fastreg._models.cv.held_out import HeldOut
 from fastreg._models.cv.result import Selection, SelectionFields
 from fastreg._models.cv.rules import choose
@@ -38,6 +41,18 @@ def _fold_errors(held_out: list[HeldOut]) -> Floats | None:
     if not kept:
         return None
     return np.stack(kept, axis=1) if len(kept) > 1 else kept[0][:, None]
+
+
+def read_cv(X: Any, cv: Any, features: Any) -> Any:
+    """Return `cv` in memory, after the checks that need no pass over the rows."""
+    if is_dask(X):
+        if needs_rows(cv):
+            remedy = "Or pass a number of folds, or a label for each row."
+            raise refusal("X", "cv='loo', a splitter or a list of splits", remedy)
+        for given in features if isinstance(features, list | tuple) else [features]:
+            check_is_bound(given)
+    check_index(X, "cv", cv := computed(cv))
+    return cv
 
 
 class Search:

@@ -38,6 +38,7 @@ def _moments_are_cheaper(problem: Problem, settings: DescentOptions) -> bool:
     (m, n), p = problem.rows.x.shape, problem.rows.y.shape[1]
     steps = min(settings.max_iter, _EXPECTED_STEPS) if settings.tol else settings.max_iter
     is_cheaper = n <= _ALWAYS_MOMENTS or n <= min(m, _FEATURES_PER_PASS * steps * p)
+    is_cheaper |= problem.is_chunked
     return bool(is_cheaper and 16 * problem.rows.width * (n + 2) <= max_bytes())
 
 

@@ -33,6 +33,13 @@ class RowStatistics(NamedTuple):
         """The share of each row's y in its own fitted value."""
         return np.where(self.weights > 0, self.weights * self.variances, 0.0)
 
+    @property
+    def rss(self) -> Floats:
+        """The weighted sum of the squares of each column of residuals."""
+        squares = np.where(self.weights > 0, self.values, 0.0) ** 2
+        rss: Floats = np.einsum("ij,ij->j", self.weights, squares)
+        return rss
+
 
 def _layout(inverses: list[Inverse], parameters: Floats) -> tuple[Floats, Floats]:
     """Return combinations of the design, and mixes that sum their squares for each inverse."""

@@ -21,7 +21,9 @@ from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._linalg.gram import symmetric
 from fastreg._linalg.problem import Problem
-from fastreg._models.inference.inverse import Bread
+from fastreg._linalg.solution import LinearPredictor
+from fastreg._models.inference.inverse import Bread, Inverse
+from fastreg._models.inference.leverage import row_statistics
 from fastreg._models.inference.options import CovarianceOptions
 
 # HC2 divides each residual by the root of 1 less its leverage, and HC3 by all of that.
@@ -62,6 +64,37 @@ class Scores(NamedTuple):
     weights: Floats
     residuals: Floats
     leverages: Floats | None = None
+
+
+class Request(NamedTuple):
+    """Which covariances are wanted: one for each of the `breads`, and each of some `targets`.
+
+    Only HC2 and HC3 have an inverse, for the leverages.
+    """
+
+    predictor: LinearPredictor
+    inverses: list[Inverse]
+    targets: Integers
+    breads: list[Bread]
+
+    def scores(self, problem: Problem) -> tuple[Floats, Scores | None]:
+        """Return the rss of all targets, and the scores unless some row has a leverage of 1."""
+        found = row_statistics(problem, self.predictor, self.inverses)
+        leverages = found.leverages if self.inverses else None
+        if leverages is not None and not (1 - leverages > found.leverage_error).all():
+            return found.rss, None
+        return found.rss, Scores(problem, found.weights, found.values[:, self.targets], leverages)
+
+
+class Sandwiches(NamedTuple):
+    """The count and rss of the rows that were read, and (targets, k, k) matrices for each bread.
+
+    There are none if some row has a leverage of 1.
+    """
+
+    n_rows: int
+    rss: Floats
+    covariances: list[Floats] | None
 
 
 class Clusters(NamedTuple):
@@ -126,9 +159,8 @@ def _sparse_windows(
         yield rows.combine_rows(band, scaling.scale, scaling.shift, "Use fewer lags")
 
 
-def _cluster_sums(
-    problem: Problem, scaling: ShiftScale, factors: Floats, clusters: Clusters
-) -> Any:
+def cluster_sums(problem: Problem, scaling: ShiftScale, factors: Floats, clusters: Clusters) -> Any:
+    """Return the V of clusters, as a NumPy or a CSR array."""
     x, remedy = problem.rows.x, "Use fewer clusters"
     if is_threaded(problem.backend.NAME) and x.entries_per_row == x.shape[1]:
         from fastreg._backends.cpu import levels
@@ -161,7 +193,7 @@ def _summed_scores(
     """Return V in blocks of rows, each a NumPy or a CSR array."""
     x = problem.rows.x
     if clusters:
-        return [_cluster_sums(problem, scaling, factors, clusters)]
+        return [cluster_sums(problem, scaling, factors, clusters)]
     present, width = problem.rows.present(), x.shape[1] + 1
     if _is_sparse(x, lags):
         return _sparse_windows(x, scaling, factors, present, lags)
@@ -241,14 +273,14 @@ def _sandwich(
     return symmetrised
 
 
-def _intersections(
+def intersections(
     dimensions: tuple[Integers, ...], within: Integers | None = None, sign: int = 1
 ) -> Iterator[tuple[int, Integers]]:
     """Yield the clusters of each set of dimensions, and their sign in inclusion and exclusion."""
     for at, own in enumerate(dimensions):
         clusters = own if within is None else intersect_groups(within, own)
         yield sign, clusters
-        yield from _intersections(dimensions[at + 1 :], clusters, -sign)
+        yield from intersections(dimensions[at + 1 :], clusters, -sign)
 
 
 def _one_way(problem: Problem, bread: Bread, factors: Floats, clusters: Clusters) -> Floats:
@@ -267,42 +299,67 @@ def _one_way(problem: Problem, bread: Bread, factors: Floats, clusters: Clusters
     return found
 
 
-def _clustered(
-    problem: Problem, bread: Bread, factors: Floats, options: CovarianceOptions
-) -> Floats:
-    """Return each target's covariance, corrected for the count of clusters."""
-    total = np.zeros((factors.shape[1], *bread.covariance.shape))
-    magnitudes, diagonal = np.zeros(total.shape[:2]), np.arange(total.shape[1])
-    present = problem.rows.present()
-    for sign, numbers in _intersections(options.clusters):
-        count = int(numbers.max()) + 1
-        term = _one_way(problem, bread, factors, Clusters(present, numbers, count))
-        count = min(options.counts) if options.uses_least_count else count
+def combined(terms: Iterable[tuple[int, int, Floats]], options: CovarianceOptions) -> Floats:
+    """Add the covariances of the `intersections`. Each comes after its sign and its count."""
+    total: Any = 0.0
+    magnitudes: Any = 0.0
+    for sign, own_count, term in terms:
+        count = min(options.counts) if options.uses_least_count else own_count
         term *= count / (count - 1)
         total += sign * term
-        magnitudes += term[:, diagonal, diagonal]
+        magnitudes += term.diagonal(axis1=1, axis2=2)
     # What cancels to rounding counts as negative, so that it is never taken for a tiny variance.
+    diagonal = np.arange(total.shape[1])
     variances, least = total[:, diagonal, diagonal], _LEAST_SHARE_OF_DIMENSIONS * magnitudes
     total[:, diagonal, diagonal] = np.where(np.abs(variances) < least, -least, variances)
-    return total
+    return np.asarray(total)
 
 
-def robust_covariances(
-    bread: Bread, scores: Scores, df_resid: int, options: CovarianceOptions
-) -> Floats:
-    """Return a (k, k) covariance for each target, which the bread's `units` still have to scale.
+def prepared(bread: Bread, scores: Scores, kind: str) -> tuple[Bread, Floats]:
+    """Return the bread that suits the rows, and the (m, p) factors of their design."""
+    problem, weights, residuals, leverages = scores
+    factors = np.where(weights > 0, weights * bread.scaling.weight_scale * residuals, 0.0)
+    if power := LEVERAGE_POWERS.get(kind):
+        assert leverages is not None
+        factors /= (1 - leverages) ** power
+    return _keeping_zeros(bread, problem.rows.x), factors
+
+
+def unclustered(problem: Problem, bread: Bread, factors: Floats, lags: int) -> Floats:
+    """Return each target's covariance, before any `correction`."""
+    return np.array([_sandwich(problem, bread, own, lags, None) for own in factors.T])
+
+
+def correction(n_rows: int, df_resid: int, options: CovarianceOptions) -> float:
+    """Return the factor for the degrees of freedom."""
+    if options.clusters:
+        return (n_rows - 1) / (df_resid + options.n_nested)
+    return n_rows / df_resid if options.kind == "HC1" else 1.0
+
+
+def _covariances(given: Bread, scores: Scores, options: CovarianceOptions) -> Floats:
+    problem, (bread, factors) = scores.problem, prepared(given, scores, options.kind)
+    if not options.clusters:
+        return unclustered(problem, bread, factors, options.lags)
+    present = problem.rows.present()
+    kinds = (
+        (sign, Clusters(present, numbers, int(numbers.max()) + 1))
+        for sign, numbers in intersections(options.clusters)
+    )
+    terms = ((sign, own.size, _one_way(problem, bread, factors, own)) for sign, own in kinds)
+    return combined(terms, options)
+
+
+def sandwiches(
+    problem: Problem, request: Request, df_resid: int, options: CovarianceOptions
+) -> Sandwiches:
+    """Return covariances, which the breads' `units` still have to scale.
 
     With clusters in several dimensions a variance may be negative, which `Summary` reports.
     """
-    problem, weights, residuals, leverages = scores
-    factors = np.where(weights > 0, weights * bread.scaling.weight_scale * residuals, 0.0)
-    if power := LEVERAGE_POWERS.get(options.kind):
-        assert leverages is not None
-        factors /= (1 - leverages) ** power
-    bread = _keeping_zeros(bread, problem.rows.x)
-    n_rows = problem.rows.count_present()
-    if options.clusters:
-        correction = (n_rows - 1) / (df_resid + options.n_nested)
-        return correction * _clustered(problem, bread, factors, options)
-    found = np.array([_sandwich(problem, bread, own, options.lags, None) for own in factors.T])
-    return n_rows / df_resid * found if options.kind == "HC1" else found
+    n_rows, (rss, scores) = problem.rows.count_present(), request.scores(problem)
+    if scores is None:
+        return Sandwiches(n_rows, rss, None)
+    factor = correction(n_rows, df_resid, options)
+    found = [factor * _covariances(bread, scores, options) for bread in request.breads]
+    return Sandwiches(n_rows, rss, found)

@@ -10,12 +10,11 @@ from fastreg._backends.choice import BackendName
 from fastreg._base.arrays import Floats
 from fastreg._data.options import Missing, options_for, with_standardize
 from fastreg._data.penalties import Bounds, read_l1_ratio
-from fastreg._data.read.indexes import check_index
 from fastreg._features.binding import Map
-from fastreg._models.common.reading import read_problem
+from fastreg._models.common.chunked import read_any_problem
 from fastreg._models.cv.candidates import Candidate
 from fastreg._models.cv.result import Selection
-from fastreg._models.cv.search import Search
+from fastreg._models.cv.search import Search, read_cv
 from fastreg._models.lasso.result import LassoFit
 from fastreg._models.lasso.solving import check_has_top, check_is_no_count, default_grid, lasso_fit
 from fastreg._models.lasso.validation import LassoValidation
@@ -71,10 +70,10 @@ def fit_lasso_cv(
     >>> selection.validation_error.round(3), selection.model.coef
     (array([0.911, 2.111]), array([0.82]))
     """
-    check_index(X, "cv", cv)
+    cv = read_cv(X, cv, features)
     check_is_no_count(alphas)
     common: dict[str, Any] = {"sample_weight": sample_weight, "fit_intercept": fit_intercept}
-    problem, metadata = read_problem(
+    problem, metadata = read_any_problem(
         X, y, missing=missing, backend=backend, threads=threads, **common
     )
     options = with_standardize(options_for(problem.rows, 0.0, fit_intercept), standardize)

@@ -13,7 +13,7 @@ from fastreg._features.binding import Map
 from fastreg._linalg.lasso.fits import COEFFICIENTS
 from fastreg._linalg.lasso.solve import solver_for
 from fastreg._linalg.solution import INTERCEPT
-from fastreg._models.common.reading import read_problem
+from fastreg._models.common.chunked import read_any_problem
 from fastreg._models.lasso.path import LassoPath, PathFields
 from fastreg._models.lasso.result import LassoFit
 from fastreg._models.lasso.solving import (
@@ -89,7 +89,7 @@ def fit_lasso(
     """
     common: dict[str, Any] = {"sample_weight": sample_weight, "fit_intercept": fit_intercept}
     common |= {"features": features, "missing": missing, "backend": backend, "threads": threads}
-    problem, metadata = read_problem(X, y, **common)
+    problem, metadata = read_any_problem(X, y, **common)
     options = lasso_options(
         options_for(problem.rows, alpha, fit_intercept),
         problem.rows.x.shape[1],
@@ -147,7 +147,7 @@ def lasso_path(
     """
     common: dict[str, Any] = {"sample_weight": sample_weight, "fit_intercept": fit_intercept}
     common |= {"features": features, "missing": missing, "backend": backend, "threads": threads}
-    problem, metadata = read_problem(X, y, **common)
+    problem, metadata = read_any_problem(X, y, **common)
     check_is_no_count(alphas)
     n, p, grid = problem.rows.x.shape[1], problem.rows.y.shape[1], read_alphas(alphas)
     options = lasso_options(

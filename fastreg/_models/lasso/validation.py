@@ -71,7 +71,7 @@ class LassoValidation:
         """Return whether the Gram matrices of all parts can be kept, in any precision."""
         rows = self._problem.rows
         cells = len(folds.parts) * rows.width * (rows.x.shape[1] + 2)
-        return suits_gram(self._problem) and 16 * cells <= max_bytes()
+        return self._problem.is_chunked or (suits_gram(self._problem) and 16 * cells <= max_bytes())
 
     def _for_targets(self, descending: Floats) -> Floats:
         return np.tile(descending, (self._problem.rows.y.shape[1], 1))

@@ -14,7 +14,7 @@ from fastreg._data.options import (
     with_standardize,
 )
 from fastreg._data.penalties import Bounds, check_max_norm_is_alone, with_penalties
-from fastreg._data.read.lazy import all_gathered, is_dask
+from fastreg._data.read.lazy import chunked_or_gathered, is_dask
 from fastreg._features.binding import Map
 from fastreg._models.common.reading import read_problem
 from fastreg._models.linear.result import LinearFit
@@ -135,7 +135,8 @@ def fit(
     needs_direct = {"max_norm": max_norm is not None, "bounds": bounds is not None}
     solver = read_solver(solver, precision=precision != "auto", **needs_direct)
     if solver == "iterative":
-        X, y, sample_weight = all_gathered(X, y, sample_weight)
+        obstacle = "Chunks do not work with solver='iterative'. Pass solver='direct'."
+        X, y, sample_weight = chunked_or_gathered(X, y, sample_weight, obstacle)
     if any(map(is_dask, (X, y, sample_weight))):
         from fastreg._models.moments.chunked import Reduction
 

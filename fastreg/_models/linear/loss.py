@@ -1,6 +1,7 @@
 """`loss` and `gradient` of given coefficients."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,10 @@ from numpy.typing import ArrayLike
 
 from fastreg._backends.choice import BackendName
 from fastreg._base.arrays import Floats
+from fastreg._data.names import Names
 from fastreg._data.options import Missing
 from fastreg._data.read.arrays import as_numbers, place_of, read_names
-from fastreg._data.read.lazy import all_gathered
+from fastreg._data.read.lazy import categorical_types, chunked_or_gathered, is_dask
 from fastreg._data.rows import Rows
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import LinearPredictor
@@ -31,8 +33,7 @@ def _read_parameter(name: str, value: ArrayLike, shapes: list[tuple[int, ...]]) 
 
 def _read_predictor(
     rows: Rows, is_vector: bool, coef: ArrayLike, intercept: ArrayLike
-) -> tuple[LinearPredictor, tuple[int, ...]]:
-    """Return the model, and the shape that `coef` was given in."""
+) -> LinearPredictor:
     n, p = rows.x.shape[1], rows.y.shape[1]
     shapes: list[tuple[int, ...]] = [(n,), (n, 1)] if is_vector else [(n, p)]
     shapes += [(n,)] * (p == 1) + [()] * (n == p == 1)
@@ -40,33 +41,83 @@ def _read_predictor(
     level = np.empty(p)
     is_plain = type(intercept) is float and math.isfinite(intercept)
     level[:] = intercept if is_plain else _read_parameter("intercept", intercept, [(p,), ()])
-    return LinearPredictor.of(values.reshape(n, p), level), values.shape
+    return LinearPredictor.of(values.reshape(n, p), level)
 
 
-def _read_data(
-    X: ArrayLike,
-    y: ArrayLike,
-    predictor: tuple[ArrayLike, ArrayLike],
-    sample_weight: ArrayLike | None,
-    missing: Missing,
-    backend: BackendName,
-    threads: int | None,
-) -> tuple[Problem, Metadata]:
-    """Give categorical columns a dummy for every level only if `coef` calls for that."""
-    (X, y, weights), (coef, intercept) = all_gathered(X, y, sample_weight), predictor
-    common = {"sample_weight": weights, "missing": missing, "backend": backend, "threads": threads}
-    problem, metadata = read_problem(X, y, **common)
-    if not metadata.names.categories:
-        return problem, metadata
-    for category in read_names(X, None, keeps_unseen=True).categories:
+def _check_levels(names: Names) -> None:
+    for category in names.categories:
         if category.unseen:
             raise ValueError(
                 f"X has no row of the level {category.unseen[0]!r}, so it is unclear which dummies "
                 "coef belongs to. Call the model's own loss, or pass the dummies as columns."
             )
-    if np.shape(coef)[:1] > problem.rows.x.shape[1:] and not np.any(intercept):
-        return read_problem(X, y, fit_intercept=False, **common)
-    return problem, metadata
+
+
+def _has_all_dummies(coef: ArrayLike, intercept: ArrayLike, width: int) -> bool:
+    """Return whether `coef` is too long for the `width` of X without first levels."""
+    return np.shape(coef)[:1] > (width,) and not np.any(intercept)
+
+
+def _mean_over_chunks(
+    of_rows: Callable[[Problem, bool], Any],
+    data: tuple[Any, Any, Any],
+    parameters: tuple[ArrayLike, ArrayLike],
+    missing: Missing,
+    backend: BackendName,
+    threads: int | None,
+) -> tuple[Any, bool]:
+    from fastreg._models.common import chunked
+
+    X, chunks = data[0], chunked.chunks_of(*data)
+    reader = chunked.ChunkReader(True, missing, backend, chunked.task_threads(backend, threads))
+    if categorical_types(X):  # The levels decide what `coef` means, so they take their own pass.
+        names = chunked.add_up(chunks, reader.read, lambda *_: None, max)[1].names
+        if any(own.unseen for own in names.categories):
+            of_x = chunks.reduce(lambda x, *_: read_names(x, None, False, True), Names.shared_with)
+            _check_levels(of_x)
+        reader = reader.for_seen_levels(names)
+        assert reader.names
+        categories, count = reader.names.categories, X.shape[1] if X.ndim == 2 else 1
+        if _has_all_dummies(*parameters, count + sum(own.added_columns for own in categories)):
+            every = tuple(own._replace(skipped=0) for own in categories)
+            reader = reader._replace(names=reader.names._replace(categories=every))
+
+    def of_chunk(rows: Rows, metadata: Metadata) -> evaluation.WeightedMean:
+        problem = Problem.of(rows, backend, reader.threads)
+        return evaluation.WeightedMean.of(of_rows(problem, metadata.is_vector), rows)
+
+    mean, metadata, _ = chunked.add_up(
+        chunks, reader.read, of_chunk, evaluation.WeightedMean.merged
+    )
+    return mean.values, metadata.is_vector
+
+
+def _evaluate(
+    mean_of: Callable[[Problem, LinearPredictor], Any],
+    data: tuple[Any, Any, Any],
+    parameters: tuple[ArrayLike, ArrayLike],
+    missing: Missing,
+    backend: BackendName,
+    threads: int | None,
+) -> tuple[Any, bool]:
+    """Return a weighted mean over the rows, and whether y is a vector.
+
+    Categorical columns get a dummy for every level only if `coef` calls for that.
+    """
+
+    def of_rows(problem: Problem, is_vector: bool) -> Any:
+        return mean_of(problem, _read_predictor(problem.rows, is_vector, *parameters))
+
+    X, y, weights = data = chunked_or_gathered(*data, learns_levels=True)
+    if is_dask(X) and y is not None:
+        return _mean_over_chunks(of_rows, data, parameters, missing, backend, threads)
+    common = {"sample_weight": weights, "missing": missing, "backend": backend, "threads": threads}
+    problem, metadata = read_problem(X, y, **common)
+    if metadata.names.categories:
+        _check_levels(read_names(X, None, keeps_unseen=True))
+        if _has_all_dummies(*parameters, problem.rows.x.shape[1]):
+            problem, metadata = read_problem(X, y, fit_intercept=False, **common)
+    return of_rows(problem, metadata.is_vector), metadata.is_vector
 
 
 def loss(
@@ -101,11 +152,8 @@ def loss(
     >>> fastreg.loss([0, 1, 2, 3], [0, 1, 1, 3], [1.0])
     0.25
     """
-    problem, metadata = _read_data(
-        X, y, (coef, intercept), sample_weight, missing, backend, threads
-    )
-    predictor, _ = _read_predictor(problem.rows, metadata.is_vector, coef, intercept)
-    return evaluation.mean_squared_error(problem, predictor)
+    arguments = (X, y, sample_weight), (coef, intercept), missing, backend, threads
+    return float(_evaluate(evaluation.mean_squared_error, *arguments)[0])
 
 
 def gradient(
@@ -139,9 +187,6 @@ def gradient(
     >>> fastreg.gradient([0, 1, 2, 3], [0, 1, 1, 3], [1.0])
     (array([1.]), 0.5)
     """
-    problem, metadata = _read_data(
-        X, y, (coef, intercept), sample_weight, missing, backend, threads
-    )
-    predictor, shape = _read_predictor(problem.rows, metadata.is_vector, coef, intercept)
-    values = evaluation.loss_gradient(problem, predictor)
-    return values[:-1].reshape(shape), float(values[-1, 0]) if metadata.is_vector else values[-1]
+    arguments = (X, y, sample_weight), (coef, intercept), missing, backend, threads
+    values, is_vector = _evaluate(evaluation.loss_gradient, *arguments)
+    return values[:-1].reshape(np.shape(coef)), float(values[-1, 0]) if is_vector else values[-1]

@@ -75,9 +75,9 @@ def statistics_of(fields: LinearFields, problem: Problem) -> RowStatistics:
     )
 
 
-def check_row_count(fields: LinearFields, rows: Rows) -> None:
-    """Refuse rows that cannot be those of the fit."""
-    if (count := rows.count_present()) != fields.solution.n_rows:
+def check_row_count(fields: LinearFields, count: int) -> None:
+    """Refuse present rows that cannot be those of the fit."""
+    if count != fields.solution.n_rows:
         raise ValueError(
             f"X has {count:,} row(s) of positive weight, but the fit had "
             f"{fields.solution.n_rows:,}. {_FITTED_ROWS}"
@@ -119,10 +119,9 @@ class Terms(NamedTuple):
         return self.weight * (share * self.spreads + min(share, _OFFSET_ERROR) * offsets) ** 2
 
 
-def check_residuals(fields: LinearFields, terms: Terms, statistics: RowStatistics) -> None:
-    """Refuse rows whose residuals show that they are not those of the fit."""
-    weights, expected = statistics.weights, fields.solution.table[RSS]
-    found = np.einsum("ij,ij->j", weights, np.where(weights > 0, statistics.values, 0.0) ** 2)
+def check_residuals(fields: LinearFields, terms: Terms, found: Floats) -> None:
+    """Refuse rows whose rss shows that they are not those of the fit."""
+    expected = fields.solution.table[RSS]
     # The coefficients are good to 10 digits, and the residuals to as many of their terms.
     rounding = terms.rss_of_errors(1e-9)
     allowed = _RSS_AGREEMENT * expected + rounding + 2 * np.sqrt(rounding * expected)
@@ -135,7 +134,7 @@ def check_residuals(fields: LinearFields, terms: Terms, statistics: RowStatistic
 
 def _of_wide_rows(fields: LinearFields, rows: Rows) -> tuple[Floats, Floats]:
     """Return leverages and leave-one-out residuals. Such a fit has kept nothing to find them by."""
-    check_row_count(fields, rows)
+    check_row_count(fields, rows.count_present())
     wide, (alphas, which) = WideRows.of(rows, fields.options.fit_intercept), fields.distinct_alphas
     options, units = fields.options, fields.options.units if alphas.any() else AS_GIVEN
     # Then the fit has used even what rounding put into X.
@@ -199,7 +198,7 @@ def influence(fields: LinearFields, problem: Problem) -> dict[str, Floats]:
     """Return the attributes of an influence record."""
     require_moments(fields)
     fields.predictor.check_targets(problem.rows)
-    check_row_count(fields, problem.rows)
+    check_row_count(fields, problem.rows.count_present())
     if fields.solution.gram is None:
         statistics = row_statistics(problem, fields.predictor, [])
         leverages, left_out = _of_wide_rows(fields, problem.rows)
@@ -210,7 +209,7 @@ def influence(fields: LinearFields, problem: Problem) -> dict[str, Floats]:
         leverages = statistics.leverages
         complements = np.where(1 - leverages > statistics.leverage_error, 1 - leverages, np.nan)
         left_out = statistics.values / complements
-    check_residuals(fields, terms := Terms.of(fields, problem.rows), statistics)
+    check_residuals(fields, terms := Terms.of(fields, problem.rows), statistics.rss)
 
     # Residuals that are only rounding show no outliers.
     rss, df = fields.solution.table[RSS], fields.df_resid

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from fastreg._backends.choice import BackendName
 from fastreg._base.arrays import Array, Floats
 from fastreg._data.options import IntervalKind, Missing, is_observation, read_level
+from fastreg._data.read.lazy import computed, is_dask
 from fastreg._linalg.solution import INTERCEPT, LEVEL, R2, RSS, LinearPredictor
 from fastreg._models.common.metadata import Metadata
 from fastreg._models.common.model import LinearModel
@@ -176,16 +177,22 @@ class LinearFit(LinearModel):
         fields = self._fields
         per_row.require_moments(fields)
         data = X  # Under a formula, this is the frame whose columns `clusters` may name.
+        use_t = read_use_t(use_t, default=isinstance(cov, str) and cov == "classical")
+        if is_dask(X):
+            from fastreg._models.linear.chunked import read_fitted_chunks
+
+            given = (X, y, sample_weight), (cov, lags, clusters), missing, backend, threads
+            return Summary._of(summarise(fields, *read_fitted_chunks(self, *given), use_t))
+        y, sample_weight, clusters = map(computed, (y, sample_weight, clusters))
         X, y, sample_weight = self._given(data, y, sample_weight, are_fitted=True)
         check_kind(cov, lags, clusters, has_data=X is not None and y is not None)
-        use_t = read_use_t(use_t, default=cov == "classical")
         if cov == "classical" or X is None or y is None:
             return Summary._of(summarise(fields, None, CovarianceOptions(cov), use_t))
         problem, _ = self._problem(
             self._read_rows(X, y, sample_weight)[0], missing, backend, threads
         )
         fields.predictor.check_targets(problem.rows)
-        per_row.check_row_count(fields, problem.rows)
+        per_row.check_row_count(fields, problem.rows.count_present())
         settings = read_robust_options(cov, lags, clusters, problem.rows, data)
         return Summary._of(summarise(fields, problem, settings, use_t))
 

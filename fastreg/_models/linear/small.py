@@ -12,8 +12,8 @@ from fastreg._data.dtypes import NATIVE_DTYPES
 from fastreg._data.names import NO_NAMES
 from fastreg._data.options import Precision, read_options, rounding_of
 from fastreg._data.rows import RowArrays, Rows
-from fastreg._linalg.problem import Problem
-from fastreg._linalg.solve import MAX_PLAIN_CONDITION, TRIVIAL_ORDER, solve_in_c, with_precise_gram
+from fastreg._linalg.problem import TRIVIAL_ORDER, Problem
+from fastreg._linalg.solve import MAX_PLAIN_CONDITION, solve_in_c, with_precise_gram
 from fastreg._models.common.metadata import Metadata
 from fastreg._models.linear.fields import LinearFields
 

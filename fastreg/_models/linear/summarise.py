@@ -18,10 +18,10 @@ from fastreg._linalg.column_stats import ColumnStats, ColumnSums
 from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import INTERCEPT, LEVEL, R2, RSS
+from fastreg._models.inference.chunked import FittedChunks, sandwiches_of_chunks
 from fastreg._models.inference.inverse import Inverse, Projection
-from fastreg._models.inference.leverage import row_statistics
 from fastreg._models.inference.options import CovarianceOptions, df_for_tests
-from fastreg._models.inference.sandwich import LEVERAGE_POWERS, Scores, robust_covariances
+from fastreg._models.inference.sandwich import LEVERAGE_POWERS, Request, sandwiches
 from fastreg._models.inference.statistics import LEAST_UNEXPLAINED, classical_statistics, wald_f
 from fastreg._models.inference.summary import SummaryFields
 from fastreg._models.linear import per_row
@@ -165,7 +165,7 @@ def _robust(
     fields: LinearFields,
     inverse: Inverse,
     terms: Terms,
-    problem: Problem,
+    problem: Problem | FittedChunks,
     settings: CovarianceOptions,
     tested: Inverse,
     projection: Projection | None,
@@ -175,24 +175,33 @@ def _robust(
     check_work_matrix(p * size, size, "Summarise fewer targets at a time")
     needs_leverage = settings.kind in LEVERAGE_POWERS
     predictor = projection.widened(fields.predictor) if projection else fields.predictor
-    of_rows = row_statistics(problem, predictor, [inverse] * needs_leverage)
-    per_row.check_residuals(fields, terms, of_rows)
-    fvalues, leverages = np.full(p, np.nan), of_rows.leverages if needs_leverage else None
-    if leverages is not None and not (1 - leverages > of_rows.leverage_error).all():
+    inverses = [inverse] if tested is inverse else [inverse, tested]
+    breads = [projection.applied(own.bread) if projection else own.bread for own in inverses]
+    task = (
+        Request(predictor, [inverse] * needs_leverage, targets, breads),
+        fields.df_resid,
+        settings,
+    )
+    if isinstance(problem, FittedChunks):
+        n_rows, rss, by_bread = sandwiches_of_chunks(problem, *task)
+    else:
+        n_rows, rss, by_bread = sandwiches(problem, *task)
+    per_row.check_row_count(fields, n_rows)
+    per_row.check_residuals(fields, terms, rss)
+    fvalues = np.full(p, np.nan)
+    if by_bread is None:
         return Covariances(np.full((1, 1, 1), np.nan), fvalues, fvalues, _NOTES["lone"])
-    scores = Scores(problem, of_rows.weights, of_rows.values[:, targets], leverages)
 
-    def covariances(own: Inverse) -> Floats:
+    def covariances(own: Inverse, of_targets: Floats) -> Floats:
         found = np.full((p, *own.bread.covariance.shape), np.nan)
-        bread = projection.applied(own.bread) if projection else own.bread
-        found[targets] = robust_covariances(bread, scores, fields.df_resid, settings)
+        found[targets] = of_targets
         are_cancelled = _are_cancelled(fields, own, terms, found.diagonal(axis1=1, axis2=2))
         if np.count_nonzero(are_cancelled):
             found[are_cancelled[:, None] | are_cancelled[:, :, None]] = np.nan
         return found
 
-    matrices = covariances(inverse)
-    of_tested = matrices if tested is inverse else covariances(tested)
+    matrices = covariances(inverse, by_bread[0])
+    of_tested = matrices if tested is inverse else covariances(tested, by_bread[1])
     for target in targets.tolist():
         fvalues[target] = _wald(tested, of_tested[target], target)
     note = None
@@ -218,7 +227,7 @@ def _usable_inverse(fields: LinearFields) -> tuple[Inverse | None, str | None]:
 @np.errstate(all="ignore")
 def summarise(
     fields: LinearFields,
-    problem: Problem | None,
+    problem: Problem | FittedChunks | None,
     settings: CovarianceOptions,
     use_t: bool,
     projection: Projection | None = None,

@@ -11,12 +11,13 @@ from fastreg._base.double_double import rounded
 from fastreg._data.bad_cells import check_empty_columns
 from fastreg._data.options import Missing, Precision, check_flag
 from fastreg._data.read.arrays import read_features, read_names
-from fastreg._data.read.lazy import gathered, is_dask
+from fastreg._data.read.lazy import chunked_or_gathered, is_dask
+from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._features.binding import Map
-from fastreg._linalg.gram import symmetric
+from fastreg._linalg.gram import Gram, add_grams, at_one_scale, symmetric
 from fastreg._linalg.normal_equations import NormalEquations
-from fastreg._linalg.problem import Problem
+from fastreg._linalg.problem import Problem, add_alike
 from fastreg._linalg.recenter import recenter_and_rescale, rescale
 from fastreg._models.common.reading import some_complete_rows
 from fastreg._models.linear.small import read_small
@@ -74,6 +75,27 @@ def moments(
     return in_memory.moments_in_memory(X, y, precision, sample_weight=sample_weight, **common)
 
 
+def _summed(center: bool, backend: BackendName, threads: int | None, rows: Rows) -> Gram:
+    problem = Problem.of(rows, backend, threads)
+    if center:
+        return recenter_and_rescale(problem)
+    return rescale(problem, problem.gram(ShiftScale.identity(rows)))
+
+
+def _gram_of_chunks(
+    X: Any, weights: Any, center: bool, missing: Missing, backend: BackendName, threads: int | None
+) -> Gram:
+    from fastreg._models.common import chunked
+
+    reader = chunked.ChunkReader(False, missing, backend, chunked.task_threads(backend, threads))
+    total: Gram = reader.add_up(
+        chunked.chunks_of(X, None, weights),
+        lambda rows, _: _summed(center, backend, reader.threads, rows).widened(),
+        add_grams if center else lambda a, b: add_alike(*at_one_scale(a, b)),
+    )[0]
+    return total
+
+
 def gram(
     X: ArrayLike,
     *,
@@ -104,18 +126,20 @@ def gram(
     array([[10., 14.],
            [14., 20.]])
     """
-    X, sample_weight = gathered("X", X), gathered("sample_weight", sample_weight)
-    rows = read_features(X, sample_weight, read_names(X, None))
-    check_empty_columns(rows)
-    rows, _ = some_complete_rows(rows, missing, backend, threads)
-    problem = Problem.of(rows, backend, threads)
-    features = np.s_[: rows.x.shape[1]]
-    if check_flag("center", center):
-        summed = recenter_and_rescale(problem)
+    X, _, sample_weight = chunked_or_gathered(X, None, sample_weight, learns_levels=True)
+    center = check_flag("center", center)
+    if is_dask(X):
+        summed = _gram_of_chunks(X, sample_weight, center, missing, backend, threads)
+    else:
+        rows = read_features(X, sample_weight, read_names(X, None))
+        check_empty_columns(rows)
+        rows, _ = some_complete_rows(rows, missing, backend, threads)
+        summed = _summed(center, backend, threads, rows)
+    features = np.s_[: summed.features]
+    if center:
         with np.errstate(all="ignore"):
             products = NormalEquations(summed, fit_intercept=True).xx
     else:
-        summed = rescale(problem, problem.gram(ShiftScale.identity(rows)))
         products = symmetric(summed.values[features, features])
     if summed.scaling.is_unscaled:
         return rounded(products)

@@ -18,6 +18,7 @@ from fastreg._data.read.arrays import as_numbers, is_sparse, table_of
 from fastreg._data.read.labels import Labels
 from fastreg._data.read.lazy import refuse_dask
 from fastreg._data.rounded_integers import LARGEST_EXACT_INTEGER
+from fastreg._data.store import StoreMatrix, is_store
 from fastreg._saving.state import State, is_index, require
 
 Positions = tuple[int, ...]
@@ -186,9 +187,11 @@ class Columns:
             return self._table.only(places)
         if not (places and self.count):  # The readers would refuse an X with no columns.
             return np.broadcast_to(0.0, (self.count, len(places) or 1))
-        if is_sparse(self._array):
-            return self._array[:, places]
-        array, legend = self._array, Legend(self.count, list(map(str, places)), {}, {})
+        legend = Legend(self.count, list(map(str, places)), {}, {})
+        if is_store(self._given):
+            return StoreMatrix.of(self._given).of_columns(places, legend)
+        if is_sparse(array := self._array):
+            return array[:, places]
         if array.dtype.kind not in "fiub":
             cells = np.zeros(array.shape, array.dtype)  # So that errors name the right column.
             cells[:, places] = array[:, places]
@@ -209,6 +212,8 @@ class Columns:
             if not (series.dtype.is_integer() and series.null_count() == 0):
                 return _of_labels(Labels.of_series(series))
             cells = series.to_numpy()
+        elif is_store(self._given):
+            cells = StoreMatrix.of(self._given).of_columns([at]).to_numpy()[:, 0]
         else:
             cells = (
                 self._array[:, [at]].toarray()[:, 0]

@@ -6,8 +6,10 @@ from numpy.typing import ArrayLike
 
 from fastreg._backends.choice import BackendName
 from fastreg._data.options import Missing, check_flag
+from fastreg._data.read.lazy import computed, has_row_chunks, is_dask, refusal, without_rows
+from fastreg._models.common.chunked import read_any_problem
 from fastreg._models.panel.columns import Columns
-from fastreg._models.panel.reading import read_panel
+from fastreg._models.panel.reading import Panel, read_panel
 from fastreg._models.panel.result import IVFit
 from fastreg._models.panel.solving import fitted_fields
 
@@ -64,11 +66,21 @@ def fit_iv(
         check_flag("drop_singletons", drop_singletons),
         check_flag("fit_intercept", fit_intercept),
     )
-    columns = Columns(X)
+    columns = Columns(without_rows(X) if has_row_chunks(X) else X)
     absorb = () if absorb is None else absorb
     roles = columns.roles(absorb=absorb, endogenous=endogenous, instruments=instruments)
     if not roles.endogenous:
         raise ValueError("endogenous names no column. Name at least one, or call fit.")
     common: dict[str, Any] = {"missing": missing, "backend": backend, "threads": threads}
+    if is_dask(X):
+        if roles.absorbed:
+            raise refusal("X", "absorb", "Or make the effects categorical columns of X.")
+        common |= {"sample_weight": sample_weight, "fit_intercept": has_intercept}
+        problem, metadata = read_any_problem(X, y, **common)
+        roles = roles._replace(names=metadata.names)
+        metadata = metadata._replace(names=roles.names_of(roles.regressors))
+        panel = Panel(problem, None, [], 0)
+        return IVFit._of(fitted_fields(panel, roles, metadata, columns, has_intercept))
+    y, sample_weight = computed(y), computed(sample_weight)
     read = read_panel((X, y, sample_weight), columns, roles, drops, has_intercept, **common)
     return IVFit._of(fitted_fields(*read, columns, has_intercept))

@@ -11,13 +11,12 @@ from fastreg._base.warnings import warn_caller
 from fastreg._data.options import Missing, is_dropping
 from fastreg._data.read.arrays import read_features, read_rows
 from fastreg._data.rows import Rows
-from fastreg._linalg.finish import r_squared
-from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.recenter import recenter_and_rescale
 from fastreg._models.common import evaluation
-from fastreg._models.common.missing_rows import leaving_out, refuse_all_missing
-from fastreg._models.common.reading import some_complete_rows
+from fastreg._models.common.evaluation import ResidualSums
+from fastreg._models.common.missing_rows import leaving_out, refuse_no_rows
+from fastreg._models.common.reading import complete_rows
 from fastreg._models.inference.leverage import row_statistics
 from fastreg._models.panel.columns import Columns
 from fastreg._models.panel.effects import UNSEEN, places_among
@@ -68,28 +67,92 @@ def _columns(fields: PanelFields, X: Any) -> tuple[Columns, Any]:
     return columns, columns.take(roles.regressors)
 
 
-def _warn(lacking: dict[str, Array], consequence: str) -> None:
-    for cause, is_lacking in lacking.items():
-        if len(listed := np.flatnonzero(is_lacking)):
+class Lacking(NamedTuple):
+    """Among some rows, how many have no effects and which is the first, by the cause."""
+
+    length: int
+    causes: dict[str, tuple[int, int]]
+
+    @classmethod
+    def of(cls, new: _NewRows) -> "Lacking":
+        """Count the marked rows."""
+        marked = {cause: own for cause, own in new.lacking.items() if own.any()}
+        causes = {cause: (int(own.sum()), int(own.argmax())) for cause, own in marked.items()}
+        return cls(len(new.rows.x), causes)
+
+    def merged(self, later: "Lacking") -> "Lacking":
+        """Return those of these rows and of the ones that follow."""
+        causes = dict(self.causes)
+        for cause, (count, first) in later.causes.items():
+            before, first = causes.get(cause, (0, self.length + first))
+            causes[cause] = before + count, first
+        return Lacking(self.length + later.length, causes)
+
+    def warn(self, consequence: str) -> None:
+        """Warn of each cause."""
+        for cause, (count, first) in self.causes.items():
             warn_caller(
-                f"{len(listed):,} row(s), from row {listed[0]} on, {cause}. {consequence}",
-                RuntimeWarning,
+                f"{count:,} row(s), from row {first} on, {cause}. {consequence}", RuntimeWarning
             )
 
 
+class Predictions(NamedTuple):
+    """Those of each of some chunks."""
+
+    parts: list[Array]
+    lacking: Lacking
+
+    def merged(self, later: "Predictions") -> "Predictions":
+        """Return those of these rows and of the ones that follow."""
+        return Predictions(self.parts + later.parts, self.lacking.merged(later.lacking))
+
+
+class Errors(NamedTuple):
+    """The sums of the rows that have effects, if any has, and the rows that were left out."""
+
+    sums: ResidualSums | None
+    is_vector: bool
+    lacking: Lacking
+    n_skipped: int
+
+    def merged(self, later: "Errors") -> "Errors":
+        """Return those of these rows and of the ones that follow."""
+        a, b = self.sums, later.sums
+        left_out = self.lacking.merged(later.lacking), self.n_skipped + later.n_skipped
+        return Errors(a.merged(b) if a and b else a or b, self.is_vector, *left_out)
+
+    def checked(self, fields: PanelFields, missing: Missing) -> ResidualSums:
+        """Return the sums of all rows, and warn of any left out that are not the singletons."""
+        if self.sums is None:
+            if self.n_skipped:
+                raise ValueError(
+                    "No row has effects to be scored with. Pass rows with fitted levels."
+                )
+            refuse_no_rows(is_dropping(missing))
+        fitted = fields.effects and (fields.effects.n_singletons, fields.slopes.solution.n_rows)
+        if (self.n_skipped, self.sums.of_y.n_rows) != fitted:
+            self.lacking.warn("They are left out.")
+        return self.sums
+
+
 def predictions(
-    fields: PanelFields, X: Any, missing: Missing, backend: BackendName, threads: int | None
-) -> Array:
+    fields: PanelFields,
+    data: tuple[Any, Any, Any],
+    missing: Missing,
+    backend: BackendName,
+    threads: int | None,
+) -> Predictions:
     """Return those of `Model.predict`, with the effects."""
+    X = data[0]
     columns, x = _columns(fields, X)
     rows = read_features(x, None, fields.metadata.names, may_be_empty=True)
     new, dtype = _with_effects(fields, columns, rows, missing), rows.prediction_dtype
     problem = Problem.of(new.rows._replace(weights=None), name_for_host_work(backend), threads)
     values = evaluation.predictions(problem, fields.predictor, False, is_dropping(missing))
     values = np.add(values, new.totals, dtype=np.float64).astype(dtype, copy=False)
-    _warn(new.lacking, "Their predictions are NaN.")
     values = values[:, 0] if fields.metadata.is_vector else values
-    return read_features(X).deliver(values) if presence.is_on_gpu(X) else values
+    values = read_features(X).deliver(values) if presence.is_on_gpu(X) else values
+    return Predictions([values], Lacking.of(new))
 
 
 @np.errstate(all="ignore")
@@ -99,32 +162,24 @@ def errors(
     missing: Missing,
     backend: BackendName,
     threads: int | None,
-) -> tuple[Floats, Floats, bool]:
-    """Return each target's mean squared error and R², and whether y is a vector."""
+) -> Errors:
+    """Return what the mean squared errors and R² are made of."""
     (X, y, sample_weight), backend = data, name_for_host_work(backend)
     check_alignment(*data)
     columns, x = _columns(fields, X)
     rows, is_vector = read_rows(x, y, sample_weight, fields.metadata.names)
-    rows, totals, lacking = _with_effects(
-        fields, columns, some_complete_rows(rows, missing, backend, threads)[0], missing
-    )
-    if effects := fields.effects:
-        rows, skipped = leaving_out(rows, np.logical_or(*lacking.values()))
-        if len(skipped) and not rows.count_present():
-            raise ValueError("No row has effects to be scored with. Pass rows with fitted levels.")
-        refuse_all_missing(rows, np.arange(int(is_dropping(missing))))
-        if (len(skipped), rows.count_present()) != (
-            effects.n_singletons,
-            fields.slopes.solution.n_rows,
-        ):
-            _warn(lacking, "They are left out.")
+    new = _with_effects(fields, columns, complete_rows(rows, missing, backend, threads)[0], missing)
+    rows, skipped = new.rows, np.arange(0)
+    if fields.effects:
+        rows, skipped = leaving_out(rows, np.logical_or(*new.lacking.values()))
+    left_out = Lacking.of(new), len(skipped)
+    if not rows.count_present():
+        return Errors(None, is_vector, *left_out)
     problem = Problem.of(rows, backend, threads)
     fields.predictor.check_targets(rows)
     of_rows = row_statistics(problem, fields.predictor, [])
-    spread = NormalEquations(recenter_and_rescale(problem.with_rows(rows.without_x())), True)
-    scale, weights = spread.scaling.scale[1:], of_rows.weights * spread.scaling.weight_scale
-    residuals = np.where(weights > 0, (of_rows.values - totals) * scale, 0.0)
+    of_y = recenter_and_rescale(problem.with_rows(rows.without_x()))
+    scale, weights = of_y.scaling.scale[1:], of_rows.weights * of_y.scaling.weight_scale
+    residuals = np.where(weights > 0, (of_rows.values - new.totals) * scale, 0.0)
     rss = np.einsum("ij,ij,ij->j", weights, residuals, residuals)
-    is_perfect = np.sqrt(rss) <= 2.0**-50 * spread.uncentred[1:]
-    scores = r_squared(rss, spread.centred_squares[1:], is_perfect)
-    return rss / spread.weight / scale / scale, scores, is_vector
+    return Errors(ResidualSums(of_y, rss), is_vector, *left_out)

@@ -1,5 +1,6 @@
 """`FixedEffectsFit` and `IVFit`, the results of `fit_fixed_effects` and `fit_iv`."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,11 @@ from numpy.typing import ArrayLike
 from fastreg._backends.choice import BackendName
 from fastreg._base.arrays import Array, Floats
 from fastreg._data.options import Missing
-from fastreg._data.read.lazy import all_gathered, gathered
+from fastreg._data.read.arrays import read_rows
+from fastreg._data.read.lazy import chunked_or_gathered, computed, is_dask, refusal
+from fastreg._data.rows import Rows
 from fastreg._linalg.solution import INTERCEPT, R2, RSS, LinearPredictor
+from fastreg._models.common.evaluation import ResidualSums
 from fastreg._models.common.metadata import Metadata
 from fastreg._models.common.model import Model
 from fastreg._models.inference import tables
@@ -39,6 +43,44 @@ class _PanelFit(Model):
 
     def _metadata(self) -> Metadata:
         return self._fields.metadata
+
+    def _fitted_predictor(self) -> LinearPredictor:
+        stage = self._fields.first_stage
+        return stage.projection.widened(self._predictor()) if stage else self._predictor()
+
+    def _read_rows(
+        self, X: ArrayLike, y: ArrayLike, weights: ArrayLike | None
+    ) -> tuple[Rows, bool]:
+        """Read a chunk for a summary, which has no effects but needs the instruments."""
+        return read_rows(X, y, weights, self._fields.roles.names)
+
+    def _over_chunks(
+        self,
+        function: Callable[..., Any],
+        data: tuple[Any, Any, Any],
+        missing: Missing | None,
+        backend: BackendName,
+        threads: int | None,
+    ) -> Any:
+        """Return a function of `new_rows`, `merged` over any of Dask's chunks."""
+        data, needs_y = chunked_or_gathered(*data), function is new_rows.errors
+
+        def of_chunk(*chunk: Any) -> Any:
+            given = self._given(*chunk, needs_y=needs_y)
+            return function(self._fields, given, self._missing(missing), backend, threads)
+
+        if not is_dask(data[0]):
+            return of_chunk(*data)
+        from fastreg._models.common import chunked
+
+        threads = chunked.task_threads(backend, threads)
+        return chunked.chunks_of(*data).reduce(of_chunk, lambda a, b: a.merged(b))
+
+    def _errors(
+        self, data: tuple[Any, Any, Any], missing: Missing | None, *options: Any
+    ) -> tuple[ResidualSums, bool]:
+        errors: new_rows.Errors = self._over_chunks(new_rows.errors, data, missing, *options)
+        return errors.checked(self._fields, self._missing(missing)), errors.is_vector
 
     def _per_row(self, values: Floats) -> Floats:
         return read_only(values[:, 0] if self._fields.metadata.is_vector else values)
@@ -119,8 +161,10 @@ class _PanelFit(Model):
         RuntimeWarning
             If some are NaN, since a level was in no fitted row, or two levels are not connected.
         """
-        X = gathered("X", self._given(X)[0])
-        return new_rows.predictions(self._fields, X, self._missing(missing), backend, threads)
+        found = self._over_chunks(new_rows.predictions, (X, None, None), missing, backend, threads)
+        found.lacking.warn("Their predictions are NaN.")
+        values: Array = found.parts[0] if len(found.parts) == 1 else np.concatenate(found.parts)
+        return values
 
     def score(
         self,
@@ -148,11 +192,8 @@ class _PanelFit(Model):
         RuntimeWarning
             If rows are left out, other than the singletons of the fitted data.
         """
-        data = all_gathered(*self._given(X, y, sample_weight, needs_y=True))
-        _, scores, is_vector = new_rows.errors(
-            self._fields, data, self._missing(missing), backend, threads
-        )
-        return float(scores[0]) if is_vector else scores
+        sums, is_vector = self._errors((X, y, sample_weight), missing, backend, threads)
+        return float(sums.scores()[0]) if is_vector else sums.scores()
 
     def loss(
         self,
@@ -165,10 +206,8 @@ class _PanelFit(Model):
         threads: int | None = None,
     ) -> float:
         """Return the mean squared residual, summed over targets, on the same rows as `score`."""
-        data = all_gathered(*self._given(X, y, sample_weight, needs_y=True))
-        return float(
-            new_rows.errors(self._fields, data, self._missing(missing), backend, threads)[0].sum()
-        )
+        sums, _ = self._errors((X, y, sample_weight), missing, backend, threads)
+        return float(sums.mean_squares().sum())
 
     def summary(
         self,
@@ -203,11 +242,22 @@ class _PanelFit(Model):
         """
         from fastreg._models.panel import summarise
 
-        fields, data = self._fields, self._given(X, y, sample_weight, are_fitted=True)
+        fields, use_t = self._fields, read_use_t(use_t, default=True)
         if isinstance(cov, str):
             summarise.check_covariance(fields, cov)
+        if is_dask(X):
+            from fastreg._models.linear.chunked import read_fitted_chunks
+
+            if fields.effects and cov != "classical":
+                raise refusal("X", "a robust covariance with absorbed effects")
+            given = (X, y, sample_weight), (cov, lags, clusters), missing, backend, threads
+            chunks, options = read_fitted_chunks(self, *given)
+            options = summarise.with_corrections(fields, np.empty(0), options)
+            return Summary._of(summarise.summary_of(fields, chunks, options, use_t))
+        y, sample_weight, clusters = map(computed, (y, sample_weight, clusters))
+        data = self._given(X, y, sample_weight, are_fitted=True)
         check_kind(cov, lags, clusters, has_data=data[0] is not None and data[1] is not None)
-        use_t, problem, options = read_use_t(use_t, default=True), None, CovarianceOptions(cov)
+        problem, options = None, CovarianceOptions(cov)
         if cov != "classical":
             problem, codes = summarise.read_fitted(
                 fields, data, self._missing(missing), backend, threads

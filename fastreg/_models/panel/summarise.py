@@ -12,6 +12,7 @@ from fastreg._data.read.arrays import read_rows
 from fastreg._linalg.problem import Problem
 from fastreg._models.common.missing_rows import leaving_out
 from fastreg._models.common.reading import some_complete_rows
+from fastreg._models.inference.chunked import FittedChunks
 from fastreg._models.inference.options import CovarianceOptions
 from fastreg._models.inference.sandwich import LEVERAGE_POWERS
 from fastreg._models.inference.summary import SummaryFields
@@ -56,7 +57,7 @@ def read_fitted(
         rows, codes = fitted_codes(fields, columns, rows, missing)
         rows = leaving_out(rows, (codes == UNSEEN).any(axis=0))[0]  # Those were singletons.
         codes += np.array(effects.starts, np.int32)[:, None]
-    per_row.check_row_count(fields.slopes, rows)
+    per_row.check_row_count(fields.slopes, rows.count_present())
     problem = Problem.of(
         demeaned(rows, codes, effects.table) if effects else rows, backend, threads
     )
@@ -72,7 +73,10 @@ def with_corrections(
 
 
 def summary_of(
-    fields: PanelFields, problem: Problem | None, options: CovarianceOptions, use_t: bool
+    fields: PanelFields,
+    problem: Problem | FittedChunks | None,
+    options: CovarianceOptions,
+    use_t: bool,
 ) -> SummaryFields:
     """Return all statistics. Only a robust covariance has the `problem`."""
     roles = fields.roles

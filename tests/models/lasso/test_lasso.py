@@ -2,7 +2,6 @@
 
 import warnings
 
-import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -346,13 +345,6 @@ def test_the_order_of_labelled_factors_is_spelt_out_with_its_dummies(rng):
         fastreg.fit_lasso(X, X.x, alpha=1, penalty_factor=factors)
     model = fastreg.fit_lasso(X, X.x, alpha=1, penalty_factor=factors[["g[b]", "g[c]", "x"]])
     assert model.coef == pytest.approx([0, 0, 1])
-
-
-def test_the_error_for_dask_names_the_way_to_a_lasso():
-    X, y = (da.from_array(np.array(own)) for own in LINE)
-    with pytest.raises(TypeError, match=r"moments\(X, y\)\.solve_lasso"):
-        fastreg.fit_lasso(X, y, alpha=0.5)
-    assert fastreg.moments(X, y).solve_lasso(alpha=0.5).coef == pytest.approx([0.5])
 
 
 def test_the_warning_of_moments_names_fit_lasso(rng):

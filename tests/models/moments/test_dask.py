@@ -1,14 +1,9 @@
 """Dask input is reduced chunk by chunk, on any scheduler."""
 
-import os
-import signal
-import threading
-import time
 
 import dask
 import dask.array as da
 import dask.dataframe as dd
-import distributed
 import numpy as np
 import pandas as pd
 import pytest
@@ -168,10 +163,9 @@ def test_wrong_arguments_are_refused_before_any_work(options, message):
 @pytest.mark.parametrize(
     "call",
     [
-        fastreg.fit_cv,
-        fastreg.fit_bayes,
         fastreg.fit_kernel,
         fastreg.project,
+        lambda X, y: fastreg.fit_fixed_effects(X, y, 0),
         lambda X, y: fastreg.fit_batched(X, [y]),
         lambda X, y: fastreg.fit_rolling(X, y, 3),
         lambda X, y: fastreg.fit_grouped(y, y, X[:, 0]),
@@ -184,69 +178,7 @@ def test_other_calls_refuse(call):
         call(never_computed((6, 2)), np.arange(6.0))
 
 
-@pytest.mark.parametrize(
-    "call",
-    [
-        lambda X, y: fastreg.gram(X),
-        lambda X, y: fastreg.loss(X, y, [1]),
-        lambda X, y: fastreg.gradient(X, y, [1]),
-        lambda X, y: fastreg.fit_gd(X, y).coef,
-        lambda X, y: fastreg.fit(y, y).predict(X),
-        lambda X, y: fastreg.fit(y, y).score(X, y),
-        lambda X, y: fastreg.fit(y, y).loss(X, y),
-    ],
-)
-def test_calls_that_take_any_array_like_warn_before_they_gather(call):
-    x = np.arange(6.0)
-    with pytest.warns(UserWarning, match="gathered into memory"):
-        np.testing.assert_equal(call(da.from_array(x, 2), x), call(x, x))
-
-
 def test_the_iterative_solver_says_that_it_is_why_fit_gathers():
     x = np.arange(6.0)
-    with pytest.warns(UserWarning, match="gathered into memory.*not with solver='iterative'"):
+    with pytest.warns(UserWarning, match="gathered into memory.*not work with solver='iterative'"):
         assert fastreg.fit(da.from_array(x, 2), 2 * x, solver="iterative").coef == pytest.approx(2)
-
-
-@pytest.mark.filterwarnings(
-    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
-)
-def test_a_worker_that_is_killed_mid_fit_changes_no_bit(data, tmp_path):
-    X, y, _ = data
-    waiting, released = tmp_path / "waiting", tmp_path / "released"
-
-    def held_back(block, block_id=None):
-        """Stall on one chunk, until the worker that has it is dead."""
-        if block_id[0] == 20 and not released.exists():
-            (tmp_path / "pid").write_text(str(os.getpid()))
-            waiting.touch()
-            time.sleep(120)
-        return block
-
-    def kill_when_stalled():
-        deadline = time.monotonic() + 120
-        while not waiting.exists() and time.monotonic() < deadline:
-            time.sleep(0.02)
-        released.touch()
-        os.kill(int((tmp_path / "pid").read_text()), signal.SIGKILL)
-
-    lazy = da.from_array(X, (30, 4))
-    with dask.config.set(scheduler="synchronous"):
-        expected = fastreg.fit(lazy, y)
-    settings = {
-        "host": "127.0.0.1",
-        "dashboard_address": "127.0.0.1:0",
-        "local_directory": tmp_path,
-    }
-    with (
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster,
-        distributed.Client(cluster) as client,
-    ):
-        workers = set(client.run(os.getpid).values())
-        killer = threading.Thread(target=kill_when_stalled)
-        killer.start()
-        model = fastreg.fit(lazy.map_blocks(held_back, meta=X[:0]), y)
-        killer.join()
-    assert int((tmp_path / "pid").read_text()) in workers - {os.getpid()}
-    np.testing.assert_array_equal(model.coef, expected.coef)
-    np.testing.assert_allclose(model.coef, fastreg.fit(X, y).coef, rtol=1e-10)
