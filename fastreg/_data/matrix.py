@@ -59,6 +59,8 @@ class DesignMatrix(ABC):
     ----------
     device : Device or None
         The GPU that holds the cells.
+    block_rows : int or None
+        For an array in a store, the rows that are read at a time. Passes do well to go in order.
     chunks : RowChunks or None
         Dask's chunks, if they hold the cells.
     legend : Legend or None
@@ -73,6 +75,7 @@ class DesignMatrix(ABC):
     dtype: np.dtype[Any]
     device: "Device | None" = None
     chunks: "RowChunks | None" = None
+    block_rows: int | None = None
     legend: Legend | None = None
     native_array: Array | None = None
     subtracted: Floats | None = None

@@ -63,6 +63,7 @@ class StoreMatrix(DesignMatrix):
     ) -> None:
         self._blocks, self._rows, self._columns = blocks, rows, columns
         self.shape, self.dtype = (len(rows), len(columns)), dtype
+        self.block_rows = blocks.around(columns)[2] if len(columns) else None
 
     @classmethod
     def of(cls, array: Any) -> "StoreMatrix":

@@ -11,6 +11,7 @@ from fastreg._backends.choice import BackendName, choose_backend, is_pinned_to_h
 from fastreg._backends.interface import Backend
 from fastreg._base.arrays import Array, Floats, Integers
 from fastreg._base.double_double import DoubleDouble, Numbers
+from fastreg._base.limits import max_bytes
 from fastreg._base.tolerances import EXTENDED_UNIT, PLAIN_UNIT, POLISHED_CELLS
 from fastreg._data.matrix import DesignMatrix
 from fastreg._data.options import check_count
@@ -82,8 +83,8 @@ class Problem(NamedTuple):
         if chunks := rows.x.chunks:
             # The solvers of such wide rows need all of them, which take no more room than sums.
             width = features.width if features else rows.x.shape[1]
-            if width > TRIVIAL_ORDER and rows.count_present() <= 2 * width + 2:
-                rows.check_work_matrix(*rows.x.shape, _FEWER_COLUMNS)
+            is_wide = width > TRIVIAL_ORDER and rows.count_present() <= 2 * width + 2
+            if is_wide and 8 * rows.x.size <= max_bytes():
                 rows = chunks.gathered(rows)
         if features and rows.x.chunks:
             make = partial(_features_of, features, chosen.NAME)

@@ -37,6 +37,8 @@ def without_empty_penalty(options: Options) -> Options:
 
 def has_more_features_than_rows(problem: Problem, spare: int = 0) -> bool:
     """Return whether X is wide enough to avoid an n x n matrix, with `spare` fewer rows."""
+    if problem.is_chunked:  # Those that are wide have been gathered, unless they are too large.
+        return False
     count, n = problem.rows.x.shape
     if count - spare >= n > TRIVIAL_ORDER:
         count = problem.rows.count_present()

@@ -39,7 +39,9 @@ _MIN_SAMPLE_ROWS, _MAX_SAMPLE_ROWS, _SAMPLE_CELLS = 16, 1024, 1 << 13
 def sample_slice(rows: Rows) -> slice:
     """Return a few evenly spaced rows, for data that has to be converted or downloaded."""
     count = max(_MIN_SAMPLE_ROWS, min(_MAX_SAMPLE_ROWS, _SAMPLE_CELLS // rows.width))
-    return slice(None, None, -(-len(rows.x) // count))
+    # A sample of a whole store would read it a second time.
+    span = min(rows.x.raw.block_rows or len(rows.x), len(rows.x))
+    return slice(0, span, -(-span // count))
 
 
 def medians(arrays: RowArrays) -> Floats:

@@ -29,9 +29,10 @@ def hold(request):
 
 
 @pytest.mark.parametrize("backend", ["blas", "cpu"])
-def test_a_fit_reads_whole_chunks_and_keeps_few(hold, backend, rng, monkeypatch):
+def test_each_chunk_is_read_once_and_few_are_kept(hold, backend, rng, monkeypatch):
     X, y, reads = rng.normal(size=(ROWS, 60)), rng.normal(size=ROWS), []
     stored, expected = hold(X, (CHUNK_ROWS, 25)), fastreg.fit(X, y, backend=backend)
+    fastreg.fit(stored, y, backend=backend)  # Imports must not count as its memory.
     read = type(stored).__getitem__
     monkeypatch.setattr(
         type(stored), "__getitem__", lambda s, at: reads.append(at[0]) or read(s, at)
@@ -48,7 +49,10 @@ def test_a_fit_reads_whole_chunks_and_keeps_few(hold, backend, rng, monkeypatch)
     assert {(rows.start % CHUNK_ROWS, rows.stop - rows.start) for rows in reads} == {
         (0, CHUNK_ROWS)
     }
-    assert len(reads) <= 1.25 * ROWS / CHUNK_ROWS
+    assert len(reads) == ROWS / CHUNK_ROWS
+    found, expected = (fastreg.fit_cv(own, y, backend=backend, threads=1) for own in (stored, X))
+    assert_allclose(found.fold_errors, expected.fold_errors, rtol=1e-9)
+    assert len(reads) == 2 * ROWS / CHUNK_ROWS
 
 
 def test_any_rows_and_columns(hold, rng, monkeypatch):

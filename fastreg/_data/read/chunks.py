@@ -12,6 +12,7 @@ import numpy as np
 
 from fastreg._base.warnings import Deferred, deferring, warn_caller
 from fastreg._data.read.arrays import check_shapes, is_sparse
+from fastreg._data.read.indexes import check_index, is_data_array
 from fastreg._data.read.lazy import has_row_chunks, is_dask, is_dask_frame
 
 _MERGED_AT_ONCE = 8
@@ -139,7 +140,7 @@ def _as_rows(values: Any) -> Any:
 
 
 class Chunked:
-    """X, y and the weights, of which some are Dask collections. The last two may be None.
+    """A Dask X, with y and the weights, which may also be in memory or be None.
 
     Attributes
     ----------
@@ -154,6 +155,10 @@ class Chunked:
                     f"{name} is a Dask {type(values).__name__}. Pass a Dask array or data frame "
                     f"with known columns, or {name}.compute()."
                 )
+        if is_data_array(X):  # Its labels are in memory, and only all of them show a shuffle.
+            check_index(X, "y", y)
+            check_index(X, "sample_weight", sample_weight)
+            X = X.drop_vars(X.dims[0], errors="ignore")
         self._given = list(map(_as_rows, (X, y, sample_weight)))
         self._cut = [at for at, own in enumerate(self._given) if getattr(own, "shape", ())]
         self.trailing = [tuple(getattr(own, "shape", ())[1:]) for own in self._given]
@@ -173,7 +178,7 @@ class Chunked:
         self._chunks = list(zip(*whole, strict=True))
 
     def _align(self) -> None:
-        """Cut all where the first collection is. That takes a pass if sizes are unknown."""
+        """Cut all where X is. That takes a pass if sizes are unknown."""
 
         def sizes(at: int) -> list[Any]:
             if at not in self._blocks:
@@ -187,10 +192,9 @@ class Chunked:
             at: np.cumsum([0, *own]).tolist() for at, own in zip(self._cut, lengths, strict=True)
         }
         shapes = [(starts[at][-1], *self.trailing[at]) if at in starts else () for at in range(3)]
-        if len(starts) > 1 or 0 not in starts:
+        if len(starts) > 1:
             check_shapes(shapes[0], shapes[1] or shapes[0][:1], *filter(None, shapes[2:]))
-        own = starts[next(iter(self._blocks), 0)]
-        wanted = sorted(set(own)) if own[-1] else [0, 0]
+        wanted = sorted(set(starts[0])) if starts[0][-1] else [0, 0]
         self._arrange(
             {
                 at: _recut(self._blocks[at], starts[at], wanted)

@@ -146,7 +146,7 @@ def weighted_loss(problem: Problem, predictor: LinearPredictor) -> WeightedMean:
     return WeightedMean.of(mean_squared_error(problem, predictor), problem.rows)
 
 
-class ResidualSums(NamedTuple):
+class ScoreSums(NamedTuple):
     """The Gram matrix of y alone, and each target's rss in the scaling of that. These add."""
 
     of_y: Gram
@@ -158,10 +158,10 @@ class ResidualSums(NamedTuple):
         bits += exponents_of(scaling.weight_scale) - exponents_of(own.weight_scale)
         return np.ldexp(self.rss, bits)
 
-    def merged(self, other: "ResidualSums") -> "ResidualSums":
+    def merged(self, other: "ScoreSums") -> "ScoreSums":
         """Return those of the rows of both."""
         of_y = add_grams(self.of_y.widened(), other.of_y.widened())
-        return ResidualSums(of_y, self._rss_in(of_y.scaling) + other._rss_in(of_y.scaling))
+        return ScoreSums(of_y, self._rss_in(of_y.scaling) + other._rss_in(of_y.scaling))
 
     @np.errstate(all="ignore")
     def mean_squares(self) -> Floats:
@@ -181,7 +181,7 @@ class ResidualSums(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def residual_sums(problem: Problem, predictor: LinearPredictor) -> ResidualSums:
+def score_sums(problem: Problem, predictor: LinearPredictor) -> ScoreSums:
     """Return what R² is made of."""
     rows = problem.rows
     predictor.check_targets(rows)
@@ -198,4 +198,4 @@ def residual_sums(problem: Problem, predictor: LinearPredictor) -> ResidualSums:
     if not np.isfinite(rss).all():
         check_cells(rows)
     rss[np.isnan(rss)] = np.inf  # The cells are sound, so a residual overflowed.
-    return ResidualSums(of_y, rss)
+    return ScoreSums(of_y, rss)

@@ -206,7 +206,7 @@ class Model(Savable):
             A number if y is a vector. A constant target scores 1 if it is predicted, else 0.
         """
         sums, is_vector = self._evaluated(
-            evaluation.residual_sums, (X, y, sample_weight), missing, backend, threads
+            evaluation.score_sums, (X, y, sample_weight), missing, backend, threads
         )
         return float(sums.scores()[0]) if is_vector else sums.scores()
 

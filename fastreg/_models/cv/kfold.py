@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -50,15 +50,19 @@ class FoldErrors(NamedTuple):
     error: float
 
 
-def _grams_of_groups(
-    scaling: ShiftScale, is_extended: bool, chunk: Problem, groups: Array
+def _grams_of_parts(
+    scaling: ShiftScale, is_extended: bool, problem: Problem, parts: list[Integers]
 ) -> dict[int, Gram]:
-    parts = Folds.of_groups(chunk.rows.present(), groups).parts
     return {
-        group: chunk.with_rows(chunk.rows.take_rows(part)).gram(scaling, is_extended)
-        for group, part in enumerate(parts)
+        at: problem.with_rows(problem.rows.take_rows(part)).gram(scaling, is_extended)
+        for at, part in enumerate(parts)
         if len(part)
     }
+
+
+def _parts_within(folds: Folds, block: slice) -> list[Integers]:
+    bounds = [np.searchsorted(part, [block.start, block.stop]) for part in folds.parts]
+    return [part[a:b] - block.start for part, (a, b) in zip(folds.parts, bounds, strict=True)]
 
 
 def _add_by_group(a: dict[int, Gram], b: dict[int, Gram]) -> dict[int, Gram]:
@@ -76,13 +80,22 @@ def part_grams(
         "Use fewer folds",
         1 + is_extended,
     )
+    grams_of = partial(_grams_of_parts, scaling, is_extended)
     if folds.groups is not None:
-        of_chunk = partial(_grams_of_groups, scaling, is_extended)
-        totals = problem.add_up(of_chunk, _add_by_group, folds.groups)
-        return [totals[at].in_own_precision()._replace(scaling=scaling) for at in sorted(totals)]
-    return [
-        problem.with_rows(rows.take_rows(part)).gram(scaling, is_extended) for part in folds.parts
-    ]
+        totals = problem.add_up(
+            lambda own, groups: grams_of(own, Folds.of_groups(own.rows.present(), groups).parts),
+            _add_by_group,
+            folds.groups,
+        )
+    elif step := rows.x.raw.block_rows:  # Part by part, all of a store would be read for each.
+        of_blocks = (
+            grams_of(problem.with_rows(rows.slice_rows(block)), _parts_within(folds, block))
+            for block in runs(len(rows.x), step)
+        )
+        totals = reduce(_add_by_group, of_blocks)
+    else:
+        totals = grams_of(problem, folds.parts)
+    return [totals[at].in_own_precision()._replace(scaling=scaling) for at in range(len(totals))]
 
 
 def total_of(parts: list[Gram]) -> Gram:

@@ -65,27 +65,27 @@ class _Term(NamedTuple):
         return _Term(self.squares + other.squares, numbers, sizes, counts, products).settled()
 
 
-class _Sums(NamedTuple):
+class _Totals(NamedTuple):
     """`terms` has one for each bread and each kind of cluster, or is None as in `Sandwiches`."""
 
     n_rows: int
     rss: Floats
     terms: list[_Term] | None
 
-    def merged(self, other: "_Sums") -> "_Sums":
+    def merged(self, other: "_Totals") -> "_Totals":
         """Return those of the rows of both."""
         terms = self.terms and other.terms and list(map(_Term.merged, self.terms, other.terms))
-        return _Sums(self.n_rows + other.n_rows, self.rss + other.rss, terms)
+        return _Totals(self.n_rows + other.n_rows, self.rss + other.rss, terms)
 
 
 def _of_chunk(
     problem_of: Callable[[Rows], Problem], request: Request, kind: str, rows: Rows, *labels: Array
-) -> _Sums:
+) -> _Totals:
     """`labels` come in pairs: the cluster of each present row, and its size."""
     problem, terms = problem_of(rows), []
     rss, scores = request.scores(problem)
     if scores is None:
-        return _Sums(rows.count_present(), rss, None)
+        return _Totals(rows.count_present(), rss, None)
     for given in request.breads:
         bread, factors = sandwich.prepared(given, scores, kind)
         if not labels:
@@ -97,7 +97,7 @@ def _of_chunk(
             products = np.stack([own @ bread.matrix for own in sums], axis=1)
             zeros = np.zeros((factors.shape[1], *bread.covariance.shape))
             terms.append(_Term(zeros, seen, sizes[firsts], counts, products).settled())
-    return _Sums(rows.count_present(), rss, terms)
+    return _Totals(rows.count_present(), rss, terms)
 
 
 def _short(values: Integers) -> Array:
@@ -114,7 +114,7 @@ def sandwiches_of_chunks(
         labels += [_short(numbers), sizes[numbers]]
         kinds.append((sign, len(sizes)))
     of_chunk: Any = partial(_of_chunk, fitted.problem_of, request, options.kind)
-    sums = fitted.chunks.reduce(of_chunk, _Sums.merged, *labels)
+    sums = fitted.chunks.reduce(of_chunk, _Totals.merged, *labels)
     n_rows, rss, terms = sums or (0, np.zeros(1), None)
     if terms is None:
         return Sandwiches(n_rows, rss, None)

@@ -14,7 +14,7 @@ from fastreg._data.options import (
     with_standardize,
 )
 from fastreg._data.penalties import Bounds, check_max_norm_is_alone, with_penalties
-from fastreg._data.read.lazy import chunked_or_gathered, is_dask
+from fastreg._data.read.lazy import chunked_or_gathered, computed, is_dask
 from fastreg._features.binding import Map
 from fastreg._models.common.reading import read_problem
 from fastreg._models.linear.result import LinearFit
@@ -50,7 +50,8 @@ def fit(
     ----------
     X : array_like of shape (m, n) or (m,)
         The features, of any real dtype and layout. A vector is one feature. An array of CuPy,
-        PyTorch, JAX or Numba is read on its GPU, and a Dask array in chunks on its scheduler.
+        PyTorch, JAX or Numba is read on its GPU, a Dask collection in chunks on its scheduler,
+        and an array of h5py or zarr a block at a time.
     y : array_like of shape (m,) or (m, p)
         One target, or p of them.
     alpha : float or array_like of shape (p,), default 0
@@ -137,14 +138,16 @@ def fit(
     if solver == "iterative":
         obstacle = "Chunks do not work with solver='iterative'. Pass solver='direct'."
         X, y, sample_weight = chunked_or_gathered(X, y, sample_weight, obstacle)
-    if any(map(is_dask, (X, y, sample_weight))):
+    if is_dask(X):
         from fastreg._models.moments.chunked import Reduction
 
         settings = {"alpha": alpha, "max_norm": max_norm, "rank_tol": rank_tol}
         chunks = Reduction(X, y, sample_weight, **common)
         return chunks.fit(precision, (penalty_factor, bounds), standardize=standardize, **settings)
 
-    problem, metadata = read_problem(X, y, sample_weight=sample_weight, **common)
+    problem, metadata = read_problem(
+        X, computed(y), sample_weight=computed(sample_weight), **common
+    )
     options, gram = options_for(problem.rows, alpha, fit_intercept, precision, rank_tol), None
     if standardize is not False:
         options = with_standardize(options, standardize)

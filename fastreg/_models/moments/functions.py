@@ -11,7 +11,7 @@ from fastreg._base.double_double import rounded
 from fastreg._data.bad_cells import check_empty_columns
 from fastreg._data.options import Missing, Precision, check_flag
 from fastreg._data.read.arrays import read_features, read_names
-from fastreg._data.read.lazy import chunked_or_gathered, is_dask
+from fastreg._data.read.lazy import chunked_or_gathered, computed, is_dask
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._features.binding import Map
@@ -68,10 +68,11 @@ def moments(
         return found
     common: dict[str, Any] = {"fit_intercept": fit_intercept, "missing": missing}
     common |= {"features": features, "backend": backend, "threads": threads}
-    if any(map(is_dask, (X, y, sample_weight))):
+    if is_dask(X):
         from fastreg._models.moments.chunked import Reduction
 
         return Reduction(X, y, sample_weight, **common).moments(precision)
+    y, sample_weight = computed(y), computed(sample_weight)
     return in_memory.moments_in_memory(X, y, precision, sample_weight=sample_weight, **common)
 
 

@@ -14,7 +14,7 @@ from fastreg._data.rows import Rows
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.recenter import recenter_and_rescale
 from fastreg._models.common import evaluation
-from fastreg._models.common.evaluation import ResidualSums
+from fastreg._models.common.evaluation import ScoreSums
 from fastreg._models.common.missing_rows import leaving_out, refuse_no_rows
 from fastreg._models.common.reading import complete_rows
 from fastreg._models.inference.leverage import row_statistics
@@ -110,7 +110,7 @@ class Predictions(NamedTuple):
 class Errors(NamedTuple):
     """The sums of the rows that have effects, if any has, and the rows that were left out."""
 
-    sums: ResidualSums | None
+    sums: ScoreSums | None
     is_vector: bool
     lacking: Lacking
     n_skipped: int
@@ -121,7 +121,7 @@ class Errors(NamedTuple):
         left_out = self.lacking.merged(later.lacking), self.n_skipped + later.n_skipped
         return Errors(a.merged(b) if a and b else a or b, self.is_vector, *left_out)
 
-    def checked(self, fields: PanelFields, missing: Missing) -> ResidualSums:
+    def checked(self, fields: PanelFields, missing: Missing) -> ScoreSums:
         """Return the sums of all rows, and warn of any left out that are not the singletons."""
         if self.sums is None:
             if self.n_skipped:
@@ -182,4 +182,4 @@ def errors(
     scale, weights = of_y.scaling.scale[1:], of_rows.weights * of_y.scaling.weight_scale
     residuals = np.where(weights > 0, (of_rows.values - new.totals) * scale, 0.0)
     rss = np.einsum("ij,ij,ij->j", weights, residuals, residuals)
-    return Errors(ResidualSums(of_y, rss), is_vector, *left_out)
+    return Errors(ScoreSums(of_y, rss), is_vector, *left_out)

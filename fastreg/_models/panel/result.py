@@ -13,7 +13,7 @@ from fastreg._data.read.arrays import read_rows
 from fastreg._data.read.lazy import chunked_or_gathered, computed, is_dask, refusal
 from fastreg._data.rows import Rows
 from fastreg._linalg.solution import INTERCEPT, R2, RSS, LinearPredictor
-from fastreg._models.common.evaluation import ResidualSums
+from fastreg._models.common.evaluation import ScoreSums
 from fastreg._models.common.metadata import Metadata
 from fastreg._models.common.model import Model
 from fastreg._models.inference import tables
@@ -78,7 +78,7 @@ class _PanelFit(Model):
 
     def _errors(
         self, data: tuple[Any, Any, Any], missing: Missing | None, *options: Any
-    ) -> tuple[ResidualSums, bool]:
+    ) -> tuple[ScoreSums, bool]:
         errors: new_rows.Errors = self._over_chunks(new_rows.errors, data, missing, *options)
         return errors.checked(self._fields, self._missing(missing)), errors.is_vector
 

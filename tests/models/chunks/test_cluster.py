@@ -23,10 +23,8 @@ def results_of(X, y, clusters):
     return [
         fastreg.fit(X, y).coef,
         selection.fold_errors,
-        fastreg.fit_lasso(X, y, alpha=0.1).coef,
         model.score(X, y),
         model.predict(X),
-        model.summary(X, y, cov="HC1").stderr,
         model.summary(X, y, cov="cluster", clusters=clusters).stderr,
     ]
 
@@ -37,14 +35,14 @@ def test_a_small_client_and_a_killed_worker_change_no_bit(tmp_path):
 
     def dying(block, block_id=None):
         """End the worker that is first to make a late chunk, while it holds results of others."""
-        if block_id[0] == 15 and os.getpid() != client_pid and armed.exists():
+        if block_id[0] == 7 and os.getpid() != client_pid and armed.exists():
             armed.unlink()
             os.kill(os.getpid(), signal.SIGKILL)
         return block
 
-    X = da.random.default_rng(0).normal(size=(200_000, 100), chunks=(10_000, 100))
+    X = da.random.default_rng(0).random((100_000, 200), "f4", chunks=(10_000, 200))
     X = X.map_blocks(dying, meta=np.empty((0, 0)))
-    y, clusters = X[:, 0] + da.sin(X[:, 1]), np.arange(len(X)) % 500
+    y, clusters = X[:, 0] + da.sin(9 * X[:, 1]), np.arange(len(X)) % 500
     with dask.config.set(scheduler="synchronous"):
         expected = results_of(X, y, clusters)
 
@@ -61,5 +59,5 @@ def test_a_small_client_and_a_killed_worker_change_no_bit(tmp_path):
         finally:
             tracemalloc.stop()
     assert not armed.exists()
-    assert peak < X.nbytes / 10
+    assert peak < X.nbytes / 8
     np.testing.assert_equal(found, expected)

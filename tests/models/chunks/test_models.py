@@ -187,7 +187,7 @@ def test_levels_that_no_present_row_has_get_no_dummy():
     found, expected = (fastreg.fit_lasso(own, Y, alpha=0.01, **weights) for own in (frame, table))
     assert found.feature_names == expected.feature_names
     assert_allclose(found.coef, expected.coef)
-    assert_allclose(fastreg.gram(frame, **{"center": True}), fastreg.gram(table, center=True))
+    assert_allclose(fastreg.gram(frame, center=True), fastreg.gram(table, center=True))
     with pytest.raises(ValueError, match="no row of the level 's'"):
         fastreg.loss(frame, Y, np.ones(6))
 
@@ -215,6 +215,24 @@ def test_predictions_keep_their_type_for_few_rows_and_none():
     for least in (5, 99):
         expected = linear().predict(X.astype("f4")[X[:, 1] > least])
         assert_array_equal(linear().predict(narrow[narrow[:, 1] > least]), expected, strict=True)
+
+
+def test_feature_maps_are_made_in_the_chunks():
+    maps, options = [None, fastreg.Polynomial(2)], {"alphas": [0, 1], "sample_weight": WEIGHTS}
+    found, expected = (fastreg.fit_cv(own, Y, features=maps, **options) for own in (lazy(X), X))
+    assert_allclose(found.fold_errors, expected.fold_errors, rtol=1e-9)
+    huge = X * np.where(np.arange(ROWS) == 400, 1e200, 1)[:, None]
+    with pytest.raises(ValueError, match="Row 400 of X gives an infinite value in feature"):
+        fastreg.fit_lasso(lazy(huge), Y, alpha=1, features=maps[1])
+
+
+def test_sums_over_the_memory_limit(monkeypatch):
+    wide = np.random.default_rng(1).normal(size=(ROWS, 30))
+    expected = fastreg.fit(wide, Y).coef
+    monkeypatch.setenv("FASTREG_MAX_BYTES", "5000")
+    assert_allclose(fastreg.fit_gd(da.from_array(wide, 300), Y).coef, expected, atol=1e-6)
+    with pytest.raises(ValueError, match="Use fewer columns"):
+        fastreg.fit_lasso(lazy(wide), Y, alpha=1)
 
 
 def test_sparse_chunks():

@@ -1,6 +1,5 @@
 """Dask input is reduced chunk by chunk, on any scheduler."""
 
-
 import dask
 import dask.array as da
 import dask.dataframe as dd
