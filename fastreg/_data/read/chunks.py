@@ -34,6 +34,26 @@ def _blocks(values: Any) -> list[Any]:
     return list(whole_rows.to_delayed(optimize_graph=False).ravel())
 
 
+def _together(*partitions: Any) -> tuple[Any, ...]:
+    return partitions
+
+
+def _shared_blocks(frames: dict[int, Any]) -> dict[int, list[Any]]:
+    """Return the blocks of frames that come from one, as one query, so that it is read once."""
+    try:
+        from dask.dataframe.dask_expr._expr import are_co_aligned
+    except ImportError:  # It is not public. Without it, each frame is a query of its own.
+        return {}
+    first, *others = frames.values()
+    if any(own.npartitions != first.npartitions for own in others):
+        return {}
+    if not are_co_aligned(*(own.expr for own in frames.values())):
+        return {}
+    options = {"meta": first._meta, "enforce_metadata": False, "transform_divisions": False}
+    tuples = first.map_partitions(_together, *others, **options).to_delayed()
+    return {at: [own[place] for own in tuples] for place, at in enumerate(frames)}
+
+
 def _labels_of(array: Any) -> Callable[[Any], Any]:
     """Return a function that gives cells the labels of a ``DataArray``."""
     coords = {dim: array[dim].variable for dim in array.dims if dim in array.indexes}
@@ -162,7 +182,10 @@ class Chunked:
         self._given = list(map(_as_rows, (X, y, sample_weight)))
         self._cut = [at for at, own in enumerate(self._given) if getattr(own, "shape", ())]
         self.trailing = [tuple(getattr(own, "shape", ())[1:]) for own in self._given]
-        self._blocks = {at: _blocks(own) for at, own in enumerate(self._given) if is_dask(own)}
+        lazy = {at: own for at, own in enumerate(self._given) if is_dask(own)}
+        frames = {at: own for at, own in lazy.items() if is_dask_frame(own)}
+        shared = _shared_blocks(frames) if len(frames) > 1 else {}
+        self._blocks = {at: shared.get(at) or _blocks(own) for at, own in lazy.items()}
         self._warned: set[str] = set()
         self._chunks: list[tuple[Any, ...]] = []
         self.lengths: list[int] | None = None

@@ -45,6 +45,12 @@ def task_threads(backend: BackendName, threads: int | None) -> int:
     return check_count("threads", threads) or 1
 
 
+def check_has_y(y: Any) -> None:
+    """Refuse None, with which chunks would be read as rows without targets."""
+    if y is None:
+        raise TypeError("y is a NoneType. Pass an array or a list.")
+
+
 def check_is_bound(features: object) -> None:
     """Refuse a map that would have to see the rows of all chunks."""
     check_map(features)
@@ -176,8 +182,7 @@ def read_any_problem(
         return read_problem(X, computed(y), sample_weight=computed(sample_weight), **common)
     check_is_bound(features)
     is_dropping(missing)
-    if y is None:
-        raise TypeError("y is None. Pass the targets.")
+    check_has_y(y)
     chunked, own_threads = chunks_of(X, y, sample_weight), task_threads(backend, threads)
     reader = ChunkReader(check_flag("fit_intercept", fit_intercept), missing, backend, own_threads)
     survey = partial(_Survey.of, reader, features is None)

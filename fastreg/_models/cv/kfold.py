@@ -183,11 +183,24 @@ def squares_from_rows(problem: Problem, scaling: ShiftScale, parameters: Floats)
     return squares
 
 
-def _squares_of_marked(
-    scaling: ShiftScale, parameters: Floats, chunk: Problem, is_marked: Array
-) -> Floats:
-    marked = chunk.rows.take_rows(chunk.rows.present()[is_marked])
-    return squares_from_rows(chunk.with_rows(marked), scaling, parameters)
+class _Cancelled(NamedTuple):
+    """The fits of a split and some targets, whose errors have to be taken from the rows."""
+
+    split: int
+    targets: slice
+    scaling: ShiftScale
+    parameters: Floats
+
+    def squares(self, problem: Problem, tested: Integers) -> Floats:
+        """Return the squared errors on the listed rows."""
+        own = problem.of_targets(self.targets)
+        own = own.with_rows(own.rows.take_rows(tested))
+        return squares_from_rows(own, self.scaling, self.parameters)
+
+
+def _squares_in_chunk(fits: list[_Cancelled], chunk: Problem, groups: Array) -> list[Floats]:
+    present = chunk.rows.present()
+    return [own.squares(chunk, present[groups == own.split]) for own in fits]
 
 
 def kfold_errors(
@@ -196,30 +209,35 @@ def kfold_errors(
     """Fit a path to each training set, and return its errors on the test set, in scaled units."""
     scaling, (n, p) = parts[0].scaling, (problem.rows.x.shape[1], problem.rows.y.shape[1])
 
-    def squares_of(path: FittedPath, tested: Integers, test: Gram, targets: slice) -> Floats:
-        parameters, test = path.parameters(targets), test.of_targets(targets)
-        if (squares := squares_from_gram(test, parameters)) is None:
-            own = problem.of_targets(targets)
-            if folds.groups is not None:
-                of_chunk = partial(_squares_of_marked, test.scaling, parameters)
-                is_tested = folds.groups == int(tested[0])
-                return own.add_up(of_chunk, np.add, is_tested).reshape(path.points, -1)
-            own = own.with_rows(own.rows.take_rows(folds.rows_in(tested)))
-            squares = squares_from_rows(own, test.scaling, parameters)
-        return squares.reshape(path.points, -1)
-
     def over_folds(grams: list[Gram]) -> FoldErrors | None:
-        errors, weights, worst = [], [], 0.0
-        for train, tested in zip(_training_grams(grams, folds), folds.tests_on, strict=True):
+        squares, weights, worst, postponed = [], [], 0.0, []
+        pairs = zip(_training_grams(grams, folds), folds.tests_on, strict=True)
+        for split, (train, tested) in enumerate(pairs):
             if (path := fit_path(train)) is None:
                 return None
             test = total_of([grams[index] for index in tested])
-            batches = target_batches(p, (n + 1) * path.points)
             weights.append(float(rounded(test.weight)))
-            squares = [squares_of(path, tested, test, targets) for targets in batches]
-            errors.append(np.concatenate(squares, axis=1) / weights[-1])
+            squares.append(np.empty((path.points, p)))
+            for targets in target_batches(p, (n + 1) * path.points):
+                parameters, own = path.parameters(targets), test.of_targets(targets)
+                if (found := squares_from_gram(own, parameters)) is None:
+                    fits = _Cancelled(split, targets, own.scaling, parameters)
+                    if folds.groups is not None:  # One pass over the chunks serves all of these.
+                        postponed.append(fits)
+                        continue
+                    found = fits.squares(problem, folds.rows_in(tested))
+                squares[split][:, targets] = found.reshape(path.points, -1)
             worst = max(worst, path.error)
-        return FoldErrors(np.array(errors), np.array(weights), worst)
+        if postponed and folds.groups is not None:
+            totals = problem.add_up(
+                partial(_squares_in_chunk, postponed),
+                lambda a, b: list(map(np.add, a, b)),
+                folds.groups,
+            )
+            for (split, targets, *_), total in zip(postponed, totals, strict=True):
+                squares[split][:, targets] = total.reshape(len(squares[split]), -1)
+        fold_weights = np.array(weights)
+        return FoldErrors(np.array(squares) / fold_weights[:, None, None], fold_weights, worst)
 
     found = escalate(
         "auto",

@@ -24,7 +24,9 @@ def _named_columns(X: Any, clusters: Any) -> Any:
     names = [clusters] if isinstance(clusters, str) else clusters if is_listed else []
     if X.ndim == 2 and (is_dask_frame(X) or hasattr(X, "dims")):
         labels = X.columns if is_dask_frame(X) else X.get_index(X.dims[1])
-        if 0 < len(names) <= len(labels) and all(own in labels for own in names):
+        if 0 < len(names) <= len(labels) and all(
+            isinstance(own, str) and own in labels for own in names
+        ):
             wanted = list(dict.fromkeys(names))
             return (X[wanted] if is_dask_frame(X) else X.loc[:, wanted]).compute()
     return without_rows(X)

@@ -68,6 +68,7 @@ def _mean_over_chunks(
 ) -> tuple[Any, bool]:
     from fastreg._models.common import chunked
 
+    chunked.check_has_y(data[1])
     X, chunks = data[0], chunked.chunks_of(*data)
     reader = chunked.ChunkReader(True, missing, backend, chunked.task_threads(backend, threads))
     if categorical_types(X):  # The levels decide what `coef` means, so they take their own pass.
@@ -109,7 +110,7 @@ def _evaluate(
         return mean_of(problem, _read_predictor(problem.rows, is_vector, *parameters))
 
     X, y, weights = data = chunked_or_gathered(*data, learns_levels=True)
-    if is_dask(X) and y is not None:
+    if is_dask(X):
         return _mean_over_chunks(of_rows, data, parameters, missing, backend, threads)
     common = {"sample_weight": weights, "missing": missing, "backend": backend, "threads": threads}
     problem, metadata = read_problem(X, y, **common)

@@ -152,6 +152,26 @@ def test_clusters_as_names_and_as_dask_columns():
         model.summary(frame.loc[:299], frame.y.loc[:299], cov="HC1")
 
 
+def test_columns_of_one_frame_share_a_read():
+    reads = []
+    frame = dd.from_map(lambda at: reads.append(at) or FRAME[at::3], range(3), meta=FRAME[:0])
+    kept = frame[frame.a > 5]
+    found = fastreg.fit_lasso(kept[["a", "b"]], 2 * kept.y, alpha=0.1, sample_weight=kept.year)
+    assert sorted(reads) == [0, 1, 2]
+    kept = FRAME[FRAME.a > 5]
+    expected = fastreg.fit_lasso(kept[["a", "b"]], 2 * kept.y, alpha=0.1, sample_weight=kept.year)
+    assert_allclose(found.coef, expected.coef)
+
+
+def test_small_parquet_files_that_dask_merges_by_the_columns_read(tmp_path):
+    dd.from_pandas(FRAME, npartitions=12).to_parquet(tmp_path)
+    frame, columns = dd.read_parquet(tmp_path), list("abcd")
+    for y in (frame.y, dd.read_parquet(tmp_path, columns=["y"]).y):
+        assert_allclose(fastreg.fit(frame[columns], y).coef, linear().coef)
+    kept, chosen = frame[frame.year > 2], LABELS > 2
+    assert_allclose(linear().score(kept[columns], kept.y), linear().score(X[chosen], Y[chosen]))
+
+
 def test_folds_as_a_dask_column():
     frame = dd.from_pandas(FRAME, npartitions=3)
     found = fastreg.fit_cv(frame[["a", "b"]], frame.y, cv=frame.year)
