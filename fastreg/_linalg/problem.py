@@ -182,7 +182,9 @@ class Problem(NamedTuple):
     ) -> tuple[Floats, float]:
         """Return the products of the residuals with the design and themselves, and the weight."""
         if self.is_chunked:
-            return self.add_up(lambda own: own.residual(scaling, parameters, gradient), _add_pairs)
+            of_chunk = operator.methodcaller("residual", scaling, parameters, gradient)
+            products, weight = self.add_up(of_chunk, _add_pairs)
+            return products, weight
         return self.backend.residual(self.rows, scaling, parameters, gradient, self.threads)
 
     def compensated_residual(
