@@ -87,6 +87,15 @@ class Gram(NamedTuple):
         lines = lines_of_targets(n, width - n - 1, part)
         return self if len(lines) == width else self._of_lines(lines, self.values[lines])
 
+    @property
+    def is_finite(self) -> bool:
+        """Whether no cell was bad, and no square has overflowed."""
+        return bool(np.isfinite(rounded(self.squares())).all())
+
+    def widened(self) -> "Gram":
+        """Return the sums in double-double, in which they can be added without loss."""
+        return self._replace(values=DoubleDouble.exactly(self.values))
+
     def in_own_precision(self) -> "Gram":
         """Drop the low words of float64 sums, which would only make their algebra slow."""
         return self._replace(values=rounded(self.values)) if self.unit == PLAIN_UNIT else self
@@ -144,7 +153,8 @@ def _scale_for_sum(gram: Gram, share: float) -> Floats:
 
 
 @np.errstate(all="ignore")
-def _at_one_scale(a: Gram, b: Gram) -> tuple[Gram, Gram]:
+def at_one_scale(a: Gram, b: Gram) -> tuple[Gram, Gram]:
+    """Return two double-double Gram matrices with the same scales, though their own shifts."""
     weight_scale = min(a.scaling.weight_scale, b.scaling.weight_scale)
     weights = [own.weight.high * (weight_scale / own.scaling.weight_scale) for own in (a, b)]
     scales = map(_scale_for_sum, (a, b), np.divide(weights, sum(weights)))
@@ -161,7 +171,7 @@ def add_grams(a: Gram, b: Gram, forgets: bool = False) -> Gram:
         return a if a.n_rows else b
     (_, scale, weight_scale), (_, other_scale, other_weight_scale) = a.scaling, b.scaling
     if weight_scale != other_weight_scale or scale.tobytes() != other_scale.tobytes():
-        a, b = _at_one_scale(a, b)
+        a, b = at_one_scale(a, b)
     values, shift, unit, error_scale = merge(a.chunk, b.chunk, forgets)
     _, scale, weight_scale = b.scaling
     return Gram(

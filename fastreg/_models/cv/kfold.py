@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from fastreg._base.tolerances import PLAIN_UNIT, SUM_ERROR
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._linalg.gram import Gram, symmetric
 from fastreg._linalg.precision import escalate
-from fastreg._linalg.problem import Problem
+from fastreg._linalg.problem import Problem, add_alike
 from fastreg._linalg.recenter import recenter_and_rescale
 from fastreg._linalg.row_blocks import row_blocks
 from fastreg._linalg.target_batches import target_batches
@@ -49,6 +50,25 @@ class FoldErrors(NamedTuple):
     error: float
 
 
+def _grams_of_parts(
+    scaling: ShiftScale, is_extended: bool, problem: Problem, parts: list[Integers]
+) -> dict[int, Gram]:
+    return {
+        at: problem.with_rows(problem.rows.take_rows(part)).gram(scaling, is_extended)
+        for at, part in enumerate(parts)
+        if len(part)
+    }
+
+
+def _parts_within(folds: Folds, block: slice) -> list[Integers]:
+    bounds = [np.searchsorted(part, [block.start, block.stop]) for part in folds.parts]
+    return [part[a:b] - block.start for part, (a, b) in zip(folds.parts, bounds, strict=True)]
+
+
+def _add_by_group(a: dict[int, Gram], b: dict[int, Gram]) -> dict[int, Gram]:
+    return a | b | {group: add_alike(a[group], b[group]) for group in a.keys() & b.keys()}
+
+
 def part_grams(
     problem: Problem, folds: Folds, scaling: ShiftScale, is_extended: bool = False
 ) -> list[Gram]:
@@ -60,9 +80,22 @@ def part_grams(
         "Use fewer folds",
         1 + is_extended,
     )
-    return [
-        problem.with_rows(rows.take_rows(part)).gram(scaling, is_extended) for part in folds.parts
-    ]
+    grams_of = partial(_grams_of_parts, scaling, is_extended)
+    if folds.groups is not None:
+        totals = problem.add_up(
+            lambda own, groups: grams_of(own, Folds.of_groups(own.rows.present(), groups).parts),
+            _add_by_group,
+            folds.groups,
+        )
+    elif step := rows.x.raw.block_rows:  # Part by part, all of a store would be read for each.
+        of_blocks = (
+            grams_of(problem.with_rows(rows.slice_rows(block)), _parts_within(folds, block))
+            for block in runs(len(rows.x), step)
+        )
+        totals = reduce(_add_by_group, of_blocks)
+    else:
+        totals = grams_of(problem, folds.parts)
+    return [totals[at].in_own_precision()._replace(scaling=scaling) for at in range(len(totals))]
 
 
 def total_of(parts: list[Gram]) -> Gram:
@@ -150,32 +183,61 @@ def squares_from_rows(problem: Problem, scaling: ShiftScale, parameters: Floats)
     return squares
 
 
+class _Cancelled(NamedTuple):
+    """The fits of a split and some targets, whose errors have to be taken from the rows."""
+
+    split: int
+    targets: slice
+    scaling: ShiftScale
+    parameters: Floats
+
+    def squares(self, problem: Problem, tested: Integers) -> Floats:
+        """Return the squared errors on the listed rows."""
+        own = problem.of_targets(self.targets)
+        own = own.with_rows(own.rows.take_rows(tested))
+        return squares_from_rows(own, self.scaling, self.parameters)
+
+
+def _squares_in_chunk(fits: list[_Cancelled], chunk: Problem, groups: Array) -> list[Floats]:
+    present = chunk.rows.present()
+    return [own.squares(chunk, present[groups == own.split]) for own in fits]
+
+
 def kfold_errors(
     problem: Problem, folds: Folds, parts: list[Gram], fit_path: FitPath
 ) -> FoldErrors:
     """Fit a path to each training set, and return its errors on the test set, in scaled units."""
     scaling, (n, p) = parts[0].scaling, (problem.rows.x.shape[1], problem.rows.y.shape[1])
 
-    def squares_of(path: FittedPath, tested: Integers, test: Gram, targets: slice) -> Floats:
-        parameters, test = path.parameters(targets), test.of_targets(targets)
-        if (squares := squares_from_gram(test, parameters)) is None:
-            own = problem.of_targets(targets)
-            own = own.with_rows(own.rows.take_rows(folds.rows_in(tested)))
-            squares = squares_from_rows(own, test.scaling, parameters)
-        return squares.reshape(path.points, -1)
-
     def over_folds(grams: list[Gram]) -> FoldErrors | None:
-        errors, weights, worst = [], [], 0.0
-        for train, tested in zip(_training_grams(grams, folds), folds.tests_on, strict=True):
+        squares, weights, worst, postponed = [], [], 0.0, []
+        pairs = zip(_training_grams(grams, folds), folds.tests_on, strict=True)
+        for split, (train, tested) in enumerate(pairs):
             if (path := fit_path(train)) is None:
                 return None
             test = total_of([grams[index] for index in tested])
-            batches = target_batches(p, (n + 1) * path.points)
             weights.append(float(rounded(test.weight)))
-            squares = [squares_of(path, tested, test, targets) for targets in batches]
-            errors.append(np.concatenate(squares, axis=1) / weights[-1])
+            squares.append(np.empty((path.points, p)))
+            for targets in target_batches(p, (n + 1) * path.points):
+                parameters, own = path.parameters(targets), test.of_targets(targets)
+                if (found := squares_from_gram(own, parameters)) is None:
+                    fits = _Cancelled(split, targets, own.scaling, parameters)
+                    if folds.groups is not None:  # One pass over the chunks serves all of these.
+                        postponed.append(fits)
+                        continue
+                    found = fits.squares(problem, folds.rows_in(tested))
+                squares[split][:, targets] = found.reshape(path.points, -1)
             worst = max(worst, path.error)
-        return FoldErrors(np.array(errors), np.array(weights), worst)
+        if postponed and folds.groups is not None:
+            totals = problem.add_up(
+                partial(_squares_in_chunk, postponed),
+                lambda a, b: list(map(np.add, a, b)),
+                folds.groups,
+            )
+            for (split, targets, *_), total in zip(postponed, totals, strict=True):
+                squares[split][:, targets] = total.reshape(len(squares[split]), -1)
+        fold_weights = np.array(weights)
+        return FoldErrors(np.array(squares) / fold_weights[:, None, None], fold_weights, worst)
 
     found = escalate(
         "auto",
