@@ -17,6 +17,7 @@ X = pd.DataFrame({"dose": [0, 1, 2, 3, 4, 5, 6, 7], "âge": [3, 1, 4, 1, 5, 9, 2
 Y = pd.Series([2, 7, 1, 8, 2, 8, np.nan, 9], name="effect")
 KEYS = np.array(["2026-01-01", "2025-01-01"] * 4, "M8[D]")
 MONTHS = pd.Series(KEYS).dt.to_period("M")
+TIMES = pd.date_range("2026-03-29", periods=8, freq="h", tz="Europe/Berlin")
 WITH_LEVELS = X.assign(ward=pd.Categorical(list("abcabcab")))
 DROP = {"missing": "drop"}
 
@@ -53,6 +54,10 @@ MAKERS = {
     "monthly_fits": lambda: fastreg.fit_grouped(X, Y, MONTHS, **DROP),
     "numbered_fit": lambda: fastreg.fit(X.set_axis([7, 5], axis=1), Y, **DROP),
     "rolling_fits": lambda: fastreg.fit_rolling(X, Y, 5, min_rows=4, **DROP),
+    "robust_fits": lambda: fastreg.fit_batched(X, [Y, -Y], keys=["a", "b"], cov="HAC", **DROP),
+    "timed_fits": lambda: fastreg.fit_rolling(
+        X, Y, None, on=TIMES, groups=[*"aaaaaaab"], halflife=pd.Timedelta("3h"), **DROP
+    ),
 }
 
 
@@ -60,7 +65,8 @@ def predictions(result):
     if isinstance(result, fastreg.LassoPath):
         return X.to_numpy() @ result.coef.T + result.intercept
     if isinstance(result, fastreg.ManyFits):
-        return result.predict(X, {"M": KEYS, "O": MONTHS}.get(result.keys.dtype.kind))
+        is_grouped = len(result.keys) < len(X)
+        return result.predict(X, {"M": KEYS, "O": MONTHS}.get(result.keys.dtype.kind * is_grouped))
     model = result.solve() if isinstance(result, fastreg.Moments) else result
     model = getattr(model, "model", model)
     return model.predict(WITH_LEVELS if model.feature_names else X)

@@ -106,9 +106,15 @@ class Kernels(Calls):
     }
 
 
-def in_items_of_64(X, y):
+def in_items_of_64(X, y, **options):
     whole = len(X) // 64 * 64
-    return fastreg.fit_batched(X[:whole].reshape(-1, 64, X.shape[1]), y[:whole].reshape(-1, 64))
+    items = X[:whole].reshape(-1, 64, X.shape[1]), y[:whole].reshape(-1, 64)
+    return fastreg.fit_batched(*items, **options)
+
+
+def by_time_and_group(X, y):
+    days, assets = np.divmod(np.arange(len(X)), 50)
+    return fastreg.fit_rolling(X, y, 250, on=days, groups=assets, halflife=60)
 
 
 class Many(Calls):
@@ -116,6 +122,8 @@ class Many(Calls):
         "fit_batched": ITEMS(in_items_of_64),
         "fit_grouped": ITEMS(lambda X, y: fastreg.fit_grouped(X, y, np.arange(len(X)) // 64)),
         "fit_rolling": on(gaussian, 100_000, 8)(fastreg.fit_rolling, window=52),
+        "fit_rolling, by time and group": on(gaussian, 100_000, 8)(by_time_and_group),
+        "fit_batched, HC1": ITEMS(in_items_of_64, cov="HC1"),
     }
 
 

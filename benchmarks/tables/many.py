@@ -12,7 +12,7 @@ from timing import milliseconds, print_table, race, verdict
 import fastreg
 
 ITEMS, ITEM_ROWS, COLUMNS = 100_000, 64, 8
-ROLLING_ROWS, WINDOW = 1_000_000, 252
+ROLLING_ROWS, WINDOW, ASSETS = 1_000_000, 252, 500
 CHUNK_ROWS, STREAMED_ROWS = 100_000, 100_000_000
 NAMES = [f"x{column}" for column in range(COLUMNS)]
 
@@ -73,7 +73,7 @@ def rolling():
 
 
 WORK = {
-    "100,000 fits of 64 x 8": ("`numpy.linalg.solve`", batched, 2.5),
+    "100,000 fits of 64 x 8": ("`numpy.linalg.solve`", batched, 4),
     "the same rows as 100,000 groups": ("polars-ds", partial(grouped, False), 15),
     "those groups, in random order": ("polars-ds", partial(grouped, True), None),
     "1,000,000 x 8, window 252": ("polars-ds", rolling, 4),
@@ -90,8 +90,31 @@ def measure(name):
     return [name, peer_name, *map(milliseconds, times.values()), f"{ratio:.1f}", aim]
 
 
+def measure_windows():
+    """Yield each kind of window over the plain one. All hold about `WINDOW` rows."""
+    X, y = problem(ROLLING_ROWS)
+    rng, rows, roll = np.random.default_rng(0), np.arange(ROLLING_ROWS), fastreg.fit_rolling
+    times = np.datetime64("2020-01-01", "ns") + rng.integers(0, 121, len(rows)).cumsum() * 10**9
+    span, plain = np.timedelta64(WINDOW, "m"), f"{WINDOW} rows"
+    kinds = {
+        plain: (WINDOW, {}),
+        "by time": (span, {"on": times}),
+        f"by group, {ASSETS} one after another": (WINDOW, {"groups": rows * ASSETS // len(rows)}),
+        f"by group, {ASSETS} interleaved": (WINDOW, {"groups": rows % ASSETS}),
+        "by half-life": (None, {"halflife": WINDOW}),
+        "by half-life in time": (None, {"on": times, "halflife": span}),
+    }
+    seconds = race({name: partial(roll, X, y, own, **more) for name, (own, more) in kinds.items()})
+    for name, own in seconds.items():
+        ratio = own / seconds[plain]
+        aim = "" if name == plain else f"1.5, {verdict(ratio <= 1.5)}"
+        yield [name, milliseconds(own), f"{ratio:.2f}", aim]
+
+
 def main():
     # First, since a child's peak memory starts from that of its parent.
     peak = float(subprocess.check_output([sys.executable, "-c", _STREAM]))
     print(f"{STREAMED_ROWS:,} x 32 in chunks: {peak:.0f} MB of 500, {verdict(peak < 500)}\n")
     print_table(["Work", "Peer", "Peer, ms", "fastreg, ms", "Ratio", "Target"], map(measure, WORK))
+    print()
+    print_table(["Windows of 1,000,000 x 8", "ms", "Over the first", "Target"], measure_windows())

@@ -263,9 +263,14 @@ def _of_items(given, rng, rows):
     return {**given.fitting, "alpha": alpha}
 
 
+def _errors_of_items(rng):
+    return {"cov": _pick(rng, "classical", "classical", "HC0", "HC1", "HAC")}
+
+
 def _fit_batched(given, rng):
     y = np.stack([given.host_y, 1 - 2 * given.host_y])
-    return fastreg.fit_batched(given.X, y, **_of_items(given, rng, given.shape[0]))
+    options = _of_items(given, rng, given.shape[0]) | _errors_of_items(rng)
+    return fastreg.fit_batched(given.X, y, keys=_pick(rng, None, [7, 3]), **options)
 
 
 def _stacked(given, rng):
@@ -285,7 +290,7 @@ def _stacked(given, rng):
 
 
 def _fit_grouped(given, rng):
-    options = _of_items(given, rng, given.shape[0] // 2)
+    options = _of_items(given, rng, given.shape[0] // 2) | _errors_of_items(rng)
     return fastreg.fit_grouped(given.X, given.y, _groups(given), **options)
 
 
@@ -300,6 +305,15 @@ def _fit_rolling(given, rng):
     options = _of_items(given, rng, least) | {"min_rows": min(least, given.shape[0])}
     options["alpha"] = options["alpha"] if given.shape[0] >= least else 2.0
     return fastreg.fit_rolling(given.X, given.y, window, **options)
+
+
+def _fit_by_time(given, rng):
+    """Fit windows by time, in which absent rows take no room."""
+    least = 2 * given.shape[1] + 8
+    spans = {"window": _pick(rng, None, 2 * least), "halflife": _pick(rng, None, 3.0 * least)}
+    spans |= {"on": given.rows // 2, "groups": _pick(rng, None, _groups(given))}
+    options = _of_items(given, rng, least) | {"min_rows": least}
+    return fastreg.fit_rolling(given.X, given.y, **spans, **options)
 
 
 def _of_plane(function):
@@ -401,6 +415,9 @@ FUNCTIONS = {
     ),
     "fit_grouped": Function(_fit_grouped, affords=lambda m, n, p: m > 3),
     "fit_rolling": Function(_fit_rolling, affords=lambda m, n, p: m * (n + p + 8) ** 3 < 4e8),
+    "fit_rolling, by time": Function(
+        _fit_by_time, affords=lambda m, n, p: m > 4 * n + 20 and m * (n + p + 8) ** 3 < 4e8
+    ),
     "compare": Function(_compare, affords=_is_narrow, dask="reduces", tolerance=1e-3),
     "project": Function(
         lambda g, _: fastreg.project(g.X, g.y), frozenset({"levels"}), dummies="all"
@@ -476,7 +493,7 @@ def _saved(result, given, rng):
 
 
 def _frame(result, given, rng):
-    frame = result.to_frame().drop(columns="n_dropped", errors="ignore")
+    frame = result.to_frame().drop(columns=["n_dropped", "group"], errors="ignore")
     return frame.to_numpy(float).reshape(-1, given.shape[2], frame.shape[1])
 
 

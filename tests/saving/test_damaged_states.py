@@ -38,6 +38,7 @@ MAKERS = {
     "instruments": lambda: fastreg.fit_iv(LEVELS, Y, endogenous="a", instruments=["b", "ward"]),
     "grouped": lambda: fastreg.fit_grouped(X, Y, np.arange(13) % 3, alpha=1),
     "rolling": lambda: fastreg.fit_rolling(X, Y, 8),
+    "by time": lambda: fastreg.fit_rolling(X, Y, 8, on=range(13), groups=np.arange(13) % 2),
     "summary": lambda: fastreg.fit(X, Y).summary(),
     "robust summary": lambda: fastreg.fit(X, Y).summary(X, Y, cov="HC1"),
     "joint test": lambda: fastreg.fit(X, Y).summary().wald_test(["a", "b"]),
@@ -49,7 +50,8 @@ MAKERS = {
 }
 
 # No other entry says how many steps, folds or absent rows there were, or the dtype of users' data.
-FREE_LENGTHS, FREE_DTYPES = {"losses", "fold_errors", "dual"}, {"keys", "x", "landmarks", "levels"}
+FREE_LENGTHS = {"losses", "fold_errors", "dual", "groups"}
+FREE_DTYPES = {"keys", "labels", "groups", "x", "landmarks", "levels"}
 
 # These are text or positions, of which any number may be right.
 FREE_TUPLES = {"notes", "dependent"}

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from pandas.testing import assert_frame_equal
 
 import fastreg
-from tests.saved_results import FOLDER, X, Y, predictions
+from tests.saved_results import FOLDER, MAKERS, X, Y, predictions
 
 
 def saved(name):
@@ -143,6 +144,15 @@ def test_what_has_forgotten_still_has_no_standard_errors():
         assert np.isnan(model.summary().stderr).all()
     for model in (saved("results_5")["linear_fit"], saved("results_5")["moments"].solve()):
         assert np.isfinite(model.summary().stderr).all()
+
+
+def test_many_fits_keep_their_labels_and_tests():
+    for name in ("robust_fits", "timed_fits"):
+        for fits in (fastreg.load(FOLDER / f"{name}_1.npz"), saved("results_6")[name]):
+            assert_frame_equal(fits.to_frame(), MAKERS[name]().to_frame(), check_index_type=False)
+    for name in ("batched_fits", "grouped_fits", "rolling_fits"):
+        for fits in (fastreg.load(FOLDER / f"{name}_1.npz"), saved("results_2")[name]):
+            np.testing.assert_allclose(fits.coef_pvalue, MAKERS[name]().coef_pvalue, rtol=1e-8)
 
 
 @pytest.mark.parametrize("name", ["LinearRegression", "Ridge"])

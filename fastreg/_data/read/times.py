@@ -93,12 +93,12 @@ def read_keys(name: str, given: Any, count: int, each: str) -> Keys:
 def _as_numpy(time: Any) -> Any:
     if isinstance(time, datetime.datetime):
         time = time.replace(tzinfo=None)
-    if isinstance(time, datetime.date):
-        return time.to_datetime64() if hasattr(time, "asm8") else np.datetime64(time)
+    if isinstance(time, datetime.date):  # Those of pandas have nanoseconds in `asm8`.
+        return time.asm8 if hasattr(time, "asm8") else np.datetime64(time)
     if isinstance(time, datetime.timedelta):
         if abs(time.days) > _MOST_DAYS_IN_MICROSECONDS:
             return np.timedelta64(time.days, "D")
-        return time.to_timedelta64() if hasattr(time, "asm8") else np.timedelta64(time)
+        return time.asm8 if hasattr(time, "asm8") else np.timedelta64(time)
     return time if isinstance(time, numbers.Real | np.datetime64) else str(time)
 
 

@@ -24,7 +24,7 @@ def problem(rng, shape, n=3):
 
 
 def assert_is_fit(fits, item, X, y, cov="classical", lags=None, **options):
-    """A `cov` of None stands for weights that decay."""
+    """Compare an item with `fit`. A `cov` of None stands for weights that decay."""
     model = fastreg.fit(X, y, backend="blas", **options)
     rows = {} if cov in ("classical", None) else {"X": X, "y": y, "cov": cov, "lags": lags}
     rows |= {"sample_weight": options.get("sample_weight")} if rows else {}
