@@ -40,4 +40,8 @@ class BuildWithKernels(build_ext):
             sys.exit("The kernels did not build. Set FASTREG_BUILD_KERNELS=none to use the JIT.")
 
 
-setup(cffi_modules=["csrc/build_binding.py:builder"], cmdclass={"build_ext": BuildWithKernels})
+setup(
+    cffi_modules=["csrc/build_binding.py:builder"],
+    cmdclass={"build_ext": BuildWithKernels},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}},  # One wheel serves later Pythons too.
+)

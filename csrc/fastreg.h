@@ -2,10 +2,20 @@
  *
  * A fit minimises sum w |y - W'x - b|^2 + alpha |W|^2, for n features and p targets. It keeps no
  * state, so it is thread-safe. Compile all .c files in the folder of fastreg.get_include() as C11,
- * with -ffp-contract=off and without -ffast-math. Source that uses only this header compiles
- * against later versions. */
+ * with -ffp-contract=off and without -ffast-math.
+ *
+ * Source that uses only this header keeps working with later versions. They may append fields to a
+ * struct and values to an enum, but never move or remove one. A function never reads a field that
+ * is newer than itself, nor returns a newer value, so you need not set fields that you do not know.
+ * Structs may grow, so compile your code and the library with the same header. */
 #ifndef FASTREG_H
 #define FASTREG_H
+
+/* That of the Python package. Version 0.1.0 defines none of these. */
+#define FASTREG_VERSION_MAJOR 0
+#define FASTREG_VERSION_MINOR 2
+#define FASTREG_VERSION_PATCH 0
+#define FASTREG_VERSION 200 /* 10000 * major + 100 * minor + patch */
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -44,7 +44,7 @@ if _typing.TYPE_CHECKING:
     from fastreg._models.panel.result import FixedEffectsFit, IVFit
     from fastreg._saving.load import load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AccuracyWarning",

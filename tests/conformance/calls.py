@@ -69,7 +69,8 @@ class Function(NamedTuple):
 
     `dask` is what the manual says of Dask: "reduces", "gathers" or "refuses". `dummies` says
     whether the first level has one: "all", "but first", or None if `fit_intercept` decides.
-    Only an iteration has a `tolerance` of its own, and properties that are `unread`.
+    Only an iteration has a `tolerance` of its own, and properties that are `unread`. `with_gpu` is
+    what the manual says of an X on a GPU.
     """
 
     call: Callable
@@ -79,7 +80,10 @@ class Function(NamedTuple):
     dummies: str | None = None
     tolerance: float | None = None
     unread: tuple = ()
+    with_gpu: str = "runs there"
 
+
+_ON_HOST = "copies X"
 
 _ALL = frozenset({"levels", "gaps", "backends", "maps"})
 _WITH_LABELS = frozenset({"levels", "gaps", "backends", "labels"})
@@ -249,8 +253,9 @@ def _of_instruments(absorbs):
         options["instruments"] = _columns(given, *_pick(rng, [3], [3, 4]))
         return fastreg.fit_iv(given.X, given.y, **options, **given.fitting)
 
-    dask, dummies = ("refuses", "but first") if absorbs else ("reduces", None)
-    return Function(call, _WITH_LABELS, _is_a_panel, dask, dummies)
+    if absorbs:
+        return Function(call, _WITH_LABELS, _is_a_panel, dummies="but first", with_gpu=_ON_HOST)
+    return Function(call, _WITH_LABELS, _is_a_panel, "reduces")
 
 
 def _is_a_panel(m, n, p):
@@ -345,7 +350,7 @@ def _of_estimator(name, tolerance=None, affords=lambda m, n, p: True, calls=("fi
         values = [getattr(estimator, own) for own in learnt if hasattr(estimator, own)]
         return *values, getattr(estimator, "decision_function", estimator.predict)(given.X)
 
-    return Function(call, frozenset({"what scikit-learn takes"}), affords, tolerance=tolerance)
+    return Function(call, frozenset({"what scikit-learn takes"}), affords, "gathers", None, tolerance)
 
 
 def _compare(given, rng):
@@ -402,21 +407,27 @@ FUNCTIONS = {
     "fit_bayes, by the evidence": Function(
         _evidence, _ALL, lambda m, n, p: m > 2 * n + 20 and n < 300, "reduces", tolerance=1e-5
     ),
-    "fit_formula": Function(_fit_formula, frozenset({"only frames", "levels", "gaps", "backends"})),
+    "fit_formula": Function(
+        _fit_formula, frozenset({"only frames", "levels", "gaps", "backends"}), with_gpu="no"
+    ),
     "fit_fixed_effects": Function(
-        _fit_fixed_effects, _WITH_LABELS, _is_a_panel, dummies="but first"
+        _fit_fixed_effects, _WITH_LABELS, _is_a_panel, dummies="but first", with_gpu=_ON_HOST
     ),
     "fit_iv": _of_instruments(absorbs=False),
     "fit_iv, with effects": _of_instruments(absorbs=True),
-    "fit_kernel": Function(_fit_kernel, affords=_has_few_rows),
+    "fit_kernel": Function(_fit_kernel, affords=_has_few_rows, with_gpu=_ON_HOST),
     "fit_batched": Function(_fit_batched),
     "fit_batched, stacked": Function(
         _stacked, frozenset({"only arrays", "backends"}), lambda m, n, p: m > 1
     ),
-    "fit_grouped": Function(_fit_grouped, affords=lambda m, n, p: m > 3),
-    "fit_rolling": Function(_fit_rolling, affords=lambda m, n, p: m * (n + p + 8) ** 3 < 4e8),
+    "fit_grouped": Function(_fit_grouped, affords=lambda m, n, p: m > 3, with_gpu=_ON_HOST),
+    "fit_rolling": Function(
+        _fit_rolling, affords=lambda m, n, p: m * (n + p + 8) ** 3 < 4e8, with_gpu=_ON_HOST
+    ),
     "fit_rolling, by time": Function(
-        _fit_by_time, affords=lambda m, n, p: m > 4 * n + 20 and m * (n + p + 8) ** 3 < 4e8
+        _fit_by_time,
+        affords=lambda m, n, p: m > 4 * n + 20 and m * (n + p + 8) ** 3 < 4e8,
+        with_gpu=_ON_HOST,
     ),
     "compare": Function(_compare, affords=_is_narrow, dask="reduces", tolerance=1e-3),
     "project": Function(
@@ -427,13 +438,16 @@ FUNCTIONS = {
         frozenset({"levels"}),
         _has_few_rows,
         dummies="all",
+        with_gpu=_ON_HOST,
     ),
     "Polynomial": _of_map(lambda n: fastreg.Polynomial(2, range(0, n, n // 9 + 1))),
     "RandomFourier": _of_map(lambda n: fastreg.RandomFourier(37, gamma=0.1 / n)),
     "Nystroem": _of_map(lambda n: fastreg.Nystroem(5, "laplacian"))._replace(
         takes=frozenset({"distinct rows"})
     ),
-    "jit.fit": Function(_jit_fit, frozenset({"what Numba takes"}), lambda m, n, p: n < 200),
+    "jit.fit": Function(
+        _jit_fit, frozenset({"what Numba takes"}), lambda m, n, p: n < 200, with_gpu="no"
+    ),
     "sklearn.LinearRegression": _of_estimator("LinearRegression"),
     "sklearn.Ridge": _of_estimator("Ridge"),
     "sklearn.LinearRegression, in parts": _of_estimator(

@@ -49,12 +49,12 @@ class Case(NamedTuple):
         return _ALL_KINDS[self.kind].is_lazy
 
 
-def _suits(function, name, kind, shape):
+def takes_kind(function, name):
+    kind = _ALL_KINDS[name]
     takes, dtype = function.takes, np.dtype(kind.dtypes[0])
     is_for_sklearn = not (kind.is_lazy or kind.family == "gpu" or dtype.kind == "V")
     return (
-        function.affords(*shape)
-        and ("levels" in takes or not kind.has_levels)
+        ("levels" in takes or not kind.has_levels)
         and ("only arrays" not in takes or kind.family == "array")
         and ("only frames" not in takes or kind.family == "frame")
         and ("what scikit-learn takes" not in takes or is_for_sklearn)
@@ -64,11 +64,11 @@ def _suits(function, name, kind, shape):
 
 
 def _draw_function(rng, name, shape, needs_backend):
-    kind = _ALL_KINDS[name]
     suitable = [
         own
         for own, function in FUNCTIONS.items()
-        if _suits(function, name, kind, shape)
+        if takes_kind(function, name)
+        and function.affords(*shape)
         and ("backends" in function.takes or not needs_backend)
     ]
     odds = np.array([_ODDS.get(own.split(",")[0], 1) for own in suitable])

@@ -6,7 +6,7 @@ import pytest
 
 import fastreg
 from fastreg._backends.cpu import tuning
-from tests.conformance import cases, judging, sizes
+from tests.conformance import cases, judging, manual, sizes
 from tests.conformance.calls import EXCUSED, FUNCTIONS
 from tests.conformance.kinds import KINDS
 from tests.conformance.sweep import assert_sound
@@ -60,6 +60,10 @@ def test_every_public_name_gives_numbers_or_is_excused():
 
     assert {name for name in public - reached if name.split(".")[-1] not in EXCUSED} == set()
     assert {*EXCUSED} <= {name.split(".")[-1] for name in public}
+
+
+def test_the_manual_has_the_table_of_these_lists():
+    assert manual.table() in manual.PAGE.read_text("utf-8"), "python -m tests.conformance.manual"
 
 
 def test_a_new_threshold_joins_by_itself(monkeypatch):

@@ -7,10 +7,21 @@ import fastreg
 from tests import nist
 
 
+@pytest.fixture
+def data(request, name):
+    if name in nist.IN_EVERY_CLONE:
+        return nist.built_in(name)
+    return nist.load(request.getfixturevalue("reference_data"), name)
+
+
+@pytest.mark.parametrize("name", nist.IN_EVERY_CLONE)
+def test_built_in_sets_are_those_of_nist(reference_data, data, name):
+    np.testing.assert_equal(tuple(data), tuple(nist.load(reference_data, name)))
+
+
 @pytest.mark.parametrize("name", nist.CEILINGS)
 @pytest.mark.parametrize("precision", ["auto", "extended"])
-def test_nist_reaches_the_ceiling(reference_data, backend, name, precision):
-    data = nist.load(reference_data, name)
+def test_nist_reaches_the_ceiling(data, backend, name, precision):
     options = {"fit_intercept": data.fit_intercept, "backend": backend, "precision": precision}
     model = fastreg.fit(data.X, data.y, **options)
     assert model.rank == data.X.shape[1]
@@ -18,8 +29,7 @@ def test_nist_reaches_the_ceiling(reference_data, backend, name, precision):
 
 
 @pytest.mark.parametrize("name", nist.CEILINGS)
-def test_nist_standard_errors(reference_data, backend, name):
-    data = nist.load(reference_data, name)
+def test_nist_standard_errors(data, backend, name):
     model = fastreg.fit(data.X, data.y, fit_intercept=data.fit_intercept, backend=backend)
     digits = 7 if name == "Filip" else 10
     zero = 0 if data.certified_errors.all() else 1e-13
