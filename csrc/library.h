@@ -186,8 +186,8 @@ typedef enum { FASTREG_CLASSICAL, FASTREG_HC0, FASTREG_HC1 } fastreg_covariance;
  *
  * With `starts`, item k has the places from starts[k] to before stops[k] in `order`, or in the rows
  * if that is NULL. Without, it has all rows, of matrices that lie k times their step further on, in
- * bytes. With a `window`, which is the most places that one has, item k ends at place k, its results
- * go to that place's row, and `starts` never descend. */
+ * bytes. With a `window`, which is the most places that one has, item k ends at place k, its
+ * results go to that place's row, and `starts` never descend. */
 typedef struct {
     fastreg_rows rows;
     int (*interrupted)(void); /* As that of a fastreg_host. */

@@ -46,8 +46,8 @@ INLINE void add_magnitudes(vector *total, const double *values) {
 }
 
 /* Sum the products of some `lines` from column i on with some `vectors` of columns from j on. Rows
- * take turns in adding to `chains` sums, so that 8 to 12 are under way. Memory is idle meanwhile, so
- * this also prefetches the next strip. */
+ * take turns in adding to `chains` sums, so that 8 to 12 are under way. Memory is idle meanwhile,
+ * so this also prefetches the next strip. */
 INLINE void sum_block(const layout *shape, strip *staged, int64_t i, int64_t j, int lines,
                       int vectors, scalar *out) {
     int64_t pitch = shape->pitch, length = line_length(shape, i);

@@ -2,8 +2,8 @@
  *
  * The including file defines `number`, with a lane per item, its float64 form `plain`, `scalar`
  * for one lane, their arithmetic, ROUNDING as the relative error of a sum, and MIN_PIVOT.
- * INDICATOR takes a comparison of `plain` values to 1 or 0 in each lane. The
- * result of LESS_PRODUCT must be NORMALISED before any other use.
+ * INDICATOR takes a comparison of `plain` values to 1 or 0 in each lane. The result of
+ * LESS_PRODUCT must be NORMALISED before any other use.
  * fastreg/_backends/cuda/many/item_solves.py has the same error estimates: change both. */
 
 /* Work between two polls for Ctrl-C. A factor with fewer lines than this is not worth counting. */
@@ -181,8 +181,10 @@ INLINE void factor(solver *work, double alpha) {
         inverse[i] = EXACT(zero + 1);
         for (int64_t j = 0; j < i; j++) {
             number entry = EXACT(zero);
-            for (int64_t k = j; k < before; k++)
-                entry = NORMALISED(LESS_PRODUCT(entry, lower[k], line_of(work, work->inverse, k)[j]));
+            for (int64_t k = j; k < before; k++) {
+                const number *earlier = line_of(work, work->inverse, k);
+                entry = NORMALISED(LESS_PRODUCT(entry, lower[k], earlier[j]));
+            }
             inverse[j] = entry;
         }
     }
@@ -368,8 +370,8 @@ INLINE void mark_untestable(const solver *work, int64_t target, const solution *
             fabs(LANE(ROUNDED(own->coefficient), 0)) <= sqrt(rounding * LANE(own->variance, 0));
 }
 
-/* Check a target's fits, and write their rss and the variance of the noise. That is NaN if there are
- * no standard errors. Find those of the coefficients. */
+/* Check a target's fits, and write their rss and the variance of the noise. That is NaN if there
+ * are no standard errors. Find those of the coefficients. */
 INLINE void check_target(solver *work, int64_t target, double alpha, const solution *fit,
                          double *rss, double *sigma2) {
     const fastreg_many *job = work->job;
@@ -446,7 +448,8 @@ INLINE void finish(const solver *work, bool is_all_ridge, int lane) {
 }
 
 INLINE void move_to_lanes(const scalar *restrict queued, int64_t size, scalar *restrict gram) {
-    for (int64_t at = 0; at < size; at++) EACH_LANE gram[at * LANES + lane] = queued[lane * size + at];
+    for (int64_t at = 0; at < size; at++)
+        EACH_LANE gram[at * LANES + lane] = queued[lane * size + at];
 }
 
 /* Solve the items that wait. Idle lanes go on with what they hold, and are not written. */
@@ -479,8 +482,8 @@ CLONED_FOR_FMA static void solve_waiting(solver *work) {
     work->waiting = 0;
 }
 
-/* Queue an item whose sums about a shift are those of `some` rows and, unless NULL, of `more`, whose
- * weights are yet to be multiplied by a factor. */
+/* Queue an item whose sums about a shift are those of `some` rows and, unless NULL, of `more`,
+ * whose weights are yet to be multiplied by a factor. */
 INLINE void submit(solver *work, int64_t item, const double *shift, const scalar *some,
                    const scalar *more, double factor) {
     int lane = work->waiting++;

@@ -107,8 +107,8 @@ INLINE void advance(accumulator *state, int64_t now) {
     state->from.now = now;
 }
 
-/* Cut the windows from an anchor on that hold it into strips, and return how many those are. At most
- * STRIP_ROWS rows enter in a strip, and as many leave. */
+/* Cut the windows from an anchor on that hold it into strips, and return how many those are. At
+ * most STRIP_ROWS rows enter in a strip, and as many leave. */
 INLINE int64_t cut_strips(accumulator *state, int64_t anchor, int64_t last) {
     const int64_t *starts = state->work.job->starts;
     int64_t strips = 0, end = anchor;

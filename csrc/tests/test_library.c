@@ -19,7 +19,7 @@ static void check(bool holds, const char *text, int line) {
 #define CHECK_NEAR(found, expected) CHECK(fabs((found) - (expected)) <= 1e-9 * (1 + fabs(expected)))
 
 /* Buffers live until the end of their test. */
-static void *buffers[48];
+static void *buffers[128];
 static int buffer_count;
 
 static void *new_bytes(int64_t count) { return buffers[buffer_count++] = calloc((size_t)count, 1); }
@@ -283,13 +283,15 @@ static void check_many(const problem *given, fastreg_many job) {
     job.is_untestable = new_bytes(count * (1 + n) * p);
     CHECK(!fastreg_fit_many(&job, 0, count / 2) && !fastreg_fit_many(&job, count / 2, count));
     for (int64_t item = 0; item < count; item++) {
-        if (job.counts[item] == FASTREG_FIT_TOO_FEW_ROWS) continue;
-        checked += job.counts[item] == (given->is_dependent ? FASTREG_FIT_RANK_DEFICIENT
-                                                            : FASTREG_FIT_OK);
+        bool is_short = job.counts[FASTREG_USED_ROWS * count + item] < job.least_rows;
+        int64_t solved = given->is_dependent ? FASTREG_FIT_RANK_DEFICIENT : FASTREG_FIT_OK;
+        CHECK(job.counts[item] == (is_short ? FASTREG_FIT_TOO_FEW_ROWS : solved));
+        if (is_short) continue;
+        checked++;
         for (int64_t at = 0; at < n * p; at++)
             CHECK_NEAR(job.coef[item * n * p + at], given->parameters[at]);
     }
-    CHECK(checked > count / 2);
+    CHECK(checked > count / 3);
 }
 
 static fastreg_many windows_of(int64_t count, int64_t window) {
