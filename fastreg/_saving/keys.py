@@ -10,7 +10,7 @@ import numpy as np
 
 from fastreg._base.optional import import_optional
 
-_OF_PANDAS = "Period", "Interval", "Timestamp", "Timedelta"
+_OF_PANDAS = "Period", "Interval", "Timestamp", "Timedelta", "NaT", "NA"
 _AS_TEXT: dict[str, Any] = {
     "datetime": (datetime.datetime, datetime.datetime.fromisoformat),
     "date": (datetime.date, datetime.date.fromisoformat),
@@ -25,6 +25,8 @@ def _take_pandas_key_apart(pandas: Any, key: Any) -> tuple[str, Any] | None:
         return "Period", [key.ordinal, key.freqstr]
     if isinstance(key, pandas.Interval):
         return "Interval", [key.left, key.right, key.closed]
+    if key is pandas.NaT or key is pandas.NA:
+        return "NaT" if key is pandas.NaT else "NA", []
     # Without nanoseconds, Python's own types serve, and the file opens without pandas.
     if getattr(key, "nanosecond", 0) or getattr(key, "nanoseconds", 0):
         return type(key).__name__, [key.isoformat()]
@@ -56,6 +58,8 @@ def put_together(name: str, parts: Any) -> object:
     """Undo `take_apart`."""
     if name in _OF_PANDAS:
         pandas = import_optional("pandas", f"A result with keys of type {name}")
+        if name in ("NaT", "NA"):
+            return getattr(pandas, name)
         if name == "Period":
             return pandas.Period(ordinal=parts[0], freq=parts[1])
         return getattr(pandas, name)(*(_as_end(pandas, part) for part in parts))

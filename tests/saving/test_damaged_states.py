@@ -66,7 +66,7 @@ def altered_arrays(name, array, rng):
     if name not in FREE_DTYPES:
         others = ("f8", "f4", "i8", "i4", "?", "c16", "U3")
         yield from (np.zeros(array.shape, dtype) for dtype in others if dtype != array.dtype)
-    if name not in ("keys", "levels"):
+    if name not in ("keys", "labels", "groups", "levels"):
         yield array.astype(object)
 
 

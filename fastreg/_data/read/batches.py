@@ -7,6 +7,7 @@ from fastreg._data.bad_cells import warn_of_rounded_columns
 from fastreg._data.matrix import Cells, DesignMatrix
 from fastreg._data.names import Names
 from fastreg._data.read.arrays import as_cells, read_x
+from fastreg._data.read.indexes import check_batch_index
 from fastreg._data.rows import Rows, as_matrix, moved_to
 
 
@@ -57,6 +58,8 @@ def read_batch(
         elif x.shape[1] == count:
             remedy = "If y has a column per fit, pass y.T."
         raise ValueError(f"X has {x.shape[1]:,} rows for each fit, but y has {m:,}. {remedy}")
+    check_batch_index(X, "y", y)
+    check_batch_index(X, "sample_weight", sample_weight)
     weights = None
     if sample_weight is not None:
         weights = as_cells("sample_weight", sample_weight)

@@ -44,16 +44,41 @@ def _rows_of(index: Any) -> list[tuple[str, type]]:
     return [(str(label), type(label)) for label in index.tolist()]
 
 
+def _first_difference(index: Any, others: Any) -> int | None:
+    """Return the first row that two indexes of one length label differently. Dtypes may differ."""
+    if len(index) != len(others) or index.equals(others):
+        return None
+    pairs = enumerate(zip(_rows_of(index), _rows_of(others), strict=True))
+    return next((row for row, (own, other) in pairs if own != other), None)
+
+
+def check_batch_index(X: Any, name: str, other: Any) -> None:
+    """Warn if a shared X labels its rows as an argument does its last axis, but not alike.
+
+    Labels with nothing in common are no attempt to match, and so pass.
+    """
+    last = _index_of(other.T) if is_data_array(other) else _index_of(other)
+    if last is not None and hasattr(other, "iloc") and other.ndim == 2:
+        last = other.columns
+    if last is None or (index := _index_of(X)) is None:
+        return
+    row = _first_difference(index := computed(index), last := computed(last))
+    if row is not None and not set(index).isdisjoint(last):
+        warn_caller(
+            f"X and {name} label the rows differently: row {row} is {index[row]} in X, and "
+            f"{last[row]} in {name}. They are matched by position. Reindex {name} to match them by "
+            f"label, or pass {name}.to_numpy() to keep this.",
+            UserWarning,
+        )
+
+
 def check_index(X: Any, name: str, other: Any) -> None:
     """Refuse an argument whose rows are labelled otherwise than those of X."""
     if (others := _index_of(other)) is None or (index := _index_of(X)) is None:
         return
     index, others = computed(index), computed(others)
-    if len(index) != len(others) or index.equals(others):
+    if (row := _first_difference(index, others)) is None:
         return
-    if (rows := _rows_of(index)) == (other_rows := _rows_of(others)):
-        return  # Only their dtypes differ.
-    row = next(at for at, own in enumerate(rows) if own != other_rows[at])
     labels = f"X.indexes[{X.dims[0]!r}]" if is_data_array(X) else "X.index"
     message = (
         f"X and {name} have different indexes: row {row} is {index[row]} in X, and "

@@ -57,7 +57,7 @@ def _of_series(series: Any) -> Keys:
     series = unwrapped(series)
     if zone := getattr(series.dtype, "time_zone", None):
         if not is_zone(zone):
-            return Keys(np.fromiter(series.to_native(), object, len(series)))
+            return Keys(np.fromiter(series.to_list(), object, len(series)))
         return Keys(series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy(), zone)
     if series.dtype.is_temporal() or (series.dtype.is_numeric() and not series.null_count()):
         return Keys(series.to_numpy())
@@ -80,14 +80,35 @@ def read_keys(name: str, given: Any, count: int, each: str) -> Keys:
             f"each {each}, and not the name of a column."
         )
     values = plain_keys(values.reshape(count))
-    if values.dtype.kind == "O" and getattr(values[0], "tzinfo", None):
-        is_missing = are_missing(values)
-        zones = {str(getattr(time, "tzinfo", None)) for time in values[~is_missing]}
-        if len(zones) == 1 and is_zone(own := zones.pop()):
-            return Keys(
-                np.where(is_missing, np.datetime64("NaT"), _of_objects(values, is_missing)), own
-            )
+    times = keys_of_times(values)
+    if times and (times.zone or np.isnat(times.values).any()):
+        return times
     return Keys(values.copy(), zone)
+
+
+def keys_of_times(values: Array, other_zone: str | None = None) -> Keys | None:
+    """Return objects as NumPy's times, if all that are not missing are times of one kind.
+
+    Times of several zones, or of one without a name, go to `other_zone` if there is one.
+    """
+    if values.dtype.kind != "O":
+        return None
+    present = values[~(is_missing := are_missing(values))]
+    kinds, zone = set(map(type, present)), None
+    are_times = kinds == {datetime.date} or any(
+        all(issubclass(kind, base) for kind in kinds)
+        for base in (datetime.datetime, datetime.timedelta)
+    )
+    if not (kinds and are_times):
+        return None
+    zones = {str(getattr(time, "tzinfo", None)) for time in present}
+    if zones != {"None"}:
+        zone = min(zones) if len(zones) == 1 and is_zone(min(zones)) else other_zone
+        if zone is None or "None" in zones:
+            return None
+    times = _of_objects(values, is_missing)
+    times[is_missing] = "NaT"
+    return Keys(times, zone)
 
 
 def _as_numpy(time: Any) -> Any:
@@ -151,8 +172,10 @@ def read_span(name: str, given: Any, times: Array | None) -> np.timedelta64 | Fr
     unit = np.datetime_data(span.dtype)[0] if isinstance(span, np.timedelta64) else None
     is_monthly = np.datetime_data(times.dtype)[0] in _MONTHS
     if not (unit in _SECONDS or (unit in _MONTHS and is_monthly)):
+        is_count = unit is None and isinstance(given, numbers.Real)
         raise TypeError(
             f"{name} is {given!r}, but on holds times. Pass a span of fixed length, as {_SPANS}."
+            + " To count rows, leave out on." * is_count
         )
     if not span > 0:
         raise ValueError(f"{name} is {given!r}. Pass a span above 0, or None.")

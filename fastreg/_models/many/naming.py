@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg._base.arrays import Array, Integers
-from fastreg._data.read.times import Keys, is_zone
+from fastreg._data.read.keys import are_missing, plain_keys
+from fastreg._data.read.times import Keys, is_zone, keys_of_times
 from fastreg._data.to_frame import Library, as_frame, for_arrow
 from fastreg._saving.state import ANY, State, require
 
@@ -20,16 +21,15 @@ class Naming(NamedTuple):
     groups: Array | None = None
     codes: Integers | None = None
 
-    def group_column(self, library: Library) -> Array | None:
-        """Return the group of each window, in a type that a library takes."""
+    def group_column(self, repeats: int, library: Library) -> Any:
+        """Return the group of each window so many times, or None if there are no groups."""
         if self.groups is None or self.codes is None:
             return None
-        groups = self.groups if library == "pandas" else for_arrow(self.groups)
+        groups = self.groups
         if self.codes.max() == len(groups):
             is_time = groups.dtype.kind in "Mm"
             groups = np.append(groups, np.array("NaT", groups.dtype) if is_time else np.array(None))
-        column: Array = groups[self.codes]
-        return column
+        return key_column(Keys(groups), np.repeat(self.codes, repeats), library)
 
     def state(self) -> dict[str, Any]:
         """Return built-in types and arrays."""
@@ -53,12 +53,20 @@ class Naming(NamedTuple):
         return cls(labels, groups, codes)
 
 
-def key_column(keys: Keys, repeats: int, library: Library) -> Any:
-    """Return each key so many times, in a type that a library takes. Times keep their zone."""
-    values = np.repeat(keys.values if library == "pandas" else for_arrow(keys.values), repeats)
-    if keys.zone is None:
-        return values.astype(np.float32) if values.dtype == np.float16 else values  # For pandas.
+def key_column(keys: Keys, places: Integers, library: Library) -> Any:
+    """Return the keys at some places, in a type that a library takes. Times keep a named zone."""
     import narwhals.stable.v2 as nw
 
+    if library != "pandas":
+        keys = keys_of_times(keys.values, other_zone="UTC") or keys
+    values, zone = keys
+    if library != "pandas" and values.dtype.kind == "O" and (gaps := are_missing(values)).any():
+        values = for_arrow(plain_keys(values[~gaps])) if not gaps.all() else np.array([""])
+        columns = {"key": values[np.cumsum(~gaps)[places] - 1], "is_known": ~gaps[places]}
+        frame = nw.from_native(as_frame(library, {}, columns), eager_only=True)
+        return frame.select(key=nw.when("is_known").then("key"))["key"].to_native()
+    values = (values if library == "pandas" else for_arrow(values))[places]
+    if zone is None:
+        return values.astype(np.float32) if values.dtype == np.float16 else values  # For pandas.
     series = nw.from_native(as_frame(library, {}, {"key": values}), eager_only=True)["key"]
-    return series.dt.replace_time_zone("UTC").dt.convert_time_zone(keys.zone).to_native()
+    return series.dt.replace_time_zone("UTC").dt.convert_time_zone(zone).to_native()

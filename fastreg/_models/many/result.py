@@ -16,7 +16,7 @@ from fastreg._data.read.batches import read_stack
 from fastreg._data.read.indexes import check_index
 from fastreg._data.read.times import Keys
 from fastreg._data.rows import Rows
-from fastreg._data.to_frame import Library, as_frame
+from fastreg._data.to_frame import Library, as_frame, for_arrow
 from fastreg._models.common.metadata import Metadata
 from fastreg._models.many import predictions
 from fastreg._models.many.inference import Inference
@@ -237,7 +237,10 @@ class ManyFits(Savable):
         names = fields.metadata.names.of_features(n)
         if len(set(names)) < n:
             names = Names().of_features(n)
-        index = {"key": key_column(fields.labels, p, library)}
+        labels = fields.labels
+        if fields.keys is not None and library != "pandas":
+            labels = Keys(for_arrow(fields.keys))  # Programs rely on text for all objects here.
+        index = {"key": key_column(labels, np.repeat(np.arange(count), p), library)}
         if not fields.metadata.is_vector:
             index["target"] = np.tile(fields.metadata.names.of_targets(p), count)
         columns = {"intercept": arrays["intercept"]}
@@ -249,9 +252,10 @@ class ManyFits(Savable):
         columns["intercept_pvalue"] = fields.pvalues(of_intercept=True)
         pvalues = fields.pvalues(of_intercept=False)
         columns |= {f"pvalue_{name}": pvalues[:, at] for at, name in enumerate(names)}
-        if (groups := fields.naming.group_column(library)) is not None:
-            columns["group"] = np.repeat(groups, p)
-        return as_frame(library, index, {name: cells.flatten() for name, cells in columns.items()})
+        columns = {name: cells.flatten() for name, cells in columns.items()}
+        if (groups := fields.naming.group_column(p, library)) is not None:
+            columns["group"] = groups
+        return as_frame(library, index, columns)
 
     def __repr__(self) -> str:
         table = self._fields.table

@@ -119,7 +119,8 @@ def read_length(window: Any) -> int | None:
     """Return a window without `on`, which is a number of rows."""
     if window is None:
         return None
-    if isinstance(window, np.timedelta64) or hasattr(window, "total_seconds"):
+    is_span = hasattr(window, "total_seconds") or hasattr(window, "freqstr")
+    if is_span or isinstance(window, np.timedelta64):
         read_span("window", window, None)
     return read_size("window", window)
 

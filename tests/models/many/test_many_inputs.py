@@ -2,6 +2,7 @@
 
 import datetime
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -159,6 +160,26 @@ def test_keys_name_the_items_of_a_batch(kind):
     assert grouped.keys.tolist() == fastreg.fit_grouped(X, Y, KEYS[kind]).keys.tolist()
     assert fits.to_frame()["coef_x0"].tolist() == pytest.approx(range(6))
     assert fits.predict([1])[:, 0] == pytest.approx(range(6))
+
+
+def test_keys_with_the_gaps_of_pandas_are_saved(tmp_path):
+    fastreg.fit_batched(X, [Y, Y], keys=[("a", pd.NaT), ("b", pd.NA)]).save(tmp_path / "fits.npz")
+    (_, first), (_, second) = fastreg.load(tmp_path / "fits.npz").keys
+    assert first is pd.NaT
+    assert second is pd.NA
+
+
+def test_a_batch_warns_of_rows_that_are_labelled_in_another_order():
+    x = pd.Series(X, pd.date_range("2026", periods=6))
+    y = pd.DataFrame({"a": Y, "b": -Y}, x.index)
+    for other in (y[::-1].T, y.shift(1, "D").T, y[::-1].to_xarray().to_dataarray()):
+        with pytest.warns(UserWarning, match="X and y label the rows differently: row 0"):
+            fastreg.fit_batched(x, other)
+    with pytest.warns(UserWarning, match="X and sample_weight label"):
+        fastreg.fit_batched(x, y.T, sample_weight=x[::-1])
+    with warnings.catch_warnings(action="error"):
+        fastreg.fit_batched(x, y.T, sample_weight=x)
+        fastreg.fit_batched(x, y.reset_index(drop=True).T)
 
 
 def test_a_fit_points_to_a_batch_if_rows_are_dropped_for_other_targets():

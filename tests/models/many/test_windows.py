@@ -156,6 +156,7 @@ ON = {
     "Polars durations": pl.Series(HOURS.astype("m8[h]").astype("m8[ms]")),
     "Arrow": pa.chunked_array([pa.array(ZONED[:5]), pa.array(ZONED[5:])]),
     "Arrow array": pa.array(ZONED),
+    "Arrow with an offset": pa.array(ZONED).cast(pa.timestamp("us", "+05:30")),
 }
 SPANS = [
     np.timedelta64(4, "h"),
@@ -177,7 +178,8 @@ def test_kinds_of_time(kind, tmp_path):
         for own in (fits, pickle.loads(pickle.dumps(fits)), fastreg.load(tmp_path / "fits.npz")):
             assert list(map(pd.Index.tolist, [own.to_frame().index])) == [given.tolist()]
             assert_same(fastreg.fit_rolling(X, Y, span, on=own.keys, halflife=span), expected)
-    assert len(fits.to_frame("polars")) == len(fits.to_frame("pyarrow")) == 12
+    assert fits.to_frame("polars")["key"].dtype.is_temporal()
+    assert pa.types.is_temporal(fits.to_frame("pyarrow")["key"].type)
 
 
 def test_a_span_is_that_of_pandas():
@@ -247,6 +249,33 @@ def test_a_row_without_a_time_or_a_key(given):
     assert {len(fits.to_frame(own)) for own in ("pandas", "polars", "pyarrow")} == {len(fits.keys)}
 
 
+@pytest.mark.parametrize("library", ["polars", "pyarrow"])
+@pytest.mark.parametrize(
+    ("name", "labels"),
+    [
+        ("on", ON["fixed offset"]),
+        ("on", ZONED.astype("category")),
+        ("on", pd.Series(ON["datetimes"], dtype="category")),
+        ("on", pd.Series(HOURS + 2**60, dtype="Int64")),
+        ("groups", pd.Series(["a", "b"] * 6)),
+        ("groups", pd.Series([2**60, 2**60 + 1] * 6, dtype="Int64")),
+        ("groups", ZONED),
+    ],
+)
+def test_labels_with_a_gap_keep_their_type_in_tables_and_files(name, labels, library, tmp_path):
+    labels = labels.where(labels.index > 0)
+    fits = fastreg.fit_rolling(X, np.c_[Y, X], None, missing="drop", **{name: labels})
+    fits.save(tmp_path / "fits.npz")
+    for own in (fits, fastreg.load(tmp_path / "fits.npz")):
+        column = own.to_frame(library)["key" if name == "on" else "group"]
+        found = (column.to_list() if library == "polars" else column.to_pylist())[::2]
+        assert list(map(in_utc, found)) == [None, *map(in_utc, labels[1:])]
+
+
+def in_utc(label):
+    return label.astimezone(datetime.UTC) if getattr(label, "tzinfo", None) else label
+
+
 def test_the_table_names_the_groups_and_keys_are_a_copy():
     on, groups = HOURS.copy(), ["b", "a"] * 6
     fits = fastreg.fit_rolling(X, np.c_[Y, X], 4, on=on, groups=groups)
@@ -271,6 +300,8 @@ def test_the_table_names_the_groups_and_keys_are_a_copy():
         ({"window": np.timedelta64(4, "ns")}, "pass the time of each row as on"),
         ({"window": SPANS[2], "on": HOURS}, "pass the time of each row as on"),
         ({"halflife": SPANS[2]}, "pass the time of each row as on"),
+        ({"window": pd.offsets.Day(4)}, "pass the time of each row as on"),
+        ({"on": TIMES}, "To count rows, leave out on"),
         ({"halflife": 0}, "above 0"),
         ({"halflife": np.nan}, "finite"),
         ({"on": "date"}, "not the name of a column"),
