@@ -12,19 +12,10 @@ static layout layout_of(const fastreg_rows *rows) {
     return shape;
 }
 
-static fastreg_status fit_plain(const fastreg_many *job, const layout *shape, int64_t first,
-                                int64_t last) {
-#ifdef HAS_WIDE_SOLVER
-    if (last - first > 4 && fastreg_has_avx512())
-        return fastreg_fit_plain_512(job, shape, first, last);
-#endif
-    return fastreg_fit_plain(job, shape, first, last);
-}
-
 fastreg_status fastreg_fit_many(const fastreg_many *job, int64_t first, int64_t last) {
     layout shape = layout_of(&job->rows);
     for (int64_t item = first; item < last; item++) *status_of(job, item) = FASTREG_FIT_PENDING;
-    fastreg_status status = job->details ? FASTREG_OK : fit_plain(job, &shape, first, last);
+    fastreg_status status = job->details ? FASTREG_OK : fastreg_fit_plain(job, &shape, first, last);
     if (status != FASTREG_OK) return status;
     while (first < last && *status_of(job, first) != FASTREG_FIT_PENDING) first++;
     while (first < last && *status_of(job, last - 1) != FASTREG_FIT_PENDING) last--;

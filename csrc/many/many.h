@@ -12,10 +12,6 @@
 #include "double_double.h"
 #include "library.h"
 
-#if defined(HAS_X86_CLONES) && !defined(__clang__)
-#define HAS_WIDE_SOLVER
-#endif
-
 /* Rows are staged this many at a time, which also bounds the length of a plain sum. */
 enum { STRIP_ROWS = 64 };
 
@@ -136,8 +132,6 @@ void fastreg_plan_prefetch(const source *from, const fastreg_many *job, int64_t 
 /* Fit the pending items of a range. */
 fastreg_status fastreg_fit_plain(const fastreg_many *job, const layout *shape, int64_t first,
                                  int64_t last);
-fastreg_status fastreg_fit_plain_512(const fastreg_many *job, const layout *shape, int64_t first,
-                                     int64_t last);
 fastreg_status fastreg_fit_extended(const fastreg_many *job, const layout *shape, int64_t first,
                                     int64_t last);
 

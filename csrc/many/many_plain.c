@@ -5,10 +5,8 @@
 #include "many.h"
 #include "vector.h"
 
-#ifndef LANES
 #define LANES VECTOR_LANES
 #define FIT_RANGE fastreg_fit_plain
-#endif
 _Static_assert(TILE % VECTOR_LANES == 0, "Strips are padded to whole vectors.");
 
 #ifdef __GNUC__

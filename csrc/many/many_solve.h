@@ -77,7 +77,8 @@ INLINE void refine(solver *work, int64_t target, double alpha, number *objective
 INLINE void write_details(solver *work, int64_t target, double alpha, const solution *fit);
 
 /* And this is in many_robust.h. */
-static void write_robust(solver *work, int64_t target, const solution *fit, int lane);
+CLONED_FOR_FMA static void write_robust(solver *work, int64_t target, const solution *fit,
+                                        int lane);
 
 /* Count some work, and return whether to give up. Even one wide window can take seconds. */
 INLINE bool should_stop(solver *work, int64_t products) {

@@ -246,7 +246,8 @@ fastreg_status FIT_RANGE(const fastreg_many *job, const layout *shape, int64_t f
                          int64_t last) {
     if (first == last) return FASTREG_OK;
     accumulator state = {.work = {.job = job, .shape = *shape},
-                         .from = {job->rows, job->order, job->drops_missing}};
+                         .from = {.rows = job->rows, .order = job->order}};
+    state.from.drops_missing = job->drops_missing;
     if (job->clock) state.from.clock = run_of(job->clock, job->count, 0);
     state.work.from = &state.from, state.work.staged = &state.staged;
     int64_t strips = most_strips(job, first, last);
