@@ -40,17 +40,20 @@ def _together(*partitions: Any) -> tuple[Any, ...]:
 
 def _shared_blocks(frames: dict[int, Any]) -> dict[int, list[Any]]:
     """Return the blocks of frames that come from one, as one query, so that it is read once."""
-    try:
-        from dask.dataframe.dask_expr._expr import are_co_aligned
-    except ImportError:  # It is not public. Without it, each frame is a query of its own.
-        return {}
     first, *others = frames.values()
     if any(own.npartitions != first.npartitions for own in others):
         return {}
-    if not are_co_aligned(*(own.expr for own in frames.values())):
-        return {}
     options = {"meta": first._meta, "enforce_metadata": False, "transform_divisions": False}
-    tuples = first.map_partitions(_together, *others, **options).to_delayed()
+    try:
+        from dask.dataframe.dask_expr._expr import are_co_aligned
+
+        if not are_co_aligned(*(own.expr for own in frames.values())):
+            return {}
+        tuples = first.map_partitions(_together, *others, **options).to_delayed()
+    except Exception:
+        # That function is not public, and Dask's optimiser fails on some joint queries, as after
+        # categorize(). Each frame is then a query of its own, which shows any real error again.
+        return {}
     return {at: [own[place] for own in tuples] for place, at in enumerate(frames)}
 
 
@@ -80,7 +83,8 @@ def _joined(*parts: Any) -> Any:
         import xarray
 
         return xarray.concat(parts, parts[0].dims[0])
-    return np.concatenate([part.toarray() if is_sparse(part) else part for part in parts])
+    join = np.ma.concatenate if any(map(np.ma.is_masked, parts)) else np.concatenate
+    return join([part.toarray() if is_sparse(part) else part for part in parts])
 
 
 def _recut(blocks: list[Any], own: list[int], wanted: list[int]) -> list[Any]:

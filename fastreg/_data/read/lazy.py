@@ -78,7 +78,7 @@ def chunked_or_gathered(
     if not is_dask(X):
         return X, computed(y), computed(sample_weight)
     if not has_row_chunks(X):
-        obstacle = "Only a Dask array or data frame has chunks of rows. Pass one of those."
+        obstacle = "Only a Dask array or data frame with known columns has chunks of rows."
     elif learns_levels and (dtypes := categorical_types(X)):
         from dask.dataframe.utils import UNKNOWN_CATEGORIES
 
