@@ -21,7 +21,7 @@ from fastreg._features.binding import bind, check_map, learns_from_rows
 from fastreg._linalg.gram import Gram, add_grams
 from fastreg._linalg.problem import Problem
 from fastreg._models.common.metadata import Metadata
-from fastreg._models.common.missing_rows import refuse_no_rows
+from fastreg._models.common.missing_rows import count_partly_missing, refuse_no_rows
 from fastreg._models.common.reading import complete_rows, read_problem
 
 # Above this many columns, a chunk with fewer rows is not summed before it is clear that X is tall.
@@ -75,8 +75,12 @@ def _of_chunk(read: Reader, function: Callable[..., Any], *data: Any) -> tuple[A
 
 
 def _added(add: Add, a: tuple[Any, ...], b: tuple[Any, ...]) -> tuple[Any, ...]:
-    names, n_dropped = a[1].names.shared_with(b[1].names), a[1].n_dropped + b[1].n_dropped
-    return add_some(add, a[0], b[0]), a[1]._replace(names=names, n_dropped=n_dropped), a[2] + b[2]
+    metadata = a[1]._replace(
+        names=a[1].names.shared_with(b[1].names),
+        n_dropped=a[1].n_dropped + b[1].n_dropped,
+        n_partly_missing=a[1].n_partly_missing + b[1].n_partly_missing,
+    )
+    return add_some(add, a[0], b[0]), metadata, a[2] + b[2]
 
 
 def add_up(
@@ -110,7 +114,9 @@ class ChunkReader(NamedTuple):
         rows, dropped = complete_rows(rows, self.missing, self.backend, self.threads)
         if not self.names and names.categories and rows.weights is not None:
             names = read_names(X, y, self.skips_first, True, rows.present())
-        return rows, Metadata(is_vector, names, None, is_dropping(self.missing), len(dropped))
+        metadata = Metadata(is_vector, names, None, is_dropping(self.missing), len(dropped))
+        partly = count_partly_missing(rows, dropped) if len(dropped) else 0
+        return rows, metadata._replace(n_partly_missing=partly)
 
     def rows(self, X: Any, y: Any, weights: Any) -> Rows:
         """Return the rows alone."""
