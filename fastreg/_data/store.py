@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastreg._base.arrays import Array, Integers
+from fastreg._base.warnings import warn_caller
 from fastreg._data.legend import Legend
 from fastreg._data.matrix import DesignMatrix
 
@@ -24,6 +25,18 @@ def is_store(values: Any) -> bool:
     if packages.isdisjoint(("h5py", "zarr")) or not hasattr(values, "chunks"):
         return False
     return len(values.shape or ()) in (1, 2) and values.dtype.kind in "fiub"
+
+
+def loaded(X: Any, obstacle: str) -> Any:
+    """Return X, or all of a store with a warning. The `obstacle` says why, and what to do."""
+    if not is_store(X):
+        return X
+    warn_caller(
+        f"All of X is loaded from its store. {obstacle} To load it without this warning, pass "
+        "X[:].",
+        UserWarning,
+    )
+    return np.asarray(X)
 
 
 def _read(array: Any, step: int, index: int, columns: range) -> Array:

@@ -16,10 +16,14 @@ from fastreg._backends.cuda.runtime.presence import is_on_gpu
 from fastreg._base.arrays import Array
 from fastreg._data.penalties import Bounds
 from fastreg._data.read.arrays import read_features, table_of
+from fastreg._data.read.lazy import chunked_or_gathered
+from fastreg._data.store import is_store
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import LinearPredictor
 from fastreg._models.common import evaluation
 from fastreg._models.common.model import LinearModel
+
+_NO_CHUNKS = "The estimators do not work on chunks. Call fastreg.fit or its kin, which do."
 
 
 def _checked(values: Any, name: str, **options: Any) -> Any:
@@ -39,11 +43,12 @@ def on_host(values: Any) -> Any:
 
 
 def read_x(estimator: Any, X: Any, reset: bool) -> Any:
-    """Return X, with no copy of an array, a sparse matrix or a frame of numbers."""
+    """Return X, with no copy of an array, a sparse matrix, a store or a frame of numbers."""
     table = table_of("X", X)
+    X = chunked_or_gathered(X, None, None, _NO_CHUNKS)[0]
     is_read_in_place = (
         table and table.labels and len(table.frame) and not table.is_series and table.is_numeric()
-    )
+    ) or (is_store(X) and len(X.shape) == 2 and all(X.shape))
     cells = X if is_read_in_place else _checked(X, "X", accept_sparse=True, estimator=estimator)
     validate_data(estimator, X if table else cells, reset=reset, skip_check_array=True)
     return cells

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastreg._base.arrays import Array
 from fastreg._data.read.arrays import as_numbers, table_of
+from fastreg._data.store import is_store
 from fastreg._models.kernel.fit import fit_kernel
 from fastreg.sklearn._base import Wrapper, float_type, read_data, read_x
 
@@ -41,7 +42,8 @@ class KernelRidge(Wrapper, kernel_ridge.KernelRidge):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the rows of X to y, and return self."""
         X, y, weights = read_data(self, X, y, sample_weight)
-        X = as_numbers("X", X) if table_of("X", X) else X  # Its columns then go by position.
+        # A table's columns then go by position, and X_fit_ outlives a store's file.
+        X = as_numbers("X", X) if table_of("X", X) or is_store(X) else X
         options = {"alpha": self.alpha, "fit_intercept": False, **self._kernel_options()}
         self._model = fit_kernel(X, y, sample_weight=weights, **options)
         self.dual_coef_ = np.array(self._model.dual_coef, np.result_type(*map(float_type, (X, y))))

@@ -17,6 +17,7 @@ from fastreg._base.double_double import shifted
 from fastreg._base.limits import check_work_matrix
 from fastreg._base.warnings import warn_caller
 from fastreg._data.options import read_alphas
+from fastreg._data.store import loaded
 from fastreg._models.cv.fit import fit_cv, select
 from fastreg._models.linear.fit import fit
 from fastreg._models.linear.result import LinearFit
@@ -118,6 +119,7 @@ class RidgeSearch(LinearWrapper):
             ridge.set_fit_request(sample_weight=True)
         scorer = self._get_scorer()  # type: ignore[attr-defined]
         search = GridSearchCV(ridge, {"alpha": alphas}, scoring=scorer, cv=self.cv, refit=False)
+        X = loaded(X, "This search refits on a copy of each fold's rows.")
         search.fit(X, y, **params, **{} if weights is None else {"sample_weight": weights})
         scores: Floats = search.cv_results_["mean_test_score"][:, None]
         return scores

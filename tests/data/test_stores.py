@@ -10,6 +10,7 @@ import zarr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastreg
+import fastreg.sklearn
 from fastreg._data import store
 
 ROWS, CHUNK_ROWS = 60_000, 1500
@@ -79,3 +80,26 @@ def test_minibatches_say_that_they_load_it(hold):
     with pytest.warns(UserWarning, match="loaded from its store"):
         found = fastreg.fit_gd(hold(x, (2,)), x, **options)
     assert_array_equal(found.coef, fastreg.fit_gd(x, x, **options).coef)
+
+
+def test_labels_in_a_store(hold, rng):
+    X, y, labels = rng.normal(size=(40, 2)), rng.normal(size=40), np.arange(40) % 5
+    model, both = fastreg.fit(X, y), (hold(labels, (7,)), labels)
+    assert_array_equal(*(fastreg.fit_cv(X, y, cv=own).fold_errors for own in both))
+    assert_array_equal(*(model.summary(X, y, cov="cluster", clusters=own).stderr for own in both))
+
+
+@pytest.mark.parametrize("name", ["LinearRegression", "RidgeCV", "LassoCV", "RidgeClassifier"])
+def test_estimators_do_not_load_it(hold, name, rng, monkeypatch):
+    X, y = rng.normal(size=(40, 2)), rng.integers(2, size=40)
+    stored, kind = hold(X, (7, 1)), getattr(fastreg.sklearn, name)
+    monkeypatch.setattr(type(stored), "__array__", lambda *_, **__: 1 / 0)
+    assert_allclose(kind().fit(stored, y).predict(stored), kind().fit(X, y).predict(X))
+
+
+def test_a_search_by_refits_says_that_it_loads_it(hold, rng):
+    X, y = rng.normal(size=(40, 2)), rng.normal(size=40)
+    search = fastreg.sklearn.RidgeCV(cv=3, scoring="neg_median_absolute_error")
+    with pytest.warns(UserWarning, match="loaded from its store"):
+        found = search.fit(hold(X, (7, 1)), y).best_score_
+    assert found == search.fit(X, y).best_score_

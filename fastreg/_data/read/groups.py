@@ -78,7 +78,8 @@ def read_dimensions(name: str, given: Any, count: int, X: Any) -> Iterator[tuple
     refuse_dask(name, given)
     is_list, table = isinstance(given, list | tuple), table_of(name, given)
     is_flat = is_list or (not table and getattr(given, "ndim", None) == 1)
-    are_names = is_flat and 0 < len(given) != count and all(isinstance(own, str) for own in given)
+    length = len(given) if is_list else given.shape[0] if is_flat else 0  # zarr has no len.
+    are_names = 0 < length != count and all(isinstance(own, str) for own in given)
     if isinstance(given, str) or are_names:
         for place, series in _named_columns(name, list(given) if is_flat else [given], X):
             yield place, Labels.of_series(series)

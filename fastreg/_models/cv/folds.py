@@ -11,6 +11,7 @@ from fastreg._data.bad_cells import check_cells
 from fastreg._data.read.groups import read_labels
 from fastreg._data.read.labels import number_groups
 from fastreg._data.rows import Rows
+from fastreg._data.store import is_store
 
 _CHOICES = "Pass a number of folds, 'loo', a label per row, a splitter, or (train, test) pairs."
 
@@ -218,7 +219,7 @@ def read_folds(cv: Any, rows: Rows, seed: int | None) -> Folds | None:
     cv = list(cv) if isinstance(cv, Iterator) else cv
     if _lists_splits(cv):
         return _split_by(list(cv), rows, present)
-    if not hasattr(cv, "__len__"):
+    if not (hasattr(cv, "__len__") or is_store(cv)):
         raise TypeError(f"cv is {cv!r}. {_CHOICES}")
     groups = number_groups("cv", read_labels("cv", cv, len(rows.x)), present)
     if groups.max() == 0:

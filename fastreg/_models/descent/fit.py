@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 
 from fastreg._backends.choice import BackendName
 from fastreg._base.optional import import_optional
-from fastreg._base.warnings import ConvergenceWarning, warn_caller
+from fastreg._base.warnings import ConvergenceWarning
 from fastreg._data.options import Missing, check_flag, options_for
 from fastreg._data.read.lazy import chunked_or_gathered
 from fastreg._data.rows import Rows
-from fastreg._data.store import is_store
+from fastreg._data.store import loaded
 from fastreg._features.binding import Map, are_same, learns_from_rows
 from fastreg._linalg.solution import LinearPredictor
 from fastreg._models.common.chunked import read_any_problem
@@ -170,13 +170,8 @@ def fit_gd(
     elif learns_from_rows(features):
         obstacle = "features has to learn from rows. Bind it to a sample first."
     X, y, sample_weight = chunked_or_gathered(X, y, sample_weight, obstacle, learns_levels=True)
-    if batch_size is not None and is_store(X):
-        warn_caller(
-            "Minibatches take rows at random, so all of X is loaded from its store. Pass "
-            "batch_size=None to read it by blocks, or X[:] to load it without this warning.",
-            UserWarning,
-        )
-        X = np.asarray(X)
+    if batch_size is not None:
+        X = loaded(X, obstacle)
     problem, metadata = read_any_problem(
         X,
         y,

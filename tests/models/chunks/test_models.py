@@ -12,6 +12,7 @@ from scipy import sparse
 from sklearn.model_selection import KFold
 
 import fastreg
+from fastreg.sklearn import Ridge
 from tests.oracle import Oracle
 
 ROWS, CUTS = 600, (100, 0, 3, 197, *[30] * 10)
@@ -172,6 +173,29 @@ def test_small_parquet_files_that_dask_merges_by_the_columns_read(tmp_path):
     assert_allclose(linear().score(kept[columns], kept.y), linear().score(X[chosen], Y[chosen]))
 
 
+def test_columns_of_a_frame_that_was_categorized(tmp_path):
+    table, columns = FRAME.astype({"year": str}), ["a", "year"]
+    dd.from_pandas(table, npartitions=3).to_parquet(tmp_path)
+    frame = dd.read_parquet(tmp_path).categorize(["year"])
+    expected = fastreg.fit(frame[columns].compute(), Y)
+    assert_allclose(fastreg.fit(frame[columns], frame.y).coef, expected.coef)
+
+
+def test_a_mask_survives_cutting_y_anew():
+    masked = da.from_array(np.ma.masked_where(np.arange(ROWS) == 345, Y), 7, asarray=False)
+    with pytest.raises(ValueError, match="y has a masked entry at row 345"):
+        fastreg.fit(lazy(X), masked)
+
+
+@pytest.mark.parametrize(
+    "fit", [fastreg.fit, lambda *data, **options: fastreg.fit_cv(*data, **options).model]
+)
+def test_rows_that_lack_only_some_targets_are_noted(fit):
+    gaps = np.c_[Y, -Y]
+    gaps[::50, 0] = gaps[::200, 1] = np.nan
+    assert "9 of those lack only some targets" in repr(fit(lazy(X), gaps, missing="drop"))
+
+
 def test_folds_as_a_dask_column():
     frame = dd.from_pandas(FRAME, npartitions=3)
     found = fastreg.fit_cv(frame[["a", "b"]], frame.y, cv=frame.year)
@@ -293,6 +317,7 @@ def with_unknown_levels(table):
             dd.from_pandas,
             "Bind it",
         ),
+        (lambda X: Ridge().fit(X, Y).coef_.round(9), dd.from_pandas, "fastreg.fit"),
         (fastreg.gram, with_unknown_levels, "categorize"),
         (fastreg.gram, dask.delayed, "Only a Dask array or data frame"),
     ],
