@@ -8,6 +8,16 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# These compile kernels, start clusters or draw many cases.
+_LONG = (
+    "tests/backends/cuda/",
+    "tests/backends/cpu/test_builds.py",
+    "tests/backends/cpu/test_kernel_safety.py",
+    "tests/conformance/",
+    "tests/models/chunks/test_cluster.py",
+    "tests/package/test_benchmarks.py",
+)
+
 
 @pytest.fixture
 def rng():
@@ -26,6 +36,12 @@ def reference_data():
     return Path(folder)
 
 
-def pytest_collection_modifyitems(items):
+@pytest.hookimpl(tryfirst=True)  # Before -m looks at the markers.
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if item.nodeid.startswith(_LONG):
+            item.add_marker("long")
     if not os.getenv("FASTREG_ALL_TESTS"):
-        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+        is_plain = config.args_source.name == "TESTPATHS" and not config.option.markexpr
+        left_out = {"slow", "long"} if is_plain else {"slow"}
+        items[:] = [own for own in items if left_out.isdisjoint(m.name for m in own.iter_markers())]

@@ -8,8 +8,10 @@
 /* A double-double product and its addition take about this many plain operations. */
 enum { EXTENDED_COST = 12 };
 
-/* Baseline x86-64 has short vectors and makes fma() a library call, so hot loops get a clone. */
-#if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__)
+/* Baseline x86-64 has short vectors and makes fma() a library call, so hot loops get a clone.
+ * The clones of clang 14 do not link, and those of 19 do. */
+#if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__) && \
+    (!defined(__clang__) || __clang_major__ >= 19)
 #define HAS_X86_CLONES
 #define CLONED_FOR_FMA __attribute__((target_clones("fma", "default")))
 #else

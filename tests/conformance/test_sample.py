@@ -50,7 +50,7 @@ def test_every_public_name_gives_numbers_or_is_excused():
     for function in FUNCTIONS:
         for seed in range(4):  # Some draw a penalty, which some methods refuse.
             case = cases.Case(
-                seed, function, "C", (40, 3, 1), "blas", 1, False, True, None, None, None
+                seed, function, "C", (60, 5, 1), "blas", 1, False, True, None, None, None
             )
             outcomes = judging.outcomes(case, cases.make(case)[1])
             for path, (value, _) in outcomes.items():

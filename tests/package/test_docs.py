@@ -15,4 +15,5 @@ TEXTS |= {name: getattr(fastreg, name).__doc__ for name in fastreg.__all__}
 @pytest.mark.parametrize("name", [name for name, text in TEXTS.items() if ">>>" in text])
 def test_examples(name):
     examples = doctest.DocTestParser().get_doctest(TEXTS[name], {}, name, name, 0)
-    assert doctest.DocTestRunner().run(examples).failed == 0
+    runner = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE)  # pandas pads lines.
+    assert runner.run(examples).failed == 0
