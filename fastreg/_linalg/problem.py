@@ -58,7 +58,7 @@ def add_alike(a: Gram, b: Gram) -> Gram:
     return a._replace(values=a.widened().values + b.values, n_rows=a.n_rows + b.n_rows)
 
 
-def add_pairs(a: tuple[Any, Any], b: tuple[Any, Any]) -> tuple[Any, Any]:
+def _add_pairs(a: tuple[Any, Any], b: tuple[Any, Any]) -> tuple[Any, Any]:
     """Add two pairs, entry by entry."""
     return a[0] + b[0], a[1] + b[1]
 
@@ -184,7 +184,7 @@ class Problem(NamedTuple):
         """Return the products of the residuals with the design and themselves, and the weight."""
         if self.is_chunked:
             of_chunk = operator.methodcaller("residual", scaling, parameters, gradient)
-            products, weight = self.add_up(of_chunk, add_pairs)
+            products, weight = self.add_up(of_chunk, _add_pairs)
             return products, weight
         return self.backend.residual(self.rows, scaling, parameters, gradient, self.threads)
 

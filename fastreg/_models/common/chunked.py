@@ -75,12 +75,7 @@ def _of_chunk(read: Reader, function: Callable[..., Any], *data: Any) -> tuple[A
 
 
 def _added(add: Add, a: tuple[Any, ...], b: tuple[Any, ...]) -> tuple[Any, ...]:
-    metadata = a[1]._replace(
-        names=a[1].names.shared_with(b[1].names),
-        n_dropped=a[1].n_dropped + b[1].n_dropped,
-        n_partly_missing=a[1].n_partly_missing + b[1].n_partly_missing,
-    )
-    return add_some(add, a[0], b[0]), metadata, a[2] + b[2]
+    return add_some(add, a[0], b[0]), a[1].together_with(b[1]), a[2] + b[2]
 
 
 def add_up(

@@ -29,6 +29,14 @@ class Metadata(NamedTuple):
         """Return those of X's n columns, or of their n features."""
         return names_of(self.features, self.names, n)
 
+    def together_with(self, other: "Metadata") -> "Metadata":
+        """Return that of two chunks of rows, or refuse names that differ."""
+        return self._replace(
+            names=self.names.shared_with(other.names),
+            n_dropped=self.n_dropped + other.n_dropped,
+            n_partly_missing=self.n_partly_missing + other.n_partly_missing,
+        )
+
     def state(self) -> dict[str, Any]:
         """Return built-in types, and the map. The last two fields have entries only if set."""
         saved = {"names": self.names.state(), "features": state_of_features(self.features)}

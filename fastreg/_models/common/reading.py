@@ -63,10 +63,9 @@ def read_complete(
         check_empty_columns(rows)
     drop = complete_rows if is_chunk else some_complete_rows
     rows, missing_rows = drop(rows, missing, backend, threads)
-    partly = 0
     if len(missing_rows) and not is_chunk:
         warn_of_nearly_empty_column(rows, missing_rows)
-        partly = count_partly_missing(rows, missing_rows)
+    partly = count_partly_missing(rows, missing_rows) if len(missing_rows) else 0
     if names.categories and rows.weights is not None:  # Some level may be in absent rows alone.
         every, names = names, read_names(X, y, *levels, rows.present())
         rows = rows if names == every else rows._replace(x=read_features(X, None, names).x)

@@ -1,5 +1,6 @@
 """`fit` and `moments` of Dask collections: the moments of each chunk, added in a fixed tree."""
 
+import operator
 from functools import partial
 from typing import Any
 
@@ -9,8 +10,7 @@ from fastreg._base.tolerances import PLAIN_UNIT
 from fastreg._data.options import Precision
 from fastreg._data.read.chunks import Chunked
 from fastreg._linalg.precision import escalate
-from fastreg._linalg.problem import add_pairs
-from fastreg._models.common.chunked import ChunkReader, check_is_bound
+from fastreg._models.common.chunked import check_is_bound
 from fastreg._models.linear import accuracy
 from fastreg._models.linear.fields import LinearFields
 from fastreg._models.linear.result import LinearFit
@@ -18,13 +18,8 @@ from fastreg._models.moments.in_memory import moments_in_memory
 from fastreg._models.moments.result import Moments
 
 
-def _of_chunk(x: Any, y: Any, weights: Any, **options: Any) -> tuple[Moments, int]:
-    """Return the moments, and the `n_partly_missing` of a fit, which they do not keep."""
-    total = moments_in_memory(x, y, sample_weight=weights, **options)
-    if not total.n_dropped or total._shape()[1] == 1:
-        return total, 0
-    reader = ChunkReader(False, options["missing"], options["backend"], options["threads"])
-    return total, reader.read(x, y, weights)[1].n_partly_missing
+def _of_chunk(x: Any, y: Any, weights: Any, **options: Any) -> Moments:
+    return moments_in_memory(x, y, sample_weight=weights, **options)
 
 
 class Reduction:
@@ -43,9 +38,9 @@ class Reduction:
             **settings
         )
 
-    def _total(self, precision: Precision) -> tuple[Moments, int]:
+    def _total(self, precision: Precision) -> Moments:
         of_chunk = partial(_of_chunk, **self._options, precision=precision)
-        total: tuple[Moments, int] = self._chunked.reduce(of_chunk, add_pairs)
+        total: Moments = self._chunked.reduce(of_chunk, operator.add)
         return total
 
     def _solved(
@@ -54,10 +49,8 @@ class Reduction:
         """Pass again in double-double if chunks that are easy by themselves make a hard fit."""
 
         def solved(of_chunks: Precision) -> tuple[Moments, LinearFields]:
-            total, partly = self._total(of_chunks)
-            fields = total._solved(*total._request(**settings), *penalties)
-            metadata = fields.metadata._replace(n_partly_missing=partly)
-            return total, fields._replace(metadata=metadata)
+            total = self._total(of_chunks)
+            return total, total._solved(*total._request(**settings), *penalties)
 
         def is_final(trial: tuple[Moments, LinearFields]) -> bool:
             total, fields = trial
@@ -70,7 +63,7 @@ class Reduction:
     def moments(self, precision: Precision) -> Moments:
         """Return the moments of all rows, as precise as their own fit needs them."""
         self._check(precision, {})
-        return (self._solved(precision, {}) if precision == "auto" else self._total(precision))[0]
+        return self._solved(precision, {})[0] if precision == "auto" else self._total(precision)
 
     def fit(self, precision: Precision, penalties: tuple[Any, Any], **settings: Any) -> LinearFit:
         """Return the fit of all rows, for the factors, bounds and other arguments of `solve`."""

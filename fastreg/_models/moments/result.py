@@ -334,8 +334,7 @@ class Moments(Savable):
                 f"Moments of {self._describe()} cannot be added to those of {other._describe()}. "
                 "Take all chunks with the same columns and options."
             )
-        names = own.names.shared_with(others.names)
-        return own._replace(names=names, n_dropped=own.n_dropped + others.n_dropped)
+        return own.together_with(others)
 
     def __add__(self, other: "Moments") -> "Moments":
         if not isinstance(other, Moments):
@@ -362,7 +361,8 @@ class Moments(Savable):
             return self
         gram = multiply_weights(gram, factor)
         if not gram.n_rows:
-            metadata = metadata._replace(names=metadata.names.of_no_rows(), n_dropped=0)
+            names = metadata.names.of_no_rows()
+            metadata = metadata._replace(names=names, n_dropped=0, n_partly_missing=0)
             return Moments._of(MomentFields(gram, 0.0, fit_intercept, backend, 0.0, metadata, 0))
         facts = backend, logarithms + gram.n_rows * math.log(factor), metadata, least_rank, True
         return Moments._of(MomentFields(gram, rounding, fit_intercept, *facts))

@@ -188,6 +188,8 @@ def test_a_fit_points_to_a_batch_if_rows_are_dropped_for_other_targets():
     model = pickle.loads(pickle.dumps(fastreg.fit(x, y, missing="drop")))
     assert "1 of those lack only some targets" in repr(model)
     assert "fit_batched(X, y.T, missing='drop')" in repr(model)
+    total = sum(fastreg.moments(x[at], y[at], missing="drop") for at in np.s_[:3, 3:])
+    assert "1 of those lack only some targets" in repr(total.solve())
     assert fastreg.fit_batched(x, y.T, missing="drop").n_rows.tolist() == [3, 4]
     for others in (y["a"], y[["a"]].assign(b=y["a"]), y[["b"]].assign(a=[np.nan, *Y[1:]])):
         assert "fit_batched" not in repr(fastreg.fit(x, others, missing="drop"))
