@@ -23,8 +23,8 @@ patches = patches.reshape(-1, 25, 3)
 X, Y = patches[:, :12].reshape(-1, 36).astype(float), patches[:, 12].astype(float)
 
 model, peer = fastreg.fit(X, Y), LinearRegression().fit(X, Y)
-print(f"\n{model}")
-print(f"\nIts coefficients are within {abs(model.coef - peer.coef_.T).max():.0e} of scikit-learn's.")
+difference = np.abs(model.coef - peer.coef_.T).max()
+print(f"\n{model}\n\nIts coefficients are within {difference:.0e} of scikit-learn's.")
 fits = {
     "fastreg.fit": lambda: fastreg.fit(X, Y),
     "scikit-learn's Ridge": lambda: Ridge().fit(X, Y),

@@ -19,6 +19,12 @@ _LONG = (
 )
 
 
+def pytest_configure(config):
+    """Keep the BLAS threads of parallel workers from spinning on each other's cores."""
+    if getattr(config.option, "numprocesses", None):
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)

@@ -350,7 +350,9 @@ def _of_estimator(name, tolerance=None, affords=lambda m, n, p: True, calls=("fi
         values = [getattr(estimator, own) for own in learnt if hasattr(estimator, own)]
         return *values, getattr(estimator, "decision_function", estimator.predict)(given.X)
 
-    return Function(call, frozenset({"what scikit-learn takes"}), affords, "gathers", None, tolerance)
+    return Function(
+        call, frozenset({"what scikit-learn takes"}), affords, "gathers", None, tolerance
+    )
 
 
 def _compare(given, rng):

@@ -21,7 +21,7 @@ def parameters(function):
     if not (inspect.isfunction(function := getattr(function, "py_func", function))):
         return None
     return [
-        f"{own.name} {own.kind.name} {'' if own.default is own.empty else repr(own.default)}".strip()
+        f"{own.name} {own.kind.name}" + f" {own.default!r}" * (own.default is not own.empty)
         for own in inspect.signature(function).parameters.values()
     ]
 

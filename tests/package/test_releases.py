@@ -63,10 +63,7 @@ def test_its_examples_run(path, tmp_path):
 
 
 def test_the_c_header_has_the_version():
-    major, minor, patch = map(int, fastreg.__version__.split("."))
-    assert (major, minor, patch) == (
-        lib.FASTREG_VERSION_MAJOR,
-        lib.FASTREG_VERSION_MINOR,
-        lib.FASTREG_VERSION_PATCH,
-    )
+    parts = (getattr(lib, f"FASTREG_VERSION_{part}") for part in ("MAJOR", "MINOR", "PATCH"))
+    major, minor, patch = map(int, parts)
+    assert f"{major}.{minor}.{patch}" == fastreg.__version__
     assert 10_000 * major + 100 * minor + patch == lib.FASTREG_VERSION
