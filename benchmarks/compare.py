@@ -29,12 +29,12 @@ TABLES = [
     "kernels",
     "awkward",
 ]
-WITH_PICTURES = {"fit", "sweep"}
+WITH_PICTURES = {"sweep"}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("tables", nargs="*", help=f"some of {', '.join(TABLES)}; by default all")
-    parser.add_argument("--pictures", type=Path, help="the folder for fit.png and sweep.png")
+    parser.add_argument("--pictures", type=Path, help="the folder for sweep.png")
     arguments = parser.parse_args()
     if unknown := set(arguments.tables) - set(TABLES):
         parser.error(f"There is no table {unknown.pop()}. Pick from {', '.join(TABLES)}.")

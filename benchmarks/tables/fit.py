@@ -88,13 +88,12 @@ ROWS = {
 }
 
 
-def measure(name, results):
+def measure(name):
     target, prepare = ROWS[name]
     contest = prepare()
     raced = race(contest.calls, beside=floor.calls())
     least = floor.seconds(raced, contest.arrays, contest.operations)
     times = {name: raced[name] for name in contest.calls}
-    results[name] = dict(times)
     ours = times.pop("fastreg")
     ratio, over_floor = min(times.values()) / ours, ours / least
     is_near = over_floor <= NEAR_FLOOR and ratio >= 1
@@ -109,33 +108,6 @@ def measure(name, results):
     ]
 
 
-def draw(results, path):
-    """Chart the fits of tall data that all peers ran."""
-    from matplotlib.figure import Figure
-
-    shown = {name: own for name, own in results.items() if "Ridge" in own and own["Ridge"] > 0.05}
-    figure = Figure(figsize=(8, 4.2), layout="constrained")
-    axes, places = figure.subplots(), np.arange(len(shown))
-    series = {
-        "scikit-learn's Ridge": ("#c8c8c8", lambda own: own["Ridge"]),
-        "fastest peer": ("#808080", lambda own: min(own[peer] for peer in PEERS if peer in own)),
-        "fastreg": ("#0b6bcb", lambda own: own["fastreg"]),
-    }
-    for at, (label, (colour, seconds)) in enumerate(series.items()):
-        times = [1e3 * seconds(own) for own in shown.values()]
-        bars = axes.barh(places + 0.28 * (at - 1), times, 0.28, label=label, color=colour)
-        axes.bar_label(bars, fmt="%.0f", padding=2, fontsize=8)
-    axes.set_yticks(places, list(shown))
-    axes.invert_yaxis()
-    axes.set_xlabel("Time of one fit in ms: shorter is better")
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False)
-    figure.savefig(path, dpi=110)
-
-
-def main(picture=None):
-    results = {}
+def main():
     header = ["Work", *PEERS, "fastreg", "Floor", "Ratio", "Target"]
-    print_table(header, (measure(name, results) for name in ROWS))
-    if picture:
-        draw(results, picture)
+    print_table(header, map(measure, ROWS))

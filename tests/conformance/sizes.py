@@ -2,7 +2,7 @@
 
 import ast
 import contextlib
-import importlib
+import importlib.util
 import pkgutil
 import re
 from pathlib import Path
@@ -23,8 +23,10 @@ MOST_TARGETS, MOST_COLUMNS, MOST_ROWS, MOST_CELLS = 64, 1300, 1 << 13, 1 << 20
 
 
 def _host_modules():
-    """Yield all that import without NVIDIA's packages."""
+    """Yield all but the kernels for a GPU, and whatever else needs a package that is absent."""
     for module in pkgutil.walk_packages(fastreg.__path__, "fastreg."):
+        if module.name == "fastreg._data.device" and not importlib.util.find_spec("numba_cuda"):
+            continue
         if module.name in _TUNING_TABLES or ".cuda." not in module.name:
             yield importlib.import_module(module.name)
 

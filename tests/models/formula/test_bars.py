@@ -27,6 +27,7 @@ from tests.models.formula.test_terms import LIBRARIES
     ],
 )
 @pytest.mark.parametrize("cov", ["classical", "HC1", "cluster"])
+@pytest.mark.long
 def test_against_pyfixest(formula, cov, data):
     vcov = {"classical": "iid", "HC1": "hetero", "cluster": {"CRV1": "firm"}}[cov]
     with warnings.catch_warnings(action="ignore"):

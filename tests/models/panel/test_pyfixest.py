@@ -22,6 +22,7 @@ MODELS = [
 
 
 @pytest.mark.parametrize(("source", "formula", "clusters", "weights"), MODELS)
+@pytest.mark.long
 def test_it_agrees(source, formula, clusters, weights):
     pyfixest, data = pytest.importorskip("pyfixest"), source.load()
     model = fastreg.fit_formula(formula, data, sample_weight=weights, missing="drop")
