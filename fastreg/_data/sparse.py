@@ -206,6 +206,9 @@ class SparseMatrix(SparseRowMatrix, StoredMatrix):
             yield dense_differences(stored[columns], cells, rows, origin, is_exact)
 
     def without_empty_columns(self) -> tuple[Integers | None, DesignMatrix]:
+        indices = self.csr.indices[self.indptr[0] : self.indptr[-1]]
+        if len(indices) and not 0 <= indices.min() <= indices.max() < self.shape[1]:
+            return None, self  # The first pass says what is wrong.
         return self._packed if 0 < len(self._packed[0]) <= self.shape[1] / 2 else (None, self)
 
     @functools.cached_property

@@ -125,7 +125,8 @@ class LinearWrapper(Wrapper):
         if model := getattr(self, "_model", None):
             own, dtype = model._predictor(), coef.dtype
             intercept = np.atleast_1d(model.intercept).astype(dtype)
-            if np.array_equal(own.coef.astype(dtype), coef) and np.array_equal(intercept, level):
+            is_same = np.array_equal(own.coef.astype(dtype, copy=False), coef)
+            if is_same and np.array_equal(intercept, level):
                 return own  # type: ignore[no-any-return]
         return LinearPredictor.of(coef.astype(np.float64), level.astype(np.float64))
 

@@ -234,3 +234,45 @@ def test_a_fit_without_moments_says_so(rng, cause):
             with pytest.raises(ValueError, match=cause):
                 getattr(model, name)(*arguments)
     assert full.summary().df_resid == 199
+
+
+def hashed(X, width=1 << 16):
+    """Spread the columns out, and return where they went."""
+    places = np.arange(X.shape[1]) * (width // X.shape[1]) + 1
+    return sparse.csr_array((X.data, places[X.indices], X.indptr), (X.shape[0], width)), places
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_steps_leave_out_empty_columns(rng, monkeypatch, fit_intercept):
+    X, y, factors = word_counts(rng, 90, 30), rng.normal(size=(90, 2)), rng.uniform(1, 2, 1 << 16)
+    (wide, places), widths, matvec = hashed(X), set(), NormalOperator.matvec
+    monkeypatch.setattr(NormalOperator, "matvec", lambda o, v: widths.add(o.n) or matvec(o, v))
+    for call, given in [(fastreg.fit, {"alpha": [1, 2]}), (fastreg.fit_cv, {"alphas": [1, 99]})]:
+        given |= {"fit_intercept": fit_intercept}
+        model = call(wide, y, solver="iterative", penalty_factor=factors, **given)
+        exact = call(X.toarray(), y, penalty_factor=factors[places], **given)
+        if call is fastreg.fit_cv:
+            np.testing.assert_allclose(model.validation_error, exact.validation_error)
+            model, exact = model.model, exact.model
+        np.testing.assert_allclose(model.coef[places], exact.coef, atol=1e-10)
+        np.testing.assert_allclose(model.intercept, exact.intercept, atol=1e-10)
+        assert not np.delete(model.coef, places, axis=0).any()
+    assert max(widths) <= 30
+    wide.data[0] = np.nan
+    with pytest.raises(ValueError, match=f"column {wide.indices[0]}"):
+        fastreg.fit(wide, y, alpha=1, solver="iterative")
+
+
+def test_a_sparse_row_is_predicted_without_a_copy_of_the_model(rng):
+    X, y = word_counts(rng, 90, 30), rng.normal(size=(90, 8))
+    wide, exact = hashed(X)[0], fastreg.fit(X.toarray(), y, alpha=1)
+    model, row = fastreg.fit(wide, y, alpha=1, solver="iterative"), wide[:1]
+    np.testing.assert_allclose(model.predict(row), exact.predict(X[:1].toarray()), atol=1e-9)
+    tracemalloc.start()
+    model.predict(row)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < model.coef.nbytes / 2
+    row.data[0] = np.nan
+    with pytest.raises(ValueError, match=f"column {row.indices[0]}"):
+        model.predict(row)

@@ -20,6 +20,7 @@ from fastreg._linalg.iterative.cost import OutOfSteps
 from fastreg._linalg.iterative.min_norm import NullSpace
 from fastreg._linalg.iterative.operator import Budget, NormalOperator
 from fastreg._linalg.iterative.probe import LEAST_TOLERANCE, RITZ_MARGIN, Conditioning, probe
+from fastreg._linalg.iterative.stored_columns import StoredColumns
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import UNKNOWN_RANK, ErrorEstimate, Solution
 from fastreg._linalg.target_batches import target_batches
@@ -177,5 +178,6 @@ class IterativeSolver:
 @np.errstate(all="ignore")
 def solve_iteratively(problem: Problem, options: Options, max_steps: int | None) -> Solution:
     """Fit all targets."""
-    solver = IterativeSolver(problem, options, max_steps)
-    return solve_by_alpha(options.alpha, problem.rows.y.shape[1], solver.solve)
+    stored = StoredColumns(problem, options)
+    solver = IterativeSolver(stored.problem, stored.options, max_steps)
+    return stored.widened(solve_by_alpha(options.alpha, problem.rows.y.shape[1], solver.solve))

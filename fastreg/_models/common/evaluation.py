@@ -22,6 +22,9 @@ from fastreg._models.common.missing_rows import check_all_but_nan
 # The bits to take from X and from y, in turn, until their products are within range.
 _OVERFLOW_BITS = (0, 0), (0, 520), (520, 520), (520, 1040), (520, 1560)
 
+# From this many features, copying a model costs more than finding the columns that rows use.
+_WIDE = 1 << 15
+
 
 def without_projection(
     features: Features | None, predictor: LinearPredictor
@@ -42,17 +45,35 @@ def scaling_and_parameters(predictor: LinearPredictor) -> tuple[ShiftScale, Floa
     return ShiftScale(shift, np.ones(len(shift))), np.vstack([predictor.coef, predictor.level])
 
 
+def _for_stored_columns(rows: Rows, predictor: LinearPredictor) -> tuple[Rows, LinearPredictor]:
+    """Leave out the columns that a few sparse rows lack, which saves copies of a wide model."""
+    x = rows.x
+    if x.shape[1] < _WIDE or len(x) * x.entries_per_row > x.shape[1] / 8:
+        return rows, predictor
+    kept, x = x.without_empty_columns()
+    if kept is None:
+        return rows, predictor
+    coef, origin, level, remainder = predictor
+    is_shifted = origin != 0
+    is_shifted[kept] = False
+    rest = np.flatnonzero(is_shifted)
+    # C order, because a loaded model's layout must not change the bits.
+    level = level - np.einsum("j,jk->k", origin[rest], np.ascontiguousarray(coef[rest]))
+    return rows._replace(x=x), LinearPredictor(coef[kept], origin[kept], level, remainder)
+
+
 def predictions(
     problem: Problem, predictor: LinearPredictor, is_vector: bool, allows_nan: bool = False
 ) -> Array:
     """Return (m,) or (m, p) predictions where X lies, in its array type, and in float32 if X is."""
     rows, backend, threads = problem
     predictor.check_features(rows)
+    stored, predictor = _for_stored_columns(rows, predictor)
     scaling, parameters = scaling_and_parameters(predictor)
 
     def fill(out: Cells) -> None:
         matrix = out[:, None] if is_vector else out
-        if len(out) == 0 or backend.predict(rows, scaling, parameters, matrix, threads):
+        if len(out) == 0 or backend.predict(stored, scaling, parameters, matrix, threads):
             return
         if allows_nan:
             check_all_but_nan(problem)

@@ -9,6 +9,7 @@ from fastreg._data.options import Options
 from fastreg._linalg.finish import solve_by_alpha
 from fastreg._linalg.iterative.probe import extreme_singular_values
 from fastreg._linalg.iterative.solve import IterativeSolver
+from fastreg._linalg.iterative.stored_columns import StoredColumns
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import RSS, Solution
 from fastreg._models.common.evaluation import mean_squared_errors
@@ -24,6 +25,8 @@ class IterativeValidation:
     def __init__(
         self, problem: Problem, folds: Folds | None, options: Options, max_steps: int | None = None
     ) -> None:
+        self._stored = StoredColumns(problem, options)
+        problem, options = self._stored.problem, self._stored.options
         self._problem, self._folds, self._options = problem, folds, options
         self._max_steps, self._solver = max_steps, IterativeSolver(problem, options, max_steps)
         self.count = self._solver.columns.n_rows
@@ -61,7 +64,7 @@ class IterativeValidation:
             return whole._replace(table=whole.table[:, targets], origin=origin)
 
         p, is_kept = self._problem.rows.y.shape[1], self._fits.keys() >= set(alphas.tolist())
-        return solve_by_alpha(alphas, p, of_targets) if is_kept else None
+        return self._stored.widened(solve_by_alpha(alphas, p, of_targets)) if is_kept else None
 
     def errors(self, alphas: Floats, keeps_errors: bool = True) -> HeldOut:
         """Return those of the folds."""
