@@ -14,7 +14,7 @@ import fastreg
 from fastreg._base.arrays import Array
 from fastreg._saving.keys import put_together
 from fastreg._saving.result import NewerFormat, Result
-from fastreg._saving.write import VERSION, Path
+from fastreg._saving.write import VERSION, Path, check_path
 
 
 def _decoded(node: Any, arrays: Mapping[str, Array]) -> Any:
@@ -77,6 +77,7 @@ def load(path: Path) -> Any:
     ValueError
         If the file is damaged, is not one of fastreg's, or comes from a later version.
     """
+    check_path(path)
     faults = (
         ArithmeticError,
         AttributeError,

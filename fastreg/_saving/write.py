@@ -49,8 +49,18 @@ def _encoded(value: Any, arrays: dict[str, Array]) -> Any:
     )
 
 
+def check_path(path: object) -> None:
+    """Refuse an open file, or anything else that is no path."""
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise TypeError(
+            f"path is a {type(path).__name__}. Pass the name of a file. To keep a result in memory "
+            "or send it as bytes, pickle it."
+        )
+
+
 def save(result: object, path: Path) -> None:
     """Write a result under another name beside its place, and then move it there."""
+    check_path(path)
     arrays: dict[str, Array] = {}
     contents = json.dumps(_encoded(result, arrays)).encode()
     arrays |= {"format_version": np.array(VERSION), "fastreg": np.frombuffer(contents, np.uint8)}

@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import fractions
+import io
 import os
 import pickle
 import uuid
@@ -99,6 +100,12 @@ def test_keys(path, keys):
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="There are no named pipes here.")
+def test_an_open_file_is_refused():
+    for call in (fastreg.fit([0, 1], [0, 1]).save, fastreg.load):
+        with pytest.raises(TypeError, match="Pass the name of a file"):
+            call(io.BytesIO())
+
+
 def test_a_pipe_is_written_to_and_stays(path):
     os.mkfifo(path)
     with ThreadPoolExecutor() as pool:

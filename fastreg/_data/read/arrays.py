@@ -71,6 +71,8 @@ def _refuse_other_kinds(name: str, array: Cells) -> None:
         what, remedy = _REFUSED_KINDS[array.dtype.kind]
         is_in_months = array.dtype.str.endswith(("[M]", "[Y]"))  # They have no length in days.
         remedy = remedy.format(name=name, unit="M" if is_in_months else "D")
+        if array.dtype.kind == "U" and not array.ndim:
+            remedy = "If that names a column, pass the column itself, or call fit_formula."
         raise TypeError(f"{name} holds {what} (dtype {array.dtype}), not real numbers. {remedy}")
 
 

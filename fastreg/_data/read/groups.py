@@ -9,9 +9,9 @@ import numpy as np
 from fastreg._backends.cuda.runtime import presence
 from fastreg._base.arrays import Array
 from fastreg._data.read.arrays import as_numbers, table_of
-from fastreg._data.read.indexes import IN_THE_INDEX, index_names
+from fastreg._data.read.indexes import IN_THE_INDEX, index_level, index_names
 from fastreg._data.read.labels import Labels
-from fastreg._data.read.lazy import refuse_dask
+from fastreg._data.read.lazy import is_dask, refuse_dask
 from fastreg._data.rounded_integers import LARGEST_EXACT_INTEGER
 
 _COMBINE = "To combine columns, pass a tuple for each row, as list(zip(first, second)) gives."
@@ -61,7 +61,10 @@ def _named_columns(name: str, wanted: Sequence[str], X: Any) -> Iterator[tuple[s
         )
     for own in wanted:
         if own not in table.labels and own in index_names(X):
-            raise ValueError(f"{name} names the column {own!r}. {IN_THE_INDEX}")
+            if is_dask(X):
+                raise ValueError(f"{name} names the column {own!r}. {IN_THE_INDEX}")
+            yield f"level {own!r} of X's index", index_level(X, own)
+            continue
         if (count := table.labels.count(own)) != 1:
             raise ValueError(
                 f"{name} names {own!r}, but X has {count or 'no'} columns of that name. Pass one "

@@ -40,6 +40,15 @@ def index_names(values: Any) -> list[Any]:
     return [] if index is None else [name for name in index.names if name is not None]
 
 
+def index_level(values: Any, name: str) -> Any:
+    """Return a level of an index in memory as a series of narwhals."""
+    import narwhals.stable.v2 as nw
+    import pandas
+
+    level = pandas.Series(_index_of(values).get_level_values(name), copy=False)
+    return nw.from_native(level, series_only=True)
+
+
 def _rows_of(index: Any) -> list[tuple[str, type]]:
     return [(str(label), type(label)) for label in index.tolist()]
 

@@ -13,6 +13,7 @@ from fastreg._base.arrays import Array
 from fastreg._data.legend import cells_of
 from fastreg._data.names import text_of
 from fastreg._data.read.arrays import table_of
+from fastreg._data.read.indexes import index_level
 from fastreg._data.read.labels import Labels
 from fastreg._data.read.lazy import refuse_dask
 from fastreg._data.read.levels import ordered_levels
@@ -74,7 +75,10 @@ def key_of(level: Any) -> str:
 
 
 class NamedColumns:
-    """A data frame. Only the columns that are asked for are read."""
+    """A data frame. Only the columns that are asked for are read.
+
+    `names` are those of its columns, and `variables` also has the levels of its index.
+    """
 
     def __init__(self, name: str, data: Any) -> None:
         refuse_dask(name, data)
@@ -86,22 +90,24 @@ class NamedColumns:
         self._name, self._frame = name, table.frame
         self.names = [str(label) for label in table.labels]
         self.index = data.index if hasattr(data, "iloc") else pd.RangeIndex(len(table.frame))
+        self._data = data
+        self.variables = self.names + [own for own in self.index.names if isinstance(own, str)]
 
     def __len__(self) -> int:
         return len(self.index)
 
     def __getitem__(self, name: str) -> Any:
-        if name not in self.names:
+        if name not in self.variables:
             self.refuse(name)
+        if name not in self.names:
+            return index_level(self._data, name)
         if self.names.count(name) > 1:
             raise ValueError(f"{self._name} has several columns named {name!r}. Keep only one.")
         return self._frame[:, self.names.index(name)]
 
     def refuse(self, name: str) -> NoReturn:
         """Raise the error for a name that is no column."""
-        if name in self.index.names:
-            raise ValueError(f"{name!r} is in the index. Pass {self._name}.reset_index().")
-        like = difflib.get_close_matches(name, self.names, 1)
+        like = difflib.get_close_matches(name, self.variables, 1)
         raise ValueError(
             f"{self._name} has no column {name!r}. "
             + (f"Did you mean {like[0]!r}? " if like else f"It has {reprlib.repr(self.names)}. ")

@@ -102,7 +102,7 @@ class _Formula(Result):
         if has_dot(text):
             taken, _, _ = _names(_factors(*parse(text)._replace(exogenous=())), table.names)
             others = tuple(name for name in table.names if name not in {*taken, weights})
-        columns, variables, functions = _names(_factors(*parse(text, others)), table.names)
+        columns, variables, functions = _names(_factors(*parse(text, others)), table.variables)
         wanted = variables | {name for name in functions if callable(caller.get(name))}
         if "lag" in functions - wanted and parse(text, others).effects:
             raise ValueError(f"lag() takes the row before, even if that is another unit's. {SHIFT}")

@@ -145,6 +145,11 @@ class Columns:
         raise ValueError(f"{argument} names the column {reprlib.repr(wanted)}. {remedy}")
 
     def _positions(self, argument: str, wanted: Any) -> Positions:
+        if hasattr(wanted, "columns"):
+            raise TypeError(
+                f"{argument} is a data frame. It names columns of X, so put those columns in X, "
+                "and pass a list of their labels."
+            )
         is_label = isinstance(wanted, tuple) and self._table and wanted in self._table.labels
         is_one = is_label or isinstance(wanted, str | bytes) or not np.iterable(wanted)
         if not is_one and (len(wanted := list(wanted)) > self.width):

@@ -122,8 +122,20 @@ def test_labels_in_the_index(data):
     indexed = data.set_index(["firm", "year"])
     with pytest.raises(ValueError, match="Call reset_index"):
         fastreg.fit_fixed_effects(indexed[["x"]], indexed.y, "firm")
-    with pytest.raises(ValueError, match="Call reset_index"):
-        fit_formula("y ~ x | g", indexed).summary(indexed, cov="cluster", clusters="firm")
+    for formula in ("y ~ x | firm + year", "y ~ x + C(year)", "y ~ I(x.groupby(firm).cumsum())"):
+        model, plain = fit_formula(formula, indexed), fit_formula(formula, data)
+        assert_allclose(model.predict(indexed), plain.predict(data))
+        assert_allclose(model.predict(data), plain.predict(indexed))
+        by = {"cov": "cluster", "clusters": ["firm", "year"]}
+        assert_allclose(model.summary(indexed, **by).cov, plain.summary(data, **by).cov)
+    assert fit_formula("y ~ .", indexed[["y", "x"]]).feature_names == ("x",)
+
+
+def test_values_and_names_in_each_others_place(data):
+    with pytest.raises(TypeError, match="put those columns in X"):
+        fastreg.fit_fixed_effects(data[["x", "z"]], data.y, data[["firm", "year"]])
+    with pytest.raises(TypeError, match="pass the column itself"):
+        fastreg.fit(data[["x"]], "y")
 
 
 def test_a_category_too_large_to_demean_is_refused_at_once(data):

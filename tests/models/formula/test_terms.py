@@ -380,8 +380,6 @@ def test_bad_data(data, monkeypatch):
         fit_formula("y ~ g", data[:0])
     with pytest.raises(ValueError, match="several columns named 'x'"):
         fit_formula("y ~ x", data.rename(columns={"z": "x"}))
-    with pytest.raises(ValueError, match=r"Pass data.reset_index\(\)"):
-        fit_formula("y ~ g", data.set_index(["g", "year"]))
     with pytest.raises(TypeError, match="Pass text"):
         fit_formula(data, "y ~ x")
     with pytest.raises(TypeError, match="holds text, such as 'n/a'"):
