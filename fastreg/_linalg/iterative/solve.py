@@ -20,9 +20,9 @@ from fastreg._linalg.iterative.cost import OutOfSteps
 from fastreg._linalg.iterative.min_norm import NullSpace
 from fastreg._linalg.iterative.operator import Budget, NormalOperator
 from fastreg._linalg.iterative.probe import LEAST_TOLERANCE, RITZ_MARGIN, Conditioning, probe
-from fastreg._linalg.iterative.stored_columns import StoredColumns
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import UNKNOWN_RANK, ErrorEstimate, Solution
+from fastreg._linalg.stored_columns import StoredColumns
 from fastreg._linalg.target_batches import target_batches
 
 # The most steps for the probe of one alpha, and for each batch of its targets.

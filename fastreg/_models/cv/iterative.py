@@ -9,9 +9,9 @@ from fastreg._data.options import Options
 from fastreg._linalg.finish import solve_by_alpha
 from fastreg._linalg.iterative.probe import extreme_singular_values
 from fastreg._linalg.iterative.solve import IterativeSolver
-from fastreg._linalg.iterative.stored_columns import StoredColumns
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import RSS, Solution
+from fastreg._linalg.stored_columns import StoredColumns
 from fastreg._models.common.evaluation import mean_squared_errors
 from fastreg._models.cv.folds import Folds
 from fastreg._models.cv.held_out import HeldOut

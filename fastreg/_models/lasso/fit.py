@@ -13,6 +13,7 @@ from fastreg._features.binding import Map
 from fastreg._linalg.lasso.fits import COEFFICIENTS
 from fastreg._linalg.lasso.solve import solver_for
 from fastreg._linalg.solution import INTERCEPT
+from fastreg._linalg.stored_columns import StoredColumns
 from fastreg._models.common.chunked import read_any_problem
 from fastreg._models.lasso.path import LassoPath, PathFields
 from fastreg._models.lasso.result import LassoFit
@@ -168,8 +169,11 @@ def lasso_path(
     descending = np.tile(tried[order], (p, 1))
     if grid is None:  # The top is rounded, and must not leave a trace of a coefficient.
         descending[:, 0] = np.inf
-    table = fitted(solver, options, descending, COEFFICIENTS).solution.table
+    if (stored := StoredColumns(problem, options)).problem is not problem:
+        solver = solver_for(stored.problem, stored.options)
+    table = fitted(solver, stored.options, descending, COEFFICIENTS).solution.table
     by_alpha = table.T.reshape(p, len(tried), -1).transpose(1, 2, 0)
     places = np.argsort(order)
-    coef, intercept = (np.ascontiguousarray(by_alpha[places, at]) for at in (slice(n), INTERCEPT))
+    coef = stored.widened_coef(by_alpha[places, : solver.stats.n])
+    intercept = np.ascontiguousarray(by_alpha[places, INTERCEPT])
     return LassoPath._of(PathFields(tried, coef, intercept, metadata))

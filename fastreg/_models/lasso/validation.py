@@ -16,6 +16,7 @@ from fastreg._linalg.lasso.on_gram import GramSolver
 from fastreg._linalg.lasso.solve import solve_lasso, solver_for, suits_gram
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import LEVEL, RSS, LinearPredictor
+from fastreg._linalg.stored_columns import StoredColumns
 from fastreg._models.cv.folds import Folds
 from fastreg._models.cv.held_out import HeldOut
 from fastreg._models.cv.kfold import (
@@ -66,6 +67,11 @@ class LassoValidation:
             self.gram, self._parts = grams_by_parts(problem, folds)
         self.solver = solver_for(problem, options, self.gram)
         self.count = self.solver.stats.n_rows
+        # Empty columns change no error, so only the grid and the final fit see them.
+        self._path_solver = self.solver
+        if not self._parts and (stored := StoredColumns(problem, options)).problem is not problem:
+            self._problem, self._options = stored.problem, stored.options
+            self._path_solver = solver_for(self._problem, self._options)
 
     def _suits_parts(self, folds: Folds) -> bool:
         """Return whether the Gram matrices of all parts can be kept, in any precision."""
@@ -78,9 +84,9 @@ class LassoValidation:
 
     def train_errors(self, alphas: Floats) -> tuple[Floats, Floats, Array]:
         """Return the `train`, `variances` and `is_empty` of `Curves`."""
-        order, stats = np.argsort(-alphas), self.solver.stats
+        order, stats = np.argsort(-alphas), self._path_solver.stats
         grid, goal = self._for_targets(alphas[order]), PREDICTIONS._replace(needs_rss=True)
-        table = solve_lasso(self.solver, self._options, grid, goal).solution.table
+        table = solve_lasso(self._path_solver, self._options, grid, goal).solution.table
         penalised = table[:LEVEL][self._options.units.penalised(stats.n, 1.0)]
         is_empty = np.count_nonzero(penalised, axis=0) == 0
         errors = table[RSS].reshape(grid.shape).T / (stats.weight / stats.scaling.weight_scale)
