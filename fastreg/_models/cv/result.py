@@ -171,7 +171,9 @@ class Selection(Savable):
         if fields.features is not None:
             title = f"{len(fields.train_error):,} map(s), {title}"
             lines = {"features": _label(self.model.features), **lines}
-        words = (textwrap.fill(line, 100) for line in fields.diagnosis.splitlines()[:_SHOWN_LINES])
+        words = [textwrap.fill(line, 100) for line in fields.diagnosis.splitlines()]
+        if (more := len(words) - _SHOWN_LINES) > 0:
+            words[_SHOWN_LINES:] = [f"The diagnosis has {more:,} more line(s)."]
         return "\n".join(
             [
                 f"Selection: {title}",

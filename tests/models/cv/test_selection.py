@@ -427,3 +427,9 @@ def test_training_sets_with_fewer_rows_than_features_keep_their_digits(rng):
     expected = refits(X, y, splits, [5.0])[0]
     found = fastreg.fit_cv(X, y, alphas=[5], cv=labels).fold_errors
     assert_allclose(found.ravel(), np.ravel(expected), rtol=1e-10)
+
+
+def test_a_long_diagnosis_says_that_it_goes_on(rng):
+    selection = fastreg.fit_cv(rng.normal(size=20), rng.normal(size=(20, 14)), per_target=True)
+    more = len(selection.diagnosis.splitlines()) - 10
+    assert repr(selection).endswith(f"The diagnosis has {more} more line(s).")
