@@ -91,12 +91,13 @@ CLONED_FOR_FMA static void fit_item(accumulator *state, int64_t item) {
     submit(&state->work, item, state->shift, state->part, NULL, 1);
 }
 
-/* Let sums decay from one place to a later one. Magnitudes and counts stay as they are. */
-INLINE void decay_sums(const accumulator *state, int64_t earlier, int64_t later, scalar *sums) {
-    if (!state->from.clock.high) return;
-    scalar factor = scalar_of(dd_of(decay(&state->from, earlier, later)));
-    for (int64_t at = 0; at < state->work.shape.magnitudes; at++)
-        sums[at] = scalar_product(sums[at], factor);
+/* Let sums decay from one place to a later one, and return the factor. Magnitudes and counts stay
+ * as they are. */
+INLINE double decay_sums(const accumulator *state, int64_t earlier, int64_t later, scalar *sums) {
+    double factor = decay(&state->from, earlier, later);
+    for (int64_t at = 0; factor != 1 && at < state->work.shape.magnitudes; at++)
+        sums[at] = scalar_product(sums[at], scalar_of(dd_of(factor)));
+    return factor;
 }
 
 /* Let the total decay up to a place, and stage rows likewise from here on. */
@@ -152,15 +153,15 @@ INLINE void fit_strip(accumulator *state, const scalar *common, int64_t start, i
 
     stage(state, start, stop);
     memset(state->part, 0, sizeof(scalar) * (size_t)size);
+    double since_start = 1;
     for (int64_t end = start; end < stop && !state->work.is_stopped; end++) {
-        if (end > start) decay_sums(state, end - 1, end, state->part);
+        if (end > start) since_start *= decay_sums(state, end - 1, end, state->part);
         add_counted_row(state, end - start, state->part, state->part);
         state->work.start = starts[end], state->work.stop = end + 1;
         if (IS_EXTENDED && !any_pending(job, end, end + 1)) continue;
         if (job->order) prefetch_scattered(state, end);
         const scalar *suffix = state->suffixes + (starts[end] - starts[start]) * size;
-        submit(&state->work, end, state->shift, state->part, suffix,
-               decay(&state->from, start, end));
+        submit(&state->work, end, state->shift, state->part, suffix, since_start);
     }
 }
 

@@ -16,7 +16,7 @@ _PRODUCTS_PER_TASK = 1 << 22
 
 # A task over windows first sums the rows of one. It takes so many windows that this costs little,
 # unless that leaves too few tasks for the threads.
-_ROWS_PER_WINDOW_IN_TASK, _LEAST_TASKS = 4, 16
+_ROWS_PER_WINDOW_IN_TASK, _LEAST_TASKS = 2, 8
 
 _COVARIANCES = {"HC0": lib.FASTREG_HC0, "HC1": lib.FASTREG_HC1, "HAC": lib.FASTREG_HC0}
 
