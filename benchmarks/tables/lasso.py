@@ -6,7 +6,7 @@ adelie, celer, glum and skglm take part if they are installed. adelie needs ``--
 import importlib.util
 import os
 import warnings
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from sklearn import linear_model
@@ -23,9 +23,16 @@ def installed(calls):
     return {name: call for name, call in calls.items() if importlib.util.find_spec(name.split()[0])}
 
 
-def by_adelie(X, y, alphas, threads):
-    import adelie
+@cache
+def import_adelie():
+    """Undo its pinning of this thread to one core, which would slow all other contenders."""
+    cores, module = os.sched_getaffinity(0), importlib.import_module("adelie")
+    os.sched_setaffinity(0, cores)
+    return module
 
+
+def by_adelie(X, y, alphas, threads):
+    adelie = import_adelie()
     options = {"lmda_path": alphas, "early_exit": False, "progress_bar": False}
     return (
         adelie.grpnet(X, adelie.glm.gaussian(y), n_threads=threads, **options)
