@@ -36,9 +36,10 @@ def ratios():
 if __name__ == "__main__":
     found, figure = ratios(), Figure(figsize=(8.5, 4), layout="constrained")
     axes, times = figure.subplots(), [found[row] for row, _, _ in JOBS]
-    bars = axes.barh([job for _, job, _ in JOBS], [t - 1 for t in times], left=1, color="#0b6bcb")
-    labels = [f"{t:.{3 if t >= 100 else 2}g}, {job[2]}" for t, job in zip(times, JOBS, strict=True)]
-    axes.bar_label(bars, labels, padding=3, fontsize=9)
+    for place, (ratio, (_, job, peer)) in enumerate(zip(times, JOBS, strict=True)):
+        axes.barh(job, ratio - 1, left=1, color="#0b6bcb" if ratio >= 1 else "#c0392b")
+        label = f"  {ratio:.{3 if ratio >= 100 else 2}g}, {peer}"
+        axes.text(max(ratio, 1), place, label, va="center", fontsize=9)
     axes.set(xscale="log", xlim=(min(1, *times) * 0.9, 5 * max(times)))
     axes.set_xlabel("Times as fast as the peer (logarithmic)")
     axes.xaxis.set_major_formatter("{x:g}")
