@@ -7,6 +7,9 @@ import numpy as np
 from fastreg._base.arrays import Floats, Integers
 from fastreg._models.cv.held_out import HeldOut
 
+# Errors this close differ only by rounding, as when two alphas of a lasso leave the same model.
+_TIE = 1 + 1e-12
+
 
 class Choice(NamedTuple):
     """The place of a map, and in the grid that of one alpha, or of one for each target."""
@@ -17,7 +20,7 @@ class Choice(NamedTuple):
 
 def _simplest(alphas: Floats, means: Floats, most: Floats) -> Integers:
     """Return, for each column of (alphas, k) errors, the largest alpha within a limit."""
-    places: Integers = np.where(means <= most, alphas[:, None], -1.0).argmax(axis=0)
+    places: Integers = np.where(means <= _TIE * most, alphas[:, None], -1.0).argmax(axis=0)
     return places
 
 

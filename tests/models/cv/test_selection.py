@@ -4,6 +4,7 @@ import pickle
 import tracemalloc
 from collections import Counter
 from itertools import combinations
+from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -19,6 +20,7 @@ from fastreg._data.rows import Rows
 from fastreg._linalg.problem import Problem
 from fastreg._models.cv import leave_one_out
 from fastreg._models.cv.folds import read_folds
+from fastreg._models.cv.rules import choose
 from tests.backends.test_passes import make_rows, make_scaling
 from tests.layouts import LAYOUTS
 from tests.oracle import Oracle
@@ -433,3 +435,9 @@ def test_a_long_diagnosis_says_that_it_goes_on(rng):
     selection = fastreg.fit_cv(rng.normal(size=20), rng.normal(size=(20, 14)), per_target=True)
     more = len(selection.diagnosis.splitlines()) - 10
     assert repr(selection).endswith(f"The diagnosis has {more} more line(s).")
+
+
+@pytest.mark.parametrize(("second", "place"), [(2.6958172776438647, 1), (2.6958173, 0)])
+def test_rounding_does_not_break_a_tie_of_alphas(second, place):
+    errors = SimpleNamespace(means=np.array([[2.6958172776438643], [second]]))
+    assert choose(np.array([0.05, 0.4]), [errors], "min", False)[0].alphas.tolist() == [place]
