@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 import polars_ds as pds
+from suite.problems import gaussian
 from timing import milliseconds, print_table, race, verdict
 
 import fastreg
@@ -26,14 +27,8 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3)
 """
 
 
-def problem(rows, columns=COLUMNS):
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(rows, columns))
-    return X, X @ rng.normal(size=columns) + 1 + rng.normal(size=rows)
-
-
 def batched():
-    X, y = problem(ITEMS * ITEM_ROWS)
+    X, y = gaussian(ITEMS * ITEM_ROWS, COLUMNS)
     X, y = X.reshape(ITEMS, ITEM_ROWS, COLUMNS), y.reshape(ITEMS, ITEM_ROWS)
 
     # Neither has an intercept, which would cost the peer a copy of X. fastreg also gives errors.
@@ -44,7 +39,7 @@ def batched():
 
 
 def grouped(shuffle):
-    X, y = problem(ITEMS * ITEM_ROWS)
+    X, y = gaussian(ITEMS * ITEM_ROWS, COLUMNS)
     keys = np.repeat(np.arange(ITEMS), ITEM_ROWS)
     keys = np.random.default_rng(0).permutation(keys) if shuffle else keys
     frame = pl.from_numpy(X, NAMES).with_columns(y=y, key=keys)
@@ -59,7 +54,7 @@ def grouped(shuffle):
 
 
 def rolling():
-    X, y = problem(ROLLING_ROWS)
+    X, y = gaussian(ROLLING_ROWS, COLUMNS)
     frame = pl.from_numpy(X, NAMES).with_columns(y=y)
     fits = pds.rolling_lin_reg(*NAMES, target="y", window_size=WINDOW, add_bias=True)
 
@@ -92,7 +87,7 @@ def measure(name):
 
 def measure_windows():
     """Yield each kind of window over the plain one. All hold about `WINDOW` rows."""
-    X, y = problem(ROLLING_ROWS)
+    X, y = gaussian(ROLLING_ROWS, COLUMNS)
     rng, rows, roll = np.random.default_rng(0), np.arange(ROLLING_ROWS), fastreg.fit_rolling
     times = np.datetime64("2020-01-01", "ns") + rng.integers(0, 121, len(rows)).cumsum() * 10**9
     span, plain = np.timedelta64(WINDOW, "m"), f"{WINDOW} rows"

@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from suite.problems import gaussian
 from timing import milliseconds, print_table, race, verdict
 
 import fastreg
@@ -11,15 +12,9 @@ import fastreg.sklearn
 CHUNK_ROWS, FACTOR = 100_000, 0.99
 
 
-def problem(rows, columns):
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(rows, columns))
-    return X, X @ rng.normal(size=columns) + 1 + rng.normal(size=rows)
-
-
 def measure_updates(columns=10, rows=100):
     """Yield the time per row, over a stream in which each update builds on the last."""
-    X, y = problem(2 * rows, columns)
+    X, y = gaussian(2 * rows, columns)
     first, estimator = fastreg.moments(X[:rows], y[:rows]), fastreg.sklearn.Ridge()
     singles = [(X[at : at + 1], y[at : at + 1]) for at in range(rows, 2 * rows)]
 
@@ -49,7 +44,7 @@ def measure_updates(columns=10, rows=100):
 
 
 def measure_chunks(columns):
-    X, y = problem(64_000_000 // columns // CHUNK_ROWS * CHUNK_ROWS, columns)
+    X, y = gaussian(64_000_000 // columns // CHUNK_ROWS * CHUNK_ROWS, columns)
     parts = [slice(first, first + CHUNK_ROWS) for first in range(0, len(X), CHUNK_ROWS)]
     calls = {
         "whole": partial(fastreg.fit, X, y),

@@ -13,7 +13,8 @@ from tests.package.offered import SAVED, digest, parameters, resolve
 from tests.processes import ROOT
 
 RELEASES = sorted(SAVED.glob("release_*"))
-EXAMPLES = [path for folder in RELEASES for path in sorted(folder.glob("*.py"))]
+# An example that several releases share runs once.
+EXAMPLES = list({digest(path): path for path in sorted(SAVED.glob("release_*/*.py"))}.values())
 
 
 def breaks_calls(old, new):
