@@ -234,7 +234,7 @@ def _fit_formula(given, rng):
 
 def _columns(given, *positions):
     """Name columns as the container does. Those at 1 and 2 hold labels."""
-    has_names = any(hasattr(given.X, own) for own in ("columns", "coords"))
+    has_names = any(hasattr(given.X, own) for own in ("columns", "indexes"))
     return [f"c{at}" if has_names else at for at in positions]
 
 
