@@ -5,7 +5,7 @@ from fractions import Fraction
 import mpmath
 import numpy as np
 
-from tests.oracle import Oracle, _fractions, _ratio, _reduce, _root, shortest_solution
+from tests.oracle import EPS, Oracle, _fractions, _ratio, _reduce, _root, shortest_solution
 
 # A ridge of this share of each column's square, times that of the least true ridge, breaks ties.
 _TIE_BREAKER = Fraction(1, 2**300)
@@ -68,7 +68,9 @@ class LassoOracle(Oracle):
             for side, end in ((lower, -np.inf), (upper, np.inf))
         )
         units = np.full(n, Fraction(1))
-        for j in (j for j in range(n) if standardize and self.centred[j]):
+        # As in StandardScaler, a spread below the rounding of the mean counts as none.
+        varies = self.centred[:n] > (self.uncentred - self.centred)[:n] * Fraction(EPS / 2) ** 2
+        for j in np.flatnonzero(varies & standardize):
             with mpmath.workprec(300):
                 mantissa, exponent = _root(self.centred[j] / self.weight).man_exp
             units[j] = int(mantissa) * Fraction(2) ** exponent
@@ -115,10 +117,15 @@ class LassoOracle(Oracle):
         )
 
     def excess(self, alpha, target, coef):
-        """Return the root of the objective's excess, relative to y and to the terms."""
-        coef, squares = _fractions(coef), self.products.diagonal()
+        """Return the root of the objective's excess in two measures.
+
+        The first is relative to y and the terms of `coef`, and the second to the cells in the terms
+        of the exact coefficients.
+        """
+        coef, squares, n = _fractions(coef), self.products.diagonal(), self.n
         above = self.objective(alpha, target, coef) - self.objective(alpha, target, self.coef)
-        return _ratio(max(above, 0), squares[self.n + target] + coef**2 @ squares[: self.n])
+        sizes = squares[n + target] + coef**2 @ squares[:n], self.coef**2 @ self.uncentred[:n]
+        return [_ratio(max(above, 0), size) for size in sizes]
 
     def is_unique(self, alpha, coef):
         """Return whether the columns that either answer uses are independent."""

@@ -84,11 +84,14 @@ WAYS = {
 }
 
 
+def _rounding_of(dtype):
+    return RANK_MARGIN * (np.finfo(dtype).eps if dtype.kind == "f" else EPS)
+
+
 def _is_within_rounding(oracle, dtype):
     """Return whether the rounding of X's cells could explain its least singular value above 0."""
-    rounding = np.finfo(dtype).eps if dtype.kind == "f" else EPS
     least = oracle.singular_values(oracle.products, oracle.uncentred)[oracle.rank() - 1]
-    return least <= RANK_MARGIN * rounding
+    return least <= _rounding_of(dtype)
 
 
 def _verdict(oracle, dtype, alpha, target, found):
@@ -103,9 +106,11 @@ def _verdict(oracle, dtype, alpha, target, found):
             else "kept"
         )
     if not oracle.is_unique(alpha, coef):
-        excess = oracle.excess(alpha, target, coef)
+        excess, over_cells = oracle.excess(alpha, target, coef)
         if excess <= _MAX_EXCESS and max(errors.rss, errors.r2) <= 1e-8:
             return "another minimiser"
+        if excess > _MAX_EXCESS and over_cells <= _rounding_of(dtype):
+            return "dependent up to rounding"  # The exact fit is better by fitting that rounding.
     return "dependent up to rounding" if _is_within_rounding(oracle, dtype) else f"FAULT: {errors}"
 
 
