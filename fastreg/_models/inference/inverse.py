@@ -54,7 +54,10 @@ class Projection(NamedTuple):
 
     def applied(self, bread: Bread) -> Bread:
         """Return the bread of a second stage, for the scores of all columns."""
-        return bread._replace(matrix=self.mixing @ bread.matrix, scaling=self.scaling)
+        # The F test of a fit without an intercept has a bread of shifted columns.
+        matrix, n = bread.matrix.copy(), len(self.regressors)
+        matrix[n] -= (bread.scaling.shift[:n] - self.scaling.shift[self.regressors]) @ matrix[:n]
+        return bread._replace(matrix=self.mixing @ matrix, scaling=self.scaling)
 
 
 class Inverse:

@@ -162,3 +162,19 @@ def test_hard_data_keeps_the_promise(seed):
     slopes, norms = exact[:2].astype(float), X[:, :2].std(axis=0)
     assert np.linalg.norm((model.coef - slopes) * norms) < 1e-10 * np.linalg.norm(slopes * norms)
     assert model.rss == pytest.approx(float(rss), rel=1e-8)
+
+
+@pytest.mark.parametrize("cov", ["classical", "HC1", "HAC", "cluster"])
+def test_a_full_set_of_dummies_has_the_f_of_an_intercept(backend, rng, cov):
+    z, dummies = rng.normal(5, 1, (60, 2)), np.eye(3)[np.arange(60) % 3]
+    x = z.sum(axis=1) + rng.normal(size=60)
+    X, y = np.c_[x, z, rng.normal(20, 1, 60), dummies], x + rng.normal(size=60)
+    options = {
+        "cov": cov,
+        **{"HAC": {"lags": 2}, "cluster": {"clusters": np.arange(60) // 2}}.get(cov, {}),
+    }
+    roles = {"endogenous": 0, "instruments": [1, 2], "backend": backend}
+    found = fastreg.fit_iv(X, y, fit_intercept=False, **roles).summary(X, y, **options)
+    expected = fastreg.fit_iv(X[:, :-1], y, **roles).summary(X[:, :-1], y, **options)
+    assert found.fvalue == pytest.approx(expected.fvalue, rel=1e-9)
+    assert found.fvalue == pytest.approx(expected.wald_test(expected.names[1:]).statistic, rel=1e-9)
