@@ -76,24 +76,29 @@ def conjugate_gradients(
     rhs_norms: Floats,
     tolerance: float,
     project: Callable[[Floats], Floats] = lambda grad: grad,
+    product_error: float = 0.0,
 ) -> Iterator[Step]:
     """Move x in place, and yield each step, until the gradients are within a tolerance.
 
     `precondition` turns gradients into proposed steps. Norms are taken as if A had a unit diagonal:
     `scales` are the roots of its diagonal. The tolerance is relative to that of x plus `rhs_norms`.
     To keep x in a subspace, pass a gradient in it, and a function that can `project` onto it.
+    A row also stops at `product_error` times the norms of x and of A, as far as the steps show it.
     """
     inverse_scales = np.divide(1, scales, out=np.zeros(scales.shape), where=scales > 0)
-    x_norms, is_moving = np.zeros(len(x)), np.ones(len(x), bool)
+    (x_norms, noise), is_moving = np.zeros((2, len(x))), np.ones(len(x), bool)
     while True:
         x_norms = np.maximum(x_norms, row_norms(x * scales))
-        is_moving &= row_norms(grad * inverse_scales) > tolerance * (x_norms + rhs_norms)
+        least = np.maximum(tolerance * (x_norms + rhs_norms), noise * x_norms)
+        is_moving &= row_norms(grad * inverse_scales) > least
         if not is_moving.any():
             return
         proposal = precondition(grad * is_moving[:, None])
         p, Ap = directions.conjugate(proposal, grad)
         curvature, descent = dot_rows(p, Ap), -dot_rows(p, grad)
-        is_curved = curvature > ROUNDING * row_norms(p * scales) ** 2
+        is_curved = curvature > ROUNDING * (squares := row_norms(p * scales) ** 2)
+        if product_error:
+            noise = np.fmax(noise, product_error * curvature / squares)
         curvature[~is_curved] = np.inf
         step = np.where(is_curved, descent / curvature, 0.0)  # Exact line search.
         to_unit = curvature[:, None] ** -0.5

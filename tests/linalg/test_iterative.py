@@ -61,6 +61,13 @@ def test_it_gives_the_direct_fit(rng, backend, shape, alpha, fit_intercept, stan
     assert_as_direct(X, y, alpha=alpha, sample_weight=weights, **options)
 
 
+@pytest.mark.parametrize("shared", [0, 1, 5])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_far_more_columns_than_rows_need_no_penalty(rng, shared, fit_intercept):
+    X = rng.normal(size=(20, 3000)) + shared * rng.normal(size=(20, 1))
+    assert_as_direct(X, rng.normal(3, 1, (20, 4)), fit_intercept=fit_intercept)
+
+
 def test_offsets_and_scales_cost_no_digits(rng, backend):
     X = rng.normal(size=(300, 4)) * [1e-9, 1, 1e3, 1e140] + [0, 1.7e9, 0, 0]
     assert_as_direct(X, (X - X[0]) @ [1e9, 1, 1e-3, 1e-140] + rng.normal(size=300), backend=backend)

@@ -20,6 +20,10 @@ from fastreg._linalg.refinement import centred_gradient
 # With more features than rows, columns within these factors of one another are all scaled alike.
 _ALIKE_WITH_PENALTY, _ALIKE_WITHOUT_PENALTY = 4, 256
 
+# A gradient is off by this times the norms of x and of the operator, which is up to n. No step
+# removes the part of that in the null space, and steps that try to go far astray.
+_PRODUCT_ERROR = 4e-14
+
 Matvec = Callable[[Floats], Floats]
 
 
@@ -60,7 +64,10 @@ def minimise(
     """Move x until each gradient is within a tolerance of x's norm plus one of some `sizes`."""
     n = x.shape[1]
     directions = LastDirections(matvec, x.shape, depth_for(n, x.size))
-    steps = conjugate_gradients(x, grad, directions, np.negative, np.ones(n), sizes, tolerance)
+    stop = np.ones(n), sizes, tolerance
+    steps = conjugate_gradients(
+        x, grad, directions, np.negative, *stop, product_error=_PRODUCT_ERROR
+    )
     # Exact steps would arrive after n. Far more than that only follow rounding errors.
     most = max(0, min(10 * n + 100, budget.steps))
     taken = [step[:2] for step in islice(steps, most)]
