@@ -107,6 +107,14 @@ class Cholesky:
             solutions[:, self.basis] = algebra.cholesky_solve(lower, rounded(rhs)[:, self.basis])
         return solutions
 
+    def forward_solve(self, rhs: Numbers) -> Floats:
+        """Return the (k, rank) solutions for the lower factor alone."""
+        # The product cancels by the condition number, so it needs the precision of the factor.
+        solutions = self.solve(rhs)[:, self.basis]
+        if isinstance(solutions, DoubleDouble) and isinstance(self._lower, DoubleDouble):
+            return algebra.extended_products(solutions, self._lower.T).high
+        return rounded(solutions) @ self.lower
+
     def whitener(self) -> Floats:
         """Return an (n + 1, rank) matrix that turns the design into orthonormal centred columns."""
         from scipy.linalg import solve_triangular

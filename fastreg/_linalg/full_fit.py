@@ -11,6 +11,7 @@ from fastreg._linalg.adaptive import AdaptiveSolver
 from fastreg._linalg.cholesky import Cholesky
 from fastreg._linalg.error_bounds import Iterate
 from fastreg._linalg.gram import Gram
+from fastreg._linalg.min_norm import Dependence
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.recenter import recenter_and_rescale
 from fastreg._linalg.solve import has_more_features_than_rows
@@ -50,11 +51,16 @@ class FullFit:
             dependence = rank.dependence_in(factor)
         return spectrum_of(factor, dependence, self._options.units, fits.rss)
 
-    def meets_tolerance(self, part: Cholesky) -> bool:
-        """Return whether a float64 factor of some rows drops only what all rows have confirmed."""
+    def meets_tolerance(self, part: Cholesky, dependence: Dependence) -> bool:
+        """Return whether a float64 factor of some rows has just the dependence of all rows.
+
+        It takes a small term for noise, such as the duration in ``end = start + duration``.
+        """
         is_alike = (
             len(part.basis) == len(self.factor.basis) and self.factor.equations.unit == PLAIN_UNIT
         )
+        tolerance = max(MAX_PATH_ERROR, self._options.rank_tolerance)
+        is_alike = is_alike and dependence.implies(self._fits.dependence, tolerance)
         return is_alike and part.contraction <= MAX_PATH_ERROR
 
 

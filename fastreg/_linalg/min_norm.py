@@ -69,6 +69,13 @@ class Dependence:
         moved: Floats = coefficients[:, self.dependent] @ self.entries.high
         return coefficients[:, self.basis] + moved
 
+    def implies(self, other: "Dependence", tolerance: float) -> bool:
+        """Return whether another's null vectors are some of ours, in even their least terms."""
+        nulls = other.null_vectors(len(self.norms)).high
+        of_dependent = np.abs(nulls[:, self.dependent]) @ np.abs(self.entries.high)
+        sizes = np.abs(nulls[:, self.basis]) + of_dependent
+        return bool((np.abs(self.on_basis(nulls)) <= tolerance * sizes).all())
+
     def min_norm(self, fits: DoubleDouble, bits: Integers | int = 0) -> DoubleDouble:
         """Turn (p, rank) fits on the basis into (p, n) ones of minimum norm in the user's units.
 
@@ -78,11 +85,11 @@ class Dependence:
         to_user_units = self.exponents - np.reshape(bits, (-1, 1))
         return self.spread(fits.ldexp(to_user_units[:, self.basis])).ldexp(-to_user_units)
 
-    def min_weighted_norm(self, fits: Floats, weights: Floats) -> Floats:
-        """As `min_norm`, for the norm of the coefficients times weights. It changes nothing."""
+    def over(self, weights: Floats) -> "Dependence":
+        """Return a copy whose user's units are those of the columns divided by some weights."""
         fractions, exponents = np.frexp(weights)
         own, of_basis = fractions[self.dependent], fractions[self.basis]
-        weighted = Dependence(
+        return Dependence(
             self.basis.copy(),
             self.dependent.copy(),
             self.entries * of_basis / own[:, None],
@@ -91,7 +98,12 @@ class Dependence:
             self.norms / fractions,
             exponents.astype(np.int64),
         )
-        least: Floats = weighted.min_norm(DoubleDouble.exactly(fits * of_basis)).high / fractions
+
+    def min_weighted_norm(self, fits: Floats, weights: Floats) -> Floats:
+        """As `min_norm`, for the norm of the coefficients times weights. It changes nothing."""
+        fractions = np.frexp(weights)[0]
+        weighted = DoubleDouble.exactly(fits * fractions[self.basis])
+        least: Floats = self.over(weights).min_norm(weighted).high / fractions
         return least
 
     def prefer_large_columns(self, fits: DoubleDouble) -> DoubleDouble:

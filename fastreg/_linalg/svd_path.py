@@ -18,7 +18,7 @@ from fastreg._linalg import rank
 from fastreg._linalg.cholesky import Cholesky
 from fastreg._linalg.gram import lines_of_targets
 from fastreg._linalg.min_norm import Dependence
-from fastreg._linalg.svd import graded_svd
+from fastreg._linalg.svd import cleared, graded_svd
 
 # Searches for an alpha keep its logarithm within this of 0.
 LOG_ALPHA_RANGE = np.log(1e300)
@@ -97,21 +97,51 @@ def with_constants(coefficients: Floats, offsets: Floats) -> Floats:
     return np.concatenate([coefficients, constants[None]]).reshape(n + 1, -1)
 
 
+def _svd_on_basis(matrix: Floats, dependence: Dependence) -> tuple[Floats, Floats, Floats]:
+    """As `graded_svd`, for columns that are in the user's units of their dependence.
+
+    The dependent ones are merged into a basis, where a column takes terms only from smaller ones.
+    """
+    count = len(dependence.basis)
+    dependence.prefer_large_columns(DoubleDouble.zeros(0, count))
+    basis, terms = matrix[:, dependence.basis], np.zeros((matrix.shape[1], count))
+    terms[dependence.basis] = np.eye(count)
+    terms[dependence.dependent] = dependence.user_entries().high
+    order = np.argsort(-np.abs(basis).max(axis=0))
+    orthonormal, upper = np.linalg.qr(terms[:, order])
+    vectors, values, v = graded_svd(basis[:, order] @ upper.T)
+    return vectors, values, cleared(orthonormal @ v)
+
+
 def _penalised_svd(
-    root: Floats, penalty_roots: Floats, controls: Integers
+    root: Floats, factor: Cholesky, dependence: Dependence, units: PenaltyUnits
 ) -> tuple[Floats, Floats, Floats]:
-    """Decompose columns over their penalties' roots. Independent `controls` get infinite values."""
-    if (is_penalised := penalty_roots > 0).all():
-        return graded_svd(root / penalty_roots)
+    """Decompose columns over their penalties' roots. Independent controls get infinite values."""
+    roots = factor.equations.penalty_roots(units)
+    controls = np.setdiff1d(units.controls, rank.dependence_of_controls(factor, units).dependent)
+    columns = np.where(roots > 0, root / roots, 0.0)
+    involved = list(dependence.involved())
+    # Dependent columns cancel only up to their rounding, which would swamp far smaller columns.
+    least_safe = _HARMLESS_RATIO * np.abs(columns[:, involved]).max(initial=0.0)
+
+    def decomposed(matrix: Floats) -> tuple[Floats, Floats, Floats]:
+        vectors, values, v = graded_svd(matrix)
+        if (values < least_safe).any():
+            return _svd_on_basis(matrix, dependence.over(_norm_weights(factor, roots, controls)))
+        return vectors, values, v
+
+    if not len(controls):
+        return decomposed(columns)
     spanned, rest = np.hsplit(np.linalg.qr(root[:, controls], "complete")[0], [len(controls)])
-    others = np.where(is_penalised, rest.T @ root / penalty_roots, 0.0)
-    vectors, values, v = graded_svd(others)
+    vectors, values, v = decomposed(rest.T @ columns)
     values = np.append(np.full(spanned.shape[1], np.inf), values)
     return np.hstack([spanned, rest @ vectors]), values, np.pad(v, ((0, 0), (spanned.shape[1], 0)))
 
 
 def _norm_weights(factor: Cholesky, roots: Floats, controls: Integers) -> Floats:
     """Return weights for the minimum norm that favour independent `controls`, and shun others."""
+    if roots.all():
+        return roots
     norms = factor.equations.norms[: len(roots)]
     sizes = (norms / roots)[(roots > 0) & (norms > 0)]
     least, largest = (sizes.min(), sizes.max()) if len(sizes) else (1.0, 1.0)
@@ -128,11 +158,9 @@ def spectrum_of(
     root = np.zeros((len(lower), n))
     root[:, dependence.basis] = lower.T
     root[:, dependence.dependent] = lower.T @ dependence.entries.high.T
-    controls = np.setdiff1d(units.controls, rank.dependence_of_controls(factor, units).dependent)
-    vectors, singular_values, v = _penalised_svd(root, equations.penalty_roots(units), controls)
+    vectors, singular_values, v = _penalised_svd(root, factor, dependence, units)
 
-    # From the precise solution, since rounding X'y first would swamp the small directions.
-    uty = rounded(factor.solve(equations.xy))[:, factor.basis] @ lower @ vectors
+    uty = factor.forward_solve(equations.xy) @ vectors
     if least_rss is None:
         least_rss = equations.norms[n + 1 :] ** 2 - np.square(uty).sum(axis=1)
     to_u, offsets = np.zeros((n + 1, len(lower))), rounded(equations.offsets)
@@ -152,7 +180,7 @@ def predicting_spectrum_of(
     of_controls = rank.dependence_of_controls(factor, units)
     if len(dependence.dependent):
         controls = np.setdiff1d(units.controls, of_controls.dependent)
-        weights = roots if roots.all() else _norm_weights(factor, roots, controls)
+        weights = _norm_weights(factor, roots, controls)
         to_u[:n] = dependence.min_weighted_norm(to_u[dependence.basis].T, weights).T
     if len(of_controls.dependent):
         on_basis = DoubleDouble.exactly(of_controls.on_basis(to_u[:n].T))

@@ -12,6 +12,7 @@ from fastreg._linalg import rank
 from fastreg._linalg.cholesky import Cholesky
 from fastreg._linalg.full_fit import MAX_PATH_ERROR, FullFit
 from fastreg._linalg.gram import Gram
+from fastreg._linalg.min_norm import Dependence
 from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._linalg.svd_path import predicting_spectrum_of, with_constants
 from fastreg._linalg.tridiagonal_path import TridiagonalPath
@@ -78,10 +79,10 @@ def extreme_singular_values(full_fit: FullFit, options: Options) -> Floats:
 
 
 def _fits(
-    factor: Cholesky, gram: Gram, alphas: Floats, options: Options
+    factor: Cholesky, dependence: Dependence, gram: Gram, alphas: Floats, options: Options
 ) -> Callable[[slice], Floats]:
     """Decompose any factor, and return a function from some targets to their fits."""
-    decompose = partial(predicting_spectrum_of, factor, rank.dependence_in(factor))
+    decompose = partial(predicting_spectrum_of, factor, dependence)
     spectrum, min_norm = decompose(options.units), None
     if options.units.is_scaled and len(factor.dependent) and not alphas.all():
         # With no penalty the minimum norm is that in the user's units, as it is in `fit`.
@@ -117,6 +118,8 @@ def fit_ridge_path(
         fits = parameters.reshape(len(parameters), len(alphas), -1)
         return FittedPath(len(alphas), lambda part: fits[..., part].reshape(len(fits), -1), 0.0)
     factor = Cholesky(NormalEquations(gram, options.fit_intercept), 0.0, options.rank_tolerance)
-    if gram.unit == PLAIN_UNIT and not full_fit.meets_tolerance(factor):
+    dependence = rank.dependence_in(factor)
+    if gram.unit == PLAIN_UNIT and not full_fit.meets_tolerance(factor, dependence):
         return None
-    return FittedPath(len(alphas), _fits(factor, gram, alphas, options), path_error(factor))
+    of_targets = _fits(factor, dependence, gram, alphas, options)
+    return FittedPath(len(alphas), of_targets, path_error(factor))

@@ -178,6 +178,29 @@ def test_an_unseen_level_among_offsets_without_an_intercept(rng, offset, rtol):
     assert_allclose(selection.fold_errors[0], np.array(exact, float), rtol=rtol)
 
 
+@pytest.mark.parametrize("cv", [3, "loo"])
+@pytest.mark.parametrize("factors", [None, [0, 1, 1, 1], [1, 1, 1, 0]])
+@pytest.mark.filterwarnings("ignore:This fit can vouch")  # For how the copies share a coefficient.
+def test_a_huge_copy_does_not_swamp_small_columns(rng, cv, factors):
+    X, y = make_problem("plain", rng)
+    X[:, 1] = X[:, 0]
+    options = {"alphas": [1.0, 30.0], "cv": cv}
+    found = fastreg.fit_cv(X * [2.0**44, 2.0**44, 1, 1], y, penalty_factor=factors, **options)
+    # Such a large column is as good as free.
+    free = np.r_[0, 1, 1 if factors is None else factors[3]]
+    expected = fastreg.fit_cv(X[:, 1:], y, penalty_factor=free, **options)
+    assert_allclose(found.fold_errors, expected.fold_errors, rtol=1e-9)
+
+
+def test_a_small_term_of_a_dependence_shares_the_penalty(rng):
+    start, duration = rng.integers(1 << 27, size=24), rng.integers(20, size=24)
+    X = np.c_[start, duration, start + duration].astype(float)
+    y = (duration + rng.normal(size=24))[:, None]
+    folds = model_selection.KFold(3)
+    selection = fastreg.fit_cv(X, y, alphas=[30.0, 500.0], cv=folds)
+    assert_honest(selection, X, y, folds.split(X), rtol=1e-6)
+
+
 def test_errors_of_few_digits_say_how_many(rng):
     X, y = make_problem("plain", rng)
     with pytest.warns(fastreg.AccuracyWarning, match="may have only [23] correct digit"):

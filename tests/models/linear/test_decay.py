@@ -181,6 +181,20 @@ def test_bad_options(function, options, message):
         function([0, 1, 2], [0, 1, 1], **options)
 
 
+def test_a_bound_holds_for_nearly_dependent_columns(rng):
+    X, y = rng.normal(size=(60, 5)), rng.normal(size=60)
+    X[:, 0] = X[:, 1:].sum(axis=1) + 1e-12 * X[:, 0]
+    model = fastreg.fit(X, y, max_norm=0.01)
+    assert np.linalg.norm(model.coef) == pytest.approx(0.01, rel=1e-10)
+
+
+@pytest.mark.filterwarnings("ignore::fastreg.AccuracyWarning")  # Of the copies' coefficients.
+def test_a_huge_copy_does_not_move_the_alpha_of_a_bound(rng):
+    X, y = rng.normal(size=(60, 3)) * [2.0**60, 1, 1], rng.normal(size=60)
+    found, expected = (fastreg.fit(own, y, max_norm=0.01) for own in (X[:, [0, 0, 1, 2]], X))
+    assert found.alpha == pytest.approx(expected.alpha, rel=1e-10)
+
+
 def test_a_bound_holds_beside_a_huge_offset(rng):
     tall, wide, y = rng.normal(size=(12, 3)), rng.normal(size=(12, 30)), rng.normal(size=12)
     wide[:, 0] = 2e7 + 2e4 * np.arange(12)
