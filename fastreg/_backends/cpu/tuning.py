@@ -75,6 +75,8 @@ def __getattr__(name: str) -> int:
             "TARGET_TILE": 3 if registers >= 32 else 2,
             # The cache that prefetches fill. Intel reads narrow rows a tenth faster short of L1.
             "PREFETCH_LEVEL": 1 if is_amd else 2,
+            # That for the next block of row panels, which overflows the L1 of AMD's older cores.
+            "BLOCK_PREFETCH_LEVEL": 1 if is_amd and registers >= 32 else 2,
         }
         globals().update(sizes)
         if name in sizes:
@@ -105,6 +107,8 @@ def narrow_width(in_place_order: str | None) -> int:
     _, lanes, _, is_amd = vector_unit()
     if in_place_order is None:
         return 15 if lanes < 8 else 17 if is_amd else 20
+    if lanes == 4 and is_amd:
+        return 9
     return 8 if in_place_order == "C" and lanes == 8 else SHORT_WIDTH
 
 
@@ -121,8 +125,9 @@ def row_panel_rows(design: int, width: int) -> int:
     if width > 2 * design:
         return 64 if width <= 600 else 32
     _, lanes, _, is_amd = vector_unit()
-    has_small_l2 = is_amd and lanes < 8
-    return 64 if width <= 200 else 128 if width <= 400 or has_small_l2 else 256
+    if is_amd and lanes < 8:  # Small tiles need longer runs, but L2 is small too.
+        return 96 if width <= 200 else 128
+    return 64 if width <= 200 else 128 if width <= 400 else 256
 
 
 def blocks_per_fold(block_rows: int) -> int:
@@ -184,5 +189,5 @@ def tasks_in_flight(threads: int, sums: int, task_bytes: int) -> int:
 
 
 def diagonal_tile_work() -> int:
-    """Return how many multiplications take as long as reading and rotating a row of a panel."""
+    """Return how many multiplications take as long as reading and permuting a row of a panel."""
     return vector_unit().lanes + 2

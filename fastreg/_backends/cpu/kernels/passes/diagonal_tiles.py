@@ -1,7 +1,7 @@
 """The tiles on the diagonal of the Gram matrix of row panels, which can also do the packing.
 
 Such a tile needs one panel alone, so it can read that in place, and leave it in the block for the
-other tiles. It multiplies each row by rotations of itself, which spares the upper triangle.
+other tiles. It multiplies each row by permutations of itself, which spares the upper triangle.
 """
 
 from typing import Any, NamedTuple
@@ -16,13 +16,13 @@ from ..compiling import inline, routine, template
 from ..packers.calling import BlockRows
 from ..packers.loads import read_columns, read_lanes
 from ..simd.instructions import (
-    ROTATIONS,
-    add_rotations,
+    PERMUTATIONS,
+    add_permutations,
     add_tile,
     load,
     load_group,
     multiply_add,
-    prefetch,
+    prefetch_for_next_block,
     store,
     transpose,
     zero_tile,
@@ -34,6 +34,7 @@ from .in_place import InPlace
 # Where a tile finds its panel. Rows that hold only features need no masks.
 _IN_BLOCK, _IN_ROWS, _IN_MIXED_ROWS, _IN_COLUMNS = range(4)
 
+_TURNS = len(PERMUTATIONS)
 _LINES_PER_SQUARE = max(1, 8 * LANES**2 // LINE_BYTES)
 
 
@@ -83,33 +84,33 @@ def _add_panel(
 ) -> None:
     column = tile.panel * LANES
     scales, offsets = load(scaling[SCALE], column), zeros(1) - load(scaling[SHIFT], column)
-    products, at, line = zero_tile(ROTATIONS, 2), 0, tile.first_line
+    products, at, line = zero_tile(_TURNS, 2), 0, tile.first_line
     for strip in range(rows.strips):
         first = rows.first + strip * rows.gap
         for row in range(first, first + rows.length, LANES):
             if line < tile.last_line and where == _IN_COLUMNS:
                 # Many streams are read faster side by side than in the order of the list.
                 for own in range(column, column + LANES):
-                    prefetch(in_place.starts[own] + 8 * (row + rows.length))
+                    prefetch_for_next_block(in_place.starts[own] + 8 * (row + rows.length))
             elif line < tile.last_line:
                 for own in range(line, line + _LINES_PER_SQUARE):
-                    prefetch(tile.prefetches[np.uint64(own)])
+                    prefetch_for_next_block(tile.prefetches[np.uint64(own)])
                 line += _LINES_PER_SQUARE
             if where == _IN_BLOCK:
                 square = load_group(tile.cells, at, LANES, LANES)
             else:
                 square = multiply_add(_read_square(in_place, where, column, row), scales, offsets)
                 store(tile.cells, at, square)
-            products = add_rotations(products, square)
+            products = add_permutations(products, square)
             at += LANES**2
-    add_tile(sums, column * ROTATIONS, 0, ROTATIONS, products)
+    add_tile(sums, column * _TURNS, 0, _TURNS, products)
 
 
 @routine
 def add_diagonal_tile(
     tile: DiagonalTile, in_place: InPlace, scaling: Floats, rows: BlockRows, sums: Floats
 ) -> None:
-    """Add a panel's products with itself to `sums`, which lie by panel and then by rotation."""
+    """Add a panel's products with itself to `sums`, which lie by panel and then permutation."""
     if tile.is_packed:
         _add_panel(tile, in_place, _IN_BLOCK, scaling, rows, sums)
     elif not in_place.x_by_rows:
@@ -123,9 +124,10 @@ def add_diagonal_tile(
 @inline
 def place_diagonal_tiles(gram: Floats, pitch: int, rows: int, sums: Floats) -> None:
     """Copy the sums of the tiles into the first rows of the triangle."""
-    for row in range(rows):
-        first, lane = row - row % LANES, row % LANES
-        for other in range(lane + 1):
-            is_near = lane - other < ROTATIONS
-            turn, own = (lane - other, other) if is_near else (LANES - lane + other, lane)
-            gram[row * pitch + first + other] = sums[first * ROTATIONS + turn * LANES + own]
+    for column in range(-(-rows // LANES) * LANES):
+        first, lane = column - column % LANES, column % LANES
+        for turn in range(_TURNS):
+            other = first + PERMUTATIONS[turn][lane]
+            if max(column, other) < rows:
+                at = max(column, other) * pitch + min(column, other)
+                gram[at] = sums[first * _TURNS + turn * LANES + lane]

@@ -12,7 +12,14 @@ from fastreg._base.arrays import Floats, Integers
 from ..compiling import inline, routine, template
 from ..packers.calling import BlockRows
 from ..packers.memory import address_of
-from ..simd.instructions import add_panel_outer, add_tile, load_group, prefetch, zero_tile
+from ..simd.instructions import (
+    add_panel_outer,
+    add_tile,
+    load_group,
+    prefetch,
+    prefetch_for_next_block,
+    zero_tile,
+)
 from ..simd.vector_type import LANES
 from .diagonal_tiles import DiagonalTile, add_diagonal_tile
 from .in_place import InPlace
@@ -65,8 +72,8 @@ def _micro_kernel(operands: WideOperands, tile: _WideTile, across: int, down: in
     is_small = across * down < 8
     for at in range(tile.start * LANES, tile.stop * LANES, 2 * LANES):
         if line < tile.last_line:
-            prefetch(operands.prefetches[np.uint64(line)])
-            prefetch(operands.prefetches[np.uint64(line + 1)])
+            prefetch_for_next_block(operands.prefetches[np.uint64(line)])
+            prefetch_for_next_block(operands.prefetches[np.uint64(line + 1)])
             line += 2
         vectors = load_group(block, vectors_at + at, pitch, across)
         products = add_panel_outer(products, vectors, block, scalars_at + at, pitch)

@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba.core import types
 from numba.extending import lower_builtin, type_callable
 
-from fastreg._backends.cpu.tuning import PREFETCH_LEVEL
+from fastreg._backends.cpu.tuning import BLOCK_PREFETCH_LEVEL, PREFETCH_LEVEL
 
 from ..compiling import intrinsic, sized_intrinsic
 from .vector_type import (
@@ -33,8 +33,13 @@ from .vector_type import (
     split,
 )
 
-# A register times so many rotations of itself holds the products of all pairs of its lanes.
-ROTATIONS = LANES // 2 + 1
+# A register times these permutations of itself holds the products of all pairs of its lanes.
+# Rotations would do for 4 lanes too, but each crosses the register's halves, which is slow on AMD.
+PERMUTATIONS = (
+    ((0, 1, 2, 3), (2, 3, 1, 0), (1, 0, 3, 2))
+    if LANES == 4
+    else tuple(tuple((i + turn) % LANES for i in range(LANES)) for turn in range(LANES // 2 + 1))
+)
 
 _ZERO = ir.Constant(VECTOR, [0.0] * LANES)
 
@@ -230,8 +235,8 @@ def add_lower_outer(_: Any, tile: Any, group: Any) -> Definition:
 
 
 @intrinsic
-def add_rotations(_: Any, tile: Any, rows: Any) -> Definition:
-    """Add the product of each register with its `ROTATIONS` to a line of the tile.
+def add_permutations(_: Any, tile: Any, rows: Any) -> Definition:
+    """Add the product of each register with its `PERMUTATIONS` to a line of the tile.
 
     The registers take turns at the lines, so that an addition need not wait for the one before.
     """
@@ -239,10 +244,10 @@ def add_rotations(_: Any, tile: Any, rows: Any) -> Definition:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         sums = split(builder, arguments[0])
         for index, row in enumerate(split(builder, arguments[1])):
-            for turn in range(ROTATIONS):
-                at = (index * ROTATIONS + turn) % tile.count
-                rotated = shuffle(builder, row, row, [(i + turn) % LANES for i in range(LANES)])
-                total = call_math(builder, "fmuladd", row, rotated, sums[at])
+            for turn, lanes in enumerate(PERMUTATIONS):
+                at = (index * len(PERMUTATIONS) + turn) % tile.count
+                permuted = shuffle(builder, row, row, lanes)
+                total = call_math(builder, "fmuladd", row, permuted, sums[at])
                 (sums[at],) = load_barrier(builder, [total])
         return join(builder, sums)
 
@@ -316,18 +321,27 @@ def horizontal_sum(_: Any, group: Any) -> Definition:
     return types.float64(group), emit
 
 
-@intrinsic
-def prefetch(_: Any, address: Any) -> Definition:
-    """Start to bring a byte's cache line in. No address can fault."""
-
+def _prefetch_to(level: int) -> Definition:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         pointer = builder.inttoptr(arguments[0], ir.IntType(8).as_pointer())
-        for_reading, locality, data = INT32(0), INT32(4 - PREFETCH_LEVEL), INT32(1)
+        for_reading, locality, data = INT32(0), INT32(4 - level), INT32(1)
         call_llvm(
             builder, "llvm.prefetch.p0", ir.VoidType(), [pointer, for_reading, locality, data]
         )
 
     return types.void(types.int64), emit
+
+
+@intrinsic
+def prefetch(_: Any, address: Any) -> Definition:
+    """Start to bring a byte's cache line in. No address can fault."""
+    return _prefetch_to(PREFETCH_LEVEL)
+
+
+@intrinsic
+def prefetch_for_next_block(_: Any, address: Any) -> Definition:
+    """As `prefetch`, for a line that is not needed until a whole block has been multiplied."""
+    return _prefetch_to(BLOCK_PREFETCH_LEVEL)
 
 
 def _widest(*groups: Any) -> Any:
