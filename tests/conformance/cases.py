@@ -16,7 +16,7 @@ SIZES, _ALL_KINDS = sizes.all_sizes(), KINDS | GPU_KINDS
 _MOST_EMULATED_WORK = 3e7
 
 # More RBF features of a few columns may be so nearly dependent that their own rounding, which
-# differs by backend, is above the tolerances. Those of the Laplacian kernel are not.
+# differs by backend, is above the tolerances. Those of a narrower or a Laplacian kernel are not.
 _MOST_SMOOTH_FEATURES = 64
 
 # Calls that read X in many ways come up most, and so does one that few kinds suit.
@@ -129,6 +129,7 @@ def _map_of(name, X, n, rng):
     gamma = 1 / X.var(axis=0).mean()
     waves, landmarks = fastreg.RandomFourier(n, gamma), fastreg.Nystroem(n, gamma=gamma / 8)
     if n > _MOST_SMOOTH_FEATURES:
+        waves = fastreg.RandomFourier(n, gamma * n / 8)
         landmarks = fastreg.Nystroem(n, "laplacian", gamma**0.5 / 4)
     # At its own landmarks, some of a map's features are only rounding.
     others = rng.normal(X.mean(axis=0), X.std(axis=0), (n, X.shape[1]))
