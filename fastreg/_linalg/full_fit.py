@@ -28,6 +28,7 @@ class FullFit:
     def __init__(self, problem: Problem, gram: Gram, options: Options) -> None:
         self.gram, self._options = gram, options
         self._solver = AdaptiveSolver(problem, options.as_given(), gram)
+        self._term_tolerance = max(MAX_PATH_ERROR, options.rank_tolerance)
 
     @cached_property
     def _fits(self) -> Iterate:
@@ -38,9 +39,18 @@ class FullFit:
     def factor(self) -> Cholesky:
         """An unpenalised factor that is precise enough to decompose."""
         factor, options = self._fits.factor, self._options
-        if factor.contraction <= MAX_PATH_ERROR or options.precision == "double":
+        is_precise = factor.contraction <= MAX_PATH_ERROR and self._tells_controls_apart(factor)
+        if is_precise or options.precision == "double":
             return factor
         return Cholesky(self._solver.extended, 0.0, options.rank_tolerance)
+
+    def _tells_controls_apart(self, factor: Cholesky) -> bool:
+        """Return whether the unpenalised columns are truly as dependent as a factor shows them."""
+        units = self._options.units
+        if not (len(factor.dependent) and len(units.controls)):
+            return True
+        of_controls = rank.dependence_of_controls(factor, units)
+        return self._fits.dependence.implies(of_controls, self._term_tolerance)
 
     @cached_property
     def spectrum(self) -> ColumnSpectrum:
@@ -59,8 +69,7 @@ class FullFit:
         is_alike = (
             len(part.basis) == len(self.factor.basis) and self.factor.equations.unit == PLAIN_UNIT
         )
-        tolerance = max(MAX_PATH_ERROR, self._options.rank_tolerance)
-        is_alike = is_alike and dependence.implies(self._fits.dependence, tolerance)
+        is_alike = is_alike and dependence.implies(self._fits.dependence, self._term_tolerance)
         return is_alike and part.contraction <= MAX_PATH_ERROR
 
 

@@ -151,6 +151,13 @@ def dependence_in(factor: Cholesky) -> Dependence:
     return dependence_of(null_vectors(factor))
 
 
+def factor_of_controls(factor: Cholesky, units: PenaltyUnits) -> Cholesky:
+    """Factor the unpenalised columns alone, which can be far worse conditioned than a basis."""
+    equations = factor.equations
+    gram = equations.gram.of_features(units.controls.tolist())
+    return Cholesky(NormalEquations(gram, equations.fit_intercept), 0.0, factor.tolerance)
+
+
 def dependence_of_controls(factor: Cholesky, units: PenaltyUnits) -> Dependence:
     """Return the dependence among the unpenalised columns alone. All others are in its basis.
 
@@ -161,8 +168,7 @@ def dependence_of_controls(factor: Cholesky, units: PenaltyUnits) -> Dependence:
     if len(controls) == 0:
         none = np.zeros(0)
         return Dependence(np.arange(n), controls, DoubleDouble.zeros(0, n), none, none, *scales)
-    alone = NormalEquations(equations.gram.of_features(controls.tolist()), equations.fit_intercept)
-    own = dependence_in(Cholesky(alone, 0.0, factor.tolerance))
+    own = dependence_in(factor_of_controls(factor, units))
     basis = np.setdiff1d(np.arange(n), dependent := controls[own.dependent])
     entries = DoubleDouble.zeros(len(dependent), n)
     entries[:, controls[own.basis]] = own.entries

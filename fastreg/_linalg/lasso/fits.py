@@ -122,6 +122,9 @@ class LassoIterate:
         """Move coefficients to the 0 or bound where they may truly be, if the goal allows that."""
         nearest, is_there = self.nearest_breakpoints()
         is_there &= self.coefficient_errors()[:, None] * np.sqrt(self.stats.n) <= goal.tolerance
+        # Where the coefficients cancel, a move that is small beside them can be large beside y.
+        moves = np.abs(nearest - self.coefficients) * self.stats.norms[: self.stats.n]
+        is_there &= moves <= MAX_PATH_ERROR * self.stats.norms[self.columns, None]
         self.parameters[np.nonzero(is_there)] = nearest[is_there]
 
     def is_unsure(self, goal: Goal) -> Array:

@@ -152,7 +152,8 @@ def leave_one_out_errors(
     problem: Problem, full_fit: FullFit, alphas: Floats, options: Options
 ) -> Iterator[Piece]:
     """Yield the errors of the ridge path in scaled units, with each present row as a fold."""
-    (n, p), error = (full_fit.gram.features, problem.rows.y.shape[1]), path_error(full_fit.factor)
+    n, p = full_fit.gram.features, problem.rows.y.shape[1]
+    error = path_error(full_fit.factor, options.units)
     is_scaled = options.standardize and bool(alphas.any())
     is_done = np.ones(full_fit.gram.n_rows, bool)
     # Each batch finds the leverages again, which cost as much as n fits.

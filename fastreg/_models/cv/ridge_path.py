@@ -7,7 +7,7 @@ import numpy as np
 
 from fastreg._base.arrays import Floats
 from fastreg._base.tolerances import FLOAT64_TOLERANCE, PLAIN_UNIT, SAFE_SQUARE, SUM_ERROR
-from fastreg._data.options import AS_GIVEN, Options
+from fastreg._data.options import AS_GIVEN, Options, PenaltyUnits
 from fastreg._linalg import rank
 from fastreg._linalg.cholesky import Cholesky
 from fastreg._linalg.full_fit import MAX_PATH_ERROR, FullFit
@@ -98,9 +98,12 @@ def _fits(
     return of_targets
 
 
-def path_error(factor: Cholesky) -> float:
+def path_error(factor: Cholesky, units: PenaltyUnits) -> float:
     """Estimate the relative error of a path, which is in float64 however precise the factor is."""
-    return max(factor.contraction, PLAIN_UNIT * factor.condition)
+    condition = factor.condition
+    if len(factor.dependent) and len(units.controls):
+        condition = max(condition, rank.factor_of_controls(factor, units).condition)
+    return max(factor.contraction, PLAIN_UNIT * condition)
 
 
 def easy_rss(gram: Gram, alphas: Floats, options: Options) -> Floats | None:
@@ -122,4 +125,4 @@ def fit_ridge_path(
     if gram.unit == PLAIN_UNIT and not full_fit.meets_tolerance(factor, dependence):
         return None
     of_targets = _fits(factor, dependence, gram, alphas, options)
-    return FittedPath(len(alphas), of_targets, path_error(factor))
+    return FittedPath(len(alphas), of_targets, path_error(factor, options.units))

@@ -201,6 +201,33 @@ def test_a_small_term_of_a_dependence_shares_the_penalty(rng):
     assert_honest(selection, X, y, folds.split(X), rtol=1e-6)
 
 
+def _spells(rng, spread):
+    """Return a start, an end, the duration and another column, and a y that rests on them."""
+    start, (duration, other) = rng.integers(spread, size=60), rng.integers(10, size=(2, 60))
+    X = np.c_[start, start + duration, duration, other].astype(float)
+    return X, duration + other / 3 + rng.normal(size=60)
+
+
+@pytest.mark.parametrize("function", [fastreg.fit_cv, fastreg.fit_lasso_cv])
+@pytest.mark.parametrize("cv", [3, "loo"])
+@pytest.mark.parametrize(("spread", "rtol"), [(10**8, 1e-7), (10**11, 1e-4)])
+@pytest.mark.filterwarnings("ignore:This fit can vouch")  # For coefficients that cancel so far.
+def test_unpenalised_columns_that_differ_by_a_small_one(rng, function, cv, spread, rtol):
+    X, y = _spells(rng, spread)
+    options = {"alphas": [2.5, 1e4], "cv": cv}
+    found = function(X, y, penalty_factor=[0, 0, 1, 1], **options)
+    expected = function(X[:, [0, 2, 3]], y, penalty_factor=[0, 0, 1], **options)
+    assert_allclose(found.validation_error, expected.validation_error, rtol=rtol)
+    assert_allclose(found.train_error, expected.train_error, rtol=rtol)
+
+
+@pytest.mark.parametrize("cv", [3, "loo"])
+@pytest.mark.filterwarnings("ignore:This fit can vouch")
+def test_unpenalised_columns_that_are_too_close_warn(rng, cv):
+    with pytest.warns(fastreg.AccuracyWarning, match="may have only [1-3] correct digit"):
+        fastreg.fit_cv(*_spells(rng, 10**14), alphas=[1e4], cv=cv, penalty_factor=[0, 0, 1, 1])
+
+
 def test_errors_of_few_digits_say_how_many(rng):
     X, y = make_problem("plain", rng)
     with pytest.warns(fastreg.AccuracyWarning, match="may have only [23] correct digit"):
