@@ -65,7 +65,7 @@ class Declined(Exception):
 
 
 def _alone(X, y, **options):
-    with mock.patch("fastreg._linalg.adaptive.AdaptiveSolver", side_effect=Declined):
+    with mock.patch("fastreg._linalg.direct.adaptive.AdaptiveSolver", side_effect=Declined):
         model = fastreg.fit(X, y, **options)
     return model, model.summary().stderr
 

@@ -6,9 +6,9 @@ from typing import Literal, cast
 
 from fastreg._backends.cuda.runtime import presence
 from fastreg._backends.interface import Backend
-from fastreg._data.categorical import CategoricalMatrix
+from fastreg._data.kinds.categorical import CategoricalMatrix
+from fastreg._data.kinds.sparse import SparseRowMatrix
 from fastreg._data.rows import Rows
-from fastreg._data.sparse import SparseRowMatrix
 
 BackendName = Literal["auto", "blas", "cpu", "cuda"]
 

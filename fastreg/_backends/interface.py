@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Protocol
 from fastreg._backends.recipes import Recipe
 from fastreg._base.arrays import Array, Floats, Integers
 from fastreg._base.double_double import DoubleDouble
-from fastreg._data.mapped import Expand
+from fastreg._data.kinds.mapped import Expand
 from fastreg._data.matrix import DesignMatrix
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale

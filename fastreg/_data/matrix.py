@@ -17,7 +17,7 @@ from fastreg._data.legend import Legend
 if TYPE_CHECKING:
     from fastreg._backends.cuda.runtime.arrays import DeviceArray
     from fastreg._backends.cuda.runtime.driver import Device
-    from fastreg._data.chunked import RowChunks
+    from fastreg._data.kinds.chunked import RowChunks
 
 # An array of any shape, on the host or on a GPU.
 Cells: TypeAlias = "Array | DeviceArray"

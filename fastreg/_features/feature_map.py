@@ -11,7 +11,7 @@ from fastreg._backends.recipes import Recipe
 from fastreg._base.arrays import Array, runs
 from fastreg._base.limits import check_work_matrix
 from fastreg._data.bad_cells import check_cells
-from fastreg._data.mapped import MappedMatrix
+from fastreg._data.kinds.mapped import MappedMatrix
 from fastreg._data.matrix import Cells
 from fastreg._data.names import Names
 from fastreg._data.read.arrays import read_features, read_names

@@ -8,7 +8,7 @@ import numpy as np
 from fastreg._backends.interface import Backend
 from fastreg._backends.recipes import Recipe
 from fastreg._base.arrays import Array, Floats
-from fastreg._data.mapped import Expand, Expansion
+from fastreg._data.kinds.mapped import Expand, Expansion
 from fastreg._data.matrix import Cells, to_host
 from fastreg._data.read.arrays import as_numbers
 

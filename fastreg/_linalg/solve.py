@@ -126,7 +126,7 @@ def _solve_tall(problem: Problem, options: Options, gram: Gram | None) -> Soluti
     if is_untried and (solution := solve_gram_in_c(gram, options)):
         return solution
 
-    from fastreg._linalg.adaptive import AdaptiveSolver
+    from fastreg._linalg.direct.adaptive import AdaptiveSolver
     from fastreg._linalg.recenter import recenter_and_rescale
 
     with np.errstate(all="ignore"):

@@ -14,10 +14,10 @@ from sklearn.utils.validation import (
 
 from fastreg._backends.cuda.runtime.presence import is_on_gpu
 from fastreg._base.arrays import Array
+from fastreg._data.kinds.store import is_store
 from fastreg._data.penalties import Bounds
 from fastreg._data.read.arrays import read_features, table_of
 from fastreg._data.read.lazy import chunked_or_gathered
-from fastreg._data.store import is_store
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import LinearPredictor
 from fastreg._models.common import evaluation

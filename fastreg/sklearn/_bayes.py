@@ -13,10 +13,10 @@ from fastreg._base.tolerances import FLOAT64_TOLERANCE
 from fastreg._data.options import read_options
 from fastreg._data.read.arrays import read_features
 from fastreg._data.rows import Rows
-from fastreg._linalg.full_fit import decompose
 from fastreg._linalg.gram import Gram
 from fastreg._linalg.normal_equations import NormalEquations
-from fastreg._linalg.svd_path import ColumnSpectrum, Spectrum
+from fastreg._linalg.paths.full_fit import decompose
+from fastreg._linalg.paths.svd_path import ColumnSpectrum, Spectrum
 from fastreg._linalg.underdetermined.svd_path import RowSpectrum, WideRows
 from fastreg._models.bayes.posterior import WidePosterior, wide_posterior
 from fastreg._models.common.reading import read_problem

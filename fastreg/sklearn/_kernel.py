@@ -9,8 +9,8 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.utils.validation import check_is_fitted
 
 from fastreg._base.arrays import Array
+from fastreg._data.kinds.store import is_store
 from fastreg._data.read.arrays import as_numbers, table_of
-from fastreg._data.store import is_store
 from fastreg._models.kernel.fit import fit_kernel
 from fastreg.sklearn._base import Wrapper, float_type, read_data, read_x
 

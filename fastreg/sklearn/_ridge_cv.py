@@ -16,8 +16,8 @@ from fastreg._base.arrays import Floats
 from fastreg._base.double_double import shifted
 from fastreg._base.limits import check_work_matrix
 from fastreg._base.warnings import warn_caller
+from fastreg._data.kinds.store import loaded
 from fastreg._data.options import read_alphas
-from fastreg._data.store import loaded
 from fastreg._models.cv.fit import fit_cv, select
 from fastreg._models.linear.fit import fit
 from fastreg._models.linear.result import LinearFit

@@ -12,10 +12,10 @@ from fastreg._backends.cpu.tuning import SLAB_COLUMNS
 from fastreg._backends.interface import GAIN, Minibatches
 from fastreg._base.double_double import DoubleDouble
 from fastreg._base.tolerances import ROUNDINGS
-from fastreg._data.columns import ColumnMatrix
+from fastreg._data.kinds.columns import ColumnMatrix
+from fastreg._data.kinds.sparse import SparseMatrix
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
-from fastreg._data.sparse import SparseMatrix
 from fastreg._linalg.problem import Problem
 from fastreg._native.shuffling import shuffle
 from fastreg._native.weights import log_weight

@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fastreg
 from fastreg._backends import choice
 from fastreg._backends.sparse import passes
-from fastreg._data import categorical
-from fastreg._data.categorical import CategoricalMatrix
+from fastreg._data.kinds import categorical
+from fastreg._data.kinds.categorical import CategoricalMatrix
 from fastreg._data.read import frames
 from fastreg._data.read.arrays import read_names, read_x
 from fastreg._models.inference import sandwich

@@ -7,12 +7,12 @@ from scipy import sparse
 
 from fastreg._backends.choice import load_backend
 from fastreg._backends.recipes import Monomials
-from fastreg._data.categorical import CategoricalMatrix, Dummies
-from fastreg._data.columns import ColumnMatrix
+from fastreg._data.kinds.categorical import CategoricalMatrix, Dummies
+from fastreg._data.kinds.columns import ColumnMatrix
+from fastreg._data.kinds.mapped import Expansion, MappedMatrix
+from fastreg._data.kinds.sparse import SparseMatrix
 from fastreg._data.legend import Legend
-from fastreg._data.mapped import Expansion, MappedMatrix
 from fastreg._data.matrix import CELL_TESTS, DenseMatrix, StoredMatrix, to_host
-from fastreg._data.sparse import SparseMatrix
 
 DUMMIES = slice(3, 6)
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import fastreg
-from fastreg._data.sparse import SparseMatrix
+from fastreg._data.kinds.sparse import SparseMatrix
 from fastreg._native import fitting
 from tests.data.test_frames import CALLS, assert_same
 from tests.oracle import Oracle

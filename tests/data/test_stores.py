@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastreg
 import fastreg.sklearn
-from fastreg._data import store
+from fastreg._data.kinds import store
 
 ROWS, CHUNK_ROWS = 60_000, 1500
 

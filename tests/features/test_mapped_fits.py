@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 import fastreg
 from fastreg import Nystroem, Polynomial, RandomFourier
 from fastreg._backends.cuda import tuning as cuda_tuning
-from fastreg._data import mapped
+from fastreg._data.kinds import mapped
 from tests.layouts import LAYOUTS
 from tests.models.cv.test_selection import assert_honest
 

@@ -10,7 +10,7 @@ from scipy import sparse
 import fastreg
 from fastreg import Status
 from fastreg._base.tolerances import PLAIN_UNIT
-from fastreg._linalg import adaptive
+from fastreg._linalg.direct import adaptive
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.underdetermined import solve as underdetermined
 from fastreg._models.many import run

@@ -62,7 +62,10 @@ def test_imports_point_one_way(layer):
 
 def test_imports_form_no_circle():
     graph = {module: imports_of(module) for module in TREES}
-    assert graph["fastreg._linalg.solve"] > {"fastreg._linalg.adaptive", "fastreg._native.fitting"}
+    assert graph["fastreg._linalg.solve"] > {
+        "fastreg._linalg.direct.adaptive",
+        "fastreg._native.fitting",
+    }
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(TREES)
 
 

@@ -10,9 +10,9 @@ from typing import Any, Literal
 import numpy as np
 
 from fastreg._base.arrays import Array, Integers
-from fastreg._data.columns import ColumnMatrix
-from fastreg._data.demeaned import DemeanedMatrix
 from fastreg._data.dtypes import NATIVE_DTYPES, native
+from fastreg._data.kinds.columns import ColumnMatrix
+from fastreg._data.kinds.demeaned import DemeanedMatrix
 from fastreg._data.legend import Lazy, cells_of
 from fastreg._data.matrix import RowSubset
 from fastreg._data.rows import RowArrays, Rows

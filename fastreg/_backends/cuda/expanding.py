@@ -16,7 +16,7 @@ from fastreg._backends.cuda.runtime.language import (
     thread_in_grid,
 )
 from fastreg._backends.recipes import LAPLACIAN, POWER, RBF, SINE_SERIES, Monomials, Recipe
-from fastreg._data.mapped import Expand
+from fastreg._data.kinds.mapped import Expand
 from fastreg._data.matrix import Cells
 from fastreg._data.shift_scale import ShiftScale
 

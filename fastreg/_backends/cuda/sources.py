@@ -13,8 +13,8 @@ from fastreg._backends.cuda.runtime.driver import Device, Memory, PinnedBuffer, 
 from fastreg._backends.cuda.runtime.language import Doubles
 from fastreg._backends.cuda.runtime.recording import Queue
 from fastreg._base.arrays import Array, Integers, runs
-from fastreg._data.device import DeviceMatrix
 from fastreg._data.dtypes import native, native_dtype
+from fastreg._data.kinds.device import DeviceMatrix
 from fastreg._data.matrix import Cells, DesignMatrix
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale

@@ -13,9 +13,9 @@ from fastreg._base.limits import max_bytes
 from fastreg._base.pool import run_in_order
 from fastreg._base.threads import default_threads
 from fastreg._data.dtypes import NATIVE_DTYPES, native
+from fastreg._data.kinds.sparse import SparseRowMatrix
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
-from fastreg._data.sparse import SparseRowMatrix
 from fastreg._native.binding import address, check, doubles, matrix, scaling_struct
 
 # A task has so many products for each sum that it merges, within limits for Ctrl-C and the threads.

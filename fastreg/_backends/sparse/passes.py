@@ -16,12 +16,12 @@ from fastreg._backends.interface import Backend, Minibatches
 from fastreg._backends.recipes import Recipe
 from fastreg._base.arrays import Array, Floats, Integers, runs
 from fastreg._base.double_double import DoubleDouble, Numbers
-from fastreg._data.categorical import CategoricalMatrix
-from fastreg._data.mapped import Expand
+from fastreg._data.kinds.categorical import CategoricalMatrix
+from fastreg._data.kinds.mapped import Expand
+from fastreg._data.kinds.sparse import SparseRowMatrix
 from fastreg._data.matrix import DesignMatrix
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
-from fastreg._data.sparse import SparseRowMatrix
 from fastreg._native.binding import doubles
 from fastreg._native.fitting import choose_shift
 from fastreg._native.weights import log_weight

@@ -11,14 +11,14 @@ from numpy.typing import ArrayLike
 from fastreg._backends.cuda.runtime import presence
 from fastreg._base.arrays import Array, Floats, Integers
 from fastreg._data.dtypes import native_dtype
+from fastreg._data.kinds.sparse import SparseMatrix
+from fastreg._data.kinds.store import StoreMatrix, is_store
 from fastreg._data.matrix import Cells, DesignMatrix, to_host
 from fastreg._data.names import NO_NAMES, OF_FORMULA, Names
 from fastreg._data.read.indexes import check_index
 from fastreg._data.read.lazy import is_dask, refuse_dask
 from fastreg._data.rounded_integers import warn_of_rounded_lists
 from fastreg._data.rows import Rows, as_matrix
-from fastreg._data.sparse import SparseMatrix
-from fastreg._data.store import StoreMatrix, is_store
 
 if TYPE_CHECKING:
     from fastreg._data.read.frames import FrameReader

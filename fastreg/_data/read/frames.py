@@ -9,8 +9,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from fastreg._base.arrays import Array, Integers
-from fastreg._data.categorical import CategoricalMatrix, Dummies, Term, width_of
-from fastreg._data.columns import ColumnMatrix
+from fastreg._data.kinds.categorical import CategoricalMatrix, Dummies, Term, width_of
+from fastreg._data.kinds.columns import ColumnMatrix
 from fastreg._data.legend import Legend, cells_of
 from fastreg._data.matrix import DenseMatrix, DesignMatrix
 from fastreg._data.names import (

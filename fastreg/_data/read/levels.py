@@ -8,7 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from fastreg._base.arrays import Integers
-from fastreg._data.categorical import NO_LEVEL, UNKNOWN_LEVEL, Dummies
+from fastreg._data.kinds.categorical import NO_LEVEL, UNKNOWN_LEVEL, Dummies
 from fastreg._data.names import OF_FORMULA, Category, text_of
 from fastreg._data.read.labels import Labels
 from fastreg._data.read.series import indexable, is_categorical, unwrapped

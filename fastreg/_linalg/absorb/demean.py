@@ -19,14 +19,14 @@ from fastreg._base.tolerances import (
     SAFE_SQUARE,
 )
 from fastreg._data.bad_cells import check_cells
-from fastreg._data.demeaned import demeaned
+from fastreg._data.kinds.demeaned import demeaned
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._linalg.absorb.equations import LevelEquations
 from fastreg._linalg.absorb.factors import Factors
-from fastreg._linalg.cholesky import Cholesky
 from fastreg._linalg.column_stats import ColumnStats, ColumnSums
-from fastreg._linalg.error_bounds import first_iterate, relative
+from fastreg._linalg.direct.cholesky import Cholesky
+from fastreg._linalg.direct.error_bounds import first_iterate, relative
 from fastreg._linalg.gram import Gram
 from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._linalg.problem import Problem

@@ -14,8 +14,8 @@ from fastreg._data.options import AS_GIVEN
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._linalg.cg import LastDirections, conjugate_gradients, depth_for
 from fastreg._linalg.column_stats import ColumnStats
+from fastreg._linalg.direct.refinement import centred_gradient
 from fastreg._linalg.problem import Problem
-from fastreg._linalg.refinement import centred_gradient
 
 # With more features than rows, columns within these factors of one another are all scaled alike.
 _ALIKE_WITH_PENALTY, _ALIKE_WITHOUT_PENALTY = 4, 256

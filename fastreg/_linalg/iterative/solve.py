@@ -14,8 +14,8 @@ from fastreg._base.tolerances import (
 )
 from fastreg._data.options import Options
 from fastreg._linalg.column_stats import ColumnStats, sum_columns
-from fastreg._linalg.error_bounds import relative
-from fastreg._linalg.finish import clear_constant_targets, solve_by_alpha, unscaled
+from fastreg._linalg.direct.error_bounds import relative
+from fastreg._linalg.direct.finish import clear_constant_targets, solve_by_alpha, unscaled
 from fastreg._linalg.iterative.cost import OutOfSteps
 from fastreg._linalg.iterative.min_norm import NullSpace
 from fastreg._linalg.iterative.operator import Budget, NormalOperator

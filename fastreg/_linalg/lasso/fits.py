@@ -17,9 +17,9 @@ from fastreg._base.tolerances import (
     RSS_TOLERANCE,
 )
 from fastreg._linalg.column_stats import ColumnStats
-from fastreg._linalg.error_bounds import relative
-from fastreg._linalg.full_fit import MAX_PATH_ERROR
+from fastreg._linalg.direct.error_bounds import relative
 from fastreg._linalg.lasso.penalties import Penalties
+from fastreg._linalg.paths.full_fit import MAX_PATH_ERROR
 
 
 class Goal(NamedTuple):

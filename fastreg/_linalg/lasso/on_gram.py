@@ -23,6 +23,7 @@ from fastreg._base.tolerances import (
     SUM_ERROR,
 )
 from fastreg._data.options import Options
+from fastreg._linalg.direct.refinement import centred_gradient
 from fastreg._linalg.gram import Gram
 from fastreg._linalg.lasso.dual import DualSolver
 from fastreg._linalg.lasso.extended import ExtendedActiveSet
@@ -30,7 +31,6 @@ from fastreg._linalg.lasso.fits import FittedRun, Goal, LassoIterate
 from fastreg._linalg.lasso.penalties import L1_ERROR, exact_l1, is_below_resolution, penalties_of
 from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._linalg.problem import Problem
-from fastreg._linalg.refinement import centred_gradient
 from fastreg._linalg.target_batches import batches_of
 from fastreg._native import algebra
 

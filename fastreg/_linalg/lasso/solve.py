@@ -9,7 +9,7 @@ from fastreg._base.limits import max_bytes
 from fastreg._base.tolerances import SUM_ERROR, ZERO_SQUARE_THRESHOLD
 from fastreg._data.options import Options
 from fastreg._data.shift_scale import exponents_of
-from fastreg._linalg.finish import unscaled
+from fastreg._linalg.direct.finish import unscaled
 from fastreg._linalg.gram import Gram
 from fastreg._linalg.lasso.fits import COEFFICIENTS, Goal, LassoIterate
 from fastreg._linalg.lasso.on_gram import GramSolver

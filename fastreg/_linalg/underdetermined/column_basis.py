@@ -21,11 +21,11 @@ from fastreg._data.matrix import DesignMatrix
 from fastreg._data.options import Options
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import exponents_of
-from fastreg._linalg import rank
-from fastreg._linalg.adaptive import AdaptiveSolver
-from fastreg._linalg.error_bounds import Iterate, relative
-from fastreg._linalg.finish import unscaled
-from fastreg._linalg.min_norm import Dependence, solve_with_identity
+from fastreg._linalg.direct import rank
+from fastreg._linalg.direct.adaptive import AdaptiveSolver
+from fastreg._linalg.direct.error_bounds import Iterate, relative
+from fastreg._linalg.direct.finish import unscaled
+from fastreg._linalg.direct.min_norm import Dependence, solve_with_identity
 from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import ErrorEstimate, Solution

@@ -6,7 +6,7 @@ from fastreg._base.arrays import Floats, Integers
 from fastreg._base.double_double import shifted
 from fastreg._data.options import Options
 from fastreg._data.rows import Rows
-from fastreg._linalg.adaptive import AdaptiveSolver
+from fastreg._linalg.direct.adaptive import AdaptiveSolver
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import LinearPredictor, Solution
 from fastreg._linalg.underdetermined.wide_rows import WideRows

@@ -26,8 +26,8 @@ from fastreg._base.tolerances import (
 )
 from fastreg._data.options import Options
 from fastreg._data.shift_scale import ShiftScale
-from fastreg._linalg.error_bounds import relative
-from fastreg._linalg.finish import unscaled
+from fastreg._linalg.direct.error_bounds import relative
+from fastreg._linalg.direct.finish import unscaled
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import ErrorEstimate, Solution
 from fastreg._linalg.target_batches import has_many_alphas

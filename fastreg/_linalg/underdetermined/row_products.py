@@ -23,7 +23,7 @@ from fastreg._base.tolerances import (
 from fastreg._data.matrix import DesignMatrix, Differences, StoredMatrix
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
-from fastreg._linalg.cholesky import pivoted_cholesky
+from fastreg._linalg.direct.cholesky import pivoted_cholesky
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.target_batches import target_batches
 from fastreg._native import algebra

@@ -12,7 +12,7 @@ from fastreg._base.tolerances import PLAIN_UNIT
 from fastreg._data.bad_cells import check_cells
 from fastreg._data.options import Options
 from fastreg._data.rows import Rows
-from fastreg._linalg.finish import joined, r_squared
+from fastreg._linalg.direct.finish import joined, r_squared
 from fastreg._linalg.precision import escalate
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import INTERCEPT, LEVEL, R2, RSS, ErrorEstimate, Solution

@@ -17,9 +17,9 @@ from fastreg._base.tolerances import FLOAT64_TOLERANCE
 from fastreg._data.options import Options, PenaltyUnits
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
+from fastreg._linalg.paths.svd import graded_svd
+from fastreg._linalg.paths.svd_path import Spectrum
 from fastreg._linalg.problem import Problem
-from fastreg._linalg.svd import graded_svd
-from fastreg._linalg.svd_path import Spectrum
 from fastreg._linalg.underdetermined.controls import Controls
 from fastreg._linalg.underdetermined.dependent_rows import find_dependent_rows
 from fastreg._linalg.underdetermined.row_products import Eigen, RowProducts

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg._base.arrays import Floats
-from fastreg._linalg.svd_path import LOG_ALPHA_RANGE
+from fastreg._linalg.paths.svd_path import LOG_ALPHA_RANGE
 
 # The search goes so many decades beyond the squared singular values, at so many points in each.
 _DECADES_BELOW, _DECADES_ABOVE, _POINTS_PER_DECADE = 24, 12, 4

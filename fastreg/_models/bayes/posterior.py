@@ -12,13 +12,13 @@ from fastreg._data.bad_cells import check_squares_of_y
 from fastreg._data.legend import check_matrix_for
 from fastreg._data.matrix import DesignMatrix
 from fastreg._data.options import AS_GIVEN, Options
-from fastreg._linalg.full_fit import FullFit
 from fastreg._linalg.gram import Gram
+from fastreg._linalg.paths.full_fit import FullFit
+from fastreg._linalg.paths.svd import cleared
+from fastreg._linalg.paths.svd_path import Spectrum
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.recenter import recenter_and_rescale
 from fastreg._linalg.solve import has_more_features_than_rows
-from fastreg._linalg.svd import cleared
-from fastreg._linalg.svd_path import Spectrum
 from fastreg._linalg.target_batches import target_batches
 from fastreg._linalg.underdetermined.svd_path import RowSpace, RowSpectrum, WideRows
 from fastreg._models.bayes.evidence import Evidence

@@ -11,7 +11,7 @@ import numpy as np
 from fastreg._backends.choice import BackendName, choose_backend_name
 from fastreg._base.limits import TooLarge
 from fastreg._data.bad_cells import check_cells
-from fastreg._data.chunked import ChunkedMatrix, ChunkedWeights, Presence, RowChunks
+from fastreg._data.kinds.chunked import ChunkedMatrix, ChunkedWeights, Presence, RowChunks
 from fastreg._data.names import Names
 from fastreg._data.options import Missing, check_count, check_flag, is_dropping
 from fastreg._data.read.arrays import read_features, read_names, read_rows

@@ -193,7 +193,7 @@ class ScoreSums(NamedTuple):
     @np.errstate(all="ignore")
     def scores(self) -> Floats:
         """Return the centred R² of each target."""
-        from fastreg._linalg.finish import r_squared
+        from fastreg._linalg.direct.finish import r_squared
         from fastreg._linalg.normal_equations import NormalEquations
 
         spread = NormalEquations(self.of_y.in_own_precision(), fit_intercept=True)

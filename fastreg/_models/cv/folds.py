@@ -8,10 +8,10 @@ import numpy as np
 
 from fastreg._base.arrays import Array, Integers
 from fastreg._data.bad_cells import check_cells
+from fastreg._data.kinds.store import is_store
 from fastreg._data.read.groups import read_labels
 from fastreg._data.read.labels import number_groups
 from fastreg._data.rows import Rows
-from fastreg._data.store import is_store
 
 _CHOICES = "Pass a number of folds, 'loo', a label per row, a splitter, or (train, test) pairs."
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastreg._base.arrays import Floats, Integers
 from fastreg._data.options import Options
-from fastreg._linalg.finish import solve_by_alpha
+from fastreg._linalg.direct.finish import solve_by_alpha
 from fastreg._linalg.iterative.probe import extreme_singular_values
 from fastreg._linalg.iterative.solve import IterativeSolver
 from fastreg._linalg.problem import Problem

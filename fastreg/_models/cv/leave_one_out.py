@@ -8,10 +8,10 @@ import numpy as np
 from fastreg._base.arrays import Array, Floats, Integers, runs
 from fastreg._base.tolerances import SUM_ERROR
 from fastreg._data.options import Options
-from fastreg._linalg.full_fit import FullFit
+from fastreg._linalg.paths.full_fit import FullFit
+from fastreg._linalg.paths.svd_path import ColumnSpectrum
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.row_blocks import RowBlock, row_blocks
-from fastreg._linalg.svd_path import ColumnSpectrum
 from fastreg._linalg.target_batches import target_batches
 from fastreg._models.cv.folds import Folds
 from fastreg._models.cv.held_out import Piece

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastreg._base.arrays import Array, Floats, Integers
-from fastreg._linalg.full_fit import FullFit
+from fastreg._linalg.paths.full_fit import FullFit
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.row_blocks import row_blocks
 from fastreg._linalg.target_batches import target_batches

@@ -8,14 +8,14 @@ import numpy as np
 from fastreg._base.arrays import Floats
 from fastreg._base.tolerances import FLOAT64_TOLERANCE, PLAIN_UNIT, SAFE_SQUARE, SUM_ERROR
 from fastreg._data.options import AS_GIVEN, Options, PenaltyUnits
-from fastreg._linalg import rank
-from fastreg._linalg.cholesky import Cholesky
-from fastreg._linalg.full_fit import MAX_PATH_ERROR, FullFit
+from fastreg._linalg.direct import rank
+from fastreg._linalg.direct.cholesky import Cholesky
+from fastreg._linalg.direct.min_norm import Dependence
 from fastreg._linalg.gram import Gram
-from fastreg._linalg.min_norm import Dependence
 from fastreg._linalg.normal_equations import NormalEquations
-from fastreg._linalg.svd_path import predicting_spectrum_of, with_constants
-from fastreg._linalg.tridiagonal_path import TridiagonalPath
+from fastreg._linalg.paths.full_fit import MAX_PATH_ERROR, FullFit
+from fastreg._linalg.paths.svd_path import predicting_spectrum_of, with_constants
+from fastreg._linalg.paths.tridiagonal_path import TridiagonalPath
 from fastreg._models.cv.kfold import FittedPath, about_shift, squares_from_gram
 from fastreg._native.algebra import ridge_path
 from fastreg._native.fitting import solve_gram

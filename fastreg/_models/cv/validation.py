@@ -8,8 +8,8 @@ import numpy as np
 
 from fastreg._base.arrays import Array, Floats
 from fastreg._data.options import Options
-from fastreg._linalg.full_fit import FullFit
 from fastreg._linalg.normal_equations import NormalEquations
+from fastreg._linalg.paths.full_fit import FullFit
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.recenter import recenter_and_rescale
 from fastreg._linalg.solve import has_more_features_than_rows

@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 from fastreg._backends.choice import BackendName
 from fastreg._base.optional import import_optional
 from fastreg._base.warnings import ConvergenceWarning
+from fastreg._data.kinds.store import loaded
 from fastreg._data.options import Missing, check_flag, options_for
 from fastreg._data.read.lazy import chunked_or_gathered
 from fastreg._data.rows import Rows
-from fastreg._data.store import loaded
 from fastreg._features.binding import Map, are_same, learns_from_rows
 from fastreg._linalg.solution import LinearPredictor
 from fastreg._models.common.chunked import read_any_problem

@@ -11,8 +11,8 @@ from fastreg._base.arrays import Floats, row_norms
 from fastreg._base.double_double import DoubleDouble
 from fastreg._data.options import Options
 from fastreg._data.shift_scale import ShiftScale, exponents_of
-from fastreg._linalg.adaptive import AdaptiveSolver
 from fastreg._linalg.column_stats import ColumnStats
+from fastreg._linalg.direct.adaptive import AdaptiveSolver
 from fastreg._linalg.problem import Problem
 
 # A penalty is cut off here, where it leaves nothing of any column that is in range.

@@ -5,7 +5,7 @@ import numpy as np
 from fastreg._base.arrays import Floats, Integers
 from fastreg._base.double_double import DoubleDouble, dot_rows
 from fastreg._data.shift_scale import exponents_of
-from fastreg._linalg.finish import check_in_range, in_user_units
+from fastreg._linalg.direct.finish import check_in_range, in_user_units
 from fastreg._linalg.solution import LinearPredictor
 from fastreg._models.descent.objective import MAX_PENALTY, Objective
 

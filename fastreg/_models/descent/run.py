@@ -8,8 +8,8 @@ from fastreg._base.arrays import Floats
 from fastreg._base.limits import max_bytes
 from fastreg._data.options import Options
 from fastreg._data.shift_scale import exponents_of
-from fastreg._linalg.adaptive import AdaptiveSolver
 from fastreg._linalg.column_stats import ColumnStats, sum_columns
+from fastreg._linalg.direct.adaptive import AdaptiveSolver
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import LinearPredictor
 from fastreg._models.common.metadata import Metadata

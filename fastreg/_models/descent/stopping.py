@@ -6,7 +6,7 @@ import numpy as np
 
 from fastreg._base.arrays import Floats
 from fastreg._base.tolerances import COEFFICIENT_TOLERANCE, LEAST_COEFFICIENT_NORM, PLAIN_UNIT
-from fastreg._linalg.adaptive import AdaptiveSolver
+from fastreg._linalg.direct.adaptive import AdaptiveSolver
 from fastreg._models.descent.objective import Objective
 from fastreg._models.descent.probe import Probe
 

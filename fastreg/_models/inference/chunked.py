@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg._base.arrays import Array, Floats, Integers
-from fastreg._data.chunked import RowChunks
+from fastreg._data.kinds.chunked import RowChunks
 from fastreg._data.rows import Rows
 from fastreg._linalg.problem import Problem
 from fastreg._models.inference import sandwich

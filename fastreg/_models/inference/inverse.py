@@ -10,8 +10,8 @@ from fastreg._base.double_double import DoubleDouble, dot_rows, rounded
 from fastreg._base.tolerances import EXTENDED_UNIT, OBEYED_SHARE, PLAIN_UNIT, ROUNDINGS, ROW_MARGIN
 from fastreg._data.options import Options
 from fastreg._data.shift_scale import ShiftScale
-from fastreg._linalg import rank
-from fastreg._linalg.cholesky import Cholesky
+from fastreg._linalg.direct import rank
+from fastreg._linalg.direct.cholesky import Cholesky
 from fastreg._linalg.gram import Gram
 from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._linalg.solution import LinearPredictor

@@ -8,8 +8,8 @@ import numpy as np
 from fastreg._base.arrays import Array
 from fastreg._base.limits import TooLarge
 from fastreg._data.options import Options
-from fastreg._linalg import rank
-from fastreg._linalg.cholesky import Cholesky
+from fastreg._linalg.direct import rank
+from fastreg._linalg.direct.cholesky import Cholesky
 from fastreg._linalg.gram import Gram
 from fastreg._linalg.lasso.fits import MODEL
 from fastreg._linalg.lasso.on_gram import GramSolver

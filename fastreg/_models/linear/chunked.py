@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastreg._backends.choice import BackendName
-from fastreg._data.chunked import RowChunks
+from fastreg._data.kinds.chunked import RowChunks
 from fastreg._data.options import Missing, is_dropping
 from fastreg._data.read.indexes import check_index
 from fastreg._data.read.lazy import computed, is_dask_frame, refusal, without_rows

@@ -160,7 +160,7 @@ def fit(
 
         return LinearFit._of(bounded_fields(problem, options, metadata))
     if max_norm is not None:
-        from fastreg._linalg.full_fit import decompose
+        from fastreg._linalg.paths.full_fit import decompose
         from fastreg._models.linear.max_norm import alpha_for_max_norm
 
         max_norm = read_max_norm(max_norm, options)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import brentq
 
-from fastreg._linalg.svd_path import LOG_ALPHA_RANGE, Spectrum
+from fastreg._linalg.paths.svd_path import LOG_ALPHA_RANGE, Spectrum
 
 
 def alpha_for_max_norm(spectrum: Spectrum, max_norm: float) -> float:

@@ -66,7 +66,7 @@ def project(A: ArrayLike, b: ArrayLike) -> Array:
 
 
 def _orthonormal_basis(problem: Problem) -> Floats:
-    from fastreg._linalg.adaptive import AdaptiveSolver
+    from fastreg._linalg.direct.adaptive import AdaptiveSolver
     from fastreg._linalg.underdetermined.svd_path import WideRows, spectrum_of_all
 
     options = options_for(problem.rows, fit_intercept=False)

@@ -14,8 +14,8 @@ from fastreg._base.tolerances import (
     LEAST_UNEXPLAINED,
     SUM_ERROR,
 )
-from fastreg._linalg.cholesky import Cholesky
 from fastreg._linalg.column_stats import ColumnStats, ColumnSums
+from fastreg._linalg.direct.cholesky import Cholesky
 from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.solution import INTERCEPT, LEVEL, R2, RSS

@@ -11,14 +11,14 @@ from fastreg._base.tolerances import EXTENDED_UNIT
 from fastreg._data.options import Options, Precision, options_for, read_options, rounding_of
 from fastreg._data.rows import RowArrays
 from fastreg._data.shift_scale import ShiftScale, unit_scales
-from fastreg._linalg.adaptive import AdaptiveSolver
+from fastreg._linalg.direct.adaptive import AdaptiveSolver
+from fastreg._linalg.direct.uneven_rows import typical_magnitudes
 from fastreg._linalg.gram import Gram
 from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._linalg.precision import escalate
 from fastreg._linalg.problem import Problem, is_worth_polishing
 from fastreg._linalg.recenter import recenter_and_rescale
 from fastreg._linalg.solve import few_rows, solve_any_rank, solve_gram_in_c
-from fastreg._linalg.uneven_rows import typical_magnitudes
 from fastreg._models.common.reading import read_problem
 from fastreg._models.linear.small import SmallData
 from fastreg._models.moments.result import MomentFields, Moments

@@ -8,16 +8,16 @@ from fastreg._base.arrays import Integers
 from fastreg._base.double_double import rounded
 from fastreg._base.tolerances import PLAIN_UNIT
 from fastreg._data.options import Options, Precision
-from fastreg._linalg import rank
-from fastreg._linalg.cholesky import Cholesky
-from fastreg._linalg.error_bounds import Iterate, first_iterate
-from fastreg._linalg.finish import solution_of, solve_by_alpha
+from fastreg._linalg.direct import rank
+from fastreg._linalg.direct.cholesky import Cholesky
+from fastreg._linalg.direct.error_bounds import Iterate, first_iterate
+from fastreg._linalg.direct.finish import solution_of, solve_by_alpha
 from fastreg._linalg.gram import Gram
 from fastreg._linalg.normal_equations import NormalEquations
+from fastreg._linalg.paths.svd_path import ColumnSpectrum, spectrum_of
 from fastreg._linalg.precision import escalate
 from fastreg._linalg.solution import Solution
 from fastreg._linalg.solve import solve_gram_in_c, without_empty_penalty
-from fastreg._linalg.svd_path import ColumnSpectrum, spectrum_of
 
 # Up to this many features a double-double factor costs next to nothing.
 _CHEAP_EXTENDED_ORDER = 64

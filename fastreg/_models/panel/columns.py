@@ -10,7 +10,8 @@ import numpy as np
 
 from fastreg._backends.cuda.runtime import presence
 from fastreg._base.arrays import Array
-from fastreg._data.columns import ColumnMatrix
+from fastreg._data.kinds.columns import ColumnMatrix
+from fastreg._data.kinds.store import StoreMatrix, is_store
 from fastreg._data.legend import Legend
 from fastreg._data.matrix import DenseMatrix
 from fastreg._data.names import Names, Texts
@@ -19,7 +20,6 @@ from fastreg._data.read.indexes import IN_THE_INDEX, index_names
 from fastreg._data.read.labels import Labels
 from fastreg._data.read.lazy import refuse_dask
 from fastreg._data.rounded_integers import LARGEST_EXACT_INTEGER
-from fastreg._data.store import StoreMatrix, is_store
 from fastreg._saving.state import State, is_index, require
 
 Positions = tuple[int, ...]

@@ -10,7 +10,7 @@ from fastreg._base.arrays import Array, Floats, Integers
 from fastreg._data.read.keys import comparable
 from fastreg._linalg.absorb.connections import Components, Connections
 from fastreg._linalg.absorb.factors import Factors
-from fastreg._linalg.finish import check_in_range
+from fastreg._linalg.direct.finish import check_in_range
 from fastreg._saving.state import ANY, State, require
 
 UNSEEN = -1

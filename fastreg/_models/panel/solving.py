@@ -8,8 +8,8 @@ from fastreg._base.arrays import Floats
 from fastreg._base.tolerances import FLOAT64_TOLERANCE, PLAIN_UNIT
 from fastreg._data.options import Options, options_for
 from fastreg._linalg.absorb.demean import Demeaning
-from fastreg._linalg.adaptive import AdaptiveSolver
 from fastreg._linalg.column_stats import ColumnStats, ColumnSums
+from fastreg._linalg.direct.adaptive import AdaptiveSolver
 from fastreg._linalg.gram import Gram
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.recenter import recenter_and_rescale

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastreg._backends.choice import BackendName
 from fastreg._base.arrays import Array
-from fastreg._data.demeaned import demeaned
+from fastreg._data.kinds.demeaned import demeaned
 from fastreg._data.options import Missing
 from fastreg._data.read.arrays import read_rows
 from fastreg._linalg.problem import Problem

@@ -13,8 +13,8 @@ from fastreg._base.double_double import DoubleDouble, dot_rows, rounded
 from fastreg._base.tolerances import PLAIN_UNIT, RSS_TOLERANCE, SUM_ERROR
 from fastreg._data.options import Options
 from fastreg._data.shift_scale import ShiftScale
-from fastreg._linalg.error_bounds import Iterate, relative
-from fastreg._linalg.finish import solution_of
+from fastreg._linalg.direct.error_bounds import Iterate, relative
+from fastreg._linalg.direct.finish import solution_of
 from fastreg._linalg.gram import Gram, symmetric
 from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._linalg.precision import escalate

@@ -7,7 +7,7 @@ import pandas as pd
 
 import fastreg
 from fastreg._backends.cpu import passes
-from fastreg._data.columns import ColumnMatrix
+from fastreg._data.kinds.columns import ColumnMatrix
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 from tests.backends.cpu.test_in_place import check_exact_sums

@@ -5,7 +5,7 @@ import pytest
 
 from fastreg._backends.cpu import passes, tuning
 from fastreg._base.tolerances import ROUNDINGS
-from fastreg._data.columns import ColumnMatrix
+from fastreg._data.kinds.columns import ColumnMatrix
 from fastreg._data.rows import Rows
 from fastreg._data.shift_scale import ShiftScale
 

@@ -8,8 +8,8 @@ from numpy.lib.array_utils import byte_bounds
 
 from fastreg._backends.cuda.runtime import driver
 from fastreg._backends.cuda.runtime.arrays import DeviceArray
-from fastreg._data.device import DeviceMatrix
 from fastreg._data.dtypes import native_dtype
+from fastreg._data.kinds.device import DeviceMatrix
 from fastreg._data.rows import Rows
 from fastreg._linalg.problem import Problem
 

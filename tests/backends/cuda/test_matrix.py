@@ -2,7 +2,7 @@
 
 import pytest
 
-from fastreg._data.device import DeviceMatrix
+from fastreg._data.kinds.device import DeviceMatrix
 from tests.backends.cuda.placing import resident
 from tests.data.test_matrix import *  # noqa: F403
 

@@ -75,7 +75,7 @@ def test_a_column_of_zeros_and_a_bad_cell_are_found_without_a_download(emulated,
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
 def test_more_features_than_rows_stay_on_the_gpu(counted, monkeypatch, rng, fit_intercept):
-    monkeypatch.setattr("fastreg._data.device._DIFFERENCE_CELLS", 0)
+    monkeypatch.setattr("fastreg._data.kinds.device._DIFFERENCE_CELLS", 0)
     X, y = rng.normal(size=(40, 1100)), rng.normal(size=(40, 2))
     options = {"alpha": 3.0, "sample_weight": rng.random(40), "fit_intercept": fit_intercept}
     model, counts = counted(fastreg.fit, to_gpu(X), y, **options)

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from sklearn.model_selection import KFold
 
 import fastreg
-from fastreg._linalg import svd_path
-from fastreg._linalg.tridiagonal_path import TridiagonalPath
+from fastreg._linalg.paths import svd_path
+from fastreg._linalg.paths.tridiagonal_path import TridiagonalPath
 from fastreg._models.cv import ridge_path
 from tests.models.cv.test_selection import assert_honest, make_problem
 

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastreg
-from fastreg._linalg.cholesky import Cholesky
+from fastreg._linalg.direct.cholesky import Cholesky
 from tests.oracle import Oracle
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import fastreg
-from fastreg._linalg.cholesky import Cholesky
+from fastreg._linalg.direct.cholesky import Cholesky
 from tests.oracle import Oracle
 
 

@@ -12,12 +12,12 @@ from fastreg._base.double_double import DoubleDouble, dot_rows
 from fastreg._base.tolerances import FLOAT64_TOLERANCE, NOISE_MARGIN, PLAIN_UNIT
 from fastreg._data.options import PenaltyUnits
 from fastreg._data.shift_scale import exponents_of
-from fastreg._linalg.cholesky import Cholesky
-from fastreg._linalg.error_bounds import Iterate, first_iterate, relative
-from fastreg._linalg.min_norm import Dependence
+from fastreg._linalg.direct.cholesky import Cholesky
+from fastreg._linalg.direct.error_bounds import Iterate, first_iterate, relative
+from fastreg._linalg.direct.min_norm import Dependence
+from fastreg._linalg.direct.refinement import refine
 from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._linalg.problem import Problem
-from fastreg._linalg.refinement import refine
 
 # Null vectors are refined this far, so that their errors are far below any true entry.
 NULL_TOLERANCE = 1e-24

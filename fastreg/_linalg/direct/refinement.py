@@ -9,7 +9,7 @@ from fastreg._base.double_double import DoubleDouble, Numbers, dot_rows, rounded
 from fastreg._base.tolerances import EXTENDED_UNIT, PLAIN_UNIT, ROUNDINGS, SUM_ERROR
 from fastreg._data.shift_scale import ShiftScale
 from fastreg._linalg.column_stats import ColumnStats
-from fastreg._linalg.error_bounds import Iterate
+from fastreg._linalg.direct.error_bounds import Iterate
 from fastreg._linalg.gram import lines_of_targets
 from fastreg._linalg.problem import Problem
 

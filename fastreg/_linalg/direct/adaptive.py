@@ -14,17 +14,21 @@ from fastreg._base.tolerances import (
     RSS_TOLERANCE,
 )
 from fastreg._data.options import Options
-from fastreg._linalg import rank, refinement, uneven_rows
-from fastreg._linalg.cholesky import Cholesky
-from fastreg._linalg.error_bounds import Iterate, first_iterate
-from fastreg._linalg.finish import joined, solution_of
+from fastreg._linalg.direct import rank, refinement, uneven_rows
+from fastreg._linalg.direct.cholesky import Cholesky
+from fastreg._linalg.direct.error_bounds import Iterate, first_iterate
+from fastreg._linalg.direct.finish import joined, solution_of
+from fastreg._linalg.direct.min_norm import Dependence
+from fastreg._linalg.direct.shifted_cholesky import (
+    ShiftedCholesky,
+    alpha_bands,
+    penalty_eigenvectors,
+)
 from fastreg._linalg.gram import Gram
-from fastreg._linalg.min_norm import Dependence
 from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._linalg.precision import escalate
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.recenter import recenter_and_rescale
-from fastreg._linalg.shifted_cholesky import ShiftedCholesky, alpha_bands, penalty_eigenvectors
 from fastreg._linalg.solution import Solution
 from fastreg._linalg.target_batches import (
     LEAST_TARGETS_PER_PASS,

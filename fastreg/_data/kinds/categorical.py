@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg._base.arrays import Array, Floats, Integers, runs
-from fastreg._data.columns import ColumnMatrix
 from fastreg._data.dtypes import native
+from fastreg._data.kinds.columns import ColumnMatrix
+from fastreg._data.kinds.sparse import CompressedRows, SparseMatrix, SparseRowMatrix
 from fastreg._data.legend import FrameColumn, Lazy, Legend, check_matrix_for
 from fastreg._data.matrix import CELL_TESTS, CellTest, DenseMatrix, DesignMatrix, Differences
-from fastreg._data.sparse import CompressedRows, SparseMatrix, SparseRowMatrix
 
 # The codes of a row that has no level, and of one whose level the model does not know. All dummies
 # are NaN in the first and infinite in the second, so that the passes find them.

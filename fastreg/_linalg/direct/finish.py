@@ -14,9 +14,9 @@ from fastreg._base.tolerances import (
     ZERO_THRESHOLD,
 )
 from fastreg._data.shift_scale import ShiftScale, exponents_of
-from fastreg._linalg.error_bounds import Iterate
+from fastreg._linalg.direct.error_bounds import Iterate
+from fastreg._linalg.direct.refinement import residual_products
 from fastreg._linalg.problem import Problem
-from fastreg._linalg.refinement import residual_products
 from fastreg._linalg.solution import EXTRA_ROWS, INTERCEPT, LEVEL, R2, RSS, ErrorEstimate, Solution
 from fastreg._linalg.target_batches import targets_by_alpha
 from fastreg._native import algebra

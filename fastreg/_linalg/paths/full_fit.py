@@ -6,16 +6,16 @@ import numpy as np
 
 from fastreg._base.tolerances import PLAIN_UNIT
 from fastreg._data.options import Options
-from fastreg._linalg import rank
-from fastreg._linalg.adaptive import AdaptiveSolver
-from fastreg._linalg.cholesky import Cholesky
-from fastreg._linalg.error_bounds import Iterate
+from fastreg._linalg.direct import rank
+from fastreg._linalg.direct.adaptive import AdaptiveSolver
+from fastreg._linalg.direct.cholesky import Cholesky
+from fastreg._linalg.direct.error_bounds import Iterate
+from fastreg._linalg.direct.min_norm import Dependence
 from fastreg._linalg.gram import Gram
-from fastreg._linalg.min_norm import Dependence
+from fastreg._linalg.paths.svd_path import ColumnSpectrum, Spectrum, spectrum_of
 from fastreg._linalg.problem import Problem
 from fastreg._linalg.recenter import recenter_and_rescale
 from fastreg._linalg.solve import has_more_features_than_rows
-from fastreg._linalg.svd_path import ColumnSpectrum, Spectrum, spectrum_of
 from fastreg._linalg.underdetermined.svd_path import WideRows, spectrum_of_all
 
 # Float64 serves a spectrum up to this estimate of its error, which is some 64 times too large.

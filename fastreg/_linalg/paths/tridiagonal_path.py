@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import eigvalsh_tridiagonal, lapack
 
 from fastreg._base.arrays import Floats
-from fastreg._linalg.cholesky import Cholesky
+from fastreg._linalg.direct.cholesky import Cholesky
 
 
 class TridiagonalPath:

@@ -17,8 +17,8 @@ from fastreg._base.tolerances import (
     RSS_TOLERANCE,
 )
 from fastreg._data.shift_scale import exponents_of
-from fastreg._linalg.cholesky import Cholesky
-from fastreg._linalg.min_norm import Dependence
+from fastreg._linalg.direct.cholesky import Cholesky
+from fastreg._linalg.direct.min_norm import Dependence
 from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._linalg.solution import ErrorEstimate
 

@@ -11,9 +11,9 @@ from fastreg._base.arrays import Array, Floats, Integers, row_norms
 from fastreg._base.double_double import DoubleDouble, dot_rows
 from fastreg._base.tolerances import FLOAT64_TOLERANCE, ROW_MARGIN, SAMPLE_ROWS, UNEVEN_ROWS
 from fastreg._data.rows import Rows
-from fastreg._linalg.cholesky import Cholesky
-from fastreg._linalg.error_bounds import Iterate
-from fastreg._linalg.min_norm import Dependence
+from fastreg._linalg.direct.cholesky import Cholesky
+from fastreg._linalg.direct.error_bounds import Iterate
+from fastreg._linalg.direct.min_norm import Dependence
 from fastreg._linalg.normal_equations import NormalEquations
 from fastreg._linalg.problem import Problem
 from fastreg._native import algebra

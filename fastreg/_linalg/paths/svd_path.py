@@ -14,11 +14,11 @@ from fastreg._base.double_double import DoubleDouble, rounded
 from fastreg._base.tolerances import SUM_ERROR
 from fastreg._data.options import PenaltyUnits
 from fastreg._data.shift_scale import ShiftScale
-from fastreg._linalg import rank
-from fastreg._linalg.cholesky import Cholesky
+from fastreg._linalg.direct import rank
+from fastreg._linalg.direct.cholesky import Cholesky
+from fastreg._linalg.direct.min_norm import Dependence
 from fastreg._linalg.gram import lines_of_targets
-from fastreg._linalg.min_norm import Dependence
-from fastreg._linalg.svd import cleared, graded_svd
+from fastreg._linalg.paths.svd import cleared, graded_svd
 
 # Searches for an alpha keep its logarithm within this of 0.
 LOG_ALPHA_RANGE = np.log(1e300)

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastreg._base.arrays import Floats, Integers
 from fastreg._base.double_double import Numbers
-from fastreg._linalg.cholesky import Cholesky
+from fastreg._linalg.direct.cholesky import Cholesky
 
 # The errors of the eigenvalues grow with the ratio of the alphas that share them.
 _MAX_ALPHA_RATIO = 1e3

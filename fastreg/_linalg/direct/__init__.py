@@ -1,0 +1,1 @@
+"""The direct solver: a Cholesky factor, its rank, and refinement until the tolerance is met."""

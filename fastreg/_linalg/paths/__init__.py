@@ -1,0 +1,1 @@
+"""Ridge fits for many alphas, from one decomposition."""
