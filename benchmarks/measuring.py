@@ -1,6 +1,7 @@
 """Run the cases of the asv suite in this process, on whichever fastreg it imports.
 
 As a script it serves `regressions.py`: it reads the name of a case per line, and answers in JSON.
+Its arguments are public names that this fastreg may lack, and with any, a failing case is skipped.
 """
 
 import importlib
@@ -12,6 +13,8 @@ import sys
 import suite
 from suite.base import Calls, Cases
 from timing import extra_megabytes, median_seconds
+
+import fastreg
 
 _TIMED = "import time\n{1}\nstart = time.perf_counter()\n{0}\nprint(time.perf_counter() - start)"
 
@@ -46,10 +49,23 @@ def prepare(kind, key, seconds=0.15):
     return lambda: {"s": median_seconds(call, seconds), "MB": extra_megabytes(call)}
 
 
-if __name__ == "__main__":
+def serve(later_names):
+    for name in later_names:  # The suite refers to them as it is imported.
+        setattr(fastreg, name, getattr(fastreg, name, None))
     cases, prepared = all_cases(), {}
     for name in map(str.strip, sys.stdin):
-        if name not in prepared:
-            prepared.clear()
-            prepared[name] = prepare(*cases[name])
-        print(json.dumps(prepared[name]()), flush=True)
+        try:
+            if name not in prepared:
+                prepared.clear()
+                prepared[name] = prepare(*cases[name])
+            figures = prepared[name]()
+        except Exception as error:
+            if not later_names:
+                raise
+            print(f"{name} fails in the base: {error!r}", file=sys.stderr)
+            figures = {}
+        print(json.dumps(figures), flush=True)
+
+
+if __name__ == "__main__":
+    serve(sys.argv[1:])

@@ -20,6 +20,8 @@ from pathlib import Path
 from measuring import all_cases
 from timing import PAUSE_SECONDS
 
+import fastreg
+
 HERE = Path(__file__).resolve().parent
 MOST_RATIO = 1.5
 
@@ -40,9 +42,9 @@ def install(commit, folder):
     subprocess.run(pip, check=True)
 
 
-def start_worker(folder):
+def start_worker(folder, later_names):
     return subprocess.Popen(
-        [sys.executable, HERE / "measuring.py"],
+        [sys.executable, HERE / "measuring.py", *later_names],
         cwd=folder,
         env=os.environ | {"PYTHONPATH": folder},
         stdin=subprocess.PIPE,
@@ -55,7 +57,7 @@ def ask(worker, name):
     time.sleep(PAUSE_SECONDS / 2)
     print(name, file=worker.stdin, flush=True)
     if not (answer := worker.stdout.readline()):
-        sys.exit(f"{name} raised the error above. Leave it out with --only if a commit lacks it.")
+        sys.exit(f"{name} raised the error above.")
     return json.loads(answer)
 
 
@@ -79,7 +81,7 @@ def compare(measure_base, measure_new):
             for unit in base
         }
         is_clear = all(growth(unit, median[unit]) < MOST_RATIOS[unit] ** 0.5 for unit in median)
-        if done >= LEAST_ROUNDS and is_clear:
+        if not median or (done >= LEAST_ROUNDS and is_clear):
             break
     return median, [unit for unit in median if growth(unit, median[unit]) >= MOST_RATIOS[unit]]
 
@@ -96,13 +98,13 @@ def main():
     failures = []
     with ExitStack() as stack:
         workers = []
-        for commit in (arguments.base, arguments.new):
+        for commit, later_names in ((arguments.base, fastreg.__all__), (arguments.new, [])):
             install(commit, folder := stack.enter_context(tempfile.TemporaryDirectory()))
-            workers.append(stack.enter_context(start_worker(folder)))
+            workers.append(stack.enter_context(start_worker(folder, later_names)))
         for name in names:
             median, worse = compare(*(partial(ask, worker, name) for worker in workers))
             shown = ", ".join(f"{a:.3g} -> {b:.3g} {unit}" for unit, (a, b) in median.items())
-            print(f"{'WORSE' if worse else '':6}{name:44}{shown or 'skipped'}", flush=True)
+            print(f"{'WORSE' if worse else '':6}{name:50}{shown or 'skipped'}", flush=True)
             failures += [name] * bool(worse)
     if failures:
         sys.exit(f"{arguments.new} is worse than {arguments.base} in: {'; '.join(failures)}")

@@ -61,6 +61,17 @@ def test_what_counts_as_worse(new, worse):
     assert regressions.compare(base, rounds_of(*new))[1] == worse
 
 
+def test_a_case_that_the_base_lacks_is_skipped(monkeypatch, capsys):
+    monkeypatch.setattr(fastreg, "fit_iv", None)
+    monkeypatch.setattr(sys, "stdin", ["Panels: fit_iv", "Digits: degree 5"])
+    measuring.serve(["fit_iv"])
+    skipped, measured = capsys.readouterr().out.splitlines()
+    assert skipped == "{}"
+    assert "digits" in measured
+    with pytest.raises(TypeError, match="not callable"):
+        measuring.serve([])
+
+
 @pytest.mark.parametrize(("base", "new", "worse"), [([0.5, 1], [1], []), ([1], [1, 2], ["s"])])
 def test_one_lucky_round_decides_nothing(base, new, worse):
     sides = (rounds_of(*({"s": seconds} for seconds in side)) for side in (base, new))
