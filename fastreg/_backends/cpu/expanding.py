@@ -7,7 +7,7 @@ import numpy as np
 
 from fastreg._backends.blas.expanding import about_origin
 from fastreg._backends.recipes import POWER, Monomials, Pairs, Recipe
-from fastreg._base.arrays import Array, Floats, Integers, runs
+from fastreg._base.arrays import Array, Floats, Integers
 
 from . import compiled, tuning
 from .layout import CENTRE_REGISTERS, CentrePanels, aligned_zeros, odd_pitch
@@ -49,14 +49,11 @@ def _pairs(
     unprojected = tuning.PROJECTED_ROWS * panels.width if projection else 0
     tile_cells = tuning.PAIR_ROWS * CENTRE_REGISTERS * vector_unit().lanes
     sums, values = aligned_zeros([tile_cells, unprojected])
-    pairwise = compiled.kernel("pairwise")
-    if not projection:
-        pairwise(cells.ravel(), n, count, panels, sums, out.ravel())
-        return out
-    for part in runs(count, tuning.PROJECTED_ROWS):
-        length = part.stop - part.start
-        pairwise(cells[part.start :].ravel(), n, length, panels, sums, values)
-        pairwise(values, panels.width, length, projection, sums, out[part.start :].ravel())
+    operands = cells.ravel(), n, count, panels, sums, out.ravel()
+    if projection:
+        compiled.kernel("projected_pairwise")(*operands, projection, values)
+    else:
+        compiled.kernel("pairwise")(*operands)
     return out
 
 

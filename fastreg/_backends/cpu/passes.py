@@ -44,17 +44,21 @@ def _narrow_gram(rows: Rows, order: str | None) -> Launch:
     )
 
 
-def _wide_gram(rows: Rows) -> Launch:
+def _wide_gram(rows: Rows, order: str | None) -> Launch:
     design, width = rows.x.shape[1] + 1, rows.width
-    block_rows = tuning.row_panel_rows(design, width)
-    plan, blocks_per_fold = tile_plan(design, width, block_rows), tuning.blocks_per_fold(block_rows)
+    block_rows, diagonal = (
+        tuning.row_panel_rows(design, width),
+        diagonal_tiles(design, width, order),
+    )
+    plan = tile_plan(design, width, block_rows, diagonal)
+    blocks_per_fold = tuning.blocks_per_fold(block_rows)
     return Launch(
         compiled.kernel("wide_gram"),
         block_rows,
         layout.wide_gram_scratch(width, block_rows),
         SumsShape(width + 1, design + 1, triangle=design),  # Tiles overshoot by a row.
         _gram_products(rows),
-        (plan, diagonal_tiles(design, width), blocks_per_fold, compiled.packer("row_panels", "f8")),
+        (plan, diagonal, blocks_per_fold, compiled.packer("row_panels", "f8")),
         row_panels=True,
         rows_without_fold=blocks_per_fold * block_rows,
     )
@@ -64,7 +68,7 @@ def gram(rows: Rows, scaling: ShiftScale, threads: int | None) -> tuple[Floats, 
     """Return the Gram matrix of all columns, and the number of rows of positive weight."""
     order = in_place_order(rows)
     is_narrow = rows.width <= tuning.narrow_width(order)
-    launch = _narrow_gram(rows, order) if is_narrow else _wide_gram(rows)
+    launch = _narrow_gram(rows, order) if is_narrow else _wide_gram(rows, order)
     sums, n_present = run(launch, rows, scaling, threads)
     return sums[0, : rows.width, : rows.x.shape[1] + 2], n_present
 

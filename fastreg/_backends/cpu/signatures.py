@@ -38,6 +38,7 @@ _INTEGERS, _INTEGERS_2D = (ArrayOf(np.dtype("i8"), ndim) for ndim in (1, 2))
 _SINGLES_2D, _FLAGS = ArrayOf(np.dtype("f4"), 2), ArrayOf(np.dtype("?"), 1)
 _TASK = Task._make([int, int, int, int, bool, bool])
 _PANELS = CentrePanels._make([_FLOATS_2D, _INTEGERS, _FLOATS, int, int, float, int])
+_PAIRS = _FLOATS, int, int, _PANELS, _FLOATS, _FLOATS
 _CODES = ArrayOf(np.dtype("i4"), 2)
 _TABLE = CrossTable._make([_INTEGERS, ArrayOf(np.dtype("i4"), 1), _FLOATS])
 _SHUFFLED_BLOCK = (_FLOATS,) * 4
@@ -67,7 +68,8 @@ KERNELS = {
     "merge_two_words": Signature("compensated", "merge_two_words", _MERGE),
     "merge_three_words": Signature("compensated", "merge_three_words", _MERGE),
     "monomials": Signature("features", "monomials", (_FLOATS_2D, _INTEGERS_2D, _FLOATS_2D)),
-    "pairwise": Signature("features", "pairwise", (_FLOATS, int, int, _PANELS, _FLOATS, _FLOATS)),
+    "pairwise": Signature("features", "pairwise", _PAIRS),
+    "projected_pairwise": Signature("features", "projected_pairwise", (*_PAIRS, _PANELS, _FLOATS)),
     "pack_shuffled_block": Signature(
         "minibatches", "pack_shuffled_block", (_INTEGERS_2D, _FLOATS_2D, _INTEGERS, _SHUFFLED_BLOCK)
     ),

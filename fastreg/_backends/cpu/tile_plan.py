@@ -31,20 +31,21 @@ def _split_evenly(panels: int, longest: int) -> list[int]:
     return [panels // count + (index < panels % count) for index in range(count)]
 
 
-def diagonal_tiles(design: int, width: int) -> int:
+def diagonal_tiles(design: int, width: int, in_place_order: str | None) -> int:
     """Count the panels that get a diagonal tile. For one of two columns, a band is less work."""
+    if not tuning.has_diagonal_tiles(in_place_order, width):
+        return 0
     lanes = vector_unit().lanes
     return min(-(-design // lanes), -(-(width - 2) // lanes))
 
 
 @functools.lru_cache(maxsize=32)
-def tile_plan(design: int, width: int, block_rows: int) -> Integers:
+def tile_plan(design: int, width: int, block_rows: int, diagonal: int) -> Integers:
     """Cover the design's lower triangle and its products with the other columns."""
     lanes = vector_unit().lanes
     design_panels = -(-design // lanes)
     resident = max(1, tuning.RESIDENT_BYTES // (8 * lanes * block_rows) // 3) * 3
     tiles, work = [], 0
-    diagonal = diagonal_tiles(design, width)
     for panel in range(diagonal):
         work += tuning.diagonal_tile_work()
         tiles.append((panel, panel * lanes, 1, 0, work))

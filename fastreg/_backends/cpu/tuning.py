@@ -188,6 +188,16 @@ def tasks_in_flight(threads: int, sums: int, task_bytes: int) -> int:
     return max(1, min(wanted, int(allowed // task_bytes)))
 
 
+def has_diagonal_tiles(in_place_order: str | None, width: int) -> bool:
+    """Return whether the diagonal gets tiles of its own, or is left to the bands.
+
+    With AVX-512 on AMD, their permutations cost a tenth more than they save, unless they can read
+    whole rows in place, or there are only two panels.
+    """
+    _, lanes, _, is_amd = vector_unit()
+    return not (is_amd and lanes == 8) or in_place_order == "C" or width <= 2 * lanes
+
+
 def diagonal_tile_work() -> int:
     """Return how many multiplications take as long as reading and permuting a row of a panel."""
     return vector_unit().lanes + 2

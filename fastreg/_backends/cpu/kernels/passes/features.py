@@ -6,7 +6,7 @@ Distances are sums of differences. Expanding them into products would cancel far
 from typing import Any
 
 from fastreg._backends.cpu.layout import CENTRE_REGISTERS, CentrePanels
-from fastreg._backends.cpu.tuning import MONOMIAL_ROWS, PAIR_ROWS, WIDE_TILE_HEIGHT
+from fastreg._backends.cpu.tuning import MONOMIAL_ROWS, PAIR_ROWS, PROJECTED_ROWS, WIDE_TILE_HEIGHT
 from fastreg._backends.recipes import LAPLACIAN, POWER, RBF
 from fastreg._base.arrays import Floats, Integers
 
@@ -124,3 +124,21 @@ def pairwise(
             else:
                 _sum_terms(part, pitch, length, centres, depth, sums, POWER)
             _write_values(panels, panel, sums, length, out[first * panels.width :])
+
+
+@kernel
+def projected_pairwise(
+    rows: Floats,
+    pitch: int,
+    count: int,
+    panels: CentrePanels,
+    sums: Floats,
+    out: Floats,
+    projection: CentrePanels,
+    values: Floats,
+) -> None:
+    """As `pairwise`, times a matrix. The `values` of a few rows wait for that in cache."""
+    for first in range(0, count, PROJECTED_ROWS):
+        length = min(PROJECTED_ROWS, count - first)
+        pairwise(rows[first * pitch :], pitch, length, panels, sums, values)
+        pairwise(values, panels.width, length, projection, sums, out[first * projection.width :])
