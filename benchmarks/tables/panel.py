@@ -82,6 +82,7 @@ def beside_pyfixest():
 
 def seconds_to_stop(call, delay):
     """Return how long a call goes on after Ctrl-C."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     timer, start = (
         threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT)),
         time.perf_counter(),
