@@ -29,9 +29,8 @@ def as_matrix(cells: "Cells | DesignMatrix") -> DesignMatrix:
 
 @functools.cache
 def _device_matrix() -> Callable[[Any], DesignMatrix]:
-    from fastreg._data.kinds.device import (
-        DeviceMatrix,  # The statement is slow, even a second time.
-    )
+    # The statement is slow, even a second time.
+    from fastreg._data.kinds.device import DeviceMatrix
 
     return DeviceMatrix
 

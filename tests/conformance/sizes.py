@@ -24,10 +24,9 @@ MOST_TARGETS, MOST_COLUMNS, MOST_ROWS, MOST_CELLS = 64, 1300, 1 << 13, 1 << 20
 
 def _host_modules():
     """Yield all but the kernels for a GPU, and whatever else needs a package that is absent."""
+    has_cuda = importlib.util.find_spec("numba_cuda")
     for module in pkgutil.walk_packages(fastreg.__path__, "fastreg."):
-        if module.name == "fastreg._data.kinds.device" and not importlib.util.find_spec(
-            "numba_cuda"
-        ):
+        if module.name == "fastreg._data.kinds.device" and not has_cuda:
             continue
         if module.name in _TUNING_TABLES or ".cuda." not in module.name:
             yield importlib.import_module(module.name)
